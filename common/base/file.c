@@ -1,0 +1,102 @@
+#include "file.h"
+
+#include "array.h"
+#include "macros.h"
+#include "text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Returns 0 or an errno. */
+static int read_all(int fd, size_t limit, char **data, size_t *size)
+{
+    size_t capacity = 0;
+    for (;;) {
+        if (array_reserve(data, &capacity, *size + 4 * KIB) != CC_OK) {
+            return ENOMEM;
+        }
+        ssize_t count = read(fd, *data + *size, capacity - *size - 1);
+        if (count == 0) {
+            return 0;
+        }
+        if (count < 0 && errno != EINTR) {
+            return errno;
+        }
+        *size += (size_t)MAX(count, 0);
+        if (*size > limit) {
+            return EFBIG;
+        }
+    }
+}
+
+cc_status file_read(const char *path, size_t limit, char **data, size_t *size)
+{
+    *data = NULL;
+    *size = 0;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int error = fd < 0 ? errno : read_all(fd, limit, data, size);
+    if (fd >= 0) {
+        close(fd);
+    }
+    if (error == 0) {
+        return CC_OK;
+    }
+    free(*data);
+    *data = NULL;
+    errno = error;
+    if (error == EFBIG) {
+        status_format("%s is larger than %s", path, text_bytes(limit).text);
+    } else {
+        status_format_errno("cannot read %s", path);
+    }
+    errno = error;
+    return CC_ERROR_SYSTEM;
+}
+
+cc_status file_write(int fd, const void *data, size_t size)
+{
+    for (size_t written = 0; written < size;) {
+        ssize_t count = write(fd, (const char *)data + written, size - written);
+        if (count < 0 && errno != EINTR) {
+            return status_errno("write");
+        }
+        written += (size_t)MAX(count, 0);
+    }
+    return CC_OK;
+}
+
+static cc_status move_into_place(const char *draft, const char *path, enum file_if_exists if_exists)
+{
+    if (if_exists == FILE_REPLACE) {
+        return rename(draft, path) == 0 ? CC_OK : status_errno("rename");
+    }
+    return link(draft, path) == 0 || errno == EEXIST ? CC_OK : status_errno("link");
+}
+
+cc_status file_publish(const char *path, const void *data, size_t size,
+                       enum file_if_exists if_exists)
+{
+    char *draft = text_format("%s.XXXXXX", path);
+    if (draft == NULL) {
+        return status_no_memory();
+    }
+    int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0) {
+        status_format_errno("cannot write %s", path);
+        free(draft);
+        return CC_ERROR_SYSTEM;
+    }
+    cc_status status = file_write(fd, data, size);
+    if (close(fd) != 0 && status == CC_OK) {
+        status = status_errno("close");
+    }
+    if (status == CC_OK) {
+        status = move_into_place(draft, path, if_exists);
+    }
+    unlink(draft);
+    free(draft);
+    return status == CC_OK ? CC_OK : status_wrap(status, "cannot write %s", path);
+}

@@ -1,0 +1,22 @@
+/* Whole files. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include "status.h"
+
+#include <stddef.h>
+
+/* Reads a file or pipe of at most `limit` bytes. The caller frees `*data`, which has a NUL after
+ * its `*size` bytes. After a failure errno tells the cause, which is EFBIG past the limit. */
+cc_status file_read(const char *path, size_t limit, char **data, size_t *size);
+
+enum file_if_exists { FILE_REPLACE, FILE_KEEP };
+
+/* Writes a file that only this user can read. Readers see all of it or none of it. */
+cc_status file_publish(const char *path, const void *data, size_t size,
+                       enum file_if_exists if_exists);
+
+/* Writes all of `data` to a descriptor. */
+cc_status file_write(int fd, const void *data, size_t size);
+
+#endif

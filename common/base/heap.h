@@ -1,0 +1,32 @@
+/* A priority queue of pointers, least key first. All zero is an empty heap. */
+#ifndef BASE_HEAP_H
+#define BASE_HEAP_H
+
+#include "status.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct heap_entry {
+    uint64_t key;
+    void *value;
+};
+
+struct heap {
+    struct heap_entry *entries;
+    size_t capacity;
+    size_t count;
+};
+
+void heap_clear(struct heap *heap);
+
+/* Makes room for `count` entries in all, so that pushing them cannot fail. */
+cc_status heap_reserve(struct heap *heap, size_t count);
+
+/* There must be room. */
+void heap_push(struct heap *heap, uint64_t key, void *value);
+
+/* NULL if the heap is empty. */
+void *heap_pop(struct heap *heap);
+
+#endif

@@ -1,0 +1,105 @@
+#include "status.h"
+
+#include "text.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Thread_local char message[STATUS_MESSAGE_SIZE];
+
+/* Sets the message to the formatted text, followed by ": " and `cause` if there is one. */
+static void compose(const char *cause, const char *format, va_list arguments)
+{
+    char text[STATUS_MESSAGE_SIZE];
+    vsnprintf(text, sizeof text, format, arguments);
+    if (cause != NULL) {
+        text_append(text, sizeof text, ": %s", cause);
+    }
+    text_copy(message, sizeof message, text);
+}
+
+void status_format(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    compose(NULL, format, arguments);
+    va_end(arguments);
+}
+
+void status_prepend(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    compose(message, format, arguments);
+    va_end(arguments);
+}
+
+void status_format_errno(const char *format, ...)
+{
+    char buffer[128];
+    const char *cause = strerror_r(errno, buffer, sizeof buffer);
+    va_list arguments;
+    va_start(arguments, format);
+    compose(cause, format, arguments);
+    va_end(arguments);
+}
+
+void failure_capture(struct failure *failure, cc_status status)
+{
+    failure->status = status;
+    text_copy(failure->message, sizeof failure->message, status == CC_OK ? "" : message);
+}
+
+cc_status failure_raise(const struct failure *failure)
+{
+    if (failure->status != CC_OK) {
+        text_copy(message, sizeof message, failure->message);
+    }
+    return failure->status;
+}
+
+int status_exit_code(cc_status status)
+{
+    if (status == CC_OK) {
+        return 0;
+    }
+    return status == CC_ERROR_CONFIG || status == CC_ERROR_ARGUMENT ? 2 : 1;
+}
+
+const char *cc_status_name(cc_status status)
+{
+    static const char *const names[] = {
+        [CC_OK] = "success",
+        [CC_ERROR_ARGUMENT] = "invalid argument",
+        [CC_ERROR_CONFIG] = "invalid configuration",
+        [CC_ERROR_MEMORY] = "out of memory",
+        [CC_ERROR_SYSTEM] = "system error",
+        [CC_ERROR_TIMEOUT] = "timed out",
+        [CC_ERROR_CONNECTION] = "no connection",
+        [CC_ERROR_ACCESS] = "access refused",
+        [CC_ERROR_PROTOCOL] = "protocol error",
+        [CC_ERROR_DEVICE] = "device error",
+        [CC_ERROR_TRANSPORT] = "transport error",
+        [CC_ERROR_STARTUP] = "start-up failed",
+        [CC_ERROR_PLUGIN] = "bad plugin",
+        [CC_ERROR_FUNCTION] = "unknown function",
+        [CC_ERROR_FUTURE] = "unknown future",
+        [CC_ERROR_BUFFER] = "buffer too small",
+        [CC_ERROR_TASK] = "task failed",
+        [CC_ERROR_LOST] = "lost with its worker",
+        [CC_ERROR_CANCELLED] = "cancelled",
+    };
+    return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown status";
+}
+
+const char *cc_last_error(void)
+{
+    return message;
+}
+
+const char *cc_version(void)
+{
+    return CUDACLUSTER_VERSION;
+}

@@ -1,0 +1,22 @@
+/* Bounded strings. What does not fit is cut off, and the result always ends in a NUL. */
+#ifndef BASE_TEXT_H
+#define BASE_TEXT_H
+
+#include "status.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+void text_copy(char *out, size_t size, const char *text);
+void text_append(char *out, size_t size, const char *format, ...) PRINTF_LIKE(3);
+
+/* A string that the caller frees, or NULL without memory. */
+char *text_format(const char *format, ...) PRINTF_LIKE(1);
+
+/* A size for people, such as "1.50 GiB": `printf("%s", text_bytes(size).text)`. */
+struct short_text {
+    char text[24];
+};
+struct short_text text_bytes(uint64_t bytes);
+
+#endif

@@ -1,0 +1,36 @@
+/* The library's threads, and how they wait. */
+#ifndef BASE_THREAD_H
+#define BASE_THREAD_H
+
+#include "status.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Starts a thread with all signals blocked, so that the application's handlers never run on it.
+ * `name` has at most 15 characters. */
+cc_status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
+/* A condition variable whose deadlines are on our clock. */
+void condition_init(pthread_cond_t *condition);
+
+/* False once the deadline has passed. */
+bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline);
+
+/* How long a loop that ran dry should spin before it sleeps, if `busy_threads` threads share the
+ * CPUs that this one may use: briefly, or not at all where they outnumber those CPUs. */
+int64_t thread_spin_span(size_t busy_threads);
+
+/* One turn of a spin loop. */
+static inline void thread_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+#endif

@@ -1,0 +1,67 @@
+/* What a worker computes on: a GPU's primary context, or the host.
+ *
+ * Both forms have memory, streams that run their work in order, and events that tell how far a
+ * stream has come. On the host all work is done by the time its call returns. Any thread may use a
+ * device after device_enter(); a stream or event belongs to one thread at a time. */
+#ifndef DEVICE_DEVICE_H
+#define DEVICE_DEVICE_H
+
+#include "status.h"
+
+#include <cudacluster/function.h>
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* A CUstream and a CUevent. On the host both are NULL. */
+struct device_stream;
+struct device_event;
+
+struct device {
+    const struct device_ops *ops;
+    cc_device kind;
+    char name[128];     /* "NVIDIA H100 80GB HBM3", or "host" */
+    size_t memory_size; /* of the GPU or MIG instance, or the machine's RAM */
+};
+
+cc_status device_open_host(struct device **device);
+
+/* Starts the driver and finds the visible GPU with this index. It creates no context. */
+cc_status device_open_cuda(int index, struct device **device);
+
+void device_close(struct device *device);
+
+/* Makes the device current on this thread. The first call creates the context. */
+cc_status device_enter(struct device *device);
+
+/* Restores the context that this thread had before its matching device_enter(). */
+void device_leave(struct device *device);
+
+enum device_memory {
+    DEVICE_MEMORY_OWN,   /* the device's own, which peers can map */
+    DEVICE_MEMORY_PINNED /* host memory that the device copies to and from at full speed */
+};
+
+/* Slow, so meant for slabs. Aligned to 256 bytes. CC_ERROR_MEMORY if there is no room. */
+cc_status device_allocate(struct device *device, enum device_memory memory, size_t size,
+                          void **data);
+void device_free(struct device *device, enum device_memory memory, void *data, size_t size);
+
+/* The stream does not synchronize with CUDA's default stream. */
+cc_status device_stream_create(struct device *device, struct device_stream **stream);
+void device_stream_destroy(struct device *device, struct device_stream *stream);
+cc_status device_stream_wait(struct device *device, struct device_stream *stream);
+
+/* Enqueues a copy between any two kinds of memory. */
+cc_status device_copy(struct device *device, struct device_stream *stream, void *to,
+                      const void *from, size_t size);
+
+cc_status device_event_create(struct device *device, struct device_event **event);
+void device_event_destroy(struct device *device, struct device_event *event);
+cc_status device_event_record(struct device *device, struct device_event *event,
+                              struct device_stream *stream);
+
+/* Never waits. After CC_ERROR_DEVICE, such as a kernel's fault, the context is unusable. */
+cc_status device_event_query(struct device *device, struct device_event *event, bool *done);
+
+#endif

@@ -1,0 +1,116 @@
+/* Messages between processes over UCX: a small header, and optionally a payload of any size that
+ * goes straight from the sender's memory to the receiver's.
+ *
+ * Payloads in device memory go directly where UCX has CUDA support, and through pinned memory
+ * where it has not. UCX is not stream-ordered: all device work on a buffer must be over before it
+ * is sent or received into. A transport is for one thread at a time, which has entered the device
+ * by the time device memory is involved. Handlers run only inside transport_progress(), and may
+ * call any function here except that one and transport_close(). */
+#ifndef TRANSPORT_TRANSPORT_H
+#define TRANSPORT_TRANSPORT_H
+
+#include "device.h"
+#include "status.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { TRANSPORT_MAX_HEADER = 1200 };
+
+struct transport;
+struct transport_region;  /* memory that is registered with UCX */
+struct transport_payload; /* one that a peer offers */
+
+struct transport_buffer {
+    void *data;
+    size_t size; /* not zero */
+    bool on_device;
+    struct transport_region *region; /* that holds it, or NULL */
+};
+
+struct transport_handlers {
+    /* `header` lasts until the handler returns. A `payload` that is not NULL must go to
+     * transport_receive() or transport_decline(), now or later. */
+    void (*on_message)(void *context, uint32_t peer, const void *header, size_t header_size,
+                       struct transport_payload *payload, size_t payload_size);
+    /* A send or receive has ended and its buffer is free. cc_last_error() tells why it failed. */
+    void (*on_done)(void *context, void *token, cc_status status);
+    /* The connection broke, or could not be made, and messages may have been lost.
+     * cc_last_error() tells why. A later send connects again. */
+    void (*on_peer_failed)(void *context, uint32_t peer);
+    void *context;
+};
+
+struct transport_options {
+    struct device *device; /* NULL if only host memory is moved */
+    /* UCX_TLS, less what this UCX lacks, and UCX_NET_DEVICES. The user's UCX_* variables win. */
+    const char *tls;
+    const char *net_devices;
+    /* Each makes it an error if UCX or the machine lacks that transport. */
+    bool needs_cuda_ipc;
+    bool needs_rdma;
+    const char *rdmacm_address; /* peers connect through RDMA-CM at this IP address; or NULL */
+    struct transport_handlers handlers;
+};
+
+/* Loads UCX if this is its first use, leaving signal handlers and the environment as they were. */
+cc_status transport_open(const struct transport_options *options, struct transport **transport);
+
+/* Abandons what is in flight, without calling handlers. No buffer is touched afterwards. */
+void transport_close(struct transport *transport);
+
+/* What peers pass to transport_add_peer(). The transport owns the bytes. */
+const void *transport_address(const struct transport *transport, size_t *size);
+
+/* Sets our id, before any message moves. Messages that bear another cluster's token are dropped. */
+void transport_join(struct transport *transport, uint64_t cluster_token, uint32_t self);
+
+/* Makes a peer known; the first send connects. A peer that sends to us becomes known by that. */
+cc_status transport_add_peer(struct transport *transport, uint32_t peer, const void *address,
+                             size_t address_size);
+
+/* Forgets a peer for good, known or not: transfers with it fail promptly even if it is stopped,
+ * its later messages are dropped, and what we had mapped of its memory is let go. */
+void transport_remove_peer(struct transport *transport, uint32_t peer);
+
+/* Registers a slab once, so that transfers within it skip that cost. */
+cc_status transport_map(struct transport *transport, void *data, size_t size, bool on_device,
+                        struct transport_region **region);
+void transport_unmap(struct transport *transport, struct transport_region *region);
+
+/* Copies the header. With a `payload`, and unless this call fails, on_done gets `token` once. */
+cc_status transport_send(struct transport *transport, uint32_t peer, const void *header,
+                         size_t header_size, const struct transport_buffer *payload, void *token);
+
+/* Takes an offered payload into a buffer of its size. Unless this call fails, on_done gets `token`
+ * once. Either way the offer is used up. */
+cc_status transport_receive(struct transport *transport, struct transport_payload *payload,
+                            const struct transport_buffer *buffer, void *token);
+
+/* Refuses an offer. The sender's transfer ends. */
+void transport_decline(struct transport *transport, struct transport_payload *payload);
+
+/* Never waits. True if anything happened. */
+bool transport_progress(struct transport *transport);
+
+/* Call before sleeping on transport_fd(). Returns the longest that the sleep may last, in
+ * nanoseconds: 0 if there is work now, CLOCK_NEVER if the descriptor will tell of all work. */
+int64_t transport_arm(struct transport *transport);
+int transport_fd(const struct transport *transport);
+
+/* Names what carries large payloads to and from a connected peer, such as "cuda_ipc" or
+ * "tcp/eth0", with " via pinned memory" where they are staged. False if not connected. */
+bool transport_describe_route(struct transport *transport, uint32_t peer, char *text, size_t size);
+
+struct transport_abilities {
+    char version[32];
+    char transports[512]; /* those in use, such as "posix/memory,tcp/lo,cuda_ipc/cuda" */
+    bool has_cuda;
+    bool has_cuda_ipc;
+    bool has_rdma;
+};
+
+const struct transport_abilities *transport_abilities(const struct transport *transport);
+
+#endif

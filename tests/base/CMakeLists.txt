@@ -1,0 +1,2 @@
+cudacluster_test(containers SOURCES test_containers.c)
+cudacluster_test(platform SOURCES test_platform.c)

@@ -1,0 +1,92 @@
+#include "support.h"
+
+#include "heap.h"
+#include "id_map.h"
+#include "recycler.h"
+
+#include <stdbool.h>
+
+START_TEST(id_map_agrees_with_an_array_under_churn)
+{
+    enum { IDS = 3000 };
+    static bool present[IDS];
+    struct id_map map = {0};
+    uint64_t seed = 1;
+    size_t count = 0;
+    size_t disagreements = 0;
+    for (int step = 0; step < 200000; step++) {
+        size_t index = test_random(&seed) % IDS;
+        uint64_t id = (uint64_t)(index % 3) << 40 | index / 3;
+        disagreements += id_map_get(&map, id) != (present[index] ? &present[index] : NULL);
+        if (present[index]) {
+            disagreements += id_map_remove(&map, id) != &present[index];
+            count--;
+        } else {
+            disagreements += id_map_put(&map, id, &present[index]) != CC_OK;
+            count++;
+        }
+        present[index] = !present[index];
+    }
+    ck_assert_uint_eq(disagreements, 0);
+    ck_assert_uint_eq(map.count, count);
+    const bool *value;
+    ID_MAP_FOR_EACH (value, &map) {
+        count -= *value;
+    }
+    ck_assert_uint_eq(count, 0);
+    id_map_clear(&map);
+}
+END_TEST
+
+START_TEST(heap_pops_in_order_of_key)
+{
+    enum { COUNT = 1000 };
+    uint64_t keys[COUNT];
+    struct heap heap = {0};
+    uint64_t seed = 2;
+    assert_ok(heap_reserve(&heap, COUNT));
+    for (size_t i = 0; i < COUNT; i++) {
+        keys[i] = test_random(&seed) % 500;
+        heap_push(&heap, keys[i], &keys[i]);
+    }
+    uint64_t previous = 0;
+    for (size_t i = 0; i < COUNT; i++) {
+        const uint64_t *key = heap_pop(&heap);
+        ck_assert_uint_ge(*key, previous);
+        previous = *key;
+    }
+    ck_assert_ptr_null(heap_pop(&heap));
+    heap_clear(&heap);
+}
+END_TEST
+
+START_TEST(recycled_records_are_aligned_and_never_overlap)
+{
+    enum { COUNT = 1200 };
+    static unsigned char *records[COUNT];
+    struct recycler recycler = {0};
+    for (int round = 0; round < 2; round++) {
+        for (size_t size = 1; size < COUNT; size++) {
+            records[size] = recycler_take(&recycler, size);
+            ck_assert_uint_eq((uintptr_t)records[size] % RECYCLER_GRAIN, 0);
+            memset(records[size], (int)size, size);
+        }
+        for (size_t size = 1; size < COUNT; size++) {
+            ck_assert_uint_eq(records[size][0], size % 256);
+            ck_assert_uint_eq(records[size][size - 1], size % 256);
+            recycler_give(&recycler, records[size], size);
+        }
+    }
+    recycler_clear(&recycler);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("containers");
+    TCase *tests = test_case(suite, "containers");
+    tcase_add_test(tests, id_map_agrees_with_an_array_under_churn);
+    tcase_add_test(tests, heap_pops_in_order_of_key);
+    tcase_add_test(tests, recycled_records_are_aligned_and_never_overlap);
+    return suite;
+}

@@ -1,0 +1,2 @@
+cudacluster_library(test_support SOURCES main.c support.c USES cc_base PkgConfig::CHECK)
+target_compile_definitions(test_support PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")

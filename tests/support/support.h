@@ -1,0 +1,57 @@
+/* What every suite shares. main() is here too: it runs test_suite(), each test in a process and an
+ * empty scratch folder of its own, which is also its HOME and TMPDIR. */
+#ifndef TESTS_SUPPORT_H
+#define TESTS_SUPPORT_H
+
+#include "status.h"
+
+#include <check.h>
+#include <limits.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Each test program defines this. */
+Suite *test_suite(void);
+
+/* Adds a case with the scratch folder and a time limit that only a hang reaches. */
+TCase *test_case(Suite *suite, const char *name);
+
+/* For test_suite(): ends the program so that CTest reports it as skipped. */
+_Noreturn void test_skip(const char *reason);
+
+#define assert_ok(call) \
+    do { \
+        cc_status assert_status = (call); \
+        ck_assert_msg(assert_status == CC_OK, "%s: %s", #call, cc_last_error()); \
+    } while (0)
+
+#define assert_contains(text, part) \
+    ck_assert_msg(strstr(text, part) != NULL, "'%s' is not in '%.2000s'", part, text)
+
+/* The call returns `expected`, with `part` in its message. */
+#define assert_fails(call, expected, part) \
+    do { \
+        cc_status assert_status = (call); \
+        ck_assert_msg(assert_status == (expected), "%s gave '%s': %s", #call, \
+                      cc_status_name(assert_status), cc_last_error()); \
+        assert_contains(cc_last_error(), part); \
+    } while (0)
+
+struct path {
+    char text[PATH_MAX];
+};
+
+/* In the build tree or bundle that this program runs from: test_build_path("bin/cudacluster"). */
+struct path test_build_path(const char *relative);
+
+/* In the source tree, or in the `shared` folder beside it. CUDACLUSTER_TEST_SOURCE and
+ * CUDACLUSTER_TEST_SHARED name other places for them. */
+struct path test_source_path(const char *relative);
+struct path test_shared_path(const char *relative);
+
+void test_write_file(const char *path, const char *text);
+
+/* The next number of a seeded sequence. */
+uint64_t test_random(uint64_t *state);
+
+#endif

@@ -1,0 +1,59 @@
+/* Plans where this machine's workers go, starts them all at once, and keeps them running.
+ *
+ * The launcher has a thread of its own, installs no signal handler, and waits only for the
+ * children that it started. It never touches CUDA: a helper process lists the GPUs. */
+#ifndef LAUNCHER_LAUNCHER_H
+#define LAUNCHER_LAUNCHER_H
+
+#include "config.h"
+
+#include <stdbool.h>
+
+struct launcher;
+
+enum launcher_state {
+    LAUNCHER_STARTING,
+    LAUNCHER_RUNNING,  /* every worker has registered once */
+    LAUNCHER_FINISHED, /* every worker has left in good order, as after a shutdown */
+    LAUNCHER_FAILED
+};
+
+/* How workers reach the scheduler. With `address` NULL they read the `scheduler_file` option. */
+struct launcher_target {
+    const char *address;
+    const char *key; /* NULL: from the scheduler file or the key file, if the address needs one */
+    bool is_own;     /* the scheduler is in this process, so workers never wait for another */
+};
+
+struct launcher_options {
+    const cc_config *config; /* resolved; it outlives the launcher */
+    bool show_progress;      /* standard error is a terminal, and ours to draw on */
+    /* Called on the launcher's thread after each change of state. May be NULL. */
+    void (*on_change)(void *context);
+    void *context;
+};
+
+/* Begins to list the GPUs, and returns at once so that the caller's own set-up overlaps it. */
+cc_status launcher_create(const struct launcher_options *options, struct launcher **launcher);
+
+/* Makes the plan, on the calling thread, and starts the workers. It does not wait for them. */
+cc_status launcher_start(struct launcher *launcher, const struct launcher_target *target);
+
+size_t launcher_worker_count(const struct launcher *launcher);
+
+/* With LAUNCHER_FAILED, stores why. */
+enum launcher_state launcher_state(struct launcher *launcher, struct failure *failure);
+
+/* Waits until the state is no longer LAUNCHER_STARTING, and returns the failure if it is one. */
+cc_status launcher_wait(struct launcher *launcher);
+
+/* From now on a worker that ends is not replaced. */
+void launcher_expect_exits(struct launcher *launcher);
+
+/* Asks the workers to leave, kills those that do not and whatever they started, and reaps them. */
+void launcher_destroy(struct launcher *launcher);
+
+/* What --print-plan prints: for this machine, or for the one in an hwloc XML file. */
+cc_status launcher_describe_plan(const cc_config *config, const char *topology_file, json_t **plan);
+
+#endif
