@@ -1,0 +1,194 @@
+/* A GPU as a device. It shares the primary context with the CUDA runtime, so plugins and host
+ * applications that use the runtime see the same memory and streams. */
+#include "device_ops.h"
+
+#include "driver.h"
+#include "macros.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+struct cuda_device {
+    struct device device;
+    CUdevice handle;
+    _Atomic(CUcontext) context; /* NULL until the first entry; set under `lock` */
+    pthread_mutex_t lock;
+};
+
+static struct cuda_device *cuda_device_of(struct device *device)
+{
+    return CONTAINER_OF(device, struct cuda_device, device);
+}
+
+static void cuda_close(struct device *device)
+{
+    struct cuda_device *gpu = cuda_device_of(device);
+    if (atomic_load(&gpu->context) != NULL) {
+        cuda_driver.context_release(gpu->handle);
+    }
+    pthread_mutex_destroy(&gpu->lock);
+    free(gpu);
+}
+
+static cc_status retain_context(struct cuda_device *gpu)
+{
+    CUresult result = CUDA_SUCCESS;
+    pthread_mutex_lock(&gpu->lock);
+    if (atomic_load(&gpu->context) == NULL) {
+        CUcontext context = NULL;
+        result = cuda_driver.context_retain(&context, gpu->handle);
+        if (result == CUDA_SUCCESS) {
+            atomic_store(&gpu->context, context);
+        }
+    }
+    pthread_mutex_unlock(&gpu->lock);
+    if (result != CUDA_SUCCESS) {
+        cc_status status = driver_failure(result, "cuDevicePrimaryCtxRetain");
+        return status_wrap(status, "cannot create a context on %s", gpu->device.name);
+    }
+    return CC_OK;
+}
+
+static cc_status cuda_enter(struct device *device)
+{
+    struct cuda_device *gpu = cuda_device_of(device);
+    if (atomic_load(&gpu->context) == NULL) {
+        TRY(retain_context(gpu));
+    }
+    return driver_check(cuda_driver.context_push(atomic_load(&gpu->context)), "cuCtxPushCurrent");
+}
+
+static void cuda_leave(void)
+{
+    CUcontext left = NULL;
+    cuda_driver.context_pop(&left);
+}
+
+static cc_status cuda_allocate(enum device_memory memory, size_t size, void **data)
+{
+    if (memory == DEVICE_MEMORY_PINNED) {
+        return driver_check(cuda_driver.pinned_allocate(data, size, CU_MEMHOSTALLOC_PORTABLE),
+                            "cuMemHostAlloc");
+    }
+    CUdeviceptr address = 0;
+    TRY(driver_check(cuda_driver.memory_allocate(&address, size), "cuMemAlloc"));
+    *data = (void *)address;
+    return CC_OK;
+}
+
+static void cuda_free(enum device_memory memory, void *data, size_t size)
+{
+    (void)size;
+    if (memory == DEVICE_MEMORY_PINNED) {
+        cuda_driver.pinned_free(data);
+    } else {
+        cuda_driver.memory_free((CUdeviceptr)data);
+    }
+}
+
+static cc_status cuda_copy(struct device_stream *stream, void *to, const void *from, size_t size)
+{
+    CUresult result = cuda_driver.copy((CUdeviceptr)to, (CUdeviceptr)from, size, (CUstream)stream);
+    return driver_check(result, "cuMemcpyAsync");
+}
+
+static cc_status cuda_stream_create(struct device_stream **stream)
+{
+    CUstream created = NULL;
+    TRY(driver_check(cuda_driver.stream_create(&created, CU_STREAM_NON_BLOCKING),
+                     "cuStreamCreate"));
+    *stream = (struct device_stream *)created;
+    return CC_OK;
+}
+
+static void cuda_stream_destroy(struct device_stream *stream)
+{
+    cuda_driver.stream_destroy((CUstream)stream);
+}
+
+static cc_status cuda_stream_wait(struct device_stream *stream)
+{
+    return driver_check(cuda_driver.stream_wait((CUstream)stream), "cuStreamSynchronize");
+}
+
+static cc_status cuda_event_create(struct device_event **event)
+{
+    CUevent created = NULL;
+    TRY(driver_check(cuda_driver.event_create(&created, CU_EVENT_DISABLE_TIMING), "cuEventCreate"));
+    *event = (struct device_event *)created;
+    return CC_OK;
+}
+
+static void cuda_event_destroy(struct device_event *event)
+{
+    cuda_driver.event_destroy((CUevent)event);
+}
+
+static cc_status cuda_event_record(struct device_event *event, struct device_stream *stream)
+{
+    return driver_check(cuda_driver.event_record((CUevent)event, (CUstream)stream),
+                        "cuEventRecord");
+}
+
+static cc_status cuda_event_query(struct device_event *event, bool *done)
+{
+    CUresult result = cuda_driver.event_query((CUevent)event);
+    *done = result == CUDA_SUCCESS;
+    return result == CUDA_ERROR_NOT_READY ? CC_OK : driver_check(result, "cuEventQuery");
+}
+
+static const struct device_queue_ops cuda_queue_ops = {
+    .enter = cuda_enter,
+    .leave = cuda_leave,
+    .stream_create = cuda_stream_create,
+    .stream_destroy = cuda_stream_destroy,
+    .stream_wait = cuda_stream_wait,
+    .event_create = cuda_event_create,
+    .event_destroy = cuda_event_destroy,
+    .event_record = cuda_event_record,
+    .event_query = cuda_event_query,
+};
+
+static const struct device_ops cuda_ops = {
+    .close = cuda_close,
+    .allocate = cuda_allocate,
+    .free = cuda_free,
+    .copy = cuda_copy,
+    .queue = &cuda_queue_ops,
+};
+
+static cc_status find_gpu(int index, CUdevice *handle)
+{
+    bool absent = false;
+    int count = 0;
+    TRY(driver_start(&absent));
+    TRY(driver_check(cuda_driver.device_count(&count), "cuDeviceGetCount"));
+    if (index < 0 || index >= count) {
+        return status_set(CC_ERROR_DEVICE, "there is no GPU %d: the driver shows %d", index, count);
+    }
+    return driver_check(cuda_driver.device_get(handle, index), "cuDeviceGet");
+}
+
+cc_status device_open_cuda(int index, struct device **device)
+{
+    *device = NULL;
+    CUdevice handle = 0;
+    struct device found = {.ops = &cuda_ops, .kind = CC_DEVICE_CUDA};
+    TRY(find_gpu(index, &handle));
+    TRY(driver_check(cuda_driver.device_name(found.name, sizeof found.name - 1, handle),
+                     "cuDeviceGetName"));
+    TRY(driver_check(cuda_driver.device_memory_size(&found.memory_size, handle),
+                     "cuDeviceTotalMem"));
+
+    struct cuda_device *gpu = malloc(sizeof *gpu);
+    if (gpu == NULL) {
+        return status_no_memory();
+    }
+    gpu->device = found;
+    gpu->handle = handle;
+    atomic_init(&gpu->context, NULL);
+    pthread_mutex_init(&gpu->lock, NULL);
+    *device = &gpu->device;
+    return CC_OK;
+}

@@ -1,0 +1,61 @@
+/* The host as a device. Its memory is mapped and left untouched, so that a slab costs RAM only as
+ * it fills, and its pages land on the NUMA node of the thread that first writes them. */
+#include "device_ops.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void host_close(struct device *device)
+{
+    free(device);
+}
+
+static cc_status host_allocate(enum device_memory memory, size_t size, void **data)
+{
+    (void)memory;
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) {
+        return errno == ENOMEM ? status_no_memory() : status_errno("mmap");
+    }
+    (void)madvise(pages, size, MADV_HUGEPAGE); /* a kernel without huge pages refuses */
+    *data = pages;
+    return CC_OK;
+}
+
+static void host_free(enum device_memory memory, void *data, size_t size)
+{
+    (void)memory;
+    munmap(data, size);
+}
+
+static cc_status host_copy(struct device_stream *stream, void *to, const void *from, size_t size)
+{
+    (void)stream;
+    memcpy(to, from, size);
+    return CC_OK;
+}
+
+static const struct device_ops host_ops = {
+    .close = host_close,
+    .allocate = host_allocate,
+    .free = host_free,
+    .copy = host_copy,
+};
+
+cc_status device_open_host(struct device **device)
+{
+    *device = malloc(sizeof **device);
+    if (*device == NULL) {
+        return status_no_memory();
+    }
+    **device = (struct device){
+        .ops = &host_ops,
+        .kind = CC_DEVICE_HOST,
+        .name = "host",
+        .memory_size = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE),
+    };
+    return CC_OK;
+}

@@ -1,0 +1,28 @@
+/* What each form of device implements. device.h says what the calls mean. */
+#ifndef DEVICE_DEVICE_OPS_H
+#define DEVICE_DEVICE_OPS_H
+
+#include "device.h"
+
+/* For a form that works behind its caller's back, through a context, streams and events. */
+struct device_queue_ops {
+    cc_status (*enter)(struct device *device);
+    void (*leave)(void);
+    cc_status (*stream_create)(struct device_stream **stream);
+    void (*stream_destroy)(struct device_stream *stream);
+    cc_status (*stream_wait)(struct device_stream *stream);
+    cc_status (*event_create)(struct device_event **event);
+    void (*event_destroy)(struct device_event *event);
+    cc_status (*event_record)(struct device_event *event, struct device_stream *stream);
+    cc_status (*event_query)(struct device_event *event, bool *done);
+};
+
+struct device_ops {
+    void (*close)(struct device *device);
+    cc_status (*allocate)(enum device_memory memory, size_t size, void **data);
+    void (*free)(enum device_memory memory, void *data, size_t size);
+    cc_status (*copy)(struct device_stream *stream, void *to, const void *from, size_t size);
+    const struct device_queue_ops *queue; /* NULL if all work is done when its call returns */
+};
+
+#endif

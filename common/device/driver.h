@@ -1,0 +1,65 @@
+/* The CUDA driver, opened at run time and never closed.
+ *
+ * Each entry point is bound by the name and type of one ABI version, which every driver from CUDA
+ * 12.0 on exports, so the toolkit that built this does not matter. */
+#ifndef DEVICE_DRIVER_H
+#define DEVICE_DRIVER_H
+
+#include "status.h"
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+#include <stdbool.h>
+
+/* The member of `struct driver`, the exported symbol, and its type. */
+#define DRIVER_ENTRY_POINTS(X) \
+    X(error_name, cuGetErrorName, PFN_cuGetErrorName_v6000) \
+    X(error_text, cuGetErrorString, PFN_cuGetErrorString_v6000) \
+    X(init, cuInit, PFN_cuInit_v2000) \
+    X(version, cuDriverGetVersion, PFN_cuDriverGetVersion_v2020) \
+    X(device_count, cuDeviceGetCount, PFN_cuDeviceGetCount_v2000) \
+    X(device_get, cuDeviceGet, PFN_cuDeviceGet_v2000) \
+    X(device_name, cuDeviceGetName, PFN_cuDeviceGetName_v2000) \
+    X(device_memory_size, cuDeviceTotalMem_v2, PFN_cuDeviceTotalMem_v3020) \
+    X(device_bus_id, cuDeviceGetPCIBusId, PFN_cuDeviceGetPCIBusId_v4010) \
+    X(device_uuid, cuDeviceGetUuid_v2, PFN_cuDeviceGetUuid_v11040) \
+    X(device_board_uuid, cuDeviceGetUuid, PFN_cuDeviceGetUuid_v11040) \
+    X(context_retain, cuDevicePrimaryCtxRetain, PFN_cuDevicePrimaryCtxRetain_v7000) \
+    X(context_release, cuDevicePrimaryCtxRelease_v2, PFN_cuDevicePrimaryCtxRelease_v11000) \
+    X(context_push, cuCtxPushCurrent_v2, PFN_cuCtxPushCurrent_v4000) \
+    X(context_pop, cuCtxPopCurrent_v2, PFN_cuCtxPopCurrent_v4000) \
+    X(memory_allocate, cuMemAlloc_v2, PFN_cuMemAlloc_v3020) \
+    X(memory_free, cuMemFree_v2, PFN_cuMemFree_v3020) \
+    X(pinned_allocate, cuMemHostAlloc, PFN_cuMemHostAlloc_v2020) \
+    X(pinned_free, cuMemFreeHost, PFN_cuMemFreeHost_v2000) \
+    X(copy, cuMemcpyAsync, PFN_cuMemcpyAsync_v4000) \
+    X(stream_create, cuStreamCreate, PFN_cuStreamCreate_v2000) \
+    X(stream_destroy, cuStreamDestroy_v2, PFN_cuStreamDestroy_v4000) \
+    X(stream_wait, cuStreamSynchronize, PFN_cuStreamSynchronize_v2000) \
+    X(event_create, cuEventCreate, PFN_cuEventCreate_v2000) \
+    X(event_destroy, cuEventDestroy_v2, PFN_cuEventDestroy_v4000) \
+    X(event_record, cuEventRecord, PFN_cuEventRecord_v2000) \
+    X(event_query, cuEventQuery, PFN_cuEventQuery_v2000)
+
+#define DRIVER_MEMBER(member, symbol, type) type member;
+struct driver {
+    DRIVER_ENTRY_POINTS(DRIVER_MEMBER)
+};
+
+/* Filled once the library is open. Until then every member is NULL. */
+extern struct driver cuda_driver;
+
+/* Opens and initialises the driver. Any thread may call it, any number of times. After a failure
+ * `*absent` tells a machine without a driver or a visible GPU from one whose driver is broken. */
+cc_status driver_start(bool *absent);
+
+/* Sets the message to `call` with the driver's name and text for `result`. */
+cc_status driver_failure(CUresult result, const char *call);
+
+static inline cc_status driver_check(CUresult result, const char *call)
+{
+    return result == CUDA_SUCCESS ? CC_OK : driver_failure(result, call);
+}
+
+#endif
