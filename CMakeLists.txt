@@ -5,6 +5,7 @@ option(CUDACLUSTER_CUDA "Build the CUDA back end if the CUDA Toolkit is found" O
 option(CUDACLUSTER_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(CUDACLUSTER_WERROR "Treat compiler warnings as errors" OFF)
 set(CUDACLUSTER_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
+set(CUDACLUSTER_UCX_ROOT "" CACHE PATH "The prefix of the UCX to use; by default pkg-config's")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The kind of build" FORCE)
@@ -41,8 +42,21 @@ pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.4)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_search_module(MSGPACK REQUIRED IMPORTED_TARGET msgpack-c msgpack)
-# UCX is opened at run time: the build takes only its headers, and notes where it lies.
-pkg_check_modules(UCX REQUIRED ucx>=1.13)
+
+# UCX is opened at run time: the build takes only its headers, and notes where it lies. A chosen
+# prefix is read directly, since the pkg-config file of a UCX that was moved names the old place.
+if(CUDACLUSTER_UCX_ROOT)
+    file(GLOB ucx_library ${CUDACLUSTER_UCX_ROOT}/lib*/libucp.so.0)
+    if(NOT ucx_library OR NOT EXISTS ${CUDACLUSTER_UCX_ROOT}/include/ucp/api/ucp.h)
+        message(FATAL_ERROR "${CUDACLUSTER_UCX_ROOT} lacks include/ucp or lib/libucp.so.0")
+    endif()
+    list(GET ucx_library 0 ucx_library)
+    cmake_path(GET ucx_library PARENT_PATH UCX_LIBDIR)
+    set(UCX_INCLUDE_DIRS ${CUDACLUSTER_UCX_ROOT}/include)
+else()
+    pkg_check_modules(UCX REQUIRED ucx>=1.13)
+endif()
+set(CUDACLUSTER_UCX_LIBDIR ${UCX_LIBDIR} CACHE INTERNAL "Where a bundle takes UCX from")
 
 set(CUDACLUSTER_HAVE_CUDA OFF)
 if(CUDACLUSTER_CUDA)

@@ -1,0 +1,133 @@
+# Part of ./dev: the `bundle` command. A bundle has the build tree's layout, and in lib/ every
+# library but glibc's and the NVIDIA driver's. Each file finds them by a path relative to itself.
+# shellcheck shell=bash disable=SC2154
+
+provided_libraries='^(ld-linux.*|linux-vdso|lib(c|m|mvec|dl|rt|pthread|resolv|util|anl|cuda|nvidia-.*))\.so'
+
+is_elf() {
+    [[ -f $1 && ! -L $1 ]] && cmp -s -n 4 "$1" <(printf '\177ELF')
+}
+
+# copy_files FROM FOLDER [FIND_TEST...]: keeps the paths, and links as links.
+copy_files() {
+    (cd "$1" && find "$2" -name CMakeFiles -prune -o ! -type d "${@:3}" \
+        -exec cp -P --parents -t "$bundle" {} +)
+}
+
+copy_built() {
+    local folder
+    for folder; do
+        copy_files "$build" "$folder" ! -name '*.cmake' ! -name '*.a' ! -name Makefile
+    done
+}
+
+# Asks the loader about the originals, whose search paths still hold.
+copy_needed_libraries() {
+    local file name path
+    for file; do
+        is_elf "$file" || continue
+        while read -r name _ path _; do
+            if [[ $name =~ $provided_libraries || -e $bundle/lib/$name ||
+                -e $bundle/lib/ucx/$name ]]; then
+                continue
+            fi
+            [[ -e $path ]] || fail "$file needs $name, which is not on this machine"
+            cp "$path" "$bundle/lib/$name"
+        done < <(ldd "$file" | grep -F ' => ')
+    done
+}
+
+# UCX looks for its modules in ucx/ beside itself, and for its tuning in ../etc.
+copy_ucx() {
+    local folder modules
+    folder=$(sed -n 's/^CUDACLUSTER_UCX_LIBDIR:INTERNAL=//p' "$build/CMakeCache.txt")
+    modules=("$folder"/ucx/libuc[mst]_*.so.0)
+    mkdir "$bundle/lib/ucx"
+    cp "$folder"/libuc[mpst].so.0 "$bundle/lib"
+    cp "${modules[@]}" "$bundle/lib/ucx"
+    if [[ -e $folder/../etc/ucx/ucx.conf ]]; then
+        copy_files "$folder/.." etc/ucx
+    fi
+    LD_LIBRARY_PATH=$folder:$folder/ucx${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+        copy_needed_libraries "$folder"/libuc[mpst].so.0 "${modules[@]}"
+}
+
+list_suites() {
+    ctest --test-dir "$build" --show-only "$@" | sed -n 's/^ *Test *#[0-9]*: //p'
+}
+
+copy_tests() {
+    copy_built tests
+    copy_files "$root" tests ! -name '*.[ch]' ! -name '*.cu' ! -name CMakeLists.txt
+    cp "$root/.ci/run-bundled-tests" "$bundle/tests/run"
+    list_suites >"$bundle/tests/all-suites"
+    list_suites --label-regex gpu >"$bundle/tests/gpu-suites"
+}
+
+# Keeps the relative search paths that a file has, and adds its own folder and lib/.
+# shellcheck disable=SC2016
+relocate() {
+    local file=$1 paths
+    paths=$({
+        patchelf --print-rpath "$file" | tr : '\n' | grep '^$ORIGIN' | grep -v '\.libs$' || true
+        echo '$ORIGIN'
+        echo '$ORIGIN'/"$(realpath --relative-to="${file%/*}" "$bundle/lib")"
+    } | awk '!seen[$0]++' | paste -sd :)
+    chmod u+w "$file"
+    strip --strip-unneeded "$file"
+    patchelf --set-rpath "$paths" "$file"
+}
+
+start_bundle() {
+    if [[ -e $bundle && ! -e $bundle/.cudacluster-bundle && -n $(ls -A "$bundle") ]]; then
+        fail "$bundle is neither empty nor a bundle, so it is not replaced"
+    fi
+    rm -rf "$bundle"
+    mkdir -p "$bundle"
+    touch "$bundle/.cudacluster-bundle"
+}
+
+fill_bundle() {
+    local with_tests=$1 built=(bin lib examples) files file
+    copy_built "${built[@]}"
+    copy_files "$root" include
+    copy_files "$root" docs
+    copy_files "$root" config -name '*.yaml'
+    if $with_tests; then
+        copy_tests
+        built+=(tests)
+    fi
+    copy_ucx
+    mapfile -t files < <(cd "$bundle" && find "${built[@]}" -type f -printf "$build/%p\n")
+    copy_needed_libraries "${files[@]}"
+    while read -r file; do
+        if is_elf "$file"; then
+            relocate "$file"
+        fi
+    done < <(find "$bundle" -type f)
+}
+
+command_bundle() {
+    local argument with_tests=false bundle=''
+    for argument; do
+        case $argument in
+        --tests) with_tests=true ;;
+        -*) misuse "bundle has no option '$argument'" ;;
+        *)
+            [[ -z $bundle ]] || misuse "bundle takes one folder"
+            bundle=$(realpath -m "$argument")
+            ;;
+        esac
+    done
+    # A tree of its own, so that its UCX does not make the everyday build compile again.
+    build=$(realpath -m "${DEV_BUILD_DIR:-$root/build-bundle}")
+    bundle=${bundle:-$build/cudacluster}
+    if [[ ${DEV_UCX:-auto} == auto ]] && cuda_major >/dev/null; then
+        DEV_UCX=cuda
+    fi
+    require "have patchelf patchelf" "have strip binutils"
+    command_build all
+    start_bundle
+    fill_bundle "$with_tests"
+    say "made $bundle ($(du -sm "$bundle" | cut -f1) MiB)"
+}

@@ -1,0 +1,89 @@
+# Part of ./dev: the `lint` command. It runs every checker, and fails if any did.
+# shellcheck shell=bash disable=SC2154
+
+# Releases of LLVM disagree on layout and on checks. Debian 12, Ubuntu 24.04 and conda-forge all
+# have this one.
+llvm_version=14
+ruff_version=0.17
+
+llvm_tool() {
+    if have "$1-$llvm_version"; then
+        echo "$1-$llvm_version"
+    elif [[ $("$1" --version 2>/dev/null) == *"version $llvm_version."* ]]; then
+        echo "$1"
+    else
+        return 1
+    fi
+}
+
+have_llvm_tool() {
+    llvm_tool "$1" >/dev/null
+}
+
+# In conda they get an environment of their own, as this LLVM needs older libraries than ours do.
+require_lint_tools() {
+    local needs=("have shellcheck shellcheck"
+        "have_llvm_tool clang-format clang-format-$llvm_version"
+        "have_llvm_tool clang-tidy clang-tidy-$llvm_version")
+    if [[ -n $(missing_packages "${needs[@]}") && $(package_source) == conda ]]; then
+        conda_create "$deps/lint" "clang-tools=$llvm_version" "clang=$llvm_version" shellcheck
+        PATH=$deps/lint/bin:$PATH
+    fi
+    require "${needs[@]}"
+}
+
+project_files() {
+    find . \( -path './build*' -o -path ./.git -o -path ./.deps \) -prune -o -type f -printf '%P\n'
+}
+
+# Files that this configuration leaves out, such as the CUDA back end's, cannot be parsed.
+compiled_files() {
+    local file
+    for file; do
+        if grep -qF "\"file\": \"$root/$file\"" "$build/compile_commands.json"; then
+            echo "$file"
+        fi
+    done
+}
+
+lint_format() {
+    "$(llvm_tool clang-format)" --dry-run --Werror "$@"
+}
+
+lint_tidy() {
+    compiled_files "$@" |
+        xargs -r -d '\n' -n 1 -P "$(nproc)" "$(llvm_tool clang-tidy)" -p "$build" --quiet 2>&1 |
+        sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+lint_shell() {
+    shellcheck --external-sources --source-path=SCRIPTDIR "$@"
+}
+
+lint_python() {
+    local ruff=$deps/ruff-$ruff_version
+    pip_unpack "$ruff" "ruff~=$ruff_version.0" &&
+        "$ruff/bin/ruff" check --no-cache --config line-length=100 "$@" &&
+        "$ruff/bin/ruff" format --no-cache --config line-length=100 --diff "$@"
+}
+
+command_lint() {
+    local files selected checker failed=()
+    local -A patterns=(
+        [format]='\.(c|h|cu|cuh)$' [tidy]='\.c$' [shell]='\.sh$|^dev$|^\.ci/' [python]='\.pyi?$')
+    configure
+    require_lint_tools
+    if (($# > 0)); then
+        files=$(realpath -e --relative-to="$root" "$@")
+    fi
+    cd "$root" || exit
+    files=${files:-$(project_files)}
+    for checker in format shell python tidy; do
+        mapfile -t selected < <(grep -E "${patterns[$checker]}" <<<"$files")
+        if ((${#selected[@]} > 0)); then
+            say "lint: $checker, ${#selected[@]} files"
+            "lint_$checker" "${selected[@]}" || failed+=("$checker")
+        fi
+    done
+    ((${#failed[@]} == 0)) || fail "lint failed: ${failed[*]}"
+}
