@@ -67,7 +67,8 @@ struct cc_config {
     char *name;
     struct config_list resources; /* each "NAME=AMOUNT" */
     char *key_file;
-    char *dashboard_address;
+    bool dashboard;          /* false implies a NULL address */
+    char *dashboard_address; /* "HOST:PORT" */
 
     struct config_size pool_size;
     struct config_size maximum_pool_size;
@@ -93,7 +94,9 @@ struct cc_config {
 };
 
 /* Makes the configuration that a call runs with: a copy of `given`, or the defaults if it is NULL,
- * with the environment applied, implied options set and contradictions refused. */
+ * with the environment applied, implied options set and contradictions refused. It logs the
+ * warnings. One that was resolved before, or came from JSON, gets neither environment nor warnings
+ * again. */
 cc_status config_resolve(const cc_config *given, cc_config **resolved);
 
 /* The same for cc_initialize(), where an empty `net_devices` means all. */
@@ -107,12 +110,24 @@ bool config_is_set(const cc_config *config, const char *key);
 json_t *config_to_json(const cc_config *config);
 cc_status config_from_json(const json_t *json, cc_config **config);
 
+/* Writes config_to_json() for people to read. */
+cc_status config_print(const cc_config *config, FILE *stream);
+
+#define CONFIG_NO_LIMIT UINT64_MAX
+
+/* A size in bytes, where a fraction is one of `total`. `auto` and `none` give CONFIG_NO_LIMIT. */
+uint64_t config_size_bytes(struct config_size size, uint64_t total);
+
+/* One worker's share of `device_memory_limit` on a device of this size, or CONFIG_NO_LIMIT. A limit
+ * above the device's size is lowered to it, with a warning. */
+uint64_t config_device_limit(const cc_config *config, uint64_t device_bytes);
+
 /* The interface that `interface` or `host` names. With neither: the one that routes to
  * `scheduler_host`, or loopback if that is NULL. */
 cc_status config_find_interface(const cc_config *config, const char *scheduler_host,
                                 struct network_interface *found);
 
-enum { CONFIG_TLS_SIZE = 96 };
+enum { CONFIG_TLS_SIZE = 256 };
 
 /* The UCX_TLS of a process that has a GPU or not, and RDMA ports or not. */
 void config_ucx_tls(const cc_config *config, bool has_gpu, bool has_rdma,

@@ -1,0 +1,35 @@
+/* The flags, keywords and configuration keys of Dask and Dask-CUDA that are not options here. */
+#ifndef CONFIG_DASK_KEYS_H
+#define CONFIG_DASK_KEYS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum dask_treatment {
+    DASK_IGNORED, /* with all the keys below it that have no row of their own */
+    DASK_RENAMED,
+    DASK_REFUSED_IF_SET,
+    DASK_REFUSED_IF_FALSE,
+    DASK_REFUSED_IF_TLS
+};
+
+struct dask_key {
+    const char *key;
+    enum dask_treatment treatment;
+    bool is_switch;     /* its flag takes no value */
+    const char *detail; /* the option that it is renamed to, or the advice that refuses it */
+};
+
+extern const struct dask_key dask_key_table[];
+extern const size_t dask_key_count;
+
+/* The row with this key, or NULL. */
+const struct dask_key *dask_key_find(const char *key);
+
+/* Whether some row lies below the key, as below `distributed`. */
+bool dask_key_is_section(const char *key);
+
+/* Whether the key lies in a part of Dask's configuration that is ignored. */
+bool dask_key_is_in_ignored_section(const char *key);
+
+#endif

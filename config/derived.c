@@ -1,0 +1,70 @@
+/* What a resolved configuration comes to on a given machine. */
+#include "settings.h"
+
+#include "log.h"
+#include "macros.h"
+#include "quantity.h"
+#include "text.h"
+
+#include <stdlib.h>
+
+uint64_t config_size_bytes(struct config_size size, uint64_t total)
+{
+    if (size.kind == CONFIG_SIZE_FRACTION) {
+        return quantity_fraction_of(size.fraction, total);
+    }
+    return size.kind == CONFIG_SIZE_BYTES ? size.bytes : CONFIG_NO_LIMIT;
+}
+
+uint64_t config_device_limit(const cc_config *config, uint64_t device_bytes)
+{
+    uint64_t limit = config_size_bytes(config->device_memory_limit, device_bytes);
+    if (limit == CONFIG_NO_LIMIT) {
+        return limit;
+    }
+    if (limit > device_bytes) {
+        log_warning("device_memory_limit is %s, but the device has %s, so that is the limit",
+                    text_bytes(limit).text, text_bytes(device_bytes).text);
+    }
+    return MIN(limit, device_bytes) / (uint64_t)config->workers_per_gpu;
+}
+
+cc_status config_find_interface(const cc_config *config, const char *scheduler_host,
+                                struct network_interface *found)
+{
+    if (config->interface == NULL && config->host == NULL) {
+        *found = NETWORK_LOOPBACK;
+        return scheduler_host != NULL ? network_find_route(scheduler_host, found) : CC_OK;
+    }
+    const char *key = config->interface != NULL ? "interface" : "host";
+    cc_status status = config->interface != NULL ? network_find_by_name(config->interface, found)
+                                                 : network_find_by_host(config->host, found);
+    return status == CC_OK ? CC_OK
+                           : settings_blame(status, key, settings_origin(config, option_find(key)));
+}
+
+void config_ucx_tls(const cc_config *config, bool has_gpu, bool has_rdma, char tls[CONFIG_TLS_SIZE])
+{
+    const char *chosen = getenv("UCX_TLS");
+    if (chosen != NULL && *chosen != '\0') {
+        text_copy(tls, CONFIG_TLS_SIZE, chosen);
+        return;
+    }
+    const struct {
+        const char *name;
+        bool is_used;
+    } transports[] = {
+        {"tcp", config->enable_tcp_over_ucx != CONFIG_OFF},
+        {"sm", config->protocol != CONFIG_PROTOCOL_TCP},
+        {"rc", has_rdma && config->enable_infiniband != CONFIG_OFF},
+        /* It moves nothing between processes, but without it UCX cannot touch device memory. */
+        {"cuda_copy", has_gpu},
+        {"cuda_ipc", has_gpu && config->enable_nvlink != CONFIG_OFF},
+    };
+    tls[0] = '\0';
+    for (size_t i = 0; i < COUNT_OF(transports); i++) {
+        if (transports[i].is_used) {
+            text_append(tls, CONFIG_TLS_SIZE, "%s%s", *tls != '\0' ? "," : "", transports[i].name);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+#include "help.h"
+
+#include "ascii.h"
+#include "text.h"
+
+enum { WIDTH = 80, INDENT = 6 };
+
+struct key_text help_negative_flag(const struct option *option)
+{
+    const char *enabled = ascii_after(option->key, "enable_");
+    char key[KEY_SIZE] = "";
+    text_append(key, sizeof key, "%s_%s", enabled != NULL ? "disable" : "no",
+                enabled != NULL ? enabled : option->key);
+    return key_as_flag(key);
+}
+
+const char *help_default(const struct option *option)
+{
+    if (option->shown_default != NULL) {
+        return option->shown_default;
+    }
+    return option->default_text != NULL ? option->default_text : "none";
+}
+
+static void print_wrapped(const char *text, FILE *stream)
+{
+    int column = 0;
+    while (*text != '\0') {
+        int length = (int)strcspn(text, " ");
+        if (column > 0 && column + 1 + length > WIDTH) {
+            fputc('\n', stream);
+            column = 0;
+        }
+        column += fprintf(stream, "%*s%.*s", column == 0 ? INDENT : 1, "", length, text);
+        text += length + (text[length] == ' ');
+    }
+    fputc('\n', stream);
+}
+
+static void print_flag(const char *names, const char *value_name, const char *help, FILE *stream)
+{
+    fprintf(stream, "  %s%s%s\n", names, value_name != NULL ? " " : "",
+            value_name != NULL ? value_name : "");
+    print_wrapped(help, stream);
+}
+
+static void print_option(const struct option *option, FILE *stream)
+{
+    struct key_text names = key_as_flag(option->key);
+    if (option->alias != NULL) {
+        text_append(names.text, sizeof names.text, ", %s", key_as_flag(option->alias).text);
+    }
+    if (option->type->value_name == NULL) {
+        text_append(names.text, sizeof names.text, ", %s", help_negative_flag(option).text);
+    }
+    char help[STATUS_MESSAGE_SIZE] = "";
+    text_append(help, sizeof help, "%s%s Default: %s.",
+                option->is_inert ? OPTION_INERT_NOTE " " : "", option->help, help_default(option));
+    print_flag(names.text, option->type->value_name, help, stream);
+}
+
+static bool is_shown(const struct program *program, const struct option *option)
+{
+    const char *const *key = program->shown_options;
+    while (key != NULL && *key != NULL && option_find(*key) != option) {
+        key++;
+    }
+    return key == NULL || *key != NULL;
+}
+
+static void print_options(const struct program *program, FILE *stream)
+{
+    const char *heading = NULL;
+    for (const struct option *option = option_table; option < option_table + option_count;
+         option++) {
+        heading = option->heading != NULL ? option->heading : heading;
+        if (!is_shown(program, option)) {
+            continue;
+        }
+        if (heading != NULL) {
+            fprintf(stream, "\n%s:\n", heading);
+            heading = NULL;
+        }
+        print_option(option, stream);
+    }
+}
+
+void help_print(const struct program *program, FILE *stream)
+{
+    fprintf(stream, "Usage: %s %s\n\n%s\n\nGeneral:\n", program->name, program->usage,
+            program->summary);
+    for (size_t i = 0; i < program->n_flags; i++) {
+        const struct program_flag *flag = &program->flags[i];
+        print_flag(key_as_flag(flag->name).text, flag->value_name, flag->help, stream);
+    }
+    print_flag("--config", "FILE",
+               "Reads options from a YAML file, ours or Dask's. An option such as --log-level is "
+               "log_level there, and " OPTION_VARIABLE_PREFIX "LOG_LEVEL in the environment. "
+               "Flags beat the environment, which beats the file.",
+               stream);
+    print_flag("--help, -h", NULL, "Prints this text.", stream);
+    print_flag("--version", NULL, "Prints the version.", stream);
+    print_options(program, stream);
+}

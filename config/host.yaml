@@ -1,0 +1,7 @@
+# Two workers that compute on the CPU, even where there is a GPU: for laptops and CI.
+
+device: host
+n_workers: 2
+cpu_affinity: none    # leave placement to the operating system
+scheduler_port: 0
+log_level: warning

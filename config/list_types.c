@@ -1,0 +1,274 @@
+/* The types of options whose value is a list. */
+#include "options.h"
+
+#include "ascii.h"
+#include "quantity.h"
+#include "text.h"
+
+#include <stdlib.h>
+
+enum { MAX_CPU = 65535 };
+
+static cc_status add_text(struct config_list *list, const char *text)
+{
+    return option_list_add(list, text, strlen(text));
+}
+
+static cc_status add_path(struct config_list *list, const char *path)
+{
+    if (*path == '\0') {
+        return status_set(CC_ERROR_CONFIG, "a path is empty");
+    }
+    char *expanded;
+    TRY(option_expand_home(path, &expanded));
+    cc_status status = add_text(list, expanded);
+    free(expanded);
+    return status;
+}
+
+static json_t *print_list(const struct option *option, const void *field)
+{
+    (void)option;
+    const struct config_list *list = field;
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++) {
+        if (json_array_append_new(array, json_string(list->items[i])) != 0) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return array;
+}
+
+static void clear_list(void *field)
+{
+    option_list_clear(field);
+}
+
+#define LIST_FIELD .size = sizeof(struct config_list), .print = print_list, .clear = clear_list
+
+static cc_status parse_command(const struct config_list *items, void *field)
+{
+    for (size_t i = 0; i < items->count; i++) {
+        const char *word = items->items[i];
+        bool is_path = i == 0 || ascii_after(word, "~/") != NULL;
+        TRY(is_path ? add_path(field, word) : add_text(field, word));
+    }
+    return CC_OK;
+}
+
+const struct option_type option_type_command = {"COMMAND", LIST_FIELD, .parse_list = parse_command};
+
+static cc_status parse_plugins(const struct config_list *items, void *field)
+{
+    for (size_t i = 0; i < items->count; i++) {
+        if (strcmp(items->items[i], OPTION_DASK_PRELOAD) != 0) {
+            TRY(add_path(field, items->items[i]));
+        }
+    }
+    return CC_OK;
+}
+
+const struct option_type option_type_plugins = {"PATH", LIST_FIELD, .parse_list = parse_plugins,
+                                                .separators = ",", .accumulates = true};
+
+/* Refuses an item whose first `length` characters, which may include its NUL, begin another. */
+static cc_status check_unique(const struct config_list *items, size_t index, size_t length)
+{
+    for (size_t i = 0; i < index; i++) {
+        if (strncmp(items->items[i], items->items[index], length) == 0) {
+            return status_set(CC_ERROR_CONFIG, "'%.*s' is listed twice", (int)length - 1,
+                              items->items[index]);
+        }
+    }
+    return CC_OK;
+}
+
+static cc_status parse_resources(const struct config_list *items, void *field)
+{
+    for (size_t i = 0; i < items->count; i++) {
+        const char *item = items->items[i];
+        size_t length = strcspn(item, "=");
+        if (length == 0 || item[length] == '\0') {
+            return status_set(CC_ERROR_CONFIG, "'%.80s' is not NAME=AMOUNT", item);
+        }
+        double amount;
+        TRY(quantity_parse_number(item + length + 1, &amount));
+        TRY(check_unique(items, i, length + 1));
+        TRY(add_text(field, item));
+    }
+    return CC_OK;
+}
+
+const struct option_type option_type_resources = {"LIST", LIST_FIELD, .parse_list = parse_resources,
+                                                  .separators = "," ASCII_SPACES,
+                                                  .takes_mapping = true};
+
+static bool is_gpu(const char *text)
+{
+    if (strncmp(text, "GPU-", 4) == 0 || strncmp(text, "MIG-", 4) == 0) {
+        return text[4] != '\0' && strpbrk(text, "," ASCII_SPACES) == NULL;
+    }
+    return *text != '\0' && text[strspn(text, "0123456789")] == '\0';
+}
+
+/* What scripts and Slurm put in CUDA_VISIBLE_DEVICES to hide every GPU. */
+static bool means_no_gpu(const struct config_list *items)
+{
+    return items->count == 1 &&
+           (strcmp(items->items[0], "-1") == 0 || strcmp(items->items[0], "NoDevFiles") == 0);
+}
+
+static cc_status parse_gpus(const struct config_list *items, void *field)
+{
+    size_t count = means_no_gpu(items) ? 0 : items->count;
+    size_t size = 1;
+    for (size_t i = 0; i < count; i++) {
+        if (!is_gpu(items->items[i])) {
+            return status_set(CC_ERROR_CONFIG, "'%.80s' is not an index, GPU-UUID or MIG-UUID",
+                              items->items[i]);
+        }
+        TRY(check_unique(items, i, strlen(items->items[i]) + 1));
+        size += strlen(items->items[i]) + 1;
+    }
+    char *joined = *(char **)field = calloc(size, 1);
+    if (joined == NULL) {
+        return status_no_memory();
+    }
+    for (size_t i = 0; i < count; i++) {
+        text_append(joined, size, "%s%s", i > 0 ? "," : "", items->items[i]);
+    }
+    return CC_OK;
+}
+
+const struct option_type option_type_gpus = {"LIST",
+                                             sizeof(char *),
+                                             .parse_list = parse_gpus,
+                                             .print = option_print_text,
+                                             .clear = option_clear_text,
+                                             .separators = ",",
+                                             .empty_is_a_value = true};
+
+static const char *const choice_words[] = {
+    [CONFIG_AUTO] = "auto", [CONFIG_NONE] = "none", [CONFIG_ALL] = "all"};
+
+static bool is_only(const struct config_list *items, const char *word)
+{
+    return items->count == 1 && ascii_same(items->items[0], word);
+}
+
+static json_t *print_choice(const struct option *option, const void *field)
+{
+    const struct config_choice *choice = field;
+    return choice->kind == CONFIG_LISTED ? print_list(option, &choice->list)
+                                         : json_string(choice_words[choice->kind]);
+}
+
+static void clear_choice(void *field)
+{
+    option_list_clear(&((struct config_choice *)field)->list);
+}
+
+#define CHOICE_FIELD \
+    .size = sizeof(struct config_choice), .print = print_choice, .clear = clear_choice, \
+    .separators = ";"
+
+/* Drops the spaces beside commas. Any other stays, to be refused. */
+static void tighten(char *entry)
+{
+    char *end = entry;
+    for (const char *next = entry; *next != '\0';) {
+        size_t spaces = strspn(next, " ");
+        if (spaces > 0 && (next[spaces] == ',' || (end > entry && end[-1] == ','))) {
+            next += spaces;
+        } else {
+            size_t length = spaces > 0 ? spaces : 1;
+            memmove(end, next, length);
+            end += length;
+            next += length;
+        }
+    }
+    *end = '\0';
+}
+
+/* Each entry is parts with commas between them. `scan_part` returns the end of one, or NULL. */
+static cc_status parse_entries(const struct config_list *items,
+                               const char *(*scan_part)(const char *), const char *expected,
+                               struct config_choice *choice)
+{
+    choice->kind = CONFIG_LISTED;
+    for (size_t i = 0; i < items->count; i++) {
+        TRY(add_text(&choice->list, items->items[i]));
+        tighten(choice->list.items[i]);
+        const char *end = scan_part(choice->list.items[i]);
+        while (end != NULL && *end == ',') {
+            end = scan_part(end + 1);
+        }
+        if (end == NULL || *end != '\0') {
+            return status_set(CC_ERROR_CONFIG, "'%.80s' is not %s", items->items[i], expected);
+        }
+    }
+    return CC_OK;
+}
+
+static const char *scan_cpu(const char *text, unsigned long *cpu)
+{
+    char *end;
+    *cpu = strtoul(text, &end, 10);
+    return ascii_is_digit(*text) && *cpu <= MAX_CPU ? end : NULL;
+}
+
+static const char *scan_cpu_range(const char *text)
+{
+    unsigned long first;
+    unsigned long last;
+    const char *end = scan_cpu(text, &first);
+    if (end == NULL || *end != '-') {
+        return end;
+    }
+    end = scan_cpu(end + 1, &last);
+    return first <= last ? end : NULL;
+}
+
+static cc_status parse_cpus(const struct config_list *items, void *field)
+{
+    struct config_choice *choice = field;
+    if (is_only(items, "auto")) {
+        choice->kind = CONFIG_AUTO;
+        return CC_OK;
+    }
+    if (is_only(items, "none") || is_only(items, "false") || is_only(items, "off")) {
+        choice->kind = CONFIG_NONE;
+        return CC_OK;
+    }
+    if (items->count == 0) {
+        return status_set(CC_ERROR_CONFIG, "the value is empty; write auto, none or a CPU list");
+    }
+    return parse_entries(items, scan_cpu_range, "auto, none or a CPU list such as 0-3,8", choice);
+}
+
+const struct option_type option_type_cpus = {"CPUS", CHOICE_FIELD, .parse_list = parse_cpus};
+
+static const char *scan_net_device(const char *text)
+{
+    const char *end = text;
+    while (ascii_is_letter(*end) || ascii_is_digit(*end) ||
+           (*end != '\0' && strchr("_-.:", *end) != NULL)) {
+        end++;
+    }
+    return end > text ? end : NULL;
+}
+
+/* An empty list is kept: it means all to cc_initialize(), and is refused elsewhere. */
+static cc_status parse_net_devices(const struct config_list *items, void *field)
+{
+    struct config_choice *choice = field;
+    if (is_only(items, "auto") || is_only(items, "all")) {
+        choice->kind = is_only(items, "all") ? CONFIG_ALL : CONFIG_AUTO;
+        return CC_OK;
+    }
+    return parse_entries(items, scan_net_device, "auto, all or devices such as mlx5_0:1", choice);
+}
+
+const struct option_type option_type_net_devices = {
+    "DEVICES", CHOICE_FIELD, .parse_list = parse_net_devices, .empty_is_a_value = true};

@@ -1,0 +1,304 @@
+/* Brings a value from any reader into the form that its type parses: trimmed text, or a list of
+ * such texts. */
+#include "options.h"
+
+#include "ascii.h"
+#include "macros.h"
+#include "text.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MAX_ITEMS = 4096 };
+
+union field {
+    double number;
+    char *text;
+    struct config_list list;
+    struct config_choice choice;
+    struct config_size size;
+};
+
+cc_status option_list_add(struct config_list *list, const char *text, size_t length)
+{
+    if (list->count == MAX_ITEMS) {
+        return status_set(CC_ERROR_CONFIG, "the list has more than %d items", MAX_ITEMS);
+    }
+    char **items = realloc(list->items, (list->count + 1) * sizeof *items);
+    if (items == NULL) {
+        return status_no_memory();
+    }
+    list->items = items;
+    items[list->count] = strndup(text, length);
+    if (items[list->count] == NULL) {
+        return status_no_memory();
+    }
+    list->count++;
+    return CC_OK;
+}
+
+void option_list_clear(struct config_list *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        free(list->items[i]);
+    }
+    free(list->items);
+    *list = (struct config_list){0};
+}
+
+static cc_status add_trimmed(struct config_list *list, const char *text, size_t length)
+{
+    size_t start = MIN(strspn(text, ASCII_SPACES), length);
+    while (length > start && strchr(ASCII_SPACES, text[length - 1]) != NULL) {
+        length--;
+    }
+    return option_list_add(list, text + start, length - start);
+}
+
+static cc_status split_at(const char *separators, const char *text, struct config_list *items)
+{
+    while (*text != '\0') {
+        size_t length = strcspn(text, separators);
+        if (strspn(text, ASCII_SPACES) < length) {
+            TRY(add_trimmed(items, text, length));
+        }
+        text += length + (text[length] != '\0');
+    }
+    return CC_OK;
+}
+
+/* Copies one word without its quotes and backslashes. Returns its length. */
+static size_t scan_word(const char **cursor, char *word, char *quote)
+{
+    size_t length = 0;
+    const char *next = *cursor;
+    for (; *next != '\0' && (*quote != '\0' || strchr(ASCII_SPACES, *next) == NULL); next++) {
+        if (*next == *quote) {
+            *quote = '\0';
+        } else if (*quote == '\0' && (*next == '"' || *next == '\'')) {
+            *quote = *next;
+        } else {
+            bool escapes = *quote == '\0' || (*quote == '"' && strchr("\"\\", next[1]) != NULL);
+            next += *next == '\\' && next[1] != '\0' && escapes;
+            word[length++] = *next;
+        }
+    }
+    *cursor = next + strspn(next, ASCII_SPACES);
+    return length;
+}
+
+static cc_status split_words(const char *text, struct config_list *items)
+{
+    char *word = calloc(strlen(text) + 1, 1);
+    cc_status status = word != NULL ? CC_OK : status_no_memory();
+    char quote = '\0';
+    text += strspn(text, ASCII_SPACES);
+    while (status == CC_OK && *text != '\0') {
+        status = option_list_add(items, word, scan_word(&text, word, &quote));
+    }
+    free(word);
+    TRY(status);
+    return quote == '\0' ? CC_OK : status_set(CC_ERROR_CONFIG, "a %c is not closed", quote);
+}
+
+/* An item that is a list itself, such as [0, 1] in [[0, 1], [2, 3]], reads as "0,1". */
+static cc_status write_item(const json_t *item, FILE *stream)
+{
+    size_t count = json_is_array(item) ? json_array_size(item) : 1;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *part = json_is_array(item) ? json_array_get(item, i) : item;
+        if (!json_is_string(part)) {
+            return status_set(CC_ERROR_CONFIG, "an item is %s",
+                              json_is_null(part) ? "empty" : "not a single value");
+        }
+        fprintf(stream, "%s%s", i > 0 ? "," : "", json_string_value(part));
+    }
+    return CC_OK;
+}
+
+static cc_status add_item(const struct option_type *type, const char *key, const json_t *item,
+                          struct config_list *items)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    if (stream == NULL) {
+        return status_no_memory();
+    }
+    if (key != NULL) {
+        fprintf(stream, "%s=", key);
+    }
+    cc_status status = write_item(item, stream);
+    if (fclose(stream) != 0) {
+        status = status_no_memory();
+    }
+    if (status == CC_OK) {
+        status = type->separators != NULL ? add_trimmed(items, text, length)
+                                          : option_list_add(items, text, length);
+    }
+    free(text);
+    return status;
+}
+
+static cc_status read_list(const struct option_type *type, const json_t *value,
+                           struct config_list *items)
+{
+    if (json_is_string(value)) {
+        const char *text = json_string_value(value);
+        return type->separators != NULL ? split_at(type->separators, text, items)
+                                        : split_words(text, items);
+    }
+    if (!json_is_array(value) && !(json_is_object(value) && type->takes_mapping)) {
+        return status_set(CC_ERROR_CONFIG, "this option takes text or a list");
+    }
+    size_t index;
+    const char *key;
+    json_t *item;
+    json_array_foreach (value, index, item) {
+        TRY(add_item(type, NULL, item, items));
+    }
+    json_object_foreach ((json_t *)value, key, item) {
+        TRY(add_item(type, key, item, items));
+    }
+    return CC_OK;
+}
+
+static cc_status read_single(const struct option_type *type, const json_t *value,
+                             struct config_list *items)
+{
+    if (json_is_string(value)) {
+        return add_trimmed(items, json_string_value(value), json_string_length(value));
+    }
+    if (json_is_array(value) || json_is_object(value)) {
+        return status_set(CC_ERROR_CONFIG, "this option takes one value, not a %s",
+                          json_is_array(value) ? "list" : "mapping");
+    }
+    char text[48] = "";
+    json_dumpb(value, text, sizeof text - 2, JSON_ENCODE_ANY);
+    /* Without the unit, one byte would read as the fraction 1. */
+    text_append(text, sizeof text, type == &option_type_share && json_is_integer(value) ? "B" : "");
+    return option_list_add(items, text, strlen(text));
+}
+
+static cc_status parse_field(const struct option *option, const json_t *value, union field *field)
+{
+    const struct option_type *type = option->type;
+    struct config_list items = {0};
+    cc_status status =
+        type->parse != NULL ? read_single(type, value, &items) : read_list(type, value, &items);
+    if (status == CC_OK) {
+        status = type->parse != NULL ? type->parse(option, items.items[0], field)
+                                     : type->parse_list(&items, field);
+    }
+    option_list_clear(&items);
+    return status;
+}
+
+/* With `value` NULL, the field is zeroed. */
+static cc_status replace(const struct option *option, const json_t *value, cc_config *config)
+{
+    union field field;
+    memset(&field, 0, sizeof field);
+    cc_status status = value != NULL ? parse_field(option, value, &field) : CC_OK;
+    if (status == CC_OK && config != NULL) {
+        option_clear(option, config);
+        memcpy((char *)config + option->offset, &field, option->type->size);
+    } else if (option->type->clear != NULL) {
+        option->type->clear(&field);
+    }
+    return status;
+}
+
+static cc_status replace_by_text(const struct option *option, const char *text, cc_config *config)
+{
+    json_t *value = NULL;
+    if (text != NULL) {
+        TRY(option_value_from_text(text, &value));
+    }
+    cc_status status = replace(option, value, config);
+    json_decref(value);
+    return status;
+}
+
+cc_status option_parse(const struct option *option, const json_t *value, cc_config *config)
+{
+    if (!option_value_is_null(value)) {
+        return replace(option, value, config);
+    }
+    if (option->none_advice != NULL && json_is_string(value) &&
+        strcmp(json_string_value(value), "none") == 0) {
+        return status_set(CC_ERROR_CONFIG, "'none' is ambiguous: %s", option->none_advice);
+    }
+    return replace_by_text(option, option->has_none ? "none" : option->default_text, config);
+}
+
+cc_status option_reset(const struct option *option, cc_config *config)
+{
+    return replace_by_text(option, option->default_text, config);
+}
+
+void option_clear(const struct option *option, cc_config *config)
+{
+    if (option->type->clear != NULL) {
+        option->type->clear((char *)config + option->offset);
+    }
+}
+
+json_t *option_print(const struct option *option, const cc_config *config)
+{
+    return option->type->print(option, (const char *)config + option->offset);
+}
+
+cc_status option_value_from_text(const char *text, json_t **value)
+{
+    *value = json_string(text);
+    return *value != NULL ? CC_OK : status_set(CC_ERROR_CONFIG, "the value is not UTF-8 text");
+}
+
+bool option_value_is_null(const json_t *value)
+{
+    if (!json_is_string(value)) {
+        return json_is_null(value);
+    }
+    const char *text = json_string_value(value);
+    text += strspn(text, ASCII_SPACES);
+    const char *rest = ascii_after(text, "none");
+    rest = rest != NULL ? rest : ascii_after(text, "null");
+    return rest != NULL && rest[strspn(rest, ASCII_SPACES)] == '\0';
+}
+
+/* An empty `user` is this one. The result may point into `buffer`. */
+static const char *find_home(const char *user, char *buffer, size_t size)
+{
+    const char *home = getenv("HOME");
+    if (*user == '\0' && home != NULL && *home != '\0') {
+        return home;
+    }
+    struct passwd entry;
+    struct passwd *found = NULL;
+    if (*user == '\0') {
+        getpwuid_r(getuid(), &entry, buffer, size, &found);
+    } else {
+        getpwnam_r(user, &entry, buffer, size, &found);
+    }
+    return found != NULL ? found->pw_dir : NULL;
+}
+
+cc_status option_expand_home(const char *path, char **expanded)
+{
+    char buffer[16 * KIB];
+    const char *home = "";
+    if (*path == '~') {
+        char user[256];
+        size_t length = strcspn(path, "/");
+        text_copy(user, MIN(length, sizeof user), path + 1);
+        home = find_home(user, buffer, sizeof buffer);
+        if (home == NULL) {
+            return status_set(CC_ERROR_CONFIG, "cannot find the home folder '~%s'", user);
+        }
+        path += length;
+    }
+    *expanded = text_format("%s%s", home, path);
+    return *expanded != NULL ? CC_OK : status_no_memory();
+}

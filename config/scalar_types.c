@@ -1,0 +1,252 @@
+/* The types of options that have one value. */
+#include "options.h"
+
+#include "ascii.h"
+#include "macros.h"
+#include "quantity.h"
+#include "text.h"
+
+#include <stdlib.h>
+
+enum config_switch option_read_boolean(const char *text)
+{
+    static const char *const pairs[][2] = {{"true", "false"}, {"yes", "no"}, {"on", "off"},
+                                           {"y", "n"},        {"t", "f"},    {"1", "0"}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        if (ascii_same(text, pairs[i][0])) {
+            return CONFIG_ON;
+        }
+        if (ascii_same(text, pairs[i][1])) {
+            return CONFIG_OFF;
+        }
+    }
+    return CONFIG_UNSET;
+}
+
+static cc_status parse_boolean(const struct option *option, const char *text, void *field)
+{
+    (void)option;
+    enum config_switch state = option_read_boolean(text);
+    *(bool *)field = state == CONFIG_ON;
+    return state != CONFIG_UNSET
+               ? CC_OK
+               : status_set(CC_ERROR_CONFIG, "'%.80s' is not true or false", text);
+}
+
+static json_t *print_boolean(const struct option *option, const void *field)
+{
+    (void)option;
+    return json_boolean(*(const bool *)field);
+}
+
+const struct option_type option_type_boolean = {NULL, sizeof(bool), parse_boolean,
+                                                .print = print_boolean};
+
+static cc_status parse_switch(const struct option *option, const char *text, void *field)
+{
+    if (!ascii_same(text, "auto") && !ascii_same(text, "unset")) {
+        bool is_on;
+        TRY(parse_boolean(option, text, &is_on));
+        *(enum config_switch *)field = is_on ? CONFIG_ON : CONFIG_OFF;
+    }
+    return CC_OK;
+}
+
+static json_t *print_switch(const struct option *option, const void *field)
+{
+    (void)option;
+    enum config_switch state = *(const enum config_switch *)field;
+    return state == CONFIG_UNSET ? json_null() : json_boolean(state == CONFIG_ON);
+}
+
+const struct option_type option_type_switch = {NULL, sizeof(enum config_switch), parse_switch,
+                                               .print = print_switch};
+
+static cc_status parse_integer(const struct option *option, const char *text, void *field)
+{
+    if (option->takes_auto && ascii_same(text, "auto")) {
+        *(int *)field = -1;
+        return CC_OK;
+    }
+    return quantity_parse_integer(text, option->minimum, option->maximum, field);
+}
+
+static json_t *print_integer(const struct option *option, const void *field)
+{
+    (void)option;
+    int value = *(const int *)field;
+    return value < 0 ? json_string("auto") : json_integer(value);
+}
+
+const struct option_type option_type_integer = {"N", sizeof(int), parse_integer,
+                                                .print = print_integer};
+
+static const char *word_for(const struct option *option, int value)
+{
+    const struct option_word *word = option->words;
+    while (word->text != NULL && word->value != value) {
+        word++;
+    }
+    return word->text;
+}
+
+static cc_status parse_word(const struct option *option, const char *text, void *field)
+{
+    char choices[128] = "";
+    for (const struct option_word *word = option->words; word->text != NULL; word++) {
+        if (ascii_same(text, word->text)) {
+            *(int *)field = word->value;
+            return word->refusal == NULL ? CC_OK : status_set(CC_ERROR_CONFIG, "%s", word->refusal);
+        }
+        if (word_for(option, word->value) == word->text) {
+            text_append(choices, sizeof choices, "%s%s", *choices != '\0' ? ", " : "", word->text);
+        }
+    }
+    return status_set(CC_ERROR_CONFIG, "'%.80s' is not one of %s", text, choices);
+}
+
+static json_t *print_word(const struct option *option, const void *field)
+{
+    return json_string(word_for(option, *(const int *)field));
+}
+
+const struct option_type option_type_word = {"WORD", sizeof(int), parse_word, .print = print_word};
+
+static cc_status check_one_line(const char *text)
+{
+    for (; *text != '\0'; text++) {
+        if ((unsigned char)*text < ' ') {
+            return status_set(CC_ERROR_CONFIG, "the value has a line break or control character");
+        }
+    }
+    return CC_OK;
+}
+
+static cc_status keep_text(char *text, void *field)
+{
+    *(char **)field = text;
+    return text != NULL ? CC_OK : status_no_memory();
+}
+
+static cc_status parse_text(const struct option *option, const char *text, void *field)
+{
+    (void)option;
+    TRY(check_one_line(text));
+    return *text != '\0' ? keep_text(strdup(text), field) : CC_OK;
+}
+
+static cc_status parse_path(const struct option *option, const char *text, void *field)
+{
+    (void)option;
+    TRY(check_one_line(text));
+    return *text != '\0' ? option_expand_home(text, field) : CC_OK;
+}
+
+static bool is_host(const char *text, size_t length)
+{
+    if (length > 2 && text[0] == '[' && text[length - 1] == ']') {
+        return true;
+    }
+    return strcspn(text, ":/[]" ASCII_SPACES) >= length;
+}
+
+/* "HOST:PORT", ":PORT" or "PORT". A bare 0 is a port, though elsewhere it is a word for false. */
+static cc_status parse_address(const struct option *option, const char *text, void *field)
+{
+    (void)option;
+    if (*text == '\0' || ascii_same(text, "none") ||
+        (option_read_boolean(text) == CONFIG_OFF && *text != '0')) {
+        return CC_OK;
+    }
+    const char *colon = strrchr(text, ':');
+    int length = colon != NULL ? (int)(colon - text) : 0;
+    int port;
+    if (!is_host(text, (size_t)length) ||
+        quantity_parse_integer(colon != NULL ? colon + 1 : text, 0, UINT16_MAX, &port) != CC_OK) {
+        return status_set(CC_ERROR_CONFIG, "'%.80s' is not HOST:PORT, a port or none", text);
+    }
+    return keep_text(text_format("%.*s%s:%d", length, text, length > 0 ? "" : "127.0.0.1", port),
+                     field);
+}
+
+json_t *option_print_text(const struct option *option, const void *field)
+{
+    (void)option;
+    const char *text = *(char *const *)field;
+    return text != NULL ? json_string(text) : json_null();
+}
+
+void option_clear_text(void *field)
+{
+    free(*(char **)field);
+}
+
+const struct option_type option_type_text = {
+    "NAME", sizeof(char *), parse_text, .print = option_print_text, .clear = option_clear_text};
+const struct option_type option_type_path = {
+    "PATH", sizeof(char *), parse_path, .print = option_print_text, .clear = option_clear_text};
+const struct option_type option_type_address = {"HOST:PORT", sizeof(char *), parse_address,
+                                                .print = option_print_text,
+                                                .clear = option_clear_text};
+
+static cc_status parse_size(const struct option *option, const char *text, void *field)
+{
+    struct config_size *size = field;
+    if (ascii_same(text, "default")) {
+        text = option->default_text;
+    }
+    if (option->takes_auto && ascii_same(text, "auto")) {
+        size->kind = CONFIG_SIZE_AUTO;
+        return CC_OK;
+    }
+    if (ascii_same(text, "none") || (option_read_boolean(text) == CONFIG_OFF && *text != '0')) {
+        size->kind = CONFIG_SIZE_NONE;
+        return CC_OK;
+    }
+    if (option->type == &option_type_share) {
+        return quantity_parse_share(text, size);
+    }
+    size->kind = CONFIG_SIZE_BYTES;
+    return quantity_parse_bytes(text, &size->bytes);
+}
+
+static json_t *print_size(const struct option *option, const void *field)
+{
+    (void)option;
+    const struct config_size *size = field;
+    switch (size->kind) {
+    case CONFIG_SIZE_AUTO:
+        return json_string("auto");
+    case CONFIG_SIZE_BYTES:
+        return json_integer((json_int_t)size->bytes);
+    case CONFIG_SIZE_FRACTION:
+        return json_real(size->fraction);
+    default:
+        return json_null();
+    }
+}
+
+const struct option_type option_type_bytes = {"SIZE", sizeof(struct config_size), parse_size,
+                                              .print = print_size};
+const struct option_type option_type_share = {"SIZE", sizeof(struct config_size), parse_size,
+                                              .print = print_size};
+
+static cc_status parse_duration(const struct option *option, const char *text, void *field)
+{
+    TRY(quantity_parse_duration(text, field));
+    if (option->minimum > 0 && *(double *)field == 0) {
+        return status_set(CC_ERROR_CONFIG, "the time must be more than zero");
+    }
+    return CC_OK;
+}
+
+static json_t *print_duration(const struct option *option, const void *field)
+{
+    (void)option;
+    double seconds = *(const double *)field;
+    json_int_t whole = (json_int_t)seconds;
+    return (double)whole == seconds ? json_integer(whole) : json_real(seconds);
+}
+
+const struct option_type option_type_duration = {"TIME", sizeof(double), parse_duration,
+                                                 .print = print_duration};

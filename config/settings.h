@@ -1,0 +1,61 @@
+/* How the readers put values into a configuration, and what it remembers of their origins.
+ *
+ * A value replaces one from the same or a weaker source, and is checked even when it does not. */
+#ifndef CONFIG_SETTINGS_H
+#define CONFIG_SETTINGS_H
+
+#include "options.h"
+
+enum setting_source { SOURCE_DEFAULT, SOURCE_FILE, SOURCE_ENVIRONMENT, SOURCE_CALLER };
+
+struct setting_origin {
+    enum setting_source source;
+    const char *place; /* "cluster.yaml:3", "--pool-size", "CUDACLUSTER_HOST"; NULL for a setter */
+};
+
+struct config_origins {
+    bool is_resolved;
+    json_t *ignored; /* an object whose keys name the options of Dask's that were passed over */
+    struct setting_origin of[]; /* for each option; it owns its place */
+};
+
+/* The option that a key of ours or of Dask's stands for, or NULL. */
+const struct option *settings_find_option(const char *key);
+
+/* Whether settings_apply() would do something with the key other than call it unknown. */
+bool settings_is_known(const char *key);
+
+/* Whether a mapping under this key holds further keys, rather than being its value. */
+bool settings_may_hold_keys(const char *key);
+
+/* Whether the value is what Dask's own files give a key to say nothing, if the key is Dask's. */
+bool settings_is_placeholder(const char *key, const json_t *value);
+
+/* Sets, ignores or refuses any key. A failure names the key and the origin. */
+cc_status settings_apply(cc_config *config, const char *key, const json_t *value,
+                         struct setting_origin origin);
+cc_status settings_apply_text(cc_config *config, const char *key, const char *text,
+                              struct setting_origin origin);
+
+/* Notes the origin of a value that was stored directly. */
+cc_status settings_record(cc_config *config, const struct option *option,
+                          struct setting_origin origin);
+struct setting_origin settings_origin(const cc_config *config, const struct option *option);
+
+/* Puts the key and its origin before this thread's message. */
+cc_status settings_blame(cc_status status, const char *key, struct setting_origin origin);
+
+/* One line for all that was ignored, which is then forgotten. */
+void settings_warn_of_ignored(cc_config *config);
+
+cc_status config_copy(const cc_config *config, cc_config **copy);
+
+cc_status config_read_file(cc_config *config, const char *path);
+cc_status config_read_environment(cc_config *config);
+void config_warn_of_misspelled_variables(void);
+
+/* The two halves of config_resolve(), in place, so that the log can be set up between them. */
+cc_status config_settle(cc_config *config);
+void config_warn_once(cc_config *config);
+
+#endif
