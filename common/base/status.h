@@ -11,11 +11,11 @@
 
 /* Each sets the message and yields the status: `return status_set(CC_ERROR_X, "...")`. They are
  * macros so that the compiler and the analyzer see which status comes back. */
-#define status_set(status, ...) (status_format(__VA_ARGS__), (status))
+#define status_set(status, ...) (status_format(__VA_ARGS__), (cc_status)(status))
 /* Puts "CONTEXT: " before the message that is there. */
-#define status_wrap(status, ...) (status_prepend(__VA_ARGS__), (status))
+#define status_wrap(status, ...) (status_prepend(__VA_ARGS__), (cc_status)(status))
 /* CC_ERROR_SYSTEM, with ": " and errno's text after the message. */
-#define status_errno(...) (status_format_errno(__VA_ARGS__), CC_ERROR_SYSTEM)
+#define status_errno(...) (status_format_errno(__VA_ARGS__), (cc_status)CC_ERROR_SYSTEM)
 #define status_no_memory() status_set(CC_ERROR_MEMORY, "out of host memory")
 
 /* The arguments may point into the present message. */

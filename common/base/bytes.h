@@ -1,0 +1,47 @@
+/* Bytes that are borrowed, and bytes that are shared. */
+#ifndef BASE_BYTES_H
+#define BASE_BYTES_H
+
+#include <stddef.h>
+#include <string.h>
+
+/* Someone else's bytes. As text they have no NUL: `printf("%.*s", BYTES_FORMAT(name))`. */
+struct bytes {
+    const void *data;
+    size_t size;
+};
+
+#define BYTES_FORMAT(bytes) (int)(bytes).size, (bytes).size == 0 ? "" : (const char *)(bytes).data
+
+static inline struct bytes bytes_of_text(const char *text)
+{
+    return (struct bytes){text, strlen(text)};
+}
+
+/* memcpy, which also takes NULL for no bytes. */
+static inline void bytes_copy(void *to, struct bytes from)
+{
+    if (from.size != 0) {
+        memcpy(to, from.data, from.size);
+    }
+}
+
+static inline int bytes_equal(struct bytes a, struct bytes b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+/* An immutable copy with a reference count, for one thread at a time. Every function takes NULL
+ * as an empty blob, so a message that could not be copied costs only its text. */
+struct blob;
+
+/* NULL without memory. */
+struct blob *blob_create(struct bytes bytes);
+struct blob *blob_retain(struct blob *blob);
+void blob_release(struct blob *blob);
+struct bytes blob_bytes(const struct blob *blob);
+
+/* The bytes, with a NUL after them. */
+const char *blob_text(const struct blob *blob);
+
+#endif

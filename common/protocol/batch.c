@@ -1,0 +1,204 @@
+/* One table gives the fields of each message, and drives both directions. */
+#include "batch.h"
+
+#include "array.h"
+
+#include <msgpack.h>
+#include <stdlib.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "struct numbers is little-endian");
+
+#define KEPT_CAPACITY (4 * MIB)
+
+enum field_kind { FIELD_END, FIELD_NUMBER, FIELD_BYTES, FIELD_NUMBERS };
+
+struct field {
+    enum field_kind kind;
+    size_t offset;
+};
+
+/* clang-format off */
+#define FIELD(member) \
+    {_Generic(((struct message *)NULL)->member, uint64_t: FIELD_NUMBER, \
+              struct bytes: FIELD_BYTES, struct numbers: FIELD_NUMBERS), \
+     offsetof(struct message, member)}
+#define FIELDS(...) {__VA_ARGS__, {FIELD_END, 0}}
+/* clang-format on */
+
+static const struct field nothing[] = {{FIELD_END, 0}};
+static const struct field subject[] = FIELDS(FIELD(subject.id));
+static const struct field content[] = FIELDS(FIELD(content.id), FIELD(content.bytes));
+static const struct field outcome[] =
+    FIELDS(FIELD(outcome.id), FIELD(outcome.status), FIELD(outcome.text));
+static const struct field placed[] =
+    FIELDS(FIELD(placed.id), FIELD(placed.size), FIELD(placed.node));
+static const struct field hello[] = FIELDS(FIELD(hello.version), FIELD(hello.role));
+static const struct field welcome[] = FIELDS(FIELD(welcome.node), FIELD(welcome.cluster_token),
+                                             FIELD(welcome.heartbeat_timeout), FIELD(welcome.host));
+static const struct field enrolment[] =
+    FIELDS(FIELD(enrolment.name), FIELD(enrolment.host), FIELD(enrolment.device),
+           FIELD(enrolment.memory_size), FIELD(enrolment.details));
+static const struct field peer[] = FIELDS(FIELD(peer.node), FIELD(peer.device), FIELD(peer.name),
+                                          FIELD(peer.host), FIELD(peer.address));
+static const struct field plugin[] =
+    FIELDS(FIELD(plugin.id), FIELD(plugin.name), FIELD(plugin.image));
+static const struct field submit[] =
+    FIELDS(FIELD(submit.id), FIELD(submit.function), FIELD(submit.args), FIELD(submit.inputs),
+           FIELD(submit.output_sizes), FIELD(submit.workers));
+static const struct field run[] = FIELDS(FIELD(run.id), FIELD(run.function), FIELD(run.args),
+                                         FIELD(run.inputs), FIELD(run.output_sizes));
+static const struct field done[] = FIELDS(FIELD(done.id), FIELD(done.duration));
+static const struct field put[] =
+    FIELDS(FIELD(put.id), FIELD(put.size), FIELD(put.value), FIELD(put.workers));
+
+static const struct layout {
+    const struct field *fields;
+    size_t length; /* of the array on the wire, where the type takes the place of FIELD_END */
+} layouts[MESSAGE_TYPE_COUNT] = {
+#define LAYOUT(type, fields) [MESSAGE_##type] = {fields, COUNT_OF(fields)}
+    LAYOUT(HELLO, hello),         LAYOUT(GOODBYE, outcome),  LAYOUT(WELCOME, welcome),
+    LAYOUT(HEARTBEAT, nothing),   LAYOUT(ADDRESS, content),  LAYOUT(FUNCTION, content),
+    LAYOUT(REGISTER, enrolment),  LAYOUT(PEER, peer),        LAYOUT(PEER_GONE, outcome),
+    LAYOUT(UNREACHABLE, outcome), LAYOUT(ROUTE, content),    LAYOUT(DESCRIBE, subject),
+    LAYOUT(SHUTDOWN, subject),    LAYOUT(PLUGIN, plugin),    LAYOUT(REPLY, outcome),
+    LAYOUT(SUBMIT, submit),       LAYOUT(RUN, run),          LAYOUT(DONE, done),
+    LAYOUT(FINISHED, placed),     LAYOUT(FAILED, outcome),   LAYOUT(PUT, put),
+    LAYOUT(FETCH, placed),        LAYOUT(FETCHED, outcome),  LAYOUT(READ, subject),
+    LAYOUT(VALUE, content),       LAYOUT(LOCATE, subject),   LAYOUT(LOCATION, placed),
+    LAYOUT(RELEASE, subject),     LAYOUT(LAST_USE, subject), LAYOUT(WANT, subject),
+    LAYOUT(OBJECT, subject),
+};
+
+static struct bytes bytes_of_field(const struct message *message, const struct field *field)
+{
+    const void *member = (const char *)message + field->offset;
+    if (field->kind == FIELD_NUMBERS) {
+        const struct numbers *numbers = member;
+        return (struct bytes){numbers->data, numbers->count * sizeof(uint64_t)};
+    }
+    return field->kind == FIELD_BYTES ? *(const struct bytes *)member : (struct bytes){0};
+}
+
+/* The room is reserved beforehand. */
+static int append(void *context, const char *data, size_t size)
+{
+    struct batch *batch = context;
+    bytes_copy(batch->data + batch->size, (struct bytes){data, size});
+    batch->size += size;
+    return 0;
+}
+
+cc_status batch_add(struct batch *batch, const struct message *message)
+{
+    enum { LONGEST_HEADER = 9 };
+    const struct layout *layout = &layouts[message->type];
+    size_t longest = (layout->length + 1) * LONGEST_HEADER;
+    for (const struct field *field = layout->fields; field->kind != FIELD_END; field++) {
+        longest += bytes_of_field(message, field).size;
+    }
+    TRY(array_reserve(&batch->data, &batch->capacity, batch->size + longest));
+
+    msgpack_packer packer = {batch, append};
+    msgpack_pack_array(&packer, layout->length);
+    msgpack_pack_uint32(&packer, message->type);
+    for (const struct field *field = layout->fields; field->kind != FIELD_END; field++) {
+        if (field->kind == FIELD_NUMBER) {
+            const void *member = (const char *)message + field->offset;
+            msgpack_pack_uint64(&packer, *(const uint64_t *)member);
+        } else {
+            struct bytes bytes = bytes_of_field(message, field);
+            msgpack_pack_bin(&packer, bytes.size);
+            append(batch, bytes.data, bytes.size);
+        }
+    }
+    return CC_OK;
+}
+
+void batch_reset(struct batch *batch)
+{
+    batch->size = 0;
+    if (batch->capacity > KEPT_CAPACITY) {
+        batch_clear(batch);
+    }
+}
+
+void batch_clear(struct batch *batch)
+{
+    free(batch->data);
+    *batch = (struct batch){0};
+}
+
+struct batch_reader {
+    msgpack_zone zone;
+};
+
+cc_status batch_reader_create(struct batch_reader **reader)
+{
+    *reader = malloc(sizeof **reader);
+    if (*reader == NULL || !msgpack_zone_init(&(*reader)->zone, MSGPACK_ZONE_CHUNK_SIZE)) {
+        free(*reader);
+        *reader = NULL;
+        return status_no_memory();
+    }
+    return CC_OK;
+}
+
+void batch_reader_destroy(struct batch_reader *reader)
+{
+    if (reader != NULL) {
+        msgpack_zone_destroy(&reader->zone);
+        free(reader);
+    }
+}
+
+static bool read_field(const msgpack_object *object, const struct field *field,
+                       struct message *message)
+{
+    void *member = (char *)message + field->offset;
+    if (field->kind == FIELD_NUMBER) {
+        *(uint64_t *)member = object->via.u64;
+        return object->type == MSGPACK_OBJECT_POSITIVE_INTEGER;
+    }
+    if (object->type != MSGPACK_OBJECT_BIN) {
+        return false;
+    }
+    msgpack_object_bin bin = object->via.bin;
+    if (field->kind == FIELD_BYTES) {
+        *(struct bytes *)member = (struct bytes){bin.ptr, bin.size};
+        return true;
+    }
+    *(struct numbers *)member = (struct numbers){bin.ptr, bin.size / sizeof(uint64_t)};
+    return bin.size % sizeof(uint64_t) == 0;
+}
+
+static bool read_message(const msgpack_object *object, struct message *message)
+{
+    if (object->type != MSGPACK_OBJECT_ARRAY || object->via.array.size == 0) {
+        return false;
+    }
+    const msgpack_object *items = object->via.array.ptr;
+    if (items[0].type != MSGPACK_OBJECT_POSITIVE_INTEGER ||
+        items[0].via.u64 >= MESSAGE_TYPE_COUNT) {
+        return false;
+    }
+    message->type = (enum message_type)items[0].via.u64;
+    const struct layout *layout = &layouts[message->type];
+    bool is_valid = object->via.array.size == layout->length;
+    for (size_t i = 1; is_valid && i < layout->length; i++) {
+        is_valid = read_field(&items[i], &layout->fields[i - 1], message);
+    }
+    return is_valid;
+}
+
+cc_status batch_read(struct batch_reader *reader, struct bytes *rest, struct message *message)
+{
+    size_t used = 0;
+    msgpack_object object;
+    msgpack_zone_clear(&reader->zone);
+    if (msgpack_unpack(rest->data, rest->size, &used, &reader->zone, &object) <= 0 ||
+        !read_message(&object, message)) {
+        return status_set(CC_ERROR_PROTOCOL, "a message is malformed");
+    }
+    *rest = (struct bytes){(const char *)rest->data + used, rest->size - used};
+    return CC_OK;
+}

@@ -1,0 +1,42 @@
+/* Messages on the wire. A batch is a run of MessagePack arrays, each a type and then its fields. */
+#ifndef PROTOCOL_BATCH_H
+#define PROTOCOL_BATCH_H
+
+#include "message.h"
+#include "status.h"
+
+#include <stdbool.h>
+
+/* All zero is an empty batch. */
+struct batch {
+    char *data;
+    size_t size;
+    size_t capacity;
+};
+
+/* A batch of this size is sent without waiting for its sender to run dry. */
+#define BATCH_FULL_SIZE (32 * KIB)
+
+/* After a failure the batch is as it was. */
+cc_status batch_add(struct batch *batch, const struct message *message);
+
+/* Empties the batch, and keeps its memory unless that has grown large. */
+void batch_reset(struct batch *batch);
+void batch_clear(struct batch *batch);
+
+static inline struct bytes batch_bytes(const struct batch *batch)
+{
+    return (struct bytes){batch->data, batch->size};
+}
+
+/* Decodes batches. It keeps its working memory from one to the next. */
+struct batch_reader;
+
+cc_status batch_reader_create(struct batch_reader **reader);
+void batch_reader_destroy(struct batch_reader *reader);
+
+/* Decodes the first message of `*rest`, which is not empty, and moves `*rest` past it. The message
+ * points into those bytes. Anything malformed is CC_ERROR_PROTOCOL. */
+cc_status batch_read(struct batch_reader *reader, struct bytes *rest, struct message *message);
+
+#endif

@@ -1,0 +1,26 @@
+/* The cluster's key: one CURVE key pair, which both ends of every TCP connection must hold. */
+#ifndef PROTOCOL_KEY_H
+#define PROTOCOL_KEY_H
+
+#include "status.h"
+
+#include <stdbool.h>
+
+enum { KEY_LENGTH = 40 };
+
+/* Both halves are Z85 text. Only the secret is ever stored; the other follows from it. */
+struct key {
+    char secret[KEY_LENGTH + 1];
+    char public_half[KEY_LENGTH + 1];
+};
+
+cc_status key_generate(struct key *key);
+
+/* White space around the secret is ignored. */
+cc_status key_parse(const char *secret, struct key *key);
+
+/* Reads a key file, or with NULL the user's own. A missing file is made first if `may_create`;
+ * the user's own always is. */
+cc_status key_load(const char *path, bool may_create, struct key *key);
+
+#endif
