@@ -7,23 +7,11 @@
 
 #include "config.h"
 #include "launcher.h"
+#include "phase.h"
 
 #include <cudacluster/function.h>
 
 #include <stdbool.h>
-
-enum phase {
-    PHASE_EXEC,
-    PHASE_DRIVER,
-    PHASE_CONTEXT,
-    PHASE_UCX,
-    PHASE_POOL,
-    PHASE_PLUGINS,
-    PHASE_REGISTERED,
-    PHASE_COUNT
-};
-
-const char *phase_name(enum phase phase);
 
 struct assignment {
     cc_config *config;
@@ -35,6 +23,7 @@ struct assignment {
     const char *rdma_devices; /* with commas; empty for none, "all" for all */
     size_t index;             /* among this launcher's workers */
     size_t workers_on_cpus;   /* how many of them share this one's CPUs, itself included */
+    size_t n_workers;         /* how many there are: they divide this machine's memory */
 };
 
 /* What the launcher started this process for, if it did. */
@@ -45,12 +34,14 @@ enum launch_role launch_role(void);
 /* Reads the assignment, binds the process to its CPUs and memory, and ends PHASE_EXEC. Call it
  * before starting any thread. From here on, a thread watches the tie: when it closes, `on_dismiss`
  * is called there, and if the process is still alive a little later, it is killed together with
- * all that it started. */
+ * all that it started. A failure has been passed to the launcher, if there is one, as fatal. */
 cc_status assignment_accept(void (*on_dismiss)(void *context), void *context,
                             struct assignment **assignment);
 
-/* Any thread may report. Phases may overlap, and end in any order. The launcher's
- * `startup_timeout` does not run in PHASE_REGISTERED, where the worker has timeouts of its own. */
+/* Any thread may report. Phases may overlap, and end in any order. The end of
+ * PHASE_REGISTERED means that the worker is ready. While that is the only open phase and the
+ * scheduler is remote, the worker's own timeouts apply, and `startup_timeout` only if it is
+ * stopped. */
 void assignment_begin_phase(struct assignment *assignment, enum phase phase);
 void assignment_end_phase(struct assignment *assignment, enum phase phase);
 

@@ -6,6 +6,7 @@
 #define LAUNCHER_LAUNCHER_H
 
 #include "config.h"
+#include "phase.h"
 
 #include <stdbool.h>
 
@@ -46,6 +47,9 @@ enum launcher_state launcher_state(struct launcher *launcher, struct failure *fa
 
 /* Waits until the state is no longer LAUNCHER_STARTING, and returns the failure if it is one. */
 cc_status launcher_wait(struct launcher *launcher);
+
+/* How the worker with this index last started, once it has registered. */
+void launcher_phase_times(struct launcher *launcher, size_t worker, struct phase_times *times);
 
 /* From now on a worker that ends is not replaced. */
 void launcher_expect_exits(struct launcher *launcher);

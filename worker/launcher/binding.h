@@ -1,0 +1,18 @@
+/* Binds the calling process to CPUs and memory. It needs no topology, which is slow to load. */
+#ifndef LAUNCHER_BINDING_H
+#define LAUNCHER_BINDING_H
+
+#include "status.h"
+
+#include <hwloc.h>
+
+/* The CPUs that the calling thread may run on. hwloc's own allowed set ignores `taskset`. */
+cc_status binding_get_cpus(hwloc_bitmap_t cpus);
+
+/* Every thread that there is, and so those that they start. `cpus` is a list: "0-17,36-53". */
+cc_status binding_set_cpus(const char *cpus);
+
+/* The calling thread, and those that it starts, take memory from this NUMA node while it lasts. */
+cc_status binding_prefer_node(unsigned node);
+
+#endif

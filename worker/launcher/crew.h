@@ -1,0 +1,29 @@
+/* The supervisor's hands and ears: the workers' processes, their ties, the clock and the log.
+ *
+ * One thread calls crew_work() and crew_sleep() in turn, and only it may read the supervisor. */
+#ifndef LAUNCHER_CREW_H
+#define LAUNCHER_CREW_H
+
+#include "supervisor.h"
+#include "worker_plan.h"
+
+struct crew;
+
+/* Starts nothing yet. `plan` must outlive the crew. */
+cc_status crew_create(const struct launcher_options *options, const struct launcher_target *target,
+                      const struct plan *plan, struct crew **crew);
+
+/* Only once the supervisor is done, or before any work. Takes NULL. */
+void crew_destroy(struct crew *crew);
+
+/* Handles all that has happened or is due, and returns the outcome. */
+const struct supervisor *crew_work(struct crew *crew);
+
+/* Waits until there may be more work. */
+void crew_sleep(struct crew *crew);
+
+/* From any thread. Each takes effect before the next event is handled. */
+void crew_expect_exits(struct crew *crew);
+void crew_stop(struct crew *crew);
+
+#endif

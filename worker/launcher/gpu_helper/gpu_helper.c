@@ -1,0 +1,51 @@
+#include "gpu_helper.h"
+
+#include "gpu_list.h"
+#include "gpu_survey.h"
+#include "lifeline.h"
+#include "text.h"
+
+#include <stdlib.h>
+
+static void copy_gpu(const struct gpu *gpu, struct inventory_gpu *copy)
+{
+    text_copy(copy->id, sizeof copy->id, gpu->uuid);
+    text_copy(copy->name, sizeof copy->name, gpu->name);
+    text_copy(copy->pci_bus_id, sizeof copy->pci_bus_id, gpu->pci_bus_id);
+    copy->memory_size = gpu->memory_size;
+    copy->is_mig = gpu->is_mig;
+}
+
+static cc_status take_inventory(struct gpu_inventory *inventory)
+{
+    int64_t start = clock_now();
+    struct gpu_list list;
+    TRY(gpu_list_read(&list));
+    inventory->span = clock_now() - start;
+    inventory->driver_version = list.driver_version;
+    inventory->count = MIN(list.count, INVENTORY_MAX_GPUS);
+    text_copy(inventory->absence, sizeof inventory->absence, list.absence);
+    for (size_t i = 0; i < inventory->count; i++) {
+        copy_gpu(&list.gpus[i], &inventory->gpus[i]);
+    }
+    gpu_list_clear(&list);
+    return CC_OK;
+}
+
+int gpu_helper_run(void)
+{
+    static struct lifeline lifeline;
+    static struct gpu_survey_answer answer;
+    /* First, so that a driver that hangs cannot keep this process after its launcher. */
+    if (lifeline_hold(&lifeline) != CC_OK) {
+        return EXIT_FAILURE;
+    }
+    cc_status status = take_inventory(&answer.inventory);
+    if (status != CC_OK) {
+        failure_capture(&answer.failure, status);
+    }
+    if (tie_send(TIE_FD, &answer, sizeof answer) == CC_OK) {
+        pthread_join(lifeline.thread, NULL);
+    }
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,168 @@
+#include "gpu_survey.h"
+
+#include "child_process.h"
+#include "text.h"
+#include "tie.h"
+
+#include <stdlib.h>
+
+/* Helper 0 is for the whole GPUs, and helper 1 + i for entry i if that is a MIG instance. */
+enum { WHOLE_GPUS = 0, MAX_HELPERS = 1 + INVENTORY_MAX_GPUS };
+
+struct gpu_survey {
+    struct gpu_selection selection;
+    double timeout;
+    struct doorbell bell;
+    struct child helpers[MAX_HELPERS];
+    struct gpu_survey_answer whole_gpus;
+    struct gpu_survey_answer instance;
+};
+
+static cc_status spawn_helper(struct gpu_survey *survey, size_t helper,
+                              const struct worker_command *command, const char *visible_devices)
+{
+    struct child_options options = {.command = command,
+                                    .role = LAUNCH_ROLE_GPU_HELPER,
+                                    .visible_devices = visible_devices,
+                                    .bell = &survey->bell};
+    return child_spawn(&survey->helpers[helper], &options);
+}
+
+static cc_status spawn_helpers(struct gpu_survey *survey, const struct worker_command *command)
+{
+    const struct gpu_selection *selection = &survey->selection;
+    if (selection->origin == NULL) {
+        return spawn_helper(survey, WHOLE_GPUS, command, NULL);
+    }
+    char whole_gpus[sizeof selection->entries] = "";
+    for (size_t i = 0; i < selection->count; i++) {
+        const char *entry = selection->entries[i];
+        if (gpu_entry_is_mig(entry)) {
+            TRY(spawn_helper(survey, 1 + i, command, entry));
+        } else {
+            text_append(whole_gpus, sizeof whole_gpus, "%s%s", whole_gpus[0] ? "," : "", entry);
+        }
+    }
+    return whole_gpus[0] != '\0' ? spawn_helper(survey, WHOLE_GPUS, command, whole_gpus) : CC_OK;
+}
+
+static cc_status begin(struct gpu_survey *survey, const cc_config *config)
+{
+    survey->timeout = config->startup_timeout;
+    TRY(gpu_selection_read(config, &survey->selection));
+    if (survey->selection.absence[0] != '\0') {
+        return CC_OK;
+    }
+    TRY(doorbell_open(&survey->bell));
+    struct worker_command built_in = {0};
+    cc_status status = worker_command_init(&built_in, &(struct config_list){0});
+    if (status == CC_OK) {
+        status = spawn_helpers(survey, &built_in);
+    }
+    worker_command_clear(&built_in);
+    return status == CC_OK ? CC_OK : status_wrap(status, "cannot list the GPUs");
+}
+
+cc_status gpu_survey_begin(const cc_config *config, struct gpu_survey **survey)
+{
+    struct gpu_survey *created = calloc(1, sizeof *created);
+    if (created == NULL) {
+        return status_no_memory();
+    }
+    cc_status status = begin(created, config);
+    if (status != CC_OK) {
+        gpu_survey_destroy(created);
+        return status;
+    }
+    *survey = created;
+    return CC_OK;
+}
+
+static cc_status await_answer(struct gpu_survey *survey, struct child *helper,
+                              struct gpu_survey_answer *answer)
+{
+    int64_t deadline = clock_now() + clock_span(survey->timeout);
+    for (;;) {
+        doorbell_arm(&survey->bell);
+        bool has_ended = helper->has_ended;
+        size_t size;
+        enum tie_outcome outcome = tie_receive(helper->tie, answer, sizeof *answer, &size);
+        if (outcome == TIE_RECEIVED) {
+            return size == sizeof *answer
+                       ? failure_raise(&answer->failure)
+                       : status_set(CC_ERROR_PROTOCOL, "the built-in worker has another version");
+        }
+        if (outcome == TIE_CLOSED || has_ended) {
+            struct child_end end = child_reap(helper, CHILD_PATIENCE);
+            return status_set(CC_ERROR_DEVICE, "the process that lists the GPUs %s", end.text);
+        }
+        if (clock_now() >= deadline) {
+            return status_set(CC_ERROR_DEVICE,
+                              "the CUDA driver did not start within %g s (startup_timeout)",
+                              survey->timeout);
+        }
+        doorbell_sleep(&survey->bell, &helper->tie, 1, deadline);
+    }
+}
+
+static cc_status hear(struct gpu_survey *survey, size_t helper, struct gpu_survey_answer *answer,
+                      struct gpu_inventory *inventory)
+{
+    TRY(await_answer(survey, &survey->helpers[helper], answer));
+    inventory->driver_version = answer->inventory.driver_version;
+    inventory->span = MAX(inventory->span, answer->inventory.span);
+    text_copy(inventory->absence, sizeof inventory->absence, answer->inventory.absence);
+    return CC_OK;
+}
+
+/* The driver shows the GPUs in the order of its list, and stops at an entry that matches none. */
+static cc_status collect(struct gpu_survey *survey, struct gpu_inventory *inventory)
+{
+    const struct gpu_selection *selection = &survey->selection;
+    size_t count =
+        selection->origin != NULL ? selection->count : survey->whole_gpus.inventory.count;
+    for (size_t i = 0, n_whole = 0; i < count; i++) {
+        bool is_instance = gpu_entry_is_mig(selection->entries[i]);
+        if (is_instance) {
+            TRY(hear(survey, 1 + i, &survey->instance, inventory));
+        }
+        const struct gpu_inventory *shown =
+            is_instance ? &survey->instance.inventory : &survey->whole_gpus.inventory;
+        size_t position = is_instance ? 0 : n_whole++;
+        if (position >= shown->count) {
+            return gpu_selection_refuse(selection, i, shown->absence);
+        }
+        TRY(gpu_inventory_add(inventory, selection, &shown->gpus[position]));
+    }
+    return CC_OK;
+}
+
+cc_status gpu_survey_wait(struct gpu_survey *survey, struct gpu_inventory *inventory)
+{
+    *inventory = (struct gpu_inventory){0};
+    text_copy(inventory->absence, sizeof inventory->absence, survey->selection.absence);
+    if (survey->helpers[WHOLE_GPUS].pid != 0) {
+        TRY(hear(survey, WHOLE_GPUS, &survey->whole_gpus, inventory));
+    }
+    return collect(survey, inventory);
+}
+
+void gpu_survey_cancel(struct gpu_survey *survey)
+{
+    for (size_t i = 0; survey != NULL && i < MAX_HELPERS; i++) {
+        child_kill(&survey->helpers[i]);
+    }
+}
+
+void gpu_survey_destroy(struct gpu_survey *survey)
+{
+    if (survey == NULL) {
+        return;
+    }
+    gpu_survey_cancel(survey);
+    for (size_t i = 0; i < MAX_HELPERS; i++) {
+        child_reap(&survey->helpers[i], CHILD_PATIENCE);
+    }
+    doorbell_close(&survey->bell);
+    free(survey);
+}

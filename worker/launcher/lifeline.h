@@ -1,0 +1,32 @@
+/* Keeps a child of the launcher, and all that the child starts, from outliving it.
+ *
+ * A thread watches the tie, and the launcher's process too where the kernel allows: an application
+ * that has forked leaves the tie open when it dies. A process has at most one lifeline. */
+#ifndef LAUNCHER_LIFELINE_H
+#define LAUNCHER_LIFELINE_H
+
+#include "doorbell.h"
+#include "tie.h"
+
+#include <pthread.h>
+
+struct lifeline {
+    /* The owner sets these before lifeline_hold(). Without `on_dismiss` there is no grace. */
+    void (*on_dismiss)(void *context);
+    void *context;
+    _Atomic int64_t pulse_interval; /* the owner may set it to 0, for none, at any time */
+
+    pthread_t thread;
+    struct doorbell bell;
+    atomic_bool is_released;
+    int launcher_pidfd;
+};
+
+/* The tie must have nothing left to read. */
+cc_status lifeline_hold(struct lifeline *lifeline);
+
+/* Ends the watch, sends `farewell` and closes the tie. If no launcher is left to clear up after
+ * this process, kills the rest of its group. */
+void lifeline_release(struct lifeline *lifeline, const struct tie_report *farewell);
+
+#endif

@@ -1,0 +1,82 @@
+/* Decides when workers are started, dismissed, killed and given up. It is a pure state machine: an
+ * event and the time go in, an order comes out.
+ *
+ * Each worker has a slot, which holds one process at a time: a replacement is ordered only after
+ * the event that says that the last one was reaped. */
+#ifndef LAUNCHER_SUPERVISOR_H
+#define LAUNCHER_SUPERVISOR_H
+
+#include "tie.h"
+
+enum slot_state {
+    SLOT_WAITING, /* for its process to be started */
+    SLOT_STARTING,
+    SLOT_RUNNING,
+    SLOT_LEAVING,
+    SLOT_KILLED,
+    SLOT_GONE
+};
+
+struct slot {
+    const char *name;
+    enum slot_state state;
+    bool has_registered;    /* with this process or an earlier one */
+    bool is_retired;        /* it left in good order */
+    unsigned setbacks;      /* processes in a row that failed to start or died young */
+    unsigned failed_starts; /* those of them since one last registered */
+
+    /* Of the present process. */
+    struct phase_times phases;
+    int64_t heard_at;
+    int64_t due; /* while waiting, leaving or killed */
+    bool has_stalled;
+    char cause[STATUS_MESSAGE_SIZE]; /* of its end, where that is known beforehand */
+};
+
+/* The owner zeroes it and the slots, and fills in the first group and the slots' names. */
+struct supervisor {
+    struct slot *slots;
+    size_t count;
+    double startup_timeout;
+    bool is_scheduler_remote;
+
+    bool expects_exits; /* the owner may set these two between steps */
+    bool is_stopping;
+
+    int64_t last_progress;
+    struct failure failure;
+};
+
+struct supervisor_event {
+    enum {
+        SUPERVISOR_DUE,          /* the slot's deadline may have come */
+        SUPERVISOR_REPORT,       /* its process has sent `report` */
+        SUPERVISOR_SPAWN_FAILED, /* `text` says why */
+        SUPERVISOR_REAPED        /* `text` says how it ended */
+    } kind;
+    size_t slot;
+    const struct tie_report *report;
+    const char *text;
+};
+
+enum order_kind { ORDER_NONE, ORDER_SPAWN, ORDER_DISMISS, ORDER_KILL, ORDER_ABANDON };
+
+struct supervisor_order {
+    enum order_kind kind;
+    cc_log_level level;
+    char line[STATUS_MESSAGE_SIZE]; /* to log, unless it is empty */
+};
+
+/* The order concerns the event's slot. */
+void supervisor_step(struct supervisor *supervisor, const struct supervisor_event *event,
+                     int64_t now, struct supervisor_order *order);
+
+/* When the slot needs SUPERVISOR_DUE. Any step may change that, for any slot. */
+int64_t supervisor_deadline(const struct supervisor *supervisor, size_t slot);
+
+enum launcher_state supervisor_state(const struct supervisor *supervisor);
+
+/* Whether no process is left and none will be started. */
+bool supervisor_is_done(const struct supervisor *supervisor);
+
+#endif

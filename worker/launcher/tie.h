@@ -1,0 +1,52 @@
+/* The socket between the launcher and a child, and what travels on it.
+ *
+ * Each packet is one message. A worker finds its assignment there, as JSON, when it starts, and
+ * answers with reports. The launcher sends nothing more: it dismisses a child by closing its side.
+ */
+#ifndef LAUNCHER_TIE_H
+#define LAUNCHER_TIE_H
+
+#include "assignment.h"
+#include "clock.h"
+#include "macros.h"
+
+/* Holds "ROLE:INODE". The socket's inode tells the child from its own children, which inherit the
+ * variable but not the socket. */
+#define TIE_VARIABLE "CC_LAUNCHER_TIE"
+#define TIE_VARIABLE_FORMAT "%d:%ju"
+
+enum { TIE_FD = 3 };
+
+#define TIE_MAX_MESSAGE (128 * KIB)
+
+/* How long a child has to exit once it is dismissed or has said that it leaves. */
+#define TIE_GRACE (3 * SECOND)
+
+enum tie_report_kind {
+    TIE_DEPARTURE,
+    TIE_PHASE_BEGUN,
+    TIE_PHASE_ENDED,
+    TIE_PULSE, /* the process is not stopped */
+    TIE_WARNING
+};
+
+struct tie_report {
+    enum tie_report_kind kind;
+    enum departure departure;
+    struct failure failure; /* of a departure; a warning has only the message */
+    enum phase phase;
+    int64_t time;
+};
+
+enum tie_outcome { TIE_RECEIVED, TIE_EMPTY, TIE_CLOSED };
+
+/* Never raises SIGPIPE. */
+cc_status tie_send(int fd, const void *message, size_t size);
+
+/* Never waits. `*size` is the message's own size, even if that exceeds `capacity`. */
+enum tie_outcome tie_receive(int fd, void *message, size_t capacity, size_t *size);
+
+/* The same, passing over whatever is not a sound report. */
+enum tie_outcome tie_receive_report(int fd, struct tie_report *report);
+
+#endif

@@ -1,0 +1,21 @@
+/* The program that the launcher starts, with its arguments and environment. All is looked up and
+ * copied once, so that a replacement starts as the first did, and the launcher's thread never reads
+ * an environment that the application may be changing. */
+#ifndef LAUNCHER_WORKER_COMMAND_H
+#define LAUNCHER_WORKER_COMMAND_H
+
+#include "config.h"
+
+struct worker_command {
+    char *program; /* an absolute path */
+    char **arguments;
+    char **environment;
+};
+
+/* With no `words`, the built-in worker. `*command` starts as zero, and needs worker_command_clear()
+ * even after a failure. */
+cc_status worker_command_init(struct worker_command *command, const struct config_list *words);
+
+void worker_command_clear(struct worker_command *command);
+
+#endif
