@@ -1,0 +1,126 @@
+/* Primary contexts, and each thread's stack of current ones. */
+#include "fake_driver.h"
+
+#include <unistd.h>
+
+enum { MAX_STACK_DEPTH = 64 };
+
+static struct context contexts[MAX_GPUS];
+
+/* Held while a context is made or destroyed, which both take long. Taken before the driver's. */
+static pthread_mutex_t lifetime_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static _Thread_local struct context *stack[MAX_STACK_DEPTH];
+static _Thread_local size_t stack_depth;
+
+struct context *context_current(void)
+{
+    struct context *top = stack_depth > 0 ? stack[stack_depth - 1] : NULL;
+    return top != NULL && top->references > 0 ? top : NULL;
+}
+
+void context_publish(const struct context *context)
+{
+    ledger_update(context->ledger_entry, &context->holdings);
+}
+
+void context_fail(struct context *context, CUresult fault)
+{
+    if (context->fault == CUDA_SUCCESS) {
+        context->fault = fault;
+    }
+    pthread_cond_broadcast(&driver_progress);
+}
+
+CUresult context_wait_until_idle(struct context *context)
+{
+    while (context->unfinished_work > 0 && context->fault == CUDA_SUCCESS) {
+        driver_wait(&driver_progress);
+    }
+    return context->fault;
+}
+
+static void lock_lifetimes(void)
+{
+    driver_unlock();
+    pthread_mutex_lock(&lifetime_lock);
+    driver_lock();
+}
+
+static CUresult create_context(struct context *context, const struct fake_gpu *gpu)
+{
+    static atomic_uint count;
+    driver_unlock();
+    int turn = ledger_lock("context.lock");
+    CUresult result = steer("context", &count);
+    ledger_unlock(turn);
+    driver_lock();
+    CUDA_TRY(result);
+
+    *context = (struct context){
+        .gpu = gpu,
+        .holdings = {.pid = getpid(), .gpu = gpu->index, .instance = gpu->instance},
+    };
+    context->ledger_entry = ledger_add(&context->holdings);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *handle, CUdevice device)
+{
+    DRIVER_CALL(NEEDS_INIT);
+    const struct fake_gpu *gpu = NULL;
+    CUDA_TRY(gpu_find(device, &gpu));
+    struct context *context = &contexts[device];
+    lock_lifetimes();
+    CUresult result = context->references > 0 ? CUDA_SUCCESS : create_context(context, gpu);
+    if (result == CUDA_SUCCESS) {
+        context->references++;
+        *handle = (CUcontext)context;
+    }
+    pthread_mutex_unlock(&lifetime_lock);
+    return result;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device)
+{
+    DRIVER_CALL(NEEDS_INIT);
+    const struct fake_gpu *gpu = NULL;
+    CUDA_TRY(gpu_find(device, &gpu));
+    struct context *context = &contexts[device];
+    lock_lifetimes();
+    CUresult result = context->references > 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+    if (result == CUDA_SUCCESS && --context->references == 0) {
+        objects_destroy_all(context);
+        memory_free_all(context);
+        ledger_unlock(context->ledger_entry);
+    }
+    pthread_mutex_unlock(&lifetime_lock);
+    return result;
+}
+
+CUresult cuCtxPushCurrent(CUcontext handle)
+{
+    DRIVER_CALL(NEEDS_INIT);
+    struct context *context = (struct context *)handle;
+    if (context == NULL || context->references == 0) {
+        return CUDA_ERROR_INVALID_CONTEXT;
+    }
+    if (stack_depth == MAX_STACK_DEPTH) {
+        give_up("a thread has pushed %d contexts and popped none of them", MAX_STACK_DEPTH);
+    }
+    stack[stack_depth++] = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *handle)
+{
+    DRIVER_CALL(NEEDS_INIT);
+    if (stack_depth == 0) {
+        return CUDA_ERROR_INVALID_CONTEXT;
+    }
+    stack_depth--;
+    if (handle != NULL) {
+        *handle = (CUcontext)stack[stack_depth];
+    }
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,56 @@
+/* An event is the place in a stream where it was last recorded. */
+#include "fake_driver.h"
+
+struct event {
+    struct object object;
+    struct stream_mark mark;
+};
+
+static CUresult find_event(CUevent handle, struct event **event)
+{
+    *event = object_find(OBJECT_EVENT, handle);
+    return *event != NULL ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuEventCreate(CUevent *handle, unsigned flags)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    if ((flags & ~(unsigned)(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)) != 0) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    struct event *event = object_create(OBJECT_EVENT, sizeof *event);
+    *handle = event->object.handle;
+    context_current()->holdings.n_events++;
+    context_publish(context_current());
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent handle)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    struct event *event = NULL;
+    CUDA_TRY(find_event(handle, &event));
+    object_destroy(&event->object);
+    context_current()->holdings.n_events--;
+    context_publish(context_current());
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent handle, CUstream stream_handle)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    struct event *event = NULL;
+    struct stream *stream = NULL;
+    CUDA_TRY(find_event(handle, &event));
+    CUDA_TRY(stream_find(stream_handle, &stream));
+    event->mark = stream_end(stream);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent handle)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    struct event *event = NULL;
+    CUDA_TRY(find_event(handle, &event));
+    return stream_has_reached(event->mark) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}

@@ -1,0 +1,163 @@
+/* What the parts of the driver's double share.
+ *
+ * One lock guards all of it. An entry point holds that lock from its DRIVER_CALL() to its return,
+ * except while it waits; a stream's thread drops it while work runs. */
+#ifndef TESTS_FAKE_DRIVER_H
+#define TESTS_FAKE_DRIVER_H
+
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+
+#include "fake_cuda.h"
+#include "list.h"
+#include "status.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+/* Returns from the calling function if `call` fails. */
+#define CUDA_TRY(call) \
+    do { \
+        CUresult try_result = (call); \
+        if (try_result != CUDA_SUCCESS) { \
+            return try_result; \
+        } \
+    } while (0)
+
+/* machine.c */
+
+enum { MAX_GPUS = 64 };
+
+/* A whole GPU, or a MIG instance. */
+struct fake_gpu {
+    int index;    /* in FAKE_CUDA_GPUS */
+    int instance; /* -1 for a whole GPU */
+    int n_instances;
+    char name[128];
+    char pci_bus_id[16];
+    struct fake_cuda_uuid uuid;
+    struct fake_cuda_uuid board_uuid;
+    size_t memory_size;
+};
+
+struct machine {
+    struct fake_gpu gpus[MAX_GPUS];
+    int count;
+};
+
+/* The GPUs that the environment describes and leaves visible, and what cuInit makes of them. */
+CUresult machine_read(struct machine *visible);
+
+/* gpus.c */
+
+CUresult driver_state(void);
+CUresult gpu_find(CUdevice device, const struct fake_gpu **gpu);
+int gpu_first_visible_index(void); /* -1 if there is none */
+
+/* errors.c */
+
+CUresult error_parse(const char *name_or_number);
+
+/* steering.c */
+
+/* Applies the rules for a step that `*count` counts. May block for long. */
+CUresult steer(const char *step, atomic_uint *count);
+
+/* Ends the process, for a test that steers the double wrongly or runs out of host memory. */
+_Noreturn void give_up(const char *format, ...) PRINTF_LIKE(1);
+void *allocate_zeroed(size_t size);
+
+/* contexts.c */
+
+struct context {
+    const struct fake_gpu *gpu;
+    unsigned references; /* zero while the context does not exist */
+    CUresult fault;
+    size_t unfinished_work;
+    size_t running_streams;
+    CUstream default_stream; /* NULL until used */
+    struct fake_cuda_holder holdings;
+    int ledger_entry;
+};
+
+/* NULL if this thread has none, or if it has been destroyed. */
+struct context *context_current(void);
+void context_publish(const struct context *context);
+void context_fail(struct context *context, CUresult fault);
+CUresult context_wait_until_idle(struct context *context);
+
+/* calls.c */
+
+enum call_needs { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT };
+
+/* Opens an entry point: steers it, takes the lock until it returns, and checks what it needs. */
+#define DRIVER_CALL(needs) \
+    static atomic_uint call_count; \
+    CUDA_TRY(steer(__func__, &call_count)); \
+    __attribute__((cleanup(call_end), unused)) int call_guard = call_begin(); \
+    CUDA_TRY(call_check(needs))
+
+int call_begin(void);
+void call_end(const int *guard);
+CUresult call_check(enum call_needs needs);
+
+void driver_lock(void);
+void driver_unlock(void);
+void driver_wait(pthread_cond_t *condition);
+
+/* Broadcast when work ends, a stream ends or a context faults. */
+extern pthread_cond_t driver_progress;
+
+enum object_kind { OBJECT_STREAM, OBJECT_EVENT, OBJECT_MODULE, OBJECT_FUNCTION };
+
+/* The first member of all that has a handle. Handles are never reused. */
+struct object {
+    enum object_kind kind;
+    void *handle;
+    struct context *context;
+    struct list link;
+};
+
+/* Zeroed, and in the current context. */
+void *object_create(enum object_kind kind, size_t size);
+
+/* NULL unless the current context has such an object. */
+void *object_find(enum object_kind kind, const void *handle);
+void object_destroy(struct object *object);
+
+/* Closes the context's streams, waits for them, and destroys everything else. */
+void objects_destroy_all(struct context *context);
+
+/* streams.c */
+
+/* The first member of a malloc'ed record, which the stream frees. */
+struct work {
+    struct list link;
+    struct context *context;
+    CUresult (*run)(struct work *work); /* without the lock; a failure is a fault */
+};
+
+struct stream;
+
+/* A place in a stream's order. All zero is one that has been reached. */
+struct stream_mark {
+    void *stream;
+    uint64_t position;
+};
+
+CUresult stream_find(CUstream handle, struct stream **stream);
+void stream_enqueue(struct stream *stream, struct work *work);
+void stream_close(struct stream *stream);
+struct stream_mark stream_end(const struct stream *stream);
+bool stream_has_reached(struct stream_mark mark);
+CUresult stream_wait_for(struct stream_mark mark);
+
+/* memory.c */
+
+/* Where the CPU finds a range that lies within one allocation, or NULL. */
+void *memory_resolve(CUdeviceptr address, size_t size);
+void memory_free_all(struct context *context);
+
+#endif

@@ -1,0 +1,241 @@
+/* Device and pinned memory, and copies.
+ *
+ * Device addresses lie outside any process's address space, so the CPU faults on them and system
+ * calls refuse them. They are never reused, and have gaps between them. The bytes are elsewhere. */
+#include "fake_driver.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define FIRST_DEVICE_ADDRESS UINT64_C(0x00d0000000000000)
+#define DEVICE_GAP (2 * MIB)
+#define POISON_TILE_SIZE (4 * MIB)
+
+enum { MAX_HOLDERS = 256 };
+
+enum memory_kind { MEMORY_PAGEABLE, MEMORY_PINNED, MEMORY_DEVICE };
+
+struct allocation {
+    struct list link;
+    struct context *context;
+    enum memory_kind kind;
+    CUdeviceptr address;
+    size_t size;
+    char *bytes;
+};
+
+struct copy {
+    struct work work;
+    void *to;
+    const void *from;
+    size_t size;
+    char staged[];
+};
+
+static struct list allocations = {&allocations, &allocations};
+static CUdeviceptr next_device_address = FIRST_DEVICE_ADDRESS;
+
+/* Private mappings of one small tile, so that a large allocation costs only what is written. */
+static char *map_poisoned(size_t size)
+{
+    const int access = PROT_READ | PROT_WRITE;
+    char *bytes = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (bytes == MAP_FAILED) {
+        return NULL;
+    }
+    size_t tile_size = MIN(size, POISON_TILE_SIZE);
+    char *poison = memset(allocate_zeroed(tile_size), FAKE_CUDA_POISON, tile_size);
+    int tile = memfd_create("fake-cuda", MFD_CLOEXEC);
+    bool mapped = write(tile, poison, tile_size) == (ssize_t)tile_size;
+    for (size_t offset = 0; mapped && offset < size; offset += tile_size) {
+        mapped = mmap(bytes + offset, MIN(tile_size, size - offset), access,
+                      MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, tile, 0) != MAP_FAILED;
+    }
+    close(tile);
+    free(poison);
+    if (!mapped) {
+        munmap(bytes, size);
+        return NULL;
+    }
+    return bytes;
+}
+
+static size_t *held_bytes(struct context *context, enum memory_kind kind)
+{
+    struct fake_cuda_holder *holdings = &context->holdings;
+    return kind == MEMORY_DEVICE ? &holdings->device_bytes : &holdings->pinned_bytes;
+}
+
+static size_t device_bytes_of_others(const struct fake_cuda_holder *own)
+{
+    struct fake_cuda_holder holders[MAX_HOLDERS];
+    size_t count = ledger_read(holders, MAX_HOLDERS);
+    size_t bytes = 0;
+    for (size_t i = 0; i < MIN(count, MAX_HOLDERS); i++) {
+        const struct fake_cuda_holder *other = &holders[i];
+        if (other->pid != own->pid && other->gpu == own->gpu && other->instance == own->instance) {
+            bytes += other->device_bytes;
+        }
+    }
+    return bytes;
+}
+
+static size_t room_for(struct context *context, enum memory_kind kind)
+{
+    size_t capacity = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    size_t used = *held_bytes(context, kind);
+    if (kind == MEMORY_DEVICE) {
+        capacity = context->gpu->memory_size;
+        used += device_bytes_of_others(&context->holdings);
+    }
+    return capacity - MIN(used, capacity);
+}
+
+static CUresult allocate(enum memory_kind kind, size_t size, CUdeviceptr *address)
+{
+    struct context *context = context_current();
+    if (size == 0) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    char *bytes = size <= room_for(context, kind) ? map_poisoned(size) : NULL;
+    if (bytes == NULL) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    *address = (CUdeviceptr)bytes;
+    if (kind == MEMORY_DEVICE) {
+        *address = next_device_address;
+        next_device_address += align_up(size, DEVICE_GAP) + DEVICE_GAP;
+    }
+    struct allocation *allocation = allocate_zeroed(sizeof *allocation);
+    *allocation = (struct allocation){
+        .context = context, .kind = kind, .address = *address, .size = size, .bytes = bytes};
+    list_append(&allocations, &allocation->link);
+    *held_bytes(context, kind) += size;
+    context_publish(context);
+    return CUDA_SUCCESS;
+}
+
+static void release(struct allocation *allocation)
+{
+    *held_bytes(allocation->context, allocation->kind) -= allocation->size;
+    context_publish(allocation->context);
+    munmap(allocation->bytes, allocation->size);
+    list_remove(&allocation->link);
+    free(allocation);
+}
+
+static struct allocation *find_allocation(CUdeviceptr address)
+{
+    LIST_FOR_EACH (node, &allocations) {
+        struct allocation *allocation = CONTAINER_OF(node, struct allocation, link);
+        if (address - allocation->address < allocation->size) {
+            return allocation;
+        }
+    }
+    return NULL;
+}
+
+static CUresult free_when_idle(enum memory_kind kind, CUdeviceptr address)
+{
+    CUDA_TRY(context_wait_until_idle(context_current()));
+    struct allocation *allocation = find_allocation(address);
+    if (allocation == NULL || allocation->address != address || allocation->kind != kind) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    release(allocation);
+    return CUDA_SUCCESS;
+}
+
+void memory_free_all(struct context *context)
+{
+    LIST_FOR_EACH (node, &allocations) {
+        struct allocation *allocation = CONTAINER_OF(node, struct allocation, link);
+        if (allocation->context == context) {
+            release(allocation);
+        }
+    }
+}
+
+void *memory_resolve(CUdeviceptr address, size_t size)
+{
+    const struct allocation *allocation = find_allocation(address);
+    if (allocation == NULL || size > allocation->size - (address - allocation->address)) {
+        return NULL;
+    }
+    return allocation->bytes + (address - allocation->address);
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t size)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    return allocate(MEMORY_DEVICE, size, address);
+}
+
+CUresult cuMemFree(CUdeviceptr address)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    return free_when_idle(MEMORY_DEVICE, address);
+}
+
+CUresult cuMemHostAlloc(void **data, size_t size, unsigned flags)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    (void)flags;
+    CUdeviceptr address = 0;
+    CUDA_TRY(allocate(MEMORY_PINNED, size, &address));
+    *data = (void *)address;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void *data)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    return free_when_idle(MEMORY_PINNED, (CUdeviceptr)data);
+}
+
+static enum memory_kind kind_at(CUdeviceptr address)
+{
+    if (address >= FIRST_DEVICE_ADDRESS) {
+        return MEMORY_DEVICE;
+    }
+    return find_allocation(address) != NULL ? MEMORY_PINNED : MEMORY_PAGEABLE;
+}
+
+static void *resolve_any(CUdeviceptr address, size_t size)
+{
+    return kind_at(address) == MEMORY_PAGEABLE ? (void *)address : memory_resolve(address, size);
+}
+
+static CUresult run_copy(struct work *work)
+{
+    static atomic_uint count;
+    CUDA_TRY(steer("copy", &count));
+    const struct copy *copy = CONTAINER_OF(work, struct copy, work);
+    memcpy(copy->to, copy->from, copy->size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream handle)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    struct stream *stream = NULL;
+    CUDA_TRY(stream_find(handle, &stream));
+    void *target = resolve_any(to, size);
+    const void *source = resolve_any(from, size);
+    if (target == NULL || source == NULL) {
+        return size == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    }
+    bool is_within_host = kind_at(to) != MEMORY_DEVICE && kind_at(from) != MEMORY_DEVICE;
+    bool waits = is_within_host || kind_at(to) == MEMORY_PAGEABLE;
+    bool is_staged = !waits && kind_at(from) == MEMORY_PAGEABLE;
+
+    struct copy *copy = allocate_zeroed(sizeof *copy + (is_staged ? size : 0));
+    copy->work.run = run_copy;
+    copy->to = target;
+    copy->from = is_staged ? memcpy(copy->staged, source, size) : source;
+    copy->size = size;
+    stream_enqueue(stream, &copy->work);
+    return waits ? stream_wait_for(stream_end(stream)) : CUDA_SUCCESS;
+}

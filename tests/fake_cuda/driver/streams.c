@@ -1,0 +1,167 @@
+/* A stream is a queue of work and a thread that runs it. A stream that is destroyed finishes its
+ * work first, and then its thread frees it. After a fault, work is dropped unrun. */
+#include "fake_driver.h"
+
+#include "thread.h"
+
+#include <stdlib.h>
+
+struct stream {
+    struct object object;
+    struct list queue;
+    pthread_cond_t wake;
+    uint64_t enqueued;
+    uint64_t finished;
+    bool is_closed;
+};
+
+struct host_call {
+    struct work work;
+    CUhostFn function;
+    void *argument;
+};
+
+static void run_next(struct stream *stream)
+{
+    struct context *context = stream->object.context;
+    struct work *work = CONTAINER_OF(list_pop(&stream->queue), struct work, link);
+    if (context->fault == CUDA_SUCCESS) {
+        driver_unlock();
+        CUresult result = work->run(work);
+        driver_lock();
+        if (result != CUDA_SUCCESS) {
+            context_fail(context, result);
+        }
+    }
+    free(work);
+    stream->finished++;
+    context->unfinished_work--;
+    pthread_cond_broadcast(&driver_progress);
+}
+
+static void *run_stream(void *argument)
+{
+    struct stream *stream = argument;
+    driver_lock();
+    while (!stream->is_closed || stream->finished < stream->enqueued) {
+        if (stream->finished < stream->enqueued) {
+            run_next(stream);
+        } else {
+            driver_wait(&stream->wake);
+        }
+    }
+    stream->object.context->running_streams--;
+    pthread_cond_destroy(&stream->wake);
+    object_destroy(&stream->object);
+    pthread_cond_broadcast(&driver_progress);
+    driver_unlock();
+    return NULL;
+}
+
+static CUstream create_stream(void)
+{
+    struct stream *stream = object_create(OBJECT_STREAM, sizeof *stream);
+    list_init(&stream->queue);
+    pthread_cond_init(&stream->wake, NULL);
+    stream->object.context->running_streams++;
+    pthread_t thread;
+    if (thread_start(&thread, "fake-stream", run_stream, stream) != CC_OK) {
+        give_up("%s", cc_last_error());
+    }
+    pthread_detach(thread);
+    return stream->object.handle;
+}
+
+CUresult stream_find(CUstream handle, struct stream **stream)
+{
+    struct context *context = context_current();
+    if (handle == NULL && context->default_stream == NULL) {
+        context->default_stream = create_stream();
+    }
+    *stream = object_find(OBJECT_STREAM, handle != NULL ? handle : context->default_stream);
+    return *stream != NULL && !(*stream)->is_closed ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+void stream_enqueue(struct stream *stream, struct work *work)
+{
+    work->context = stream->object.context;
+    work->context->unfinished_work++;
+    stream->enqueued++;
+    list_append(&stream->queue, &work->link);
+    pthread_cond_signal(&stream->wake);
+}
+
+void stream_close(struct stream *stream)
+{
+    stream->is_closed = true;
+    pthread_cond_signal(&stream->wake);
+}
+
+struct stream_mark stream_end(const struct stream *stream)
+{
+    return (struct stream_mark){stream->object.handle, stream->enqueued};
+}
+
+bool stream_has_reached(struct stream_mark mark)
+{
+    const struct stream *stream = object_find(OBJECT_STREAM, mark.stream);
+    return stream == NULL || stream->finished >= mark.position;
+}
+
+CUresult stream_wait_for(struct stream_mark mark)
+{
+    const struct context *context = context_current();
+    while (!stream_has_reached(mark) && context->fault == CUDA_SUCCESS) {
+        driver_wait(&driver_progress);
+    }
+    return context->fault;
+}
+
+CUresult cuStreamCreate(CUstream *handle, unsigned flags)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    if (flags != CU_STREAM_DEFAULT && flags != CU_STREAM_NON_BLOCKING) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    *handle = create_stream();
+    context_current()->holdings.n_streams++;
+    context_publish(context_current());
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream handle)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    struct stream *stream = NULL;
+    CUDA_TRY(handle != NULL ? stream_find(handle, &stream) : CUDA_ERROR_INVALID_HANDLE);
+    stream_close(stream);
+    context_current()->holdings.n_streams--;
+    context_publish(context_current());
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream handle)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    struct stream *stream = NULL;
+    CUDA_TRY(stream_find(handle, &stream));
+    return stream_wait_for(stream_end(stream));
+}
+
+static CUresult run_host_call(struct work *work)
+{
+    const struct host_call *call = CONTAINER_OF(work, struct host_call, work);
+    call->function(call->argument);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void *argument)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    struct stream *stream = NULL;
+    CUDA_TRY(stream_find(handle, &stream));
+    struct host_call *call = allocate_zeroed(sizeof *call);
+    *call = (struct host_call){{.run = run_host_call}, function, argument};
+    stream_enqueue(stream, &call->work);
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,49 @@
+#include "fake_cuda.h"
+
+#include "support.h"
+#include "text.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+bool fake_cuda_is_built(void)
+{
+#ifdef FAKE_CUDA_IS_BUILT
+    return true;
+#else
+    return false;
+#endif
+}
+
+static void search_first(const char *folder)
+{
+    const char *others = getenv("LD_LIBRARY_PATH");
+    bool has_others = others != NULL && others[0] != '\0';
+    char *folders = text_format("%s%s%s", folder, has_others ? ":" : "", has_others ? others : "");
+    ck_assert_ptr_nonnull(folders);
+    setenv("LD_LIBRARY_PATH", folders, 1);
+    free(folders);
+}
+
+void fake_cuda_use(const char *gpus)
+{
+    char state[PATH_MAX];
+    ck_assert(mkdir("fake-cuda", 0700) == 0 || errno == EEXIST);
+    ck_assert_ptr_nonnull(realpath("fake-cuda", state));
+    setenv("FAKE_CUDA_STATE", state, 1);
+    setenv("FAKE_CUDA_GPUS", gpus, 1);
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    unsetenv("CUDA_DEVICE_ORDER");
+
+    search_first(test_build_path("tests/fake_cuda").text);
+    void *library = dlopen(test_build_path("tests/fake_cuda/libcuda.so.1").text, RTLD_NOW);
+    ck_assert_msg(library != NULL, "%s", dlerror());
+}
+
+size_t fake_cuda_holders(struct fake_cuda_holder *holders, size_t capacity)
+{
+    ck_assert_ptr_nonnull(getenv("FAKE_CUDA_STATE"));
+    return ledger_read(holders, capacity);
+}

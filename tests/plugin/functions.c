@@ -1,0 +1,159 @@
+/* The functions that test_plugin.h lists, each written once for both sets of steps. */
+#include "plugin_forms.h"
+
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static size_t length_of(const cc_object *object)
+{
+    return object->size / sizeof(uint64_t);
+}
+
+static cc_status mix_output(cc_call *call, const struct steps *steps, uint64_t seed, size_t output)
+{
+    const cc_object *object = call->outputs[output];
+    struct mix_pass pass = {
+        .elements = object->data, .length = length_of(object), .seed = seed, .output = output};
+    cc_status status = CC_OK;
+    size_t next = 0;
+    do {
+        pass.is_first = next == 0;
+        for (pass.n_inputs = 0; pass.n_inputs < INPUTS_PER_PASS && next < call->n_inputs; next++) {
+            const cc_object *input = call->inputs[next];
+            pass.inputs[pass.n_inputs++] = (struct mix_input){input->data, length_of(input)};
+        }
+        status = steps->mix(call, &pass);
+    } while (status == CC_OK && next < call->n_inputs);
+    return status;
+}
+
+static cc_status mix_outputs(cc_call *call, const struct steps *steps, uint64_t seed)
+{
+    cc_status status = CC_OK;
+    for (size_t i = 0; status == CC_OK && i < call->n_outputs; i++) {
+        status = mix_output(call, steps, seed, i);
+    }
+    return status;
+}
+
+static cc_status fill_outputs(cc_call *call, const struct steps *steps, pid_t value)
+{
+    cc_status status = CC_OK;
+    for (size_t i = 0; status == CC_OK && i < call->n_outputs; i++) {
+        const cc_object *output = call->outputs[i];
+        struct fill_pass pass = {output->data, length_of(output), (uint64_t)value};
+        status = steps->fill(call, &pass);
+    }
+    return status;
+}
+
+static cc_status mix(cc_call *call, const struct steps *steps)
+{
+    const struct mix_args *args = call->args;
+    if (call->args_size != 0 && call->args_size != sizeof *args) {
+        return cc_fail(call, "mix takes a struct mix_args, not %zu bytes", call->args_size);
+    }
+    return mix_outputs(call, steps, call->args_size != 0 ? args->seed : 0);
+}
+
+static cc_status gate(cc_call *call, const struct steps *steps)
+{
+    const struct gate_args *args = call->args;
+    if (call->args_size != sizeof *args || memchr(args->path, '\0', sizeof args->path) == NULL) {
+        return cc_fail(call, "gate takes a struct gate_args whose path ends in a NUL");
+    }
+    cc_status status = steps->wait_at_gate(call, args->path);
+    return status == CC_OK ? mix_outputs(call, steps, args->seed) : status;
+}
+
+static cc_status pid(cc_call *call, const struct steps *steps)
+{
+    return fill_outputs(call, steps, getpid());
+}
+
+static cc_status spawn(cc_call *call, const struct steps *steps)
+{
+    /* A worker's threads block signals, and the child would inherit that. */
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+
+    pid_t child = 0;
+    char *arguments[] = {"sleep", "infinity", NULL};
+    int error = posix_spawnp(&child, arguments[0], NULL, &attributes, arguments, environ);
+    posix_spawnattr_destroy(&attributes);
+    if (error != 0) {
+        return cc_fail(call, "cannot start sleep: %s", strerror(error));
+    }
+    return fill_outputs(call, steps, child);
+}
+
+static cc_status noop(cc_call *call)
+{
+    (void)call;
+    return CC_OK;
+}
+
+static cc_status fail(cc_call *call)
+{
+    const char *message = call->args_size > 0 ? call->args : "";
+    return cc_fail(call, "%.*s", (int)call->args_size, message);
+}
+
+static cc_status crash(cc_call *call)
+{
+    (void)call;
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    abort();
+}
+
+#define DEFINE_FORM(function, device) \
+    static cc_status function##_##device(cc_call *call) \
+    { \
+        return function(call, &device##_steps); \
+    }
+
+DEFINE_FORM(mix, host)
+DEFINE_FORM(gate, host)
+DEFINE_FORM(pid, host)
+DEFINE_FORM(spawn, host)
+
+#ifdef KERNEL_IMAGE
+#define WITH_CUDA(form) form
+
+DEFINE_FORM(mix, cuda)
+DEFINE_FORM(gate, cuda)
+DEFINE_FORM(pid, cuda)
+DEFINE_FORM(spawn, cuda)
+
+static cc_status fault_cuda(cc_call *call)
+{
+    return cuda_steps.fill(call, &(struct fill_pass){.elements = NULL, .length = 1});
+}
+#else
+#define WITH_CUDA(form) NULL
+#endif
+
+static const cc_function functions[] = {
+    {.name = "mix", .host = mix_host, .cuda = WITH_CUDA(mix_cuda)},
+    {.name = "gate", .host = gate_host, .cuda = WITH_CUDA(gate_cuda)},
+    {.name = "pid", .host = pid_host, .cuda = WITH_CUDA(pid_cuda)},
+    {.name = "spawn", .host = spawn_host, .cuda = WITH_CUDA(spawn_cuda)},
+    {.name = "noop", .host = noop, .cuda = WITH_CUDA(noop)},
+    {.name = "fail", .host = fail, .cuda = WITH_CUDA(fail)},
+    {.name = "crash", .host = crash, .cuda = WITH_CUDA(crash)},
+    {.name = "host_only", .host = mix_host},
+#ifdef KERNEL_IMAGE
+    {.name = "cuda_only", .cuda = mix_cuda},
+    {.name = "fault", .cuda = fault_cuda},
+#endif
+};
+
+CC_PLUGIN(functions)

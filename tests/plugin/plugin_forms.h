@@ -1,0 +1,21 @@
+/* The few steps that the plugin's functions are made of, on the host and on a GPU. */
+#ifndef TESTS_PLUGIN_FORMS_H
+#define TESTS_PLUGIN_FORMS_H
+
+#include "plugin_kernels.h"
+
+#include <cudacluster/function.h>
+
+struct steps {
+    cc_status (*mix)(cc_call *call, const struct mix_pass *pass);
+    cc_status (*fill)(cc_call *call, const struct fill_pass *pass);
+    cc_status (*wait_at_gate)(cc_call *call, const char *path);
+};
+
+extern const struct steps host_steps;
+extern const struct steps cuda_steps;
+
+void mix_on_host(const struct mix_pass *pass);
+void fill_on_host(const struct fill_pass *pass);
+
+#endif

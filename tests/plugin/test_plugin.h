@@ -1,0 +1,80 @@
+/* The plugin that tests load on host workers, on the driver's double and on a real GPU alike. Link
+ * `test_plugin_support`, and find it with test_build_path(TEST_PLUGIN).
+ *
+ * Objects are arrays of uint64_t; bytes past the last whole element are neither read nor written.
+ * Every function takes any number of inputs and outputs, and has both forms unless said. A build
+ * without CUDA has no CUDA forms, and lacks the functions that have no other.
+ *
+ *   Function   Arguments    Does
+ *   mix        mix_args     Fills its outputs with mix_element()
+ *   host_only  mix_args     The same; no CUDA form
+ *   cuda_only  mix_args     The same; no host form
+ *   gate       gate_args    Waits at a gate (see test_gate.h), then mixes. The CUDA form returns at
+ *                           once and holds up its stream
+ *   noop       any          Nothing: its outputs keep what was in their memory
+ *   fail       text         Fails with that message, which needs no NUL
+ *   pid        any          Fills its outputs with the worker's process id
+ *   spawn      any          Starts a child that lives until it is killed, in the worker's process
+ *                           group, and fills its outputs with that child's process id
+ *   crash      any          Calls abort()
+ *   fault      any          Launches a kernel that writes through a null pointer; no host form
+ */
+#ifndef TESTS_TEST_PLUGIN_H
+#define TESTS_TEST_PLUGIN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define TEST_PLUGIN "tests/test_plugin.so"
+
+/* No arguments at all mean a seed of zero. */
+struct mix_args {
+    uint64_t seed;
+};
+
+struct gate_args {
+    uint64_t seed;
+    char path[248]; /* absolute, unless the worker shares the test's working folder */
+};
+
+struct mix_input {
+    const uint64_t *elements;
+    size_t length;
+};
+
+#ifdef __CUDACC__
+#define MIX_FUNCTION static inline __host__ __device__
+#else
+#define MIX_FUNCTION static inline
+#endif
+
+MIX_FUNCTION uint64_t mix_step(uint64_t hash, uint64_t value)
+{
+    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15) + 1;
+    return hash ^ (hash >> 29);
+}
+
+MIX_FUNCTION uint64_t mix_start(uint64_t seed, size_t output, size_t element)
+{
+    return mix_step(mix_step(mix_step(0, seed), output), element);
+}
+
+MIX_FUNCTION uint64_t mix_inputs(uint64_t hash, size_t element, const struct mix_input *inputs,
+                                 size_t n_inputs)
+{
+    for (size_t i = 0; i < n_inputs; i++) {
+        if (inputs[i].length > 0) {
+            hash = mix_step(hash, inputs[i].elements[element % inputs[i].length]);
+        }
+    }
+    return hash;
+}
+
+/* What `mix` writes to one element of one output. */
+static inline uint64_t mix_element(uint64_t seed, size_t output, size_t element,
+                                   const struct mix_input *inputs, size_t n_inputs)
+{
+    return mix_inputs(mix_start(seed, output, element), element, inputs, n_inputs);
+}
+
+#endif
