@@ -1,0 +1,216 @@
+/* Messages as UCX sees them: one active message each, whose completion or arrival becomes an event.
+ * Data always goes by rendezvous, so the receiver chooses where it lands; only a hello's is eager.
+ */
+#include "transport_internal.h"
+
+#include "log.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { ACTIVE_MESSAGE_ID = 0, BATCH_LENGTH = 32 };
+
+_Static_assert(offsetof(struct message, header) ==
+                   offsetof(struct message, envelope) + sizeof(struct envelope),
+               "the envelope and the header are sent as one");
+
+struct message_batch {
+    struct message_batch *next;
+    struct message messages[BATCH_LENGTH];
+};
+
+static void add_batch(struct transport *transport)
+{
+    struct message_batch *batch = calloc(1, sizeof *batch);
+    if (batch == NULL) {
+        return;
+    }
+    batch->next = transport->message_batches;
+    transport->message_batches = batch;
+    for (size_t i = 0; i < BATCH_LENGTH; i++) {
+        list_append(&transport->spare_messages, &batch->messages[i].link);
+    }
+}
+
+static struct message *take_message(struct transport *transport)
+{
+    if (list_is_empty(&transport->spare_messages)) {
+        add_batch(transport);
+    }
+    struct list *node = list_pop(&transport->spare_messages);
+    if (node == NULL) {
+        return NULL;
+    }
+    struct message *message = CONTAINER_OF(node, struct message, link);
+    memset(message, 0, offsetof(struct message, header));
+    list_init(&message->link);
+    message->transport = transport;
+    return message;
+}
+
+struct message *ucx_message_create(struct transport *transport, struct peer *peer,
+                                   enum message_kind kind)
+{
+    struct message *message = take_message(transport);
+    if (message != NULL) {
+        message->peer = peer;
+        message->envelope.cluster_token = transport->cluster_token;
+        message->envelope.sender = transport->self;
+        message->envelope.generation = peer->generation;
+        message->envelope.kind = kind;
+    }
+    return message;
+}
+
+void ucx_message_release(struct message *message)
+{
+    struct transport *transport = message->transport;
+    if (message->descriptor != NULL) {
+        ucx.ucp_am_data_release(transport->worker, message->descriptor);
+    }
+    if (message->staging != NULL) {
+        pool_free(transport->pinned, message->staging);
+    }
+    if (message->window != NULL) {
+        *message->window -= message->data.size;
+    }
+    free(message->address);
+    message->address = NULL;
+    /* To the front, so that the next message reuses memory that is still in the cache. */
+    list_append(transport->spare_messages.next, &message->link);
+}
+
+void ucx_messages_free(struct transport *transport)
+{
+    while (transport->message_batches != NULL) {
+        struct message_batch *batch = transport->message_batches;
+        transport->message_batches = batch->next;
+        for (size_t i = 0; i < BATCH_LENGTH; i++) {
+            free(batch->messages[i].address);
+        }
+        free(batch);
+    }
+}
+
+static void complete(struct message *message, ucs_status_t status)
+{
+    message->status = status;
+    message->transport->n_requests--;
+    list_append(&message->transport->events, &message->link);
+}
+
+static void on_sent(void *request, ucs_status_t status, void *message)
+{
+    complete(message, status);
+    ucx.ucp_request_free(request);
+}
+
+static void on_received(void *request, ucs_status_t status, size_t size, void *message)
+{
+    (void)size;
+    on_sent(request, status, message);
+}
+
+static ucp_request_param_t begin_request(struct message *message, enum message_event event)
+{
+    message->event = event;
+    message->transport->n_requests++;
+    ucp_request_param_t param = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                        UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+        .user_data = message,
+        .memory_type = ucx_memory_type(message->data.on_device),
+    };
+    if (message->data.region != NULL && message->data.region->handle != NULL) {
+        param.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+        param.memh = message->data.region->handle;
+    }
+    return param;
+}
+
+static void complete_if_immediate(struct message *message, ucs_status_ptr_t request)
+{
+    if (!UCS_PTR_IS_PTR(request)) {
+        complete(message, UCS_PTR_STATUS(request));
+    }
+}
+
+static uint32_t send_flags(const struct message *message)
+{
+    if (message->envelope.kind == MESSAGE_HELLO) {
+        /* The reply flag only tells a listener which of its endpoints is this peer's. */
+        return UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_REPLY;
+    }
+    return message->data.size != 0 ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
+}
+
+void ucx_message_send(struct message *message)
+{
+    ucp_request_param_t param = begin_request(message, EVENT_SENT);
+    param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+    param.flags = send_flags(message);
+    param.cb.send = on_sent;
+    message->envelope.on_device = message->data.on_device;
+    complete_if_immediate(message,
+                          ucx.ucp_am_send_nbx(message->peer->outbound->handle, ACTIVE_MESSAGE_ID,
+                                              &message->envelope,
+                                              sizeof message->envelope + message->header_size,
+                                              message->data.data, message->data.size, &param));
+}
+
+void ucx_message_fetch(struct message *message)
+{
+    ucp_request_param_t param = begin_request(message, EVENT_RECEIVED);
+    param.cb.recv_am = on_received;
+    void *descriptor = message->descriptor;
+    message->descriptor = NULL;
+    complete_if_immediate(message,
+                          ucx.ucp_am_recv_data_nbx(message->transport->worker, descriptor,
+                                                   message->data.data, message->data.size, &param));
+}
+
+/* Returning UCS_OK for data that came by rendezvous refuses it. */
+static ucs_status_t on_arrival(void *context, const void *head, size_t head_size, void *data,
+                               size_t size, const ucp_am_recv_param_t *param)
+{
+    struct transport *transport = context;
+    if (head_size < sizeof(struct envelope) ||
+        head_size > sizeof(struct envelope) + TRANSPORT_MAX_HEADER) {
+        return UCS_OK;
+    }
+    struct message *message = take_message(transport);
+    if (message == NULL) {
+        log_error("a peer's message is lost: out of host memory");
+        return UCS_OK;
+    }
+    message->event = EVENT_ARRIVED;
+    message->header_size = head_size - sizeof message->envelope;
+    memcpy(&message->envelope, head, sizeof message->envelope);
+    memcpy(message->header, (const char *)head + sizeof message->envelope, message->header_size);
+    list_append(&transport->events, &message->link);
+    if (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) {
+        message->descriptor = data;
+        message->data.size = size;
+        return UCS_INPROGRESS;
+    }
+    if (message->envelope.kind == MESSAGE_HELLO &&
+        (param->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP) &&
+        ucx_address_copy(data, size, &message->address) == CC_OK) {
+        message->arrived_on = param->reply_ep;
+    }
+    return UCS_OK;
+}
+
+cc_status ucx_messages_listen(struct transport *transport)
+{
+    ucp_am_handler_param_t param = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+        .id = ACTIVE_MESSAGE_ID,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = on_arrival,
+        .arg = transport,
+    };
+    return ucx_check(ucx.ucp_worker_set_am_recv_handler(transport->worker, &param),
+                     "cannot receive UCX's active messages");
+}

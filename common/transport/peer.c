@@ -1,0 +1,263 @@
+/* Peers, and the life of a connection to one.
+ *
+ * A connection opens with a hello each way, which carries the sender's address. Other messages are
+ * held until ours has left and the peer's has come, so none can overtake the address.
+ *
+ * UCX joins our n-th endpoint to a peer with that peer's n-th endpoint to us. A transfer can be
+ * cancelled only by closing the endpoint that it came in on, so both sides must be at the same n,
+ * the generation. Every message bears it, and the side that is behind catches up. */
+#include "transport_internal.h"
+
+#include "text.h"
+
+#include <stdlib.h>
+
+static cc_status find_or_create(struct transport *transport, uint32_t id, struct peer **found)
+{
+    *found = id_map_get(&transport->peers, id);
+    if (*found != NULL) {
+        return CC_OK;
+    }
+    struct peer *peer = calloc(1, sizeof *peer);
+    if (peer == NULL || id_map_put(&transport->peers, id, peer) != CC_OK) {
+        free(peer);
+        return status_no_memory();
+    }
+    peer->id = id;
+    text_copy(peer->failure, sizeof peer->failure, "the connection was replaced");
+    list_init(&peer->notice);
+    list_init(&peer->held);
+    list_init(&peer->transfers);
+    list_init(&peer->to_cut);
+    list_init(&peer->to_fetch);
+    *found = peer;
+    return CC_OK;
+}
+
+static void close_endpoints(struct peer *peer)
+{
+    ucx_endpoint_close(peer->outbound);
+    ucx_endpoint_close(peer->inbound);
+    peer->outbound = NULL;
+    peer->inbound = NULL;
+    peer->hello_left = false;
+    peer->hello_came = false;
+    peer->is_ready = false;
+}
+
+static void drop_all(struct list *messages, const char *failure)
+{
+    for (struct list *node; (node = list_pop(messages)) != NULL;) {
+        ucx_transfer_drop(CONTAINER_OF(node, struct message, link), failure);
+    }
+}
+
+/* It gets through only if there is room for it now, which spares the peer its own deadline. */
+static void say_goodbye(struct transport *transport, struct peer *peer)
+{
+    if (peer->outbound != NULL && peer->outbound->status == UCS_OK && peer->hello_left) {
+        struct message *goodbye = ucx_message_create(transport, peer, MESSAGE_GOODBYE);
+        if (goodbye != NULL) {
+            ucx_message_send(goodbye);
+        }
+    }
+}
+
+void ucx_peer_fail(struct transport *transport, struct peer *peer, const char *reason)
+{
+    text_copy(peer->failure, sizeof peer->failure, reason);
+    say_goodbye(transport, peer);
+    close_endpoints(peer);
+    drop_all(&peer->held, peer->failure);
+    drop_all(&peer->to_fetch, peer->failure);
+    ucx_transfers_abort(transport, peer);
+    if (peer->was_used && list_is_empty(&peer->notice)) {
+        list_append(&transport->failed_peers, &peer->notice);
+    }
+    peer->was_used = false;
+}
+
+static cc_status say_hello(struct transport *transport, struct peer *peer)
+{
+    struct message *hello = ucx_message_create(transport, peer, MESSAGE_HELLO);
+    if (hello == NULL) {
+        return status_no_memory();
+    }
+    hello->data.data = transport->address;
+    hello->data.size = transport->address->size;
+    ucx_message_send(hello);
+    return CC_OK;
+}
+
+/* The peer has no connection, and an earlier generation than this one. */
+static cc_status connect_at(struct transport *transport, struct peer *peer, uint32_t generation)
+{
+    if (ucx_uses_listener(transport, peer)) {
+        peer->generation = generation - 1;
+    }
+    while (peer->generation < generation) {
+        close_endpoints(peer);
+        peer->generation++;
+        TRY(ucx_endpoint_connect(transport, peer));
+    }
+    return say_hello(transport, peer);
+}
+
+static void connect_or_fail(struct transport *transport, struct peer *peer, uint32_t generation)
+{
+    if (connect_at(transport, peer, generation) != CC_OK) {
+        ucx_peer_fail(transport, peer, cc_last_error());
+    }
+}
+
+cc_status ucx_peer_open(struct transport *transport, uint32_t id, struct peer **peer)
+{
+    *peer = id_map_get(&transport->peers, id);
+    if (*peer != NULL && (*peer)->is_removed) {
+        return status_set(CC_ERROR_TRANSPORT, "peer %u was removed", id);
+    }
+    if (*peer == NULL || (*peer)->address == NULL) {
+        return status_set(CC_ERROR_ARGUMENT, "peer %u is unknown", id);
+    }
+    (*peer)->was_used = true;
+    if ((*peer)->outbound == NULL) {
+        connect_or_fail(transport, *peer, (*peer)->generation + 1);
+    }
+    return CC_OK;
+}
+
+void ucx_peer_send(struct message *message)
+{
+    struct peer *peer = message->peer;
+    if (peer->outbound == NULL) {
+        ucx_transfer_drop(message, peer->failure);
+    } else if (!peer->is_ready) {
+        list_append(&peer->held, &message->link);
+    } else {
+        message->envelope.generation = peer->generation;
+        if (message->envelope.kind == MESSAGE_OFFER) {
+            ucx_transfer_prepare_offer(message);
+        }
+        ucx_message_send(message);
+    }
+}
+
+static void start_if_greeted(struct transport *transport, struct peer *peer)
+{
+    if (!peer->hello_left || !peer->hello_came) {
+        return;
+    }
+    if (ucx_read_route(transport, peer) != CC_OK) {
+        ucx_peer_fail(transport, peer, cc_last_error());
+        return;
+    }
+    peer->is_ready = true;
+    for (struct list *node; (node = list_pop(&peer->held)) != NULL;) {
+        ucx_peer_send(CONTAINER_OF(node, struct message, link));
+    }
+}
+
+void ucx_peer_hello_left(struct transport *transport, struct peer *peer)
+{
+    peer->hello_left = true;
+    start_if_greeted(transport, peer);
+}
+
+/* Afterwards the hello is current, or the peer has ours with a later generation on its way. */
+static void agree_on_generation(struct transport *transport, struct peer *peer, uint32_t theirs)
+{
+    if (theirs > peer->generation && peer->hello_came) {
+        ucx_peer_fail(transport, peer, "the peer has connected afresh");
+    } else if (theirs > peer->generation) {
+        close_endpoints(peer);
+    }
+    if (peer->outbound == NULL) {
+        connect_or_fail(transport, peer, MAX(theirs, peer->generation + 1));
+    }
+}
+
+static void take_hello(struct transport *transport, struct message *hello)
+{
+    struct peer *peer = hello->peer;
+    if (peer->address == NULL) {
+        peer->address = hello->address;
+        hello->address = NULL;
+    }
+    agree_on_generation(transport, peer, hello->envelope.generation);
+    struct endpoint *inbound = ucx_endpoint_claim(transport, hello->arrived_on);
+    if (!ucx_message_is_current(hello) || peer->hello_came) {
+        ucx_endpoint_close(inbound);
+        return;
+    }
+    if (inbound != NULL) {
+        inbound->peer = peer;
+        peer->inbound = inbound;
+    }
+    peer->was_used = true;
+    peer->hello_came = true;
+    start_if_greeted(transport, peer);
+}
+
+static struct peer *find_sender(struct transport *transport, const struct message *message)
+{
+    if (message->envelope.cluster_token != transport->cluster_token) {
+        return NULL;
+    }
+    struct peer *peer = id_map_get(&transport->peers, message->envelope.sender);
+    if (peer == NULL && message->address != NULL &&
+        find_or_create(transport, message->envelope.sender, &peer) != CC_OK) {
+        return NULL;
+    }
+    return peer != NULL && !peer->is_removed ? peer : NULL;
+}
+
+bool ucx_peer_admit(struct message *message)
+{
+    struct transport *transport = message->transport;
+    struct peer *peer = find_sender(transport, message);
+    message->peer = peer;
+    if (peer == NULL) {
+        ucx_endpoint_close(ucx_endpoint_claim(transport, message->arrived_on));
+    } else if (message->address != NULL) {
+        take_hello(transport, message);
+    } else if (message->envelope.kind == MESSAGE_GOODBYE) {
+        if (ucx_message_is_current(message)) {
+            ucx_peer_fail(transport, peer, "the peer closed the connection");
+        }
+    } else if (ucx_message_is_current(message)) {
+        return true;
+    } else if (message->envelope.generation == peer->generation) {
+        /* It has not heard that this connection ended. A new one tells it. */
+        connect_or_fail(transport, peer, peer->generation + 1);
+    }
+    ucx_message_release(message);
+    return false;
+}
+
+cc_status transport_add_peer(struct transport *transport, uint32_t id, const void *address,
+                             size_t address_size)
+{
+    struct address *copy = NULL;
+    TRY(ucx_address_copy(address, address_size, &copy));
+    struct peer *peer = NULL;
+    cc_status status = find_or_create(transport, id, &peer);
+    if (status == CC_OK && peer->address == NULL && !peer->is_removed) {
+        peer->address = copy;
+    } else {
+        free(copy);
+    }
+    return status;
+}
+
+void transport_remove_peer(struct transport *transport, uint32_t id)
+{
+    struct peer *peer = NULL;
+    if (find_or_create(transport, id, &peer) != CC_OK) {
+        return;
+    }
+    ucx_peer_fail(transport, peer, "the peer was removed");
+    list_remove(&peer->notice);
+    peer->is_removed = true;
+    free(peer->address);
+    peer->address = NULL;
+}

@@ -1,0 +1,183 @@
+/* What this UCX can do, and what it chose for a peer. Both come from UCX's printed descriptions,
+ * which are the only account of them that every release gives. */
+#include "transport_internal.h"
+
+#include "log.h"
+#include "text.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CUDA_ADVICE \
+    "For a UCX with CUDA, install conda-forge's ucx or the libucx-cu13 or libucx-cu12 wheel, and " \
+    "set CUDACLUSTER_UCX_LIBRARY to its libucp.so.0"
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_rdma(const char *name)
+{
+    return starts_with(name, "rc_") || starts_with(name, "dc_") || starts_with(name, "srd/");
+}
+
+static void add_name(char *list, size_t size, const char *name)
+{
+    text_append(list, size, "%s%s", list[0] != '\0' ? "," : "", name);
+}
+
+/* UCX's description of an endpoint, or without one of the context. The caller frees it. */
+static cc_status describe(const struct transport *transport, ucp_ep_h endpoint, char **text)
+{
+    size_t size = 0;
+    FILE *stream = open_memstream(text, &size);
+    if (stream == NULL) {
+        return status_no_memory();
+    }
+    if (endpoint != NULL) {
+        ucx.ucp_ep_print_info(endpoint, stream);
+    } else {
+        ucx.ucp_context_print_info(transport->context, stream);
+    }
+    if (fclose(stream) != 0) {
+        free(*text);
+        return status_no_memory();
+    }
+    return CC_OK;
+}
+
+/* From "#   resource 2  :  md 1  dev 2  flags -- tcp/lo". */
+static void read_resource(const char *line, struct transport_abilities *abilities)
+{
+    char name[ROUTE_SIZE];
+    if (sscanf(line, "# resource %*s : md %*s dev %*s flags %*s %95s", name) == 1) {
+        add_name(abilities->transports, sizeof abilities->transports, name);
+        abilities->has_cuda |= starts_with(name, "cuda_copy/");
+        abilities->has_cuda_ipc |= starts_with(name, "cuda_ipc/");
+        abilities->has_rdma |= is_rdma(name);
+    }
+}
+
+cc_status ucx_read_abilities(struct transport *transport)
+{
+    struct transport_abilities *abilities = &transport->abilities;
+    text_copy(abilities->version, sizeof abilities->version, ucx.ucp_get_version_string());
+    char *text = NULL;
+    TRY(describe(transport, NULL, &text));
+    for (char *rest = text; rest != NULL;) {
+        read_resource(strsep(&rest, "\n"), abilities);
+    }
+    free(text);
+    abilities->has_cuda_ipc &= abilities->has_cuda;
+    return CC_OK;
+}
+
+static void warn_of_what_is_unused(const struct transport *transport,
+                                   const struct transport_options *options)
+{
+    static atomic_flag has_warned_of_cuda = ATOMIC_FLAG_INIT;
+    const struct transport_abilities *abilities = &transport->abilities;
+    const char *tls = getenv("UCX_TLS") != NULL ? getenv("UCX_TLS") : options->tls;
+    if (ucx_has_gpu(transport) && !abilities->has_cuda && (tls == NULL || strstr(tls, "cuda")) &&
+        !atomic_flag_test_and_set(&has_warned_of_cuda)) {
+        log_warning("UCX %s (%s) has no CUDA support, so objects move between GPUs through host "
+                    "memory. " CUDA_ADVICE,
+                    abilities->version, ucx_path());
+    }
+    if (tls != NULL && tls[0] != '^' && strstr(tls, "tcp") != NULL && !abilities->has_rdma &&
+        strstr(abilities->transports, "tcp/") == NULL) {
+        log_warning("UCX can use none of the network devices '%s', so it reaches only this machine",
+                    options->net_devices != NULL ? options->net_devices : "all");
+    }
+}
+
+cc_status ucx_check_abilities(const struct transport *transport,
+                              const struct transport_options *options)
+{
+    const struct transport_abilities *abilities = &transport->abilities;
+    if (options->needs_cuda_ipc && !abilities->has_cuda_ipc) {
+        return status_set(
+            CC_ERROR_TRANSPORT,
+            "CUDA IPC (NVLink) is required, but UCX %s (%s) has only %s. " CUDA_ADVICE,
+            abilities->version, ucx_path(), abilities->transports);
+    }
+    if (options->needs_rdma && !abilities->has_rdma) {
+        return status_set(CC_ERROR_TRANSPORT,
+                          "RDMA (InfiniBand) is required, but UCX %s (%s) has only %s. It needs an "
+                          "active port and a UCX with verbs, which the libucx wheels lack",
+                          abilities->version, ucx_path(), abilities->transports);
+    }
+    warn_of_what_is_unused(transport, options);
+    return CC_OK;
+}
+
+struct lanes {
+    char messages[ROUTE_SIZE]; /* carries payloads too, where nothing can read the peer's memory */
+    char local[ROUTE_SIZE];    /* reads host memory on this machine */
+    char rdma[ROUTE_SIZE];
+    bool has_cuda_ipc;
+};
+
+/* From "#   lane[1]:  5:cma/memory.0 md[4]  -> md[4]/cma/sysdev[255] rma_bw#0". */
+static void read_lane(const char *line, struct lanes *lanes)
+{
+    char name[ROUTE_SIZE];
+    char *path = NULL;
+    if (sscanf(line, "# lane[%*[0-9]]: %*[0-9]:%95s", name) != 1 ||
+        (path = strrchr(name, '.')) == NULL) {
+        return;
+    }
+    *path = '\0';
+    if (strstr(line, " am ") != NULL || strcmp(line + strlen(line) - 3, " am") == 0) {
+        text_copy(lanes->messages, ROUTE_SIZE, name);
+    }
+    if (strstr(line, " rma_bw#") == NULL || starts_with(name, "tcp/")) {
+        return;
+    }
+    if (starts_with(name, "cuda_ipc/")) {
+        lanes->has_cuda_ipc = true;
+    } else if (is_rdma(name) && strstr(lanes->rdma, name) == NULL) {
+        add_name(lanes->rdma, ROUTE_SIZE, name);
+    } else if (starts_with(name, "cma/") || starts_with(name, "knem/")) {
+        text_copy(lanes->local, ROUTE_SIZE, name);
+    }
+}
+
+cc_status ucx_read_route(const struct transport *transport, struct peer *peer)
+{
+    char *text = NULL;
+    TRY(describe(transport, peer->outbound->handle, &text));
+    struct lanes lanes = {0};
+    for (char *rest = text; rest != NULL;) {
+        read_lane(strsep(&rest, "\n"), &lanes);
+    }
+    free(text);
+    const char *network = lanes.rdma[0] != '\0' ? lanes.rdma : lanes.messages;
+    const char *device = lanes.has_cuda_ipc ? "cuda_ipc" : lanes.rdma;
+    bool both_have_cuda = transport->address->has_cuda && peer->address->has_cuda;
+    text_copy(peer->route.host, ROUTE_SIZE, lanes.local[0] != '\0' ? lanes.local : network);
+    text_copy(peer->route.device, ROUTE_SIZE, both_have_cuda ? device : "");
+    return CC_OK;
+}
+
+bool transport_describe_route(struct transport *transport, uint32_t peer, char *text, size_t size)
+{
+    const struct peer *found = id_map_get(&transport->peers, peer);
+    if (found == NULL || !found->is_ready) {
+        return false;
+    }
+    bool is_direct = found->route.device[0] != '\0';
+    text_copy(text, size, is_direct ? found->route.device : found->route.host);
+    if (!is_direct && ucx_has_gpu(transport)) {
+        text_append(text, size, " via pinned memory");
+    }
+    return true;
+}
+
+const struct transport_abilities *transport_abilities(const struct transport *transport)
+{
+    return &transport->abilities;
+}

@@ -1,0 +1,314 @@
+/* Payloads, from the offer to on_done.
+ *
+ * An offer brings its payload along as rendezvous data whenever the route can carry that kind of
+ * memory, and a receiver whose buffer is of the same kind fetches it in one step. In every other
+ * case the receiver accepts the offer, and the payload follows in pieces (piece.c). Either way an
+ * offer that is never taken holds nothing that another transfer needs. */
+#include "transport_internal.h"
+
+#include "text.h"
+
+#include <string.h>
+
+static cc_status create(struct transport *transport, struct peer *peer,
+                        const struct transport_buffer *buffer, void *token,
+                        struct transfer **created)
+{
+    if (buffer->data == NULL || buffer->size == 0) {
+        return status_set(CC_ERROR_ARGUMENT, "a payload cannot be empty");
+    }
+    if (buffer->on_device && transport->device == NULL) {
+        return status_set(CC_ERROR_ARGUMENT, "the transport has no device for device memory");
+    }
+    struct transfer *transfer = recycler_take(&transport->recycler, sizeof *transfer);
+    if (transfer == NULL) {
+        return status_no_memory();
+    }
+    *transfer = (struct transfer){
+        .peer = peer,
+        .id = ++transport->last_transfer_id,
+        .buffer = *buffer,
+        .token = token,
+        .remaining = buffer->size,
+    };
+    transfer->buffer.on_device = buffer->on_device && ucx_has_gpu(transport);
+    if (id_map_put(&transport->transfers, transfer->id, transfer) != CC_OK) {
+        recycler_give(&transport->recycler, transfer, sizeof *transfer);
+        return status_no_memory();
+    }
+    list_init(&transfer->turn);
+    list_append(&peer->transfers, &transfer->link);
+    *created = transfer;
+    return CC_OK;
+}
+
+static void end_if_over(struct transport *transport, struct transfer *transfer)
+{
+    if (transfer->remaining != 0 || transfer->n_messages != 0) {
+        return;
+    }
+    if (transfer->bypassed_offer != NULL) {
+        ucx_message_release(transfer->bypassed_offer);
+    }
+    id_map_remove(&transport->transfers, transfer->id);
+    list_remove(&transfer->link);
+    list_append(&transport->ended_transfers, &transfer->link);
+}
+
+static void give_up(struct transfer *transfer, const char *failure)
+{
+    if (transfer->failure[0] == '\0') {
+        text_copy(transfer->failure, sizeof transfer->failure, failure);
+    }
+    transfer->remaining = 0;
+    list_remove(&transfer->turn);
+}
+
+void ucx_transfer_attach(struct transfer *transfer, struct message *message)
+{
+    message->transfer = transfer;
+    transfer->n_messages++;
+}
+
+void ucx_transfer_drop(struct message *message, const char *failure)
+{
+    struct transport *transport = message->transport;
+    struct transfer *transfer = message->transfer;
+    ucx_message_release(message);
+    if (transfer != NULL) {
+        if (failure != NULL) {
+            give_up(transfer, failure);
+        }
+        transfer->n_messages--;
+        end_if_over(transport, transfer);
+    }
+}
+
+void ucx_transfers_abort(struct transport *transport, struct peer *peer)
+{
+    LIST_FOR_EACH (node, &peer->transfers) {
+        struct transfer *transfer = CONTAINER_OF(node, struct transfer, link);
+        if (transfer->remaining != 0) {
+            give_up(transfer, peer->failure);
+            end_if_over(transport, transfer);
+        }
+    }
+}
+
+bool ucx_transfer_report(struct transport *transport)
+{
+    struct list *node = list_pop(&transport->ended_transfers);
+    if (node == NULL) {
+        return false;
+    }
+    struct transfer *transfer = CONTAINER_OF(node, struct transfer, link);
+    cc_status status = CC_OK;
+    if (transfer->failure[0] != '\0') {
+        status = status_set(
+            CC_ERROR_TRANSPORT, "cannot %s %s %s peer %u: %s",
+            transfer->is_sending ? "send" : "receive", text_bytes(transfer->buffer.size).text,
+            transfer->is_sending ? "to" : "from", transfer->peer->id, transfer->failure);
+    }
+    void *token = transfer->token;
+    recycler_give(&transport->recycler, transfer, sizeof *transfer);
+    transport->handlers.on_done(transport->handlers.context, token, status);
+    return true;
+}
+
+static cc_status make_offer(struct message *message, const struct transport_buffer *payload,
+                            void *token)
+{
+    struct transfer *transfer = NULL;
+    TRY(create(message->transport, message->peer, payload, token, &transfer));
+    transfer->is_sending = true;
+    message->envelope.kind = MESSAGE_OFFER;
+    message->envelope.from_transfer = transfer->id;
+    message->envelope.extent = payload->size;
+    ucx_transfer_attach(transfer, message);
+    return CC_OK;
+}
+
+void ucx_transfer_prepare_offer(struct message *offer)
+{
+    struct transfer *transfer = offer->transfer;
+    if (!transfer->buffer.on_device || offer->peer->route.device[0] != '\0') {
+        offer->data = transfer->buffer;
+        transfer->remaining = 0;
+    }
+}
+
+cc_status transport_send(struct transport *transport, uint32_t peer, const void *header,
+                         size_t header_size, const struct transport_buffer *payload, void *token)
+{
+    if (header_size > TRANSPORT_MAX_HEADER) {
+        return status_set(CC_ERROR_ARGUMENT, "a header of %zu bytes is over the limit of %d",
+                          header_size, TRANSPORT_MAX_HEADER);
+    }
+    if (!transport->has_joined || peer == transport->self) {
+        return status_set(CC_ERROR_ARGUMENT, "a transport cannot send %s",
+                          transport->has_joined ? "to itself" : "before it has joined a cluster");
+    }
+    struct peer *receiver = NULL;
+    TRY(ucx_peer_open(transport, peer, &receiver));
+    struct message *message = ucx_message_create(transport, receiver, MESSAGE_PLAIN);
+    if (message == NULL) {
+        return status_no_memory();
+    }
+    cc_status status = payload != NULL ? make_offer(message, payload, token) : CC_OK;
+    if (status != CC_OK) {
+        ucx_message_release(message);
+        return status;
+    }
+    if (header_size != 0) {
+        memcpy(message->header, header, header_size);
+    }
+    message->header_size = header_size;
+    ucx_peer_send(message);
+    return CC_OK;
+}
+
+static void answer(const struct message *offer, enum message_kind kind, uint64_t our_transfer)
+{
+    struct message *message = ucx_message_create(offer->transport, offer->peer, kind);
+    if (message == NULL) {
+        ucx_peer_fail(offer->transport, offer->peer, "out of host memory");
+        return;
+    }
+    message->envelope.from_transfer = our_transfer;
+    message->envelope.to_transfer = offer->envelope.from_transfer;
+    ucx_peer_send(message);
+}
+
+static void queue_piece(struct transfer *transfer, struct message *piece)
+{
+    transfer->remaining -= piece->data.size;
+    ucx_transfer_attach(transfer, piece);
+    list_append(&piece->peer->to_fetch, &piece->link);
+    ucx_pieces_pump(piece->transport, piece->peer);
+}
+
+static void take_offer(struct transfer *transfer, struct message *offer)
+{
+    bool has_data = offer->descriptor != NULL;
+    bool from_device = offer->envelope.on_device != 0;
+    if (has_data && from_device == transfer->buffer.on_device) {
+        offer->data = transfer->buffer;
+        transfer->remaining = 0;
+        ucx_transfer_attach(transfer, offer);
+        ucx_message_fetch(offer);
+    } else if (has_data && !from_device && offer->data.size <= PIECE_SIZE) {
+        offer->envelope.extent = 0;
+        queue_piece(transfer, offer);
+    } else {
+        /* Letting go of the offer's data now could end the send before it hears our answer. */
+        transfer->bypassed_offer = offer;
+        answer(offer, MESSAGE_ACCEPT, transfer->id);
+    }
+}
+
+static cc_status check_offer(const struct message *offer, size_t size)
+{
+    if (!ucx_message_is_current(offer)) {
+        return status_set(CC_ERROR_TRANSPORT, "cannot receive from peer %u: %s", offer->peer->id,
+                          offer->peer->failure);
+    }
+    if (size != offer->envelope.extent) {
+        return status_set(CC_ERROR_ARGUMENT, "a buffer of %zu bytes does not fit a payload of %zu",
+                          size, (size_t)offer->envelope.extent);
+    }
+    return CC_OK;
+}
+
+cc_status transport_receive(struct transport *transport, struct transport_payload *payload,
+                            const struct transport_buffer *buffer, void *token)
+{
+    struct message *offer = (struct message *)payload;
+    struct transfer *transfer = NULL;
+    cc_status status = check_offer(offer, buffer->size);
+    if (status == CC_OK) {
+        status = create(transport, offer->peer, buffer, token, &transfer);
+    }
+    if (status != CC_OK) {
+        transport_decline(transport, payload);
+        return status;
+    }
+    take_offer(transfer, offer);
+    return CC_OK;
+}
+
+void transport_decline(struct transport *transport, struct transport_payload *payload)
+{
+    (void)transport;
+    struct message *offer = (struct message *)payload;
+    if (offer->descriptor == NULL && ucx_message_is_current(offer)) {
+        answer(offer, MESSAGE_DECLINE, 0);
+    }
+    ucx_message_release(offer);
+}
+
+static void deliver(struct message *message, bool is_offer)
+{
+    const struct transport_handlers *handlers = &message->transport->handlers;
+    /* The handler may use up the offer, and go on reading the header. */
+    _Alignas(max_align_t) unsigned char header[TRANSPORT_MAX_HEADER];
+    memcpy(header, message->header, message->header_size);
+    handlers->on_message(handlers->context, message->peer->id, header, message->header_size,
+                         is_offer ? (struct transport_payload *)message : NULL,
+                         is_offer ? message->envelope.extent : 0);
+}
+
+static bool is_sound_offer(const struct message *offer)
+{
+    return offer->envelope.extent != 0 &&
+           (offer->descriptor == NULL || offer->data.size == offer->envelope.extent);
+}
+
+static bool is_sound_piece(const struct transfer *transfer, const struct message *piece)
+{
+    size_t size = piece->data.size;
+    return !transfer->is_sending && size != 0 && size <= MIN(PIECE_SIZE, transfer->remaining) &&
+           piece->envelope.extent <= transfer->buffer.size - size;
+}
+
+static void take_answer(struct transfer *transfer, const struct message *message)
+{
+    if (message->envelope.kind == MESSAGE_DECLINE) {
+        transfer->remaining = 0;
+        end_if_over(message->transport, transfer);
+        return;
+    }
+    transfer->remote_id = message->envelope.from_transfer;
+    transfer->remaining = transfer->buffer.size;
+    list_append(&message->peer->to_cut, &transfer->turn);
+    ucx_pieces_pump(message->transport, message->peer);
+}
+
+static struct transfer *find_addressee(const struct message *message)
+{
+    struct transfer *transfer =
+        id_map_get(&message->transport->transfers, message->envelope.to_transfer);
+    return transfer != NULL && transfer->peer == message->peer ? transfer : NULL;
+}
+
+void ucx_transfer_dispatch(struct message *message)
+{
+    uint32_t kind = message->envelope.kind;
+    if (kind == MESSAGE_OFFER && is_sound_offer(message)) {
+        deliver(message, true);
+        return;
+    }
+    struct transfer *transfer = find_addressee(message);
+    if (kind == MESSAGE_PIECE && transfer != NULL && is_sound_piece(transfer, message)) {
+        queue_piece(transfer, message);
+        return;
+    }
+    if (kind == MESSAGE_PLAIN) {
+        deliver(message, false);
+    } else if ((kind == MESSAGE_ACCEPT || kind == MESSAGE_DECLINE) && transfer != NULL &&
+               transfer->is_sending && transfer->remote_id == 0) {
+        take_answer(transfer, message);
+    } else {
+        ucx_peer_fail(message->transport, message->peer, "the peer sent a message that fits none");
+    }
+    ucx_message_release(message);
+}

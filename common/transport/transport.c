@@ -1,0 +1,329 @@
+/* A transport's life, its registered memory, and the loop that acts on events. */
+#include "transport_internal.h"
+
+#include "clock.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+
+/* Handlers that keep making work cannot keep transport_progress() from returning. */
+enum { MAX_STEPS = 1024 };
+
+/* No descriptor tells when a copy ends. A piece takes about this long. */
+#define COPY_POLL_SPAN (40 * MICROSECOND)
+
+/* Cancelled requests end within a few turns. This much silence means that one never will. */
+#define DRAIN_SPAN (2 * SECOND)
+enum { CLOSING_TURNS = 16 };
+
+static cc_status create_worker(struct transport *transport)
+{
+    ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                  .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    TRY(ucx_check(ucx.ucp_worker_create(transport->context, &params, &transport->worker),
+                  "cannot create a UCX worker"));
+    return ucx_check(ucx.ucp_worker_get_efd(transport->worker, &transport->fd),
+                     "cannot get UCX's event descriptor");
+}
+
+static cc_status start(struct transport *transport, const struct transport_options *options)
+{
+    TRY(ucx_load());
+    TRY(ucx_create_context(options, ucx_has_gpu(transport), &transport->context));
+    TRY(ucx_read_abilities(transport));
+    TRY(ucx_check_abilities(transport, options));
+    TRY(create_worker(transport));
+    TRY(ucx_messages_listen(transport));
+    return ucx_address_create(transport, options->rdmacm_address);
+}
+
+/* UCX's thread inherits the mask, so the application's signals never go to it. */
+static cc_status start_without_signals(struct transport *transport,
+                                       const struct transport_options *options)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    ucx_log_set_phase(UCX_OPENING);
+    cc_status status = start(transport, options);
+    ucx_log_set_phase(UCX_RUNNING);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return status;
+}
+
+cc_status transport_open(const struct transport_options *options, struct transport **transport)
+{
+    struct transport *opened = calloc(1, sizeof *opened);
+    if (opened == NULL) {
+        return status_no_memory();
+    }
+    opened->device = options->device;
+    opened->handlers = options->handlers;
+    list_init(&opened->events);
+    list_init(&opened->broken_endpoints);
+    list_init(&opened->unclaimed_endpoints);
+    list_init(&opened->ended_transfers);
+    list_init(&opened->failed_peers);
+    list_init(&opened->regions);
+    list_init(&opened->spare_messages);
+    cc_status status = start_without_signals(opened, options);
+    if (status != CC_OK) {
+        transport_close(opened);
+        return status;
+    }
+    *transport = opened;
+    return CC_OK;
+}
+
+const void *transport_address(const struct transport *transport, size_t *size)
+{
+    *size = transport->address->size;
+    return transport->address;
+}
+
+void transport_join(struct transport *transport, uint64_t cluster_token, uint32_t self)
+{
+    transport->cluster_token = cluster_token;
+    transport->self = self;
+    transport->has_joined = true;
+}
+
+static void take_completion(struct transport *transport, struct message *message)
+{
+    struct peer *peer = message->peer;
+    if (message->status != UCS_OK) {
+        if (ucx_message_is_current(message)) {
+            ucx_peer_fail(transport, peer, ucx.ucs_status_string(message->status));
+        }
+        ucx_transfer_drop(message, peer->failure);
+    } else if (message->event == EVENT_RECEIVED) {
+        ucx_piece_received(message);
+    } else {
+        if (message->envelope.kind == MESSAGE_HELLO && ucx_message_is_current(message)) {
+            ucx_peer_hello_left(transport, peer);
+        }
+        ucx_transfer_drop(message, NULL);
+    }
+    ucx_pieces_pump(transport, peer);
+}
+
+static bool take_event(struct transport *transport)
+{
+    struct list *node = list_pop(&transport->events);
+    if (node == NULL) {
+        return false;
+    }
+    struct message *message = CONTAINER_OF(node, struct message, link);
+    if (message->event != EVENT_ARRIVED) {
+        take_completion(transport, message);
+    } else if (ucx_peer_admit(message)) {
+        ucx_transfer_dispatch(message);
+    }
+    return true;
+}
+
+static bool take_broken_endpoint(struct transport *transport)
+{
+    struct list *node = list_pop(&transport->broken_endpoints);
+    if (node == NULL) {
+        return false;
+    }
+    struct endpoint *endpoint = CONTAINER_OF(node, struct endpoint, link);
+    if (endpoint->peer != NULL) {
+        ucx_peer_fail(transport, endpoint->peer, ucx.ucs_status_string(endpoint->status));
+    } else {
+        ucx_endpoint_close(endpoint);
+    }
+    return true;
+}
+
+static bool report_failed_peer(struct transport *transport)
+{
+    struct list *node = list_pop(&transport->failed_peers);
+    if (node == NULL) {
+        return false;
+    }
+    const struct peer *peer = CONTAINER_OF(node, struct peer, notice);
+    status_format("the connection to peer %u failed: %s", peer->id, peer->failure);
+    transport->handlers.on_peer_failed(transport->handlers.context, peer->id);
+    return true;
+}
+
+/* In this order a failure is told before any message of the next connection, and after the last
+ * that came on its own. */
+static bool step(struct transport *transport)
+{
+    return ucx_transfer_report(transport) || report_failed_peer(transport) ||
+           take_event(transport) || take_broken_endpoint(transport);
+}
+
+bool transport_progress(struct transport *transport)
+{
+    /* A peer may hear of us before we have our id. Its hello waits in UCX until then. */
+    if (!transport->has_joined) {
+        return false;
+    }
+    bool happened = ucx.ucp_worker_progress(transport->worker) != 0;
+    happened |= ucx_pieces_poll_copies(transport);
+    for (int i = 0; i < MAX_STEPS && step(transport); i++) {
+        happened = true;
+    }
+    return happened;
+}
+
+static bool has_steps(const struct transport *transport)
+{
+    return !list_is_empty(&transport->ended_transfers) ||
+           !list_is_empty(&transport->failed_peers) || !list_is_empty(&transport->events) ||
+           !list_is_empty(&transport->broken_endpoints);
+}
+
+int64_t transport_arm(struct transport *transport)
+{
+    if (!transport->has_joined) {
+        return CLOCK_NEVER;
+    }
+    if (has_steps(transport) || ucx.ucp_worker_arm(transport->worker) != UCS_OK ||
+        has_steps(transport)) {
+        return 0;
+    }
+    return transport->copier != NULL && copier_is_busy(transport->copier) ? COPY_POLL_SPAN
+                                                                          : CLOCK_NEVER;
+}
+
+int transport_fd(const struct transport *transport)
+{
+    return transport->fd;
+}
+
+static cc_status register_memory(struct transport *transport, void *data, size_t size,
+                                 bool on_device, ucp_mem_h *handle)
+{
+    if (on_device && !transport->abilities.has_cuda) {
+        return CC_OK;
+    }
+    ucp_mem_map_params_t params = {
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                      UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+        .address = data,
+        .length = size,
+        .memory_type = ucx_memory_type(on_device),
+    };
+    return ucx_check(ucx.ucp_mem_map(transport->context, &params, handle),
+                     "cannot register memory with UCX");
+}
+
+cc_status transport_map(struct transport *transport, void *data, size_t size, bool on_device,
+                        struct transport_region **region)
+{
+    struct transport_region *mapped = calloc(1, sizeof *mapped);
+    if (mapped == NULL) {
+        return status_no_memory();
+    }
+    cc_status status = register_memory(transport, data, size, on_device && ucx_has_gpu(transport),
+                                       &mapped->handle);
+    if (status != CC_OK) {
+        free(mapped);
+        return status;
+    }
+    list_append(&transport->regions, &mapped->link);
+    *region = mapped;
+    return CC_OK;
+}
+
+void transport_unmap(struct transport *transport, struct transport_region *region)
+{
+    if (region->handle != NULL) {
+        ucx.ucp_mem_unmap(transport->context, region->handle);
+    }
+    list_remove(&region->link);
+    free(region);
+}
+
+static void close_all(struct list *endpoints)
+{
+    for (struct list *node; (node = list_pop(endpoints)) != NULL;) {
+        ucx_endpoint_close(CONTAINER_OF(node, struct endpoint, link));
+    }
+}
+
+/* UCX cannot cancel a read of a local peer's memory, and aborts if its worker ends during one. */
+static void drain(struct transport *transport)
+{
+    int64_t deadline = clock_now() + DRAIN_SPAN;
+    while (transport->n_requests != 0 && clock_now() < deadline) {
+        if (ucx.ucp_worker_progress(transport->worker) != 0) {
+            deadline = clock_now() + DRAIN_SPAN;
+        } else {
+            sched_yield();
+        }
+    }
+    /* Closed endpoints are flushed and destroyed in the turns after their last request. */
+    for (int i = 0; i < CLOSING_TURNS; i++) {
+        ucx.ucp_worker_progress(transport->worker);
+    }
+}
+
+static void stop_worker(struct transport *transport)
+{
+    if (transport->listener != NULL) {
+        ucx.ucp_listener_destroy(transport->listener);
+    }
+    struct peer *peer = NULL;
+    ID_MAP_FOR_EACH (peer, &transport->peers) {
+        transport_remove_peer(transport, peer->id);
+    }
+    close_all(&transport->unclaimed_endpoints);
+    close_all(&transport->broken_endpoints);
+    drain(transport);
+    ucx.ucp_worker_destroy(transport->worker);
+}
+
+static void free_records(struct transport *transport)
+{
+    struct transfer *transfer = NULL;
+    ID_MAP_FOR_EACH (transfer, &transport->transfers) {
+        recycler_give(&transport->recycler, transfer, sizeof *transfer);
+    }
+    for (struct list *node; (node = list_pop(&transport->ended_transfers)) != NULL;) {
+        transfer = CONTAINER_OF(node, struct transfer, link);
+        recycler_give(&transport->recycler, transfer, sizeof *transfer);
+    }
+    struct peer *peer = NULL;
+    ID_MAP_FOR_EACH (peer, &transport->peers) {
+        free(peer);
+    }
+    id_map_clear(&transport->transfers);
+    id_map_clear(&transport->peers);
+    recycler_clear(&transport->recycler);
+    ucx_messages_free(transport);
+    free(transport->address);
+}
+
+void transport_close(struct transport *transport)
+{
+    if (transport == NULL) {
+        return;
+    }
+    ucx_log_set_phase(UCX_CLOSING);
+    if (transport->worker != NULL) {
+        stop_worker(transport);
+    }
+    if (transport->copier != NULL) {
+        copier_destroy(transport->copier);
+    }
+    if (transport->pinned != NULL) {
+        pool_destroy(transport->pinned);
+    }
+    LIST_FOR_EACH (node, &transport->regions) {
+        transport_unmap(transport, CONTAINER_OF(node, struct transport_region, link));
+    }
+    if (transport->context != NULL) {
+        ucx.ucp_cleanup(transport->context);
+    }
+    ucx_log_set_phase(UCX_RUNNING);
+    free_records(transport);
+    free(transport);
+}

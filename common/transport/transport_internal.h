@@ -1,0 +1,253 @@
+/* What the transport's files share. Functions that cross them begin with ucx_.
+ *
+ * UCX's callbacks only queue messages and broken endpoints. transport_progress() acts on them once
+ * UCX has returned, and is the only caller of handlers, so nothing here is ever re-entered. */
+#ifndef TRANSPORT_TRANSPORT_INTERNAL_H
+#define TRANSPORT_TRANSPORT_INTERNAL_H
+
+#include "copier.h"
+#include "id_map.h"
+#include "list.h"
+#include "pool.h"
+#include "recycler.h"
+#include "transport.h"
+#include "ucx_library.h"
+
+#include <netinet/in.h>
+
+enum { REASON_SIZE = 200, ROUTE_SIZE = 96 };
+
+#define PIECE_SIZE (2 * MIB)
+
+/* On the wire. Peers have the same byte order, as their payloads do. */
+
+enum message_kind {
+    MESSAGE_HELLO,   /* opens a connection; its data is the sender's address */
+    MESSAGE_GOODBYE, /* ends one, which shared memory would not tell */
+    MESSAGE_PLAIN,   /* the user's header alone */
+    MESSAGE_OFFER,   /* the user's header; its data, if it has any, is the whole payload */
+    MESSAGE_ACCEPT,  /* asks for an offer's payload in pieces */
+    MESSAGE_DECLINE, /* refuses an offer that had no data */
+    MESSAGE_PIECE    /* its data is a part of a payload, in host memory */
+};
+
+struct envelope {
+    uint64_t cluster_token;
+    uint64_t from_transfer; /* each side has its own id for a transfer */
+    uint64_t to_transfer;
+    uint64_t extent; /* an offer's size, or a piece's offset */
+    uint32_t sender;
+    uint32_t generation;
+    uint32_t kind;
+    uint32_t on_device; /* of the data */
+};
+
+union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+struct address {
+    uint32_t format;
+    uint32_t size; /* with `worker` */
+    uint32_t has_cuda;
+    union socket_address listener; /* AF_UNSPEC if there is none */
+    unsigned char worker[];
+};
+
+/* In memory. */
+
+enum message_event { EVENT_ARRIVED, EVENT_SENT, EVENT_RECEIVED };
+
+/* One active message, going either way. */
+struct message {
+    struct list link;
+    struct transport *transport;
+    struct peer *peer;
+    struct transfer *transfer; /* that waits for it to end, or NULL */
+    enum message_event event;
+    ucs_status_t status;
+    struct transport_buffer data; /* what UCX sends or fills; empty for a header alone */
+    void *descriptor;             /* UCX's, for data that has not been fetched */
+    struct pool_block *staging;   /* the pinned memory that `data` is in, or NULL */
+    size_t *window;               /* that its data counts against, or NULL */
+    struct address *address;      /* of a hello that arrived; owned */
+    ucp_ep_h arrived_on;          /* likewise; never sent through */
+    size_t header_size;
+    struct envelope envelope;
+    unsigned char header[TRANSPORT_MAX_HEADER]; /* goes out as one with the envelope */
+};
+
+/* One payload, going either way. It ends when no bytes remain and no message refers to it. */
+struct transfer {
+    struct list link; /* in its peer's transfers, then in the transport's ended ones */
+    struct list turn; /* in its peer's `to_cut` */
+    struct peer *peer;
+    uint64_t id;
+    uint64_t remote_id;
+    struct transport_buffer buffer;
+    void *token;
+    bool is_sending;
+    size_t remaining; /* bytes that no message has taken on */
+    size_t n_messages;
+    struct message *bypassed_offer; /* kept until the pieces that replace its data are in */
+    char failure[REASON_SIZE];      /* empty unless it failed */
+};
+
+struct endpoint {
+    struct list link; /* in the transport's unclaimed or broken ones, or in no list */
+    struct transport *transport;
+    struct peer *peer; /* NULL while unclaimed */
+    ucp_ep_h handle;
+    ucs_status_t status;
+};
+
+struct route {
+    char host[ROUTE_SIZE];
+    char device[ROUTE_SIZE]; /* empty if device memory is staged */
+};
+
+struct peer {
+    struct list notice; /* in the transport's failed peers */
+    uint32_t id;
+    uint32_t generation; /* counts connections; both sides agree on it before messages move */
+    bool is_removed;
+    bool was_used; /* these four are about the present connection */
+    bool hello_left;
+    bool hello_came;
+    bool is_ready;
+    struct address *address;
+    struct endpoint *outbound; /* NULL unless there is a connection */
+    struct endpoint *inbound;  /* its way to our listener, or NULL */
+    struct route route;
+    struct list held; /* messages that wait until it is ready */
+    struct list transfers;
+    struct list to_cut;   /* transfers that wait to send pieces */
+    struct list to_fetch; /* pieces that wait to be received */
+    size_t sending;       /* bytes of pieces under way */
+    size_t receiving;
+    char failure[REASON_SIZE]; /* why the last connection ended */
+};
+
+struct transport_region {
+    struct list link;
+    ucp_mem_h handle; /* NULL for device memory that UCX cannot use */
+};
+
+struct transport {
+    ucp_context_h context;
+    ucp_worker_h worker;
+    ucp_listener_h listener;
+    int fd;
+    struct address *address;
+    struct transport_abilities abilities;
+    struct transport_handlers handlers;
+    struct device *device;
+    struct copier *copier; /* these two are made when first needed */
+    struct pool *pinned;
+
+    bool has_joined;
+    uint64_t cluster_token;
+    uint32_t self;
+
+    struct id_map peers;
+    struct id_map transfers;
+    uint64_t last_transfer_id;
+    size_t n_requests; /* that UCX has not completed */
+
+    struct list events; /* messages */
+    struct list broken_endpoints;
+    struct list unclaimed_endpoints;
+    struct list ended_transfers;
+    struct list failed_peers;
+    struct list regions;
+
+    struct list spare_messages;
+    struct message_batch *message_batches;
+    struct recycler recycler;
+};
+
+static inline bool ucx_has_gpu(const struct transport *transport)
+{
+    return transport->device != NULL && transport->device->kind == CC_DEVICE_CUDA;
+}
+
+static inline ucs_memory_type_t ucx_memory_type(bool on_device)
+{
+    return on_device ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST;
+}
+
+/* False once the connection that a message belongs to has ended. */
+static inline bool ucx_message_is_current(const struct message *message)
+{
+    return message->peer->outbound != NULL &&
+           message->peer->generation == message->envelope.generation;
+}
+
+/* message.c */
+
+cc_status ucx_messages_listen(struct transport *transport);
+void ucx_messages_free(struct transport *transport);
+/* A message for the peer's present connection, or NULL without memory. */
+struct message *ucx_message_create(struct transport *transport, struct peer *peer,
+                                   enum message_kind kind);
+/* Data that was not fetched is refused. */
+void ucx_message_release(struct message *message);
+/* Each ends in an event, whether it works or not. */
+void ucx_message_send(struct message *message);
+void ucx_message_fetch(struct message *message);
+
+/* endpoint.c */
+
+cc_status ucx_address_create(struct transport *transport, const char *listener_host);
+cc_status ucx_address_copy(const void *bytes, size_t size, struct address **copy);
+bool ucx_uses_listener(const struct transport *transport, const struct peer *peer);
+cc_status ucx_endpoint_connect(struct transport *transport, struct peer *peer);
+/* Takes the endpoint that our listener made with this handle out of the unclaimed, if it is one. */
+struct endpoint *ucx_endpoint_claim(struct transport *transport, ucp_ep_h handle);
+/* Never waits for the peer. Its requests end at once, or in later progress. NULL is allowed. */
+void ucx_endpoint_close(struct endpoint *endpoint);
+
+/* peer.c */
+
+/* A known peer, with a connection begun unless that failed at once. */
+cc_status ucx_peer_open(struct transport *transport, uint32_t id, struct peer **peer);
+/* Sends a message in its turn. It ends in an event, or in ucx_transfer_drop(). */
+void ucx_peer_send(struct message *message);
+/* Ends the connection, and with it the peer's transfers. */
+void ucx_peer_fail(struct transport *transport, struct peer *peer, const char *reason);
+/* Takes a message that arrived. True if it is for a transfer or the user; else it is used up. */
+bool ucx_peer_admit(struct message *message);
+void ucx_peer_hello_left(struct transport *transport, struct peer *peer);
+
+/* transfer.c */
+
+/* Takes an admitted message. */
+void ucx_transfer_dispatch(struct message *message);
+/* Gives an offer its data, if the peer's route can carry that as it is. */
+void ucx_transfer_prepare_offer(struct message *offer);
+void ucx_transfer_attach(struct transfer *transfer, struct message *message);
+/* Releases a message that has done its work, or with a `failure` has not. */
+void ucx_transfer_drop(struct message *message, const char *failure);
+/* Fails the peer's transfers that still needed it. */
+void ucx_transfers_abort(struct transport *transport, struct peer *peer);
+/* Calls on_done for one ended transfer. False if there is none. */
+bool ucx_transfer_report(struct transport *transport);
+
+/* piece.c */
+
+/* Starts the peer's waiting pieces, as far as its windows allow. */
+void ucx_pieces_pump(struct transport *transport, struct peer *peer);
+/* Takes a message whose data has been fetched. */
+void ucx_piece_received(struct message *message);
+bool ucx_pieces_poll_copies(struct transport *transport);
+
+/* route.c */
+
+cc_status ucx_read_abilities(struct transport *transport);
+cc_status ucx_check_abilities(const struct transport *transport,
+                              const struct transport_options *options);
+cc_status ucx_read_route(const struct transport *transport, struct peer *peer);
+
+#endif

@@ -1,0 +1,90 @@
+/* UCX as a library that is loaded at run time, and that we keep from acting on the whole process.
+ * Only what has been stable since UCX 1.13 is used, so any later headers fit any later library. */
+#ifndef TRANSPORT_UCX_LIBRARY_H
+#define TRANSPORT_UCX_LIBRARY_H
+
+#include "transport.h"
+
+#include <ucm/api/ucm.h>
+#include <ucp/api/ucp.h>
+#include <ucs/config/global_opts.h>
+#include <ucs/debug/log_def.h>
+
+#define UCX_SYMBOLS(X) \
+    X(ucm_global_opts) \
+    X(ucp_am_data_release) \
+    X(ucp_am_recv_data_nbx) \
+    X(ucp_am_send_nbx) \
+    X(ucp_cleanup) \
+    X(ucp_config_modify) \
+    X(ucp_config_read) \
+    X(ucp_config_release) \
+    X(ucp_context_print_info) \
+    X(ucp_ep_close_nbx) \
+    X(ucp_ep_create) \
+    X(ucp_ep_print_info) \
+    X(ucp_get_version_string) \
+    X(ucp_init_version) \
+    X(ucp_listener_create) \
+    X(ucp_listener_destroy) \
+    X(ucp_listener_query) \
+    X(ucp_listener_reject) \
+    X(ucp_mem_map) \
+    X(ucp_mem_unmap) \
+    X(ucp_request_free) \
+    X(ucp_worker_arm) \
+    X(ucp_worker_create) \
+    X(ucp_worker_destroy) \
+    X(ucp_worker_get_address) \
+    X(ucp_worker_get_efd) \
+    X(ucp_worker_progress) \
+    X(ucp_worker_release_address) \
+    X(ucp_worker_set_am_recv_handler) \
+    X(ucs_global_opts_set_value) \
+    X(ucs_log_push_handler) \
+    X(ucs_status_string)
+
+struct ucx_symbols {
+#define UCX_DECLARE(name) __typeof__(name) *(name);
+    UCX_SYMBOLS(UCX_DECLARE)
+#undef UCX_DECLARE
+    void (*ucs_debug_disable_signals)(void);
+};
+
+/* Filled by the first ucx_load() that succeeds. UCX is never unloaded. */
+extern struct ucx_symbols ucx;
+
+/* From any thread. */
+cc_status ucx_load(void);
+
+/* The file that was loaded. */
+const char *ucx_path(void);
+
+/* CC_OK, or CC_ERROR_TRANSPORT with the message "ACTION: UCX's reason". */
+static inline cc_status ucx_check(ucs_status_t status, const char *action)
+{
+    if (status == UCS_OK) {
+        return CC_OK;
+    }
+    return status_set(CC_ERROR_TRANSPORT, "%s: %s", action, ucx.ucs_status_string(status));
+}
+
+/* ucx_settings.c */
+
+/* Settings for the whole process, for a UCX that we loaded and nobody has used yet. */
+void ucx_disable_hooks(void);
+
+cc_status ucx_create_context(const struct transport_options *options, bool has_gpu,
+                             ucp_context_h *context);
+
+/* ucx_log.c */
+
+enum ucx_phase { UCX_RUNNING, UCX_OPENING, UCX_CLOSING };
+
+/* A UCX that the application loaded keeps its log, except for what opening and closing say. */
+void ucx_log_install(bool is_borrowed);
+
+/* Tells what this thread is doing with UCX. */
+void ucx_log_set_phase(enum ucx_phase phase);
+
+#endif

@@ -1,0 +1,153 @@
+/* How UCX is set up, without touching the environment. A setting is skipped if the user has set
+ * its UCX_* variable, or one that it must agree with. */
+#include "ucx_library.h"
+
+#include "log.h"
+#include "macros.h"
+#include "text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { NAME_SIZE = 64, LIST_SIZE = 512 };
+
+struct setting {
+    const char *transport; /* the prefix of its variable, or "" */
+    const char *name;
+    const char *value; /* NULL leaves UCX's default */
+    const char *yields_to[2];
+};
+
+static const struct setting tuning[] = {
+    /* Transports and devices that this UCX lacks are dropped in silence. */
+    {"", "WARN_INVALID_CONFIG", "n", {"UCX_TLS", "UCX_NET_DEVICES"}},
+    /* Only keepalive finds a dead peer on shared memory. */
+    {"", "KEEPALIVE_INTERVAL", "1s", {0}},
+    /* The receiver reads, so a peer that was given up can never write into a reused buffer. It also
+     * sends small device payloads by CUDA IPC. */
+    {"", "RNDV_SCHEME", "get_zcopy", {0}},
+    {"TCP_", "PUT_ENABLE", "n", {0}},
+    /* Without these, UCX will not use shared memory on endpoints that report failures. */
+    {"", "MM_ERROR_HANDLING", "y", {"UCX_POSIX_ERROR_HANDLING", "UCX_SYSV_ERROR_HANDLING"}},
+    {"CMA_", "MEMORY_INVALIDATE", "y", {0}},
+    {"TCP_", "TX_SEG_SIZE", "256k", {"UCX_TCP_RX_SEG_SIZE"}},
+    {"TCP_", "RX_SEG_SIZE", "256k", {"UCX_TCP_TX_SEG_SIZE"}},
+    /* A host that does not answer must not stall the loop. */
+    {"TCP_", "CONN_NB", "y", {0}},
+};
+
+static bool is_set(const char *variable)
+{
+    return variable != NULL && getenv(variable) != NULL;
+}
+
+/* UCX patches the allocators of libc and CUDA to keep its caches right, which takes most of a
+ * second and is unsafe while other threads run. We name the memory type and the registration in
+ * each request instead. With no events UCX keeps no registration cache that could go stale. */
+void ucx_disable_hooks(void)
+{
+    if (is_set("UCX_MEMTYPE_CACHE")) {
+        return;
+    }
+    ucx.ucs_global_opts_set_value("MEMTYPE_CACHE", "n");
+    if (!is_set("UCX_MEM_EVENTS") && !is_set("UCX_MEM_CUDA_HOOK_MODE") &&
+        !is_set("UCX_MEM_MMAP_HOOK_MODE") && !is_set("UCX_RCACHE_ENABLE")) {
+        ucx.ucm_global_opts->enable_events = 0;
+    }
+}
+
+static cc_status apply(ucp_config_t *config, const struct setting *setting)
+{
+    char variable[NAME_SIZE] = "";
+    text_append(variable, sizeof variable, "UCX_%s%s", setting->transport, setting->name);
+    if (setting->value == NULL || is_set(variable) || is_set(setting->yields_to[0]) ||
+        is_set(setting->yields_to[1])) {
+        return CC_OK;
+    }
+    ucs_status_t status = ucx.ucp_config_modify(config, variable + strlen("UCX_"), setting->value);
+    /* Early releases know a transport's setting only without its prefix. They take any name. */
+    if (setting->transport[0] != '\0') {
+        ucx.ucp_config_modify(config, setting->name, setting->value);
+    }
+    if (status != UCS_OK) {
+        return status_set(CC_ERROR_CONFIG, "UCX refuses %s=%s: %s", variable, setting->value,
+                          ucx.ucs_status_string(status));
+    }
+    return CC_OK;
+}
+
+/* Drops CUDA's transports where there is no GPU. AWS EFA has srd in place of rc. */
+static const char *choose_transports(const char *wanted, bool has_gpu, char chosen[LIST_SIZE])
+{
+    if (wanted == NULL || wanted[0] == '^') {
+        return wanted;
+    }
+    char names[LIST_SIZE];
+    text_copy(names, sizeof names, wanted);
+    chosen[0] = '\0';
+    char *rest = NULL;
+    for (char *name = strtok_r(names, ",", &rest); name; name = strtok_r(NULL, ",", &rest)) {
+        if (has_gpu || strstr(name, "cuda") != name) {
+            text_append(chosen, LIST_SIZE, "%s%s%s", chosen[0] != '\0' ? "," : "", name,
+                        strcmp(name, "rc") == 0 ? ",srd" : "");
+        }
+    }
+    return chosen[0] != '\0' ? chosen : wanted;
+}
+
+static cc_status configure(ucp_config_t *config, const struct transport_options *options,
+                           bool has_gpu)
+{
+    char transports[LIST_SIZE];
+    const struct setting choices[] = {
+        {"", "TLS", choose_transports(options->tls, has_gpu, transports), {0}},
+        {"", "NET_DEVICES", options->net_devices, {0}},
+        {"", "SOCKADDR_TLS_PRIORITY", options->rdmacm_address != NULL ? "rdmacm" : NULL, {0}},
+    };
+    for (size_t i = 0; i < COUNT_OF(choices); i++) {
+        TRY(apply(config, &choices[i]));
+    }
+    for (size_t i = 0; i < COUNT_OF(tuning); i++) {
+        if (apply(config, &tuning[i]) != CC_OK) {
+            log_debug("%s", cc_last_error());
+        }
+    }
+    return CC_OK;
+}
+
+static const char *in_effect(const char *variable, const char *option)
+{
+    const char *value = is_set(variable) ? getenv(variable) : option;
+    return value != NULL ? value : "all";
+}
+
+static cc_status start(const ucp_config_t *config, const struct transport_options *options,
+                       ucp_context_h *context)
+{
+    ucp_params_t params = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES,
+        .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
+    };
+    /* Naming the oldest interface that we use keeps every later library from warning. */
+    ucs_status_t status = ucx.ucp_init_version(1, 13, &params, config, context);
+    if (status != UCS_OK) {
+        return status_set(
+            CC_ERROR_TRANSPORT, "cannot start UCX with transports '%s' on network devices '%s': %s",
+            in_effect("UCX_TLS", options->tls), in_effect("UCX_NET_DEVICES", options->net_devices),
+            ucx.ucs_status_string(status));
+    }
+    return CC_OK;
+}
+
+cc_status ucx_create_context(const struct transport_options *options, bool has_gpu,
+                             ucp_context_h *context)
+{
+    ucp_config_t *config = NULL;
+    TRY(ucx_check(ucx.ucp_config_read(NULL, NULL, &config), "cannot read the UCX_* variables"));
+    cc_status status = configure(config, options, has_gpu);
+    if (status == CC_OK) {
+        status = start(config, options, context);
+    }
+    ucx.ucp_config_release(config);
+    return status;
+}

@@ -1,0 +1,85 @@
+/* The test's own end of a conversation with remote programs, which keeps what its handlers hear. */
+#ifndef TESTS_FIXTURE_H
+#define TESTS_FIXTURE_H
+
+#include "macros.h"
+#include "node.h"
+#include "process.h"
+#include "support.h"
+
+enum { SELF = 1, REMOTE = 2, OTHER = 3, N_IDS, MAX_HEARD = 1024 };
+
+/* How both ends are set up. */
+struct setup {
+    const char *tls;
+    bool with_listener; /* through UCX's TCP connection manager, which stands in for RDMA-CM */
+    bool with_gpu;      /* and payloads in its memory */
+    const char *route;  /* a part of what transport_describe_route() must say */
+};
+
+struct heard {
+    uint32_t peer;
+    size_t header_size;
+    union {
+        struct request request;
+        unsigned char header[TRANSPORT_MAX_HEADER];
+    };
+    struct transport_payload *payload;
+    size_t payload_size;
+};
+
+/* The token of a send or receive. */
+struct outcome {
+    bool is_done;
+    struct failure failure;
+};
+
+struct fixture {
+    struct setup setup;
+    struct node node;
+    struct process remotes[N_IDS];
+    struct heard heard[MAX_HEARD];
+    size_t n_heard;
+    size_t n_read;
+    unsigned n_failures[N_IDS];
+};
+
+extern struct fixture fixture;
+
+#define TURN_UNTIL(condition) \
+    while (!(condition)) { \
+        node_turn(&fixture.node); \
+    }
+
+/* Opens our end, and starts REMOTE. */
+void fixture_start(const struct setup *setup);
+void fixture_stop(void);
+
+/* Starts a remote and makes it known. */
+void fixture_add_remote(uint32_t id, bool with_gpu);
+
+/* Kills or stops a remote, and waits until it is so. */
+void fixture_halt(uint32_t id, int signal_number);
+bool fixture_has_halted(uint32_t id);
+
+void fixture_ask(uint32_t peer, struct request request);
+void fixture_offer(uint32_t peer, struct request request, const struct transport_buffer *buffer,
+                   struct outcome *outcome);
+
+/* Waits for the next message. */
+const struct heard *fixture_hear(void);
+
+/* Returns the status of a transfer that has ended, with its message as the last error. */
+cc_status fixture_wait(const struct outcome *outcome);
+
+/* Each moves a payload between our memory and the peer's, and checks its bytes. */
+void fixture_pull(uint32_t peer, size_t size, bool from_device, bool to_device);
+void fixture_push(uint32_t peer, size_t size, bool from_device, bool to_device);
+
+/* Checks that the next message from the peer is its answer to an echo. */
+void fixture_ping(uint32_t peer);
+
+/* scenarios.c: what must hold on every route. Each test runs once for each setup. */
+void add_scenarios(Suite *suite, const struct setup *setups, size_t n_setups);
+
+#endif
