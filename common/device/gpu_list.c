@@ -8,15 +8,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* For a MIG instance the first version of cuDeviceGetUuid names the board, and the second the
- * instance. For a whole GPU they agree. */
+/* Only the second version of cuDeviceGetUuid knows MIG instances; for a whole GPU the two agree.
+ * What the first says of an instance is not documented, so a name such as "NVIDIA A100 MIG 1g.5gb"
+ * counts as well. */
 static cc_status read_uuid(CUdevice handle, struct gpu *gpu)
 {
     CUuuid own;
     CUuuid board;
     TRY(driver_check(cuda_driver.device_uuid(&own, handle), "cuDeviceGetUuid_v2"));
     TRY(driver_check(cuda_driver.device_board_uuid(&board, handle), "cuDeviceGetUuid"));
-    gpu->is_mig = memcmp(own.bytes, board.bytes, sizeof own.bytes) != 0;
+    gpu->is_mig =
+        memcmp(own.bytes, board.bytes, sizeof own.bytes) != 0 || strstr(gpu->name, " MIG ") != NULL;
 
     text_copy(gpu->uuid, sizeof gpu->uuid, gpu->is_mig ? "MIG" : "GPU");
     for (size_t i = 0; i < sizeof own.bytes; i++) {
