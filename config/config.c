@@ -174,8 +174,7 @@ cc_status config_print(const cc_config *config, FILE *stream)
     if (json == NULL) {
         return status_no_memory();
     }
-    /* With all 17 digits, 0.8 would print as 0.80000000000000004. */
-    bool is_written = json_dumpf(json, stream, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) == 0 &&
+    bool is_written = json_dumpf(json, stream, JSON_INDENT(2) | OPTION_JSON_DIGITS) == 0 &&
                       fputc('\n', stream) != EOF && fflush(stream) == 0;
     cc_status status = is_written ? CC_OK : status_errno("cannot print the configuration");
     json_decref(json);

@@ -41,6 +41,12 @@ static bool is_plain(const yaml_node_t *node, const char *text)
            strcmp(text_of(node), text) == 0;
 }
 
+static bool has_pairs(const yaml_node_t *node)
+{
+    return node->type == YAML_MAPPING_NODE &&
+           node->data.mapping.pairs.top > node->data.mapping.pairs.start;
+}
+
 static cc_status read_value(struct reader *reader, const yaml_node_t *node, json_t **value);
 
 static cc_status read_items(struct reader *reader, const yaml_node_t *sequence, json_t *array)
@@ -177,8 +183,13 @@ static cc_status read_pair(struct reader *reader, struct scope scope, const yaml
     if (only_holds_anchor(reader, pair, name)) {
         return CC_OK;
     }
-    if (node->type == YAML_MAPPING_NODE && settings_may_hold_keys(name)) {
+    if (has_pairs(node) && settings_may_hold_keys(name)) {
         return read_section(reader, scope, key, name, node);
+    }
+    const struct option *option = option_find(name);
+    if (is_plain(node, "") && option != NULL && option->none_advice != NULL) {
+        return yaml_source_fail(&reader->source, key, "%s: a blank value is ambiguous: %s", name,
+                                option->none_advice);
     }
     json_t *value;
     TRY(read_value(reader, node, &value));

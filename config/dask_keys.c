@@ -6,6 +6,7 @@
 
 #define IGNORED DASK_IGNORED, false, NULL
 #define IGNORED_SWITCH DASK_IGNORED, true, NULL
+#define SECTION DASK_IGNORED_SECTION, false, NULL
 #define RENAMED(option) DASK_RENAMED, false, #option
 #define SECURITY DASK_REFUSED_IF_SET, false, OPTION_TLS_ADVICE
 
@@ -82,35 +83,35 @@ const struct dask_key dask_key_table[] = {
     {"distributed.scheduler.dashboard.tls.ca-file", SECURITY},
     {"distributed.scheduler.dashboard.tls.cert", SECURITY},
     {"distributed.scheduler.dashboard.tls.key", SECURITY},
-    {"admin", IGNORED},
-    {"array", IGNORED},
+    {"admin", SECTION},
+    {"array", SECTION},
     {"cudf-spill-warning", IGNORED},
-    {"dataframe", IGNORED},
-    {"distributed-ucxx", IGNORED},
-    {"distributed.adaptive", IGNORED},
-    {"distributed.admin", IGNORED},
-    {"distributed.client", IGNORED},
-    {"distributed.comm", IGNORED},
-    {"distributed.dashboard", IGNORED},
-    {"distributed.deploy", IGNORED},
-    {"distributed.diagnostics", IGNORED},
-    {"distributed.logging", IGNORED},
-    {"distributed.nanny", IGNORED},
-    {"distributed.p2p", IGNORED},
-    {"distributed.scheduler", IGNORED},
+    {"dataframe", SECTION},
+    {"distributed-ucxx", SECTION},
+    {"distributed.adaptive", SECTION},
+    {"distributed.admin", SECTION},
+    {"distributed.client", SECTION},
+    {"distributed.comm", SECTION},
+    {"distributed.dashboard", SECTION},
+    {"distributed.deploy", SECTION},
+    {"distributed.diagnostics", SECTION},
+    {"distributed.logging", SECTION},
+    {"distributed.nanny", SECTION},
+    {"distributed.p2p", SECTION},
+    {"distributed.scheduler", SECTION},
     {"distributed.version", IGNORED},
-    {"distributed.worker", IGNORED},
+    {"distributed.worker", SECTION},
     {"explicit-comms", IGNORED},
-    {"gateway", IGNORED},
-    {"jobqueue", IGNORED},
-    {"kubernetes", IGNORED},
-    {"labextension", IGNORED},
-    {"logging", IGNORED},
-    {"optimization", IGNORED},
+    {"gateway", SECTION},
+    {"jobqueue", SECTION},
+    {"kubernetes", SECTION},
+    {"labextension", SECTION},
+    {"logging", SECTION},
+    {"optimization", SECTION},
     {"scheduler", IGNORED},
     {"scheduler-address", IGNORED},
-    {"tokenize", IGNORED},
-    {"visualization", IGNORED},
+    {"tokenize", SECTION},
+    {"visualization", SECTION},
 };
 
 const size_t dask_key_count = COUNT_OF(dask_key_table);
@@ -144,7 +145,8 @@ bool dask_key_is_section(const char *key)
 bool dask_key_is_in_ignored_section(const char *key)
 {
     for (size_t i = 0; i < dask_key_count; i++) {
-        if (dask_key_table[i].treatment == DASK_IGNORED && lies_below(key, dask_key_table[i].key)) {
+        if (dask_key_table[i].treatment == DASK_IGNORED_SECTION &&
+            lies_below(key, dask_key_table[i].key)) {
             return true;
         }
     }

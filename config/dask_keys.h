@@ -6,7 +6,8 @@
 #include <stddef.h>
 
 enum dask_treatment {
-    DASK_IGNORED, /* with all the keys below it that have no row of their own */
+    DASK_IGNORED,
+    DASK_IGNORED_SECTION, /* but for the keys in it that have a row of their own */
     DASK_RENAMED,
     DASK_REFUSED_IF_SET,
     DASK_REFUSED_IF_FALSE,
@@ -22,6 +23,11 @@ struct dask_key {
 
 extern const struct dask_key dask_key_table[];
 extern const size_t dask_key_count;
+
+static inline bool dask_key_is_ignored(const struct dask_key *key)
+{
+    return key->treatment == DASK_IGNORED || key->treatment == DASK_IGNORED_SECTION;
+}
 
 /* The row with this key, or NULL. */
 const struct dask_key *dask_key_find(const char *key);

@@ -86,7 +86,7 @@ void key_search_options(struct key_search *search)
 void key_search_dask(struct key_search *search)
 {
     for (size_t i = 0; i < dask_key_count; i++) {
-        if (dask_key_table[i].treatment != DASK_IGNORED) {
+        if (!dask_key_is_ignored(&dask_key_table[i])) {
             key_search_consider(search, dask_key_table[i].key);
         }
     }

@@ -175,7 +175,7 @@ static cc_status read_single(const struct option_type *type, const json_t *value
                           json_is_array(value) ? "list" : "mapping");
     }
     char text[48] = "";
-    json_dumpb(value, text, sizeof text - 2, JSON_ENCODE_ANY);
+    json_dumpb(value, text, sizeof text - 2, JSON_ENCODE_ANY | OPTION_JSON_DIGITS);
     /* Without the unit, one byte would read as the fraction 1. */
     text_append(text, sizeof text, type == &option_type_share && json_is_integer(value) ? "B" : "");
     return option_list_add(items, text, strlen(text));

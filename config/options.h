@@ -57,6 +57,9 @@ struct option {
 extern const struct option option_table[];
 extern const size_t option_count;
 
+/* Gives back the decimal that was written. With all 17 digits, 3.3 is 3.2999999999999998. */
+#define OPTION_JSON_DIGITS JSON_REAL_PRECISION(15)
+
 #define OPTION_VARIABLE_PREFIX "CUDACLUSTER_"
 #define OPTION_INERT_NOTE "Checked, but has no effect yet."
 /* Dask-CUDA's preload module, whose work every worker does anyway. */

@@ -34,7 +34,11 @@ bool settings_is_known(const char *key)
 bool settings_may_hold_keys(const char *key)
 {
     const struct dask_key *dask = dask_key_find(key);
-    return option_find(key) == NULL && (dask == NULL || dask->treatment == DASK_IGNORED);
+    if (dask == NULL) {
+        return option_find(key) == NULL;
+    }
+    /* Dask's `scheduler` is a word. Keys below it are ours, misplaced, and must not be ignored. */
+    return dask->treatment == DASK_IGNORED_SECTION || ascii_same(key, "scheduler");
 }
 
 bool settings_is_placeholder(const char *key, const json_t *value)
@@ -113,7 +117,7 @@ static cc_status pass_over(cc_config *config, const char *key, const json_t *val
     if (dask != NULL && is_refused(dask, value)) {
         return status_set(CC_ERROR_CONFIG, "%s", dask->detail);
     }
-    if (dask != NULL && dask->treatment != DASK_IGNORED) {
+    if (dask != NULL && !dask_key_is_ignored(dask)) {
         return CC_OK;
     }
     const char *name = origin.source == SOURCE_CALLER && origin.place != NULL ? origin.place : key;

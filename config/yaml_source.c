@@ -21,6 +21,22 @@ struct input {
     size_t size;
 };
 
+/* Text that was pasted from a web page has no-break spaces, which look like spaces and which YAML
+ * takes for letters. UTF-16, which always has NULs, is left alone. */
+static void replace_no_break_spaces(struct input *input)
+{
+    if (strlen(input->data) != input->size) {
+        return;
+    }
+    char *end = input->data;
+    for (const char *next = input->data; *next != '\0';) {
+        bool is_no_break = strncmp(next, "\xc2\xa0", 2) == 0;
+        *end++ = (char)(is_no_break ? ' ' : *next);
+        next += is_no_break ? 2 : 1;
+    }
+    input->size = (size_t)(end - input->data);
+}
+
 static cc_status start_parser(const struct input *input, yaml_parser_t *parser)
 {
     if (!yaml_parser_initialize(parser)) {
@@ -97,11 +113,14 @@ static cc_status explain(const struct input *input, const yaml_parser_t *parser)
         return status_no_memory();
     }
     size_t line = parser->problem_mark.line + 1;
+    int stopped_at = parser->error == YAML_SCANNER_ERROR ? *parser->buffer.pointer : 0;
     if (parser->error == YAML_READER_ERROR) {
         line = line_at(input, parser->problem_offset);
         status_format("%s; save the file as UTF-8 text", parser->problem);
-    } else if (parser->error == YAML_SCANNER_ERROR && *parser->buffer.pointer == '\t') {
+    } else if (stopped_at == '\t') {
         status_format("YAML does not allow a tab here; use spaces");
+    } else if (stopped_at == '`' || stopped_at == '@' || stopped_at == '%') {
+        status_format("YAML does not allow %c here; remove it, or quote the value", stopped_at);
     } else if (parser->context != NULL) {
         status_format("%s (%s, from line %zu)", parser->problem, parser->context,
                       parser->context_mark.line + 1);
@@ -199,6 +218,7 @@ cc_status yaml_source_open(struct yaml_source *source, const char *path)
     if (file_read(path, MAX_FILE_SIZE, &input.data, &input.size) != CC_OK) {
         return CC_ERROR_CONFIG;
     }
+    replace_no_break_spaces(&input);
     cc_status status = load(&input, source);
     free(input.data);
     size_t cost = 0;
