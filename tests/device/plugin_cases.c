@@ -24,8 +24,8 @@ static cc_object create_object(size_t length)
 static void assert_mixed(const cc_object *object, uint64_t seed, size_t output,
                          const struct mix_input *inputs, size_t n_inputs)
 {
-    uint64_t actual[LONGEST];
-    uint64_t expected[LONGEST];
+    uint64_t actual[LONGEST] = {0};
+    uint64_t expected[LONGEST] = {0};
     fixture_copy(actual, object->data, object->size);
     for (size_t j = 0; j < object->size / sizeof *expected; j++) {
         expected[j] = mix_element(seed, output, j, inputs, n_inputs);
