@@ -38,6 +38,7 @@ struct config_size {
     double fraction;
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by topic, and there are few
 struct cc_config {
     enum config_device device;
     int n_workers; /* -1: one for each GPU, or core */

@@ -45,13 +45,13 @@ struct option {
 
     const char *default_text;  /* NULL: a zeroed field */
     const char *shown_default; /* where the text alone would not explain it */
-    bool has_none;             /* null and `none` are a value of their own, not the default */
     const char *none_advice;   /* if `none` could be read both ways, and is refused */
-    bool takes_auto;           /* for an integer, which is then -1, and for a share */
     int minimum, maximum;      /* of an integer; a duration may be zero if `minimum` is */
     const struct option_word *words;
 
-    bool is_inert; /* parsed and checked, but nothing acts on it */
+    bool has_none;   /* null and `none` are a value of their own, not the default */
+    bool takes_auto; /* for an integer, which is then -1, and for a share */
+    bool is_inert;   /* parsed and checked, but nothing acts on it */
 };
 
 extern const struct option option_table[];

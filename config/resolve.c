@@ -105,8 +105,8 @@ static cc_status check_devices(const cc_config *config)
     const struct contradiction rules[] = {
         {gpus == 0 && config->device == CONFIG_DEVICE_CUDA && config->n_workers != 0, "device",
          "cuda_visible_devices", "no GPU is listed"},
-        {gpus > 0 && config->n_workers > gpus * config->workers_per_gpu, "n_workers",
-         "cuda_visible_devices", "fewer GPUs are listed; to share one, set workers_per_gpu"},
+        {gpus > 0 && config->n_workers > gpus, "n_workers", "cuda_visible_devices",
+         "fewer GPUs are listed; n_workers counts GPUs, and workers_per_gpu shares each"},
         {exceeds(config->pool_size, config->maximum_pool_size), "pool_size", "maximum_pool_size",
          "the pool would start above its maximum"},
         {config->pool_size.kind == CONFIG_SIZE_NONE &&

@@ -59,14 +59,15 @@ static const char values[] =
     "| `enable_infiniband: false` | `enable_rdmacm: true`; RDMA ports in `ucx_net_devices` |\n"
     "| `enable_nvlink: true` | `managed_memory: true`; `device: host` |\n"
     "| `interface` | `host` |\n"
-    "| `cuda_visible_devices` | More `n_workers` than its GPUs can take; when empty, "
+    "| `cuda_visible_devices` | More `n_workers` than it lists; when empty, "
     "`device: cuda` |\n"
     "| `maximum_pool_size` | A larger `pool_size`; `pool_size: none` |\n";
 
 static const char files[] =
     "\n## Files\n"
     "\n"
-    "A file is UTF-8 or UTF-16, with any line endings, of at most 1 MiB, 32 levels and some 8,000\n"
+    "A file is UTF-8 or UTF-16, with any line endings, of at most 1 MiB, 32 levels and about "
+    "7,000\n"
     "keys. In UTF-8, no-break spaces read as spaces. An unknown key, a duplicate under any of an\n"
     "option's names, a tab in the indentation and a bad value are errors that give the line.\n"
     "Anchors and merge keys work, and a key of your own may hold an anchor that the file uses:\n"

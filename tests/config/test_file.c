@@ -9,8 +9,7 @@ static const char *const spellings[] = {
     "\xef\xbb\xbfn_workers: 2\r\njit_unspill: yes\r\n",
     "n_workers: 2\rjit_unspill: on\r",
     "N-Workers: '2'\nJIT_UNSPILL: \"True\"",
-    "n_workers:\xc2\xa0"
-    "2\njit_unspill:\tY  # comment",
+    "n_workers:\u00a02\njit_unspill:\tY  # comment",
     "%YAML 1.1\n---\nn_workers: !!int 2\njit_unspill: 1\n...\n---\n",
     "{\"n_workers\": 2, \"jit_unspill\": true}",
     "nthreads: &two 2\nn_workers: *two\njit_unspill: true",

@@ -111,6 +111,13 @@ START_TEST(a_contradiction_says_where_each_side_was_set)
 }
 END_TEST
 
+START_TEST(n_workers_counts_gpus_also_when_they_are_shared)
+{
+    assert_ok(load("cuda_visible_devices: 0\nworkers_per_gpu: 2\nn_workers: 2"));
+    assert_fails(resolve(), CC_ERROR_CONFIG, "fewer GPUs are listed");
+}
+END_TEST
+
 START_TEST(the_connection_manager_implies_infiniband_and_tcp)
 {
     assert_ok(load("enable_rdmacm: true"));
@@ -219,6 +226,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, warnings_come_once_and_only_for_near_misses);
     add_table_test(tests, contradictory_options_are_refused_with_both_names, contradictions);
     tcase_add_test(tests, a_contradiction_says_where_each_side_was_set);
+    tcase_add_test(tests, n_workers_counts_gpus_also_when_they_are_shared);
     tcase_add_test(tests, the_connection_manager_implies_infiniband_and_tcp);
     add_table_test(tests, transports_are_used_where_present_unless_turned_off, selections);
     tcase_add_test(tests, empty_net_devices_mean_all_only_to_an_application);
