@@ -38,10 +38,9 @@ enum launch_role launch_role(void);
 cc_status assignment_accept(void (*on_dismiss)(void *context), void *context,
                             struct assignment **assignment);
 
-/* Any thread may report. Phases may overlap, and end in any order. The end of
- * PHASE_REGISTERED means that the worker is ready. While that is the only open phase and the
- * scheduler is remote, the worker's own timeouts apply, and `startup_timeout` only if it is
- * stopped. */
+/* Any thread may report. Phases may overlap, and end in any order. The end of PHASE_REGISTERED
+ * means that the worker is ready. While that is the only open phase and the scheduler is remote,
+ * the worker's own timeouts apply, and `startup_timeout` only catches a process that is stopped. */
 void assignment_begin_phase(struct assignment *assignment, enum phase phase);
 void assignment_end_phase(struct assignment *assignment, enum phase phase);
 

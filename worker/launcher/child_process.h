@@ -7,15 +7,11 @@
 #define LAUNCHER_CHILD_PROCESS_H
 
 #include "assignment.h"
-#include "clock.h"
 #include "doorbell.h"
 #include "worker_command.h"
 
 #include <pthread.h>
 #include <signal.h>
-
-/* How long a killed process may take to go. The driver frees its memory first. */
-#define CHILD_PATIENCE (60 * SECOND)
 
 struct child_options {
     const struct worker_command *command;

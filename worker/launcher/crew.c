@@ -113,7 +113,7 @@ static cc_status spawn(struct crew *crew, struct member *member)
     struct epoll_event readable = {.events = EPOLLIN};
     if (epoll_ctl(crew->ties, EPOLL_CTL_ADD, member->child.tie, &readable) != 0) {
         status_format_errno("cannot watch a socket");
-        reap(crew, member, CHILD_PATIENCE);
+        reap(crew, member, TIE_PATIENCE);
         return CC_ERROR_SYSTEM;
     }
     member->is_heard = true;

@@ -15,6 +15,11 @@ static int entry_index(const char *entry)
     return digits > 0 && digits < 10 && entry[digits] == '\0' ? (int)strtol(entry, NULL, 10) : -1;
 }
 
+bool gpu_entry_is_uuid(const char *entry)
+{
+    return strncmp(entry, "GPU-", 4) == 0;
+}
+
 bool gpu_entry_is_mig(const char *entry)
 {
     return strncmp(entry, "MIG-", 4) == 0;
@@ -37,8 +42,8 @@ static cc_status add_entry(struct gpu_selection *selection, const char *text, si
     }
     char *entry = selection->entries[selection->count];
     text_copy(entry, MIN(length + 1, GPU_ENTRY_SIZE), text);
-    bool is_uuid = strncmp(entry, "GPU-", 4) == 0 || gpu_entry_is_mig(entry);
-    if (length >= GPU_ENTRY_SIZE || (entry_index(entry) < 0 && !is_uuid)) {
+    bool is_id = gpu_entry_is_uuid(entry) || gpu_entry_is_mig(entry);
+    if (length >= GPU_ENTRY_SIZE || (entry_index(entry) < 0 && !is_id)) {
         return gpu_selection_refuse(
             selection, selection->count,
             "it is neither an index nor an id that starts with GPU- or MIG-");

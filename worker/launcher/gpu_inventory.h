@@ -34,6 +34,7 @@ struct gpu_selection {
 
 cc_status gpu_selection_read(const cc_config *config, struct gpu_selection *selection);
 
+bool gpu_entry_is_uuid(const char *entry);
 bool gpu_entry_is_mig(const char *entry);
 
 /* The error for an entry that matches no GPU. `detail` may be empty. */

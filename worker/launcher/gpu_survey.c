@@ -6,17 +6,26 @@
 
 #include <stdlib.h>
 
-/* Helper 0 is for the whole GPUs, and helper 1 + i for entry i if that is a MIG instance. */
-enum { WHOLE_GPUS = 0, MAX_HELPERS = 1 + INVENTORY_MAX_GPUS };
+/* The driver takes a list of indices or one of UUIDs, but no mixture. With no list, BY_INDEX sees
+ * all. Entry i, if it is a MIG instance, has helper FIRST_INSTANCE + i. */
+enum { BY_INDEX, BY_UUID, FIRST_INSTANCE, MAX_HELPERS = FIRST_INSTANCE + INVENTORY_MAX_GPUS };
 
 struct gpu_survey {
     struct gpu_selection selection;
     double timeout;
     struct doorbell bell;
     struct child helpers[MAX_HELPERS];
-    struct gpu_survey_answer whole_gpus;
-    struct gpu_survey_answer instance;
+    struct gpu_survey_answer answers[FIRST_INSTANCE + 1]; /* the instances take turns in the last */
 };
+
+static size_t helper_of(const struct gpu_selection *selection, size_t entry)
+{
+    const char *text = selection->entries[entry];
+    if (gpu_entry_is_mig(text)) {
+        return FIRST_INSTANCE + entry;
+    }
+    return gpu_entry_is_uuid(text) ? BY_UUID : BY_INDEX;
+}
 
 static cc_status spawn_helper(struct gpu_survey *survey, size_t helper,
                               const struct worker_command *command, const char *visible_devices)
@@ -32,18 +41,20 @@ static cc_status spawn_helpers(struct gpu_survey *survey, const struct worker_co
 {
     const struct gpu_selection *selection = &survey->selection;
     if (selection->origin == NULL) {
-        return spawn_helper(survey, WHOLE_GPUS, command, NULL);
+        return spawn_helper(survey, BY_INDEX, command, NULL);
     }
-    char whole_gpus[sizeof selection->entries] = "";
-    for (size_t i = 0; i < selection->count; i++) {
-        const char *entry = selection->entries[i];
-        if (gpu_entry_is_mig(entry)) {
-            TRY(spawn_helper(survey, 1 + i, command, entry));
-        } else {
-            text_append(whole_gpus, sizeof whole_gpus, "%s%s", whole_gpus[0] ? "," : "", entry);
+    for (size_t helper = 0; helper < FIRST_INSTANCE + selection->count; helper++) {
+        char list[sizeof selection->entries] = "";
+        for (size_t i = 0; i < selection->count; i++) {
+            if (helper_of(selection, i) == helper) {
+                text_append(list, sizeof list, "%s%s", list[0] ? "," : "", selection->entries[i]);
+            }
+        }
+        if (list[0] != '\0') {
+            TRY(spawn_helper(survey, helper, command, list));
         }
     }
-    return whole_gpus[0] != '\0' ? spawn_helper(survey, WHOLE_GPUS, command, whole_gpus) : CC_OK;
+    return CC_OK;
 }
 
 static cc_status begin(struct gpu_survey *survey, const cc_config *config)
@@ -93,7 +104,7 @@ static cc_status await_answer(struct gpu_survey *survey, struct child *helper,
                        : status_set(CC_ERROR_PROTOCOL, "the built-in worker has another version");
         }
         if (outcome == TIE_CLOSED || has_ended) {
-            struct child_end end = child_reap(helper, CHILD_PATIENCE);
+            struct child_end end = child_reap(helper, TIE_PATIENCE);
             return status_set(CC_ERROR_DEVICE, "the process that lists the GPUs %s", end.text);
         }
         if (clock_now() >= deadline) {
@@ -105,34 +116,46 @@ static cc_status await_answer(struct gpu_survey *survey, struct child *helper,
     }
 }
 
-static cc_status hear(struct gpu_survey *survey, size_t helper, struct gpu_survey_answer *answer,
-                      struct gpu_inventory *inventory)
+static struct gpu_survey_answer *answer_of(struct gpu_survey *survey, size_t helper)
 {
+    return &survey->answers[MIN(helper, FIRST_INSTANCE)];
+}
+
+static cc_status hear(struct gpu_survey *survey, size_t helper, struct gpu_inventory *inventory)
+{
+    struct gpu_survey_answer *answer = answer_of(survey, helper);
     TRY(await_answer(survey, &survey->helpers[helper], answer));
     inventory->driver_version = answer->inventory.driver_version;
     inventory->span = MAX(inventory->span, answer->inventory.span);
-    text_copy(inventory->absence, sizeof inventory->absence, answer->inventory.absence);
+    return CC_OK;
+}
+
+static cc_status collect_all(struct gpu_survey *survey, struct gpu_inventory *inventory)
+{
+    TRY(hear(survey, BY_INDEX, inventory));
+    *inventory = answer_of(survey, BY_INDEX)->inventory;
+    for (size_t i = 0; i < inventory->count; i++) {
+        inventory->gpus[i].index = (int)i;
+    }
     return CC_OK;
 }
 
 /* The driver shows the GPUs in the order of its list, and stops at an entry that matches none. */
-static cc_status collect(struct gpu_survey *survey, struct gpu_inventory *inventory)
+static cc_status collect_selected(struct gpu_survey *survey, struct gpu_inventory *inventory)
 {
     const struct gpu_selection *selection = &survey->selection;
-    size_t count =
-        selection->origin != NULL ? selection->count : survey->whole_gpus.inventory.count;
-    for (size_t i = 0, n_whole = 0; i < count; i++) {
-        bool is_instance = gpu_entry_is_mig(selection->entries[i]);
-        if (is_instance) {
-            TRY(hear(survey, 1 + i, &survey->instance, inventory));
+    size_t n_taken[MAX_HELPERS] = {0};
+    text_copy(inventory->absence, sizeof inventory->absence, selection->absence);
+    for (size_t i = 0; i < selection->count; i++) {
+        size_t helper = helper_of(selection, i);
+        if (n_taken[helper] == 0) {
+            TRY(hear(survey, helper, inventory));
         }
-        const struct gpu_inventory *shown =
-            is_instance ? &survey->instance.inventory : &survey->whole_gpus.inventory;
-        size_t position = is_instance ? 0 : n_whole++;
-        if (position >= shown->count) {
+        const struct gpu_inventory *shown = &answer_of(survey, helper)->inventory;
+        if (n_taken[helper] >= shown->count) {
             return gpu_selection_refuse(selection, i, shown->absence);
         }
-        TRY(gpu_inventory_add(inventory, selection, &shown->gpus[position]));
+        TRY(gpu_inventory_add(inventory, selection, &shown->gpus[n_taken[helper]++]));
     }
     return CC_OK;
 }
@@ -140,11 +163,8 @@ static cc_status collect(struct gpu_survey *survey, struct gpu_inventory *invent
 cc_status gpu_survey_wait(struct gpu_survey *survey, struct gpu_inventory *inventory)
 {
     *inventory = (struct gpu_inventory){0};
-    text_copy(inventory->absence, sizeof inventory->absence, survey->selection.absence);
-    if (survey->helpers[WHOLE_GPUS].pid != 0) {
-        TRY(hear(survey, WHOLE_GPUS, &survey->whole_gpus, inventory));
-    }
-    return collect(survey, inventory);
+    return survey->selection.origin == NULL ? collect_all(survey, inventory)
+                                            : collect_selected(survey, inventory);
 }
 
 void gpu_survey_cancel(struct gpu_survey *survey)
@@ -161,7 +181,7 @@ void gpu_survey_destroy(struct gpu_survey *survey)
     }
     gpu_survey_cancel(survey);
     for (size_t i = 0; i < MAX_HELPERS; i++) {
-        child_reap(&survey->helpers[i], CHILD_PATIENCE);
+        child_reap(&survey->helpers[i], TIE_PATIENCE);
     }
     doorbell_close(&survey->bell);
     free(survey);

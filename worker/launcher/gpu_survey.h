@@ -1,8 +1,8 @@
 /* Asks the driver for the GPUs, through helper processes, so that this one never touches CUDA.
  *
- * One helper sees all the whole GPUs that are selected, and only those, since the driver's start
- * grows with each. A process may see only one MIG instance, so each has a helper of its own. The
- * helpers stay until the survey is destroyed: while they hold the driver, it starts quickly. */
+ * Helpers see only the GPUs that are selected, since the driver's start grows with each. A process
+ * may see only one MIG instance, so each has a helper of its own. The helpers stay until the survey
+ * is destroyed: while they hold the driver, it starts quickly. */
 #ifndef LAUNCHER_GPU_SURVEY_H
 #define LAUNCHER_GPU_SURVEY_H
 

@@ -1,6 +1,5 @@
 #include "supervisor.h"
 
-#include "child_process.h"
 #include "text.h"
 
 /* A slot is given up after this many in a row. Each stall has cost a whole timeout. Tasks can kill
@@ -69,7 +68,7 @@ static void order_spawn(const struct step *step)
 
 static void order_kill(const struct step *step)
 {
-    enter(step, SLOT_KILLED, CHILD_PATIENCE);
+    enter(step, SLOT_KILLED, TIE_PATIENCE);
     step->order->kind = ORDER_KILL;
 }
 

@@ -1,8 +1,7 @@
 /* The socket between the launcher and a child, and what travels on it.
  *
  * Each packet is one message. A worker finds its assignment there, as JSON, when it starts, and
- * answers with reports. The launcher sends nothing more: it dismisses a child by closing its side.
- */
+ * answers with reports. The launcher sends no more: it dismisses a child by closing its side. */
 #ifndef LAUNCHER_TIE_H
 #define LAUNCHER_TIE_H
 
@@ -21,6 +20,9 @@ enum { TIE_FD = 3 };
 
 /* How long a child has to exit once it is dismissed or has said that it leaves. */
 #define TIE_GRACE (3 * SECOND)
+
+/* How long a killed child may take to go. The driver frees its memory first. */
+#define TIE_PATIENCE (60 * SECOND)
 
 enum tie_report_kind {
     TIE_DEPARTURE,

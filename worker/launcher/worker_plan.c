@@ -194,6 +194,20 @@ static cc_status place_worker(const struct plan_input *input, const struct site 
     return choose_cpus(input, site, index, worker);
 }
 
+/* Names that serve all are looked up, and warned of, once. */
+static cc_status choose_ports(const struct plan_input *input, const struct plan *plan,
+                              struct site *site)
+{
+    const cc_config *config = input->config;
+    if (site->position > 0 && config->net_devices_callback == NULL &&
+        config->ucx_net_devices.kind == CONFIG_LISTED && config->ucx_net_devices.list.count == 1) {
+        site->rdma = plan->workers[0].rdma;
+        return CC_OK;
+    }
+    struct rdma_request request = {site->place, site->gpu_index, site->position};
+    return rdma_ports_choose(config, input->topology, &request, &site->rdma);
+}
+
 static cc_status place_site(const struct plan_input *input, const struct shape *shape,
                             size_t position, struct plan *plan)
 {
@@ -201,8 +215,7 @@ static cc_status place_site(const struct plan_input *input, const struct shape *
     if (shape->has_gpus) {
         locate_gpu(input, &site);
     }
-    struct rdma_request request = {site.place, site.gpu_index, position};
-    TRY(rdma_ports_choose(input->config, input->topology, &request, &site.rdma));
+    TRY(choose_ports(input, plan, &site));
     for (size_t i = 0; i < shape->workers_per_site; i++) {
         TRY(place_worker(input, &site, plan, position * shape->workers_per_site + i));
     }
