@@ -20,16 +20,16 @@ enum slot_state {
 struct slot {
     const char *name;
     enum slot_state state;
-    bool has_registered;    /* with this process or an earlier one */
-    bool is_retired;        /* it left in good order */
     unsigned setbacks;      /* processes in a row that failed to start or died young */
     unsigned failed_starts; /* those of them since one last registered */
+    bool has_registered;    /* with this process or an earlier one */
+    bool is_retired;        /* it left in good order */
 
     /* Of the present process. */
+    bool has_stalled;
     struct phase_times phases;
     int64_t heard_at;
-    int64_t due; /* while waiting, leaving or killed */
-    bool has_stalled;
+    int64_t due;                     /* while waiting, leaving or killed */
     char cause[STATUS_MESSAGE_SIZE]; /* of its end, where that is known beforehand */
 };
 
