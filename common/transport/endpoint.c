@@ -1,15 +1,11 @@
-/* Addresses, the listener, and UCX's endpoints. Every endpoint reports its peer's failure.
+/* UCX's endpoints and our listener. Every endpoint reports its peer's failure.
  *
- * Two transports that both have a listener connect through those, one endpoint each way. Any other
- * two connect by their workers' addresses, and UCX joins their endpoints into one. */
+ * Peers that connect through listeners have one endpoint each way. Where they connect by their
+ * workers' addresses, UCX joins the two into one. */
 #include "transport_internal.h"
 
-#include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* "ccu" and the version of what is on the wire. */
-enum { ADDRESS_FORMAT = 0x63637501 };
 
 static void on_error(void *context, ucp_ep_h handle, ucs_status_t status)
 {
@@ -38,11 +34,6 @@ static ucs_sock_addr_t socket_of(const union socket_address *address)
         .addr = &address->any,
         .addrlen = address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6,
     };
-}
-
-bool ucx_uses_listener(const struct transport *transport, const struct peer *peer)
-{
-    return transport->listener != NULL && peer->address->listener.any.sa_family != AF_UNSPEC;
 }
 
 cc_status ucx_endpoint_connect(struct transport *transport, struct peer *peer)
@@ -114,76 +105,17 @@ void ucx_endpoint_close(struct endpoint *endpoint)
     free(endpoint);
 }
 
-static cc_status parse_host(const char *host, union socket_address *address)
+cc_status ucx_listener_start(struct transport *transport, union socket_address *address)
 {
-    if (inet_pton(AF_INET, host, &address->v4.sin_addr) == 1) {
-        address->v4.sin_family = AF_INET;
-    } else if (inet_pton(AF_INET6, host, &address->v6.sin6_addr) == 1) {
-        address->v6.sin6_family = AF_INET6;
-    } else {
-        return status_set(CC_ERROR_CONFIG, "'%s' is not an IP address for RDMA-CM", host);
-    }
-    return CC_OK;
-}
-
-/* On a free port, which ends up in `*address`. */
-static cc_status start_listener(struct transport *transport, const char *host,
-                                union socket_address *address)
-{
-    TRY(parse_host(host, address));
     ucp_listener_params_t params = {
         .field_mask = UCP_LISTENER_PARAM_FIELD_SOCK_ADDR | UCP_LISTENER_PARAM_FIELD_CONN_HANDLER,
         .sockaddr = socket_of(address),
         .conn_handler = {.cb = on_connection, .arg = transport},
     };
-    ucs_status_t status = ucx.ucp_listener_create(transport->worker, &params, &transport->listener);
-    if (status != UCS_OK) {
-        return status_set(CC_ERROR_TRANSPORT, "cannot listen through RDMA-CM at %s with %s: %s",
-                          host, ucx_path(), ucx.ucs_status_string(status));
-    }
+    TRY(ucx_check(ucx.ucp_listener_create(transport->worker, &params, &transport->listener),
+                  "cannot listen"));
     ucp_listener_attr_t bound = {.field_mask = UCP_LISTENER_ATTR_FIELD_SOCKADDR};
     TRY(ucx_check(ucx.ucp_listener_query(transport->listener, &bound), "cannot query a listener"));
     memcpy(address, &bound.sockaddr, params.sockaddr.addrlen);
-    return CC_OK;
-}
-
-cc_status ucx_address_create(struct transport *transport, const char *listener_host)
-{
-    ucp_address_t *worker = NULL;
-    size_t worker_size = 0;
-    TRY(ucx_check(ucx.ucp_worker_get_address(transport->worker, &worker, &worker_size),
-                  "cannot get UCX's address"));
-    struct address *address = calloc(1, sizeof *address + worker_size);
-    if (address != NULL) {
-        address->format = ADDRESS_FORMAT;
-        address->size = (uint32_t)(sizeof *address + worker_size);
-        address->has_cuda = transport->abilities.has_cuda && ucx_has_gpu(transport);
-        memcpy(address->worker, worker, worker_size);
-    }
-    ucx.ucp_worker_release_address(transport->worker, worker);
-    transport->address = address;
-    if (address == NULL) {
-        return status_no_memory();
-    }
-    return listener_host != NULL ? start_listener(transport, listener_host, &address->listener)
-                                 : CC_OK;
-}
-
-cc_status ucx_address_copy(const void *bytes, size_t size, struct address **copy)
-{
-    struct address head = {0};
-    if (bytes != NULL && size > sizeof head) {
-        memcpy(&head, bytes, sizeof head);
-    }
-    if (bytes == NULL || head.format != ADDRESS_FORMAT || head.size != size) {
-        return status_set(CC_ERROR_PROTOCOL,
-                          "a peer's UCX address of %zu bytes is damaged or from another version",
-                          size);
-    }
-    *copy = malloc(size);
-    if (*copy == NULL) {
-        return status_no_memory();
-    }
-    memcpy(*copy, bytes, size);
     return CC_OK;
 }

@@ -1,8 +1,8 @@
 /* Messages between processes over UCX: a small header, and optionally a payload of any size that
  * goes straight from the sender's memory to the receiver's.
  *
- * Payloads in device memory go directly where UCX has CUDA support, and through pinned memory
- * where it has not. UCX is not stream-ordered: all device work on a buffer must be over before it
+ * Payloads in device memory go directly where UCX can use CUDA IPC or RDMA, and through pinned
+ * memory elsewhere. UCX is not stream-ordered: all device work on a buffer must be over before it
  * is sent or received into. A transport is for one thread at a time, which has entered the device
  * by the time device memory is involved. Handlers run only inside transport_progress(), and may
  * call any function here except that one and transport_close(). */
@@ -54,6 +54,10 @@ struct transport_options {
     struct transport_handlers handlers;
 };
 
+/* For a program of our own to call first in main(), while it has one thread. It sets one variable,
+ * which spares transport_open() 0.4 s with builds of UCX such as conda-forge's. Not required. */
+void transport_prepare_process(void);
+
 /* Loads UCX if this is its first use, leaving signal handlers and the environment as they were. */
 cc_status transport_open(const struct transport_options *options, struct transport **transport);
 
@@ -63,7 +67,8 @@ void transport_close(struct transport *transport);
 /* What peers pass to transport_add_peer(). The transport owns the bytes. */
 const void *transport_address(const struct transport *transport, size_t *size);
 
-/* Sets our id, before any message moves. Messages that bear another cluster's token are dropped. */
+/* Sets our id, once. No message moves before. Messages that bear another cluster's token are
+ * dropped. */
 void transport_join(struct transport *transport, uint64_t cluster_token, uint32_t self);
 
 /* Makes a peer known; the first send connects. A peer that sends to us becomes known by that. */

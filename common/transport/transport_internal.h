@@ -48,11 +48,15 @@ union socket_address {
     struct sockaddr_in6 v6;
 };
 
+enum listener_kind { LISTENER_NONE, LISTENER_TCP, LISTENER_RDMA };
+
 struct address {
     uint32_t format;
-    uint32_t size; /* with `worker` */
+    uint32_t size;          /* with `worker` */
+    uint64_t memory_domain; /* the same for those that can share memory; 0 if it cannot */
     uint32_t has_cuda;
-    union socket_address listener; /* AF_UNSPEC if there is none */
+    uint32_t listener_kind;
+    union socket_address listener;
     unsigned char worker[];
 };
 
@@ -198,11 +202,16 @@ void ucx_message_release(struct message *message);
 void ucx_message_send(struct message *message);
 void ucx_message_fetch(struct message *message);
 
-/* endpoint.c */
+/* address.c */
 
-cc_status ucx_address_create(struct transport *transport, const char *listener_host);
+cc_status ucx_address_create(struct transport *transport, const char *rdmacm_address);
 cc_status ucx_address_copy(const void *bytes, size_t size, struct address **copy);
 bool ucx_uses_listener(const struct transport *transport, const struct peer *peer);
+
+/* endpoint.c */
+
+/* On a free port, which is stored in `*address`. */
+cc_status ucx_listener_start(struct transport *transport, union socket_address *address);
 cc_status ucx_endpoint_connect(struct transport *transport, struct peer *peer);
 /* Takes the endpoint that our listener made with this handle out of the unclaimed, if it is one. */
 struct endpoint *ucx_endpoint_claim(struct transport *transport, ucp_ep_h handle);

@@ -35,27 +35,68 @@ static void find_bundled(char path[PATH_MAX])
     text_append(path, PATH_MAX, "/../lib/" LIBRARY_NAME);
 }
 
+/* The constructor of libucs has libucm patch the code of libc's mmap and its kin, which takes 0.4 s
+ * in recent releases. libucm does that only when it is first initialized, so we initialize it
+ * beforehand with the patching off. It cannot be loaded alone, and the result is NULL, if it is not
+ * beside libucp or was linked to bind its symbols at once. */
+static void *disarm_libucm(const char *libucp_path)
+{
+    const char *slash = strrchr(libucp_path, '/');
+    int folder_length = slash != NULL ? (int)(slash + 1 - libucp_path) : 0;
+    char path[PATH_MAX] = "";
+    text_append(path, sizeof path, "%.*slibucm.so.0", folder_length, libucp_path);
+    void *libucm = dlopen(path, RTLD_LAZY);
+    if (libucm == NULL) {
+        return NULL;
+    }
+    ucm_global_config_t *options = dlsym(libucm, "ucm_global_opts");
+    void *address = dlsym(libucm, "ucm_library_init");
+    if (options != NULL && address != NULL) {
+        void (*initialize)(void) = NULL;
+        memcpy(&initialize, &address, sizeof address);
+        options->enable_events = 0;
+        initialize();
+    }
+    return libucm;
+}
+
+/* Adds the cause of a failure to `reasons`. */
+static void *try_path(const char *path, char reasons[STATUS_MESSAGE_SIZE])
+{
+    bool must_disarm = !ucx_user_wants_hooks() && getenv("UCX_MEM_MMAP_HOOK_MODE") == NULL;
+    void *libucm = must_disarm ? disarm_libucm(path) : NULL;
+    void *library = dlopen(path, RTLD_NOW);
+    if (library == NULL) {
+        text_append(reasons, STATUS_MESSAGE_SIZE, ": %s", dlerror());
+    } else if (must_disarm && libucm == NULL) {
+        log_info("this UCX patches libc as it loads; UCX_MEM_MMAP_HOOK_MODE=none starts it sooner");
+    }
+    if (libucm != NULL) {
+        dlclose(libucm);
+    }
+    return library;
+}
+
 static cc_status search(void **library)
 {
+    char reasons[STATUS_MESSAGE_SIZE] = "";
     const char *chosen = getenv(LIBRARY_VARIABLE);
     if (chosen != NULL && chosen[0] != '\0') {
-        *library = dlopen(chosen, RTLD_NOW);
+        *library = try_path(chosen, reasons);
         return *library != NULL ? CC_OK
-                                : status_set(CC_ERROR_TRANSPORT, "cannot load UCX from %s: %s",
-                                             LIBRARY_VARIABLE, dlerror());
+                                : status_set(CC_ERROR_TRANSPORT, "cannot load UCX from %s%s",
+                                             LIBRARY_VARIABLE, reasons);
     }
     char bundled[PATH_MAX];
     find_bundled(bundled);
     const char *paths[] = {bundled, UCX_BUILD_DIRECTORY "/" LIBRARY_NAME, LIBRARY_NAME};
-    char reasons[STATUS_MESSAGE_SIZE] = "";
     for (size_t i = bundled[0] != '\0' ? 0 : 1; i < COUNT_OF(paths); i++) {
-        *library = dlopen(paths[i], RTLD_NOW);
+        *library = try_path(paths[i], reasons);
         if (*library != NULL) {
             return CC_OK;
         }
-        text_append(reasons, sizeof reasons, "; %s", dlerror());
     }
-    return status_set(CC_ERROR_TRANSPORT, "cannot load UCX: install it, or set %s to its %s%s",
+    return status_set(CC_ERROR_TRANSPORT, "cannot load UCX (install it, or set %s to its %s)%s",
                       LIBRARY_VARIABLE, LIBRARY_NAME, reasons);
 }
 

@@ -71,6 +71,8 @@ static inline cc_status ucx_check(ucs_status_t status, const char *action)
 
 /* ucx_settings.c */
 
+bool ucx_user_wants_hooks(void);
+
 /* Settings for the whole process, for a UCX that we loaded and nobody has used yet. */
 void ucx_disable_hooks(void);
 

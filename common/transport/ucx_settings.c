@@ -41,18 +41,37 @@ static bool is_set(const char *variable)
     return variable != NULL && getenv(variable) != NULL;
 }
 
+/* UCX's words for off are n, no, none, off and 0. */
+static bool is_on(const char *variable)
+{
+    const char *value = getenv(variable);
+    return value != NULL && strchr("nN0", value[0]) == NULL && strcasecmp(value, "off") != 0;
+}
+
+bool ucx_user_wants_hooks(void)
+{
+    return is_on("UCX_MEM_EVENTS") || is_on("UCX_MEM_MMAP_HOOK_MODE") ||
+           is_on("UCX_MEM_CUDA_HOOK_MODE") || is_on("UCX_MEMTYPE_CACHE") ||
+           is_on("UCX_RCACHE_ENABLE");
+}
+
 /* UCX patches the allocators of libc and CUDA to keep its caches right, which takes most of a
  * second and is unsafe while other threads run. We name the memory type and the registration in
  * each request instead. With no events UCX keeps no registration cache that could go stale. */
 void ucx_disable_hooks(void)
 {
-    if (is_set("UCX_MEMTYPE_CACHE")) {
-        return;
+    if (!is_set("UCX_MEMTYPE_CACHE")) {
+        ucx.ucs_global_opts_set_value("MEMTYPE_CACHE", "n");
     }
-    ucx.ucs_global_opts_set_value("MEMTYPE_CACHE", "n");
-    if (!is_set("UCX_MEM_EVENTS") && !is_set("UCX_MEM_CUDA_HOOK_MODE") &&
-        !is_set("UCX_MEM_MMAP_HOOK_MODE") && !is_set("UCX_RCACHE_ENABLE")) {
+    if (!ucx_user_wants_hooks()) {
         ucx.ucm_global_opts->enable_events = 0;
+    }
+}
+
+void transport_prepare_process(void)
+{
+    if (!ucx_user_wants_hooks()) {
+        setenv("UCX_MEM_MMAP_HOOK_MODE", "none", 0);
     }
 }
 
@@ -102,7 +121,7 @@ static cc_status configure(ucp_config_t *config, const struct transport_options 
     const struct setting choices[] = {
         {"", "TLS", choose_transports(options->tls, has_gpu, transports), {0}},
         {"", "NET_DEVICES", options->net_devices, {0}},
-        {"", "SOCKADDR_TLS_PRIORITY", options->rdmacm_address != NULL ? "rdmacm" : NULL, {0}},
+        {"", "SOCKADDR_TLS_PRIORITY", options->rdmacm_address != NULL ? "rdmacm" : "tcp", {0}},
     };
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
         TRY(apply(config, &choices[i]));

@@ -2,9 +2,12 @@
 
 #include "text.h"
 
+#include <cudacluster/log.h>
+
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 struct fixture fixture;
 
@@ -38,6 +41,12 @@ static void on_peer_failed(void *context, uint32_t peer)
     fixture.n_failures[peer]++;
 }
 
+static void on_log(void *user, cc_log_level level, const char *line)
+{
+    (void)user, (void)level;
+    text_append(fixture.warnings, sizeof fixture.warnings, "%s\n", line);
+}
+
 static const char *listener_address(void)
 {
     return fixture.setup.with_listener ? "127.0.0.1" : NULL;
@@ -59,9 +68,10 @@ void fixture_add_remote(uint32_t id, bool with_gpu)
     assert_ok(transport_add_peer(fixture.node.transport, id, address, size));
 }
 
-void fixture_start(const struct setup *setup)
+void fixture_open(const struct setup *setup)
 {
     fixture.setup = *setup;
+    cc_set_log_handler(CC_LOG_WARNING, on_log, NULL);
     if (setup->with_listener) {
         setenv("UCX_SOCKADDR_TLS_PRIORITY", "tcp", 1);
     }
@@ -73,6 +83,12 @@ void fixture_start(const struct setup *setup)
     };
     node_open(&fixture.node, options, setup->with_gpu);
     transport_join(fixture.node.transport, NODE_TOKEN, SELF);
+}
+
+void fixture_start(const struct setup *setup)
+{
+    transport_prepare_process();
+    fixture_open(setup);
     fixture_add_remote(REMOTE, setup->with_gpu);
 }
 
@@ -103,6 +119,13 @@ bool fixture_has_halted(uint32_t id)
     siginfo_t info = {0};
     int options = WEXITED | WSTOPPED | WNOHANG | WNOWAIT;
     return waitid(P_PID, (id_t)fixture.remotes[id].pid, &info, options) == 0 && info.si_pid != 0;
+}
+
+bool fixture_has_printed(uint32_t id, const char *part)
+{
+    char text[16 * KIB] = "";
+    return pread(fixture.remotes[id].out.fd, text, sizeof text - 1, 0) > 0 &&
+           strstr(text, part) != NULL;
 }
 
 void fixture_offer(uint32_t peer, struct request request, const struct transport_buffer *buffer,

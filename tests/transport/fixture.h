@@ -9,6 +9,8 @@
 
 enum { SELF = 1, REMOTE = 2, OTHER = 3, N_IDS, MAX_HEARD = 1024 };
 
+#define ALL_TLS "tcp,sm,cuda_copy,cuda_ipc,rc"
+
 /* How both ends are set up. */
 struct setup {
     const char *tls;
@@ -42,6 +44,7 @@ struct fixture {
     size_t n_heard;
     size_t n_read;
     unsigned n_failures[N_IDS];
+    char warnings[4096];
 };
 
 extern struct fixture fixture;
@@ -51,7 +54,8 @@ extern struct fixture fixture;
         node_turn(&fixture.node); \
     }
 
-/* Opens our end, and starts REMOTE. */
+/* Opens our end; fixture_start() also starts REMOTE. */
+void fixture_open(const struct setup *setup);
 void fixture_start(const struct setup *setup);
 void fixture_stop(void);
 
@@ -61,6 +65,7 @@ void fixture_add_remote(uint32_t id, bool with_gpu);
 /* Kills or stops a remote, and waits until it is so. */
 void fixture_halt(uint32_t id, int signal_number);
 bool fixture_has_halted(uint32_t id);
+bool fixture_has_printed(uint32_t id, const char *part);
 
 void fixture_ask(uint32_t peer, struct request request);
 void fixture_offer(uint32_t peer, struct request request, const struct transport_buffer *buffer,
@@ -79,7 +84,9 @@ void fixture_push(uint32_t peer, size_t size, bool from_device, bool to_device);
 /* Checks that the next message from the peer is its answer to an echo. */
 void fixture_ping(uint32_t peer);
 
-/* scenarios.c: what must hold on every route. Each test runs once for each setup. */
-void add_scenarios(Suite *suite, const struct setup *setups, size_t n_setups);
+/* scenarios.c: what must hold on every route. Each test runs once for each setup, after
+ * `prepare` unless that is NULL. */
+void add_scenarios(Suite *suite, const struct setup *setups, size_t n_setups,
+                   void (*prepare)(void));
 
 #endif

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* The pattern fills a payload of up to DENSE_LIMIT, and only samples a larger one. */
 #define SPAN (64 * KIB)
@@ -123,6 +125,23 @@ bool node_has_begun(struct node *node, const struct transport_buffer *buffer)
     return first != 0;
 }
 
+/* The gaps between a huge payload's samples all share one piece of memory. */
+static void *allocate_on_host(size_t size)
+{
+    const int access = PROT_READ | PROT_WRITE;
+    char *data = mmap(NULL, size, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    int gap = memfd_create("gap", MFD_CLOEXEC);
+    bool is_mapped = data != MAP_FAILED && gap >= 0 && ftruncate(gap, SPARSE_STRIDE) == 0;
+    for (size_t at = 0; is_mapped && size > GIB && at + SPARSE_STRIDE + SPAN <= size;
+         at += SPARSE_STRIDE) {
+        is_mapped = mmap(data + at + SPAN, SPARSE_STRIDE - SPAN, access, MAP_SHARED | MAP_FIXED,
+                         gap, 0) != MAP_FAILED;
+    }
+    node_check(is_mapped ? CC_OK : status_errno("cannot map %zu bytes", size));
+    close(gap);
+    return data;
+}
+
 struct transport_buffer node_allocate(struct node *node, size_t size, bool on_device)
 {
     if (node->device != NULL && node->stream == NULL) {
@@ -133,8 +152,7 @@ struct transport_buffer node_allocate(struct node *node, size_t size, bool on_de
     if (on_device) {
         node_check(device_allocate(node->device, DEVICE_MEMORY_OWN, size, &buffer.data));
     } else {
-        buffer.data = malloc(size);
-        node_check(buffer.data != NULL ? CC_OK : status_no_memory());
+        buffer.data = allocate_on_host(size);
     }
     write_spans(node, &buffer, NULL);
     node_check(transport_map(node->transport, buffer.data, size, on_device, &buffer.region));
@@ -149,6 +167,6 @@ void node_free(struct node *node, struct transport_buffer *buffer)
     if (buffer->on_device) {
         device_free(node->device, DEVICE_MEMORY_OWN, buffer->data, buffer->size);
     } else {
-        free(buffer->data);
+        munmap(buffer->data, buffer->size);
     }
 }

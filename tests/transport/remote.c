@@ -94,6 +94,7 @@ int main(int argc, char **argv)
     if (argc < 4) {
         return EXIT_FAILURE;
     }
+    transport_prepare_process();
     setvbuf(stdout, NULL, _IOLBF, 0);
     cc_set_log_handler(CC_LOG_INFO, cc_log_to_stderr, "remote");
     struct transport_options options = {

@@ -1,6 +1,7 @@
 /* What must hold on every route, for host memory and for device memory. */
 #include "fixture.h"
 
+#include <sched.h>
 #include <signal.h>
 
 /* Far more than sockets and windows hold, so that a transfer is caught in the middle. */
@@ -28,9 +29,15 @@ static struct transport_payload *get_offer(size_t size)
     return fixture_hear()->payload;
 }
 
+/* OTHER starts before any connection is made, or it would inherit UCX's sockets. */
+static void start_with_other(int index)
+{
+    start(index);
+    fixture_add_remote(OTHER, gpu);
+}
+
 static void check_that_others_are_served(void)
 {
-    fixture_add_remote(OTHER, gpu);
     fixture_pull(OTHER, 5 * MIB, gpu, gpu);
     fixture_push(OTHER, 5 * MIB, gpu, gpu);
 }
@@ -183,7 +190,7 @@ static halter *const halters[] = {halt_the_sender, halt_the_receiver};
 
 START_TEST(a_kill_in_mid_transfer_ends_it)
 {
-    start(_i / 2);
+    start_with_other(_i / 2);
     struct outcome outcome = {0};
     struct transport_buffer buffer = halters[_i % 2](SIGKILL, &outcome);
     check_end(&buffer, &outcome);
@@ -193,15 +200,17 @@ START_TEST(a_kill_in_mid_transfer_ends_it)
 
 START_TEST(a_stop_in_mid_transfer_blocks_no_other_and_removal_ends_it)
 {
-    start(_i / 2);
+    start_with_other(_i / 2);
     struct outcome outcome = {0};
     struct transport_buffer buffer = halters[_i % 2](SIGSTOP, &outcome);
     check_that_others_are_served();
     transport_remove_peer(fixture.node.transport, REMOTE);
     check_end(&buffer, &outcome);
-    fixture_ping(OTHER);
     process_signal(&fixture.remotes[REMOTE], SIGCONT);
-    process_wait_for_line(&fixture.remotes[REMOTE], "lost peer 1");
+    while (!fixture_has_printed(REMOTE, "lost peer 1")) {
+        transport_progress(fixture.node.transport);
+        sched_yield();
+    }
     fixture_ping(OTHER);
     ck_assert_uint_eq(fixture.n_failures[REMOTE], 0);
 }
@@ -218,19 +227,20 @@ START_TEST(closing_in_mid_transfer_does_not_wait_for_a_stopped_peer)
     node_free(&fixture.node, &buffer);
 }
 
-void add_scenarios(Suite *suite, const struct setup *all_setups, size_t n_setups)
+void add_scenarios(Suite *suite, const struct setup *all_setups, size_t n_setups,
+                   void (*prepare)(void))
 {
     setups = all_setups;
     int count = (int)n_setups;
     TCase *tests = test_case(suite, "transfers");
-    tcase_add_checked_fixture(tests, NULL, fixture_stop);
+    tcase_add_checked_fixture(tests, prepare, fixture_stop);
     tcase_add_loop_test(tests, payloads_of_every_size_move_both_ways_on_the_expected_route, 0,
                         count);
     tcase_add_loop_test(tests, first_messages_keep_their_order, 0, count);
     tcase_add_loop_test(tests, many_transfers_run_at_once, 0, count);
     tcase_add_loop_test(tests, declining_ends_the_send, 0, count);
     tests = test_case(suite, "faults");
-    tcase_add_checked_fixture(tests, NULL, fixture_stop);
+    tcase_add_checked_fixture(tests, prepare, fixture_stop);
     tcase_add_loop_test(tests, offers_that_are_never_taken_block_nothing_and_end_with_the_peer, 0,
                         count);
     tcase_add_loop_test(tests, a_peer_that_is_dead_from_the_start_is_reported_at_each_try, 0,

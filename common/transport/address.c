@@ -1,0 +1,131 @@
+/* A transport's address, and the choice of how two addresses connect.
+ *
+ * UCX connects by a worker's address or through a listener. A TCP endpoint made the first way keeps
+ * its socket when it is closed, and closing it in mid-transfer corrupts the stream or UCX's heap.
+ * So a transport with TCP always listens, and only peers that share memory, or that have no
+ * listener of the same kind, connect by their workers' addresses. */
+#include "transport_internal.h"
+
+#include "file.h"
+#include "log.h"
+#include "network.h"
+#include "text.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* "ccu" and the version of what is on the wire. */
+enum { ADDRESS_FORMAT = 0x63637501 };
+
+static uint64_t find_memory_domain(const struct transport_abilities *abilities)
+{
+    bool shares_memory = strstr(abilities->transports, "posix/") != NULL ||
+                         strstr(abilities->transports, "sysv/") != NULL;
+    char *boot = NULL;
+    size_t size = 0;
+    if (!shares_memory ||
+        file_read("/proc/sys/kernel/random/boot_id", KIB, &boot, &size) != CC_OK) {
+        return 0;
+    }
+    struct stat ipc_namespace = {0};
+    stat("/proc/self/ns/ipc", &ipc_namespace);
+    uint64_t domain = id_of_bytes(boot, size) + ipc_namespace.st_ino;
+    free(boot);
+    return domain;
+}
+
+static cc_status listen_at(struct transport *transport, const char *host, enum listener_kind kind)
+{
+    union socket_address *address = &transport->address->listener;
+    if (inet_pton(AF_INET, host, &address->v4.sin_addr) == 1) {
+        address->v4.sin_family = AF_INET;
+    } else if (inet_pton(AF_INET6, host, &address->v6.sin6_addr) == 1) {
+        address->v6.sin6_family = AF_INET6;
+    } else {
+        return status_set(CC_ERROR_CONFIG, "'%s' is not an IP address", host);
+    }
+    TRY(ucx_listener_start(transport, address));
+    transport->address->listener_kind = kind;
+    return CC_OK;
+}
+
+/* Of the interfaces that UCX uses for TCP, the first that is not loopback. False without TCP. */
+static bool choose_interface(const struct transport_abilities *abilities, char name[IF_NAMESIZE])
+{
+    name[0] = '\0';
+    for (const char *at = abilities->transports; (at = strstr(at, "tcp/")) != NULL;) {
+        at += strlen("tcp/");
+        if (name[0] == '\0' || strcmp(name, "lo") == 0) {
+            text_copy(name, MIN(IF_NAMESIZE, strcspn(at, ",") + 1), at);
+        }
+    }
+    return name[0] != '\0';
+}
+
+static cc_status start_listening(struct transport *transport, const char *rdmacm_address)
+{
+    if (rdmacm_address != NULL) {
+        cc_status status = listen_at(transport, rdmacm_address, LISTENER_RDMA);
+        return status == CC_OK ? CC_OK
+                               : status_wrap(status, "cannot use RDMA-CM at %s with %s",
+                                             rdmacm_address, ucx_path());
+    }
+    char name[IF_NAMESIZE];
+    struct network_interface interface;
+    if (choose_interface(&transport->abilities, name) &&
+        (network_find_by_name(name, &interface) != CC_OK ||
+         listen_at(transport, interface.address, LISTENER_TCP) != CC_OK)) {
+        log_warning("UCX has no listener on %s, so it handles lost peers less well: %s", name,
+                    cc_last_error());
+    }
+    return CC_OK;
+}
+
+cc_status ucx_address_create(struct transport *transport, const char *rdmacm_address)
+{
+    ucp_address_t *worker = NULL;
+    size_t worker_size = 0;
+    TRY(ucx_check(ucx.ucp_worker_get_address(transport->worker, &worker, &worker_size),
+                  "cannot get UCX's address"));
+    struct address *address = calloc(1, sizeof *address + worker_size);
+    if (address != NULL) {
+        address->format = ADDRESS_FORMAT;
+        address->size = (uint32_t)(sizeof *address + worker_size);
+        address->memory_domain = find_memory_domain(&transport->abilities);
+        address->has_cuda = transport->abilities.has_cuda && ucx_has_gpu(transport);
+        memcpy(address->worker, worker, worker_size);
+    }
+    ucx.ucp_worker_release_address(transport->worker, worker);
+    transport->address = address;
+    return address != NULL ? start_listening(transport, rdmacm_address) : status_no_memory();
+}
+
+bool ucx_uses_listener(const struct transport *transport, const struct peer *peer)
+{
+    const struct address *ours = transport->address;
+    const struct address *theirs = peer->address;
+    bool share_memory = ours->memory_domain != 0 && ours->memory_domain == theirs->memory_domain;
+    return !share_memory && ours->listener_kind != LISTENER_NONE &&
+           ours->listener_kind == theirs->listener_kind;
+}
+
+cc_status ucx_address_copy(const void *bytes, size_t size, struct address **copy)
+{
+    struct address head = {0};
+    if (bytes != NULL && size > sizeof head) {
+        memcpy(&head, bytes, sizeof head);
+    }
+    if (bytes == NULL || head.format != ADDRESS_FORMAT || head.size != size) {
+        return status_set(CC_ERROR_PROTOCOL,
+                          "a peer's UCX address of %zu bytes is damaged or from another version",
+                          size);
+    }
+    *copy = malloc(size);
+    if (*copy == NULL) {
+        return status_no_memory();
+    }
+    memcpy(*copy, bytes, size);
+    return CC_OK;
+}
