@@ -26,7 +26,12 @@ cc_status heap_reserve(struct heap *heap, size_t count);
 /* There must be room. */
 void heap_push(struct heap *heap, uint64_t key, void *value);
 
-/* NULL if the heap is empty. */
+/* Both return NULL if the heap is empty. */
 void *heap_pop(struct heap *heap);
+
+static inline void *heap_peek(const struct heap *heap)
+{
+    return heap->count != 0 ? heap->entries[0].value : NULL;
+}
 
 #endif

@@ -9,6 +9,10 @@
 /* Long enough to cover a task's round trip, so that back-to-back requests never pay a wake-up. */
 #define SPIN_SPAN (250 * MICROSECOND)
 
+/* The threads that tasks pass through, ZeroMQ's included: in a client and the scheduler, and in
+ * each worker. */
+enum { OTHER_THREADS = 5, THREADS_PER_WORKER = 3 };
+
 cc_status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
     sigset_t blocked;
@@ -46,8 +50,9 @@ bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t de
     return pthread_cond_timedwait(condition, lock, &until) != ETIMEDOUT;
 }
 
-int64_t thread_spin_span(size_t busy_threads)
+int64_t thread_spin_span(size_t n_workers)
 {
+    size_t busy_threads = OTHER_THREADS + THREADS_PER_WORKER * n_workers;
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
         return 0;

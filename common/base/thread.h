@@ -19,9 +19,9 @@ void condition_init(pthread_cond_t *condition);
 /* False once the deadline has passed. */
 bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline);
 
-/* How long a loop that ran dry should spin before it sleeps, if `busy_threads` threads share the
- * CPUs that this one may use: briefly, or not at all where they outnumber those CPUs. */
-int64_t thread_spin_span(size_t busy_threads);
+/* How long a loop that ran dry should spin before it sleeps, if a cluster with this many workers
+ * shares the CPUs that it may use: briefly, or not at all where the threads outnumber the CPUs. */
+int64_t thread_spin_span(size_t n_workers);
 
 /* One turn of a spin loop. */
 static inline void thread_relax(void)

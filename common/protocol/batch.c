@@ -33,8 +33,9 @@ static const struct field outcome[] =
 static const struct field placed[] =
     FIELDS(FIELD(placed.id), FIELD(placed.size), FIELD(placed.node));
 static const struct field hello[] = FIELDS(FIELD(hello.version), FIELD(hello.role));
-static const struct field welcome[] = FIELDS(FIELD(welcome.node), FIELD(welcome.cluster_token),
-                                             FIELD(welcome.heartbeat_timeout), FIELD(welcome.host));
+static const struct field welcome[] =
+    FIELDS(FIELD(welcome.node), FIELD(welcome.cluster_token), FIELD(welcome.heartbeat_timeout),
+           FIELD(welcome.host), FIELD(welcome.n_peers));
 static const struct field enrolment[] =
     FIELDS(FIELD(enrolment.name), FIELD(enrolment.host), FIELD(enrolment.device),
            FIELD(enrolment.memory_size), FIELD(enrolment.details));

@@ -52,7 +52,7 @@ enum message_type {
 
     MESSAGE_ADDRESS,     /* CW>S  content: the sender's UCX address */
     MESSAGE_FUNCTION,    /* W>S   content: the worker's number for a function, and its name */
-    MESSAGE_REGISTER,    /* W>S   enrolment */
+    MESSAGE_REGISTER,    /* W>S   enrolment: answered by a PEER for the worker itself */
     MESSAGE_PEER,        /* S>CW  peer: clients hear of all workers, workers of those they need */
     MESSAGE_PEER_GONE,   /* S>CW  outcome: a node has left */
     MESSAGE_UNREACHABLE, /* CW<>S outcome: UCX cannot reach this node; passed on to it */
@@ -74,7 +74,7 @@ enum message_type {
     MESSAGE_FETCHED,  /* W>S   outcome */
     MESSAGE_READ,     /* C>S>W subject: send this small object as a VALUE, once it exists */
     MESSAGE_VALUE,    /* any   content: S>W it is answered by FETCHED */
-    MESSAGE_LOCATE,   /* C>S   subject: answered by LOCATION, VALUE or FAILED */
+    MESSAGE_LOCATE,   /* C>S   subject: answered by LOCATION or FAILED */
     MESSAGE_LOCATION, /* S>C   placed */
     MESSAGE_RELEASE,  /* C>S>W subject: forget the object */
     MESSAGE_LAST_USE, /* S>W   subject: nothing but the tasks already sent will read the object */
@@ -85,6 +85,7 @@ enum message_type {
     MESSAGE_TYPE_COUNT
 };
 
+/* Each member that has an `id` starts with it, so `subject.id` reads it whatever the type. */
 struct message {
     enum message_type type;
     union {
@@ -114,6 +115,7 @@ struct message {
             uint64_t cluster_token;
             uint64_t heartbeat_timeout; /* nanoseconds */
             struct bytes host;          /* the scheduler's IP address */
+            uint64_t n_peers;           /* PEER messages that follow at once */
         } welcome;
         struct message_enrolment {
             struct bytes name;
