@@ -1,0 +1,10 @@
+cudacluster_library(cc_scheduler
+    SOURCES functions.c movement.c nodes.c objects.c placement.c plugins.c queues.c report.c
+            scheduler_core.c server.c tasks.c
+    USES cc_base cc_config cc_protocol)
+
+cudacluster_library(cc_local_cluster SOURCES local_cluster.c USES cc_launcher cc_scheduler)
+
+add_executable(cudacluster-scheduler main.c)
+target_link_libraries(cudacluster-scheduler PRIVATE cc_local_cluster)
+add_dependencies(cudacluster-scheduler cudacluster-worker)

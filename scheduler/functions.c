@@ -1,0 +1,71 @@
+/* The functions that workers have, and how long each takes. */
+#include "scheduler_state.h"
+
+#include "clock.h"
+
+#include <stdlib.h>
+
+/* A function that has not run is taken to be slow, so that few of its tasks go to each worker. */
+#define UNKNOWN_ESTIMATE MILLISECOND
+#define SHORTEST_ESTIMATE INT64_C(100)
+#define LONGEST_ESTIMATE (3600 * SECOND)
+
+struct function *functions_intern(struct scheduler_core *core, struct bytes name)
+{
+    uint64_t hash = id_of_bytes(name.data, name.size);
+    struct function *first = id_map_get(&core->functions, hash);
+    for (struct function *function = first; function != NULL; function = function->next) {
+        if (bytes_equal(name, (struct bytes){function->name, function->name_size})) {
+            return function;
+        }
+    }
+    struct function *function = calloc(1, sizeof *function + name.size + 1);
+    if (!core_check(core,
+                    function != NULL && id_map_put(&core->functions, hash, function) == CC_OK)) {
+        free(function);
+        return NULL;
+    }
+    function->next = first;
+    function->number = ++core->last_function;
+    function->name_size = name.size;
+    bytes_copy(function->name, name);
+    return function;
+}
+
+void functions_add(struct scheduler_core *core, struct worker *worker,
+                   const struct message_content *function)
+{
+    const struct function *known = functions_intern(core, function->bytes);
+    if (known != NULL) {
+        void *number_plus_one = (void *)((uintptr_t)(uint32_t)function->id + 1);
+        core_check(core, id_map_put(&worker->functions, known->number, number_plus_one) == CC_OK);
+    }
+}
+
+int64_t function_estimate(const struct function *function, const struct worker *worker)
+{
+    int64_t estimate = function->estimates[worker->device];
+    return estimate != 0 ? estimate : UNKNOWN_ESTIMATE;
+}
+
+/* It moves half-way each time, since a first run that loaded its code is soon to be forgotten. */
+void function_observe(struct function *function, const struct worker *worker, uint64_t duration)
+{
+    int64_t sample = (int64_t)MIN(duration, (uint64_t)LONGEST_ESTIMATE);
+    sample = MAX(sample, SHORTEST_ESTIMATE);
+    int64_t *estimate = &function->estimates[worker->device];
+    *estimate = *estimate == 0 ? sample : (*estimate + sample) / 2;
+}
+
+void functions_clear(struct scheduler_core *core)
+{
+    struct function *function;
+    ID_MAP_FOR_EACH (function, &core->functions) {
+        while (function != NULL) {
+            struct function *next = function->next;
+            free(function);
+            function = next;
+        }
+    }
+    id_map_clear(&core->functions);
+}

@@ -1,0 +1,64 @@
+#include "local_cluster.h"
+
+#include "log.h"
+
+static void note_end(struct local_cluster *cluster)
+{
+    atomic_store(&cluster->has_ended, true);
+    if (cluster->on_end != NULL) {
+        cluster->on_end(NULL);
+    }
+}
+
+static void on_server_end(void *context)
+{
+    struct local_cluster *cluster = context;
+    launcher_expect_exits(cluster->launcher);
+    note_end(cluster);
+}
+
+/* Clients then get the launcher's reason, where they would have waited for workers. */
+static void on_launcher_change(void *context)
+{
+    struct local_cluster *cluster = context;
+    struct failure failure;
+    if (launcher_state(cluster->launcher, &failure) == LAUNCHER_FAILED) {
+        server_end(cluster->server, &failure);
+        note_end(cluster);
+    }
+}
+
+cc_status local_cluster_start(struct local_cluster *cluster)
+{
+    struct launcher_options launcher = {cluster->config, cluster->show_progress, on_launcher_change,
+                                        cluster};
+    TRY(launcher_create(&launcher, &cluster->launcher));
+    struct server_options server = {cluster->config, cluster->listens_on_tcp, on_server_end,
+                                    cluster};
+    struct failure failure;
+    failure_capture(&failure, server_start(&server, &cluster->server));
+    if (failure.status != CC_OK) {
+        launcher_destroy(cluster->launcher);
+        return failure_raise(&failure);
+    }
+    const struct contact *contact = server_contact(cluster->server);
+    log_info("the scheduler listens at %s", contact_address(contact));
+    struct launcher_target target = {.address = contact->local_address, .is_own = true};
+    failure_capture(&failure, launcher_start(cluster->launcher, &target));
+    if (failure.status != CC_OK) {
+        server_end(cluster->server, &failure);
+        local_cluster_stop(cluster);
+    }
+    return failure_raise(&failure);
+}
+
+/* Each one's thread calls the other, so both have ended before the server is freed. */
+cc_status local_cluster_stop(struct local_cluster *cluster)
+{
+    launcher_expect_exits(cluster->launcher);
+    struct failure failure;
+    failure_capture(&failure, server_stop(cluster->server));
+    launcher_destroy(cluster->launcher);
+    server_destroy(cluster->server);
+    return failure_raise(&failure);
+}

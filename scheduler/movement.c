@@ -1,0 +1,209 @@
+/* Getting objects to where they are needed. Whoever needs one fetches it from a holder that we
+ * name. Only small values pass through the scheduler: those that a client puts stay here, and go
+ * to each worker together with the first task that reads them. */
+#include "scheduler_state.h"
+
+#include <inttypes.h>
+
+/* A replica that exists or is being computed, if possible on the machine of `near`. */
+static struct worker *find_holder(const struct object *object, const struct worker *near)
+{
+    struct worker *holder = NULL;
+    for (const struct replica *replica = object->replicas; replica; replica = replica->next) {
+        if (!replica->is_fetching) {
+            holder = replica->worker;
+            if (near == NULL || holder->host_id == near->host_id) {
+                break;
+            }
+        }
+    }
+    return holder;
+}
+
+static bool is_kept_here(const struct object *object)
+{
+    return object->content != NULL && object->state != OBJECT_FAILED;
+}
+
+/* `source` is NULL for a value that we keep. */
+static void start_fetch(struct scheduler_core *core, struct object *object, struct worker *worker,
+                        const struct node *source)
+{
+    struct replica *replica = object_add_replica(core, object, worker);
+    if (replica == NULL) {
+        return;
+    }
+    replica->is_fetching = true;
+    object->n_fetching++;
+    if (source == NULL) {
+        core_send(core, &worker->node,
+                  message_content(MESSAGE_VALUE, object->id, blob_bytes(object->content)));
+        return;
+    }
+    nodes_introduce(core, worker, source);
+    core_send(
+        core, &worker->node,
+        (struct message){MESSAGE_FETCH, .placed = {object->id, object->size, source->number}});
+}
+
+/* The object has not failed, and its producer has been sent. */
+void movement_deliver(struct scheduler_core *core, struct object *object, struct worker *worker)
+{
+    if (object_replica(object, worker) == NULL) {
+        start_fetch(core, object, worker,
+                    is_kept_here(object) ? NULL : &find_holder(object, worker)->node);
+    }
+}
+
+static struct worker *find_emptiest_worker(struct scheduler_core *core)
+{
+    struct worker *emptiest = NULL;
+    LIST_FOR_EACH (link, &core->workers) {
+        struct worker *worker = CONTAINER_OF(link, struct worker, node.link);
+        if (worker->state == WORKER_RUNNING &&
+            (emptiest == NULL || worker->replica_bytes < emptiest->replica_bytes)) {
+            emptiest = worker;
+        }
+    }
+    return emptiest;
+}
+
+static cc_status start_put(struct scheduler_core *core, struct object *object,
+                           struct numbers workers, const struct node *source)
+{
+    if (workers.count == 0 && source != NULL) {
+        struct worker *worker = find_emptiest_worker(core);
+        if (worker == NULL) {
+            return status_set(CC_ERROR_LOST, "no worker is left to take the object");
+        }
+        start_fetch(core, object, worker, source);
+    }
+    for (size_t i = 0; i < workers.count; i++) {
+        struct worker *worker = nodes_find_worker(core, numbers_get(workers, i));
+        if (worker == NULL) {
+            return status_set(CC_ERROR_LOST, "worker %" PRIu64 " is not in the cluster",
+                              numbers_get(workers, i));
+        }
+        if (object_replica(object, worker) == NULL) {
+            start_fetch(core, object, worker, source);
+        }
+    }
+    return CC_OK;
+}
+
+cc_status movement_put(struct scheduler_core *core, struct client *client,
+                       const struct message_put *put)
+{
+    bool is_inline = put->value.size == put->size;
+    if (put->value.size > MAX_INLINE_SIZE || (!is_inline && client->node.address == NULL)) {
+        return status_set(CC_ERROR_PROTOCOL, "an object cannot be put that way");
+    }
+    TRY(objects_claim_ids(client, put->id, 1));
+    struct object *object = object_create(core, client, put->id, put->size);
+    if (object == NULL) {
+        return CC_OK;
+    }
+    if (is_inline) {
+        object->content = blob_create(put->value);
+        core_check(core, object->content != NULL);
+    }
+    cc_status status = start_put(core, object, put->workers, is_inline ? NULL : &client->node);
+    if (status != CC_OK) {
+        struct blob *why = blob_create(bytes_of_text(cc_last_error()));
+        object_fail(core, object, status, why);
+        blob_release(why);
+    } else if (is_inline) {
+        object_finish(core, object);
+    }
+    return CC_OK;
+}
+
+static bool is_being_put(const struct object *object)
+{
+    return object->state == OBJECT_PENDING && object->producer == NULL;
+}
+
+cc_status movement_fetched(struct scheduler_core *core, struct worker *worker,
+                           const struct message_outcome *outcome)
+{
+    struct object *object = id_map_get(&core->objects, outcome->id);
+    struct replica *replica = object != NULL ? object_replica(object, worker) : NULL;
+    if (replica == NULL || !replica->is_fetching) {
+        return status_set(CC_ERROR_PROTOCOL, "the worker was not fetching %" PRIu64, outcome->id);
+    }
+    if (outcome->status == CC_OK) {
+        replica->is_fetching = false;
+        object->n_fetching--;
+        if (is_being_put(object) && object->n_fetching == 0) {
+            object_finish(core, object);
+        }
+    } else {
+        /* The worker fails the readers that it has. For later ones it may try again. */
+        core_send(core, &worker->node, message_subject(MESSAGE_RELEASE, object->id));
+        object_remove_replica(core, replica);
+        if (is_being_put(object)) {
+            struct blob *why = blob_create(outcome->text);
+            object_fail(core, object, (cc_status)outcome->status, why);
+            blob_release(why);
+        }
+    }
+    object_tidy(core, object);
+    return CC_OK;
+}
+
+/* Asks for the value if the client waits for it. Until the producer is sent, there is nobody to
+ * ask; the request then goes along with it, so that the answer needs no second round trip. */
+void movement_read(struct scheduler_core *core, struct object *object)
+{
+    if (!object->is_being_read || object->state == OBJECT_FAILED) {
+        return;
+    }
+    const struct worker *holder = find_holder(object, NULL);
+    if (is_kept_here(object)) {
+        movement_pass_value(core,
+                            &(struct message_content){object->id, blob_bytes(object->content)});
+    } else if (holder != NULL) {
+        core_send(core, &holder->node, message_subject(MESSAGE_READ, object->id));
+    }
+}
+
+void movement_pass_value(struct scheduler_core *core, const struct message_content *value)
+{
+    struct object *object = id_map_get(&core->objects, value->id);
+    const struct client *client = nodes_find_client(core, id_owner(value->id));
+    if (object != NULL && object->is_being_read && client != NULL) {
+        object->is_being_read = false;
+        core_send(core, &client->node, (struct message){MESSAGE_VALUE, .content = *value});
+    }
+}
+
+cc_status movement_locate(struct scheduler_core *core, struct client *client, struct object *object)
+{
+    const struct worker *holder = find_holder(object, NULL);
+    if (object->state == OBJECT_FAILED) {
+        core_send(core, &client->node,
+                  message_outcome(MESSAGE_FAILED, object->id, object->status,
+                                  blob_bytes(object->content)));
+    } else if (holder != NULL) {
+        core_send(core, &client->node,
+                  (struct message){MESSAGE_LOCATION,
+                                   .placed = {object->id, object->size, holder->node.number}});
+    } else {
+        return status_set(CC_ERROR_PROTOCOL, "no worker has the object %" PRIu64, object->id);
+    }
+    return CC_OK;
+}
+
+void movement_lose_worker(struct scheduler_core *core, struct worker *worker, struct blob *why)
+{
+    while (!list_is_empty(&worker->replicas)) {
+        struct replica *replica = CONTAINER_OF(worker->replicas.next, struct replica, link);
+        struct object *object = replica->object;
+        object_remove_replica(core, replica);
+        if (is_being_put(object) || (!is_kept_here(object) && find_holder(object, NULL) == NULL)) {
+            object_fail(core, object, CC_ERROR_LOST, why);
+        }
+        movement_read(core, object);
+        object_tidy(core, object);
+    }
+}

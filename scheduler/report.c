@@ -1,0 +1,63 @@
+/* The cluster's status, as `cudacluster status --json` prints it. */
+#include "scheduler_state.h"
+
+static json_t *report_routes(const struct worker *worker)
+{
+    json_t *routes = json_array();
+    const char *peer;
+    json_t *transport;
+    json_object_foreach (worker->routes, peer, transport) {
+        json_array_append_new(routes,
+                              json_pack("{s:s, s:O}", "peer", peer, "transport", transport));
+    }
+    return routes;
+}
+
+static json_t *report_worker(const struct worker *worker)
+{
+    /* clang-format off */
+    json_t *report = json_pack(
+        "{s:I, s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:I, s:o}",
+        "id", (json_int_t)worker->node.number,
+        "name", blob_text(worker->name),
+        "host", blob_text(worker->host),
+        "device", worker->device == CC_DEVICE_CUDA ? "cuda" : "host",
+        "state", worker->state == WORKER_RUNNING ? "running" : "starting",
+        "memory_bytes", (json_int_t)worker->memory_size,
+        "object_bytes", (json_int_t)worker->replica_bytes,
+        "tasks_sent", (json_int_t)worker->n_sent,
+        "tasks_done", (json_int_t)worker->n_done,
+        "routes", report_routes(worker));
+    /* clang-format on */
+    json_object_update_missing(report, worker->details);
+    return report;
+}
+
+char *report_status(const struct scheduler_core *core)
+{
+    json_t *workers = json_array();
+    LIST_FOR_EACH (link, &core->workers) {
+        const struct worker *worker = CONTAINER_OF(link, struct worker, node.link);
+        if (worker->state != WORKER_JOINING) {
+            json_array_append_new(workers, report_worker(worker));
+        }
+    }
+    /* clang-format off */
+    json_t *report = json_pack(
+        "{s:s, s:n, s:s, s:o, s:I, s:{s:I, s:I, s:I, s:I, s:I}}",
+        "address", core->options.address,
+        "dashboard",
+        "version", cc_version(),
+        "workers", workers,
+        "objects", (json_int_t)core->objects.count,
+        "tasks",
+            "waiting", (json_int_t)core->n_tasks[TASK_WAITING],
+            "queued", (json_int_t)core->n_tasks[TASK_QUEUED],
+            "sent", (json_int_t)core->n_tasks[TASK_SENT],
+            "done", (json_int_t)core->n_done,
+            "failed", (json_int_t)core->n_failed);
+    /* clang-format on */
+    char *text = json_dumps(report, JSON_COMPACT);
+    json_decref(report);
+    return text;
+}

@@ -1,0 +1,250 @@
+/* Takes each event to the part of the core that it concerns. */
+#include "scheduler_state.h"
+
+#include "clock.h"
+#include "log.h"
+#include "text.h"
+
+#include <stdlib.h>
+
+cc_status scheduler_core_create(const struct scheduler_core_options *options,
+                                struct scheduler_core **core)
+{
+    struct scheduler_core *self = calloc(1, sizeof *self);
+    if (self == NULL) {
+        return status_no_memory();
+    }
+    self->options = *options;
+    struct list *lists[] = {&self->clients, &self->workers, &self->plugins, &self->doomed,
+                            &self->turns,   &self->open,    &self->draining};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        list_init(lists[i]);
+    }
+    *core = self;
+    return CC_OK;
+}
+
+void scheduler_core_destroy(struct scheduler_core *core, cc_status reason)
+{
+    struct failure why;
+    failure_capture(&why, reason);
+    core->is_told_to_stop = true;
+    /* Clients go first, so that they hear why the cluster ends and not of each lost worker. */
+    struct list *lists[] = {&core->clients, &core->workers};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        LIST_FOR_EACH (link, lists[i]) {
+            nodes_dismiss(core, CONTAINER_OF(link, struct node, link), reason,
+                          reason == CC_OK ? "the cluster was shut down" : why.message);
+        }
+    }
+    plugins_clear(core);
+    functions_clear(core);
+    id_map_clear(&core->lines);
+    id_map_clear(&core->nodes);
+    id_map_clear(&core->objects);
+    recycler_clear(&core->records);
+    free(core->scratch);
+    free(core);
+}
+
+static cc_status refuse(const struct message *message)
+{
+    return status_set(CC_ERROR_PROTOCOL, "a message of type %d is out of place", message->type);
+}
+
+static void describe(struct scheduler_core *core, struct client *client, uint64_t request)
+{
+    char *json = report_status(core);
+    if (core_check(core, json != NULL)) {
+        core_send(core, &client->node,
+                  message_outcome(MESSAGE_REPLY, request, CC_OK, bytes_of_text(json)));
+    }
+    free(json);
+}
+
+static cc_status receive_about_object(struct scheduler_core *core, struct client *client,
+                                      const struct message *message)
+{
+    struct object *object;
+    TRY(objects_find(core, client, message->subject.id, &object));
+    if (message->type == MESSAGE_RELEASE) {
+        object_release(core, object);
+    } else if (message->type == MESSAGE_READ) {
+        object->is_being_read = true;
+        movement_read(core, object);
+    } else {
+        return movement_locate(core, client, object);
+    }
+    return CC_OK;
+}
+
+static cc_status receive_from_client(struct scheduler_core *core, struct client *client,
+                                     const struct message *message)
+{
+    switch (message->type) {
+    case MESSAGE_SUBMIT:
+        return tasks_submit(core, client, &message->submit);
+    case MESSAGE_PUT:
+        return movement_put(core, client, &message->put);
+    case MESSAGE_RELEASE:
+    case MESSAGE_READ:
+    case MESSAGE_LOCATE:
+        return receive_about_object(core, client, message);
+    case MESSAGE_PLUGIN:
+        plugins_upload(core, client, &message->plugin);
+        return CC_OK;
+    case MESSAGE_DESCRIBE:
+        describe(core, client, message->subject.id);
+        return CC_OK;
+    case MESSAGE_SHUTDOWN:
+        core->is_told_to_stop = true;
+        core_send(core, &client->node,
+                  message_outcome(MESSAGE_REPLY, message->subject.id, CC_OK, (struct bytes){0}));
+        return CC_OK;
+    default:
+        return refuse(message);
+    }
+}
+
+static void note_route(struct scheduler_core *core, struct worker *worker,
+                       const struct message_content *route)
+{
+    const struct worker *peer = nodes_find_worker(core, route->id);
+    if (peer != NULL) {
+        json_object_set_new(worker->routes, blob_text(peer->name),
+                            json_stringn(route->bytes.data, route->bytes.size));
+    }
+}
+
+static cc_status receive_from_worker(struct scheduler_core *core, struct worker *worker,
+                                     const struct message *message)
+{
+    switch (message->type) {
+    case MESSAGE_DONE:
+    case MESSAGE_FAILED:
+        return tasks_report(core, worker, message);
+    case MESSAGE_FETCHED:
+        return movement_fetched(core, worker, &message->outcome);
+    case MESSAGE_VALUE:
+        movement_pass_value(core, &message->content);
+        return CC_OK;
+    case MESSAGE_FUNCTION:
+        functions_add(core, worker, &message->content);
+        return CC_OK;
+    case MESSAGE_REGISTER:
+        return nodes_register(core, worker, &message->enrolment);
+    case MESSAGE_REPLY:
+        plugins_note_reply(core, worker, &message->outcome);
+        return CC_OK;
+    case MESSAGE_ROUTE:
+        note_route(core, worker, &message->content);
+        return CC_OK;
+    default:
+        return refuse(message);
+    }
+}
+
+/* The other node may be waiting for an answer that cannot arrive. */
+static void pass_on_unreachable(struct scheduler_core *core, const struct node *from,
+                                struct message message)
+{
+    const struct node *other = id_map_get(&core->nodes, message.outcome.id);
+    if (other != NULL) {
+        message.outcome.id = from->number;
+        core_send(core, other, message);
+    }
+}
+
+static void take_leave(struct scheduler_core *core, struct node *node,
+                       const struct message_outcome *goodbye)
+{
+    char reason[STATUS_MESSAGE_SIZE] = "left";
+    if (goodbye->status != CC_OK) {
+        text_append(reason, sizeof reason, ": %.*s", BYTES_FORMAT(goodbye->text));
+    }
+    nodes_remove(core, node, reason);
+}
+
+static cc_status receive(struct scheduler_core *core, struct node *node,
+                         const struct message *message)
+{
+    switch (message->type) {
+    case MESSAGE_HEARTBEAT:
+        return CC_OK;
+    case MESSAGE_GOODBYE:
+        take_leave(core, node, &message->outcome);
+        return CC_OK;
+    case MESSAGE_ADDRESS:
+        blob_release(node->address);
+        node->address = blob_create(message->content.bytes);
+        core_check(core, node->address != NULL);
+        return CC_OK;
+    case MESSAGE_UNREACHABLE:
+        pass_on_unreachable(core, node, *message);
+        return CC_OK;
+    default:
+        return node->role == ROLE_CLIENT
+                   ? receive_from_client(core, CONTAINER_OF(node, struct client, node), message)
+                   : receive_from_worker(core, CONTAINER_OF(node, struct worker, node), message);
+    }
+}
+
+void scheduler_core_receive(struct scheduler_core *core, uint64_t line,
+                            const struct message *message, int64_t now)
+{
+    struct node *node = id_map_get(&core->lines, line);
+    if (node == NULL) {
+        nodes_admit(core, line, message, now);
+        return;
+    }
+    node->last_heard = now;
+    cc_status status = receive(core, node, message);
+    if (status != CC_OK) {
+        struct failure why;
+        failure_capture(&why, status);
+        log_warning("dropped node %u: %s", node->number, why.message);
+        nodes_dismiss(core, node, status, why.message);
+    }
+    tasks_fail_doomed(core);
+}
+
+void scheduler_core_drop(struct scheduler_core *core, uint64_t line, const char *reason)
+{
+    struct node *node = id_map_get(&core->lines, line);
+    if (node != NULL) {
+        nodes_remove(core, node, reason);
+    } else {
+        core->options.hang_up(core->options.context, line);
+    }
+}
+
+void scheduler_core_tick(struct scheduler_core *core, int64_t now)
+{
+    int64_t timeout = core->options.heartbeat_timeout;
+    struct list *lists[] = {&core->clients, &core->workers};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        LIST_FOR_EACH (link, lists[i]) {
+            struct node *node = CONTAINER_OF(link, struct node, link);
+            if (now - node->last_heard <= timeout) {
+                core_send(core, node, (struct message){.type = MESSAGE_HEARTBEAT});
+                continue;
+            }
+            char reason[64] = "";
+            text_append(reason, sizeof reason, "no heartbeat came for %g s",
+                        clock_seconds(timeout));
+            nodes_dismiss(core, node, CC_ERROR_TIMEOUT, reason);
+        }
+    }
+}
+
+struct scheduler_census scheduler_core_census(const struct scheduler_core *core)
+{
+    const size_t *n_tasks = core->n_tasks;
+    return (struct scheduler_census){
+        .n_workers = core->n_running_workers,
+        .n_objects = core->objects.count,
+        .n_tasks = n_tasks[TASK_WAITING] + n_tasks[TASK_QUEUED] + n_tasks[TASK_SENT],
+        .is_told_to_stop = core->is_told_to_stop,
+        .is_out_of_memory = core->is_out_of_memory,
+    };
+}

@@ -1,0 +1,57 @@
+/* The scheduler's logic, as a state machine: messages and the time go in, messages come out. It
+ * has no socket, clock or thread, so a simulator drives it just as the server does.
+ *
+ * A `line` is the caller's name for one connection. */
+#ifndef SCHEDULER_CORE_H
+#define SCHEDULER_CORE_H
+
+#include "message.h"
+#include "status.h"
+
+#include <stdbool.h>
+
+struct scheduler_core;
+
+struct scheduler_core_options {
+    const char *address; /* for the status; both strings outlive the core */
+    const char *host;
+    uint64_t cluster_token;
+    int64_t heartbeat_timeout;
+
+    /* The actions. Neither calls back into the core. */
+    void (*send)(void *context, uint64_t line, const struct message *message);
+    void (*hang_up)(void *context, uint64_t line); /* after what was sent; nothing more follows */
+    void *context;
+};
+
+cc_status scheduler_core_create(const struct scheduler_core_options *options,
+                                struct scheduler_core **core);
+
+/* Says goodbye to every node, with this thread's message if `reason` is a failure. */
+void scheduler_core_destroy(struct scheduler_core *core, cc_status reason);
+
+/* A message that makes no sense costs its sender the connection. */
+void scheduler_core_receive(struct scheduler_core *core, uint64_t line,
+                            const struct message *message, int64_t now);
+
+/* The line is gone or unusable. `reason` completes "the worker ...". */
+void scheduler_core_drop(struct scheduler_core *core, uint64_t line, const char *reason);
+
+/* Sends the tasks that can go. Call it after a run of events: the more the core has heard, the
+ * better it places. */
+void scheduler_core_dispatch(struct scheduler_core *core);
+
+/* Sends heartbeats, and drops the nodes that have been silent for too long. */
+void scheduler_core_tick(struct scheduler_core *core, int64_t now);
+
+struct scheduler_census {
+    size_t n_workers; /* that are running */
+    size_t n_objects;
+    size_t n_tasks; /* that have not ended */
+    bool is_told_to_stop;
+    bool is_out_of_memory; /* its books can no longer be trusted: destroy it */
+};
+
+struct scheduler_census scheduler_core_census(const struct scheduler_core *core);
+
+#endif

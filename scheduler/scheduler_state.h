@@ -1,0 +1,287 @@
+/* The records of the scheduler's core, and what its files offer each other.
+ *
+ * A task waits until the producers of its inputs have been sent to workers, not until they have
+ * finished. It then queues, and is sent when its worker's window has room:
+ *
+ *     WAITING --> QUEUED: its client's ready heap [--> a worker's backlog] --> SENT --> gone
+ *
+ * A worker answers every RUN and every FETCH exactly once, unless it leaves. An object goes once it
+ * is released and no task or fetch refers to it. */
+#ifndef SCHEDULER_STATE_H
+#define SCHEDULER_STATE_H
+
+#include "heap.h"
+#include "id_map.h"
+#include "list.h"
+#include "recycler.h"
+#include "scheduler_core.h"
+
+#include <cudacluster/function.h>
+
+#include <jansson.h>
+
+struct node {
+    struct list link; /* in the core's clients or workers */
+    uint64_t line;
+    uint32_t number;
+    enum role role;
+    int64_t last_heard;
+    struct blob *address; /* for UCX; NULL if it has none */
+};
+
+struct client {
+    struct node node;
+    uint64_t next_id; /* the least id that it has not used */
+    struct list objects;
+    struct heap ready;
+    struct list turn; /* in the core's `turns` while `ready` has tasks */
+};
+
+/* One client's tasks that are bound to one worker, and wait for room in its window. */
+struct backlog {
+    struct heap tasks;
+    struct list turn; /* in the worker's `turns` while it has tasks */
+};
+
+enum worker_state { WORKER_JOINING, WORKER_LOADING, WORKER_RUNNING };
+
+struct worker {
+    struct node node;
+    enum worker_state state;
+    struct blob *name;
+    struct blob *host;
+    uint64_t host_id;
+    cc_device device;
+    uint64_t memory_size;
+    json_t *details;
+    json_t *routes;           /* transports, by the peer's name */
+    struct id_map functions;  /* from our number for a function to the worker's, plus one */
+    struct id_map introduced; /* the nodes whose address it has */
+    uint64_t plugins_sent;    /* the id of the last plugin sent, and of the last one answered */
+    uint64_t plugins_loaded;
+
+    struct list replicas;
+    uint64_t replica_bytes;
+
+    /* The window: the tasks that were sent and have not ended. Work is estimated nanoseconds. */
+    struct list sent;
+    size_t n_sent;
+    uint64_t sent_bytes;
+    int64_t sent_work;
+    int64_t ended_work; /* only grows, and so serves as the worker's clock */
+    uint64_t n_done;
+
+    struct id_map backlogs; /* by client */
+    struct list turns;
+    int64_t backlog_work;
+    struct list open_link;  /* in the core's `open` while the window has room */
+    struct list drain_link; /* in the core's `draining` while it also has a backlog */
+};
+
+struct function {
+    struct function *next; /* with the same hash */
+    uint64_t number;
+    int64_t estimates[CC_DEVICE_CUDA + 1]; /* of one run, by device; zero until it has run there */
+    size_t name_size;
+    char name[];
+};
+
+/* A copy of an object that a worker has, or is going to have. */
+struct replica {
+    struct replica *next;
+    struct list link; /* in the worker's */
+    struct object *object;
+    struct worker *worker;
+    bool is_fetching;
+};
+
+enum object_state { OBJECT_PENDING, OBJECT_FINISHED, OBJECT_FAILED };
+
+struct object {
+    uint64_t id;
+    uint64_t size;
+    struct list link;      /* in its client's */
+    struct list readers;   /* the edges of tasks that have not ended */
+    struct task *producer; /* until that has ended */
+    struct replica *replicas;
+    struct blob *content; /* why it failed; else the value, if that was put through us */
+    uint32_t n_unsent_readers;
+    uint32_t n_fetching;
+    uint8_t state;  /* an object_state */
+    uint8_t status; /* a cc_status */
+    bool is_released;
+    bool is_last_use_sent;
+    bool is_being_read; /* the client waits for its VALUE */
+};
+
+struct edge {
+    struct list link;
+    struct task *task;
+    struct object *object;
+};
+
+/* An ended task stays until it comes off the heap that it is in. */
+enum task_state { TASK_WAITING, TASK_QUEUED, TASK_SENT, TASK_ENDED };
+
+struct task {
+    struct list link; /* in its worker's `sent`, or the core's `doomed` */
+    uint64_t id;
+    struct function *function;
+    struct worker *worker;
+    int64_t work;
+    int64_t finish_time; /* expected, on its worker's `ended_work` */
+    uint32_t depth;      /* the longest path from a root */
+    uint32_t n_unplaced; /* inputs whose producers have not been sent */
+    uint32_t n_inputs;
+    uint32_t n_outputs;
+    uint32_t n_workers;
+    uint32_t args_size;
+    enum task_state state;
+    struct edge inputs[]; /* then the outputs, the allowed workers and the arguments */
+};
+
+static inline struct object **task_outputs(const struct task *task)
+{
+    return (struct object **)(void *)(task->inputs + task->n_inputs);
+}
+
+static inline uint64_t *task_workers(const struct task *task)
+{
+    return (uint64_t *)(void *)(task_outputs(task) + task->n_outputs);
+}
+
+static inline char *task_args(const struct task *task)
+{
+    return (char *)(task_workers(task) + task->n_workers);
+}
+
+struct scheduler_core {
+    struct scheduler_core_options options;
+    struct recycler records;
+    bool is_told_to_stop;
+    bool is_out_of_memory;
+
+    struct id_map lines; /* the nodes, by line and by number */
+    struct id_map nodes;
+    uint32_t last_node;
+    struct list clients;
+    struct list workers;
+    size_t n_running_workers;
+
+    struct id_map functions; /* by the hash of the name */
+    uint64_t last_function;
+    struct list plugins;
+    uint64_t last_plugin;
+
+    struct id_map objects;
+    struct list doomed; /* unsent tasks with an input that has failed */
+    size_t n_tasks[TASK_ENDED];
+    uint64_t n_done;
+    uint64_t n_failed;
+
+    struct list turns;
+    struct list open;
+    struct list draining;
+    uint64_t *scratch; /* for the numbers in a RUN */
+    size_t scratch_capacity;
+};
+
+static inline void core_send(struct scheduler_core *core, const struct node *node,
+                             struct message message)
+{
+    core->options.send(core->options.context, node->line, &message);
+}
+
+/* Notes a failed allocation, which ends the scheduler. Returns whether all went well. */
+static inline bool core_check(struct scheduler_core *core, bool is_allocated)
+{
+    core->is_out_of_memory |= !is_allocated;
+    return is_allocated;
+}
+
+/* Where a function below returns a status, a failure is the fault of the node that sent the
+ * message. */
+
+/* nodes.c: who is in the cluster */
+void nodes_admit(struct scheduler_core *core, uint64_t line, const struct message *hello,
+                 int64_t now);
+cc_status nodes_register(struct scheduler_core *core, struct worker *worker,
+                         const struct message_enrolment *enrolment);
+void nodes_start_worker(struct scheduler_core *core, struct worker *worker);
+void nodes_introduce(struct scheduler_core *core, struct worker *worker, const struct node *peer);
+void nodes_dismiss(struct scheduler_core *core, struct node *node, cc_status status,
+                   const char *reason);
+void nodes_remove(struct scheduler_core *core, struct node *node, const char *reason);
+struct client *nodes_find_client(const struct scheduler_core *core, uint64_t number);
+struct worker *nodes_find_worker(const struct scheduler_core *core, uint64_t number);
+
+/* functions.c: what workers can run */
+struct function *functions_intern(struct scheduler_core *core, struct bytes name);
+void functions_add(struct scheduler_core *core, struct worker *worker,
+                   const struct message_content *function);
+int64_t function_estimate(const struct function *function, const struct worker *worker);
+void function_observe(struct function *function, const struct worker *worker, uint64_t duration);
+void functions_clear(struct scheduler_core *core);
+
+/* plugins.c: code that clients upload */
+void plugins_upload(struct scheduler_core *core, struct client *client,
+                    const struct message_plugin *upload);
+void plugins_send_all(struct scheduler_core *core, struct worker *worker);
+void plugins_note_reply(struct scheduler_core *core, struct worker *worker,
+                        const struct message_outcome *reply);
+void plugins_answer_uploads(struct scheduler_core *core);
+void plugins_clear(struct scheduler_core *core);
+
+/* objects.c: where objects are, and when they go */
+cc_status objects_claim_ids(struct client *client, uint64_t first, size_t count);
+cc_status objects_find(struct scheduler_core *core, struct client *client, uint64_t id,
+                       struct object **object);
+struct object *object_create(struct scheduler_core *core, struct client *client, uint64_t id,
+                             uint64_t size);
+void object_finish(struct scheduler_core *core, struct object *object);
+void object_fail(struct scheduler_core *core, struct object *object, cc_status status,
+                 struct blob *why);
+void object_release(struct scheduler_core *core, struct object *object);
+void object_tidy(struct scheduler_core *core, struct object *object);
+struct replica *object_replica(const struct object *object, const struct worker *worker);
+struct replica *object_add_replica(struct scheduler_core *core, struct object *object,
+                                   struct worker *worker);
+void object_remove_replica(struct scheduler_core *core, struct replica *replica);
+
+/* movement.c: getting objects to workers and clients */
+cc_status movement_put(struct scheduler_core *core, struct client *client,
+                       const struct message_put *put);
+void movement_deliver(struct scheduler_core *core, struct object *object, struct worker *worker);
+cc_status movement_fetched(struct scheduler_core *core, struct worker *worker,
+                           const struct message_outcome *outcome);
+void movement_read(struct scheduler_core *core, struct object *object);
+void movement_pass_value(struct scheduler_core *core, const struct message_content *value);
+cc_status movement_locate(struct scheduler_core *core, struct client *client,
+                          struct object *object);
+void movement_lose_worker(struct scheduler_core *core, struct worker *worker, struct blob *why);
+
+/* tasks.c: the graph */
+cc_status tasks_submit(struct scheduler_core *core, struct client *client,
+                       const struct message_submit *submit);
+cc_status tasks_report(struct scheduler_core *core, struct worker *worker,
+                       const struct message *report);
+void task_send(struct scheduler_core *core, struct task *task, struct worker *worker);
+void task_fail(struct scheduler_core *core, struct task *task, cc_status status, struct blob *why);
+void task_free(struct scheduler_core *core, struct task *task);
+void tasks_fail_doomed(struct scheduler_core *core);
+
+/* queues.c: when tasks go */
+void queues_add(struct scheduler_core *core, struct task *task);
+void queues_review_worker(struct scheduler_core *core, struct worker *worker);
+void queues_remove_worker(struct scheduler_core *core, struct worker *worker);
+void queues_remove_client(struct scheduler_core *core, struct client *client);
+
+/* placement.c: where tasks go */
+cc_status placement_choose(struct scheduler_core *core, const struct task *task,
+                           struct worker **worker);
+int64_t placement_start_delay(const struct task *task, const struct worker *worker);
+
+/* report.c: the status, as JSON that the caller frees; NULL without memory */
+char *report_status(const struct scheduler_core *core);
+
+#endif

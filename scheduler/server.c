@@ -1,0 +1,343 @@
+/* Carries messages between the listener and the core. What the core sends collects in a batch for
+ * each line, which leaves when it is full or the server has nothing more to read. */
+#include "server.h"
+
+#include "batch.h"
+#include "channel.h"
+#include "clock.h"
+#include "doorbell.h"
+#include "id_map.h"
+#include "list.h"
+#include "listener.h"
+#include "scheduler_core.h"
+#include "thread.h"
+
+#include <stdlib.h>
+#include <sys/random.h>
+
+/* Reading stops after this much, so that a flood from one peer cannot hold up answers. */
+#define READ_QUANTUM (64 * KIB)
+
+/* A line whose descriptor hung up is probed at growing intervals, until it fails or proves to be a
+ * later connection with the same descriptor. */
+#define FIRST_PROBE_INTERVAL (100 * MICROSECOND)
+
+struct line {
+    struct listener_peer peer;
+    struct batch batch;
+    struct list link; /* in the server's `unsent` */
+    bool is_suspect;
+};
+
+struct server {
+    struct server_options options;
+    struct listener *listener;
+    struct batch_reader *reader;
+    struct scheduler_core *core;
+    struct id_map lines;
+    struct list unsent;
+    bool is_out_of_memory;
+    int64_t next_tick;
+    int64_t next_probe;
+    int64_t probe_interval;
+
+    pthread_t thread;
+    struct doorbell bell;
+    pthread_mutex_t lock;
+    atomic_bool is_ending;
+    struct failure reason; /* set before `is_ending`, under the lock */
+};
+
+static bool flush_line(struct server *server, struct line *line)
+{
+    bool is_sent = line->batch.size == 0 ||
+                   listener_send(server->listener, line->peer.id, batch_bytes(&line->batch));
+    batch_reset(&line->batch);
+    return is_sent;
+}
+
+static void on_send(void *context, uint64_t id, const struct message *message)
+{
+    struct server *server = context;
+    struct line *line = id_map_get(&server->lines, id);
+    /* If this fails, so does the flush of the message that follows. */
+    if (line->batch.size >= BATCH_FULL_SIZE) {
+        flush_line(server, line);
+    }
+    server->is_out_of_memory |= batch_add(&line->batch, message) != CC_OK;
+    if (list_is_empty(&line->link)) {
+        list_append(&server->unsent, &line->link);
+    }
+}
+
+static void on_hang_up(void *context, uint64_t id)
+{
+    struct server *server = context;
+    struct line *line = id_map_remove(&server->lines, id);
+    flush_line(server, line);
+    list_remove(&line->link);
+    batch_clear(&line->batch);
+    free(line);
+}
+
+static void flush(struct server *server)
+{
+    for (struct list *link; (link = list_pop(&server->unsent)) != NULL;) {
+        struct line *line = CONTAINER_OF(link, struct line, link);
+        if (!flush_line(server, line)) {
+            scheduler_core_drop(server->core, line->peer.id, "has died or lost its connection");
+            scheduler_core_dispatch(server->core);
+        }
+    }
+}
+
+static bool open_line(struct server *server, struct listener_peer peer)
+{
+    struct line *line = calloc(1, sizeof *line);
+    if (line == NULL || id_map_put(&server->lines, peer.id, line) != CC_OK) {
+        free(line);
+        server->is_out_of_memory = true;
+        return false;
+    }
+    line->peer = peer;
+    list_init(&line->link);
+    return true;
+}
+
+static void read_batch(struct server *server, struct listener_peer from, struct bytes batch,
+                       int64_t now)
+{
+    if (batch.size == 0 ||
+        (id_map_get(&server->lines, from.id) == NULL && !open_line(server, from))) {
+        return;
+    }
+    do {
+        struct message message;
+        if (batch_read(server->reader, &batch, &message) != CC_OK) {
+            scheduler_core_drop(server->core, from.id, "sent a malformed message");
+            return;
+        }
+        scheduler_core_receive(server->core, from.id, &message, now);
+    } while (batch.size != 0 && id_map_get(&server->lines, from.id) != NULL);
+}
+
+/* Returns how much it read. */
+static size_t read_batches(struct server *server, int64_t now)
+{
+    size_t total = 0;
+    struct listener_peer from;
+    struct bytes batch;
+    while (total < READ_QUANTUM && listener_receive(server->listener, &from, &batch)) {
+        total += batch.size;
+        read_batch(server, from, batch, now);
+    }
+    return total;
+}
+
+static void watch_lines(struct server *server, int64_t now)
+{
+    struct line *line;
+    for (int fd; listener_attend(server->listener, &fd);) {
+        ID_MAP_FOR_EACH (line, &server->lines) {
+            line->is_suspect |= line->peer.fd == fd;
+        }
+        server->next_probe = now;
+        server->probe_interval = FIRST_PROBE_INTERVAL;
+    }
+    if (now < server->next_probe) {
+        return;
+    }
+    bool is_last = server->probe_interval > SECOND;
+    server->next_probe = CLOCK_NEVER;
+    ID_MAP_FOR_EACH (line, &server->lines) {
+        if (line->is_suspect && !is_last) {
+            on_send(server, line->peer.id, &(struct message){.type = MESSAGE_HEARTBEAT});
+            server->next_probe = now + server->probe_interval;
+        }
+        line->is_suspect &= !is_last;
+    }
+    server->probe_interval *= 2;
+}
+
+static void rest(struct server *server)
+{
+    int fds[LISTENER_FD_COUNT];
+    doorbell_arm(&server->bell);
+    if (!atomic_load(&server->is_ending) && listener_may_sleep(server->listener, fds)) {
+        doorbell_sleep(&server->bell, fds, LISTENER_FD_COUNT,
+                       MIN(server->next_tick, server->next_probe));
+    }
+    doorbell_disarm(&server->bell);
+}
+
+static void end_on_own_account(struct server *server, cc_status status)
+{
+    struct failure reason;
+    failure_capture(&reason, status);
+    server_end(server, &reason);
+    if (server->options.on_end != NULL) {
+        server->options.on_end(server->options.context);
+    }
+}
+
+static void serve(struct server *server)
+{
+    int64_t interval = heartbeat_interval(clock_span(server->options.config->heartbeat_timeout));
+    int64_t spin_span = 0;
+    int64_t spin_until = 0;
+    int64_t next_watch = 0;
+    size_t n_workers = 0;
+    while (!atomic_load(&server->is_ending)) {
+        int64_t now = clock_now();
+        size_t amount = read_batches(server, now);
+        if (now >= next_watch) {
+            watch_lines(server, now);
+            next_watch = now + MILLISECOND;
+        }
+        /* Silence counts only against peers whose messages we have had time to read. */
+        if (now >= server->next_tick) {
+            scheduler_core_tick(server->core, amount < READ_QUANTUM ? now : 0);
+            server->next_tick = now + interval;
+        }
+        scheduler_core_dispatch(server->core);
+        flush(server);
+
+        struct scheduler_census census = scheduler_core_census(server->core);
+        if (census.is_out_of_memory || server->is_out_of_memory) {
+            end_on_own_account(server, status_set(CC_ERROR_MEMORY, "the scheduler has no memory"));
+        } else if (census.is_told_to_stop) {
+            end_on_own_account(server, CC_OK);
+        } else if (census.n_workers != n_workers) {
+            n_workers = census.n_workers;
+            spin_span = thread_spin_span(n_workers);
+        }
+        if (amount != 0) {
+            spin_until = now + spin_span;
+        }
+        if (amount < READ_QUANTUM && now >= spin_until) {
+            rest(server);
+            next_watch = 0;
+        }
+    }
+}
+
+static void close_down(struct server *server, cc_status reason)
+{
+    const char *scheduler_file = server->options.config->scheduler_file;
+    if (scheduler_file != NULL) {
+        contact_remove_file(server_contact(server), scheduler_file);
+    }
+    scheduler_core_destroy(server->core, reason);
+}
+
+static void *run(void *argument)
+{
+    struct server *server = argument;
+    serve(server);
+    close_down(server, failure_raise(&server->reason));
+    return NULL;
+}
+
+static cc_status open_listener(struct server *server)
+{
+    const cc_config *config = server->options.config;
+    struct network_interface interface;
+    TRY(config_find_interface(config, NULL, &interface));
+    struct key key;
+    struct listener_options options = {
+        .public_host = interface.address, .port = config->scheduler_port, .key = &key};
+    if (server->options.listens_on_tcp) {
+        TRY(key_load(config->key_file, true, &key));
+        const char *host = config->host != NULL ? config->host : "";
+        bool is_any = strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0;
+        options.bind_host = is_any ? host : interface.address;
+    }
+    return listener_open(&options, &server->listener);
+}
+
+static cc_status set_up(struct server *server)
+{
+    const cc_config *config = server->options.config;
+    TRY(doorbell_open(&server->bell));
+    TRY(batch_reader_create(&server->reader));
+    TRY(open_listener(server));
+    const struct contact *contact = server_contact(server);
+    struct scheduler_core_options options = {
+        .address = contact_address(contact),
+        .host = contact->host,
+        .heartbeat_timeout = clock_span(config->heartbeat_timeout),
+        .send = on_send,
+        .hang_up = on_hang_up,
+        .context = server,
+    };
+    if (getrandom(&options.cluster_token, sizeof options.cluster_token, 0) < 0) {
+        return status_errno("getrandom");
+    }
+    TRY(scheduler_core_create(&options, &server->core));
+    cc_status status = CC_OK;
+    if (config->scheduler_file != NULL) {
+        status = contact_write_file(contact, config->scheduler_file);
+    }
+    if (status == CC_OK) {
+        status = thread_start(&server->thread, "cc-scheduler", run, server);
+    }
+    if (status != CC_OK) {
+        struct failure failure;
+        failure_capture(&failure, status);
+        close_down(server, status);
+        failure_raise(&failure);
+    }
+    return status;
+}
+
+void server_destroy(struct server *server)
+{
+    listener_close(server->listener);
+    batch_reader_destroy(server->reader);
+    id_map_clear(&server->lines);
+    doorbell_close(&server->bell);
+    pthread_mutex_destroy(&server->lock);
+    free(server);
+}
+
+cc_status server_start(const struct server_options *options, struct server **server)
+{
+    struct server *self = calloc(1, sizeof *self);
+    if (self == NULL) {
+        return status_no_memory();
+    }
+    self->options = *options;
+    self->next_probe = CLOCK_NEVER;
+    list_init(&self->unsent);
+    pthread_mutex_init(&self->lock, NULL);
+    cc_status status = set_up(self);
+    if (status != CC_OK) {
+        server_destroy(self);
+        return status;
+    }
+    *server = self;
+    return CC_OK;
+}
+
+const struct contact *server_contact(const struct server *server)
+{
+    return listener_contact(server->listener);
+}
+
+void server_end(struct server *server, const struct failure *reason)
+{
+    pthread_mutex_lock(&server->lock);
+    if (!atomic_load(&server->is_ending)) {
+        server->reason = *reason;
+        atomic_store(&server->is_ending, true);
+    }
+    pthread_mutex_unlock(&server->lock);
+    doorbell_ring(&server->bell);
+}
+
+cc_status server_stop(struct server *server)
+{
+    server_end(server, &(struct failure){.status = CC_OK});
+    pthread_join(server->thread, NULL);
+    return failure_raise(&server->reason);
+}

@@ -1,0 +1,36 @@
+/* The scheduler at work: its core, its sockets and its scheduler file, on a thread of its own. */
+#ifndef SCHEDULER_SERVER_H
+#define SCHEDULER_SERVER_H
+
+#include "config.h"
+#include "contact.h"
+
+#include <stdbool.h>
+
+struct server;
+
+struct server_options {
+    const cc_config *config; /* resolved; it outlives the server */
+    bool listens_on_tcp;
+    /* Called on the server's thread when a client has asked for a shutdown, or the server has
+     * failed, and before workers are told. May be NULL. */
+    void (*on_end)(void *context);
+    void *context;
+};
+
+/* Peers can connect once this returns. */
+cc_status server_start(const struct server_options *options, struct server **server);
+
+const struct contact *server_contact(const struct server *server);
+
+/* Makes the server say goodbye to everyone, with this failure as the reason if it is one, and
+ * returns at once. From any thread; only the first call counts. */
+void server_end(struct server *server, const struct failure *reason);
+
+/* Ends the server and waits for its thread. Returns why it ended. Call it once. */
+cc_status server_stop(struct server *server);
+
+/* After server_stop(). */
+void server_destroy(struct server *server);
+
+#endif
