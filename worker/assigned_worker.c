@@ -1,0 +1,167 @@
+/* Takes a worker through its steps, and reports each phase to the launcher. Creating the context
+ * takes far longer than the rest, so UCX is set up beside it. */
+#include "assigned_worker.h"
+
+#include "assignment.h"
+#include "log.h"
+#include "text.h"
+#include "thread.h"
+#include "worker.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+struct life {
+    struct assignment *assignment;
+    pthread_mutex_t lock; /* guards the next two against the thread that watches the launcher */
+    struct worker_runtime *worker;
+    bool is_dismissed;
+    struct failure context_failure;
+};
+
+static void on_dismiss(void *context)
+{
+    struct life *life = context;
+    pthread_mutex_lock(&life->lock);
+    life->is_dismissed = true;
+    if (life->worker != NULL) {
+        worker_dismiss(life->worker);
+    }
+    pthread_mutex_unlock(&life->lock);
+}
+
+static void set_worker(struct life *life, struct worker_runtime *worker)
+{
+    pthread_mutex_lock(&life->lock);
+    life->worker = worker;
+    if (worker != NULL && life->is_dismissed) {
+        worker_dismiss(worker);
+    }
+    pthread_mutex_unlock(&life->lock);
+}
+
+static cc_status create(struct life *life)
+{
+    const struct assignment *assignment = life->assignment;
+    const cc_config *config = assignment->config;
+    struct worker_options options = {
+        .config = config,
+        .scheduler = {.address = assignment->target.address,
+                      .scheduler_file = config->scheduler_file,
+                      .key = assignment->target.key,
+                      .key_file = config->key_file,
+                      .default_port = config->scheduler_port},
+        .scheduler_timeout =
+            assignment->target.is_own ? config->connect_timeout : config->death_timeout,
+        .name = assignment->name,
+        .device = assignment->device,
+        .ucx_tls = assignment->ucx_tls,
+        .rdma_devices = assignment->rdma_devices,
+        .workers_on_device = assignment->device == CC_DEVICE_CUDA ? (size_t)config->workers_per_gpu
+                                                                  : assignment->n_workers,
+        .workers_on_cpus = assignment->workers_on_cpus,
+        .details = assignment->plan,
+    };
+    struct worker_runtime *worker;
+    TRY(worker_create(&options, &worker));
+    set_worker(life, worker);
+    return CC_OK;
+}
+
+static cc_status run_phase(struct life *life, enum phase phase,
+                           cc_status (*step)(struct worker_runtime *))
+{
+    assignment_begin_phase(life->assignment, phase);
+    TRY(step(life->worker));
+    assignment_end_phase(life->assignment, phase);
+    return CC_OK;
+}
+
+static void *create_context(void *argument)
+{
+    struct life *life = argument;
+    failure_capture(&life->context_failure, run_phase(life, PHASE_CONTEXT, worker_create_context));
+    return NULL;
+}
+
+static cc_status open_network(struct life *life)
+{
+    /* Waiting for the scheduler file is part of registering, not a stall. */
+    if (life->assignment->target.address == NULL) {
+        assignment_begin_phase(life->assignment, PHASE_REGISTERED);
+    }
+    TRY(worker_find_scheduler(life->worker));
+    return run_phase(life, PHASE_UCX, worker_open_network);
+}
+
+static cc_status set_up_device_and_network(struct life *life)
+{
+    TRY(run_phase(life, PHASE_DRIVER, worker_open_device));
+    if (!life->assignment->config->create_cuda_context) {
+        return open_network(life);
+    }
+    pthread_t thread;
+    TRY(thread_start(&thread, "cc-context", create_context, life));
+    cc_status status = open_network(life);
+    pthread_join(thread, NULL);
+    TRY(failure_raise(&life->context_failure));
+    TRY(status);
+    return run_phase(life, PHASE_POOL, worker_prepare_device);
+}
+
+static cc_status start(struct life *life)
+{
+    TRY(create(life));
+    TRY(set_up_device_and_network(life));
+    TRY(run_phase(life, PHASE_PLUGINS, worker_load_plugins));
+    return run_phase(life, PHASE_REGISTERED, worker_register);
+}
+
+/* What stops a start would stop the next one too, unless it is a want of memory: that may still be
+ * held by the process that this one replaces. */
+static enum departure departure_for(cc_status status, bool has_started)
+{
+    if (status == CC_ERROR_CANCELLED) {
+        return DEPARTURE_ORDERLY;
+    }
+    return has_started || status == CC_ERROR_MEMORY ? DEPARTURE_RETRY : DEPARTURE_FATAL;
+}
+
+int assigned_worker_run(void)
+{
+    static char label[256];
+    struct life life = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    cc_set_log_handler(CC_LOG_WARNING, cc_log_to_stderr, "worker");
+    if (assignment_accept(on_dismiss, &life, &life.assignment) != CC_OK) {
+        return 1;
+    }
+    text_append(label, sizeof label, "worker %s", life.assignment->name);
+    cc_set_log_handler(life.assignment->config->log_level, cc_log_to_stderr, label);
+
+    cc_status status = start(&life);
+    enum departure departure = departure_for(status, false);
+    if (status == CC_OK) {
+        status = worker_serve(life.worker);
+        departure = departure_for(status, true);
+    }
+    struct failure end;
+    failure_capture(&end, departure == DEPARTURE_ORDERLY ? CC_OK : status);
+
+    struct worker_runtime *worker = life.worker;
+    set_worker(&life, NULL);
+    bool is_busy = false;
+    if (worker != NULL) {
+        worker_leave(worker, end.status);
+        is_busy = worker_is_busy(worker);
+        if (!is_busy) {
+            worker_destroy(worker);
+        }
+    }
+    assignment_finish(life.assignment, departure, failure_raise(&end));
+    if (is_busy) {
+        /* Exit handlers would wait for the device, or pull the library from under the function. */
+        fflush(NULL);
+        _exit(status_exit_code(end.status));
+    }
+    return status_exit_code(end.status);
+}

@@ -1,0 +1,275 @@
+/* Jobs pass through a ring, in which counters that only grow mark how far each stage has come:
+ *
+ *     taken <= ended <= marked <= started <= published <= added
+ *
+ * An event after every job would slow the launch loop, so one event, a mark, covers a run of short
+ * jobs. Marks are polled: a callback or a synchronize costs several launches. */
+#include "executor.h"
+
+#include "clock.h"
+#include "thread.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+
+enum { MAX_MARKS = 64, CACHE_LINE = 64 };
+
+/* The most estimated work that one mark covers, unless it is a single job. */
+#define MARK_SPAN (100 * MICROSECOND)
+
+/* While the device is busy we sleep for an eighth of the time waited so far, within these bounds.
+ */
+#define SHORTEST_NAP (20 * MICROSECOND)
+#define LONGEST_NAP MILLISECOND
+
+struct mark {
+    struct device_event *event;
+    uint64_t n_jobs; /* that have ended once it is reached */
+};
+
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each thread has its cache lines. */
+struct executor {
+    struct device *device;
+    struct device_stream *stream;
+    struct doorbell *owner;
+    int64_t spin_span;
+    pthread_t thread;
+    struct job *ring[MAX_JOBS_IN_FLIGHT];
+
+    alignas(CACHE_LINE) uint64_t n_added;
+    uint64_t n_taken;
+
+    alignas(CACHE_LINE) _Atomic uint64_t n_published;
+    atomic_bool is_stopping;
+    struct doorbell bell;
+
+    alignas(CACHE_LINE) _Atomic uint64_t n_ended;
+    atomic_bool has_failed;
+
+    alignas(CACHE_LINE) uint64_t n_started;
+    uint64_t n_marked;
+    int64_t unmarked_work;
+    int64_t busy_since; /* when the oldest job that has not ended could begin */
+    struct mark marks[MAX_MARKS];
+    uint64_t n_marks_set;
+    uint64_t n_marks_reached;
+    struct failure failure; /* written before `has_failed` */
+};
+
+static struct job *job_at(const struct executor *executor, uint64_t position)
+{
+    return executor->ring[position % MAX_JOBS_IN_FLIGHT];
+}
+
+/* Jobs that end together share the time in proportion to their estimates. */
+static void end_jobs(struct executor *executor, uint64_t n_ended)
+{
+    uint64_t first = atomic_load_explicit(&executor->n_ended, memory_order_relaxed);
+    int64_t now = clock_now();
+    int64_t estimated = 0;
+    for (uint64_t i = first; i < n_ended; i++) {
+        estimated += job_at(executor, i)->estimate;
+    }
+    double scale = (double)(now - executor->busy_since) / (double)estimated;
+    for (uint64_t i = first; i < n_ended; i++) {
+        struct job *job = job_at(executor, i);
+        job->duration = (int64_t)((double)job->estimate * scale);
+    }
+    executor->busy_since = now;
+    atomic_store_explicit(&executor->n_ended, n_ended, memory_order_release);
+    doorbell_ring(executor->owner);
+}
+
+static cc_status poll_marks(struct executor *executor)
+{
+    uint64_t n_ended = 0;
+    cc_status status = CC_OK;
+    while (executor->n_marks_reached < executor->n_marks_set) {
+        const struct mark *mark = &executor->marks[executor->n_marks_reached % MAX_MARKS];
+        bool is_reached;
+        status = device_event_query(executor->device, mark->event, &is_reached);
+        if (status != CC_OK || !is_reached) {
+            break;
+        }
+        n_ended = mark->n_jobs;
+        executor->n_marks_reached++;
+    }
+    if (n_ended != 0) {
+        end_jobs(executor, n_ended);
+    }
+    return status;
+}
+
+/* With no mark free, the jobs are covered by the next one that is. */
+static cc_status set_mark(struct executor *executor)
+{
+    if (executor->n_marked < executor->n_started &&
+        executor->n_marks_set - executor->n_marks_reached < MAX_MARKS) {
+        struct mark *mark = &executor->marks[executor->n_marks_set % MAX_MARKS];
+        if (executor->n_marks_set < MAX_MARKS) {
+            TRY(device_event_create(executor->device, &mark->event));
+        }
+        executor->n_marks_set++;
+        mark->n_jobs = executor->n_marked = executor->n_started;
+        executor->unmarked_work = 0;
+        TRY(device_event_record(executor->device, mark->event, executor->stream));
+    }
+    return poll_marks(executor);
+}
+
+static cc_status start_job(struct executor *executor, struct job *job)
+{
+    if (executor->unmarked_work != 0 && executor->unmarked_work + job->estimate > MARK_SPAN) {
+        TRY(set_mark(executor));
+    }
+    job_run(job, executor->stream);
+    executor->n_started++;
+    executor->unmarked_work += job->estimate;
+    /* On the host a mark is free, and without it a long job would hide the ones before it. */
+    bool is_due = job->is_awaited || executor->device->kind == CC_DEVICE_HOST;
+    return is_due ? set_mark(executor) : CC_OK;
+}
+
+static bool has_work(struct executor *executor)
+{
+    return executor->n_started < atomic_load_explicit(&executor->n_published, memory_order_acquire);
+}
+
+static bool is_idle(struct executor *executor)
+{
+    return atomic_load_explicit(&executor->n_ended, memory_order_relaxed) == executor->n_started;
+}
+
+static bool is_stopping(struct executor *executor)
+{
+    return atomic_load_explicit(&executor->is_stopping, memory_order_relaxed);
+}
+
+static void rest(struct executor *executor, int64_t now)
+{
+    int64_t nap = (now - executor->busy_since) / 8;
+    nap = MIN(MAX(nap, SHORTEST_NAP), LONGEST_NAP);
+    doorbell_arm(&executor->bell);
+    if (!has_work(executor) && !is_stopping(executor)) {
+        doorbell_sleep(&executor->bell, NULL, 0, is_idle(executor) ? CLOCK_NEVER : now + nap);
+    }
+    doorbell_disarm(&executor->bell);
+}
+
+static cc_status wait_for_work(struct executor *executor)
+{
+    while (!has_work(executor) && !is_stopping(executor)) {
+        TRY(set_mark(executor));
+        int64_t now = clock_now();
+        if (now - executor->busy_since < executor->spin_span) {
+            thread_relax();
+        } else {
+            rest(executor, now);
+        }
+    }
+    if (is_idle(executor)) {
+        executor->busy_since = clock_now();
+    }
+    return CC_OK;
+}
+
+static cc_status drive(struct executor *executor)
+{
+    executor->busy_since = clock_now();
+    while (!is_stopping(executor)) {
+        TRY(has_work(executor) ? start_job(executor, job_at(executor, executor->n_started))
+                               : wait_for_work(executor));
+    }
+    return device_stream_wait(executor->device, executor->stream);
+}
+
+static void *run(void *argument)
+{
+    struct executor *executor = argument;
+    cc_status status = device_enter(executor->device);
+    if (status == CC_OK) {
+        status = drive(executor);
+        device_leave(executor->device);
+    }
+    if (status != CC_OK) {
+        failure_capture(&executor->failure, status);
+        atomic_store(&executor->has_failed, true);
+        doorbell_ring(executor->owner);
+    }
+    return NULL;
+}
+
+static void destroy(struct executor *executor)
+{
+    for (size_t i = 0; i < MIN(executor->n_marks_set, MAX_MARKS); i++) {
+        device_event_destroy(executor->device, executor->marks[i].event);
+    }
+    if (executor->stream != NULL) {
+        device_stream_destroy(executor->device, executor->stream);
+    }
+    doorbell_close(&executor->bell);
+    free(executor);
+}
+
+cc_status executor_create(struct device *device, struct doorbell *owner, int64_t spin_span,
+                          struct executor **executor)
+{
+    struct executor *self = aligned_alloc(alignof(struct executor), sizeof *self);
+    if (self == NULL) {
+        return status_no_memory();
+    }
+    *self = (struct executor){.device = device, .owner = owner, .spin_span = spin_span};
+    cc_status status = doorbell_open(&self->bell);
+    if (status == CC_OK) {
+        status = device_stream_create(device, &self->stream);
+    }
+    if (status == CC_OK) {
+        status = thread_start(&self->thread, "cc-executor", run, self);
+    }
+    if (status != CC_OK) {
+        destroy(self);
+        return status;
+    }
+    *executor = self;
+    return CC_OK;
+}
+
+void executor_destroy(struct executor *executor)
+{
+    if (executor != NULL) {
+        atomic_store(&executor->is_stopping, true);
+        doorbell_ring(&executor->bell);
+        pthread_join(executor->thread, NULL);
+        destroy(executor);
+    }
+}
+
+void executor_add(struct executor *executor, struct job *job)
+{
+    executor->ring[executor->n_added++ % MAX_JOBS_IN_FLIGHT] = job;
+}
+
+void executor_flush(struct executor *executor)
+{
+    if (atomic_load_explicit(&executor->n_published, memory_order_relaxed) != executor->n_added) {
+        atomic_store_explicit(&executor->n_published, executor->n_added, memory_order_release);
+        doorbell_ring(&executor->bell);
+    }
+}
+
+static bool has_ended_job(const struct executor *executor)
+{
+    return executor->n_taken < atomic_load_explicit(&executor->n_ended, memory_order_acquire);
+}
+
+cc_status executor_take(struct executor *executor, struct job **job)
+{
+    bool has_failed = atomic_load(&executor->has_failed);
+    *job = has_ended_job(executor) ? job_at(executor, executor->n_taken++) : NULL;
+    return *job == NULL && has_failed ? failure_raise(&executor->failure) : CC_OK;
+}
+
+bool executor_has_news(const struct executor *executor)
+{
+    return has_ended_job(executor) || atomic_load(&executor->has_failed);
+}

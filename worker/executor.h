@@ -1,0 +1,30 @@
+/* The thread that drives the device. It runs jobs in order on one stream, and hands them back in
+ * that order once their work has ended. All calls are for the thread that created it. */
+#ifndef WORKER_EXECUTOR_H
+#define WORKER_EXECUTOR_H
+
+#include "device.h"
+#include "doorbell.h"
+#include "job.h"
+
+struct executor;
+
+/* `owner` is rung when jobs have ended or the device has failed. The executor spins for
+ * `spin_span` before it sleeps. */
+cc_status executor_create(struct device *device, struct doorbell *owner, int64_t spin_span,
+                          struct executor **executor);
+
+/* Waits for the function that is running, and for the stream. Other jobs are not run. */
+void executor_destroy(struct executor *executor);
+
+/* At most MAX_JOBS_IN_FLIGHT may be added and not yet taken. They start at executor_flush(). */
+void executor_add(struct executor *executor, struct job *job);
+void executor_flush(struct executor *executor);
+
+/* Stores the oldest job if it has ended, else NULL. Fails once the device has. */
+cc_status executor_take(struct executor *executor, struct job **job);
+
+/* Whether executor_take() has something to tell. */
+bool executor_has_news(const struct executor *executor);
+
+#endif

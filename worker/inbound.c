@@ -1,0 +1,140 @@
+/* Objects on their way in. We ask the holder at once, even if the object is still to be computed;
+ * memory is taken only when the holder offers it. */
+#include "worker_state.h"
+
+static void settle(struct worker_core *core, struct item *item, cc_status status, struct bytes text)
+{
+    list_remove(&item->link);
+    if (item->offer != NULL) {
+        core->actions->decline(core->context, item->offer);
+        item->offer = NULL;
+    }
+    struct blob *why = status == CC_OK ? NULL : blob_create(text);
+    tell_scheduler(core, message_outcome(MESSAGE_FETCHED, item->id, status, blob_bytes(why)));
+    store_settle(core, item, status, why);
+    blob_release(why);
+}
+
+void inbound_end(struct worker_core *core, struct item *item, cc_status status)
+{
+    if (status != CC_OK) {
+        const struct blob *source = id_map_get(&core->peer_names, item->source);
+        status_prepend("worker %s cannot get an object%s%s", core->name,
+                       source != NULL ? " from " : "", blob_text(source));
+    }
+    settle(core, item, status, bytes_of_text(status == CC_OK ? "" : cc_last_error()));
+}
+
+void inbound_fetch(struct worker_core *core, const struct message_placed *fetch)
+{
+    struct item *item = store_expect(core, fetch->id, fetch->size);
+    if (item == NULL) {
+        return;
+    }
+    item->source = (uint32_t)fetch->node;
+    list_append(&core->fetches, &item->link);
+    struct message want = message_subject(MESSAGE_WANT, item->id);
+    cc_status status = core->actions->tell_peer(core->context, item->source, &want, NULL);
+    if (status != CC_OK) {
+        inbound_end(core, item, status);
+    }
+}
+
+/* Starts a receive, or without an offer an upload, into an item that has its memory. */
+static void start(struct worker_core *core, struct item *item, struct bytes value)
+{
+    struct transport_payload *offer = item->offer;
+    struct transfer *transfer = transfer_create(
+        core, offer != NULL ? TRANSFER_RECEIVE : TRANSFER_UPLOAD, item, item->source);
+    list_remove(&item->link);
+    if (transfer == NULL) {
+        return;
+    }
+    item->offer = NULL;
+    cc_status status = offer != NULL ? core->actions->receive(core->context, offer, transfer)
+                                     : core->actions->upload(core->context, value, transfer);
+    if (status != CC_OK) {
+        inbound_end(core, item, status);
+        transfer_destroy(core, transfer);
+    }
+}
+
+void inbound_value(struct worker_core *core, const struct message_content *value)
+{
+    struct item *item = store_expect(core, value->id, value->bytes.size);
+    if (item == NULL) {
+        return;
+    }
+    cc_status status = store_allocate(core, item);
+    if (status == CC_OK && value->bytes.size != 0) {
+        start(core, item, value->bytes);
+    } else {
+        inbound_end(core, item, status);
+    }
+}
+
+static struct item *find_fetch(struct worker_core *core, uint32_t peer,
+                               const struct message *answer)
+{
+    if (answer->type != MESSAGE_OBJECT && answer->type != MESSAGE_FAILED) {
+        return NULL;
+    }
+    struct item *item = id_map_get(&core->items, answer->subject.id);
+    bool is_open = item != NULL && item->state == ITEM_EXPECTED && item->source == peer &&
+                   item->offer == NULL && item->n_transfers == 0;
+    return is_open ? item : NULL;
+}
+
+/* An answer may come after we have given up on it. */
+void inbound_answer(struct worker_core *core, uint32_t peer, const struct message *answer,
+                    struct transport_payload *offer, size_t offer_size)
+{
+    struct item *item = find_fetch(core, peer, answer);
+    if (item == NULL) {
+        if (offer != NULL) {
+            core->actions->decline(core->context, offer);
+        }
+        return;
+    }
+    item->offer = offer;
+    if (answer->type == MESSAGE_FAILED && answer->outcome.status != CC_OK) {
+        settle(core, item, (cc_status)answer->outcome.status, answer->outcome.text);
+    } else if (item->object.view.size != (offer != NULL ? offer_size : 0)) {
+        inbound_end(core, item, status_set(CC_ERROR_PROTOCOL, "it came with another size"));
+    } else if (offer == NULL) {
+        inbound_end(core, item, CC_OK);
+    } else {
+        list_remove(&item->link);
+        list_append(&core->offers, &item->link);
+    }
+}
+
+void inbound_start_receives(struct worker_core *core)
+{
+    LIST_FOR_EACH (link, &core->offers) {
+        struct item *item = CONTAINER_OF(link, struct item, link);
+        if (core->is_memory_short) {
+            return;
+        }
+        cc_status status = store_allocate(core, item);
+        if (status == CC_OK) {
+            start(core, item, (struct bytes){0});
+        } else if (status != CC_ERROR_MEMORY || !store_wait_for_memory(core)) {
+            inbound_end(core, item, status);
+        }
+    }
+}
+
+/* Receives that have begun end by themselves. */
+void inbound_fail_peer(struct worker_core *core, uint32_t peer, struct bytes why)
+{
+    struct list *lists[] = {&core->fetches, &core->offers};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        LIST_FOR_EACH (link, lists[i]) {
+            struct item *item = CONTAINER_OF(link, struct item, link);
+            if (item->source == peer) {
+                inbound_end(core, item, status_set(CC_ERROR_LOST, "%.*s", BYTES_FORMAT(why)));
+            }
+        }
+    }
+}

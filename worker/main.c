@@ -1,0 +1,69 @@
+/* cudacluster-worker. Started by a person, it launches this machine's workers. Each of those, and
+ * the helper that lists the GPUs, is this program again. */
+#include "assigned_worker.h"
+#include "assignment.h"
+#include "contact.h"
+#include "foreground.h"
+#include "gpu_helper.h"
+#include "log.h"
+
+#include <unistd.h>
+
+static cc_status join(const cc_config *config, const char *address)
+{
+    if (config->n_workers == 0) {
+        return status_set(CC_ERROR_CONFIG, "n_workers is 0, so there is nothing to start");
+    }
+    if (address == NULL && config->scheduler_file == NULL) {
+        return status_set(CC_ERROR_CONFIG, "give the scheduler's ADDRESS, or --scheduler-file");
+    }
+    if (address != NULL) {
+        TRY(contact_check_address(address));
+    }
+    struct launcher_options options = {config, isatty(STDERR_FILENO), foreground_wake, NULL};
+    struct launcher *launcher;
+    TRY(launcher_create(&options, &launcher));
+    struct failure end;
+    failure_capture(&end, launcher_start(launcher, &(struct launcher_target){.address = address}));
+    while (end.status == CC_OK && launcher_state(launcher, &end) < LAUNCHER_FINISHED &&
+           foreground_sleep()) {
+    }
+    launcher_destroy(launcher);
+    return failure_raise(&end);
+}
+
+static cc_status run(int argc, char **argv)
+{
+    const char *address = NULL;
+    const struct program program = {
+        .name = "cudacluster-worker",
+        .usage = "[ADDRESS] [--config FILE] [OPTIONS]",
+        .summary = "Joins a scheduler with one worker for each GPU of this machine.",
+        .operands = &address,
+        .max_operands = 1,
+    };
+    cc_config *config;
+    TRY(config_read_command_line(&program, argc, argv, &config));
+    if (config == NULL) {
+        return CC_OK;
+    }
+    cc_status status = foreground_enter(config->pid_file);
+    if (status == CC_OK) {
+        status = join(config, address);
+        foreground_leave(config->pid_file);
+    }
+    cc_config_destroy(config);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    switch (launch_role()) {
+    case LAUNCH_ROLE_WORKER:
+        return assigned_worker_run();
+    case LAUNCH_ROLE_GPU_HELPER:
+        return gpu_helper_run();
+    default:
+        return foreground_report(run(argc, argv));
+    }
+}

@@ -1,0 +1,105 @@
+/* Objects on their way out. A request that comes early is kept, and is answered with the object or
+ * with its failure. */
+#include "worker_state.h"
+
+void outbound_refuse(struct worker_core *core, uint32_t peer, uint64_t id, cc_status status,
+                     struct bytes why)
+{
+    struct message failed = message_outcome(MESSAGE_FAILED, id, status, why);
+    if (core->actions->tell_peer(core->context, peer, &failed, NULL) != CC_OK) {
+        transfer_report_unreachable(core, peer);
+    }
+}
+
+static void answer(struct worker_core *core, struct item *item, uint32_t peer)
+{
+    if (item->state == ITEM_FAILED) {
+        outbound_refuse(core, peer, item->id, item->status, blob_bytes(item->why));
+        return;
+    }
+    if (item->is_last_use) {
+        outbound_refuse(core, peer, item->id, CC_ERROR_FUTURE, bytes_of_text("it was released"));
+        return;
+    }
+    struct transfer *payload =
+        item->block != NULL ? transfer_create(core, TRANSFER_SEND, item, peer) : NULL;
+    struct message object = message_subject(MESSAGE_OBJECT, item->id);
+    cc_status status = core->actions->tell_peer(core->context, peer, &object, payload);
+    if (status != CC_OK) {
+        outbound_refuse(core, peer, item->id, status, bytes_of_text(cc_last_error()));
+        if (payload != NULL) {
+            transfer_destroy(core, payload);
+        }
+    }
+}
+
+static void destroy_want(struct worker_core *core, struct want *want)
+{
+    list_remove(&want->item_link);
+    list_remove(&want->core_link);
+    recycler_give(&core->records, want, sizeof *want);
+}
+
+void outbound_want(struct worker_core *core, uint32_t peer, uint64_t id)
+{
+    /* A worker can be ahead of the scheduler's word to us. A client asks only for what exists. */
+    if (id_owner(id) == peer && id_map_get(&core->items, id) == NULL) {
+        outbound_refuse(core, peer, id, CC_ERROR_FUTURE, bytes_of_text("it was released"));
+        return;
+    }
+    struct item *item = store_find_or_add(core, id);
+    struct want *want = item != NULL ? take_record(core, sizeof *want) : NULL;
+    if (want != NULL) {
+        *want = (struct want){.item = item, .peer = peer};
+        list_append(&item->wants, &want->item_link);
+        list_append(&core->wants, &want->core_link);
+        outbound_serve(core, item);
+    }
+}
+
+/* Of a failure, or of an object too large for a message, the client learns from the scheduler. */
+static void send_value(struct worker_core *core, struct item *item)
+{
+    size_t size = item->object.view.size;
+    if (item->state == ITEM_FAILED || size > MAX_INLINE_SIZE) {
+        return;
+    }
+    if (size == 0) {
+        tell_scheduler(core, message_content(MESSAGE_VALUE, item->id, (struct bytes){0}));
+        return;
+    }
+    struct transfer *transfer = transfer_create(core, TRANSFER_DOWNLOAD, item, 0);
+    if (transfer != NULL) {
+        keep_going(core, core->actions->download(core->context, transfer));
+    }
+}
+
+void outbound_serve(struct worker_core *core, struct item *item)
+{
+    if (item->state < ITEM_PRESENT) {
+        return;
+    }
+    LIST_FOR_EACH (link, &item->wants) {
+        struct want *want = CONTAINER_OF(link, struct want, item_link);
+        answer(core, item, want->peer);
+        destroy_want(core, want);
+    }
+    if (item->is_value_wanted) {
+        item->is_value_wanted = false;
+        send_value(core, item);
+    }
+}
+
+void outbound_drop_wants(struct worker_core *core, uint32_t peer)
+{
+    LIST_FOR_EACH (link, &core->wants) {
+        struct want *want = CONTAINER_OF(link, struct want, core_link);
+        struct item *item = want->item;
+        if (want->peer == peer) {
+            destroy_want(core, want);
+            if (item->state == ITEM_RUMOURED && list_is_empty(&item->wants)) {
+                store_forget(core, item);
+            }
+        }
+    }
+}

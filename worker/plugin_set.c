@@ -1,0 +1,139 @@
+#include "plugin_set.h"
+
+#include "file.h"
+#include "macros.h"
+#include "text.h"
+
+#include <dlfcn.h>
+#include <elf.h>
+#include <limits.h>
+#include <link.h>
+#include <stdbool.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* A plugin built with another release's header has records of another length. */
+static cc_function function_at(const cc_plugin *plugin, size_t index)
+{
+    cc_function function = {0};
+    memcpy(&function, (const char *)plugin->functions + index * plugin->stride,
+           MIN(plugin->stride, sizeof function));
+    return function;
+}
+
+static cc_status check(const cc_plugin *plugin)
+{
+    for (size_t i = 0; i < plugin->n_functions; i++) {
+        cc_function function = function_at(plugin, i);
+        if (function.name == NULL || function.name[0] == '\0' ||
+            strlen(function.name) > CC_MAX_FUNCTION_NAME) {
+            return status_set(CC_ERROR_PLUGIN, "its function %zu needs a name of 1 to %d bytes", i,
+                              CC_MAX_FUNCTION_NAME);
+        }
+        if (function.host == NULL && function.cuda == NULL) {
+            return status_set(CC_ERROR_PLUGIN, "'%s' has neither a host nor a CUDA form",
+                              function.name);
+        }
+        for (size_t earlier = 0; earlier < i; earlier++) {
+            if (strcmp(function_at(plugin, earlier).name, function.name) == 0) {
+                return status_set(CC_ERROR_PLUGIN, "it has two functions '%s'", function.name);
+            }
+        }
+    }
+    return CC_OK;
+}
+
+static cc_status define_all(const struct plugin_set *set, const cc_plugin *plugin)
+{
+    for (size_t i = 0; i < plugin->n_functions; i++) {
+        cc_function function = function_at(plugin, i);
+        cc_form *form = set->device == CC_DEVICE_CUDA ? function.cuda : function.host;
+        if (form != NULL) {
+            TRY(set->define(set->context, function.name, form));
+        }
+    }
+    return CC_OK;
+}
+
+static cc_status open_plugin(const char *path, const cc_plugin **plugin)
+{
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (library == NULL) {
+        const char *error = dlerror();
+        size_t length = strlen(path);
+        bool repeats_path = strncmp(error, path, length) == 0 && error[length] == ':';
+        return status_set(CC_ERROR_PLUGIN, "%s", repeats_path ? error + length + 2 : error);
+    }
+    const cc_plugin *(*entry)(void);
+    *(void **)&entry = dlsym(library, "cc_plugin_entry");
+    if (entry == NULL) {
+        return status_set(CC_ERROR_PLUGIN, "it has no CC_PLUGIN()");
+    }
+    *plugin = entry();
+    return check(*plugin);
+}
+
+cc_status plugin_set_load_file(struct plugin_set *set, const char *path)
+{
+    /* The loader looks for a bare name everywhere but in the working folder. */
+    char found[PATH_MAX] = "";
+    text_append(found, sizeof found, "%s%s",
+                strchr(path, '/') == NULL && access(path, F_OK) == 0 ? "./" : "", path);
+    const cc_plugin *plugin;
+    if (open_plugin(found, &plugin) != CC_OK) {
+        return status_wrap(CC_ERROR_PLUGIN, "cannot load the plugin %s", path);
+    }
+    return define_all(set, plugin);
+}
+
+/* The loader maps a file without checking its length, and a cut-off one would crash the worker.
+ * Linkers put the section table last. */
+static bool is_cut_off(struct bytes image)
+{
+    ElfW(Ehdr) header;
+    if (image.size < sizeof header || memcmp(image.data, ELFMAG, SELFMAG) != 0) {
+        return false;
+    }
+    memcpy(&header, image.data, sizeof header);
+    return header.e_shoff + (size_t)header.e_shnum * header.e_shentsize > image.size;
+}
+
+static cc_status open_image(struct bytes image, const cc_plugin **plugin)
+{
+    if (is_cut_off(image)) {
+        return status_set(CC_ERROR_PLUGIN, "the file is cut off");
+    }
+    int fd = memfd_create("cudacluster-plugin", MFD_CLOEXEC);
+    if (fd < 0) {
+        return status_errno("memfd_create");
+    }
+    char path[32] = "";
+    text_append(path, sizeof path, "/proc/self/fd/%d", fd);
+    cc_status status = file_write(fd, image.data, image.size);
+    if (status == CC_OK) {
+        status = open_plugin(path, plugin);
+    }
+    /* The loader knows a library by its path, so the number stays taken while that is loaded. */
+    if (dlopen(path, RTLD_NOW | RTLD_NOLOAD) == NULL) {
+        close(fd);
+    }
+    return status;
+}
+
+cc_status plugin_set_load_image(struct plugin_set *set, struct bytes name, struct bytes image)
+{
+    uint64_t hash = id_of_bytes(image.data, image.size);
+    const cc_plugin *plugin = id_map_get(&set->images, hash);
+    if (plugin == NULL) {
+        if (open_image(image, &plugin) != CC_OK) {
+            return status_wrap(CC_ERROR_PLUGIN, "cannot load the plugin %.*s", BYTES_FORMAT(name));
+        }
+        TRY(id_map_put(&set->images, hash, (void *)plugin));
+    }
+    return define_all(set, plugin);
+}
+
+void plugin_set_clear(struct plugin_set *set)
+{
+    id_map_clear(&set->images);
+}

@@ -1,0 +1,40 @@
+/* A transfer pins its item's memory for as long as it exists. */
+#include "worker_state.h"
+
+#include "text.h"
+
+struct transfer *transfer_create(struct worker_core *core, enum transfer_kind kind,
+                                 struct item *item, uint32_t peer)
+{
+    struct transfer *transfer = take_record(core, sizeof *transfer);
+    if (transfer != NULL) {
+        *transfer = (struct transfer){.kind = kind,
+                                      .peer = peer,
+                                      .block = item->block,
+                                      .size = item->object.view.size,
+                                      .item = item};
+        list_append(&core->transfers, &transfer->link);
+        item->n_transfers++;
+    }
+    return transfer;
+}
+
+void transfer_destroy(struct worker_core *core, struct transfer *transfer)
+{
+    struct item *item = transfer->item;
+    list_remove(&transfer->link);
+    recycler_give(&core->records, transfer, sizeof *transfer);
+    core->is_memory_short = false;
+    item->n_transfers--;
+    store_tidy(core, item);
+}
+
+/* The peer may be waiting for us, and only the scheduler can still tell it. */
+void transfer_report_unreachable(struct worker_core *core, uint32_t peer)
+{
+    char text[STATUS_MESSAGE_SIZE] = "";
+    text_append(text, sizeof text, "worker %s lost the connection: %s", core->name,
+                cc_last_error());
+    tell_scheduler(core,
+                   message_outcome(MESSAGE_UNREACHABLE, peer, CC_ERROR_LOST, bytes_of_text(text)));
+}

@@ -1,0 +1,189 @@
+/* Carries out the core's actions on the real device and network, and brings back what comes of
+ * them. */
+#include "worker_runtime.h"
+
+static void tell_scheduler(void *context, const struct message *message)
+{
+    runtime_tell_scheduler(context, *message);
+}
+
+/* A context that was put off is created by the first thing that needs it. */
+static cc_status need_device(struct worker_runtime *worker)
+{
+    if (worker->executor == NULL && worker->failure.status == CC_OK) {
+        runtime_check(worker, worker_prepare_device(worker));
+    }
+    return worker->executor != NULL ? CC_OK : failure_raise(&worker->failure);
+}
+
+static cc_status allocate(void *context, size_t size, struct pool_block **block)
+{
+    struct worker_runtime *worker = context;
+    TRY(need_device(worker));
+    return pool_allocate(worker->pool, size, block);
+}
+
+static void free_block(void *context, struct pool_block *block)
+{
+    const struct worker_runtime *worker = context;
+    pool_free(worker->pool, block);
+}
+
+static void launch(void *context, struct job *job)
+{
+    struct worker_runtime *worker = context;
+    if (need_device(worker) == CC_OK) {
+        executor_add(worker->executor, job);
+    }
+}
+
+static cc_status meet_peer(void *context, uint32_t peer, struct bytes address)
+{
+    const struct worker_runtime *worker = context;
+    return transport_add_peer(worker->network.transport, peer, address.data, address.size);
+}
+
+static void forget_peer(void *context, uint32_t peer)
+{
+    struct worker_runtime *worker = context;
+    transport_remove_peer(worker->network.transport, peer);
+    id_map_remove(&worker->routed_peers, peer);
+}
+
+/* A slab is registered with UCX when it first takes part in a transfer. One that cannot be, say
+ * for a limit on locked memory, still works, only slower. */
+static struct transport_buffer buffer_of(const struct worker_runtime *worker,
+                                         const struct transfer *transfer)
+{
+    bool on_device = worker->device->kind == CC_DEVICE_CUDA;
+    struct pool_slab *slab = transfer->block->slab;
+    struct transport_region *region = slab->tag;
+    if (region == NULL && transport_map(worker->network.transport, slab->data, slab->size,
+                                        on_device, &region) == CC_OK) {
+        slab->tag = region;
+    }
+    return (struct transport_buffer){transfer->block->data, transfer->size, on_device, slab->tag};
+}
+
+static cc_status tell_peer(void *context, uint32_t peer, const struct message *message,
+                           struct transfer *payload)
+{
+    struct worker_runtime *worker = context;
+    if (payload == NULL) {
+        return peer_network_send(&worker->network, peer, message, NULL, NULL);
+    }
+    struct transport_buffer buffer = buffer_of(worker, payload);
+    return peer_network_send(&worker->network, peer, message, &buffer, payload);
+}
+
+static cc_status receive(void *context, struct transport_payload *offer, struct transfer *transfer)
+{
+    const struct worker_runtime *worker = context;
+    struct transport_buffer buffer = buffer_of(worker, transfer);
+    return transport_receive(worker->network.transport, offer, &buffer, transfer);
+}
+
+static void decline(void *context, struct transport_payload *offer)
+{
+    const struct worker_runtime *worker = context;
+    transport_decline(worker->network.transport, offer);
+}
+
+/* An upload has a value; a download has none. */
+static cc_status start_copy(struct worker_runtime *worker, struct bytes value,
+                            struct transfer *transfer)
+{
+    struct pool_block *staging;
+    TRY(pool_allocate(worker->staging, transfer->size, &staging));
+    transfer->staging = staging;
+    bytes_copy(staging->data, value);
+    bool is_upload = transfer->kind == TRANSFER_UPLOAD;
+    void *own = transfer->block->data;
+    cc_status status = copier_start(worker->copier, is_upload ? own : staging->data,
+                                    is_upload ? staging->data : own, transfer->size, transfer);
+    if (status != CC_OK) {
+        pool_free(worker->staging, staging);
+    }
+    return status;
+}
+
+static cc_status upload(void *context, struct bytes value, struct transfer *transfer)
+{
+    return start_copy(context, value, transfer);
+}
+
+static cc_status download(void *context, struct transfer *transfer)
+{
+    return start_copy(context, (struct bytes){0}, transfer);
+}
+
+const struct worker_actions runtime_actions = {
+    .tell_scheduler = tell_scheduler,
+    .allocate = allocate,
+    .free = free_block,
+    .launch = launch,
+    .meet_peer = meet_peer,
+    .forget_peer = forget_peer,
+    .tell_peer = tell_peer,
+    .receive = receive,
+    .decline = decline,
+    .upload = upload,
+    .download = download,
+};
+
+bool runtime_end_copies(struct worker_runtime *worker)
+{
+    bool has_ended_any = false;
+    while (worker->copier != NULL && copier_is_busy(worker->copier)) {
+        void *token;
+        cc_status status = copier_poll(worker->copier, &token);
+        struct transfer *transfer = token;
+        if (transfer == NULL) {
+            break;
+        }
+        struct pool_block *staging = transfer->staging;
+        runtime_check(worker,
+                      worker_core_end_transfer(worker->core, transfer, status, staging->data));
+        pool_free(worker->staging, staging);
+        has_ended_any = true;
+    }
+    return has_ended_any;
+}
+
+static void on_message(void *context, uint32_t peer, const struct message *message,
+                       struct transport_payload *offer, size_t offer_size)
+{
+    struct worker_runtime *worker = context;
+    runtime_check(worker, worker_core_hear_peer(worker->core, peer, message, offer, offer_size));
+}
+
+static void report_route(struct worker_runtime *worker, uint32_t peer)
+{
+    char route[128];
+    if (id_map_get(&worker->routed_peers, peer) == NULL &&
+        transport_describe_route(worker->network.transport, peer, route, sizeof route)) {
+        runtime_check(worker, id_map_put(&worker->routed_peers, peer, worker));
+        runtime_tell_scheduler(worker, message_content(MESSAGE_ROUTE, peer, bytes_of_text(route)));
+    }
+}
+
+static void on_done(void *context, void *token, cc_status status)
+{
+    struct worker_runtime *worker = context;
+    struct transfer *transfer = token;
+    if (status == CC_OK) {
+        report_route(worker, transfer->peer);
+    }
+    runtime_check(worker, worker_core_end_transfer(worker->core, transfer, status, NULL));
+}
+
+static void on_peer_failed(void *context, uint32_t peer)
+{
+    struct worker_runtime *worker = context;
+    runtime_check(worker, worker_core_lose_peer(worker->core, peer));
+}
+
+struct peer_handlers runtime_peer_handlers(struct worker_runtime *worker)
+{
+    return (struct peer_handlers){on_message, on_done, on_peer_failed, worker};
+}

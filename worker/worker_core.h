@@ -1,0 +1,90 @@
+/* A worker's logic, as a state machine: events go in, actions come out. It has no socket, clock,
+ * thread or device, so a simulator drives it just as a real worker does. */
+#ifndef WORKER_CORE_H
+#define WORKER_CORE_H
+
+#include "job.h"
+#include "list.h"
+#include "message.h"
+#include "pool.h"
+#include "status.h"
+
+struct worker_core;
+struct transport_payload;
+
+/* An object's bytes on their way in or out. The core owns it. */
+struct transfer {
+    enum transfer_kind { TRANSFER_SEND, TRANSFER_RECEIVE, TRANSFER_UPLOAD, TRANSFER_DOWNLOAD } kind;
+    uint32_t peer;
+    struct pool_block *block;
+    size_t size;
+    void *staging; /* for whoever carries it out */
+    struct item *item;
+    struct list link;
+};
+
+/* No action calls back into the core. Each transfer that starts is ended by
+ * worker_core_end_transfer(), and each job by worker_core_end_job(), in the order of launch. */
+struct worker_actions {
+    void (*tell_scheduler)(void *context, const struct message *message);
+    cc_status (*allocate)(void *context, size_t size, struct pool_block **block);
+    void (*free)(void *context, struct pool_block *block);
+    void (*launch)(void *context, struct job *job);
+
+    cc_status (*meet_peer)(void *context, uint32_t peer, struct bytes address);
+    void (*forget_peer)(void *context, uint32_t peer);
+    /* `payload` may be NULL. */
+    cc_status (*tell_peer)(void *context, uint32_t peer, const struct message *message,
+                           struct transfer *payload);
+    cc_status (*receive)(void *context, struct transport_payload *offer, struct transfer *transfer);
+    void (*decline)(void *context, struct transport_payload *offer);
+
+    /* Between host memory and a block. The value is borrowed only for the call. */
+    cc_status (*upload)(void *context, struct bytes value, struct transfer *transfer);
+    cc_status (*download)(void *context, struct transfer *transfer);
+};
+
+/* `name` and `actions` outlive the core. */
+cc_status worker_core_create(const char *name, const struct worker_actions *actions, void *context,
+                             struct worker_core **core);
+
+/* Nothing may still be using its jobs or transfers. */
+void worker_core_destroy(struct worker_core *core);
+
+/* Offers a function to the scheduler. It replaces an earlier one with that name. */
+cc_status worker_core_define(struct worker_core *core, const char *name, cc_form *form);
+
+/* When one of the calls below fails, the worker cannot go on. Where an event is itself a failure,
+ * this thread's message tells why. */
+
+cc_status worker_core_hear_scheduler(struct worker_core *core, const struct message *message);
+
+/* `offer` is NULL, or a payload of `offer_size` bytes. */
+cc_status worker_core_hear_peer(struct worker_core *core, uint32_t peer,
+                                const struct message *message, struct transport_payload *offer,
+                                size_t offer_size);
+
+/* The connection to a peer broke. */
+cc_status worker_core_lose_peer(struct worker_core *core, uint32_t peer);
+
+cc_status worker_core_end_job(struct worker_core *core, struct job *job);
+
+/* `value` holds the bytes of a download. */
+cc_status worker_core_end_transfer(struct worker_core *core, struct transfer *transfer,
+                                   cc_status status, const void *value);
+
+/* Starts the jobs and receives that can start. Call it after a run of events. */
+cc_status worker_core_dispatch(struct worker_core *core);
+
+/* The device has failed: reports the jobs in flight as failed, without touching them. */
+void worker_core_abandon_jobs(struct worker_core *core);
+
+struct worker_census {
+    size_t n_objects;
+    size_t n_tasks; /* that have not ended */
+    size_t n_jobs;  /* of those, the launched ones */
+};
+
+struct worker_census worker_core_census(const struct worker_core *core);
+
+#endif

@@ -1,0 +1,128 @@
+/* The control thread's loop: gather events, let the core act, send what it said, and sleep when a
+ * short spin has brought nothing. */
+#include "worker_runtime.h"
+
+#include "clock.h"
+#include "log.h"
+
+/* Reading stops after this much, so that the device is fed while a long run of tasks arrives. */
+#define READ_QUANTUM (16 * KIB)
+
+/* Nothing wakes us when a copy ends. */
+#define COPY_POLL_INTERVAL (20 * MICROSECOND)
+
+static void load_uploaded_plugin(struct worker_runtime *worker, const struct message_plugin *plugin)
+{
+    cc_status status = plugin_set_load_image(&worker->plugins, plugin->name, plugin->image);
+    if (status != CC_OK) {
+        status_prepend("worker %s", worker->options.name);
+        /* While we join, its uploader is no longer there to be told. */
+        log_write(worker->is_registered ? CC_LOG_DEBUG : CC_LOG_WARNING, "%s", cc_last_error());
+    }
+    struct bytes text = bytes_of_text(status == CC_OK ? "" : cc_last_error());
+    runtime_tell_scheduler(worker, message_outcome(MESSAGE_REPLY, plugin->id, status, text));
+}
+
+static cc_status hear(struct worker_runtime *worker, const struct message *message)
+{
+    if (message->type == MESSAGE_GOODBYE) {
+        return status_set(message->outcome.status == CC_OK ? CC_ERROR_CANCELLED
+                                                           : CC_ERROR_CONNECTION,
+                          "the scheduler let us go: %.*s", BYTES_FORMAT(message->outcome.text));
+    }
+    if (message->type == MESSAGE_PLUGIN) {
+        load_uploaded_plugin(worker, &message->plugin);
+        return CC_OK;
+    }
+    if (message->type == MESSAGE_PEER &&
+        message->peer.node == connection_info(worker->connection)->node) {
+        worker->is_registered = true;
+        return CC_OK;
+    }
+    return worker_core_hear_scheduler(worker->core, message);
+}
+
+static cc_status read_scheduler(struct worker_runtime *worker, int64_t now, bool *is_active)
+{
+    for (size_t total = 0; total < READ_QUANTUM;) {
+        struct bytes batch;
+        TRY(connection_receive(worker->connection, now, &batch));
+        if (batch.size == 0) {
+            break;
+        }
+        *is_active = true;
+        total += batch.size;
+        while (batch.size != 0) {
+            struct message message;
+            TRY(batch_read(worker->reader, &batch, &message));
+            TRY(hear(worker, &message));
+        }
+    }
+    return CC_OK;
+}
+
+static cc_status end_jobs(struct worker_runtime *worker, bool *is_active)
+{
+    while (worker->executor != NULL) {
+        struct job *job;
+        TRY(executor_take(worker->executor, &job));
+        if (job == NULL) {
+            break;
+        }
+        *is_active = true;
+        TRY(worker_core_end_job(worker->core, job));
+    }
+    return CC_OK;
+}
+
+static cc_status take_turn(struct worker_runtime *worker, int64_t now, bool *is_active)
+{
+    TRY(read_scheduler(worker, now, is_active));
+    TRY(end_jobs(worker, is_active));
+    *is_active |= runtime_end_copies(worker);
+    *is_active |= transport_progress(worker->network.transport);
+    TRY(worker_core_dispatch(worker->core));
+    if (worker->executor != NULL) {
+        executor_flush(worker->executor);
+    }
+    TRY(failure_raise(&worker->failure));
+    return connection_send(worker->connection, &worker->outbox);
+}
+
+/* The pulse rings at each heartbeat, which is when a silent scheduler is noticed. */
+static void rest(struct worker_runtime *worker, int64_t now)
+{
+    struct transport *transport = worker->network.transport;
+    int fds[CONNECTION_FD_COUNT + 1] = {[CONNECTION_FD_COUNT] = transport_fd(transport)};
+    doorbell_arm(&worker->bell);
+    int64_t longest = transport_arm(transport);
+    if (worker->copier != NULL && copier_is_busy(worker->copier)) {
+        longest = MIN(longest, COPY_POLL_INTERVAL);
+    }
+    bool has_news = atomic_load(&worker->is_dismissed) ||
+                    (worker->executor != NULL && executor_has_news(worker->executor));
+    if (longest != 0 && !has_news && connection_may_sleep(worker->connection, fds)) {
+        doorbell_sleep(&worker->bell, fds, COUNT_OF(fds),
+                       longest == CLOCK_NEVER ? CLOCK_NEVER : now + longest);
+    }
+    doorbell_disarm(&worker->bell);
+}
+
+cc_status runtime_loop(struct worker_runtime *worker, bool until_registered)
+{
+    int64_t spin_until = 0;
+    while (!atomic_load_explicit(&worker->is_dismissed, memory_order_relaxed)) {
+        int64_t now = clock_now();
+        bool is_active = false;
+        TRY(take_turn(worker, now, &is_active));
+        if (until_registered && worker->is_registered) {
+            return CC_OK;
+        }
+        if (is_active) {
+            spin_until = now + worker->spin_span;
+        } else if (now >= spin_until) {
+            rest(worker, now);
+        }
+    }
+    return status_set(CC_ERROR_CANCELLED, "the worker was dismissed");
+}

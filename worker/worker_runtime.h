@@ -1,0 +1,64 @@
+/* What the files around a worker's core share. Three threads run in it: the control thread, which
+ * owns all of this; the executor; and one that only sends heartbeats, since the control thread can
+ * be held up in the driver behind a long kernel. */
+#ifndef WORKER_RUNTIME_H
+#define WORKER_RUNTIME_H
+
+#include "connection.h"
+#include "copier.h"
+#include "executor.h"
+#include "peer_network.h"
+#include "plugin_set.h"
+#include "pulse.h"
+#include "worker.h"
+#include "worker_core.h"
+
+struct worker_runtime {
+    struct worker_options options;
+    struct worker_core *core;
+    struct plugin_set plugins;
+    struct doorbell bell;
+    atomic_bool is_dismissed;
+    struct failure failure; /* once set, the worker cannot go on */
+    int64_t spin_span;
+
+    struct contact contact;
+    struct connection *connection;
+    struct pulse *pulse;
+    struct batch outbox;
+    struct batch_reader *reader;
+    bool is_registered;
+
+    struct peer_network network;
+    struct id_map routed_peers; /* those whose route the scheduler has been told */
+
+    struct device *device;
+    bool has_entered_device;
+    struct pool *pool;
+    struct pool *staging; /* pinned, for the values that travel in messages */
+    struct copier *copier;
+    struct executor *executor; /* the last to be created */
+};
+
+/* Keeps the first failure, which ends the worker at the next turn of its loop. */
+static inline void runtime_check(struct worker_runtime *worker, cc_status status)
+{
+    if (status != CC_OK && worker->failure.status == CC_OK) {
+        failure_capture(&worker->failure, status);
+    }
+}
+
+static inline void runtime_tell_scheduler(struct worker_runtime *worker, struct message message)
+{
+    runtime_check(worker, batch_add(&worker->outbox, &message));
+}
+
+/* worker_actions.c */
+extern const struct worker_actions runtime_actions;
+struct peer_handlers runtime_peer_handlers(struct worker_runtime *worker);
+bool runtime_end_copies(struct worker_runtime *worker);
+
+/* worker_loop.c: runs until a failure, or with `until_registered` until that */
+cc_status runtime_loop(struct worker_runtime *worker, bool until_registered);
+
+#endif
