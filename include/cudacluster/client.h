@@ -75,8 +75,8 @@ CC_API cc_status cc_put(cc_client *client, const cc_buffer *buffer, const cc_put
  * task's status and message. */
 CC_API cc_status cc_wait(cc_client *client, cc_future future, double timeout);
 
-/* Waits like cc_wait(), then copies the object to the start of the buffer. A transfer that has
- * begun is finished even past the timeout. */
+/* Waits like cc_wait(), then copies the object to the start of the buffer. The timeout is for the
+ * wait alone. */
 CC_API cc_status cc_get(cc_client *client, cc_future future, const cc_buffer *buffer,
                         double timeout);
 

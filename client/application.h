@@ -1,0 +1,15 @@
+/* What cc_initialize() has set up for the whole process. Any thread may call. */
+#ifndef CLIENT_APPLICATION_H
+#define CLIENT_APPLICATION_H
+
+#include "peer_network.h"
+
+/* NULL before cc_initialize(), and without a GPU. It stays for the life of the process. */
+struct device *application_device(void);
+
+/* Opens UCX for a client: with the options of cc_initialize(), or before that with `config`. */
+cc_status application_open_network(const cc_config *config, struct device *device,
+                                   const char *scheduler_host, struct peer_handlers handlers,
+                                   struct peer_network *network);
+
+#endif

@@ -1,0 +1,4 @@
+add_executable(cudacluster_cli main.c remote_commands.c status_table.c)
+set_target_properties(cudacluster_cli PROPERTIES OUTPUT_NAME cudacluster)
+target_link_libraries(cudacluster_cli PRIVATE cc_client)
+add_dependencies(cudacluster_cli cudacluster-worker)

@@ -1,0 +1,65 @@
+/* cudacluster: looks at a running cluster, and steers it. */
+#include "commands.h"
+#include "foreground.h"
+#include "macros.h"
+
+#include <cudacluster/log.h>
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    const char *help;
+    cc_status (*run)(int argc, char **argv);
+} commands[] = {
+    {"status", "Show the workers and the tasks", command_status},
+    {"wait", "Wait until enough workers run", command_wait},
+    {"shutdown", "Stop the scheduler and all of its workers", command_shutdown},
+};
+
+static void print_help(void)
+{
+    puts("Usage: cudacluster COMMAND [--scheduler-file FILE] [OPTIONS]\n\nCommands:");
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        printf("  %-10s %s\n", commands[i].name, commands[i].help);
+    }
+    puts("\n'cudacluster COMMAND --help' lists a command's options.");
+}
+
+static cc_status run(int argc, char **argv)
+{
+    if (argc < 2) {
+        return status_set(CC_ERROR_CONFIG, "a command is missing: see 'cudacluster --help'");
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+        print_help();
+        return CC_OK;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("cudacluster %s\n", cc_version());
+        return CC_OK;
+    }
+    /* Flags may come before the command, too. */
+    for (int position = 1; position < argc; position++) {
+        for (size_t i = 0; i < COUNT_OF(commands); i++) {
+            if (strcmp(argv[position], commands[i].name) == 0) {
+                memmove(&argv[2], &argv[1], (size_t)(position - 1) * sizeof *argv);
+                argv[1] = argv[0];
+                return commands[i].run(argc - 1, argv + 1);
+            }
+        }
+    }
+    return status_set(CC_ERROR_CONFIG, "there is no command '%s': see 'cudacluster --help'",
+                      argv[1]);
+}
+
+int main(int argc, char **argv)
+{
+    cc_set_log_handler(CC_LOG_INFO, cc_log_to_stderr, NULL);
+    cc_status status = run(argc, argv);
+    if (status == CC_OK && fflush(stdout) != 0) {
+        status = status_errno("cannot print");
+    }
+    return foreground_report(status);
+}
