@@ -13,7 +13,7 @@
 #include "peer_network.h"
 #include "recycler.h"
 
-#include <cudacluster/client.h>
+#include <cudacluster/cudacluster.h>
 
 #include <pthread.h>
 

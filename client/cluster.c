@@ -3,8 +3,6 @@
 #include "local_cluster.h"
 #include "sized.h"
 
-#include <cudacluster/cluster.h>
-
 #include <stdlib.h>
 
 struct cc_cluster {

@@ -93,7 +93,7 @@ static void refuse(cc_client *client, uint32_t peer, uint64_t id, cc_status stat
 static void serve_want(cc_client *client, uint32_t peer, uint64_t id)
 {
     struct direct *put = find(client, id, DIRECT_PUT, 0);
-    struct message object = message_subject(MESSAGE_OBJECT, id);
+    struct message object = {MESSAGE_OBJECT, .object = {id, put != NULL ? put->buffer.size : 0}};
     cc_status status = put != NULL
                            ? peer_network_send(&client->network, peer, &object, &put->buffer, put)
                            : status_set(CC_ERROR_CANCELLED, "the put was given up");

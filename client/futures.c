@@ -53,8 +53,8 @@ static cc_status post_value(cc_client *client, struct bytes value, const cc_put_
 {
     TRY(records_await_credit(client));
     TRY(roster_check(client, options->workers, options->n_workers));
-    struct message_put put = {
-        client->next_id, value.size, value, {options->workers, options->n_workers}};
+    struct message_put put = {client->next_id, value.size, value,
+                              .workers = {options->workers, options->n_workers}};
     TRY(records_add(client, (struct numbers){&put.size, 1},
                     (struct message){MESSAGE_PUT, .put = put}));
     *future = put.id;

@@ -33,9 +33,9 @@ struct function *functions_intern(struct scheduler_core *core, struct bytes name
 }
 
 void functions_add(struct scheduler_core *core, struct worker *worker,
-                   const struct message_content *function)
+                   const struct message_function *function)
 {
-    const struct function *known = functions_intern(core, function->bytes);
+    const struct function *known = functions_intern(core, function->name);
     if (known != NULL) {
         void *number_plus_one = (void *)((uintptr_t)(uint32_t)function->id + 1);
         core_check(core, id_map_put(&worker->functions, known->number, number_plus_one) == CC_OK);

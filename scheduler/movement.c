@@ -37,7 +37,8 @@ static void start_fetch(struct scheduler_core *core, struct object *object, stru
     object->n_fetching++;
     if (source == NULL) {
         core_send(core, &worker->node,
-                  message_content(MESSAGE_VALUE, object->id, blob_bytes(object->content)));
+                  (struct message){MESSAGE_STORE,
+                                   .put = {object->id, object->size, blob_bytes(object->content)}});
         return;
     }
     nodes_introduce(core, worker, source);

@@ -56,7 +56,7 @@ void object_finish(struct scheduler_core *core, struct object *object)
     if (object->state == OBJECT_PENDING) {
         object->state = OBJECT_FINISHED;
         tell_client(core, object,
-                    (struct message){MESSAGE_FINISHED, .placed = {object->id, object->size}});
+                    (struct message){MESSAGE_FINISHED, .object = {object->id, object->size}});
     }
 }
 

@@ -129,7 +129,7 @@ static cc_status receive_from_worker(struct scheduler_core *core, struct worker 
         movement_pass_value(core, &message->content);
         return CC_OK;
     case MESSAGE_FUNCTION:
-        functions_add(core, worker, &message->content);
+        functions_add(core, worker, &message->function);
         return CC_OK;
     case MESSAGE_REGISTER:
         return nodes_register(core, worker, &message->enrolment);

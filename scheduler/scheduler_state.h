@@ -218,7 +218,7 @@ struct worker *nodes_find_worker(const struct scheduler_core *core, uint64_t num
 /* functions.c: what workers can run */
 struct function *functions_intern(struct scheduler_core *core, struct bytes name);
 void functions_add(struct scheduler_core *core, struct worker *worker,
-                   const struct message_content *function);
+                   const struct message_function *function);
 int64_t function_estimate(const struct function *function, const struct worker *worker);
 void function_observe(struct function *function, const struct worker *worker, uint64_t duration);
 void functions_clear(struct scheduler_core *core);

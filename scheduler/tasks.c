@@ -3,7 +3,7 @@
 
 #include "array.h"
 
-#include <cudacluster/client.h>
+#include <cudacluster/task.h>
 
 #include <inttypes.h>
 

@@ -59,15 +59,15 @@ static void start(struct worker_core *core, struct item *item, struct bytes valu
     }
 }
 
-void inbound_value(struct worker_core *core, const struct message_content *value)
+void inbound_value(struct worker_core *core, const struct message_put *value)
 {
-    struct item *item = store_expect(core, value->id, value->bytes.size);
+    struct item *item = store_expect(core, value->id, value->value.size);
     if (item == NULL) {
         return;
     }
     cc_status status = store_allocate(core, item);
-    if (status == CC_OK && value->bytes.size != 0) {
-        start(core, item, value->bytes);
+    if (status == CC_OK && value->value.size != 0) {
+        start(core, item, value->value);
     } else {
         inbound_end(core, item, status);
     }

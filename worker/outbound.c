@@ -23,7 +23,7 @@ static void answer(struct worker_core *core, struct item *item, uint32_t peer)
     }
     struct transfer *payload =
         item->block != NULL ? transfer_create(core, TRANSFER_SEND, item, peer) : NULL;
-    struct message object = message_subject(MESSAGE_OBJECT, item->id);
+    struct message object = {MESSAGE_OBJECT, .object = {item->id, item->object.view.size}};
     cc_status status = core->actions->tell_peer(core->context, peer, &object, payload);
     if (status != CC_OK) {
         outbound_refuse(core, peer, item->id, status, bytes_of_text(cc_last_error()));

@@ -65,8 +65,8 @@ cc_status worker_core_define(struct worker_core *core, const char *name, cc_form
         return status_no_memory();
     }
     core->functions[core->n_functions] = (struct known_function){.name = copy, .form = form};
-    tell_scheduler(core,
-                   message_content(MESSAGE_FUNCTION, core->n_functions++, bytes_of_text(name)));
+    tell_scheduler(core, (struct message){MESSAGE_FUNCTION, .function = {core->n_functions++, 0,
+                                                                         bytes_of_text(name)}});
     return CC_OK;
 }
 
@@ -121,8 +121,8 @@ cc_status worker_core_hear_scheduler(struct worker_core *core, const struct mess
     case MESSAGE_FETCH:
         inbound_fetch(core, &message->placed);
         break;
-    case MESSAGE_VALUE:
-        inbound_value(core, &message->content);
+    case MESSAGE_STORE:
+        inbound_value(core, &message->put);
         break;
     case MESSAGE_PEER:
         meet_peer(core, &message->peer);

@@ -142,7 +142,7 @@ void local_tasks_clear(struct worker_core *core);
 
 /* inbound.c: objects from peers and from the scheduler */
 void inbound_fetch(struct worker_core *core, const struct message_placed *fetch);
-void inbound_value(struct worker_core *core, const struct message_content *value);
+void inbound_value(struct worker_core *core, const struct message_put *value);
 void inbound_answer(struct worker_core *core, uint32_t peer, const struct message *answer,
                     struct transport_payload *offer, size_t offer_size);
 void inbound_start_receives(struct worker_core *core);

@@ -23,52 +23,69 @@ struct field {
               struct bytes: FIELD_BYTES, struct numbers: FIELD_NUMBERS), \
      offsetof(struct message, member)}
 #define FIELDS(...) {__VA_ARGS__, {FIELD_END, 0}}
-/* clang-format on */
 
 static const struct field nothing[] = {{FIELD_END, 0}};
 static const struct field subject[] = FIELDS(FIELD(subject.id));
 static const struct field content[] = FIELDS(FIELD(content.id), FIELD(content.bytes));
-static const struct field outcome[] =
-    FIELDS(FIELD(outcome.id), FIELD(outcome.status), FIELD(outcome.text));
-static const struct field placed[] =
-    FIELDS(FIELD(placed.id), FIELD(placed.size), FIELD(placed.node));
+static const struct field outcome[] = FIELDS(
+    FIELD(outcome.id), FIELD(outcome.status), FIELD(outcome.text));
+static const struct field placed[] = FIELDS(
+    FIELD(placed.id), FIELD(placed.size), FIELD(placed.node));
+static const struct field object[] = FIELDS(
+    FIELD(object.id), FIELD(object.size), FIELD(object.metadata));
+static const struct field question[] = FIELDS(FIELD(question.id), FIELD(question.object));
+static const struct field function[] = FIELDS(
+    FIELD(function.id), FIELD(function.flags), FIELD(function.name));
+static const struct field returned[] = FIELDS(FIELD(returned.id), FIELD(returned.tasks));
 static const struct field hello[] = FIELDS(FIELD(hello.version), FIELD(hello.role));
-static const struct field welcome[] =
-    FIELDS(FIELD(welcome.node), FIELD(welcome.cluster_token), FIELD(welcome.heartbeat_timeout),
-           FIELD(welcome.host), FIELD(welcome.n_peers));
-static const struct field enrolment[] =
-    FIELDS(FIELD(enrolment.name), FIELD(enrolment.host), FIELD(enrolment.device),
-           FIELD(enrolment.memory_size), FIELD(enrolment.details));
-static const struct field peer[] = FIELDS(FIELD(peer.node), FIELD(peer.device), FIELD(peer.name),
-                                          FIELD(peer.host), FIELD(peer.address));
-static const struct field plugin[] =
-    FIELDS(FIELD(plugin.id), FIELD(plugin.name), FIELD(plugin.image));
-static const struct field submit[] =
-    FIELDS(FIELD(submit.id), FIELD(submit.function), FIELD(submit.args), FIELD(submit.inputs),
-           FIELD(submit.output_sizes), FIELD(submit.workers));
-static const struct field run[] = FIELDS(FIELD(run.id), FIELD(run.function), FIELD(run.args),
-                                         FIELD(run.inputs), FIELD(run.output_sizes));
+static const struct field welcome[] = FIELDS(
+    FIELD(welcome.node), FIELD(welcome.cluster_token), FIELD(welcome.heartbeat_timeout),
+    FIELD(welcome.host), FIELD(welcome.n_peers));
+static const struct field enrolment[] = FIELDS(
+    FIELD(enrolment.name), FIELD(enrolment.host), FIELD(enrolment.device),
+    FIELD(enrolment.memory_size), FIELD(enrolment.n_threads), FIELD(enrolment.resources),
+    FIELD(enrolment.details));
+static const struct field peer[] = FIELDS(
+    FIELD(peer.node), FIELD(peer.device), FIELD(peer.name), FIELD(peer.host), FIELD(peer.address));
+static const struct field plugin[] = FIELDS(
+    FIELD(plugin.id), FIELD(plugin.name), FIELD(plugin.image));
+static const struct field submit[] = FIELDS(
+    FIELD(submit.id), FIELD(submit.function), FIELD(submit.args), FIELD(submit.inputs),
+    FIELD(submit.output_sizes), FIELD(submit.workers), FIELD(submit.extras),
+    FIELD(submit.resources));
+static const struct field run[] = FIELDS(
+    FIELD(run.id), FIELD(run.function), FIELD(run.args), FIELD(run.inputs), FIELD(run.output_sizes),
+    FIELD(run.extras), FIELD(run.resources));
 static const struct field done[] = FIELDS(FIELD(done.id), FIELD(done.duration));
-static const struct field put[] =
-    FIELDS(FIELD(put.id), FIELD(put.size), FIELD(put.value), FIELD(put.workers));
+static const struct field put[] = FIELDS(
+    FIELD(put.id), FIELD(put.size), FIELD(put.value), FIELD(put.workers), FIELD(put.metadata));
 
 static const struct layout {
     const struct field *fields;
     size_t length; /* of the array on the wire, where the type takes the place of FIELD_END */
 } layouts[MESSAGE_TYPE_COUNT] = {
 #define LAYOUT(type, fields) [MESSAGE_##type] = {fields, COUNT_OF(fields)}
-    LAYOUT(HELLO, hello),         LAYOUT(GOODBYE, outcome),  LAYOUT(WELCOME, welcome),
-    LAYOUT(HEARTBEAT, nothing),   LAYOUT(ADDRESS, content),  LAYOUT(FUNCTION, content),
-    LAYOUT(REGISTER, enrolment),  LAYOUT(PEER, peer),        LAYOUT(PEER_GONE, outcome),
-    LAYOUT(UNREACHABLE, outcome), LAYOUT(ROUTE, content),    LAYOUT(DESCRIBE, subject),
-    LAYOUT(SHUTDOWN, subject),    LAYOUT(PLUGIN, plugin),    LAYOUT(REPLY, outcome),
-    LAYOUT(SUBMIT, submit),       LAYOUT(RUN, run),          LAYOUT(DONE, done),
-    LAYOUT(FINISHED, placed),     LAYOUT(FAILED, outcome),   LAYOUT(PUT, put),
-    LAYOUT(FETCH, placed),        LAYOUT(FETCHED, outcome),  LAYOUT(READ, subject),
-    LAYOUT(VALUE, content),       LAYOUT(LOCATE, subject),   LAYOUT(LOCATION, placed),
-    LAYOUT(RELEASE, subject),     LAYOUT(LAST_USE, subject), LAYOUT(WANT, subject),
-    LAYOUT(OBJECT, subject),
+    LAYOUT(HELLO, hello), LAYOUT(GOODBYE, outcome), LAYOUT(WELCOME, welcome),
+    LAYOUT(HEARTBEAT, nothing),
+
+    LAYOUT(ADDRESS, content), LAYOUT(FUNCTION, function), LAYOUT(REGISTER, enrolment),
+    LAYOUT(PEER, peer), LAYOUT(PEER_GONE, outcome), LAYOUT(UNREACHABLE, outcome),
+    LAYOUT(ROUTE, content),
+
+    LAYOUT(DESCRIBE, subject), LAYOUT(SHUTDOWN, subject), LAYOUT(PLUGIN, plugin),
+    LAYOUT(WHO_HAS, question), LAYOUT(REPLY, outcome),
+
+    LAYOUT(SUBMIT, submit), LAYOUT(RUN, run), LAYOUT(OUTPUT, object), LAYOUT(DONE, done),
+    LAYOUT(FINISHED, object), LAYOUT(FAILED, outcome), LAYOUT(CANCEL, subject),
+    LAYOUT(RECALL, subject), LAYOUT(RETURNED, returned), LAYOUT(IDLE, subject),
+
+    LAYOUT(PUT, put), LAYOUT(FETCH, placed), LAYOUT(STORE, put), LAYOUT(FETCHED, outcome),
+    LAYOUT(READ, subject), LAYOUT(VALUE, content), LAYOUT(LOCATE, subject),
+    LAYOUT(LOCATION, placed), LAYOUT(RELEASE, subject), LAYOUT(LAST_USE, subject),
+
+    LAYOUT(WANT, subject), LAYOUT(UNWANT, subject), LAYOUT(OBJECT, object),
 };
+/* clang-format on */
 
 static struct bytes bytes_of_field(const struct message *message, const struct field *field)
 {
@@ -152,18 +169,18 @@ void batch_reader_destroy(struct batch_reader *reader)
     }
 }
 
-static bool read_field(const msgpack_object *object, const struct field *field,
+static bool read_field(const msgpack_object *packed, const struct field *field,
                        struct message *message)
 {
     void *member = (char *)message + field->offset;
     if (field->kind == FIELD_NUMBER) {
-        *(uint64_t *)member = object->via.u64;
-        return object->type == MSGPACK_OBJECT_POSITIVE_INTEGER;
+        *(uint64_t *)member = packed->via.u64;
+        return packed->type == MSGPACK_OBJECT_POSITIVE_INTEGER;
     }
-    if (object->type != MSGPACK_OBJECT_BIN) {
+    if (packed->type != MSGPACK_OBJECT_BIN) {
         return false;
     }
-    msgpack_object_bin bin = object->via.bin;
+    msgpack_object_bin bin = packed->via.bin;
     if (field->kind == FIELD_BYTES) {
         *(struct bytes *)member = (struct bytes){bin.ptr, bin.size};
         return true;
@@ -172,19 +189,19 @@ static bool read_field(const msgpack_object *object, const struct field *field,
     return bin.size % sizeof(uint64_t) == 0;
 }
 
-static bool read_message(const msgpack_object *object, struct message *message)
+static bool read_message(const msgpack_object *packed, struct message *message)
 {
-    if (object->type != MSGPACK_OBJECT_ARRAY || object->via.array.size == 0) {
+    if (packed->type != MSGPACK_OBJECT_ARRAY || packed->via.array.size == 0) {
         return false;
     }
-    const msgpack_object *items = object->via.array.ptr;
+    const msgpack_object *items = packed->via.array.ptr;
     if (items[0].type != MSGPACK_OBJECT_POSITIVE_INTEGER ||
         items[0].via.u64 >= MESSAGE_TYPE_COUNT) {
         return false;
     }
     message->type = (enum message_type)items[0].via.u64;
     const struct layout *layout = &layouts[message->type];
-    bool is_valid = object->via.array.size == layout->length;
+    bool is_valid = packed->via.array.size == layout->length;
     for (size_t i = 1; is_valid && i < layout->length; i++) {
         is_valid = read_field(&items[i], &layout->fields[i - 1], message);
     }
@@ -194,10 +211,10 @@ static bool read_message(const msgpack_object *object, struct message *message)
 cc_status batch_read(struct batch_reader *reader, struct bytes *rest, struct message *message)
 {
     size_t used = 0;
-    msgpack_object object;
+    msgpack_object packed;
     msgpack_zone_clear(&reader->zone);
-    if (msgpack_unpack(rest->data, rest->size, &used, &reader->zone, &object) <= 0 ||
-        !read_message(&object, message)) {
+    if (msgpack_unpack(rest->data, rest->size, &used, &reader->zone, &packed) <= 0 ||
+        !read_message(&packed, message)) {
         return status_set(CC_ERROR_PROTOCOL, "a message is malformed");
     }
     *rest = (struct bytes){(const char *)rest->data + used, rest->size - used};

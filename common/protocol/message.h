@@ -41,6 +41,25 @@ static inline uint64_t numbers_get(struct numbers numbers, size_t index)
     return number;
 }
 
+/* An output's size until its task has set it. */
+#define SIZE_UNKNOWN UINT64_MAX
+
+/* What few tasks have. Plain tasks, of which there may be millions, carry none of it. */
+struct task_extras {
+    enum {
+        TASK_CONSUMES = 1,    /* its first output is its first input, which the submit releases */
+        TASK_MAKES_ACTOR = 2, /* its only output, which is empty, stands for an actor */
+        TASK_IS_METHOD = 4,   /* its last input is its actor, which the function does not see */
+        TASK_IS_PINNED = 8    /* set by the scheduler: no other worker may run it */
+    } flags;
+    int32_t priority;
+    uint32_t retries;
+    uint32_t device; /* a cc_device, or zero for any */
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint64_t shared_memory_size;
+};
+
 enum role { ROLE_CLIENT = 1, ROLE_WORKER = 2 };
 
 /* Each comment gives the direction, between Client, Scheduler and Worker, and the member. */
@@ -51,7 +70,7 @@ enum message_type {
     MESSAGE_HEARTBEAT, /* CW<>S */
 
     MESSAGE_ADDRESS,     /* CW>S  content: the sender's UCX address */
-    MESSAGE_FUNCTION,    /* W>S   content: the worker's number for a function, and its name */
+    MESSAGE_FUNCTION,    /* W>S   function */
     MESSAGE_REGISTER,    /* W>S   enrolment: answered by a PEER for the worker itself */
     MESSAGE_PEER,        /* S>CW  peer: clients hear of all workers, workers of those they need */
     MESSAGE_PEER_GONE,   /* S>CW  outcome: a node has left */
@@ -61,26 +80,34 @@ enum message_type {
     MESSAGE_DESCRIBE, /* C>S   subject: a request's number */
     MESSAGE_SHUTDOWN, /* C>S   subject */
     MESSAGE_PLUGIN,   /* C>S>W plugin */
-    MESSAGE_REPLY,    /* W>S>C outcome: answers one of these three */
+    MESSAGE_WHO_HAS,  /* C>S   question: the reply's text is the holders, as numbers */
+    MESSAGE_REPLY,    /* W>S>C outcome: answers one of these four */
 
     MESSAGE_SUBMIT,   /* C>S   submit */
-    MESSAGE_RUN,      /* S>W   run: answered by DONE or FAILED */
+    MESSAGE_RUN,      /* S>W   run: answered by DONE, FAILED or RETURNED */
+    MESSAGE_OUTPUT,   /* W>S   object: before DONE, where the task has set a size or metadata */
     MESSAGE_DONE,     /* W>S   done */
-    MESSAGE_FINISHED, /* S>C   placed: the object exists */
+    MESSAGE_FINISHED, /* S>C   object: it exists */
     MESSAGE_FAILED,   /* any   outcome: of a task W>S, else of an object */
+    MESSAGE_CANCEL,   /* C>S>W subject: an object C>S, a task S>W */
+    MESSAGE_RECALL,   /* S>W   subject: hand this task back if it has not started */
+    MESSAGE_RETURNED, /* W>S   returned: answers every RECALL */
+    MESSAGE_IDLE,     /* W>S   subject: after this many RUNs, all of its tasks wait for inputs */
 
     MESSAGE_PUT,      /* C>S   put */
     MESSAGE_FETCH,    /* S>W   placed: get the object from that node; answered by FETCHED */
+    MESSAGE_STORE,    /* S>W   put: here is its value; answered by FETCHED */
     MESSAGE_FETCHED,  /* W>S   outcome */
-    MESSAGE_READ,     /* C>S>W subject: send this small object as a VALUE, once it exists */
-    MESSAGE_VALUE,    /* any   content: S>W it is answered by FETCHED */
+    MESSAGE_READ,     /* C>S>W subject: send the object as a VALUE once it exists, if it is small */
+    MESSAGE_VALUE,    /* W>S>C content */
     MESSAGE_LOCATE,   /* C>S   subject: answered by LOCATION or FAILED */
     MESSAGE_LOCATION, /* S>C   placed */
     MESSAGE_RELEASE,  /* C>S>W subject: forget the object */
     MESSAGE_LAST_USE, /* S>W   subject: nothing but the tasks already sent will read the object */
 
     MESSAGE_WANT,   /* by UCX subject: answered by OBJECT or FAILED, once it exists */
-    MESSAGE_OBJECT, /* by UCX subject, with the bytes as the payload unless there are none */
+    MESSAGE_UNWANT, /* by UCX subject: its task has moved, and will be asked for there */
+    MESSAGE_OBJECT, /* by UCX object, with the bytes as the payload unless there are none */
 
     MESSAGE_TYPE_COUNT
 };
@@ -106,6 +133,24 @@ struct message {
             uint64_t size;
             uint64_t node;
         } placed;
+        struct message_object {
+            uint64_t id;
+            uint64_t size;
+            struct bytes metadata;
+        } object;
+        struct message_question {
+            uint64_t id; /* the request's number */
+            uint64_t object;
+        } question;
+        struct message_function {
+            uint64_t id;    /* the worker's number for it */
+            uint64_t flags; /* cc_function_flags */
+            struct bytes name;
+        } function;
+        struct message_returned {
+            uint64_t id;          /* the task that was recalled */
+            struct numbers tasks; /* it and its dependents there, in rising order; or none */
+        } returned;
         struct message_hello {
             uint64_t version;
             uint64_t role;
@@ -122,7 +167,9 @@ struct message {
             struct bytes host;
             uint64_t device; /* a cc_device */
             uint64_t memory_size;
-            struct bytes details; /* a JSON object, for the status */
+            uint64_t n_threads;     /* for blocking functions */
+            struct bytes resources; /* as in resources.h */
+            struct bytes details;   /* a JSON object, for the status */
         } enrolment;
         struct message_peer {
             uint64_t node;
@@ -143,6 +190,8 @@ struct message {
             struct numbers inputs;
             struct numbers output_sizes;
             struct numbers workers;
+            struct bytes extras;    /* a task_extras, or none */
+            struct bytes resources; /* as in resources.h */
         } submit;
         struct message_run {
             uint64_t id;
@@ -150,6 +199,8 @@ struct message {
             struct bytes args;
             struct numbers inputs;
             struct numbers output_sizes;
+            struct bytes extras;
+            struct bytes resources;
         } run;
         struct message_done {
             uint64_t id;
@@ -160,9 +211,17 @@ struct message {
             uint64_t size;
             struct bytes value; /* all of the object, or none: then workers fetch it */
             struct numbers workers;
+            struct bytes metadata;
         } put;
     };
 };
+
+static inline struct task_extras task_extras_of(struct bytes extras)
+{
+    struct task_extras known = {0};
+    bytes_copy(&known, (struct bytes){extras.data, MIN(extras.size, sizeof known)});
+    return known;
+}
 
 static inline struct message message_subject(enum message_type type, uint64_t id)
 {

@@ -14,6 +14,9 @@
 #include <cudacluster/config.h>
 #include <cudacluster/function.h>
 #include <cudacluster/log.h>
+#include <cudacluster/object.h>
 #include <cudacluster/status.h>
+#include <cudacluster/task.h>
+#include <cudacluster/wait.h>
 
 #endif

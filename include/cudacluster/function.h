@@ -11,14 +11,20 @@
 
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 
 typedef enum cc_device { CC_DEVICE_HOST = 1, CC_DEVICE_CUDA = 2 } cc_device;
+
+#define CC_MAX_FUNCTION_NAME 255
+#define CC_MAX_METADATA_SIZE 256
 
 /* An object in the worker's memory, aligned to 256 bytes. `data` is NULL if it is empty. */
 typedef struct cc_object {
     void *data;
     size_t size;
+    const void *metadata; /* in host memory, aligned for any type */
+    size_t metadata_size;
 } cc_object;
 
 /* One run of a function. The worker owns it and all that it points to, until the function returns;
@@ -34,19 +40,66 @@ typedef struct cc_call {
     void *stream; /* a cudaStream_t or CUstream; NULL on a host worker */
     char *error;  /* for cc_fail() */
     size_t error_size;
+    const struct cc_services *services; /* for the functions below */
+    cc_device device;
+    void *state; /* what the function's `set_up` stored here, on this worker */
+    void *actor; /* in an actor's task, what was given to cc_set_actor() */
 } cc_call;
 
-/* Returns CC_OK, or what cc_fail() returns. */
+/* Returns CC_OK, or the failure of one of the functions below. */
 typedef cc_status cc_form(cc_call *call);
+
+typedef void cc_destructor(void *state);
+
+enum cc_function_flags {
+    /* The function may wait: for its stream, a file or a lock. It runs on one of the worker's
+     * `threads_per_worker` threads, with a stream of its own, beside the worker's other tasks. */
+    CC_FUNCTION_BLOCKING = 1
+};
 
 /* A function needs at least one form. Workers get only the tasks that they have a form for. */
 typedef struct cc_function {
     const char *name;
     cc_form *host; /* does the work, on host memory */
     cc_form *cuda; /* enqueues the work on `call->stream`, and returns without waiting */
+    /* Called once on each worker, when it loads the function, with a call that has no objects. It
+     * may store a plan or a handle in `call->state`. If it fails, so does the loading. */
+    cc_form *set_up;
+    cc_destructor *tear_down; /* gets that state when the worker ends with no task running */
+    uint64_t flags;           /* cc_function_flags */
 } cc_function;
 
-#define CC_MAX_FUNCTION_NAME 255
+struct cc_services {
+    cc_status (*allocate)(cc_call *call, size_t output, size_t size);
+    cc_status (*scratch)(cc_call *call, size_t size, void **data);
+    cc_status (*set_metadata)(cc_call *call, size_t output, const void *metadata, size_t size);
+    cc_status (*set_actor)(cc_call *call, void *state, cc_destructor *destroy);
+};
+
+/* Gives an output that was submitted as CC_SIZE_LATER its memory. Without this it is empty. */
+static inline cc_status cc_allocate(cc_call *call, size_t output, size_t size)
+{
+    return call->services->allocate(call, output, size);
+}
+
+/* Memory of the worker's device for this call's work alone. The worker takes it back. */
+static inline cc_status cc_scratch(cc_call *call, size_t size, void **data)
+{
+    return call->services->scratch(call, size, data);
+}
+
+/* Copies a few bytes, such as a type and a shape, that go with an output wherever it goes. */
+static inline cc_status cc_set_metadata(cc_call *call, size_t output, const void *metadata,
+                                        size_t size)
+{
+    return call->services->set_metadata(call, output, metadata, size);
+}
+
+/* In the task of cc_create_actor(): makes `state` the actor. `destroy` may be NULL. */
+static inline cc_status cc_set_actor(cc_call *call, void *state, cc_destructor *destroy)
+{
+    return call->services->set_actor(call, state, destroy);
+}
 
 /* Fails the task, and its dependents, with a message: `return cc_fail(call, "k is %d", k);` */
 __attribute__((format(printf, 2, 3))) static inline cc_status cc_fail(cc_call *call,

@@ -1,0 +1,94 @@
+/* Moving objects between an application and a cluster. Those up to 64 KiB travel inside messages;
+ * larger ones go straight between the buffer and a worker. */
+#ifndef CUDACLUSTER_OBJECT_H
+#define CUDACLUSTER_OBJECT_H
+
+#include <cudacluster/client.h>
+
+typedef enum cc_memory {
+    CC_MEMORY_HOST = 0,
+    CC_MEMORY_DEVICE = 1, /* of the GPU given to cc_initialize() */
+    CC_MEMORY_PINNED = 2  /* host memory that work on that GPU's streams may be using */
+} cc_memory;
+
+/* The caller's memory. The library does not touch it after the call returns, or, for a call that
+ * ends in _async, after that call's future has settled. */
+typedef struct cc_buffer {
+    size_t struct_size;
+    void *data;
+    size_t size;
+    cc_memory memory;
+    /* For device and pinned memory: the transfer follows the work that is on this CUDA stream when
+     * the call is made. */
+    void *stream;
+} cc_buffer;
+
+#define CC_BUFFER_INIT .struct_size = sizeof(cc_buffer)
+
+static inline cc_buffer cc_host_buffer(const void *data, size_t size)
+{
+    cc_buffer buffer = {sizeof(cc_buffer), (void *)data, size, CC_MEMORY_HOST, NULL};
+    return buffer;
+}
+
+/* For `n_workers`, with no array: every worker that runs now. */
+#define CC_ALL_WORKERS ((size_t)-1)
+
+typedef struct cc_put_options {
+    size_t struct_size;
+    const cc_worker_id *workers; /* each gets a copy; by default the scheduler picks one */
+    size_t n_workers;
+    const void *metadata; /* at most CC_MAX_METADATA_SIZE bytes, which go with the object */
+    size_t metadata_size;
+} cc_put_options;
+
+#define CC_PUT_OPTIONS_INIT .struct_size = sizeof(cc_put_options)
+
+/* Makes an object from a copy of the buffer. `options` may be NULL. */
+CC_API cc_status cc_put(cc_client *client, const cc_buffer *buffer, const cc_put_options *options,
+                        cc_future *future);
+
+/* The same, without waiting for the stream or the transfer. Tasks may name the future at once. The
+ * buffer must stay as it is until the future has settled; releasing it sooner waits for that. */
+CC_API cc_status cc_put_async(cc_client *client, const cc_buffer *buffer,
+                              const cc_put_options *options, cc_future *future);
+
+/* Waits like cc_wait(), then copies the object to the start of the buffer. The timeout is for the
+ * wait alone. */
+CC_API cc_status cc_get(cc_client *client, cc_future future, const cc_buffer *buffer,
+                        double timeout);
+
+/* The same, without waiting. `*done` settles when the buffer is filled or the get has failed; work
+ * that reads the buffer is enqueued after that. It can be waited for and must be released, which
+ * waits for a transfer that has begun, but it names no object. `future` may be released at once. */
+CC_API cc_status cc_get_async(cc_client *client, cc_future future, const cc_buffer *buffer,
+                              cc_future *done);
+
+/* Gets each future into its buffer, all at the same time. `stride` is sizeof(cc_buffer). */
+CC_API cc_status cc_gather(cc_client *client, const cc_future *futures, const cc_buffer *buffers,
+                           size_t stride, size_t count, double timeout);
+
+typedef struct cc_object_info {
+    size_t struct_size;
+    size_t size;
+    size_t metadata_size;
+    unsigned char metadata[CC_MAX_METADATA_SIZE];
+} cc_object_info;
+
+#define CC_OBJECT_INFO_INIT .struct_size = sizeof(cc_object_info)
+
+/* Waits like cc_wait(), then describes the object. */
+CC_API cc_status cc_stat(cc_client *client, cc_future future, cc_object_info *info, double timeout);
+
+/* Stores up to `capacity` of the workers that hold the object now, and how many there are in all.
+ * A small object that was put stays with the scheduler until a task reads it. */
+CC_API cc_status cc_who_has(cc_client *client, cc_future future, cc_worker_id *workers,
+                            size_t capacity, size_t *count);
+
+/* Gives up the future. Tasks already submitted still run, and still get the object. */
+CC_API cc_status cc_release(cc_client *client, cc_future future);
+
+/* Releases all that can be, and returns the first failure. */
+CC_API cc_status cc_release_many(cc_client *client, const cc_future *futures, size_t count);
+
+#endif
