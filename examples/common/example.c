@@ -1,0 +1,74 @@
+#include "example.h"
+
+#include <err.h>
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+char **example_parse(int argc, char **argv, const char *usage, int n_operands,
+                     struct example_option *option)
+{
+    const struct option options[] = {
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},
+        {option != NULL ? option->name : NULL, required_argument, NULL, 'o'},
+        {0},
+    };
+    for (int found; (found = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        if (found == 'o' && option != NULL) {
+            option->value = optarg;
+        } else if (found == 'h') {
+            fputs(usage, stdout);
+            exit(EXIT_SUCCESS);
+        } else if (found == 'v') {
+            printf("%s %s\n", program_invocation_short_name, cc_version());
+            exit(EXIT_SUCCESS);
+        } else {
+            errx(EXIT_USAGE, "see --help");
+        }
+    }
+    if (argc - optind != n_operands) {
+        errx(EXIT_USAGE, "expected %d arguments but got %d\n%.*s", n_operands, argc - optind,
+             (int)strcspn(usage, "\n"), usage);
+    }
+    return argv + optind;
+}
+
+size_t example_parse_count(const char *name, const char *text)
+{
+    char *end = NULL;
+    long long count = strtoll(text, &end, 10);
+    if (*end != '\0' || count < 1 || count > INT32_MAX) {
+        errx(EXIT_USAGE, "%s is '%s', not a whole number from 1 to %d", name, text, INT32_MAX);
+    }
+    return (size_t)count;
+}
+
+bool example_ok(cc_status status)
+{
+    if (status != CC_OK) {
+        warnx("%s", cc_last_error());
+    }
+    return status == CC_OK;
+}
+
+int example_exit_code(cc_status status)
+{
+    if (example_ok(status)) {
+        return EXIT_SUCCESS;
+    }
+    return status == CC_ERROR_CONFIG ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+const char *example_plugin_path(void)
+{
+    static char path[PATH_MAX + sizeof ".so"];
+    ssize_t length = readlink("/proc/self/exe", path, PATH_MAX);
+    memcpy(path + (length > 0 ? length : 0), ".so", sizeof ".so");
+    return path;
+}

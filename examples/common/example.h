@@ -1,0 +1,33 @@
+/* The chores of an example's program: its command line, its errors, and finding its plugin. */
+#ifndef EXAMPLES_EXAMPLE_H
+#define EXAMPLES_EXAMPLE_H
+
+#include <cudacluster/cudacluster.h>
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { EXIT_USAGE = 2 };
+
+/* An option with a value: `--NAME VALUE` or `--NAME=VALUE`. */
+struct example_option {
+    const char *name;
+    const char *value; /* NULL until it is given */
+};
+
+/* Returns the operands. Exits on --help, on --version, and on a misuse. `option` may be NULL. */
+char **example_parse(int argc, char **argv, const char *usage, int n_operands,
+                     struct example_option *option);
+
+/* Reads a whole number from 1 to INT32_MAX, or exits with an error that has `name` in it. */
+size_t example_parse_count(const char *name, const char *text);
+
+/* Returns whether a call of the library succeeded, and prints the cause if not. */
+bool example_ok(cc_status status);
+
+int example_exit_code(cc_status status);
+
+/* The path of PROGRAM.so, which lies beside the program. */
+const char *example_plugin_path(void);
+
+#endif

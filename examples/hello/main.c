@@ -1,0 +1,34 @@
+/* The shortest program that embeds a cluster: it runs one task and prints the result. */
+#include "example.h"
+
+#include <stdio.h>
+
+static const char usage[] = "Usage: hello\n\nStarts a cluster, and has it square a number.\n";
+
+int main(int argc, char **argv)
+{
+    example_parse(argc, argv, usage, 0, NULL);
+
+    cc_cluster *cluster = NULL;
+    cc_status status = cc_cluster_start(NULL, &cluster);
+    if (status != CC_OK) {
+        return example_exit_code(status);
+    }
+
+    int number = 7;
+    int result = 0;
+    cc_task task = {CC_TASK_INIT, .function = "square", .args = &number, .args_size = sizeof number,
+                    .output_size = sizeof result};
+    cc_buffer buffer = cc_host_buffer(&result, sizeof result);
+    cc_future future = 0;
+    cc_client *client = cc_cluster_client(cluster);
+    bool ok = example_ok(cc_upload_plugin(client, example_plugin_path())) &&
+              example_ok(cc_submit(client, &task, &future)) &&
+              example_ok(cc_get(client, future, &buffer, CC_FOREVER));
+    if (ok) {
+        printf("%d squared is %d\n", number, result);
+    }
+
+    cc_cluster_stop(cluster);
+    return ok ? 0 : 1;
+}

@@ -1,0 +1,6 @@
+#include "clusters.h"
+
+struct worker_kind required_workers(void)
+{
+    return HOST_WORKERS;
+}
