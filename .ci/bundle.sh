@@ -5,7 +5,7 @@
 provided_libraries='^(ld-linux.*|linux-vdso|lib(c|m|mvec|dl|rt|pthread|resolv|util|anl|cuda|nvidia-.*))\.so'
 
 is_elf() {
-    [[ -f $1 && ! -L $1 ]] && cmp -s -n 4 "$1" <(printf '\177ELF')
+    [[ -f $1 ]] && cmp -s -n 4 "$1" <(printf '\177ELF')
 }
 
 # copy_files FROM FOLDER [FIND_TEST...]: keeps the paths, and links as links.
@@ -21,19 +21,22 @@ copy_built() {
     done
 }
 
+# Prints "NAME PATH" for each library that the loader would take and that a bundle must hold.
+needed_libraries() {
+    ldd "$1" | provided=$provided_libraries awk '$2 == "=>" && $1 !~ ENVIRON["provided"] {
+        name = $1; sub(/^.* => /, ""); sub(/ \(0x.*/, ""); print name, $0 }'
+}
+
 # Asks the loader about the originals, whose search paths still hold.
 copy_needed_libraries() {
     local file name path
     for file; do
         is_elf "$file" || continue
-        while read -r name _ path _; do
-            if [[ $name =~ $provided_libraries || -e $bundle/lib/$name ||
-                -e $bundle/lib/ucx/$name ]]; then
-                continue
-            fi
+        while read -r name path; do
+            [[ ! -e $bundle/lib/$name && ! -e $bundle/lib/ucx/$name ]] || continue
             [[ -e $path ]] || fail "$file needs $name, which is not on this machine"
             cp "$path" "$bundle/lib/$name"
-        done < <(ldd "$file" | grep -F ' => ')
+        done < <(needed_libraries "$file")
     done
 }
 
@@ -58,13 +61,14 @@ list_suites() {
 
 copy_tests() {
     copy_built tests
-    copy_files "$root" tests ! -name '*.[ch]' ! -name '*.cu' ! -name CMakeLists.txt
+    copy_files "$root" tests ! -name '*.[ch]' ! -name '*.cu' ! -name '.*' ! -name CMakeLists.txt
     cp "$root/.ci/run-bundled-tests" "$bundle/tests/run"
     list_suites >"$bundle/tests/all-suites"
     list_suites --label-regex gpu >"$bundle/tests/gpu-suites"
 }
 
-# Keeps the relative search paths that a file has, and adds its own folder and lib/.
+# Keeps the relative search paths that a file has, and adds its own folder and lib/. An RPATH, unlike
+# a RUNPATH, beats LD_LIBRARY_PATH, where a site may have parts of another UCX.
 # shellcheck disable=SC2016
 relocate() {
     local file=$1 paths
@@ -75,7 +79,24 @@ relocate() {
     } | awk '!seen[$0]++' | paste -sd :)
     chmod u+w "$file"
     strip --strip-unneeded "$file"
-    patchelf --set-rpath "$paths" "$file"
+    patchelf --force-rpath --set-rpath "$paths" "$file"
+}
+
+# On this machine a library that was left out would still be found, so only this check shows it.
+check_self_contained() {
+    local name path
+    while read -r name path; do
+        [[ $path == "$bundle"/* ]] || fail "$1 takes $name from outside the bundle: $path"
+    done < <(needed_libraries "$1")
+}
+
+for_each_binary() {
+    local file
+    while read -r file; do
+        if is_elf "$file"; then
+            "$1" "$file"
+        fi
+    done < <(find "$bundle" -type f)
 }
 
 start_bundle() {
@@ -88,7 +109,7 @@ start_bundle() {
 }
 
 fill_bundle() {
-    local with_tests=$1 built=(bin lib examples) files file
+    local with_tests=$1 built=(bin lib examples) files
     copy_built "${built[@]}"
     copy_files "$root" include
     copy_files "$root" docs
@@ -100,11 +121,8 @@ fill_bundle() {
     copy_ucx
     mapfile -t files < <(cd "$bundle" && find "${built[@]}" -type f -printf "$build/%p\n")
     copy_needed_libraries "${files[@]}"
-    while read -r file; do
-        if is_elf "$file"; then
-            relocate "$file"
-        fi
-    done < <(find "$bundle" -type f)
+    for_each_binary relocate
+    for_each_binary check_self_contained
 }
 
 command_bundle() {
