@@ -1,4 +1,8 @@
-add_executable(cudacluster_cli main.c remote_commands.c status_table.c)
+cudacluster_library(cc_terminal SOURCES status_table.c terminal.c USES cc_base PkgConfig::JANSSON)
+
+add_subdirectory(doctor)
+
+add_executable(cudacluster_cli doctor_command.c main.c remote_commands.c)
 set_target_properties(cudacluster_cli PROPERTIES OUTPUT_NAME cudacluster)
-target_link_libraries(cudacluster_cli PRIVATE cc_client)
+target_link_libraries(cudacluster_cli PRIVATE cc_client cc_doctor cc_terminal)
 add_dependencies(cudacluster_cli cudacluster-worker)

@@ -4,13 +4,9 @@
 
 #include "status.h"
 
-#include <jansson.h>
-
 cc_status command_status(int argc, char **argv);
 cc_status command_wait(int argc, char **argv);
 cc_status command_shutdown(int argc, char **argv);
-
-/* Prints a cluster's status for people to read. */
-void status_table_print(const json_t *status);
+cc_status command_doctor(int argc, char **argv);
 
 #endif

@@ -1,4 +1,4 @@
-/* cudacluster: looks at a running cluster, and steers it. */
+/* cudacluster: looks at a machine or a running cluster, and steers the cluster. */
 #include "commands.h"
 #include "foreground.h"
 #include "macros.h"
@@ -16,11 +16,12 @@ static const struct {
     {"status", "Show the workers and the tasks", command_status},
     {"wait", "Wait until enough workers run", command_wait},
     {"shutdown", "Stop the scheduler and all of its workers", command_shutdown},
+    {"doctor", "Check this machine and the options, and say what to improve", command_doctor},
 };
 
 static void print_help(void)
 {
-    puts("Usage: cudacluster COMMAND [--scheduler-file FILE] [OPTIONS]\n\nCommands:");
+    puts("Usage: cudacluster COMMAND [OPTIONS]\n\nCommands:");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         printf("  %-10s %s\n", commands[i].name, commands[i].help);
     }

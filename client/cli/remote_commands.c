@@ -4,6 +4,7 @@
 #include "client_state.h"
 #include "clock.h"
 #include "quantity.h"
+#include "status_table.h"
 
 #include <stdlib.h>
 

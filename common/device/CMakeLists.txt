@@ -1,12 +1,11 @@
 cudacluster_library(cc_device
-    SOURCES copier.c device.c device_host.c pool.c size_bins.c
-    USES cc_base)
+    SOURCES copier.c device.c device_host.c nvml_query.c pool.c size_bins.c
+    USES cc_base ${CMAKE_DL_LIBS})
 
 if(CUDACLUSTER_HAVE_CUDA)
     target_sources(cc_device PRIVATE device_cuda.c driver.c gpu_list.c)
     # The driver is opened at run time: the build takes only the toolkit's headers.
     target_include_directories(cc_device SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-    target_link_libraries(cc_device PRIVATE ${CMAKE_DL_LIBS})
 else()
     target_sources(cc_device PRIVATE without_cuda.c)
 endif()

@@ -1,0 +1,140 @@
+/* The order matters. The load is measured before we add to it, and nothing holds the driver when
+ * the trial begins, so that it is as slow as a real start. */
+#include "checkup.h"
+
+#include "cpu_load.h"
+#include "gpu_survey.h"
+#include "text.h"
+#include "transport.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* The log calls this for one line at a time. Errors come back as failures too. */
+static void keep_warning(void *context, cc_log_level level, const char *line)
+{
+    struct checkup *checkup = context;
+    if (checkup->config->log_level == CC_LOG_DEBUG) {
+        cc_log_to_stderr(NULL, level, line);
+    }
+    if (level != CC_LOG_WARNING || checkup->n_warnings == CHECKUP_MAX_WARNINGS) {
+        return;
+    }
+    for (size_t i = 0; i < checkup->n_warnings; i++) {
+        if (strncmp(checkup->warnings[i], line, STATUS_MESSAGE_SIZE - 1) == 0) {
+            return;
+        }
+    }
+    text_copy(checkup->warnings[checkup->n_warnings++], STATUS_MESSAGE_SIZE, line);
+}
+
+static void read_host(struct checkup *checkup)
+{
+    checkup->cpu_load = cpu_load_measure();
+    checkup->memory_size = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    struct rlimit limit;
+    bool is_limited = getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+    checkup->lockable_memory = is_limited ? limit.rlim_cur : CHECKUP_UNLIMITED;
+    checkup->ucx_tls_variable = getenv("UCX_TLS");
+    failure_capture(&checkup->topology_failure, topology_load(NULL, &checkup->topology));
+}
+
+static cc_status survey_gpus(struct checkup *checkup)
+{
+    struct gpu_survey *survey;
+    TRY(gpu_survey_begin(checkup->config, &survey));
+    struct failure failure;
+    failure_capture(&failure, gpu_survey_wait(survey, &checkup->inventory));
+    gpu_survey_destroy(survey);
+    if (failure.status != CC_OK) {
+        checkup->inventory.count = 0;
+    }
+    return failure_raise(&failure);
+}
+
+/* Where the launcher would fail as the survey did, it is not tried: that may take a timeout. */
+static void try_cluster(struct checkup *checkup)
+{
+    const cc_config *config = checkup->config;
+    bool has_workers = config->n_workers != 0;
+    if (has_workers && config->device != CONFIG_DEVICE_HOST &&
+        checkup->survey_failure.status != CC_OK) {
+        checkup->trial.failure = checkup->survey_failure;
+        return;
+    }
+    struct plan_input input = {config, checkup->topology, &checkup->inventory, ""};
+    if (has_workers && checkup->topology != NULL && plan_make(&input, &checkup->plan) != CC_OK) {
+        plan_clear(&checkup->plan);
+    }
+    trial_run(config, &checkup->trial);
+}
+
+static cc_status ask_nvml(struct checkup *checkup)
+{
+    struct nvml *nvml;
+    TRY(nvml_open(&nvml));
+    checkup->driver_release = nvml_read_release(nvml);
+    for (size_t i = 0; i < checkup->inventory.count; i++) {
+        checkup->gpu_states[i] = nvml_read_gpu(nvml, checkup->inventory.gpus[i].pci_bus_id);
+    }
+    nvml_close(nvml);
+    return CC_OK;
+}
+
+/* With loopback and every usable RDMA port, and nothing required. */
+static cc_status open_own_ucx(struct checkup *checkup)
+{
+    const struct topology *topology = checkup->topology;
+    char devices[sizeof(struct rdma_choice)] = "lo";
+    for (size_t i = 0; topology != NULL && i < topology->n_ports; i++) {
+        if (topology->ports[i].is_usable) {
+            text_append(devices, sizeof devices, ",%s", topology->ports[i].name);
+        }
+    }
+    char tls[CONFIG_TLS_SIZE];
+    config_ucx_tls(checkup->config, false, true, tls);
+    struct transport *transport;
+    TRY(transport_open(&(struct transport_options){.tls = tls, .net_devices = devices},
+                       &transport));
+    const struct transport_abilities *abilities = transport_abilities(transport);
+    ucx_facts_add(&checkup->ucx, abilities->version, abilities->transports);
+    transport_close(transport);
+    return CC_OK;
+}
+
+static void gather(struct checkup *checkup)
+{
+    read_host(checkup);
+    failure_capture(&checkup->survey_failure, survey_gpus(checkup));
+    try_cluster(checkup);
+    /* NVML runs in this process, where a driver that hangs would keep the report from the user. */
+    if (checkup->inventory.count > 0) {
+        failure_capture(&checkup->nvml_failure, ask_nvml(checkup));
+    }
+    checkup->ucx = checkup->trial.ucx;
+    if (checkup->ucx.version[0] == '\0') {
+        failure_capture(&checkup->ucx_failure, open_own_ucx(checkup));
+    }
+}
+
+cc_status checkup_take(const cc_config *config, struct checkup **checkup)
+{
+    *checkup = calloc(1, sizeof **checkup);
+    if (*checkup == NULL) {
+        return status_no_memory();
+    }
+    (*checkup)->config = config;
+    cc_set_log_handler(CC_LOG_DEBUG, keep_warning, *checkup);
+    gather(*checkup);
+    cc_set_log_handler(config->log_level, cc_log_to_stderr, NULL);
+    return CC_OK;
+}
+
+void checkup_destroy(struct checkup *checkup)
+{
+    plan_clear(&checkup->plan);
+    topology_destroy(checkup->topology);
+    free(checkup);
+}

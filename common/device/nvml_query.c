@@ -1,0 +1,111 @@
+/* The toolkit may come without NVML's header, so the few calls that we make are declared here. Each
+ * returns zero for success, and NVIDIA never changes one without giving it a new name. */
+#include "nvml_query.h"
+
+#include "macros.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LIBRARY "libnvidia-ml.so.1"
+
+struct memory_info {
+    unsigned long long total, free, used;
+};
+
+struct nvml {
+    int (*init)(void);
+    int (*shutdown)(void);
+    const char *(*error_text)(int result);
+    int (*release)(char *text, unsigned size);
+    int (*find_gpu)(const char *pci_bus_id, void **gpu);
+    int (*persistence)(void *gpu, int *is_on);
+    int (*memory)(void *gpu, struct memory_info *memory);
+};
+
+/* The library stays loaded, since it may leave threads and exit handlers behind. */
+static cc_status load(struct nvml *nvml)
+{
+    const struct {
+        const char *symbol;
+        void *slot;
+    } bindings[] = {
+        {"nvmlInit_v2", &nvml->init},
+        {"nvmlShutdown", &nvml->shutdown},
+        {"nvmlErrorString", &nvml->error_text},
+        {"nvmlSystemGetDriverVersion", &nvml->release},
+        {"nvmlDeviceGetHandleByPciBusId_v2", &nvml->find_gpu},
+        {"nvmlDeviceGetPersistenceMode", &nvml->persistence},
+        {"nvmlDeviceGetMemoryInfo", &nvml->memory},
+    };
+    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    if (library == NULL) {
+        return status_set(CC_ERROR_DEVICE, "cannot load NVML: %s", dlerror());
+    }
+    for (size_t i = 0; i < COUNT_OF(bindings); i++) {
+        void *address = dlsym(library, bindings[i].symbol);
+        if (address == NULL) {
+            return status_set(CC_ERROR_DEVICE, "NVML lacks %s", bindings[i].symbol);
+        }
+        memcpy(bindings[i].slot, &address, sizeof address);
+    }
+    return CC_OK;
+}
+
+static cc_status start(struct nvml *nvml)
+{
+    TRY(load(nvml));
+    int result = nvml->init();
+    if (result != 0) {
+        return status_set(CC_ERROR_DEVICE, "NVML does not start: %s", nvml->error_text(result));
+    }
+    return CC_OK;
+}
+
+cc_status nvml_open(struct nvml **nvml)
+{
+    struct nvml *opened = calloc(1, sizeof *opened);
+    if (opened == NULL) {
+        return status_no_memory();
+    }
+    cc_status status = start(opened);
+    if (status != CC_OK) {
+        free(opened);
+        return status;
+    }
+    *nvml = opened;
+    return CC_OK;
+}
+
+void nvml_close(struct nvml *nvml)
+{
+    nvml->shutdown();
+    free(nvml);
+}
+
+struct nvml_release nvml_read_release(const struct nvml *nvml)
+{
+    struct nvml_release release;
+    return nvml->release(release.text, sizeof release.text) == 0 ? release
+                                                                 : (struct nvml_release){0};
+}
+
+struct nvml_gpu nvml_read_gpu(const struct nvml *nvml, const char *pci_bus_id)
+{
+    struct nvml_gpu gpu = {0};
+    void *handle;
+    if (nvml->find_gpu(pci_bus_id, &handle) != 0) {
+        return gpu;
+    }
+    int is_on;
+    if (nvml->persistence(handle, &is_on) == 0) {
+        gpu.persistence = is_on ? NVML_PERSISTENCE_ON : NVML_PERSISTENCE_OFF;
+    }
+    struct memory_info memory;
+    if (nvml->memory(handle, &memory) == 0) {
+        gpu.memory_size = memory.total;
+        gpu.free_memory = memory.free;
+    }
+    return gpu;
+}

@@ -1,0 +1,33 @@
+/* What NVML knows of the driver and the GPUs, and the CUDA driver does not tell.
+ *
+ * The library is opened at run time, and may be absent even where CUDA works, as in a container.
+ * It ignores CUDA_VISIBLE_DEVICES and has an order of its own, so GPUs are named by PCI address. */
+#ifndef DEVICE_NVML_QUERY_H
+#define DEVICE_NVML_QUERY_H
+
+#include "status.h"
+
+#include <stdint.h>
+
+struct nvml;
+
+enum nvml_persistence { NVML_PERSISTENCE_UNKNOWN, NVML_PERSISTENCE_OFF, NVML_PERSISTENCE_ON };
+
+/* What NVML does not know, or may not tell this user, is zero. */
+struct nvml_gpu {
+    enum nvml_persistence persistence;
+    uint64_t memory_size;
+    uint64_t free_memory;
+};
+
+struct nvml_release {
+    char text[80]; /* "580.65.06", or empty */
+};
+
+cc_status nvml_open(struct nvml **nvml);
+void nvml_close(struct nvml *nvml);
+
+struct nvml_release nvml_read_release(const struct nvml *nvml);
+struct nvml_gpu nvml_read_gpu(const struct nvml *nvml, const char *pci_bus_id);
+
+#endif
