@@ -1,0 +1,70 @@
+/* What the cases share: the command line's choices, medians, and the lines that they print. */
+#ifndef BENCH_BENCH_H
+#define BENCH_BENCH_H
+
+#include "bench_plugin.h"
+#include "clock.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct bench {
+    const char *name;   /* of the case that runs */
+    const char *device; /* "cuda" or "host" */
+    bool on_gpu;
+    struct worker_facts worker;
+    bool as_json;
+    /* Zero leaves these to the case. */
+    size_t size;
+    size_t tile;
+    size_t bytes;
+    size_t repeats;
+};
+
+static inline size_t chosen_or(size_t chosen, size_t otherwise)
+{
+    return chosen != 0 ? chosen : otherwise;
+}
+
+static inline double seconds_since(int64_t start)
+{
+    return clock_seconds(clock_now() - start);
+}
+
+/* Sorts the values. */
+double median(double *values, size_t count);
+
+/* Does the work once, checks its result, and returns the seconds that count. */
+typedef double trial(void *context);
+
+double median_of_trials(size_t repeats, trial *run, void *context);
+
+/* The same, after one trial that does not count. */
+double median_when_warm(size_t repeats, trial *run, void *context);
+
+/* The workers' driver setting, in the form that child_start() takes. */
+struct setting {
+    char text[64];
+};
+struct setting driver_setting(const struct bench *bench);
+
+struct measurement {
+    const char *variant; /* tells apart the lines of one case and size; may be NULL */
+    size_t size;
+    double seconds;
+    const char *baseline; /* NULL if it cannot run here */
+    double baseline_seconds;
+    struct {
+        const char *name; /* NULL after the last */
+        double value;
+    } figures[6];
+};
+
+void report(const struct bench *bench, const struct measurement *measurement);
+
+void case_startup(const struct bench *bench);
+void case_tasks(const struct bench *bench);
+void case_chain(const struct bench *bench);
+void case_transpose_sum(const struct bench *bench);
+
+#endif

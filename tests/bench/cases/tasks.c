@@ -1,0 +1,109 @@
+/* Independent tasks that do nothing, from the first submit until the last has ended. */
+#include "child.h"
+#include "gpu.h"
+#include "insist.h"
+#include "runner.h"
+
+#include <glob.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define STARPU_PROGRAM "/usr/lib/*/starpu/examples/async_tasks_overhead"
+
+struct tasks {
+    size_t count;
+    struct runner runner;
+    const char *starpu;
+};
+
+static uint64_t count_runs(const struct session *session)
+{
+    uint64_t runs = 0;
+    for (size_t i = 0; i < session->n_workers; i++) {
+        runs += session_describe(session, i).n_empty;
+    }
+    return runs;
+}
+
+static double time_cluster(void *context)
+{
+    struct tasks *tasks = context;
+    const struct session *session = &tasks->runner.session;
+    cc_future *futures = allocate(tasks->count, sizeof *futures);
+    uint64_t earlier_runs = count_runs(session);
+
+    int64_t start = clock_now();
+    for (size_t i = 0; i < tasks->count; i++) {
+        futures[i] = session_submit(session, &(struct step){KERNEL_EMPTY}, NULL);
+    }
+    runner_wait(&tasks->runner, futures, tasks->count);
+    double seconds = seconds_since(start);
+
+    uint64_t runs = count_runs(session) - earlier_runs;
+    insist(runs == tasks->count, "%" PRIu64 " tasks ran, not %zu", runs, tasks->count);
+    runner_release(&tasks->runner, futures, tasks->count);
+    free(futures);
+    return seconds;
+}
+
+static double time_launches(void *context)
+{
+    const struct tasks *tasks = context;
+    const struct kernel_job job = {0};
+    int64_t start = clock_now();
+    for (size_t i = 0; i < tasks->count; i++) {
+        insist_gpu(gpu_launch(tasks->runner.stream, KERNEL_EMPTY, &job));
+    }
+    insist_gpu(gpu_wait(tasks->runner.stream));
+    return seconds_since(start);
+}
+
+/* By StarPU's own clock, which leaves out its start-up and the making of its tasks. */
+static double time_starpu(void *context)
+{
+    const struct tasks *tasks = context;
+    char count[24];
+    snprintf(count, sizeof count, "%zu", tasks->count);
+    struct child child = child_start(WORDS(tasks->starpu, "-i", count),
+                                     WORDS("STARPU_NCPU=2", "STARPU_NCUDA=0", "STARPU_NOPENCL=0"));
+    double seconds = child_read(&child, "Total: ");
+    child_finish(&child);
+    return seconds;
+}
+
+static void compare_with_starpu(struct tasks *tasks, size_t repeats, struct measurement *line)
+{
+    glob_t found;
+    if (glob(STARPU_PROGRAM, 0, NULL, &found) == 0) {
+        tasks->starpu = found.gl_pathv[0];
+        line->baseline = "StarPU's async_tasks_overhead";
+        line->baseline_seconds = median_of_trials(repeats, time_starpu, tasks);
+    } else {
+        fputs("cudacluster-bench: no baseline, since there is no " STARPU_PROGRAM
+              "; Debian and Ubuntu have it in starpu-examples\n",
+              stderr);
+    }
+    globfree(&found);
+}
+
+void case_tasks(const struct bench *bench)
+{
+    struct tasks tasks = {.count = chosen_or(bench->size, bench->on_gpu ? 100000 : 1000000)};
+    size_t repeats = chosen_or(bench->repeats, bench->on_gpu ? 5 : 3);
+    tasks.runner = runner_start_cluster(bench, bench->on_gpu ? 1 : 2);
+    struct measurement line = {.size = tasks.count,
+                               .seconds = median_when_warm(repeats, time_cluster, &tasks)};
+    runner_stop(&tasks.runner);
+
+    if (bench->on_gpu) {
+        tasks.runner = runner_start_bare(bench);
+        line.baseline = "bare launch loop";
+        line.baseline_seconds = median_when_warm(repeats, time_launches, &tasks);
+        runner_stop(&tasks.runner);
+    } else {
+        compare_with_starpu(&tasks, repeats, &line);
+    }
+    line.figures[0].name = "microseconds_per_task";
+    line.figures[0].value = line.seconds / (double)tasks.count * 1e6;
+    report(bench, &line);
+}

@@ -1,0 +1,32 @@
+#include "insist.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    flockfile(stderr);
+    fprintf(stderr, "%s: ", program_invocation_short_name);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    _exit(EXIT_FAILURE); /* other threads still run, so exit handlers must not */
+}
+
+void fail_with_errno(const char *action)
+{
+    fail("cannot %s: %s", action, strerror(errno));
+}
+
+void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count, size);
+    insist(memory != NULL, "out of host memory");
+    return memory;
+}

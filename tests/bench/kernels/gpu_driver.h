@@ -1,0 +1,36 @@
+/* The driver's calls, under the names and versions that cuda.h gives them. */
+#ifndef BENCH_GPU_DRIVER_H
+#define BENCH_GPU_DRIVER_H
+
+#include <cuda.h>
+
+#define DRIVER_CALLS(X) \
+    X(cuCtxPushCurrent) \
+    X(cuDeviceGet) \
+    X(cuDeviceGetName) \
+    X(cuDevicePrimaryCtxRetain) \
+    X(cuGetErrorName) \
+    X(cuInit) \
+    X(cuLaunchKernel) \
+    X(cuMemAlloc) \
+    X(cuMemHostAlloc) \
+    X(cuMemcpyAsync) \
+    X(cuModuleGetFunction) \
+    X(cuModuleLoadData) \
+    X(cuStreamCreate) \
+    X(cuStreamSynchronize)
+
+#define DRIVER_CALL_MEMBER(name) __typeof__(name) *(name);
+struct driver_calls {
+    DRIVER_CALLS(DRIVER_CALL_MEMBER)
+};
+
+/* Filled by gpu_start(). */
+extern struct driver_calls driver_calls;
+
+const char *driver_explain(CUresult result, const char *call);
+
+/* Makes the call, and yields NULL or a message. */
+#define DRIVER(name, ...) driver_explain(driver_calls.name(__VA_ARGS__), #name)
+
+#endif

@@ -1,0 +1,109 @@
+#include "session.h"
+
+#include "child.h"
+#include "insist.h"
+
+#include <string.h>
+
+static cc_config *configure(const char *device, size_t n_workers, const char *const *options)
+{
+    cc_config *config = NULL;
+    insist_ok(cc_config_create(&config));
+    char count[24];
+    snprintf(count, sizeof count, "%zu", n_workers);
+    insist_ok(cc_config_set(config, "device", device));
+    if (strcmp(device, "cuda") == 0) {
+        insist_ok(cc_config_set(config, "n_workers", "1"));
+        insist_ok(cc_config_set(config, "workers_per_gpu", count));
+    } else {
+        insist_ok(cc_config_set(config, "n_workers", count));
+    }
+    for (; options != NULL && *options != NULL; options += 2) {
+        insist_ok(cc_config_set(config, options[0], options[1]));
+    }
+    return config;
+}
+
+struct session session_start(const char *device, size_t n_workers, const char *const *options)
+{
+    insist(n_workers <= SESSION_MAX_WORKERS, "a benchmark has at most %d workers",
+           SESSION_MAX_WORKERS);
+    cc_set_log_handler(CC_LOG_WARNING, cc_log_to_stderr, "cluster");
+    struct session session = {0};
+    cc_config *config = configure(device, n_workers, options);
+    insist_ok(cc_config_set(config, "log_level", "warning"));
+    insist_ok(cc_cluster_start(config, &session.cluster));
+    cc_config_destroy(config);
+    session.client = cc_cluster_client(session.cluster);
+    insist_ok(cc_upload_plugin(session.client, own_file("bench_plugin.so").path));
+
+    cc_worker_info workers[SESSION_MAX_WORKERS];
+    insist_ok(
+        cc_list_workers(session.client, workers, sizeof *workers, n_workers, &session.n_workers));
+    insist(session.n_workers == n_workers, "%zu workers run, not %zu", session.n_workers,
+           n_workers);
+    for (size_t i = 0; i < n_workers; i++) {
+        session.workers[i] = workers[i].id;
+        session.device = workers[i].device;
+    }
+    return session;
+}
+
+void session_stop(struct session *session)
+{
+    cc_cluster_stop(session->cluster);
+}
+
+cc_future session_submit(const struct session *session, const struct step *step,
+                         const cc_worker_id *worker)
+{
+    size_t n_args = KERNEL_MAX_ARGS;
+    while (n_args > 0 && step->args[n_args - 1] == 0) {
+        n_args--;
+    }
+    cc_task task = {CC_TASK_INIT,
+                    .function = kernel_names[step->kernel],
+                    .args = step->args,
+                    .args_size = n_args * sizeof *step->args,
+                    .inputs = step->inputs,
+                    .n_inputs = step->n_inputs,
+                    .output_size = step->output_size,
+                    .workers = worker,
+                    .n_workers = worker != NULL};
+    cc_future output = 0;
+    insist_ok(cc_submit(session->client, &task, &output));
+    return output;
+}
+
+/* From the last, so that this thread wakes about once. */
+void session_wait(const struct session *session, const cc_future *futures, size_t count)
+{
+    while (count > 0) {
+        insist_ok(cc_wait(session->client, futures[--count], CC_FOREVER));
+    }
+}
+
+void session_release(const struct session *session, const cc_future *futures, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        insist_ok(cc_release(session->client, futures[i]));
+    }
+}
+
+void session_take(const struct session *session, cc_future future, void *data, size_t size)
+{
+    cc_buffer buffer = cc_host_buffer(data, size);
+    insist_ok(cc_get(session->client, future, &buffer, CC_FOREVER));
+    insist_ok(cc_release(session->client, future));
+}
+
+struct worker_facts session_describe(const struct session *session, size_t worker)
+{
+    struct worker_facts facts;
+    cc_task task = {CC_TASK_INIT, .function = DESCRIBE_FUNCTION, .output_size = sizeof facts,
+                    .workers = &session->workers[worker], .n_workers = 1};
+    cc_future output = 0;
+    insist_ok(cc_submit(session->client, &task, &output));
+    session_take(session, output, &facts, sizeof facts);
+    return facts;
+}
