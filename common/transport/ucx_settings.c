@@ -23,13 +23,14 @@ static const struct setting tuning[] = {
     {"", "WARN_INVALID_CONFIG", "n", {"UCX_TLS", "UCX_NET_DEVICES"}},
     /* Only keepalive finds a dead peer on shared memory. */
     {"", "KEEPALIVE_INTERVAL", "1s", {0}},
-    /* The receiver reads, so a peer that was given up can never write into a reused buffer. It also
-     * sends small device payloads by CUDA IPC. */
+    /* The receiver reads, so a peer that was given up can never write into a reused buffer. */
     {"", "RNDV_SCHEME", "get_zcopy", {0}},
+    {"CUDA_IPC_", "ENABLE_GET_ZCOPY", "on", {0}},
     {"TCP_", "PUT_ENABLE", "n", {0}},
     /* Without these, UCX will not use shared memory on endpoints that report failures. */
     {"", "MM_ERROR_HANDLING", "y", {"UCX_POSIX_ERROR_HANDLING", "UCX_SYSV_ERROR_HANDLING"}},
     {"CMA_", "MEMORY_INVALIDATE", "y", {0}},
+    /* The default of 8 KiB is slow, and larger segments are no faster than these. */
     {"TCP_", "TX_SEG_SIZE", "256k", {"UCX_TCP_RX_SEG_SIZE"}},
     {"TCP_", "RX_SEG_SIZE", "256k", {"UCX_TCP_TX_SEG_SIZE"}},
     /* A host that does not answer must not stall the loop. */

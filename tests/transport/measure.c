@@ -8,9 +8,11 @@
 
 #include <cudacluster/log.h>
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -134,9 +136,11 @@ int main(int argc, char **argv)
         fprintf(stderr, "usage: transport_measure TLS host|gpu host|gpu\n");
         return 2;
     }
+    transport_prepare_process();
     setvbuf(stdout, NULL, _IOLBF, 0);
     cc_set_log_handler(CC_LOG_INFO, cc_log_to_stderr, NULL);
     bool is_holder = fork() == 0;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     close(channel[is_holder]);
     start(is_holder ? HOLDER : ASKER, argv[1], argv[is_holder ? 2 : 3]);
     bool is_right = is_holder ? hold(channel[0]) : ask(channel[1]);

@@ -150,6 +150,19 @@ START_TEST(a_peer_that_closes_is_reported_and_its_offer_fails)
     node_free(&fixture.node, &buffer);
 }
 
+START_TEST(an_offer_whose_sender_was_killed_fails)
+{
+    start_with_other(_i);
+    struct transport_payload *payload = get_offer(MIB);
+    struct transport_buffer buffer = node_allocate(&fixture.node, MIB, gpu);
+    fixture_halt(REMOTE, SIGKILL);
+    struct outcome outcome = {0};
+    assert_ok(transport_receive(fixture.node.transport, payload, &buffer, &outcome));
+    assert_fails(fixture_wait(&outcome), CC_ERROR_TRANSPORT, "from peer 2");
+    node_free(&fixture.node, &buffer);
+    check_that_others_are_served();
+}
+
 /* Leaves a large transfer under way, with the remote killed or stopped. */
 static struct transport_buffer halt_the_sender(int signal_number, struct outcome *outcome)
 {
@@ -246,6 +259,7 @@ void add_scenarios(Suite *suite, const struct setup *all_setups, size_t n_setups
     tcase_add_loop_test(tests, a_peer_that_is_dead_from_the_start_is_reported_at_each_try, 0,
                         count);
     tcase_add_loop_test(tests, a_peer_that_closes_is_reported_and_its_offer_fails, 0, count);
+    tcase_add_loop_test(tests, an_offer_whose_sender_was_killed_fails, 0, count);
     tcase_add_loop_test(tests, a_kill_in_mid_transfer_ends_it, 0, 2 * count);
     tcase_add_loop_test(tests, a_stop_in_mid_transfer_blocks_no_other_and_removal_ends_it, 0,
                         2 * count);

@@ -60,6 +60,37 @@ START_TEST(a_transport_opened_on_another_thread_makes_no_context_and_works_once_
     ck_assert_str_eq(fixture.warnings, "");
 }
 
+START_TEST(a_transport_opens_while_another_thread_makes_the_context)
+{
+    struct device *device = NULL;
+    assert_ok(device_open_cuda(0, &device));
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, open_first_setup, NULL), 0);
+    assert_ok(device_enter(device));
+    ck_assert_int_eq(pthread_join(thread, NULL), 0);
+    fixture_add_remote(REMOTE, true);
+    fixture_pull(REMOTE, MIB, true, true);
+    fixture_stop();
+    device_leave(device);
+    device_close(device);
+}
+
+/* No route but a read by CUDA IPC can do without the sender. */
+START_TEST(small_and_large_payloads_are_read_from_a_stopped_sender)
+{
+    fixture_start(&setups[0]);
+    size_t size = _i == 0 ? 1 : 64 * MIB;
+    fixture_ask(REMOTE, (struct request){.verb = VERB_WANT, .on_device = true, .size = size});
+    struct transport_payload *payload = fixture_hear()->payload;
+    struct transport_buffer buffer = node_allocate(&fixture.node, size, true);
+    fixture_halt(REMOTE, SIGSTOP);
+    struct outcome outcome = {0};
+    assert_ok(transport_receive(fixture.node.transport, payload, &buffer, &outcome));
+    assert_ok(fixture_wait(&outcome));
+    ck_assert(node_matches(&fixture.node, &buffer, 0));
+    node_free(&fixture.node, &buffer);
+}
+
 START_TEST(a_device_payload_past_4_gib_arrives_whole)
 {
     fixture_start(&setups[_i]);
@@ -72,6 +103,7 @@ START_TEST(a_removed_peers_memory_is_let_go)
     struct transport_buffer buffer = node_allocate(&fixture.node, KIB, true);
     size_t before = free_memory();
     fixture_pull(REMOTE, 2 * GIB, true, true);
+    fixture_push(REMOTE, 2 * GIB, true, true);
     fixture_halt(REMOTE, SIGKILL);
     transport_remove_peer(fixture.node.transport, REMOTE);
     while (free_memory() + GIB < before) {
@@ -105,6 +137,8 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, NULL, fixture_stop);
     tcase_add_test(
         tests, a_transport_opened_on_another_thread_makes_no_context_and_works_once_there_is_one);
+    tcase_add_test(tests, a_transport_opens_while_another_thread_makes_the_context);
+    tcase_add_loop_test(tests, small_and_large_payloads_are_read_from_a_stopped_sender, 0, 2);
     tcase_add_loop_test(tests, a_device_payload_past_4_gib_arrives_whole, 0, COUNT_OF(setups));
     tcase_add_test(tests, a_removed_peers_memory_is_let_go);
     return suite;
