@@ -1,6 +1,7 @@
 cudacluster_library(cc_client
-    SOURCES application.c client.c client_thread.c cluster.c direct.c futures.c records.c requests.c
-            roster.c submit.c
+    SOURCES application.c client.c client_thread.c cluster.c completion.c courier.c direct.c
+            futures.c get.c put.c records.c requests.c roster.c submission.c submit.c transfer.c
+            watcher.c
     USES cc_launcher cc_local_cluster cc_worker)
 
 # libcudacluster. The public functions lie in these three; the rest comes in as they need it.

@@ -1,26 +1,27 @@
 /* Connecting and disconnecting. */
-#include "client_state.h"
-
 #include "application.h"
 #include "sized.h"
 #include "thread.h"
+#include "transfer.h"
 
 #include <stdlib.h>
 
 static void destroy(cc_client *client)
 {
-    connection_close(client->connection, client->failure.status);
-    peer_network_close(&client->network);
+    connection_close(client->connection, CC_OK);
+    peer_network_close(&client->courier.network);
+    transfer_destroy_marks(client);
     records_clear(client);
+    recycler_clear(&client->memory);
     while (client->n_workers != 0) {
         roster_remove(client, client->workers[client->n_workers - 1].info.id);
     }
     free(client->workers);
+    free(client->scratch);
     batch_clear(&client->outbox);
     batch_clear(&client->sending);
     batch_reader_destroy(client->reader);
     doorbell_close(&client->bell);
-    pthread_cond_destroy(&client->changed);
     pthread_mutex_destroy(&client->lock);
     pthread_mutex_destroy(&client->network_lock);
     cc_config_destroy(client->config);
@@ -42,19 +43,29 @@ static cc_status start(cc_client *client, const char *address)
     TRY(doorbell_open(&client->bell));
     TRY(batch_reader_create(&client->reader));
     TRY(connection_open(&options, &client->connection));
-    client->next_id = (uint64_t)connection_info(client->connection)->node << ID_COUNT_BITS;
+    client->info = *connection_info(client->connection);
+    client->next_id = (uint64_t)client->info.node << ID_COUNT_BITS;
     return thread_start(&client->thread, "cc-client", client_thread_run, client);
 }
 
 /* So that the first cc_list_workers() already has them all. */
 static void await_roster(cc_client *client)
 {
-    pthread_mutex_lock(&client->lock);
-    while (client->n_peers_heard < connection_info(client->connection)->n_peers &&
-           client->failure.status == CC_OK) {
-        pthread_cond_wait(&client->changed, &client->lock);
+    client_lock(client);
+    while (client->n_peers_heard < client->info.n_peers && client->failure.status == CC_OK) {
+        client_wait(client, &client->changes, CLOCK_NEVER);
     }
-    pthread_mutex_unlock(&client->lock);
+    client_unlock(client, CC_OK);
+}
+
+/* It is held for less time than a sleep and a wake-up take, so a thread spins for it first. */
+static void init_lock(pthread_mutex_t *lock)
+{
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ADAPTIVE_NP);
+    pthread_mutex_init(lock, &attributes);
+    pthread_mutexattr_destroy(&attributes);
 }
 
 cc_status client_open(const char *address, cc_config *config, cc_client **client)
@@ -68,12 +79,14 @@ cc_status client_open(const char *address, cc_config *config, cc_client **client
     config->net_devices_callback = NULL;
     self->config = config;
     self->device = application_device();
-    pthread_mutex_init(&self->lock, NULL);
+    init_lock(&self->lock);
     pthread_mutex_init(&self->network_lock, NULL);
-    condition_init(&self->changed);
+    list_init(&self->handed_over);
+    list_init(&self->woken);
+    list_init(&self->changes);
+    list_init(&self->spare_marks);
     list_init(&self->requests);
-    list_init(&self->new_directs);
-    list_init(&self->directs);
+    courier_init(&self->courier);
     cc_status status = start(self, address);
     if (status != CC_OK) {
         destroy(self);
@@ -101,5 +114,6 @@ void cc_disconnect(cc_client *client)
     atomic_store(&client->is_closing, true);
     doorbell_ring(&client->bell);
     pthread_join(client->thread, NULL);
+    callbacks_stop(client);
     destroy(client);
 }

@@ -1,54 +1,45 @@
 /* The client's own thread, and how callers hand it messages. */
-#include "client_state.h"
+#include "records.h"
 
-#include "clock.h"
+/* Messages are decoded outside the lock, and so many at a time are then heard under it. */
+enum { MESSAGES_AT_ONCE = 64 };
 
-cc_status client_post(cc_client *client, struct message message)
+/* While it waits for a caller's stream, the thread sleeps for a part of the time already waited. */
+#define SHORTEST_NAP (20 * MICROSECOND)
+#define LONGEST_NAP MILLISECOND
+
+void client_alert(cc_client *client)
 {
-    TRY(failure_raise(&client->failure));
-    TRY(batch_add(&client->outbox, &message));
     if (!atomic_load_explicit(&client->has_outgoing, memory_order_relaxed)) {
         atomic_store_explicit(&client->has_outgoing, true, memory_order_relaxed);
         client->should_ring = true;
     }
+}
+
+cc_status client_post(cc_client *client, const struct message *message)
+{
+    TRY(failure_raise(&client->failure));
+    TRY(batch_add(&client->outbox, message));
+    client_alert(client);
     return CC_OK;
 }
 
-void client_flush(cc_client *client)
-{
-    if (client->should_ring) {
-        client->should_ring = false;
-        doorbell_ring(&client->bell);
-    }
-}
-
-cc_status client_unlock(cc_client *client, cc_status status)
-{
-    bool should_ring = client->should_ring;
-    client->should_ring = false;
-    pthread_mutex_unlock(&client->lock);
-    if (should_ring) {
-        doorbell_ring(&client->bell);
-    }
-    return status;
-}
-
-/* A direct transfer becomes ours together with the message that begins it. */
+/* A put becomes the courier's together with the message that announces it. */
 static cc_status send_outbox(cc_client *client, bool *is_active)
 {
     if (!atomic_load_explicit(&client->has_outgoing, memory_order_relaxed)) {
         return CC_OK;
     }
-    pthread_mutex_lock(&client->lock);
+    client_lock(client);
     struct batch full = client->outbox;
     client->outbox = client->sending;
     client->sending = full;
     atomic_store_explicit(&client->has_outgoing, false, memory_order_relaxed);
-    for (struct list *link; (link = list_pop(&client->new_directs)) != NULL;) {
-        list_append(&client->directs, link);
-    }
-    pthread_mutex_unlock(&client->lock);
+    struct list transfers;
+    list_move_all(&transfers, &client->handed_over);
+    client_unlock(client, CC_OK);
     *is_active = true;
+    TRY(courier_take(client, &transfers));
     return connection_send(client->connection, &client->sending);
 }
 
@@ -79,69 +70,63 @@ static cc_status hear(cc_client *client, const struct message *message)
     }
 }
 
-/* With the lock held, which UCX is never called under. */
-static cc_status hear_all(cc_client *client, struct bytes batch)
+static cc_status hear_some(cc_client *client, struct bytes *batch)
 {
-    while (batch.size != 0) {
-        struct message message;
-        TRY(batch_read(client->reader, &batch, &message));
-        TRY(hear(client, &message));
-        if (!list_is_empty(&client->directs) || message.type == MESSAGE_PEER_GONE) {
-            pthread_mutex_unlock(&client->lock);
-            direct_hear(client, &message);
-            pthread_mutex_lock(&client->lock);
-        }
+    struct message messages[MESSAGES_AT_ONCE];
+    size_t count = 0;
+    while (batch->size != 0 && count < MESSAGES_AT_ONCE) {
+        TRY(batch_read(client->reader, batch, &messages[count++]));
+    }
+    cc_status status = CC_OK;
+    client_lock(client);
+    for (size_t i = 0; status == CC_OK && i < count; i++) {
+        status = hear(client, &messages[i]);
+    }
+    TRY(client_unlock(client, status));
+    for (size_t i = 0; client->courier.uses_network && i < count; i++) {
+        direct_hear(client, &messages[i]);
     }
     return CC_OK;
-}
-
-static cc_status read_scheduler(cc_client *client, int64_t now, bool *is_active)
-{
-    struct bytes batch;
-    TRY(connection_receive(client->connection, now, &batch));
-    if (batch.size == 0) {
-        return CC_OK;
-    }
-    *is_active = true;
-    pthread_mutex_lock(&client->lock);
-    cc_status status = hear_all(client, batch);
-    pthread_mutex_unlock(&client->lock);
-    return status;
 }
 
 static cc_status take_turn(cc_client *client, int64_t now, bool *is_active)
 {
     TRY(send_outbox(client, is_active));
-    if (!client->uses_network && atomic_load(&client->has_network)) {
-        TRY(client->device != NULL ? device_enter(client->device) : CC_OK);
-        client->uses_network = true;
-    }
-    TRY(read_scheduler(client, now, is_active));
-    if (client->uses_network) {
-        *is_active |= transport_progress(client->network.transport);
+    TRY(courier_progress(client, is_active));
+    struct bytes batch;
+    TRY(connection_receive(client->connection, now, &batch));
+    *is_active |= batch.size != 0;
+    while (batch.size != 0) {
+        TRY(hear_some(client, &batch));
     }
     return CC_OK;
 }
 
-static void rest(cc_client *client, int64_t now, int64_t deadline)
+static void rest(cc_client *client, int64_t now, int64_t idle_since, int64_t deadline)
 {
+    const struct courier *courier = &client->courier;
     int fds[CONNECTION_FD_COUNT + 1] = {[CONNECTION_FD_COUNT] = -1};
+    int64_t longest = deadline - now;
     doorbell_arm(&client->bell);
-    if (client->uses_network) {
-        int64_t longest = transport_arm(client->network.transport);
-        deadline = longest < deadline - now ? now + longest : deadline;
-        fds[CONNECTION_FD_COUNT] = transport_fd(client->network.transport);
+    if (courier->uses_network) {
+        int64_t allowed = transport_arm(courier->network.transport);
+        longest = MIN(longest, allowed);
+        fds[CONNECTION_FD_COUNT] = transport_fd(courier->network.transport);
     }
-    if (deadline > now && !atomic_load(&client->has_outgoing) &&
-        !atomic_load(&client->is_closing) && connection_may_sleep(client->connection, fds)) {
-        doorbell_sleep(&client->bell, fds, COUNT_OF(fds), deadline);
+    if (courier_is_polling(courier)) {
+        int64_t nap = MIN(SHORTEST_NAP + (now - idle_since) / 8, LONGEST_NAP);
+        longest = MIN(longest, nap);
+    }
+    if (longest > 0 && !atomic_load(&client->has_outgoing) && !atomic_load(&client->is_closing) &&
+        connection_may_sleep(client->connection, fds)) {
+        doorbell_sleep(&client->bell, fds, COUNT_OF(fds), now + longest);
     }
     doorbell_disarm(&client->bell);
 }
 
 static cc_status serve(cc_client *client)
 {
-    int64_t spin_until = 0;
+    int64_t idle_since = 0;
     bool is_active = false;
     while (!atomic_load(&client->is_closing)) {
         int64_t now = clock_now();
@@ -149,31 +134,32 @@ static cc_status serve(cc_client *client)
         TRY(take_turn(client, now, &is_active));
         int64_t next_beat = connection_keep_alive(client->connection, now);
         if (is_active) {
-            spin_until = now + client->spin_span;
-        } else if (now >= spin_until) {
-            rest(client, now, next_beat);
+            idle_since = now;
+        } else if (now - idle_since >= client->spin_span) {
+            rest(client, now, idle_since, next_beat);
         }
     }
     return send_outbox(client, &is_active);
 }
 
+/* Nothing settles for the connection's end before the courier has let go of the buffers. */
 void *client_thread_run(void *argument)
 {
     cc_client *client = argument;
     cc_status status = serve(client);
-    if (client->uses_network) {
-        struct failure failure;
+    struct failure failure = {CC_ERROR_CONNECTION, "the client was disconnected"};
+    if (status != CC_OK) {
         failure_capture(&failure, status);
-        peer_network_close(&client->network);
-        if (client->device != NULL) {
-            device_leave(client->device);
-        }
-        failure_raise(&failure);
     }
-    pthread_mutex_lock(&client->lock);
-    failure_capture(&client->failure, status);
-    records_wake_all(client);
-    pthread_cond_broadcast(&client->changed);
-    pthread_mutex_unlock(&client->lock);
+    connection_close(client->connection, status);
+    client->connection = NULL;
+    courier_stop(client);
+
+    client_lock(client);
+    client->failure = failure;
+    courier_fail_all(client);
+    records_fail_all(client);
+    watchers_notify(client, &client->changes, NULL);
+    client_unlock(client, CC_OK);
     return NULL;
 }

@@ -1,7 +1,6 @@
 /* Calls that ask the scheduler something and wait for its reply. */
-#include "client_state.h"
-
 #include "file.h"
+#include "records.h"
 #include "sized.h"
 
 #include <stdlib.h>
@@ -11,7 +10,8 @@ struct request {
     uint64_t id;
     bool is_answered;
     cc_status status;
-    char *text;
+    char *text; /* with a NUL after it */
+    size_t size;
 };
 
 void requests_hear(cc_client *client, const struct message_outcome *reply)
@@ -21,21 +21,21 @@ void requests_hear(cc_client *client, const struct message_outcome *reply)
         if (request->id == reply->id && !request->is_answered) {
             request->is_answered = true;
             request->status = (cc_status)reply->status;
+            request->size = reply->text.size;
             request->text = calloc(1, reply->text.size + 1);
             if (request->text != NULL) {
                 bytes_copy(request->text, reply->text);
             }
-            pthread_cond_broadcast(&client->changed);
+            watchers_notify(client, &client->changes, NULL);
         }
     }
 }
 
 static cc_status await_reply(cc_client *client, const struct request *request)
 {
-    client_flush(client);
     while (!request->is_answered) {
         TRY(failure_raise(&client->failure));
-        pthread_cond_wait(&client->changed, &client->lock);
+        client_wait(client, &client->changes, CLOCK_NEVER);
     }
     if (request->text == NULL) {
         return status_no_memory();
@@ -43,24 +43,30 @@ static cc_status await_reply(cc_client *client, const struct request *request)
     return request->status == CC_OK ? CC_OK : status_set(request->status, "%s", request->text);
 }
 
-/* The caller frees `*answer`, unless it passes NULL for that. */
-static cc_status ask(cc_client *client, struct message message, char **answer)
+/* With the lock. The caller frees the request's text, also after a failure. */
+static cc_status ask(cc_client *client, struct message message, struct request *request)
 {
-    pthread_mutex_lock(&client->lock);
-    struct request request = {.id = ++client->last_request};
-    message.subject.id = request.id;
-    list_append(&client->requests, &request.link);
-    cc_status status = client_post(client, message);
-    if (status == CC_OK) {
-        status = await_reply(client, &request);
-    }
-    list_remove(&request.link);
+    *request = (struct request){.id = ++client->last_request};
+    message.subject.id = request->id;
+    TRY(client_post(client, &message));
+    list_append(&client->requests, &request->link);
+    cc_status status = await_reply(client, request);
+    list_remove(&request->link);
+    return status;
+}
+
+/* The caller frees `*answer`, unless it passes NULL for that. */
+static cc_status ask_for_text(cc_client *client, struct message message, char **answer)
+{
+    struct request request;
+    client_lock(client);
+    cc_status status = client_unlock(client, ask(client, message, &request));
     if (status == CC_OK && answer != NULL) {
         *answer = request.text;
     } else {
         free(request.text);
     }
-    return client_unlock(client, status);
+    return status;
 }
 
 cc_status cc_describe(cc_client *client, char **json)
@@ -68,13 +74,35 @@ cc_status cc_describe(cc_client *client, char **json)
     REQUIRE(client);
     REQUIRE(json);
     *json = NULL;
-    return ask(client, message_subject(MESSAGE_DESCRIBE, 0), json);
+    return ask_for_text(client, message_subject(MESSAGE_DESCRIBE, 0), json);
+}
+
+cc_status cc_who_has(cc_client *client, cc_future future, cc_worker_id *workers, size_t capacity,
+                     size_t *count)
+{
+    REQUIRE(client);
+    REQUIRE_ARRAY(workers, capacity);
+    REQUIRE(count);
+    struct request request = {0};
+    client_lock(client);
+    cc_status status =
+        records_find(client, future, RECORD_OBJECT | RECORD_ACTOR, &(struct record *){NULL});
+    if (status == CC_OK) {
+        status =
+            ask(client, (struct message){MESSAGE_WHO_HAS, .question.object = future}, &request);
+    }
+    if (client_unlock(client, status) == CC_OK) {
+        *count = request.size / sizeof *workers;
+        bytes_copy(workers, (struct bytes){request.text, MIN(capacity, *count) * sizeof *workers});
+    }
+    free(request.text);
+    return status;
 }
 
 cc_status cc_shutdown(cc_client *client)
 {
     REQUIRE(client);
-    return ask(client, message_subject(MESSAGE_SHUTDOWN, 0), NULL);
+    return ask_for_text(client, message_subject(MESSAGE_SHUTDOWN, 0), NULL);
 }
 
 cc_status cc_upload_plugin(cc_client *client, const char *path)
@@ -87,7 +115,7 @@ cc_status cc_upload_plugin(cc_client *client, const char *path)
         return CC_ERROR_PLUGIN;
     }
     struct message upload = {MESSAGE_PLUGIN, .plugin = {0, bytes_of_text(path), {image, size}}};
-    cc_status status = ask(client, upload, NULL);
+    cc_status status = ask_for_text(client, upload, NULL);
     free(image);
     return status;
 }

@@ -1,11 +1,9 @@
 /* The running workers, as the scheduler tells every client. */
-#include "client_state.h"
-
 #include "array.h"
-#include "clock.h"
 #include "sized.h"
 #include "text.h"
 #include "thread.h"
+#include "watcher.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -18,7 +16,7 @@ static void note_change(cc_client *client)
         n_local += client->workers[i].is_local;
     }
     client->spin_span = thread_spin_span(n_local);
-    pthread_cond_broadcast(&client->changed);
+    watchers_notify(client, &client->changes, NULL);
 }
 
 cc_status roster_add(cc_client *client, const struct message_peer *peer)
@@ -72,11 +70,23 @@ cc_status roster_check(const cc_client *client, const cc_worker_id *workers, siz
     return CC_OK;
 }
 
-cc_status roster_wait(cc_client *client, size_t count, double timeout)
+cc_status roster_select(cc_client *client, cc_device device, struct numbers *workers)
 {
-    int64_t deadline = clock_now() + clock_span(timeout);
+    TRY(array_reserve(&client->scratch, &client->scratch_capacity, client->n_workers));
+    *workers = (struct numbers){client->scratch, 0};
+    for (size_t i = 0; i < client->n_workers; i++) {
+        if (device == 0 || client->workers[i].info.device == device) {
+            client->scratch[workers->count++] = client->workers[i].info.id;
+        }
+    }
+    return CC_OK;
+}
+
+static cc_status await_workers(cc_client *client, size_t count, double timeout)
+{
+    int64_t deadline = deadline_after(timeout);
     while (client->n_workers < count && client->failure.status == CC_OK) {
-        if (!condition_wait(&client->changed, &client->lock, deadline)) {
+        if (!client_wait(client, &client->changes, deadline)) {
             return status_set(CC_ERROR_TIMEOUT, "%zu of %zu workers run after %g s",
                               client->n_workers, count, timeout);
         }
@@ -87,8 +97,8 @@ cc_status roster_wait(cc_client *client, size_t count, double timeout)
 cc_status cc_wait_for_workers(cc_client *client, size_t count, double timeout)
 {
     REQUIRE(client);
-    pthread_mutex_lock(&client->lock);
-    return client_unlock(client, roster_wait(client, count, timeout));
+    client_lock(client);
+    return client_unlock(client, await_workers(client, count, timeout));
 }
 
 cc_status cc_list_workers(cc_client *client, cc_worker_info *workers, size_t stride,
@@ -100,7 +110,7 @@ cc_status cc_list_workers(cc_client *client, cc_worker_info *workers, size_t str
         return status_set(CC_ERROR_ARGUMENT, "cc_list_workers: 'workers' is NULL, or 'stride' is "
                                              "not sizeof(cc_worker_info)");
     }
-    pthread_mutex_lock(&client->lock);
+    client_lock(client);
     *count = client->n_workers;
     for (size_t i = 0; i < MIN(capacity, client->n_workers); i++) {
         char *slot = (char *)workers + i * stride;

@@ -1,0 +1,222 @@
+/* Getting objects. A value that may be small is asked for before its task has ended, so that it
+ * follows without another round trip, and goes from its message straight into the caller's buffer.
+ */
+#include "sized.h"
+#include "transfer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static cc_status take_value(struct transfer *get, struct bytes value)
+{
+    if (get->has_value || value.size > get->buffer.size) {
+        return CC_OK;
+    }
+    get->has_value = true;
+    if (get->buffer.memory == CC_MEMORY_HOST) {
+        bytes_copy(get->buffer.data, value);
+        return CC_OK;
+    }
+    get->content = blob_create(value);
+    return get->content != NULL ? CC_OK : status_no_memory();
+}
+
+static bool lacks_value(const struct transfer *get)
+{
+    uint64_t size = get->object->size;
+    bool is_wanted = size != 0 && size <= MIN(MAX_INLINE_SIZE, get->buffer.size);
+    return !get->has_value && (is_wanted || size == SIZE_UNKNOWN);
+}
+
+static cc_status watch(cc_client *client, struct transfer *get)
+{
+    struct record *object = get->object;
+    if (lacks_value(get) && !object->is_value_asked) {
+        TRY(client_post(client, &(struct message){MESSAGE_READ, .subject = {object->id}}));
+        object->is_value_asked = true;
+    }
+    list_append(&object->watchers, &get->watcher.link);
+    return CC_OK;
+}
+
+/* Unless it fails, the get watches again, is handed over or has ended. */
+static cc_status advance(cc_client *client, struct transfer *get, const struct bytes *value)
+{
+    const struct record *object = get->object;
+    TRY(failure_raise(&client->failure));
+    TRY(object->is_settled ? record_outcome(object) : CC_OK);
+    TRY(value != NULL ? take_value(get, *value) : CC_OK);
+    if (!object->is_settled || lacks_value(get)) {
+        return watch(client, get);
+    }
+    if (object->size > get->buffer.size) {
+        return status_set(CC_ERROR_BUFFER,
+                          "the object has %" PRIu64 " bytes, but the buffer only %zu", object->size,
+                          get->buffer.size);
+    }
+    if (object->size == 0 || (get->has_value && get->content == NULL)) {
+        transfer_end(client, get, CC_OK);
+    } else {
+        get->buffer.size = object->size;
+        transfer_hand_over(client, get);
+    }
+    return CC_OK;
+}
+
+static void on_news(cc_client *client, struct watcher *watcher, const struct bytes *value)
+{
+    struct transfer *get = transfer_of(&watcher->link);
+    cc_status status = advance(client, get, value);
+    if (status != CC_OK) {
+        transfer_end(client, get, status);
+    }
+}
+
+static cc_status start(cc_client *client, cc_future future, const cc_buffer *buffer,
+                       struct stream_mark *mark, cc_future *done)
+{
+    struct transfer *get;
+    TRY(transfer_create(client, buffer, mark, &get));
+    cc_status status = records_find(client, future, RECORD_OBJECT, &get->object);
+    if (status == CC_OK) {
+        struct numbers no_size = {&(uint64_t){0}, 1};
+        status = records_add(client, RECORD_GET, no_size, NULL, &get->future);
+    }
+    if (status != CC_OK) {
+        transfer_destroy(client, get);
+        return status;
+    }
+    *done = get->future->id;
+    get->id = future;
+    get->future->transfer = get;
+    get->object->n_holds++;
+    get->watcher.notify = on_news;
+    on_news(client, &get->watcher, NULL);
+    return CC_OK;
+}
+
+/* UCX is loaded only for an object that may need it. */
+static cc_status prepare_network(cc_client *client, cc_future future, size_t capacity)
+{
+    if (capacity <= MAX_INLINE_SIZE || atomic_load(&client->has_network)) {
+        return CC_OK;
+    }
+    struct record *object;
+    client_lock(client);
+    cc_status status = records_find(client, future, RECORD_OBJECT, &object);
+    bool may_be_large = status == CC_OK && object->size > MAX_INLINE_SIZE;
+    TRY(client_unlock(client, status));
+    return may_be_large ? direct_open_network(client) : CC_OK;
+}
+
+static cc_status prepare(cc_client *client, cc_future future, const cc_buffer *given,
+                         cc_buffer *buffer, struct stream_mark **mark)
+{
+    TRY(transfer_read_buffer(client, given, buffer));
+    TRY(prepare_network(client, future, buffer->size));
+    return transfer_mark_stream(client, buffer, mark);
+}
+
+/* The deadline is for the object; once that exists, the get runs to its end. */
+static cc_status await_end(cc_client *client, cc_future done, double timeout, int64_t deadline)
+{
+    for (bool has_time = true;;) {
+        struct record *record;
+        TRY(records_find(client, done, RECORD_GET, &record));
+        if (record->is_settled) {
+            return record_outcome(record);
+        }
+        const struct record *object = record->transfer->object;
+        if (!has_time && !object->is_settled) {
+            return status_set(CC_ERROR_TIMEOUT, "the future %" PRIu64 " is not ready after %g s",
+                              object->id, timeout);
+        }
+        has_time = client_wait(client, &record->watchers, has_time ? deadline : CLOCK_NEVER);
+    }
+}
+
+static cc_status finish(cc_client *client, cc_future done, double timeout, int64_t deadline)
+{
+    cc_status status = await_end(client, done, timeout, deadline);
+    transfer_release(client, done);
+    return status;
+}
+
+cc_status cc_get(cc_client *client, cc_future future, const cc_buffer *buffer, double timeout)
+{
+    REQUIRE(client);
+    REQUIRE(buffer);
+    cc_buffer target;
+    struct stream_mark *mark;
+    TRY(prepare(client, future, buffer, &target, &mark));
+    cc_future done;
+    client_lock(client);
+    cc_status status = start(client, future, &target, mark, &done);
+    if (status == CC_OK) {
+        status = finish(client, done, timeout, deadline_after(timeout));
+    }
+    return client_unlock(client, status);
+}
+
+cc_status cc_get_async(cc_client *client, cc_future future, const cc_buffer *buffer,
+                       cc_future *done)
+{
+    REQUIRE(client);
+    REQUIRE(buffer);
+    REQUIRE(done);
+    cc_buffer target;
+    struct stream_mark *mark;
+    TRY(prepare(client, future, buffer, &target, &mark));
+    client_lock(client);
+    return client_unlock(client, start(client, future, &target, mark, done));
+}
+
+/* Backwards, since gets mostly end in order, and so that the first failure is the one kept. */
+static cc_status finish_all(cc_client *client, const cc_future *done, size_t count, double timeout)
+{
+    struct failure first = {CC_OK};
+    int64_t deadline = deadline_after(timeout);
+    client_lock(client);
+    for (size_t i = count; i-- != 0;) {
+        cc_status status = finish(client, done[i], timeout, deadline);
+        if (status != CC_OK) {
+            failure_capture(&first, status_wrap(status, "object %zu", i));
+        }
+    }
+    return client_unlock(client, failure_raise(&first));
+}
+
+static cc_status gather(cc_client *client, const cc_future *futures, const char *buffers,
+                        size_t stride, size_t count, double timeout, cc_future *done)
+{
+    for (size_t i = 0; i < count; i++) {
+        const cc_buffer *buffer = (const void *)(buffers + i * stride);
+        cc_status status = cc_get_async(client, futures[i], buffer, &done[i]);
+        if (status != CC_OK) {
+            cc_release_many(client, done, i);
+            return status_wrap(status, "object %zu", i);
+        }
+    }
+    return finish_all(client, done, count, timeout);
+}
+
+cc_status cc_gather(cc_client *client, const cc_future *futures, const cc_buffer *buffers,
+                    size_t stride, size_t count, double timeout)
+{
+    REQUIRE(client);
+    if (count == 0) {
+        return CC_OK;
+    }
+    REQUIRE(futures);
+    REQUIRE(buffers);
+    if (stride < buffers->struct_size) {
+        return status_set(CC_ERROR_ARGUMENT, "cc_gather: 'stride' is not sizeof(cc_buffer)");
+    }
+    cc_future *done = calloc(count, sizeof *done);
+    if (done == NULL) {
+        return status_no_memory();
+    }
+    cc_status status = gather(client, futures, (const char *)buffers, stride, count, timeout, done);
+    free(done);
+    return status;
+}
