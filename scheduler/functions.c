@@ -7,8 +7,6 @@
 
 /* A function that has not run is taken to be slow, so that few of its tasks go to each worker. */
 #define UNKNOWN_ESTIMATE MILLISECOND
-#define SHORTEST_ESTIMATE INT64_C(100)
-#define LONGEST_ESTIMATE (3600 * SECOND)
 
 struct function *functions_intern(struct scheduler_core *core, struct bytes name)
 {
@@ -35,8 +33,9 @@ struct function *functions_intern(struct scheduler_core *core, struct bytes name
 void functions_add(struct scheduler_core *core, struct worker *worker,
                    const struct message_function *function)
 {
-    const struct function *known = functions_intern(core, function->name);
+    struct function *known = functions_intern(core, function->name);
     if (known != NULL) {
+        known->lane = (function->flags & CC_FUNCTION_BLOCKING) != 0 ? LANE_THREADS : LANE_STREAM;
         void *number_plus_one = (void *)((uintptr_t)(uint32_t)function->id + 1);
         core_check(core, id_map_put(&worker->functions, known->number, number_plus_one) == CC_OK);
     }
@@ -44,17 +43,7 @@ void functions_add(struct scheduler_core *core, struct worker *worker,
 
 int64_t function_estimate(const struct function *function, const struct worker *worker)
 {
-    int64_t estimate = function->estimates[worker->device];
-    return estimate != 0 ? estimate : UNKNOWN_ESTIMATE;
-}
-
-/* It moves half-way each time, since a first run that loaded its code is soon to be forgotten. */
-void function_observe(struct function *function, const struct worker *worker, uint64_t duration)
-{
-    int64_t sample = (int64_t)MIN(duration, (uint64_t)LONGEST_ESTIMATE);
-    sample = MAX(sample, SHORTEST_ESTIMATE);
-    int64_t *estimate = &function->estimates[worker->device];
-    *estimate = *estimate == 0 ? sample : (*estimate + sample) / 2;
+    return estimate_or(&function->estimates[worker->device], UNKNOWN_ESTIMATE);
 }
 
 void functions_clear(struct scheduler_core *core)

@@ -25,6 +25,15 @@ static bool is_kept_here(const struct object *object)
     return object->content != NULL && object->state != OBJECT_FAILED;
 }
 
+static void send_fetch(struct scheduler_core *core, const struct object *object,
+                       struct worker *worker, const struct node *source)
+{
+    nodes_introduce(core, worker, source);
+    core_send(
+        core, &worker->node,
+        (struct message){MESSAGE_FETCH, .placed = {object->id, object->size, source->number}});
+}
+
 /* `source` is NULL for a value that we keep. */
 static void start_fetch(struct scheduler_core *core, struct object *object, struct worker *worker,
                         const struct node *source)
@@ -35,16 +44,13 @@ static void start_fetch(struct scheduler_core *core, struct object *object, stru
     }
     replica->is_fetching = true;
     object->n_fetching++;
-    if (source == NULL) {
-        core_send(core, &worker->node,
-                  (struct message){MESSAGE_STORE,
-                                   .put = {object->id, object->size, blob_bytes(object->content)}});
+    if (source != NULL) {
+        send_fetch(core, object, worker, source);
         return;
     }
-    nodes_introduce(core, worker, source);
-    core_send(
-        core, &worker->node,
-        (struct message){MESSAGE_FETCH, .placed = {object->id, object->size, source->number}});
+    struct message_put store = {object->id, object->size, blob_bytes(object->content),
+                                .metadata = blob_bytes(object->metadata)};
+    core_send(core, &worker->node, (struct message){MESSAGE_STORE, .put = store});
 }
 
 /* The object has not failed, and its producer has been sent. */
@@ -53,6 +59,47 @@ void movement_deliver(struct scheduler_core *core, struct object *object, struct
     if (object_replica(object, worker) == NULL) {
         start_fetch(core, object, worker,
                     is_kept_here(object) ? NULL : &find_holder(object, worker)->node);
+    }
+}
+
+static bool has_reader_at(const struct object *object, const struct worker *worker)
+{
+    LIST_FOR_EACH (link, &object->readers) {
+        const struct window *window = CONTAINER_OF(link, struct edge, link)->task->window;
+        if (window != NULL && window->worker == worker) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void set_fetching(struct replica *replica, bool is_fetching)
+{
+    replica->object->n_fetching += (uint32_t)is_fetching - replica->is_fetching;
+    replica->is_fetching = is_fetching;
+}
+
+/* The object's task has moved before it started. Those who were to fetch the object from its old
+ * worker, and that one if it still has readers, now fetch from the new one. */
+void movement_redirect(struct scheduler_core *core, struct object *object, struct worker *from,
+                       struct worker *to)
+{
+    if (from == to) {
+        return;
+    }
+    struct replica *old = object_replica(object, from);
+    if (has_reader_at(object, from)) {
+        set_fetching(old, true);
+    } else {
+        core_send(core, &from->node, message_subject(MESSAGE_RELEASE, object->id));
+        object_remove_replica(core, old);
+    }
+    for (struct replica *replica = object->replicas; replica; replica = replica->next) {
+        if (replica->worker == to) {
+            set_fetching(replica, false);
+        } else {
+            send_fetch(core, object, replica->worker, &to->node);
+        }
     }
 }
 
@@ -74,10 +121,10 @@ static cc_status start_put(struct scheduler_core *core, struct object *object,
 {
     if (workers.count == 0 && source != NULL) {
         struct worker *worker = find_emptiest_worker(core);
-        if (worker == NULL) {
-            return status_set(CC_ERROR_LOST, "no worker is left to take the object");
+        if (worker != NULL) {
+            start_fetch(core, object, worker, source);
         }
-        start_fetch(core, object, worker, source);
+        core->has_homeless_puts |= worker == NULL;
     }
     for (size_t i = 0; i < workers.count; i++) {
         struct worker *worker = nodes_find_worker(core, numbers_get(workers, i));
@@ -96,13 +143,18 @@ cc_status movement_put(struct scheduler_core *core, struct client *client,
                        const struct message_put *put)
 {
     bool is_inline = put->value.size == put->size;
-    if (put->value.size > MAX_INLINE_SIZE || (!is_inline && client->node.address == NULL)) {
+    if (put->value.size > MAX_INLINE_SIZE || put->metadata.size > CC_MAX_METADATA_SIZE ||
+        (!is_inline && client->node.address == NULL)) {
         return status_set(CC_ERROR_PROTOCOL, "an object cannot be put that way");
     }
     TRY(objects_claim_ids(client, put->id, 1));
     struct object *object = object_create(core, client, put->id, put->size);
     if (object == NULL) {
         return CC_OK;
+    }
+    if (put->metadata.size != 0) {
+        object->metadata = blob_create(put->metadata);
+        core_check(core, object->metadata != NULL);
     }
     if (is_inline) {
         object->content = blob_create(put->value);
@@ -119,9 +171,21 @@ cc_status movement_put(struct scheduler_core *core, struct client *client,
     return CC_OK;
 }
 
-static bool is_being_put(const struct object *object)
+void movement_resume_puts(struct scheduler_core *core)
 {
-    return object->state == OBJECT_PENDING && object->producer == NULL;
+    if (!core->has_homeless_puts) {
+        return;
+    }
+    core->has_homeless_puts = false;
+    LIST_FOR_EACH (client_link, &core->clients) {
+        struct client *client = CONTAINER_OF(client_link, struct client, node.link);
+        LIST_FOR_EACH (link, &client->objects) {
+            struct object *object = CONTAINER_OF(link, struct object, link);
+            if (object_is_being_put(object) && object->replicas == NULL) {
+                start_put(core, object, (struct numbers){0}, &client->node);
+            }
+        }
+    }
 }
 
 cc_status movement_fetched(struct scheduler_core *core, struct worker *worker,
@@ -129,20 +193,25 @@ cc_status movement_fetched(struct scheduler_core *core, struct worker *worker,
 {
     struct object *object = id_map_get(&core->objects, outcome->id);
     struct replica *replica = object != NULL ? object_replica(object, worker) : NULL;
+    /* A fetch may fail just as the object's task moves to that very worker. */
+    if (replica != NULL && !replica->is_fetching && outcome->status != CC_OK) {
+        return CC_OK;
+    }
     if (replica == NULL || !replica->is_fetching) {
         return status_set(CC_ERROR_PROTOCOL, "the worker was not fetching %" PRIu64, outcome->id);
     }
     if (outcome->status == CC_OK) {
-        replica->is_fetching = false;
-        object->n_fetching--;
-        if (is_being_put(object) && object->n_fetching == 0) {
+        set_fetching(replica, false);
+        if (object_is_being_put(object) && object->n_fetching == 0) {
             object_finish(core, object);
+            tasks_note_placed(core, object);
+            movement_read(core, object);
         }
     } else {
         /* The worker fails the readers that it has. For later ones it may try again. */
         core_send(core, &worker->node, message_subject(MESSAGE_RELEASE, object->id));
         object_remove_replica(core, replica);
-        if (is_being_put(object)) {
+        if (object_is_being_put(object)) {
             struct blob *why = blob_create(outcome->text);
             object_fail(core, object, (cc_status)outcome->status, why);
             blob_release(why);
@@ -201,7 +270,8 @@ void movement_lose_worker(struct scheduler_core *core, struct worker *worker, st
         struct replica *replica = CONTAINER_OF(worker->replicas.next, struct replica, link);
         struct object *object = replica->object;
         object_remove_replica(core, replica);
-        if (is_being_put(object) || (!is_kept_here(object) && find_holder(object, NULL) == NULL)) {
+        if (object_is_being_put(object) ||
+            (!is_kept_here(object) && find_holder(object, NULL) == NULL)) {
             object_fail(core, object, CC_ERROR_LOST, why);
         }
         movement_read(core, object);

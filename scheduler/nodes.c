@@ -53,7 +53,9 @@ static struct node *create_client(struct scheduler_core *core, uint32_t number)
     }
     client->next_id = (uint64_t)number << ID_COUNT_BITS;
     list_init(&client->objects);
-    list_init(&client->turn);
+    for (size_t lane = 0; lane < LANE_COUNT; lane++) {
+        list_init(&client->ready[lane].turn);
+    }
     list_append(&core->clients, &client->node.link);
     return &client->node;
 }
@@ -64,11 +66,9 @@ static struct node *create_worker(struct scheduler_core *core)
     if (worker == NULL) {
         return NULL;
     }
-    struct list *lists[] = {&worker->replicas, &worker->sent, &worker->turns, &worker->open_link,
-                            &worker->drain_link};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        list_init(lists[i]);
-    }
+    list_init(&worker->replicas);
+    window_init(&worker->windows[LANE_STREAM], worker, LANE_STREAM);
+    window_init(&worker->windows[LANE_THREADS], worker, LANE_THREADS);
     list_append(&core->workers, &worker->node.link);
     return &worker->node;
 }
@@ -148,6 +148,8 @@ cc_status nodes_register(struct scheduler_core *core, struct worker *worker,
     worker->host_id = id_of_bytes(enrolment->host.data, enrolment->host.size);
     worker->device = (cc_device)enrolment->device;
     worker->memory_size = enrolment->memory_size;
+    worker->resources = blob_create(enrolment->resources);
+    worker->windows[LANE_THREADS].width = MAX(enrolment->n_threads, 1);
     worker->details = json_loadb(enrolment->details.data, enrolment->details.size, 0, NULL);
     worker->routes = json_object();
     worker->state = WORKER_LOADING;
@@ -162,7 +164,9 @@ void nodes_start_worker(struct scheduler_core *core, struct worker *worker)
     log_debug("worker %s has joined", blob_text(worker->name));
     broadcast(core, &core->clients, describe_peer(&worker->node));
     core_send(core, &worker->node, describe_peer(&worker->node));
-    queues_review_worker(core, worker);
+    window_review(core, &worker->windows[LANE_STREAM]);
+    window_review(core, &worker->windows[LANE_THREADS]);
+    movement_resume_puts(core);
 }
 
 void nodes_introduce(struct scheduler_core *core, struct worker *worker, const struct node *peer)
@@ -202,9 +206,12 @@ static void remove_worker(struct scheduler_core *core, struct worker *worker, co
             announce_departure(core, &worker->node, why);
         }
     }
-    queues_remove_worker(core, worker);
-    while (!list_is_empty(&worker->sent)) {
-        task_fail(core, CONTAINER_OF(worker->sent.next, struct task, link), CC_ERROR_LOST, why);
+    for (size_t lane = 0; lane < LANE_COUNT; lane++) {
+        struct window *window = &worker->windows[lane];
+        queues_remove_window(core, window);
+        while (!list_is_empty(&window->sent)) {
+            task_fail(core, CONTAINER_OF(window->sent.next, struct task, link), CC_ERROR_LOST, why);
+        }
     }
     movement_lose_worker(core, worker, why);
     plugins_answer_uploads(core);
@@ -212,6 +219,7 @@ static void remove_worker(struct scheduler_core *core, struct worker *worker, co
     blob_release(why);
     blob_release(worker->name);
     blob_release(worker->host);
+    blob_release(worker->resources);
     json_decref(worker->details);
     json_decref(worker->routes);
     id_map_clear(&worker->functions);
@@ -220,7 +228,7 @@ static void remove_worker(struct scheduler_core *core, struct worker *worker, co
     free(worker);
 }
 
-/* Its tasks that workers have already run to their end, and its objects go after them. */
+/* Its tasks that have started run to their end, and their objects go after them. */
 static void remove_client(struct scheduler_core *core, struct client *client)
 {
     if (client->node.address != NULL && !core->is_told_to_stop) {
@@ -228,11 +236,13 @@ static void remove_client(struct scheduler_core *core, struct client *client)
         announce_departure(core, &client->node, why);
         blob_release(why);
     }
-    queues_remove_client(core, client);
-    tasks_fail_doomed(core);
     for (struct list *link; (link = list_pop(&client->objects)) != NULL;) {
-        object_release(core, CONTAINER_OF(link, struct object, link));
+        struct object *object = CONTAINER_OF(link, struct object, link);
+        object->is_released = false; /* so that it outlasts the next call */
+        object_cancel(core, object);
+        object_release(core, object);
     }
+    queues_remove_client(core, client);
     blob_release(client->node.address);
     free(client);
 }

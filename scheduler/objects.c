@@ -35,7 +35,9 @@ struct object *object_create(struct scheduler_core *core, struct client *client,
     if (!core_check(core, object != NULL)) {
         return NULL;
     }
-    *object = (struct object){.id = id, .size = size};
+    bool is_unknown = size == SIZE_UNKNOWN;
+    *object =
+        (struct object){.id = id, .size = is_unknown ? 0 : size, .is_size_unknown = is_unknown};
     list_init(&object->readers);
     list_append(&client->objects, &object->link);
     core_check(core, id_map_put(&core->objects, id, object) == CC_OK);
@@ -56,11 +58,11 @@ void object_finish(struct scheduler_core *core, struct object *object)
     if (object->state == OBJECT_PENDING) {
         object->state = OBJECT_FINISHED;
         tell_client(core, object,
-                    (struct message){MESSAGE_FINISHED, .object = {object->id, object->size}});
+                    (struct message){MESSAGE_FINISHED, .object = {object->id, object->size,
+                                                                  blob_bytes(object->metadata)}});
     }
 }
 
-/* Readers that were sent learn of the failure from the worker that was to supply the object. */
 void object_fail(struct scheduler_core *core, struct object *object, cc_status status,
                  struct blob *why)
 {
@@ -74,10 +76,35 @@ void object_fail(struct scheduler_core *core, struct object *object, cc_status s
     tell_client(core, object, message_outcome(MESSAGE_FAILED, object->id, status, blob_bytes(why)));
     LIST_FOR_EACH (link, &object->readers) {
         struct task *reader = CONTAINER_OF(link, struct edge, link)->task;
-        if (reader->state != TASK_SENT && list_is_empty(&reader->link)) {
-            list_append(&core->doomed, &reader->link);
+        if (list_is_empty(&reader->doom)) {
+            list_append(&core->doomed, &reader->doom);
         }
     }
+}
+
+void object_cancel(struct scheduler_core *core, struct object *object)
+{
+    if (object->state != OBJECT_PENDING) {
+        return;
+    }
+    const struct task *task = object->producer;
+    status_format("'%s' was cancelled", task != NULL ? task->function->name : "cc_put");
+    struct blob *why = blob_create(bytes_of_text(cc_last_error()));
+    if (task != NULL) {
+        task_cancel(core, object->producer, CC_ERROR_CANCELLED, why);
+    } else {
+        object_fail(core, object, CC_ERROR_CANCELLED, why);
+    }
+    blob_release(why);
+}
+
+void object_set_size(struct object *object, uint64_t size)
+{
+    for (const struct replica *replica = object->replicas; replica; replica = replica->next) {
+        replica->worker->replica_bytes += size - object->size;
+    }
+    object->size = size;
+    object->is_size_unknown = false;
 }
 
 void object_release(struct scheduler_core *core, struct object *object)
@@ -95,10 +122,21 @@ static void tell_holders(struct scheduler_core *core, const struct object *objec
     }
 }
 
+/* The worker may drop the bytes as soon as its readers are launched. So there must be no reader
+ * that could still move: to a worker that has dropped them, or from one that is about to. */
+static bool may_send_last_use(const struct object *object)
+{
+    const struct replica *replica = object->replicas;
+    return (object->size >= LAST_USE_MIN_SIZE || object->is_consumed) &&
+           !object->is_last_use_sent && replica != NULL && replica->next == NULL &&
+           replica->worker->n_recalls == 0;
+}
+
 /* Call it whenever something stops referring to the object. It may free it. */
 void object_tidy(struct scheduler_core *core, struct object *object)
 {
-    if (!object->is_released || object->n_unsent_readers != 0 || object->n_fetching != 0) {
+    if (!object->is_released || object->n_unsent_readers != 0 || object->n_fetching != 0 ||
+        object_is_being_put(object)) {
         return;
     }
     if (object->producer == NULL && list_is_empty(&object->readers)) {
@@ -109,9 +147,9 @@ void object_tidy(struct scheduler_core *core, struct object *object)
         id_map_remove(&core->objects, object->id);
         list_remove(&object->link);
         blob_release(object->content);
+        blob_release(object->metadata);
         recycler_give(&core->records, object, sizeof *object);
-    } else if (object->size >= LAST_USE_MIN_SIZE && object->replicas != NULL &&
-               !object->is_last_use_sent) {
+    } else if (may_send_last_use(object)) {
         object->is_last_use_sent = true;
         tell_holders(core, object, MESSAGE_LAST_USE);
     }

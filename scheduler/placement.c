@@ -1,15 +1,13 @@
-/* Where a task goes: to the worker on which it could start soonest, counting the work that is ahead
- * of it there, the producers that it must wait for, and the inputs that must move.
+/* Where a task goes: to the worker on which it could finish soonest, counting the work that is
+ * ahead of it there, the producers that it must wait for, and the inputs that must move.
  *
  * Only the holders of its inputs and a few workers with room are weighed, so the cost of a choice
  * does not grow with the cluster. */
 #include "scheduler_state.h"
 
-#include "clock.h"
+#include "resources.h"
 
-#include <inttypes.h>
-
-enum { MAX_HOLDERS = 8, MAX_HOLDERS_OF_ONE_INPUT = 4, MAX_OPEN_WORKERS = 4 };
+enum { MAX_HOLDERS = 8, MAX_HOLDERS_OF_ONE_INPUT = 4, MAX_IDLE_WORKERS = 1, MAX_OPEN_WORKERS = 4 };
 
 /* Rough costs of a fetch. What matters is their order of magnitude beside a task's length. */
 #define FETCH_LATENCY (50 * MICROSECOND)
@@ -32,38 +30,94 @@ static int64_t fetch_time(const struct object *object, const struct worker *work
 
 /* Fetches are added in full, though they may overlap the wait: they also cost the holder time, and
  * the cluster memory. */
-int64_t placement_start_delay(const struct task *task, const struct worker *worker)
+int64_t placement_start_delay(const struct task *task, const struct window *window)
 {
-    int64_t wait = worker->sent_work;
+    int64_t wait = window->n_sent < window->width || window->is_starved ? 0 : window->sent_work;
     int64_t fetching = 0;
     for (size_t i = 0; i < task->n_inputs; i++) {
         const struct object *input = task->inputs[i].object;
         const struct task *producer = input->producer;
         if (producer != NULL) {
-            wait = MAX(wait, producer->finish_time - producer->worker->ended_work);
+            wait = MAX(wait, producer->finish_time - producer->window->ended_work);
         }
-        fetching += fetch_time(input, worker);
+        fetching += fetch_time(input, window->worker);
     }
     return wait + fetching;
 }
 
+/* What keeps a worker from running a task, from the least telling reason to the most. */
+enum obstacle { IS_ABSENT, HAS_OTHER_DEVICE, LACKS_FUNCTION, LACKS_RESOURCE, NO_OBSTACLE };
+
+static enum obstacle find_obstacle(const struct task *task, const struct worker *worker,
+                                   struct resource *need)
+{
+    uint32_t device = task_extras(task)->device;
+    if (worker->state != WORKER_RUNNING) {
+        return IS_ABSENT;
+    }
+    if (device != 0 && device != worker->device) {
+        return HAS_OTHER_DEVICE;
+    }
+    if (id_map_get(&worker->functions, task->function->number) == NULL) {
+        return LACKS_FUNCTION;
+    }
+    if (task->resources_size != 0 &&
+        resources_find_shortfall(blob_bytes(worker->resources), task_resources(task), need)) {
+        return LACKS_RESOURCE;
+    }
+    return NO_OBSTACLE;
+}
+
+static bool is_allowed(const struct task *task, const struct worker *worker)
+{
+    bool is_listed = task->n_workers == 0;
+    for (size_t i = 0; i < task->n_workers; i++) {
+        is_listed |= task_workers(task)[i] == worker->node.number;
+    }
+    return is_listed;
+}
+
+/* Estimates have failed us if a task waits while a worker idles, so they play no part here. A task
+ * that could start at once moves when the wait has cost as much as the move will: whatever comes
+ * next, that is at most twice the cost of the best choice. */
+bool placement_is_worth_moving(const struct task *task, const struct worker *worker, int64_t waited)
+{
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        const struct object *input = task->inputs[i].object;
+        waited -= fetch_time(input, worker);
+        if (input->state != OBJECT_FINISHED || waited < 0) {
+            return false;
+        }
+    }
+    return (task_extras(task)->flags & (TASK_MAKES_ACTOR | TASK_IS_METHOD)) == 0 &&
+           is_allowed(task, worker) &&
+           find_obstacle(task, worker, &(struct resource){0}) == NO_OBSTACLE;
+}
+
 struct choice {
     const struct task *task;
-    struct worker *best;
+    enum lane lane;
+    struct window *best;
     int64_t best_finish;
+    enum obstacle obstacle; /* the most telling one so far */
+    struct resource need;
 };
 
 static void weigh(struct choice *choice, struct worker *worker)
 {
-    const struct task *task = choice->task;
-    if (worker == choice->best || worker->state != WORKER_RUNNING ||
-        id_map_get(&worker->functions, task->function->number) == NULL) {
+    struct window *window = &worker->windows[choice->lane];
+    if (window == choice->best) {
         return;
     }
-    int64_t finish = placement_start_delay(task, worker) + worker->backlog_work +
-                     function_estimate(task->function, worker);
+    enum obstacle obstacle = find_obstacle(choice->task, worker, &choice->need);
+    if (obstacle != NO_OBSTACLE) {
+        choice->obstacle = MAX(choice->obstacle, obstacle);
+        return;
+    }
+    int64_t finish = placement_start_delay(choice->task, window) + window->backlog_work +
+                     function_estimate(choice->task->function, worker);
     if (choice->best == NULL || finish < choice->best_finish) {
-        choice->best = worker;
+        choice->best = window;
         choice->best_finish = finish;
     }
 }
@@ -74,63 +128,78 @@ static void weigh_holders(struct choice *choice)
     for (size_t i = 0; i < choice->task->n_inputs && n_weighed < MAX_HOLDERS; i++) {
         const struct replica *replica = choice->task->inputs[i].object->replicas;
         for (size_t n = 0; replica != NULL && n < MAX_HOLDERS_OF_ONE_INPUT; n++) {
-            n_weighed += replica->worker != choice->best;
+            n_weighed += choice->best == NULL || replica->worker != choice->best->worker;
             weigh(choice, replica->worker);
             replica = replica->next;
         }
     }
 }
 
-static cc_status choose_among_allowed(struct scheduler_core *core, struct choice *choice)
+static void weigh_first(struct scheduler_core *core, struct choice *choice, enum window_list list,
+                        size_t limit)
+{
+    const struct list *windows = &core->lanes[choice->lane].windows[list];
+    for (struct list *link = windows->next; link != windows && limit-- > 0; link = link->next) {
+        weigh(choice, window_of_link(link, list)->worker);
+    }
+}
+
+static void weigh_candidates(struct scheduler_core *core, struct choice *choice)
 {
     const struct task *task = choice->task;
-    const struct worker *present = NULL;
+    if (task_actor(task) != NULL) {
+        weigh(choice, task_actor(task)->object->replicas->worker);
+        return;
+    }
     for (size_t i = 0; i < task->n_workers; i++) {
         struct worker *worker = nodes_find_worker(core, task_workers(task)[i]);
         if (worker != NULL) {
-            present = worker;
             weigh(choice, worker);
         }
     }
-    if (present == NULL) {
-        return status_set(CC_ERROR_LOST,
-                          "'%s' was to run on worker %" PRIu64 ", which is not in the cluster",
-                          task->function->name, task_workers(task)[0]);
+    if (task->n_workers != 0) {
+        return;
     }
-    if (choice->best == NULL) {
-        return status_set(CC_ERROR_FUNCTION, "worker %s has no function '%s'",
-                          blob_text(present->name), task->function->name);
-    }
-    return CC_OK;
-}
-
-static cc_status choose_among_all(struct scheduler_core *core, struct choice *choice)
-{
     weigh_holders(choice);
-    struct list *link = core->open.next;
-    for (size_t n = 0; link != &core->open && n < MAX_OPEN_WORKERS; n++, link = link->next) {
-        weigh(choice, CONTAINER_OF(link, struct worker, open_link));
-    }
+    weigh_first(core, choice, WINDOWS_IDLE, MAX_IDLE_WORKERS);
+    weigh_first(core, choice, WINDOWS_OPEN, MAX_OPEN_WORKERS);
     if (choice->best == NULL) {
-        LIST_FOR_EACH (any, &core->workers) {
-            weigh(choice, CONTAINER_OF(any, struct worker, node.link));
+        LIST_FOR_EACH (link, &core->workers) {
+            weigh(choice, CONTAINER_OF(link, struct worker, node.link));
         }
     }
-    if (choice->best == NULL) {
-        return status_set(CC_ERROR_FUNCTION,
-                          "no worker has a function '%s': its plugin is not loaded, or has no "
-                          "form for these workers' device",
-                          choice->task->function->name);
-    }
-    return CC_OK;
 }
 
-cc_status placement_choose(struct scheduler_core *core, const struct task *task,
-                           struct worker **worker)
+static cc_status explain(const struct choice *choice)
 {
-    struct choice choice = {.task = task};
-    cc_status status = task->n_workers != 0 ? choose_among_allowed(core, &choice)
-                                            : choose_among_all(core, &choice);
-    *worker = choice.best;
-    return status;
+    const struct task *task = choice->task;
+    const char *name = task->function->name;
+    const char *workers = task->n_workers != 0 || task_actor(task) != NULL
+                              ? "no worker that the task may run on"
+                              : "no worker";
+    switch (choice->obstacle) {
+    case IS_ABSENT:
+        return status_set(CC_ERROR_LOST, "the workers that '%s' may run on have left the cluster",
+                          name);
+    case HAS_OTHER_DEVICE:
+        return status_set(CC_ERROR_FUNCTION, "%s has the %s device that '%s' asks for", workers,
+                          task_extras(task)->device == CC_DEVICE_CUDA ? "cuda" : "host", name);
+    case LACKS_FUNCTION:
+        return status_set(CC_ERROR_FUNCTION,
+                          "%s has a function '%s': its plugin is not loaded, or has no form for "
+                          "the worker's device",
+                          workers, name);
+    default:
+        return status_set(CC_ERROR_FUNCTION, "%s has the resource %.*s=%g that '%s' needs", workers,
+                          BYTES_FORMAT(choice->need.name), resource_amount(&choice->need), name);
+    }
+}
+
+cc_status placement_choose(struct scheduler_core *core, const struct task *task, enum lane lane,
+                           struct window **window)
+{
+    struct choice choice = {.task = task, .lane = lane};
+    weigh_candidates(core, &choice);
+    *window = choice.best;
+    return choice.best != NULL ? CC_OK : explain(&choice);
 }

@@ -25,7 +25,8 @@ static json_t *report_worker(const struct worker *worker)
         "state", worker->state == WORKER_RUNNING ? "running" : "starting",
         "memory_bytes", (json_int_t)worker->memory_size,
         "object_bytes", (json_int_t)worker->replica_bytes,
-        "tasks_sent", (json_int_t)worker->n_sent,
+        "tasks_sent", (json_int_t)(worker->windows[LANE_STREAM].n_sent +
+                                   worker->windows[LANE_THREADS].n_sent),
         "tasks_done", (json_int_t)worker->n_done,
         "routes", report_routes(worker));
     /* clang-format on */
@@ -44,7 +45,7 @@ char *report_status(const struct scheduler_core *core)
     }
     /* clang-format off */
     json_t *report = json_pack(
-        "{s:s, s:n, s:s, s:o, s:I, s:{s:I, s:I, s:I, s:I, s:I}}",
+        "{s:s, s:n, s:s, s:o, s:I, s:{s:I, s:I, s:I, s:I, s:I, s:I}}",
         "address", core->options.address,
         "dashboard",
         "version", cc_version(),
@@ -55,7 +56,8 @@ char *report_status(const struct scheduler_core *core)
             "queued", (json_int_t)core->n_tasks[TASK_QUEUED],
             "sent", (json_int_t)core->n_tasks[TASK_SENT],
             "done", (json_int_t)core->n_done,
-            "failed", (json_int_t)core->n_failed);
+            "failed", (json_int_t)core->n_failed,
+            "taken_back", (json_int_t)core->n_taken_back);
     /* clang-format on */
     char *text = json_dumps(report, JSON_COMPACT);
     json_decref(report);

@@ -1,6 +1,7 @@
 /* Takes each event to the part of the core that it concerns. */
 #include "scheduler_state.h"
 
+#include "array.h"
 #include "clock.h"
 #include "log.h"
 #include "text.h"
@@ -15,10 +16,16 @@ cc_status scheduler_core_create(const struct scheduler_core_options *options,
         return status_no_memory();
     }
     self->options = *options;
-    struct list *lists[] = {&self->clients, &self->workers, &self->plugins, &self->doomed,
-                            &self->turns,   &self->open,    &self->draining};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        list_init(lists[i]);
+    self->next_balance = CLOCK_NEVER;
+    list_init(&self->clients);
+    list_init(&self->workers);
+    list_init(&self->plugins);
+    list_init(&self->doomed);
+    for (size_t lane = 0; lane < LANE_COUNT; lane++) {
+        list_init(&self->lanes[lane].turns);
+        for (size_t i = 0; i < COUNT_OF(self->lanes[lane].windows); i++) {
+            list_init(&self->lanes[lane].windows[i]);
+        }
     }
     *core = self;
     return CC_OK;
@@ -62,6 +69,24 @@ static void describe(struct scheduler_core *core, struct client *client, uint64_
     free(json);
 }
 
+static cc_status list_holders(struct scheduler_core *core, struct client *client,
+                              const struct message_question *question)
+{
+    struct object *object;
+    TRY(objects_find(core, client, question->object, &object));
+    size_t count = 0;
+    for (const struct replica *replica = object->replicas; replica; replica = replica->next) {
+        if (object->state == OBJECT_FINISHED && !replica->is_fetching &&
+            core_check(core, array_reserve(&core->scratch, &core->scratch_capacity, count + 1) ==
+                                 CC_OK)) {
+            core->scratch[count++] = replica->worker->node.number;
+        }
+    }
+    struct bytes holders = {core->scratch, count * sizeof *core->scratch};
+    core_send(core, &client->node, message_outcome(MESSAGE_REPLY, question->id, CC_OK, holders));
+    return CC_OK;
+}
+
 static cc_status receive_about_object(struct scheduler_core *core, struct client *client,
                                       const struct message *message)
 {
@@ -69,6 +94,8 @@ static cc_status receive_about_object(struct scheduler_core *core, struct client
     TRY(objects_find(core, client, message->subject.id, &object));
     if (message->type == MESSAGE_RELEASE) {
         object_release(core, object);
+    } else if (message->type == MESSAGE_CANCEL) {
+        object_cancel(core, object);
     } else if (message->type == MESSAGE_READ) {
         object->is_being_read = true;
         movement_read(core, object);
@@ -89,7 +116,10 @@ static cc_status receive_from_client(struct scheduler_core *core, struct client 
     case MESSAGE_RELEASE:
     case MESSAGE_READ:
     case MESSAGE_LOCATE:
+    case MESSAGE_CANCEL:
         return receive_about_object(core, client, message);
+    case MESSAGE_WHO_HAS:
+        return list_holders(core, client, &message->question);
     case MESSAGE_PLUGIN:
         plugins_upload(core, client, &message->plugin);
         return CC_OK;
@@ -122,7 +152,13 @@ static cc_status receive_from_worker(struct scheduler_core *core, struct worker 
     switch (message->type) {
     case MESSAGE_DONE:
     case MESSAGE_FAILED:
+    case MESSAGE_OUTPUT:
         return tasks_report(core, worker, message);
+    case MESSAGE_RETURNED:
+        return balance_note_returned(core, worker, &message->returned);
+    case MESSAGE_IDLE:
+        windows_note_idle(core, worker, message->subject.id);
+        return CC_OK;
     case MESSAGE_FETCHED:
         return movement_fetched(core, worker, &message->outcome);
     case MESSAGE_VALUE:
@@ -198,6 +234,7 @@ void scheduler_core_receive(struct scheduler_core *core, uint64_t line,
         return;
     }
     node->last_heard = now;
+    core->now = now;
     cc_status status = receive(core, node, message);
     if (status != CC_OK) {
         struct failure why;
@@ -216,6 +253,19 @@ void scheduler_core_drop(struct scheduler_core *core, uint64_t line, const char 
     } else {
         core->options.hang_up(core->options.context, line);
     }
+}
+
+int64_t scheduler_core_dispatch(struct scheduler_core *core, int64_t now)
+{
+    core->now = now;
+    /* Sending a task can make its readers ready, in either lane. */
+    uint64_t n_queued;
+    do {
+        n_queued = core->n_enqueued;
+        queues_dispatch(core, LANE_STREAM);
+        queues_dispatch(core, LANE_THREADS);
+    } while (n_queued != core->n_enqueued);
+    return balance_run(core);
 }
 
 void scheduler_core_tick(struct scheduler_core *core, int64_t now)

@@ -38,8 +38,8 @@ void scheduler_core_receive(struct scheduler_core *core, uint64_t line,
 void scheduler_core_drop(struct scheduler_core *core, uint64_t line, const char *reason);
 
 /* Sends the tasks that can go. Call it after a run of events: the more the core has heard, the
- * better it places. */
-void scheduler_core_dispatch(struct scheduler_core *core);
+ * better it places. Returns when to call it again if nothing happens, or CLOCK_NEVER. */
+int64_t scheduler_core_dispatch(struct scheduler_core *core, int64_t now);
 
 /* Sends heartbeats, and drops the nodes that have been silent for too long. */
 void scheduler_core_tick(struct scheduler_core *core, int64_t now);

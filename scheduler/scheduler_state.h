@@ -5,11 +5,13 @@
  *
  *     WAITING --> QUEUED: its client's ready heap [--> a worker's backlog] --> SENT --> gone
  *
- * A worker answers every RUN and every FETCH exactly once, unless it leaves. An object goes once it
+ * A sent task that has not started may be taken back, and is then sent elsewhere at once.
+ * A worker answers every RUN and every FETCH once, unless it leaves. An object goes once it
  * is released and no task or fetch refers to it. */
 #ifndef SCHEDULER_STATE_H
 #define SCHEDULER_STATE_H
 
+#include "estimate.h"
 #include "heap.h"
 #include "id_map.h"
 #include "list.h"
@@ -29,19 +31,55 @@ struct node {
     struct blob *address; /* for UCX; NULL if it has none */
 };
 
+/* A worker's stream and its threads for blocking functions run side by side, so tasks queue for
+ * each apart. */
+enum lane { LANE_STREAM, LANE_THREADS, LANE_COUNT };
+
+/* One client's tasks that wait to be placed, or wait for room in one window. */
+struct queue {
+    struct heap tasks;
+    struct list turn; /* among the queues that have tasks */
+};
+
 struct client {
     struct node node;
     uint64_t next_id; /* the least id that it has not used */
     struct list objects;
-    struct heap ready;
-    struct list turn; /* in the core's `turns` while `ready` has tasks */
+    struct queue ready[LANE_COUNT];
 };
 
-/* One client's tasks that are bound to one worker, and wait for room in its window. */
-struct backlog {
-    struct heap tasks;
-    struct list turn; /* in the worker's `turns` while it has tasks */
+/* The tasks that were sent to one lane of a worker and have not ended, and those that are bound to
+ * it and wait. Work is the estimated time for which they keep the lane busy. */
+struct window {
+    struct worker *worker;
+    enum lane lane;
+    size_t width; /* how many run at once */
+    struct list sent;
+    size_t n_sent;
+    int64_t sent_work;
+    int64_t ended_work; /* only grows, and so serves as the lane's clock */
+    bool is_starved;    /* all that was sent waits for inputs */
+
+    struct id_map backlogs; /* queues, by client */
+    struct list turns;
+    int64_t backlog_work;
+
+    struct list links[4]; /* in the lane's lists, by window_list */
+    int64_t listed_since; /* as idle, or as crowded */
+    size_t n_awaited;     /* tasks that are being recalled for it */
 };
+
+enum window_list {
+    WINDOWS_OPEN,     /* with room */
+    WINDOWS_DRAINING, /* with room and a backlog */
+    WINDOWS_IDLE,     /* that could start a task now */
+    WINDOWS_CROWDED   /* with more tasks than run at once */
+};
+
+static inline struct window *window_of_link(struct list *link, enum window_list list)
+{
+    return CONTAINER_OF(link - list, struct window, links);
+}
 
 enum worker_state { WORKER_JOINING, WORKER_LOADING, WORKER_RUNNING };
 
@@ -53,6 +91,7 @@ struct worker {
     uint64_t host_id;
     cc_device device;
     uint64_t memory_size;
+    struct blob *resources;
     json_t *details;
     json_t *routes;           /* transports, by the peer's name */
     struct id_map functions;  /* from our number for a function to the worker's, plus one */
@@ -63,25 +102,18 @@ struct worker {
     struct list replicas;
     uint64_t replica_bytes;
 
-    /* The window: the tasks that were sent and have not ended. Work is estimated nanoseconds. */
-    struct list sent;
-    size_t n_sent;
-    uint64_t sent_bytes;
-    int64_t sent_work;
-    int64_t ended_work; /* only grows, and so serves as the worker's clock */
+    struct window windows[LANE_COUNT];
+    uint64_t sent_bytes; /* the outputs of the tasks in both */
+    uint64_t n_runs;
     uint64_t n_done;
-
-    struct id_map backlogs; /* by client */
-    struct list turns;
-    int64_t backlog_work;
-    struct list open_link;  /* in the core's `open` while the window has room */
-    struct list drain_link; /* in the core's `draining` while it also has a backlog */
+    size_t n_recalls; /* that it has not answered */
 };
 
 struct function {
     struct function *next; /* with the same hash */
     uint64_t number;
-    int64_t estimates[CC_DEVICE_CUDA + 1]; /* of one run, by device; zero until it has run there */
+    enum lane lane;
+    struct estimate estimates[CC_DEVICE_CUDA + 1]; /* of one run, by device */
     size_t name_size;
     char name[];
 };
@@ -99,20 +131,30 @@ enum object_state { OBJECT_PENDING, OBJECT_FINISHED, OBJECT_FAILED };
 
 struct object {
     uint64_t id;
-    uint64_t size;
+    uint64_t size;         /* zero while it is unknown */
     struct list link;      /* in its client's */
-    struct list readers;   /* the edges of tasks that have not ended */
+    struct list readers;   /* the edges of tasks that have not ended, oldest first */
     struct task *producer; /* until that has ended */
     struct replica *replicas;
     struct blob *content; /* why it failed; else the value, if that was put through us */
+    struct blob *metadata;
     uint32_t n_unsent_readers;
     uint32_t n_fetching;
     uint8_t state;  /* an object_state */
     uint8_t status; /* a cc_status */
+    bool is_size_unknown;
+    bool is_actor;
     bool is_released;
+    bool is_consumed;
     bool is_last_use_sent;
     bool is_being_read; /* the client waits for its VALUE */
 };
+
+/* It is on its way from its client to workers. */
+static inline bool object_is_being_put(const struct object *object)
+{
+    return object->state == OBJECT_PENDING && object->producer == NULL;
+}
 
 struct edge {
     struct list link;
@@ -124,20 +166,26 @@ struct edge {
 enum task_state { TASK_WAITING, TASK_QUEUED, TASK_SENT, TASK_ENDED };
 
 struct task {
-    struct list link; /* in its worker's `sent`, or the core's `doomed` */
+    struct list link; /* in its window's `sent` */
+    struct list doom; /* in the core's `doomed` */
     uint64_t id;
     struct function *function;
-    struct worker *worker;
+    struct window *window;
     int64_t work;
-    int64_t finish_time; /* expected, on its worker's `ended_work` */
-    uint32_t depth;      /* the longest path from a root */
-    uint32_t n_unplaced; /* inputs whose producers have not been sent */
+    int64_t finish_time; /* expected, on its window's `ended_work` */
+    uint32_t n_unplaced; /* inputs that have no place yet, and an earlier method that has none */
     uint32_t n_inputs;
     uint32_t n_outputs;
     uint32_t n_workers;
     uint32_t args_size;
-    enum task_state state;
-    struct edge inputs[]; /* then the outputs, the allowed workers and the arguments */
+    uint32_t thief; /* the worker for which it is being recalled */
+    uint16_t resources_size;
+    uint16_t depth; /* the longest path from a root */
+    uint8_t state;  /* a task_state */
+    bool has_extras;
+    bool is_cancelled; /* it was sent, and its outputs have failed without waiting for the report */
+    bool is_started;   /* a recall has shown that */
+    struct edge inputs[]; /* then outputs, allowed workers, extras, arguments and resources */
 };
 
 static inline struct object **task_outputs(const struct task *task)
@@ -150,9 +198,35 @@ static inline uint64_t *task_workers(const struct task *task)
     return (uint64_t *)(void *)(task_outputs(task) + task->n_outputs);
 }
 
-static inline char *task_args(const struct task *task)
+static inline struct bytes task_extra_bytes(const struct task *task)
 {
-    return (char *)(task_workers(task) + task->n_workers);
+    return (struct bytes){task_workers(task) + task->n_workers,
+                          task->has_extras ? sizeof(struct task_extras) : 0};
+}
+
+static inline const struct task_extras *task_extras(const struct task *task)
+{
+    static const struct task_extras none;
+    return task->has_extras ? task_extra_bytes(task).data : &none;
+}
+
+static inline struct bytes task_args(const struct task *task)
+{
+    struct bytes extras = task_extra_bytes(task);
+    return (struct bytes){(const char *)extras.data + extras.size, task->args_size};
+}
+
+static inline struct bytes task_resources(const struct task *task)
+{
+    return (struct bytes){(const char *)task_args(task).data + task->args_size,
+                          task->resources_size};
+}
+
+/* The edge to the actor that the task is a method of, or NULL. */
+static inline const struct edge *task_actor(const struct task *task)
+{
+    return (task_extras(task)->flags & TASK_IS_METHOD) != 0 ? &task->inputs[task->n_inputs - 1]
+                                                            : NULL;
 }
 
 struct scheduler_core {
@@ -174,14 +248,21 @@ struct scheduler_core {
     uint64_t last_plugin;
 
     struct id_map objects;
-    struct list doomed; /* unsent tasks with an input that has failed */
+    bool has_homeless_puts; /* that wait for a first worker */
+    struct list doomed;     /* tasks with an input that has failed */
     size_t n_tasks[TASK_ENDED];
     uint64_t n_done;
     uint64_t n_failed;
+    uint64_t n_enqueued;
+    uint64_t n_taken_back;
 
-    struct list turns;
-    struct list open;
-    struct list draining;
+    struct {
+        struct list turns; /* the clients' `ready` */
+        struct list windows[WINDOWS_CROWDED + 1];
+    } lanes[LANE_COUNT];
+    int64_t now;
+    int64_t next_balance;
+    int64_t balance_interval;
     uint64_t *scratch; /* for the numbers in a RUN */
     size_t scratch_capacity;
 };
@@ -220,7 +301,6 @@ struct function *functions_intern(struct scheduler_core *core, struct bytes name
 void functions_add(struct scheduler_core *core, struct worker *worker,
                    const struct message_function *function);
 int64_t function_estimate(const struct function *function, const struct worker *worker);
-void function_observe(struct function *function, const struct worker *worker, uint64_t duration);
 void functions_clear(struct scheduler_core *core);
 
 /* plugins.c: code that clients upload */
@@ -241,6 +321,8 @@ struct object *object_create(struct scheduler_core *core, struct client *client,
 void object_finish(struct scheduler_core *core, struct object *object);
 void object_fail(struct scheduler_core *core, struct object *object, cc_status status,
                  struct blob *why);
+void object_cancel(struct scheduler_core *core, struct object *object);
+void object_set_size(struct object *object, uint64_t size);
 void object_release(struct scheduler_core *core, struct object *object);
 void object_tidy(struct scheduler_core *core, struct object *object);
 struct replica *object_replica(const struct object *object, const struct worker *worker);
@@ -252,6 +334,9 @@ void object_remove_replica(struct scheduler_core *core, struct replica *replica)
 cc_status movement_put(struct scheduler_core *core, struct client *client,
                        const struct message_put *put);
 void movement_deliver(struct scheduler_core *core, struct object *object, struct worker *worker);
+void movement_resume_puts(struct scheduler_core *core);
+void movement_redirect(struct scheduler_core *core, struct object *object, struct worker *from,
+                       struct worker *to);
 cc_status movement_fetched(struct scheduler_core *core, struct worker *worker,
                            const struct message_outcome *outcome);
 void movement_read(struct scheduler_core *core, struct object *object);
@@ -263,23 +348,45 @@ void movement_lose_worker(struct scheduler_core *core, struct worker *worker, st
 /* tasks.c: the graph */
 cc_status tasks_submit(struct scheduler_core *core, struct client *client,
                        const struct message_submit *submit);
+void tasks_note_placed(struct scheduler_core *core, struct object *object);
+void task_send(struct scheduler_core *core, struct task *task, struct window *window);
 cc_status tasks_report(struct scheduler_core *core, struct worker *worker,
                        const struct message *report);
-void task_send(struct scheduler_core *core, struct task *task, struct worker *worker);
 void task_fail(struct scheduler_core *core, struct task *task, cc_status status, struct blob *why);
+void task_cancel(struct scheduler_core *core, struct task *task, cc_status status,
+                 struct blob *why);
 void task_free(struct scheduler_core *core, struct task *task);
 void tasks_fail_doomed(struct scheduler_core *core);
 
+/* windows.c: what each worker has been sent */
+void window_init(struct window *window, struct worker *worker, enum lane lane);
+bool window_has_room(const struct window *window);
+void window_review(struct scheduler_core *core, struct window *window);
+void window_add(struct scheduler_core *core, struct window *window, struct task *task);
+void window_remove(struct scheduler_core *core, struct task *task);
+void windows_note_idle(struct scheduler_core *core, struct worker *worker, uint64_t n_runs);
+
 /* queues.c: when tasks go */
 void queues_add(struct scheduler_core *core, struct task *task);
-void queues_review_worker(struct scheduler_core *core, struct worker *worker);
-void queues_remove_worker(struct scheduler_core *core, struct worker *worker);
+void queues_dispatch(struct scheduler_core *core, enum lane lane);
+bool queues_steal_parked(struct scheduler_core *core, struct window *victim, struct window *thief,
+                         int64_t waited);
+void queues_remove_window(struct scheduler_core *core, struct window *window);
 void queues_remove_client(struct scheduler_core *core, struct client *client);
 
 /* placement.c: where tasks go */
-cc_status placement_choose(struct scheduler_core *core, const struct task *task,
-                           struct worker **worker);
-int64_t placement_start_delay(const struct task *task, const struct worker *worker);
+cc_status placement_choose(struct scheduler_core *core, const struct task *task, enum lane lane,
+                           struct window **window);
+int64_t placement_start_delay(const struct task *task, const struct window *window);
+bool placement_is_worth_moving(const struct task *task, const struct worker *worker,
+                               int64_t waited);
+
+/* balance.c: taking tasks back for idle workers */
+bool balance_is_uneven(const struct scheduler_core *core, enum lane lane);
+void balance_soon(struct scheduler_core *core);
+int64_t balance_run(struct scheduler_core *core);
+cc_status balance_note_returned(struct scheduler_core *core, struct worker *worker,
+                                const struct message_returned *returned);
 
 /* report.c: the status, as JSON that the caller frees; NULL without memory */
 char *report_status(const struct scheduler_core *core);

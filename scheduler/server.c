@@ -37,6 +37,7 @@ struct server {
     struct id_map lines;
     struct list unsent;
     bool is_out_of_memory;
+    int64_t next_dispatch;
     int64_t next_tick;
     int64_t next_probe;
     int64_t probe_interval;
@@ -86,7 +87,7 @@ static void flush(struct server *server)
         struct line *line = CONTAINER_OF(link, struct line, link);
         if (!flush_line(server, line)) {
             scheduler_core_drop(server->core, line->peer.id, "has died or lost its connection");
-            scheduler_core_dispatch(server->core);
+            server->next_dispatch = 0;
         }
     }
 }
@@ -164,8 +165,8 @@ static void rest(struct server *server)
     int fds[LISTENER_FD_COUNT];
     doorbell_arm(&server->bell);
     if (!atomic_load(&server->is_ending) && listener_may_sleep(server->listener, fds)) {
-        doorbell_sleep(&server->bell, fds, LISTENER_FD_COUNT,
-                       MIN(server->next_tick, server->next_probe));
+        int64_t deadline = MIN(server->next_tick, server->next_probe);
+        doorbell_sleep(&server->bell, fds, LISTENER_FD_COUNT, MIN(deadline, server->next_dispatch));
     }
     doorbell_disarm(&server->bell);
 }
@@ -199,7 +200,7 @@ static void serve(struct server *server)
             scheduler_core_tick(server->core, amount < READ_QUANTUM ? now : 0);
             server->next_tick = now + interval;
         }
-        scheduler_core_dispatch(server->core);
+        server->next_dispatch = scheduler_core_dispatch(server->core, now);
         flush(server);
 
         struct scheduler_census census = scheduler_core_census(server->core);

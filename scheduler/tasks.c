@@ -1,7 +1,7 @@
-/* The graph: tasks enter it, are sent, and end. */
+/* The graph: tasks enter it, find a place, and end. */
 #include "scheduler_state.h"
 
-#include "array.h"
+#include "resources.h"
 
 #include <cudacluster/task.h>
 
@@ -11,36 +11,62 @@ static size_t size_of(const struct task *task)
 {
     return sizeof *task + task->n_inputs * sizeof(struct edge) +
            task->n_outputs * sizeof(struct object *) + task->n_workers * sizeof(uint64_t) +
-           task->args_size;
+           (task->has_extras ? sizeof(struct task_extras) : 0) + task->args_size +
+           task->resources_size;
 }
 
 static void set_state(struct scheduler_core *core, struct task *task, enum task_state state)
 {
     core->n_tasks[task->state]--;
-    task->state = state;
+    task->state = (uint8_t)state;
     if (state != TASK_ENDED) {
         core->n_tasks[state]++;
     }
 }
 
-static void enqueue(struct scheduler_core *core, struct task *task)
+/* A task whose client is leaving stays as it is, to be cancelled in its turn. */
+static void count_placed(struct scheduler_core *core, struct task *task)
 {
-    set_state(core, task, TASK_QUEUED);
-    queues_add(core, task);
+    if (--task->n_unplaced == 0 && nodes_find_client(core, id_owner(task->id)) != NULL) {
+        set_state(core, task, TASK_QUEUED);
+        queues_add(core, task);
+    }
+}
+
+/* An actor's readers are its methods, in order. Each waits until the one before has been sent. */
+static bool is_held_by_earlier_method(const struct edge *edge)
+{
+    const struct list *earlier = edge->link.previous;
+    return earlier != &edge->object->readers &&
+           CONTAINER_OF(earlier, struct edge, link)->task->state != TASK_SENT;
+}
+
+static void release_next_method(struct scheduler_core *core, const struct task *task)
+{
+    const struct edge *edge = task_actor(task);
+    if (edge != NULL && edge->link.next != &edge->object->readers &&
+        !is_held_by_earlier_method(edge)) {
+        count_placed(core, CONTAINER_OF(edge->link.next, struct edge, link)->task);
+    }
 }
 
 static cc_status check_submit(struct scheduler_core *core, struct client *client,
-                              const struct message_submit *submit)
+                              const struct message_submit *submit, unsigned flags)
 {
+    size_t n_inputs = submit->inputs.count;
+    bool is_method = (flags & TASK_IS_METHOD) != 0;
     if (submit->function.size > CC_MAX_FUNCTION_NAME || submit->args.size > CC_MAX_ARGS_SIZE ||
-        submit->inputs.count > CC_MAX_INPUTS || submit->output_sizes.count > CC_MAX_OUTPUTS) {
-        return status_set(CC_ERROR_PROTOCOL, "a task exceeds the limits");
+        n_inputs > (size_t)CC_MAX_INPUTS + is_method ||
+        submit->output_sizes.count > CC_MAX_OUTPUTS ||
+        submit->resources.size > RESOURCES_TEXT_SIZE ||
+        n_inputs < (size_t)((flags & TASK_CONSUMES) != 0) + is_method) {
+        return status_set(CC_ERROR_PROTOCOL, "a task is outside the limits");
     }
-    for (size_t i = 0; i < submit->inputs.count; i++) {
+    for (size_t i = 0; i < n_inputs; i++) {
         struct object *input;
         TRY(objects_find(core, client, numbers_get(submit->inputs, i), &input));
-        if (input->state == OBJECT_PENDING && input->producer == NULL) {
-            return status_set(CC_ERROR_PROTOCOL, "a task reads an object that is still being put");
+        if (input->is_actor != (is_method && i + 1 == n_inputs)) {
+            return status_set(CC_ERROR_PROTOCOL, "a task mixes up an actor and an object");
         }
     }
     return objects_claim_ids(client, submit->id, submit->output_sizes.count);
@@ -53,33 +79,69 @@ static void link_input(struct scheduler_core *core, struct task *task, struct ed
     list_append(&input->readers, &edge->link);
     input->n_unsent_readers++;
     const struct task *producer = input->producer;
-    task->depth = MAX(task->depth, producer != NULL ? producer->depth + 1 : 1);
-    task->n_unplaced += producer != NULL && producer->state != TASK_SENT;
-    if (input->state == OBJECT_FAILED && list_is_empty(&task->link)) {
-        list_append(&core->doomed, &task->link);
+    uint32_t depth = producer != NULL ? producer->depth + 1U : 1U;
+    task->depth = (uint16_t)MAX(task->depth, MIN(depth, UINT16_MAX));
+    task->n_unplaced +=
+        producer != NULL ? producer->state != TASK_SENT : object_is_being_put(input);
+    task->n_unplaced += input->is_actor && is_held_by_earlier_method(edge);
+    if (input->state == OBJECT_FAILED && list_is_empty(&task->doom)) {
+        list_append(&core->doomed, &task->doom);
     }
+}
+
+static struct task *create(struct scheduler_core *core, const struct message_submit *submit,
+                           const struct task_extras *extras)
+{
+    struct task header = {.id = submit->id,
+                          .function = functions_intern(core, submit->function),
+                          .n_unplaced = 1, /* until its inputs are linked */
+                          .n_inputs = (uint32_t)submit->inputs.count,
+                          .n_outputs = (uint32_t)submit->output_sizes.count,
+                          .n_workers = (uint32_t)submit->workers.count,
+                          .args_size = (uint32_t)submit->args.size,
+                          .resources_size = (uint16_t)submit->resources.size,
+                          .has_extras = submit->extras.size != 0};
+    struct task *task =
+        header.function != NULL ? recycler_take(&core->records, size_of(&header)) : NULL;
+    if (!core_check(core, task != NULL)) {
+        return NULL;
+    }
+    *task = header;
+    list_init(&task->link);
+    list_init(&task->doom);
+    core->n_tasks[TASK_WAITING]++;
+    const struct bytes parts[] = {{submit->workers.data, task->n_workers * sizeof(uint64_t)},
+                                  {extras, task_extra_bytes(task).size},
+                                  submit->args,
+                                  submit->resources};
+    char *end = (char *)task_workers(task);
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        bytes_copy(end, parts[i]);
+        end += parts[i].size;
+    }
+    return task;
+}
+
+/* The first output is the first input, updated. */
+static void consume(struct scheduler_core *core, struct task *task)
+{
+    struct object *input = task->inputs[0].object;
+    struct object *output = task_outputs(task)[0];
+    output->size = input->size;
+    output->is_size_unknown = input->is_size_unknown;
+    input->is_consumed = true;
+    object_release(core, input);
 }
 
 cc_status tasks_submit(struct scheduler_core *core, struct client *client,
                        const struct message_submit *submit)
 {
-    TRY(check_submit(core, client, submit));
-    struct task header = {.id = submit->id,
-                          .function = functions_intern(core, submit->function),
-                          .n_inputs = (uint32_t)submit->inputs.count,
-                          .n_outputs = (uint32_t)submit->output_sizes.count,
-                          .n_workers = (uint32_t)submit->workers.count,
-                          .args_size = (uint32_t)submit->args.size};
-    struct task *task = recycler_take(&core->records, size_of(&header));
-    if (!core_check(core, task != NULL)) {
+    struct task_extras extras = task_extras_of(submit->extras);
+    TRY(check_submit(core, client, submit, extras.flags));
+    struct task *task = create(core, submit, &extras);
+    if (task == NULL) {
         return CC_OK;
     }
-    *task = header;
-    list_init(&task->link);
-    core->n_tasks[TASK_WAITING]++;
-    bytes_copy(task_workers(task),
-               (struct bytes){submit->workers.data, task->n_workers * sizeof(uint64_t)});
-    bytes_copy(task_args(task), submit->args);
     for (size_t i = 0; i < task->n_outputs; i++) {
         struct object *output =
             object_create(core, client, task->id + i, numbers_get(submit->output_sizes, i));
@@ -87,87 +149,36 @@ cc_status tasks_submit(struct scheduler_core *core, struct client *client,
             return CC_OK;
         }
         output->producer = task;
+        output->is_actor = (extras.flags & TASK_MAKES_ACTOR) != 0;
         task_outputs(task)[i] = output;
     }
     for (size_t i = 0; i < task->n_inputs; i++) {
         link_input(core, task, &task->inputs[i],
                    id_map_get(&core->objects, numbers_get(submit->inputs, i)));
     }
-    if (task->n_unplaced == 0 && list_is_empty(&task->link) && !core->is_out_of_memory) {
-        enqueue(core, task);
+    if ((extras.flags & TASK_CONSUMES) != 0) {
+        consume(core, task);
     }
+    count_placed(core, task);
     return CC_OK;
 }
 
-static uint64_t output_bytes(const struct task *task)
-{
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < task->n_outputs; i++) {
-        bytes += task_outputs(task)[i]->size;
-    }
-    return bytes;
-}
-
-static void send_run(struct scheduler_core *core, const struct task *task)
-{
-    size_t count = (size_t)task->n_inputs + task->n_outputs;
-    if (!core_check(core, array_reserve(&core->scratch, &core->scratch_capacity, count) == CC_OK)) {
-        return;
-    }
-    uint64_t *inputs = core->scratch;
-    uint64_t *sizes = inputs + task->n_inputs;
-    for (size_t i = 0; i < task->n_inputs; i++) {
-        inputs[i] = task->inputs[i].object->id;
-    }
-    for (size_t i = 0; i < task->n_outputs; i++) {
-        sizes[i] = task_outputs(task)[i]->size;
-    }
-    uintptr_t number_plus_one =
-        (uintptr_t)id_map_get(&task->worker->functions, task->function->number);
-    core_send(core, &task->worker->node,
-              (struct message){MESSAGE_RUN, .run = {.id = task->id,
-                                                    .function = number_plus_one - 1,
-                                                    .args = {task_args(task), task->args_size},
-                                                    .inputs = {inputs, task->n_inputs},
-                                                    .output_sizes = {sizes, task->n_outputs}}});
-}
-
 /* Its place is now known, so its readers can follow it without waiting for it to exist. */
-static void place_output(struct scheduler_core *core, struct object *output, struct worker *worker)
+void tasks_note_placed(struct scheduler_core *core, struct object *object)
 {
-    object_add_replica(core, output, worker);
-    movement_read(core, output);
-    LIST_FOR_EACH (link, &output->readers) {
-        struct task *reader = CONTAINER_OF(link, struct edge, link)->task;
-        if (--reader->n_unplaced == 0) {
-            enqueue(core, reader);
-        }
+    LIST_FOR_EACH (link, &object->readers) {
+        count_placed(core, CONTAINER_OF(link, struct edge, link)->task);
     }
-    object_tidy(core, output);
 }
 
-void task_send(struct scheduler_core *core, struct task *task, struct worker *worker)
+void task_send(struct scheduler_core *core, struct task *task, struct window *window)
 {
     set_state(core, task, TASK_SENT);
-    task->worker = worker;
-    task->work = function_estimate(task->function, worker);
-    task->finish_time = worker->ended_work + placement_start_delay(task, worker) + task->work;
-    list_append(&worker->sent, &task->link);
-    worker->n_sent++;
-    worker->sent_work += task->work;
-    worker->sent_bytes += output_bytes(task);
-
-    for (size_t i = 0; i < task->n_inputs; i++) {
-        movement_deliver(core, task->inputs[i].object, worker);
-    }
-    send_run(core, task);
-    for (size_t i = 0; i < task->n_inputs; i++) {
-        task->inputs[i].object->n_unsent_readers--;
-        object_tidy(core, task->inputs[i].object);
-    }
+    window_add(core, window, task);
     for (size_t i = 0; i < task->n_outputs; i++) {
-        place_output(core, task_outputs(task)[i], worker);
+        tasks_note_placed(core, task_outputs(task)[i]);
     }
+    release_next_method(core, task);
 }
 
 void task_free(struct scheduler_core *core, struct task *task)
@@ -175,24 +186,16 @@ void task_free(struct scheduler_core *core, struct task *task)
     recycler_give(&core->records, task, size_of(task));
 }
 
-static void leave_window(struct scheduler_core *core, const struct task *task)
-{
-    struct worker *worker = task->worker;
-    worker->n_sent--;
-    worker->sent_work -= task->work;
-    worker->ended_work += task->work;
-    worker->sent_bytes -= output_bytes(task);
-    queues_review_worker(core, worker);
-}
-
 static void end(struct scheduler_core *core, struct task *task, cc_status status, struct blob *why)
 {
     enum task_state state = task->state;
-    set_state(core, task, TASK_ENDED);
-    list_remove(&task->link);
     if (state == TASK_SENT) {
-        leave_window(core, task);
+        window_remove(core, task);
+    } else {
+        release_next_method(core, task);
     }
+    set_state(core, task, TASK_ENDED);
+    list_remove(&task->doom);
     for (size_t i = 0; i < task->n_outputs; i++) {
         struct object *output = task_outputs(task)[i];
         output->producer = NULL;
@@ -206,7 +209,7 @@ static void end(struct scheduler_core *core, struct task *task, cc_status status
     for (size_t i = 0; i < task->n_inputs; i++) {
         struct edge *edge = &task->inputs[i];
         list_remove(&edge->link);
-        edge->object->n_unsent_readers -= state != TASK_SENT;
+        edge->object->n_unsent_readers--;
         object_tidy(core, edge->object);
     }
     if (state != TASK_QUEUED) {
@@ -220,18 +223,45 @@ void task_fail(struct scheduler_core *core, struct task *task, cc_status status,
     end(core, task, status, why);
 }
 
+/* The client hears at once. A task that was sent keeps its place until its worker reports. */
+void task_cancel(struct scheduler_core *core, struct task *task, cc_status status, struct blob *why)
+{
+    if (task->state != TASK_SENT) {
+        task_fail(core, task, status, why);
+    } else if (!task->is_cancelled) {
+        task->is_cancelled = true;
+        core_send(core, &task->window->worker->node, message_subject(MESSAGE_CANCEL, task->id));
+        for (size_t i = 0; i < task->n_outputs; i++) {
+            object_fail(core, task_outputs(task)[i], status, why);
+        }
+    }
+}
+
+static void describe_output(struct scheduler_core *core, struct worker *worker,
+                            struct object *output, const struct message_object *report)
+{
+    worker->sent_bytes += report->size - output->size;
+    object_set_size(output, report->size);
+    if (report->metadata.size != 0 && output->metadata == NULL) {
+        output->metadata = blob_create(report->metadata);
+        core_check(core, output->metadata != NULL);
+    }
+}
+
 cc_status tasks_report(struct scheduler_core *core, struct worker *worker,
                        const struct message *report)
 {
-    bool is_done = report->type == MESSAGE_DONE;
-    uint64_t id = report->subject.id;
-    const struct object *output = id_map_get(&core->objects, id);
+    struct object *output = id_map_get(&core->objects, report->subject.id);
     struct task *task = output != NULL ? output->producer : NULL;
-    if (task == NULL || task->worker != worker || (!is_done && report->outcome.status == CC_OK)) {
-        return status_set(CC_ERROR_PROTOCOL, "the report on task %" PRIu64 " makes no sense", id);
+    if (task == NULL || task->window == NULL || task->window->worker != worker ||
+        (report->type == MESSAGE_FAILED && report->outcome.status == CC_OK)) {
+        return status_set(CC_ERROR_PROTOCOL, "the report on %" PRIu64 " makes no sense",
+                          report->subject.id);
     }
-    if (is_done) {
-        function_observe(task->function, worker, report->done.duration);
+    if (report->type == MESSAGE_OUTPUT) {
+        describe_output(core, worker, output, &report->object);
+    } else if (report->type == MESSAGE_DONE) {
+        estimate_learn(&task->function->estimates[worker->device], (int64_t)report->done.duration);
         core->n_done++;
         worker->n_done++;
         end(core, task, CC_OK, NULL);
@@ -247,11 +277,11 @@ cc_status tasks_report(struct scheduler_core *core, struct worker *worker,
 void tasks_fail_doomed(struct scheduler_core *core)
 {
     for (struct list *link; (link = list_pop(&core->doomed)) != NULL;) {
-        struct task *task = CONTAINER_OF(link, struct task, link);
+        struct task *task = CONTAINER_OF(link, struct task, doom);
         const struct edge *edge = task->inputs;
         while (edge->object->state != OBJECT_FAILED) {
             edge++;
         }
-        task_fail(core, task, edge->object->status, edge->object->content);
+        task_cancel(core, task, edge->object->status, edge->object->content);
     }
 }

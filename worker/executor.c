@@ -31,6 +31,7 @@ struct mark {
 struct executor {
     struct device *device;
     struct device_stream *stream;
+    struct job_site site;
     struct doorbell *owner;
     int64_t spin_span;
     pthread_t thread;
@@ -45,6 +46,7 @@ struct executor {
 
     alignas(CACHE_LINE) _Atomic uint64_t n_ended;
     atomic_bool has_failed;
+    struct memory_request *_Atomic request; /* until the owner has answered it */
 
     alignas(CACHE_LINE) uint64_t n_started;
     uint64_t n_marked;
@@ -122,7 +124,7 @@ static cc_status start_job(struct executor *executor, struct job *job)
     if (executor->unmarked_work != 0 && executor->unmarked_work + job->estimate > MARK_SPAN) {
         TRY(set_mark(executor));
     }
-    job_run(job, executor->stream);
+    job_run(job, &executor->site);
     executor->n_started++;
     executor->unmarked_work += job->estimate;
     /* On the host a mark is free, and without it a long job would hide the ones before it. */
@@ -171,6 +173,32 @@ static cc_status wait_for_work(struct executor *executor)
         executor->busy_since = clock_now();
     }
     return CC_OK;
+}
+
+static void ask_core(void *context, struct memory_request *request)
+{
+    struct executor *executor = context;
+    int64_t spin_until = clock_now() + executor->spin_span;
+    atomic_store(&executor->request, request);
+    doorbell_ring(executor->owner);
+    while (atomic_load(&executor->request) != NULL && clock_now() < spin_until) {
+        thread_relax();
+    }
+    doorbell_arm(&executor->bell);
+    while (atomic_load(&executor->request) != NULL && !is_stopping(executor)) {
+        doorbell_sleep(&executor->bell, NULL, 0, CLOCK_NEVER);
+        doorbell_arm(&executor->bell);
+    }
+    doorbell_disarm(&executor->bell);
+    if (atomic_exchange(&executor->request, NULL) != NULL) {
+        failure_capture(&request->failure, status_set(CC_ERROR_CANCELLED, "the worker stops"));
+    }
+}
+
+static cc_status copy(void *context, void *to, const void *from, size_t size)
+{
+    const struct executor *executor = context;
+    return device_copy(executor->device, executor->stream, to, from, size);
 }
 
 static cc_status drive(struct executor *executor)
@@ -224,6 +252,7 @@ cc_status executor_create(struct device *device, struct doorbell *owner, int64_t
         status = device_stream_create(device, &self->stream);
     }
     if (status == CC_OK) {
+        self->site = (struct job_site){device->kind, self->stream, ask_core, copy, self};
         status = thread_start(&self->thread, "cc-executor", run, self);
     }
     if (status != CC_OK) {
@@ -271,5 +300,22 @@ cc_status executor_take(struct executor *executor, struct job **job)
 
 bool executor_has_news(const struct executor *executor)
 {
-    return has_ended_job(executor) || atomic_load(&executor->has_failed);
+    return has_ended_job(executor) || atomic_load(&executor->has_failed) ||
+           executor_request(executor) != NULL;
+}
+
+struct memory_request *executor_request(const struct executor *executor)
+{
+    return atomic_load(&executor->request);
+}
+
+void executor_answer(struct executor *executor)
+{
+    atomic_store(&executor->request, NULL);
+    doorbell_ring(&executor->bell);
+}
+
+struct device_stream *executor_stream(const struct executor *executor)
+{
+    return executor->stream;
 }

@@ -1,4 +1,4 @@
-/* The thread that drives the device. It runs jobs in order on one stream, and hands them back in
+/* A thread that drives the device. It runs jobs in order on one stream, and hands them back in
  * that order once their work has ended. All calls are for the thread that created it. */
 #ifndef WORKER_EXECUTOR_H
 #define WORKER_EXECUTOR_H
@@ -9,7 +9,7 @@
 
 struct executor;
 
-/* `owner` is rung when jobs have ended or the device has failed. The executor spins for
+/* `owner` is rung when there is news. The executor spins for
  * `spin_span` before it sleeps. */
 cc_status executor_create(struct device *device, struct doorbell *owner, int64_t spin_span,
                           struct executor **executor);
@@ -24,7 +24,13 @@ void executor_flush(struct executor *executor);
 /* Stores the oldest job if it has ended, else NULL. Fails once the device has. */
 cc_status executor_take(struct executor *executor, struct job **job);
 
-/* Whether executor_take() has something to tell. */
+/* What the running job waits for, or NULL. Fill it in, then call executor_answer(). */
+struct memory_request *executor_request(const struct executor *executor);
+void executor_answer(struct executor *executor);
+
+/* Whether executor_take() or executor_request() has something to tell. */
 bool executor_has_news(const struct executor *executor);
+
+struct device_stream *executor_stream(const struct executor *executor);
 
 #endif

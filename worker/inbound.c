@@ -25,12 +25,28 @@ void inbound_end(struct worker_core *core, struct item *item, cc_status status)
     settle(core, item, status, bytes_of_text(status == CC_OK ? "" : cc_last_error()));
 }
 
+/* The object's task has moved before it started, so nothing can have been offered. */
+void inbound_call_off(struct worker_core *core, struct item *item)
+{
+    if (item->source != 0) {
+        struct message unwant = message_subject(MESSAGE_UNWANT, item->id);
+        core->actions->tell_peer(core->context, item->source, &unwant, NULL);
+        item->source = 0;
+        list_remove(&item->link);
+    }
+}
+
+/* For an item that is being fetched already, it names another holder. If that fetch has failed
+ * meanwhile, the scheduler is about to hear of it. */
 void inbound_fetch(struct worker_core *core, const struct message_placed *fetch)
 {
-    struct item *item = store_expect(core, fetch->id, fetch->size);
-    if (item == NULL) {
+    struct item *item = store_find_or_add(core, fetch->id);
+    if (item == NULL || item->state > ITEM_EXPECTED) {
         return;
     }
+    inbound_call_off(core, item);
+    item->state = ITEM_EXPECTED;
+    item->is_size_late = true;
     item->source = (uint32_t)fetch->node;
     list_append(&core->fetches, &item->link);
     struct message want = message_subject(MESSAGE_WANT, item->id);
@@ -51,6 +67,7 @@ static void start(struct worker_core *core, struct item *item, struct bytes valu
         return;
     }
     item->offer = NULL;
+    item->object.view.data = item->block->data;
     cc_status status = offer != NULL ? core->actions->receive(core->context, offer, transfer)
                                      : core->actions->upload(core->context, value, transfer);
     if (status != CC_OK) {
@@ -61,11 +78,16 @@ static void start(struct worker_core *core, struct item *item, struct bytes valu
 
 void inbound_value(struct worker_core *core, const struct message_put *value)
 {
-    struct item *item = store_expect(core, value->id, value->value.size);
+    struct item *item = store_find_or_add(core, value->id);
     if (item == NULL) {
         return;
     }
-    cc_status status = store_allocate(core, item);
+    item->state = ITEM_EXPECTED;
+    item->object.view.size = value->value.size;
+    cc_status status = job_object_set_metadata(&item->object, value->metadata);
+    if (status == CC_OK) {
+        status = store_allocate(core, item, value->value.size);
+    }
     if (status == CC_OK && value->value.size != 0) {
         start(core, item, value->value);
     } else {
@@ -81,7 +103,7 @@ static struct item *find_fetch(struct worker_core *core, uint32_t peer,
     }
     struct item *item = id_map_get(&core->items, answer->subject.id);
     bool is_open = item != NULL && item->state == ITEM_EXPECTED && item->source == peer &&
-                   item->offer == NULL && item->n_transfers == 0;
+                   item->offer == NULL && item->n_pins == 0;
     return is_open ? item : NULL;
 }
 
@@ -97,12 +119,18 @@ void inbound_answer(struct worker_core *core, uint32_t peer, const struct messag
         return;
     }
     item->offer = offer;
-    if (answer->type == MESSAGE_FAILED && answer->outcome.status != CC_OK) {
-        settle(core, item, (cc_status)answer->outcome.status, answer->outcome.text);
-    } else if (item->object.view.size != (offer != NULL ? offer_size : 0)) {
-        inbound_end(core, item, status_set(CC_ERROR_PROTOCOL, "it came with another size"));
-    } else if (offer == NULL) {
-        inbound_end(core, item, CC_OK);
+    if (answer->type == MESSAGE_FAILED) {
+        uint64_t status = answer->outcome.status;
+        settle(core, item, status != CC_OK ? (cc_status)status : CC_ERROR_PROTOCOL,
+               answer->outcome.text);
+        return;
+    }
+    item->object.view.size = answer->object.size;
+    cc_status status = answer->object.size == (offer != NULL ? offer_size : 0)
+                           ? job_object_set_metadata(&item->object, answer->object.metadata)
+                           : status_set(CC_ERROR_PROTOCOL, "it came with another size");
+    if (status != CC_OK || offer == NULL) {
+        inbound_end(core, item, status);
     } else {
         list_remove(&item->link);
         list_append(&core->offers, &item->link);
@@ -116,7 +144,7 @@ void inbound_start_receives(struct worker_core *core)
         if (core->is_memory_short) {
             return;
         }
-        cc_status status = store_allocate(core, item);
+        cc_status status = store_allocate(core, item, item->object.view.size);
         if (status == CC_OK) {
             start(core, item, (struct bytes){0});
         } else if (status != CC_ERROR_MEMORY || !store_wait_for_memory(core)) {

@@ -1,10 +1,10 @@
-/* A task that has its memory and is ready to run: what the core hands to the executor. From then
- * until the executor gives it back, the core only reads it. */
+/* A task that has its memory and is ready to run: what the core hands to an executor. From then
+ * until the executor gives it back, the job and its outputs' job_objects are the executor's. */
 #ifndef WORKER_JOB_H
 #define WORKER_JOB_H
 
-#include "bytes.h"
-#include "macros.h"
+#include "message.h"
+#include "status.h"
 
 #include <cudacluster/function.h>
 
@@ -16,22 +16,31 @@ enum { MAX_JOBS_IN_FLIGHT = 2048 };
 
 struct job_object {
     cc_object view;
-    /* Its producer failed. Only the executor uses this: it has readers before the core knows. */
+    struct blob *metadata;
+    void *actor;
+    cc_destructor *destroy_actor;
+    bool is_sized_by_job;
+    /* Its producer failed. The executor has its readers before the core knows of that. */
     bool is_spoiled;
 };
 
 struct job {
     cc_form *form;
+    void *state;
     struct bytes args;
+    const struct task_extras *extras;
     cc_object **objects; /* the views of job_objects: the inputs, then the outputs */
     uint32_t n_inputs;
     uint32_t n_outputs;
+    void *scratch; /* reserved on the guess that it needs what the last run did */
+    size_t scratch_size;
     int64_t estimate; /* nanoseconds */
     bool is_awaited;  /* a peer or a client waits for an output */
 
     /* The executor's findings. A job with a spoiled input is not run, and has none. */
     cc_status status;
     struct blob *why;
+    size_t scratch_used;
     int64_t duration;
 };
 
@@ -40,7 +49,35 @@ static inline struct job_object *job_object(const struct job *job, size_t index)
     return CONTAINER_OF(job->objects[index], struct job_object, view);
 }
 
-/* Calls the job's function, or spoils its outputs if an input is spoiled. */
-void job_run(struct job *job, void *stream);
+cc_status job_object_set_metadata(struct job_object *object, struct bytes metadata);
+
+#define MEMORY_FOR_SCRATCH SIZE_MAX
+
+/* A running job's request for more memory, which only the core can give. */
+struct memory_request {
+    struct job *job;
+    size_t output; /* its index, or MEMORY_FOR_SCRATCH */
+    size_t size;
+    void *data; /* the answer */
+    struct failure failure;
+};
+
+/* Where a job runs. */
+struct job_site {
+    cc_device device;
+    void *stream;
+    void (*ask_core)(void *context, struct memory_request *request); /* waits for the answer */
+    cc_status (*copy)(void *context, void *to, const void *from, size_t size); /* on the stream */
+    void *context;
+};
+
+/* Calls the job's function. If that fails, or an input is spoiled, it spoils the outputs. */
+void job_run(struct job *job, const struct job_site *site);
+
+/* Calls a function's `set_up`, and stores the state that it made. */
+cc_status job_set_up(cc_form *set_up, cc_device device, void *stream, void **state);
+
+/* For our own functions: the options of the task that `call` runs. */
+const struct task_extras *job_extras_of_call(const cc_call *call);
 
 #endif

@@ -1,50 +1,116 @@
-/* A task's way through a worker. Tasks whose inputs are available launch in the order they came,
- * and only a little ahead of the device: what has not been launched holds no memory. */
+/* A task from its arrival until it is launched, fails or is handed back. Until then it holds no
+ * memory. Tasks that are ready go by priority, and then in the order they came. */
 #include "worker_state.h"
-
-#include "clock.h"
 
 #include <stdalign.h>
 
-enum { MIN_JOBS_IN_FLIGHT = 2 };
-#define LAUNCH_AHEAD MILLISECOND
-#define SHORTEST_ESTIMATE INT64_C(100)
-
-static size_t args_offset(size_t n_inputs, size_t n_outputs)
+void local_task_set_state(struct worker_core *core, struct local_task *task,
+                          enum local_task_state state)
 {
-    return align_up(sizeof(struct local_task) + n_inputs * sizeof(struct use) +
-                        (n_inputs + n_outputs) * sizeof(cc_object *),
-                    alignof(max_align_t));
-}
-
-static struct item *input_of(const struct local_task *task, size_t index)
-{
-    return CONTAINER_OF(job_object(&task->job, index), struct item, object);
-}
-
-static struct item *output_of(const struct local_task *task, size_t index)
-{
-    return input_of(task, task->job.n_inputs + index);
-}
-
-static void destroy(struct worker_core *core, struct local_task *task)
-{
-    const struct job *job = &task->job;
+    struct list *lists[LOCAL_GONE + 1] = {[LOCAL_WAITING] = &core->waiting,
+                                          [LOCAL_HELD] = &core->held,
+                                          [LOCAL_DOOMED] = &core->doomed,
+                                          [LOCAL_LAUNCHED] = &core->launched};
+    task->state = state;
     list_remove(&task->link);
-    blob_release(job->why);
-    core->n_tasks--;
-    recycler_give(&core->records, task,
-                  args_offset(job->n_inputs, job->n_outputs) + job->args.size);
+    if (lists[state] != NULL) {
+        list_append(lists[state], &task->link);
+    }
+    if (state == LOCAL_READY) {
+        task->is_in_heap = true;
+        heap_push(&core->ready[task->is_blocking], task->rank, task);
+    }
 }
 
-/* A task with a failed input is ready too: to fail. */
-static void make_ready(struct worker_core *core, struct local_task *task)
+/* Takes the task at the top off its heap. */
+void local_task_take(struct worker_core *core, struct local_task *task)
 {
-    task->n_missing = 0;
-    heap_push(&core->ready, task->arrival, task);
+    heap_pop(&core->ready[task->is_blocking]);
+    task->is_in_heap = false;
 }
 
-static bool is_runnable(struct worker_core *core, const struct message_run *run)
+/* Leaves it on the heap. */
+struct local_task *local_tasks_next_ready(struct worker_core *core, bool is_blocking)
+{
+    struct local_task *task;
+    while ((task = heap_peek(&core->ready[is_blocking])) != NULL && task->state != LOCAL_READY) {
+        local_task_take(core, task);
+        if (task->state == LOCAL_GONE) {
+            recycler_give(&core->records, task, task->size);
+        }
+    }
+    return task;
+}
+
+void local_task_destroy(struct worker_core *core, struct local_task *task)
+{
+    local_task_set_state(core, task, LOCAL_GONE);
+    blob_release(task->job.why);
+    core->n_tasks--;
+    if (!task->is_in_heap) {
+        recycler_give(&core->records, task, task->size);
+    }
+}
+
+static bool can_read(const struct local_task *task, const struct use *use, const struct item *item)
+{
+    if (item->is_actor && (item->readers.next != &use->link || item->n_pins != 0 ||
+                           (task->is_blocking && item->n_jobs != 0))) {
+        return false;
+    }
+    /* The output of a task that consumes the item is reserved by that item's size. */
+    bool needs_size = use == task->uses && (task->job.extras->flags & TASK_CONSUMES) != 0;
+    return item->state == ITEM_PRESENT || (item->state == ITEM_LAUNCHED && !task->is_blocking &&
+                                           !(needs_size && item->is_size_late));
+}
+
+static void review(struct worker_core *core, struct use *use, const struct item *item)
+{
+    struct local_task *task = use->task;
+    if (task->state == LOCAL_DOOMED) {
+        return;
+    }
+    if (item->state == ITEM_FAILED) {
+        local_task_set_state(core, task, LOCAL_DOOMED);
+    } else if (!use->is_met && can_read(task, use, item)) {
+        use->is_met = true;
+        if (--task->n_unmet == 0) {
+            local_task_set_state(core, task, LOCAL_READY);
+        }
+    }
+}
+
+/* Call it when the item's state has changed; for an actor, also when its users have. */
+void local_tasks_wake_readers(struct worker_core *core, struct item *item)
+{
+    LIST_FOR_EACH (link, &item->readers) {
+        review(core, CONTAINER_OF(link, struct use, link), item);
+        if (item->is_actor && item->state != ITEM_FAILED) {
+            return;
+        }
+    }
+}
+
+/* A task that was handed back may come here after its output has been asked for elsewhere. */
+static bool expect_output(struct worker_core *core, uint64_t id)
+{
+    struct item *item = id_map_get(&core->items, id);
+    if (item != NULL && item->state == ITEM_FAILED) {
+        store_forget(core, item);
+    }
+    item = store_find_or_add(core, id);
+    if (item == NULL) {
+        return false;
+    }
+    if (item->state > ITEM_EXPECTED || item->producer != NULL) {
+        return keep_going(core, status_set(CC_ERROR_PROTOCOL, "the scheduler sent a task twice"));
+    }
+    inbound_call_off(core, item);
+    item->state = ITEM_EXPECTED;
+    return true;
+}
+
+static bool make_way(struct worker_core *core, const struct message_run *run)
 {
     bool is_valid = run->function < core->n_functions;
     for (size_t i = 0; is_valid && i < run->inputs.count; i++) {
@@ -54,65 +120,135 @@ static bool is_runnable(struct worker_core *core, const struct message_run *run)
         return keep_going(core, status_set(CC_ERROR_PROTOCOL, "a task needs what is not here"));
     }
     for (size_t i = 0; is_valid && i < run->output_sizes.count; i++) {
-        is_valid = store_expect(core, run->id + i, numbers_get(run->output_sizes, i)) != NULL;
+        is_valid = expect_output(core, run->id + i);
     }
-    return is_valid && keep_going(core, heap_reserve(&core->ready, core->n_tasks + 1));
+    struct heap *ready = &core->ready[core->functions[run->function].is_blocking];
+    return is_valid && keep_going(core, heap_reserve(ready, ready->count + core->n_tasks + 1));
+}
+
+static struct local_task *create(struct worker_core *core, const struct message_run *run)
+{
+    static const struct task_extras no_extras;
+    size_t n_inputs = run->inputs.count;
+    size_t n_objects = n_inputs + run->output_sizes.count;
+    size_t args_at = align_up(sizeof(struct local_task) + n_inputs * sizeof(struct use) +
+                                  n_objects * sizeof(cc_object *),
+                              alignof(max_align_t));
+    size_t extras_at = align_up(args_at + run->args.size, alignof(struct task_extras));
+    size_t resources_at = extras_at + (run->extras.size != 0 ? sizeof no_extras : 0);
+    char *record = take_record(core, resources_at + run->resources.size);
+    if (record == NULL) {
+        return NULL;
+    }
+    const struct known_function *function = &core->functions[run->function];
+    struct local_task *task = (void *)record;
+    *task = (struct local_task){
+        .job = {.form = function->form,
+                .state = function->state,
+                .args = {record + args_at, run->args.size},
+                .extras = &no_extras,
+                .objects = (cc_object **)(void *)(task->uses + n_inputs),
+                .n_inputs = (uint32_t)n_inputs,
+                .n_outputs = (uint32_t)run->output_sizes.count},
+        .id = run->id,
+        .resources = {record + resources_at, run->resources.size},
+        .size = (uint32_t)(resources_at + run->resources.size),
+        .function = (uint32_t)run->function,
+        .n_unmet = (uint32_t)n_inputs,
+        .is_blocking = function->is_blocking,
+    };
+    bytes_copy(record + args_at, run->args);
+    bytes_copy(record + resources_at, run->resources);
+    if (run->extras.size != 0) {
+        struct task_extras *extras = (void *)(record + extras_at);
+        *extras = task_extras_of(run->extras);
+        task->job.extras = extras;
+    }
+    uint64_t urgency = (uint16_t)(INT16_MAX - (int16_t)task->job.extras->priority);
+    task->rank = urgency << 48 | core->n_arrivals++;
+    list_init(&task->link);
+    core->n_tasks++;
+    return task;
+}
+
+static void link_outputs(struct worker_core *core, struct local_task *task, struct numbers sizes)
+{
+    unsigned flags = task->job.extras->flags;
+    for (size_t i = 0; i < sizes.count; i++) {
+        struct item *output = id_map_get(&core->items, task->id + i);
+        uint64_t size = numbers_get(sizes, i);
+        output->producer = task;
+        output->is_actor = (flags & TASK_MAKES_ACTOR) != 0;
+        output->is_size_late = size == SIZE_UNKNOWN;
+        output->object.view.size = output->is_size_late ? 0 : size;
+        output->object.is_sized_by_job =
+            output->is_size_late && !(i == 0 && (flags & TASK_CONSUMES) != 0);
+        task->job.objects[task->job.n_inputs + i] = &output->object.view;
+    }
 }
 
 void local_tasks_add(struct worker_core *core, const struct message_run *run)
 {
-    size_t n_inputs = run->inputs.count;
-    size_t n_outputs = run->output_sizes.count;
-    size_t offset = args_offset(n_inputs, n_outputs);
-    struct local_task *task =
-        is_runnable(core, run) ? take_record(core, offset + run->args.size) : NULL;
+    struct local_task *task = make_way(core, run) ? create(core, run) : NULL;
     if (task == NULL) {
         return;
     }
-    *task = (struct local_task){
-        .job = {.form = core->functions[run->function].form,
-                .args = {(char *)task + offset, run->args.size},
-                .objects = (cc_object **)(void *)(task->uses + n_inputs),
-                .n_inputs = (uint32_t)n_inputs,
-                .n_outputs = (uint32_t)n_outputs},
-        .id = run->id,
-        .arrival = core->n_arrivals++,
-        .function = (uint32_t)run->function,
-    };
-    bytes_copy((char *)task + offset, run->args);
-    list_append(&core->unlaunched, &task->link);
-    core->n_tasks++;
-
-    bool is_doomed = false;
-    for (size_t i = 0; i < n_inputs; i++) {
+    core->has_reported_idle = false;
+    link_outputs(core, task, run->output_sizes);
+    local_task_set_state(core, task, run->inputs.count != 0 ? LOCAL_WAITING : LOCAL_READY);
+    for (size_t i = 0; i < run->inputs.count; i++) {
         struct item *input = id_map_get(&core->items, numbers_get(run->inputs, i));
         task->job.objects[i] = &input->object.view;
-        task->uses[i].task = task;
+        task->uses[i] = (struct use){.task = task};
         list_append(&input->readers, &task->uses[i].link);
-        task->n_missing += input->state < ITEM_LAUNCHED;
-        is_doomed |= input->state == ITEM_FAILED;
-    }
-    for (size_t i = 0; i < n_outputs; i++) {
-        struct item *output = id_map_get(&core->items, run->id + i);
-        task->job.objects[n_inputs + i] = &output->object.view;
-    }
-    if (task->n_missing == 0 || is_doomed) {
-        make_ready(core, task);
+        review(core, &task->uses[i], input);
     }
 }
 
-/* The item has become available, or has failed. */
-void local_tasks_wake_readers(struct worker_core *core, struct item *item)
+/* Takes the task out of the graph of those that are still to be launched. */
+void local_task_unlink(struct worker_core *core, struct local_task *task)
 {
-    LIST_FOR_EACH (link, &item->readers) {
-        struct local_task *task = CONTAINER_OF(link, struct use, link)->task;
-        if (task->n_missing != 0 && (item->state == ITEM_FAILED || --task->n_missing == 0)) {
-            make_ready(core, task);
+    for (size_t i = 0; i < task->job.n_outputs; i++) {
+        output_of(task, i)->producer = NULL;
+    }
+    for (size_t i = 0; i < task->job.n_inputs; i++) {
+        struct item *input = input_of(task, i);
+        list_remove(&task->uses[i].link);
+        if (input->is_actor && input->state != ITEM_FAILED) {
+            local_tasks_wake_readers(core, input);
+        }
+        store_tidy(core, input);
+    }
+}
+
+void local_task_report(struct worker_core *core, const struct local_task *task, cc_status status,
+                       struct blob *why)
+{
+    for (size_t i = 0; status == CC_OK && i < task->job.n_outputs; i++) {
+        const struct item *output = output_of(task, i);
+        if (output->is_size_late || output->object.metadata != NULL) {
+            struct message_object object = {output->id, output->object.view.size,
+                                            blob_bytes(output->object.metadata)};
+            tell_scheduler(core, (struct message){MESSAGE_OUTPUT, .object = object});
         }
     }
+    struct message done = {MESSAGE_DONE, .done = {task->id, (uint64_t)task->job.duration}};
+    tell_scheduler(core, status == CC_OK
+                             ? done
+                             : message_outcome(MESSAGE_FAILED, task->id, status, blob_bytes(why)));
+    for (size_t i = 0; i < task->job.n_outputs; i++) {
+        store_settle(core, output_of(task, i), status, why);
+    }
 }
 
-static const struct item *find_failed_input(const struct local_task *task)
+/* Says which task failed, and where, before this thread's message. */
+struct blob *local_task_explain(const struct worker_core *core, const struct local_task *task)
+{
+    status_prepend("'%s' failed on worker %s", core->functions[task->function].name, core->name);
+    return blob_create(bytes_of_text(cc_last_error()));
+}
+
+const struct item *local_task_failed_input(const struct local_task *task)
 {
     for (size_t i = 0; i < task->job.n_inputs; i++) {
         if (input_of(task, i)->state == ITEM_FAILED) {
@@ -122,167 +258,49 @@ static const struct item *find_failed_input(const struct local_task *task)
     return NULL;
 }
 
-static void stop_reading(struct worker_core *core, struct local_task *task)
+void local_tasks_cancel(struct worker_core *core, uint64_t id)
 {
-    for (size_t i = 0; i < task->job.n_inputs; i++) {
-        list_remove(&task->uses[i].link);
-        store_tidy(core, input_of(task, i));
+    const struct item *output = id_map_get(&core->items, id);
+    if (output != NULL && output->producer != NULL) {
+        local_task_set_state(core, output->producer, LOCAL_DOOMED);
     }
 }
 
-static void destroy_unlaunched(struct worker_core *core, struct local_task *task)
+/* The scheduler has told the client why a task was cancelled. */
+void local_tasks_fail_doomed(struct worker_core *core)
 {
-    stop_reading(core, task);
-    destroy(core, task);
-}
-
-static void destroy_launched(struct worker_core *core, struct local_task *task)
-{
-    for (size_t i = 0; i < (size_t)task->job.n_inputs + task->job.n_outputs; i++) {
-        struct item *item = input_of(task, i);
-        item->n_jobs--;
-        store_tidy(core, item);
-    }
-    destroy(core, task);
-}
-
-static void report(struct worker_core *core, const struct local_task *task, cc_status status,
-                   struct blob *why)
-{
-    tell_scheduler(
-        core, status == CC_OK
-                  ? (struct message){MESSAGE_DONE, .done = {task->id, (uint64_t)task->job.duration}}
-                  : message_outcome(MESSAGE_FAILED, task->id, status, blob_bytes(why)));
-    for (size_t i = 0; i < task->job.n_outputs; i++) {
-        store_settle(core, output_of(task, i), status, why);
-    }
-}
-
-/* Says which task failed, and where, before this thread's message. */
-static struct blob *explain(const struct worker_core *core, const struct local_task *task)
-{
-    status_prepend("'%s' failed on worker %s", core->functions[task->function].name, core->name);
-    return blob_create(bytes_of_text(cc_last_error()));
-}
-
-static void fail_unlaunched(struct worker_core *core, struct local_task *task, cc_status status,
-                            struct blob *why)
-{
-    report(core, task, status, why);
-    destroy_unlaunched(core, task);
-}
-
-/* Takes memory for all outputs or for none. A spare block cannot be handed back, so only the last
- * output may take one. */
-static cc_status reserve(struct worker_core *core, struct local_task *task)
-{
-    size_t n_outputs = task->job.n_outputs;
-    for (size_t i = 0; i < n_outputs; i++) {
-        struct item *output = output_of(task, i);
-        bool has_spare = i + 1 == n_outputs && store_take_spare(core, output);
-        cc_status status = has_spare ? CC_OK : store_allocate(core, output);
-        if (status != CC_OK) {
-            while (i-- > 0) {
-                store_free_block(core, output_of(task, i));
-            }
-            return status;
-        }
-    }
-    return CC_OK;
-}
-
-static void launch(struct worker_core *core, struct local_task *task)
-{
-    struct job *job = &task->job;
-    int64_t estimate = core->functions[task->function].estimate;
-    job->estimate = estimate != 0 ? estimate : LAUNCH_AHEAD;
-    list_remove(&task->link);
-    list_append(&core->launched, &task->link);
-    core->n_launched++;
-    core->launched_work += job->estimate;
-    for (size_t i = 0; i < (size_t)job->n_inputs + job->n_outputs; i++) {
-        input_of(task, i)->n_jobs++;
-    }
-    stop_reading(core, task);
-    for (size_t i = 0; i < job->n_outputs; i++) {
-        struct item *output = output_of(task, i);
-        output->state = ITEM_LAUNCHED;
-        job->is_awaited |= output->is_value_wanted || !list_is_empty(&output->wants);
-        local_tasks_wake_readers(core, output);
-        store_tidy(core, output);
-    }
-    core->actions->launch(core->context, job);
-}
-
-static bool may_launch(const struct worker_core *core)
-{
-    return !core->is_memory_short &&
-           (core->n_launched < MIN_JOBS_IN_FLIGHT ||
-            (core->n_launched < MAX_JOBS_IN_FLIGHT && core->launched_work < LAUNCH_AHEAD));
-}
-
-void local_tasks_launch(struct worker_core *core)
-{
-    for (struct local_task *task; (task = heap_peek(&core->ready)) != NULL;) {
-        const struct item *failed = find_failed_input(task);
-        if (failed != NULL) {
-            heap_pop(&core->ready);
-            fail_unlaunched(core, task, failed->status, failed->why);
-            continue;
-        }
-        if (!may_launch(core)) {
-            return;
-        }
-        cc_status status = reserve(core, task);
-        if (status == CC_ERROR_MEMORY && store_wait_for_memory(core)) {
-            return;
-        }
-        heap_pop(&core->ready);
-        if (status == CC_OK) {
-            launch(core, task);
-        } else {
-            struct blob *why = explain(core, task);
-            fail_unlaunched(core, task, status, why);
-            blob_release(why);
-        }
-    }
-}
-
-static void observe(struct known_function *function, int64_t duration)
-{
-    duration = MAX(duration, SHORTEST_ESTIMATE);
-    function->estimate = function->estimate == 0 ? duration : (function->estimate + duration) / 2;
-}
-
-void local_tasks_end_job(struct worker_core *core, struct job *job)
-{
-    struct local_task *task = CONTAINER_OF(job, struct local_task, job);
-    core->n_launched--;
-    core->launched_work -= job->estimate;
-    core->is_memory_short = false;
-
-    const struct item *failed = find_failed_input(task);
-    if (failed != NULL) {
-        report(core, task, failed->status, failed->why);
-    } else if (job->status != CC_OK) {
-        status_format("%s", blob_text(job->why));
-        struct blob *why = explain(core, task);
-        report(core, task, job->status, why);
+    while (!list_is_empty(&core->doomed)) {
+        struct local_task *task = CONTAINER_OF(core->doomed.next, struct local_task, link);
+        const struct item *failed = local_task_failed_input(task);
+        struct blob *why = failed != NULL ? blob_retain(failed->why)
+                                          : blob_create(bytes_of_text("an input was cancelled"));
+        local_task_report(core, task, failed != NULL ? failed->status : CC_ERROR_CANCELLED, why);
         blob_release(why);
-    } else {
-        observe(&core->functions[task->function], job->duration);
-        report(core, task, CC_OK, NULL);
+        local_task_unlink(core, task);
+        local_task_destroy(core, task);
     }
-    destroy_launched(core, task);
 }
 
 void local_tasks_clear(struct worker_core *core)
 {
-    LIST_FOR_EACH (link, &core->unlaunched) {
-        destroy_unlaunched(core, CONTAINER_OF(link, struct local_task, link));
+    struct list *lists[] = {&core->waiting, &core->held};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        LIST_FOR_EACH (link, lists[i]) {
+            local_task_set_state(core, CONTAINER_OF(link, struct local_task, link), LOCAL_DOOMED);
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(core->ready); i++) {
+        for (struct local_task *task; (task = local_tasks_next_ready(core, i != 0)) != NULL;) {
+            local_task_set_state(core, task, LOCAL_DOOMED);
+        }
+        heap_clear(&core->ready[i]);
+    }
+    LIST_FOR_EACH (link, &core->doomed) {
+        struct local_task *task = CONTAINER_OF(link, struct local_task, link);
+        local_task_unlink(core, task);
+        local_task_destroy(core, task);
     }
     LIST_FOR_EACH (link, &core->launched) {
-        destroy_launched(core, CONTAINER_OF(link, struct local_task, link));
+        jobs_let_go(core, CONTAINER_OF(link, struct local_task, link));
     }
-    heap_clear(&core->ready);
 }

@@ -22,8 +22,9 @@ static void answer(struct worker_core *core, struct item *item, uint32_t peer)
         return;
     }
     struct transfer *payload =
-        item->block != NULL ? transfer_create(core, TRANSFER_SEND, item, peer) : NULL;
-    struct message object = {MESSAGE_OBJECT, .object = {item->id, item->object.view.size}};
+        item->object.view.size != 0 ? transfer_create(core, TRANSFER_SEND, item, peer) : NULL;
+    struct message object = {MESSAGE_OBJECT, .object = {item->id, item->object.view.size,
+                                                        blob_bytes(item->object.metadata)}};
     cc_status status = core->actions->tell_peer(core->context, peer, &object, payload);
     if (status != CC_OK) {
         outbound_refuse(core, peer, item->id, status, bytes_of_text(cc_last_error()));
@@ -90,16 +91,36 @@ void outbound_serve(struct worker_core *core, struct item *item)
     }
 }
 
+static void withdraw_want(struct worker_core *core, struct want *want)
+{
+    struct item *item = want->item;
+    destroy_want(core, want);
+    if (item->state == ITEM_RUMOURED && list_is_empty(&item->wants)) {
+        store_forget(core, item);
+    }
+}
+
+void outbound_unwant(struct worker_core *core, uint32_t peer, uint64_t id)
+{
+    const struct item *item = id_map_get(&core->items, id);
+    if (item == NULL) {
+        return;
+    }
+    LIST_FOR_EACH (link, &item->wants) {
+        struct want *want = CONTAINER_OF(link, struct want, item_link);
+        if (want->peer == peer) {
+            withdraw_want(core, want);
+            return;
+        }
+    }
+}
+
 void outbound_drop_wants(struct worker_core *core, uint32_t peer)
 {
     LIST_FOR_EACH (link, &core->wants) {
         struct want *want = CONTAINER_OF(link, struct want, core_link);
-        struct item *item = want->item;
         if (want->peer == peer) {
-            destroy_want(core, want);
-            if (item->state == ITEM_RUMOURED && list_is_empty(&item->wants)) {
-                store_forget(core, item);
-            }
+            withdraw_want(core, want);
         }
     }
 }

@@ -9,8 +9,16 @@
 #include <limits.h>
 #include <link.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+struct loaded_plugin {
+    struct loaded_plugin *older;
+    const cc_plugin *plugin;
+    size_t n_set_up;
+    void *states[];
+};
 
 /* A plugin built with another release's header has records of another length. */
 static cc_function function_at(const cc_plugin *plugin, size_t index)
@@ -34,6 +42,10 @@ static cc_status check(const cc_plugin *plugin)
             return status_set(CC_ERROR_PLUGIN, "'%s' has neither a host nor a CUDA form",
                               function.name);
         }
+        if ((function.flags & ~(uint64_t)CC_FUNCTION_BLOCKING) != 0) {
+            return status_set(CC_ERROR_PLUGIN, "'%s' has flags that cudacluster %s lacks",
+                              function.name, cc_version());
+        }
         for (size_t earlier = 0; earlier < i; earlier++) {
             if (strcmp(function_at(plugin, earlier).name, function.name) == 0) {
                 return status_set(CC_ERROR_PLUGIN, "it has two functions '%s'", function.name);
@@ -43,14 +55,57 @@ static cc_status check(const cc_plugin *plugin)
     return CC_OK;
 }
 
-static cc_status define_all(const struct plugin_set *set, const cc_plugin *plugin)
+static cc_form *form_of(const struct plugin_set *set, const cc_function *function)
 {
+    return set->device == CC_DEVICE_CUDA ? function->cuda : function->host;
+}
+
+static void tear_down(const struct plugin_set *set, struct loaded_plugin *loaded)
+{
+    while (loaded->n_set_up-- > 0) {
+        cc_function function = function_at(loaded->plugin, loaded->n_set_up);
+        if (function.tear_down != NULL && form_of(set, &function) != NULL) {
+            function.tear_down(loaded->states[loaded->n_set_up]);
+        }
+    }
+    free(loaded);
+}
+
+static cc_status set_up(struct plugin_set *set, const cc_plugin *plugin)
+{
+    TRY(check(plugin));
+    struct loaded_plugin *loaded = calloc(1, sizeof *loaded + plugin->n_functions * sizeof(void *));
+    if (loaded == NULL) {
+        return status_no_memory();
+    }
+    loaded->plugin = plugin;
+    for (; loaded->n_set_up < plugin->n_functions; loaded->n_set_up++) {
+        cc_function function = function_at(plugin, loaded->n_set_up);
+        if (function.set_up != NULL && form_of(set, &function) != NULL &&
+            set->set_up(set->context, &function, &loaded->states[loaded->n_set_up]) != CC_OK) {
+            tear_down(set, loaded);
+            return status_wrap(CC_ERROR_PLUGIN, "the set-up of '%s' failed", function.name);
+        }
+    }
+    loaded->older = set->newest;
+    set->newest = loaded;
+    return CC_OK;
+}
+
+cc_status plugin_set_add(struct plugin_set *set, const cc_plugin *plugin)
+{
+    const struct loaded_plugin *loaded = set->newest;
+    while (loaded != NULL && loaded->plugin != plugin) {
+        loaded = loaded->older;
+    }
+    if (loaded == NULL) {
+        TRY(set_up(set, plugin));
+        loaded = set->newest;
+    }
     for (size_t i = 0; i < plugin->n_functions; i++) {
         cc_function function = function_at(plugin, i);
-        cc_form *form = set->device == CC_DEVICE_CUDA ? function.cuda : function.host;
-        if (form != NULL) {
-            TRY(set->define(set->context, function.name, form));
-        }
+        cc_form *form = form_of(set, &function);
+        TRY(form != NULL ? set->define(set->context, &function, form, loaded->states[i]) : CC_OK);
     }
     return CC_OK;
 }
@@ -70,7 +125,7 @@ static cc_status open_plugin(const char *path, const cc_plugin **plugin)
         return status_set(CC_ERROR_PLUGIN, "it has no CC_PLUGIN()");
     }
     *plugin = entry();
-    return check(*plugin);
+    return CC_OK;
 }
 
 cc_status plugin_set_load_file(struct plugin_set *set, const char *path)
@@ -80,10 +135,10 @@ cc_status plugin_set_load_file(struct plugin_set *set, const char *path)
     text_append(found, sizeof found, "%s%s",
                 strchr(path, '/') == NULL && access(path, F_OK) == 0 ? "./" : "", path);
     const cc_plugin *plugin;
-    if (open_plugin(found, &plugin) != CC_OK) {
+    if (open_plugin(found, &plugin) != CC_OK || plugin_set_add(set, plugin) != CC_OK) {
         return status_wrap(CC_ERROR_PLUGIN, "cannot load the plugin %s", path);
     }
-    return define_all(set, plugin);
+    return CC_OK;
 }
 
 /* The loader maps a file without checking its length, and a cut-off one would crash the worker.
@@ -120,20 +175,31 @@ static cc_status open_image(struct bytes image, const cc_plugin **plugin)
     return status;
 }
 
-cc_status plugin_set_load_image(struct plugin_set *set, struct bytes name, struct bytes image)
+static cc_status load_image(struct plugin_set *set, struct bytes image)
 {
     uint64_t hash = id_of_bytes(image.data, image.size);
     const cc_plugin *plugin = id_map_get(&set->images, hash);
     if (plugin == NULL) {
-        if (open_image(image, &plugin) != CC_OK) {
-            return status_wrap(CC_ERROR_PLUGIN, "cannot load the plugin %.*s", BYTES_FORMAT(name));
-        }
+        TRY(open_image(image, &plugin));
         TRY(id_map_put(&set->images, hash, (void *)plugin));
     }
-    return define_all(set, plugin);
+    return plugin_set_add(set, plugin);
+}
+
+cc_status plugin_set_load_image(struct plugin_set *set, struct bytes name, struct bytes image)
+{
+    if (load_image(set, image) != CC_OK) {
+        return status_wrap(CC_ERROR_PLUGIN, "cannot load the plugin %.*s", BYTES_FORMAT(name));
+    }
+    return CC_OK;
 }
 
 void plugin_set_clear(struct plugin_set *set)
 {
+    while (set->newest != NULL) {
+        struct loaded_plugin *loaded = set->newest;
+        set->newest = loaded->older;
+        tear_down(set, loaded);
+    }
     id_map_clear(&set->images);
 }

@@ -9,19 +9,26 @@
 
 #include <cudacluster/function.h>
 
+/* The caller fills in the first four fields and clears the rest. Only functions with a form for the
+ * device are set up, and they are defined once all of a plugin's have been. */
 struct plugin_set {
     cc_device device;
-    /* Gets each function that has a form for the device, once the whole plugin has proved sound. */
-    cc_status (*define)(void *context, const char *name, cc_form *form);
+    cc_status (*set_up)(void *context, const cc_function *function, void **state);
+    cc_status (*define)(void *context, const cc_function *function, cc_form *form, void *state);
     void *context;
-    struct id_map images; /* the plugins loaded from memory, by a hash of their bytes */
+    struct loaded_plugin *newest;
+    struct id_map images; /* the cc_plugins that came from memory, by a hash of their bytes */
 };
+
+/* The plugin outlives the set. One that is there already is not set up again. */
+cc_status plugin_set_add(struct plugin_set *set, const cc_plugin *plugin);
 
 cc_status plugin_set_load_file(struct plugin_set *set, const char *path);
 
 /* Loads a shared object from its bytes, or uses the same one again. */
 cc_status plugin_set_load_image(struct plugin_set *set, struct bytes name, struct bytes image);
 
+/* Tears the functions down, the newest first. */
 void plugin_set_clear(struct plugin_set *set);
 
 #endif

@@ -8,76 +8,83 @@
 
 enum { SPARE_ITEMS_TRIED = 4 };
 
+static struct item *create(struct worker_core *core, uint64_t id)
+{
+    struct item *item = take_record(core, sizeof *item);
+    if (item != NULL) {
+        *item = (struct item){.id = id};
+        list_init(&item->readers);
+        list_init(&item->wants);
+        list_init(&item->link);
+    }
+    return item;
+}
+
 struct item *store_find_or_add(struct worker_core *core, uint64_t id)
 {
     struct item *item = id_map_get(&core->items, id);
     if (item != NULL) {
         return item;
     }
-    item = take_record(core, sizeof *item);
-    if (item == NULL) {
-        return NULL;
-    }
-    if (!keep_going(core, id_map_put(&core->items, id, item))) {
+    item = create(core, id);
+    if (item != NULL && !keep_going(core, id_map_put(&core->items, id, item))) {
         recycler_give(&core->records, item, sizeof *item);
         return NULL;
     }
-    *item = (struct item){.id = id};
-    list_init(&item->readers);
-    list_init(&item->wants);
-    list_init(&item->link);
     return item;
 }
 
-struct item *store_expect(struct worker_core *core, uint64_t id, uint64_t size)
+/* An item with no id and no block yet, which the task's job uses and which goes with that job. */
+struct item *store_add_owned(struct worker_core *core, struct local_task *task)
 {
-    struct item *item = store_find_or_add(core, id);
-    if (item == NULL) {
-        return NULL;
+    struct item *item = create(core, 0);
+    if (item != NULL) {
+        item->state = ITEM_PRESENT;
+        item->is_last_use = true;
+        item->is_forgotten = true;
+        item->n_pins = task->is_blocking;
+        item->n_jobs = !task->is_blocking;
+        item->next_owned = task->owned;
+        task->owned = item;
     }
-    if (item->state != ITEM_RUMOURED) {
-        keep_going(core, status_set(CC_ERROR_PROTOCOL, "the scheduler sent an object twice"));
-        return NULL;
-    }
-    item->state = ITEM_EXPECTED;
-    item->object.view.size = size;
     return item;
 }
 
-cc_status store_allocate(struct worker_core *core, struct item *item)
+cc_status store_allocate(struct worker_core *core, struct item *item, size_t size)
 {
-    if (item->object.view.size == 0) {
-        return CC_OK;
-    }
-    struct pool_block *block;
-    TRY(core->actions->allocate(core->context, item->object.view.size, &block));
+    struct pool_block *block = NULL;
+    TRY(size != 0 ? core->actions->allocate(core->context, size, &block) : CC_OK);
     item->block = block;
-    item->object.view.data = block->data;
     return CC_OK;
 }
 
-/* Only for the output of a job that is certain to be launched next. */
-bool store_take_spare(struct worker_core *core, struct item *item)
+/* Takes an item whose block fits off the spare list. store_tidy() puts it back. */
+struct item *store_claim_spare(struct worker_core *core, size_t size)
 {
-    size_t size = item->object.view.size;
     struct list *link = core->spare.previous;
     for (int n = 0; link != &core->spare && n < SPARE_ITEMS_TRIED; n++, link = link->previous) {
         struct item *spare = CONTAINER_OF(link, struct item, link);
-        if (spare->block->size >= size && spare->block->size - size <= size / 8) {
+        if (spare->block->size >= size &&
+            spare->block->size - size <= MAX(size / 8, POOL_ALIGNMENT - 1)) {
             list_remove(link);
-            item->block = spare->block;
-            item->object.view.data = spare->block->data;
-            spare->block = NULL;
-            return true;
+            return spare;
         }
     }
-    return false;
+    return NULL;
+}
+
+/* Jobs in flight keep their view of `from`. */
+void store_move_block(struct item *to, struct item *from)
+{
+    list_remove(&from->link);
+    to->block = from->block;
+    from->block = NULL;
 }
 
 /* After a failed allocation: whether something in flight may yet make room. */
 bool store_wait_for_memory(struct worker_core *core)
 {
-    core->is_memory_short = core->n_launched != 0 || !list_is_empty(&core->transfers);
+    core->is_memory_short = !list_is_empty(&core->launched) || !list_is_empty(&core->transfers);
     return core->is_memory_short;
 }
 
@@ -91,18 +98,24 @@ void store_free_block(struct worker_core *core, struct item *item)
 
 void store_settle(struct worker_core *core, struct item *item, cc_status status, struct blob *why)
 {
-    bool has_woken_readers = item->state == ITEM_LAUNCHED;
     item->state = status == CC_OK ? ITEM_PRESENT : ITEM_FAILED;
     item->status = status;
     item->why = blob_retain(why);
-    if (!has_woken_readers || status != CC_OK) {
-        local_tasks_wake_readers(core, item);
-    }
+    item->is_size_late = false;
+    local_tasks_wake_readers(core, item);
     outbound_serve(core, item);
 }
 
 void store_forget(struct worker_core *core, struct item *item)
 {
+    /* Its task was handed back. A want that it still has may be for when that returns here. */
+    if (item->state == ITEM_EXPECTED) {
+        item->state = ITEM_RUMOURED;
+        item->is_value_wanted = false;
+        if (!list_is_empty(&item->wants)) {
+            return;
+        }
+    }
     id_map_remove(&core->items, item->id);
     item->is_forgotten = true;
     item->is_last_use = true;
@@ -113,6 +126,10 @@ void store_forget(struct worker_core *core, struct item *item)
 static void destroy(struct worker_core *core, struct item *item)
 {
     store_free_block(core, item);
+    if (item->object.destroy_actor != NULL) {
+        core->actions->destroy_actor(core->context, item->object.destroy_actor, item->object.actor);
+    }
+    blob_release(item->object.metadata);
     blob_release(item->why);
     recycler_give(&core->records, item, sizeof *item);
 }
@@ -121,7 +138,7 @@ static void destroy(struct worker_core *core, struct item *item)
 void store_tidy(struct worker_core *core, struct item *item)
 {
     bool is_unread = item->is_last_use && list_is_empty(&item->readers);
-    if (item->n_transfers != 0 || item->state == ITEM_EXPECTED ||
+    if (item->n_pins != 0 || item->state == ITEM_EXPECTED ||
         (!is_unread && item->state != ITEM_FAILED)) {
         return;
     }

@@ -14,7 +14,7 @@ struct transfer *transfer_create(struct worker_core *core, enum transfer_kind ki
                                       .size = item->object.view.size,
                                       .item = item};
         list_append(&core->transfers, &transfer->link);
-        item->n_transfers++;
+        item->n_pins++;
     }
     return transfer;
 }
@@ -25,7 +25,7 @@ void transfer_destroy(struct worker_core *core, struct transfer *transfer)
     list_remove(&transfer->link);
     recycler_give(&core->records, transfer, sizeof *transfer);
     core->is_memory_short = false;
-    item->n_transfers--;
+    item->n_pins--;
     store_tidy(core, item);
 }
 

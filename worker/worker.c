@@ -1,6 +1,7 @@
 /* A worker's start and end. */
 #include "worker_runtime.h"
 
+#include "quantity.h"
 #include "thread.h"
 
 #include <limits.h>
@@ -10,10 +11,51 @@
 #define FIRST_SLAB_SIZE (32 * MIB)
 #define FIRST_STAGING_SLAB_SIZE (256 * KIB)
 
-static cc_status define(void *context, const char *name, cc_form *form)
+/* A blocking function's tasks run on other streams, so the work of its set-up must be over. */
+static cc_status set_up_function(void *context, const cc_function *function, void **state)
+{
+    struct worker_runtime *worker = context;
+    bool is_blocking = (function->flags & CC_FUNCTION_BLOCKING) != 0;
+    TRY(runtime_need_lane(worker, is_blocking));
+    struct device_stream *stream = executor_stream(worker->lanes[is_blocking]);
+    TRY(job_set_up(function->set_up, worker->device->kind, stream, state));
+    return is_blocking ? device_stream_wait(worker->device, stream) : CC_OK;
+}
+
+static cc_status define_function(void *context, const cc_function *function, cc_form *form,
+                                 void *state)
 {
     const struct worker_runtime *worker = context;
-    return worker_core_define(worker->core, name, form);
+    return worker_core_define(worker->core, function->name, form, state, function->flags);
+}
+
+static cc_status read_resources(const struct config_list *list, char text[RESOURCES_TEXT_SIZE])
+{
+    for (size_t i = 0; i < list->count; i++) {
+        const char *item = list->items[i];
+        size_t length = strcspn(item, "=");
+        double amount;
+        if (quantity_parse_number(item + length + (item[length] != '\0'), &amount) != CC_OK ||
+            resources_add(text, (struct bytes){item, length}, amount) != CC_OK) {
+            return status_wrap(CC_ERROR_CONFIG, "resources");
+        }
+    }
+    return CC_OK;
+}
+
+static cc_status set_up(struct worker_runtime *worker)
+{
+    const cc_config *config = worker->options.config;
+    TRY(doorbell_open(&worker->bell));
+    TRY(batch_reader_create(&worker->reader));
+    TRY(read_resources(&config->resources, worker->resources));
+    struct worker_core_options core = {.name = worker->options.name,
+                                       .n_threads = (size_t)config->threads_per_worker,
+                                       .resources = bytes_of_text(worker->resources),
+                                       .actions = &runtime_actions,
+                                       .context = worker};
+    worker->lanes = calloc(1 + core.n_threads, sizeof *worker->lanes);
+    return worker->lanes != NULL ? worker_core_create(&core, &worker->core) : status_no_memory();
 }
 
 cc_status worker_create(const struct worker_options *options, struct worker_runtime **worker)
@@ -23,15 +65,9 @@ cc_status worker_create(const struct worker_options *options, struct worker_runt
         return status_no_memory();
     }
     self->options = *options;
-    self->plugins = (struct plugin_set){options->device, define, self, {0}};
+    self->plugins = (struct plugin_set){options->device, set_up_function, define_function, self};
     self->spin_span = thread_spin_span(options->workers_on_cpus);
-    cc_status status = doorbell_open(&self->bell);
-    if (status == CC_OK) {
-        status = batch_reader_create(&self->reader);
-    }
-    if (status == CC_OK) {
-        status = worker_core_create(options->name, &runtime_actions, self, &self->core);
-    }
+    cc_status status = set_up(self);
     if (status != CC_OK) {
         worker_destroy(self);
         return status;
@@ -91,7 +127,7 @@ static void unmap_slab(void *context, struct pool_slab *slab)
     }
 }
 
-cc_status worker_prepare_device(struct worker_runtime *worker)
+static cc_status create_pools(struct worker_runtime *worker)
 {
     struct device *device = worker->device;
     TRY(device_enter(device));
@@ -104,8 +140,31 @@ cc_status worker_prepare_device(struct worker_runtime *worker)
                                            .memory = DEVICE_MEMORY_PINNED,
                                            .first_slab_size = FIRST_STAGING_SLAB_SIZE},
                     &worker->staging));
-    TRY(copier_create(device, &worker->copier));
-    return executor_create(device, &worker->bell, worker->spin_span, &worker->executor);
+    return copier_create(device, &worker->copier);
+}
+
+/* Only the stream's executor spins: the threads of blocking jobs are not in the budget. */
+static cc_status add_lane(struct worker_runtime *worker)
+{
+    bool is_stream = worker->n_lanes == 0;
+    TRY(is_stream ? create_pools(worker) : CC_OK);
+    TRY(executor_create(worker->device, &worker->bell, is_stream ? worker->spin_span : 0,
+                        &worker->lanes[worker->n_lanes]));
+    worker->n_lanes++;
+    return CC_OK;
+}
+
+cc_status runtime_need_lane(struct worker_runtime *worker, size_t lane)
+{
+    while (worker->n_lanes <= lane && worker->failure.status == CC_OK) {
+        runtime_check(worker, add_lane(worker));
+    }
+    return worker->n_lanes > lane ? CC_OK : failure_raise(&worker->failure);
+}
+
+cc_status worker_prepare_device(struct worker_runtime *worker)
+{
+    return runtime_need_lane(worker, 0);
 }
 
 cc_status worker_load_plugins(struct worker_runtime *worker)
@@ -149,6 +208,8 @@ cc_status worker_register(struct worker_runtime *worker)
         .host = bytes_of_text(host),
         .device = worker->options.device,
         .memory_size = worker->device->memory_size / worker->options.workers_on_device,
+        .n_threads = (uint64_t)worker->options.config->threads_per_worker,
+        .resources = bytes_of_text(worker->resources),
         .details = bytes_of_text(details),
     };
     runtime_tell_scheduler(worker, peer_network_address(&worker->network));
@@ -192,12 +253,16 @@ bool worker_is_busy(const struct worker_runtime *worker)
 void worker_destroy(struct worker_runtime *worker)
 {
     worker_leave(worker, CC_OK);
-    executor_destroy(worker->executor);
+    for (size_t i = 0; i < worker->n_lanes; i++) {
+        executor_destroy(worker->lanes[i]);
+    }
+    free(worker->lanes);
     if (worker->copier != NULL) {
         copier_destroy(worker->copier);
     }
     peer_network_close(&worker->network);
     worker_core_destroy(worker->core);
+    plugin_set_clear(&worker->plugins);
     struct pool *pools[] = {worker->pool, worker->staging};
     for (size_t i = 0; i < COUNT_OF(pools); i++) {
         if (pools[i] != NULL) {
@@ -210,7 +275,6 @@ void worker_destroy(struct worker_runtime *worker)
     if (worker->device != NULL) {
         device_close(worker->device);
     }
-    plugin_set_clear(&worker->plugins);
     id_map_clear(&worker->routed_peers);
     batch_clear(&worker->outbox);
     batch_reader_destroy(worker->reader);

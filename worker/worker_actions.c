@@ -7,19 +7,10 @@ static void tell_scheduler(void *context, const struct message *message)
     runtime_tell_scheduler(context, *message);
 }
 
-/* A context that was put off is created by the first thing that needs it. */
-static cc_status need_device(struct worker_runtime *worker)
-{
-    if (worker->executor == NULL && worker->failure.status == CC_OK) {
-        runtime_check(worker, worker_prepare_device(worker));
-    }
-    return worker->executor != NULL ? CC_OK : failure_raise(&worker->failure);
-}
-
 static cc_status allocate(void *context, size_t size, struct pool_block **block)
 {
     struct worker_runtime *worker = context;
-    TRY(need_device(worker));
+    TRY(runtime_need_lane(worker, 0));
     return pool_allocate(worker->pool, size, block);
 }
 
@@ -29,12 +20,18 @@ static void free_block(void *context, struct pool_block *block)
     pool_free(worker->pool, block);
 }
 
-static void launch(void *context, struct job *job)
+static void launch(void *context, size_t lane, struct job *job)
 {
     struct worker_runtime *worker = context;
-    if (need_device(worker) == CC_OK) {
-        executor_add(worker->executor, job);
+    if (runtime_need_lane(worker, lane) == CC_OK) {
+        executor_add(worker->lanes[lane], job);
     }
+}
+
+static void destroy_actor(void *context, cc_destructor *destroy, void *state)
+{
+    (void)context;
+    destroy(state);
 }
 
 static cc_status meet_peer(void *context, uint32_t peer, struct bytes address)
@@ -122,6 +119,7 @@ const struct worker_actions runtime_actions = {
     .allocate = allocate,
     .free = free_block,
     .launch = launch,
+    .destroy_actor = destroy_actor,
     .meet_peer = meet_peer,
     .forget_peer = forget_peer,
     .tell_peer = tell_peer,

@@ -5,20 +5,28 @@
 
 #include <stdlib.h>
 
-cc_status worker_core_create(const char *name, const struct worker_actions *actions, void *context,
-                             struct worker_core **core)
+cc_status worker_core_create(const struct worker_core_options *options, struct worker_core **core)
 {
     struct worker_core *self = calloc(1, sizeof *self);
     if (self == NULL) {
         return status_no_memory();
     }
-    self->name = name;
-    self->actions = actions;
-    self->context = context;
-    struct list *lists[] = {&self->spare,     &self->wants,      &self->fetches, &self->offers,
-                            &self->transfers, &self->unlaunched, &self->launched};
+    self->name = options->name;
+    self->actions = options->actions;
+    self->context = options->context;
+    self->n_threads = options->n_threads;
+    struct list *lists[] = {&self->spare,  &self->wants,     &self->fetches,
+                            &self->offers, &self->transfers, &self->waiting,
+                            &self->held,   &self->doomed,    &self->launched};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         list_init(lists[i]);
+    }
+    self->is_thread_busy = calloc(self->n_threads, sizeof *self->is_thread_busy);
+    cc_status status = self->is_thread_busy != NULL ? supplies_create(self, options->resources)
+                                                    : status_no_memory();
+    if (status != CC_OK) {
+        worker_core_destroy(self);
+        return status;
     }
     *core = self;
     return CC_OK;
@@ -47,26 +55,34 @@ void worker_core_destroy(struct worker_core *core)
         free(core->functions[i].name);
     }
     free(core->functions);
+    free(core->is_thread_busy);
+    free(core->supplies);
+    free(core->returned);
     recycler_clear(&core->records);
     free(core);
 }
 
-cc_status worker_core_define(struct worker_core *core, const char *name, cc_form *form)
+cc_status worker_core_define(struct worker_core *core, const char *name, cc_form *form, void *state,
+                             uint64_t flags)
 {
-    for (size_t i = 0; i < core->n_functions; i++) {
-        if (strcmp(core->functions[i].name, name) == 0) {
-            core->functions[i].form = form;
-            return CC_OK;
+    size_t number = 0;
+    while (number < core->n_functions && strcmp(core->functions[number].name, name) != 0) {
+        number++;
+    }
+    if (number == core->n_functions) {
+        TRY(array_reserve(&core->functions, &core->functions_capacity, number + 1));
+        core->functions[number].name = strdup(name);
+        if (core->functions[number].name == NULL) {
+            return status_no_memory();
         }
+        core->n_functions++;
     }
-    TRY(array_reserve(&core->functions, &core->functions_capacity, core->n_functions + 1));
-    char *copy = strdup(name);
-    if (copy == NULL) {
-        return status_no_memory();
-    }
-    core->functions[core->n_functions] = (struct known_function){.name = copy, .form = form};
-    tell_scheduler(core, (struct message){MESSAGE_FUNCTION, .function = {core->n_functions++, 0,
-                                                                         bytes_of_text(name)}});
+    struct known_function *function = &core->functions[number];
+    function->form = form;
+    function->state = state;
+    function->is_blocking = (flags & CC_FUNCTION_BLOCKING) != 0;
+    tell_scheduler(
+        core, (struct message){MESSAGE_FUNCTION, .function = {number, flags, bytes_of_text(name)}});
     return CC_OK;
 }
 
@@ -118,6 +134,12 @@ cc_status worker_core_hear_scheduler(struct worker_core *core, const struct mess
     case MESSAGE_LAST_USE:
         hear_about_item(core, message);
         break;
+    case MESSAGE_CANCEL:
+        local_tasks_cancel(core, message->subject.id);
+        break;
+    case MESSAGE_RECALL:
+        recall_task(core, message->subject.id);
+        break;
     case MESSAGE_FETCH:
         inbound_fetch(core, &message->placed);
         break;
@@ -147,6 +169,8 @@ cc_status worker_core_hear_peer(struct worker_core *core, uint32_t peer,
 {
     if (message->type == MESSAGE_WANT && offer == NULL) {
         outbound_want(core, peer, message->subject.id);
+    } else if (message->type == MESSAGE_UNWANT && offer == NULL) {
+        outbound_unwant(core, peer, message->subject.id);
     } else {
         inbound_answer(core, peer, message, offer, offer_size);
     }
@@ -164,7 +188,7 @@ cc_status worker_core_lose_peer(struct worker_core *core, uint32_t peer)
 
 cc_status worker_core_end_job(struct worker_core *core, struct job *job)
 {
-    local_tasks_end_job(core, job);
+    jobs_end(core, job);
     return failure_raise(&core->failure);
 }
 
@@ -196,10 +220,16 @@ cc_status worker_core_end_transfer(struct worker_core *core, struct transfer *tr
 cc_status worker_core_dispatch(struct worker_core *core)
 {
     /* Tasks come first, since they free memory. A failed receive gives more of them to end. */
-    local_tasks_launch(core);
+    jobs_launch(core);
     if (!list_is_empty(&core->offers)) {
         inbound_start_receives(core);
-        local_tasks_launch(core);
+        jobs_launch(core);
+    }
+    /* Its tasks fill its window, so only this gets it work while they wait for other workers. */
+    if (core->n_tasks != 0 && !core->has_reported_idle && list_is_empty(&core->launched) &&
+        list_is_empty(&core->transfers)) {
+        core->has_reported_idle = true;
+        tell_scheduler(core, message_subject(MESSAGE_IDLE, core->n_arrivals));
     }
     return failure_raise(&core->failure);
 }
@@ -220,5 +250,6 @@ void worker_core_abandon_jobs(struct worker_core *core)
 
 struct worker_census worker_core_census(const struct worker_core *core)
 {
-    return (struct worker_census){core->items.count, core->n_tasks, core->n_launched};
+    return (struct worker_census){core->items.count, core->n_tasks,
+                                  core->n_stream_jobs + core->n_thread_jobs};
 }

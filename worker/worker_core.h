@@ -24,12 +24,14 @@ struct transfer {
 };
 
 /* No action calls back into the core. Each transfer that starts is ended by
- * worker_core_end_transfer(), and each job by worker_core_end_job(), in the order of launch. */
+ * worker_core_end_transfer(), and each job by worker_core_end_job(), in its lane's order. */
 struct worker_actions {
     void (*tell_scheduler)(void *context, const struct message *message);
     cc_status (*allocate)(void *context, size_t size, struct pool_block **block);
     void (*free)(void *context, struct pool_block *block);
-    void (*launch)(void *context, struct job *job);
+    /* Lane 0 is the stream. Each further one is a thread, with one blocking job at a time. */
+    void (*launch)(void *context, size_t lane, struct job *job);
+    void (*destroy_actor)(void *context, cc_destructor *destroy, void *state);
 
     cc_status (*meet_peer)(void *context, uint32_t peer, struct bytes address);
     void (*forget_peer)(void *context, uint32_t peer);
@@ -44,15 +46,23 @@ struct worker_actions {
     cc_status (*download)(void *context, struct transfer *transfer);
 };
 
-/* `name` and `actions` outlive the core. */
-cc_status worker_core_create(const char *name, const struct worker_actions *actions, void *context,
-                             struct worker_core **core);
+/* All of it outlives the core. */
+struct worker_core_options {
+    const char *name;
+    size_t n_threads;
+    struct bytes resources; /* as in resources.h */
+    const struct worker_actions *actions;
+    void *context;
+};
+
+cc_status worker_core_create(const struct worker_core_options *options, struct worker_core **core);
 
 /* Nothing may still be using its jobs or transfers. */
 void worker_core_destroy(struct worker_core *core);
 
 /* Offers a function to the scheduler. It replaces an earlier one with that name. */
-cc_status worker_core_define(struct worker_core *core, const char *name, cc_form *form);
+cc_status worker_core_define(struct worker_core *core, const char *name, cc_form *form, void *state,
+                             uint64_t flags);
 
 /* When one of the calls below fails, the worker cannot go on. Where an event is itself a failure,
  * this thread's message tells why. */
@@ -68,6 +78,9 @@ cc_status worker_core_hear_peer(struct worker_core *core, uint32_t peer,
 cc_status worker_core_lose_peer(struct worker_core *core, uint32_t peer);
 
 cc_status worker_core_end_job(struct worker_core *core, struct job *job);
+
+/* Answers a running job that asks for memory. The worker goes on whatever the answer. */
+void worker_core_grant(struct worker_core *core, struct memory_request *request);
 
 /* `value` holds the bytes of a download. */
 cc_status worker_core_end_transfer(struct worker_core *core, struct transfer *transfer,

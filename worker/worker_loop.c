@@ -61,16 +61,22 @@ static cc_status read_scheduler(struct worker_runtime *worker, int64_t now, bool
     return CC_OK;
 }
 
-static cc_status end_jobs(struct worker_runtime *worker, bool *is_active)
+static cc_status attend_to(struct worker_runtime *worker, struct executor *lane, bool *is_active)
 {
-    while (worker->executor != NULL) {
+    for (;;) {
         struct job *job;
-        TRY(executor_take(worker->executor, &job));
+        TRY(executor_take(lane, &job));
         if (job == NULL) {
             break;
         }
         *is_active = true;
         TRY(worker_core_end_job(worker->core, job));
+    }
+    struct memory_request *request = executor_request(lane);
+    if (request != NULL) {
+        *is_active = true;
+        worker_core_grant(worker->core, request);
+        executor_answer(lane);
     }
     return CC_OK;
 }
@@ -78,12 +84,14 @@ static cc_status end_jobs(struct worker_runtime *worker, bool *is_active)
 static cc_status take_turn(struct worker_runtime *worker, int64_t now, bool *is_active)
 {
     TRY(read_scheduler(worker, now, is_active));
-    TRY(end_jobs(worker, is_active));
+    for (size_t i = 0; i < worker->n_lanes; i++) {
+        TRY(attend_to(worker, worker->lanes[i], is_active));
+    }
     *is_active |= runtime_end_copies(worker);
     *is_active |= transport_progress(worker->network.transport);
     TRY(worker_core_dispatch(worker->core));
-    if (worker->executor != NULL) {
-        executor_flush(worker->executor);
+    for (size_t i = 0; i < worker->n_lanes; i++) {
+        executor_flush(worker->lanes[i]);
     }
     TRY(failure_raise(&worker->failure));
     return connection_send(worker->connection, &worker->outbox);
@@ -99,8 +107,10 @@ static void rest(struct worker_runtime *worker, int64_t now)
     if (worker->copier != NULL && copier_is_busy(worker->copier)) {
         longest = MIN(longest, COPY_POLL_INTERVAL);
     }
-    bool has_news = atomic_load(&worker->is_dismissed) ||
-                    (worker->executor != NULL && executor_has_news(worker->executor));
+    bool has_news = atomic_load(&worker->is_dismissed);
+    for (size_t i = 0; i < worker->n_lanes; i++) {
+        has_news |= executor_has_news(worker->lanes[i]);
+    }
     if (longest != 0 && !has_news && connection_may_sleep(worker->connection, fds)) {
         doorbell_sleep(&worker->bell, fds, COUNT_OF(fds),
                        longest == CLOCK_NEVER ? CLOCK_NEVER : now + longest);

@@ -1,5 +1,5 @@
-/* What the files around a worker's core share. Three threads run in it: the control thread, which
- * owns all of this; the executor; and one that only sends heartbeats, since the control thread can
+/* What the files around a worker's core share. The control thread owns all of this. Beside it run
+ * an executor for each lane, and a thread that only sends heartbeats, since the control thread can
  * be held up in the driver behind a long kernel. */
 #ifndef WORKER_RUNTIME_H
 #define WORKER_RUNTIME_H
@@ -10,6 +10,7 @@
 #include "peer_network.h"
 #include "plugin_set.h"
 #include "pulse.h"
+#include "resources.h"
 #include "worker.h"
 #include "worker_core.h"
 
@@ -21,6 +22,7 @@ struct worker_runtime {
     atomic_bool is_dismissed;
     struct failure failure; /* once set, the worker cannot go on */
     int64_t spin_span;
+    char resources[RESOURCES_TEXT_SIZE];
 
     struct contact contact;
     struct connection *connection;
@@ -37,7 +39,8 @@ struct worker_runtime {
     struct pool *pool;
     struct pool *staging; /* pinned, for the values that travel in messages */
     struct copier *copier;
-    struct executor *executor; /* the last to be created */
+    struct executor **lanes; /* the stream, then the threads that blocking jobs have needed */
+    size_t n_lanes;          /* zero until the device is prepared */
 };
 
 /* Keeps the first failure, which ends the worker at the next turn of its loop. */
@@ -52,6 +55,9 @@ static inline void runtime_tell_scheduler(struct worker_runtime *worker, struct 
 {
     runtime_check(worker, batch_add(&worker->outbox, &message));
 }
+
+/* worker.c: creates the lanes up to this one, and first the context if that was put off */
+cc_status runtime_need_lane(struct worker_runtime *worker, size_t lane);
 
 /* worker_actions.c */
 extern const struct worker_actions runtime_actions;

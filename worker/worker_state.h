@@ -1,19 +1,21 @@
 /* The records of a worker's core, and what its files offer each other.
  *
  * Tasks arrive before their inputs exist. One is launched once each input is here or its producer
- * has been launched, since jobs run in order; only then does it take memory, all of it at once. */
+ * has been launched on the same stream; only then does it take memory, all of it at once. */
 #ifndef WORKER_STATE_H
 #define WORKER_STATE_H
 
+#include "estimate.h"
 #include "heap.h"
 #include "id_map.h"
 #include "recycler.h"
+#include "resources.h"
 #include "worker_core.h"
 
 enum item_state {
     ITEM_RUMOURED, /* a peer wants it; the scheduler's word of it has yet to arrive */
-    ITEM_EXPECTED, /* a task will make it, or it is being fetched */
-    ITEM_LAUNCHED, /* later jobs may read it, and nothing else */
+    ITEM_EXPECTED, /* a task will make it, or it is being fetched, or its task was handed back */
+    ITEM_LAUNCHED, /* later jobs on the stream may read it, and nothing else */
     ITEM_PRESENT,
     ITEM_FAILED
 };
@@ -27,15 +29,19 @@ struct item {
     cc_status status;
     struct blob *why;
 
-    struct list readers; /* the uses of tasks that have not been launched */
+    struct local_task *producer; /* until that is launched */
+    struct list readers;         /* the uses of tasks that have not been launched, oldest first */
     struct list wants;
-    uint32_t n_jobs; /* in flight, that read or write it */
-    uint32_t n_transfers;
+    uint32_t n_jobs; /* in flight on the stream, that read or write it */
+    uint32_t n_pins; /* other users of its memory: transfers and blocking jobs */
 
     struct list link; /* in the core's `fetches`, `offers` or `spare` */
     uint32_t source;  /* the peer that it is fetched from */
     struct transport_payload *offer;
+    struct item *next_owned; /* for memory that belongs to a task, and is no object */
 
+    bool is_size_late; /* it is not known until the item is present */
+    bool is_actor;
     bool is_value_wanted; /* by its client, through the scheduler */
     bool is_last_use;     /* it gets no more readers */
     bool is_forgotten;    /* it is out of the table, and goes when nothing uses it */
@@ -52,23 +58,60 @@ struct want {
 struct known_function {
     char *name;
     cc_form *form;
-    int64_t estimate; /* zero until it has run */
+    void *state;
+    bool is_blocking;
+    struct estimate estimate;
+    size_t scratch_size; /* what its last run used */
+};
+
+/* One of the worker's named resources. */
+struct supply {
+    struct bytes name;
+    uint64_t free;
 };
 
 struct use {
     struct list link; /* in its item's `readers` */
     struct local_task *task;
+    bool is_met;
+};
+
+enum local_task_state {
+    LOCAL_WAITING, /* for inputs */
+    LOCAL_READY,   /* in a heap */
+    LOCAL_HELD,    /* for a resource */
+    LOCAL_DOOMED,  /* it was cancelled, or an input has failed */
+    LOCAL_LAUNCHED,
+    LOCAL_GONE /* its record stays until it comes off the heap */
 };
 
 struct local_task {
     struct job job;
-    struct list link; /* in the core's `unlaunched` or `launched` */
+    struct list link; /* in the core's list for its state */
     uint64_t id;
-    uint64_t arrival;
+    uint64_t rank;
+    struct bytes resources;
+    struct item *owned; /* its scratch memory */
+    uint32_t size;      /* of this record */
     uint32_t function;
-    uint32_t n_missing; /* inputs that it waits for; zero once it is in the core's `ready` */
-    struct use uses[];  /* one for each input; then the job's objects and arguments */
+    uint32_t n_unmet;
+    uint32_t lane;
+    enum local_task_state state;
+    bool is_blocking;
+    bool is_in_heap;
+    bool is_returning;
+    struct use uses[]; /* one for each input; then objects, arguments, extras and resources */
 };
+
+static inline struct item *input_of(const struct local_task *task, size_t index)
+{
+    return CONTAINER_OF(job_object(&task->job, index), struct item, object);
+}
+
+static inline struct item *output_of(const struct local_task *task, size_t index)
+{
+    return input_of(task, task->job.n_inputs + index);
+}
 
 struct worker_core {
     const char *name;
@@ -93,11 +136,23 @@ struct worker_core {
 
     uint64_t n_arrivals;
     size_t n_tasks;
-    struct list unlaunched;
-    struct heap ready;
+    struct list waiting;
+    struct heap ready[2]; /* by whether they block */
+    struct list held;
+    struct list doomed;
     struct list launched;
-    size_t n_launched;
-    int64_t launched_work;
+    bool has_reported_idle;
+
+    size_t n_stream_jobs;
+    int64_t stream_work;
+    size_t n_threads;
+    size_t n_thread_jobs;
+    bool *is_thread_busy;
+
+    struct supply *supplies;
+    size_t n_supplies;
+    uint64_t *returned; /* for the ids in a RETURNED */
+    size_t returned_capacity;
 };
 
 static inline void tell_scheduler(struct worker_core *core, struct message message)
@@ -123,9 +178,10 @@ static inline void *take_record(struct worker_core *core, size_t size)
 
 /* store.c: items and their memory */
 struct item *store_find_or_add(struct worker_core *core, uint64_t id);
-struct item *store_expect(struct worker_core *core, uint64_t id, uint64_t size);
-cc_status store_allocate(struct worker_core *core, struct item *item);
-bool store_take_spare(struct worker_core *core, struct item *item);
+struct item *store_add_owned(struct worker_core *core, struct local_task *task);
+cc_status store_allocate(struct worker_core *core, struct item *item, size_t size);
+struct item *store_claim_spare(struct worker_core *core, size_t size);
+void store_move_block(struct item *to, struct item *from);
 bool store_wait_for_memory(struct worker_core *core);
 void store_free_block(struct worker_core *core, struct item *item);
 void store_settle(struct worker_core *core, struct item *item, cc_status status, struct blob *why);
@@ -133,15 +189,43 @@ void store_forget(struct worker_core *core, struct item *item);
 void store_tidy(struct worker_core *core, struct item *item);
 void store_clear(struct worker_core *core);
 
-/* local_tasks.c: from RUN to DONE */
+/* local_tasks.c: tasks until their launch */
 void local_tasks_add(struct worker_core *core, const struct message_run *run);
 void local_tasks_wake_readers(struct worker_core *core, struct item *item);
-void local_tasks_launch(struct worker_core *core);
-void local_tasks_end_job(struct worker_core *core, struct job *job);
+void local_tasks_cancel(struct worker_core *core, uint64_t id);
+void local_tasks_fail_doomed(struct worker_core *core);
+void local_task_set_state(struct worker_core *core, struct local_task *task,
+                          enum local_task_state state);
+struct local_task *local_tasks_next_ready(struct worker_core *core, bool is_blocking);
+void local_task_take(struct worker_core *core, struct local_task *task);
+const struct item *local_task_failed_input(const struct local_task *task);
+void local_task_unlink(struct worker_core *core, struct local_task *task);
+void local_task_report(struct worker_core *core, const struct local_task *task, cc_status status,
+                       struct blob *why);
+struct blob *local_task_explain(const struct worker_core *core, const struct local_task *task);
+void local_task_destroy(struct worker_core *core, struct local_task *task);
 void local_tasks_clear(struct worker_core *core);
+
+/* jobs.c: tasks from their launch */
+void jobs_launch(struct worker_core *core);
+void jobs_end(struct worker_core *core, struct job *job);
+void jobs_let_go(struct worker_core *core, struct local_task *task);
+
+/* reservation.c: a job's memory */
+cc_status reservation_make(struct worker_core *core, struct local_task *task);
+
+/* supplies.c: named resources */
+cc_status supplies_create(struct worker_core *core, struct bytes resources);
+bool supplies_suffice(const struct worker_core *core, struct bytes needs);
+void supplies_take(struct worker_core *core, struct bytes needs);
+void supplies_give_back(struct worker_core *core, struct bytes needs);
+
+/* recall.c: handing tasks back */
+void recall_task(struct worker_core *core, uint64_t id);
 
 /* inbound.c: objects from peers and from the scheduler */
 void inbound_fetch(struct worker_core *core, const struct message_placed *fetch);
+void inbound_call_off(struct worker_core *core, struct item *item);
 void inbound_value(struct worker_core *core, const struct message_put *value);
 void inbound_answer(struct worker_core *core, uint32_t peer, const struct message *answer,
                     struct transport_payload *offer, size_t offer_size);
@@ -151,6 +235,7 @@ void inbound_fail_peer(struct worker_core *core, uint32_t peer, struct bytes why
 
 /* outbound.c: objects to peers and to the scheduler */
 void outbound_want(struct worker_core *core, uint32_t peer, uint64_t id);
+void outbound_unwant(struct worker_core *core, uint32_t peer, uint64_t id);
 void outbound_serve(struct worker_core *core, struct item *item);
 void outbound_refuse(struct worker_core *core, uint32_t peer, uint64_t id, cc_status status,
                      struct bytes why);
