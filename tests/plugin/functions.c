@@ -1,6 +1,8 @@
 /* The functions that test_plugin.h lists, each written once for both sets of steps. */
 #include "plugin_forms.h"
 
+#include "service_functions.h"
+
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -31,7 +33,7 @@ static cc_status mix_output(cc_call *call, const struct steps *steps, uint64_t s
     return status;
 }
 
-static cc_status mix_outputs(cc_call *call, const struct steps *steps, uint64_t seed)
+cc_status mix_outputs(cc_call *call, const struct steps *steps, uint64_t seed)
 {
     cc_status status = CC_OK;
     for (size_t i = 0; status == CC_OK && i < call->n_outputs; i++) {
@@ -40,12 +42,12 @@ static cc_status mix_outputs(cc_call *call, const struct steps *steps, uint64_t 
     return status;
 }
 
-static cc_status fill_outputs(cc_call *call, const struct steps *steps, pid_t value)
+cc_status fill_outputs(cc_call *call, const struct steps *steps, uint64_t value)
 {
     cc_status status = CC_OK;
     for (size_t i = 0; status == CC_OK && i < call->n_outputs; i++) {
         const cc_object *output = call->outputs[i];
-        struct fill_pass pass = {output->data, length_of(output), (uint64_t)value};
+        struct fill_pass pass = {output->data, length_of(output), value};
         status = steps->fill(call, &pass);
     }
     return status;
@@ -70,9 +72,16 @@ static cc_status gate(cc_call *call, const struct steps *steps)
     return status == CC_OK ? mix_outputs(call, steps, args->seed) : status;
 }
 
+static cc_status stall(cc_call *call, const struct steps *steps)
+{
+    struct steps waiting_here = *steps;
+    waiting_here.wait_at_gate = host_steps.wait_at_gate;
+    return gate(call, &waiting_here);
+}
+
 static cc_status pid(cc_call *call, const struct steps *steps)
 {
-    return fill_outputs(call, steps, getpid());
+    return fill_outputs(call, steps, (uint64_t)getpid());
 }
 
 static cc_status spawn(cc_call *call, const struct steps *steps)
@@ -92,7 +101,7 @@ static cc_status spawn(cc_call *call, const struct steps *steps)
     if (error != 0) {
         return cc_fail(call, "cannot start sleep: %s", strerror(error));
     }
-    return fill_outputs(call, steps, child);
+    return fill_outputs(call, steps, (uint64_t)child);
 }
 
 static cc_status noop(cc_call *call)
@@ -120,18 +129,9 @@ static cc_status crash(cc_call *call)
         return function(call, &device##_steps); \
     }
 
-DEFINE_FORM(mix, host)
-DEFINE_FORM(gate, host)
-DEFINE_FORM(pid, host)
-DEFINE_FORM(spawn, host)
-
 #ifdef KERNEL_IMAGE
 #define WITH_CUDA(form) form
-
-DEFINE_FORM(mix, cuda)
-DEFINE_FORM(gate, cuda)
-DEFINE_FORM(pid, cuda)
-DEFINE_FORM(spawn, cuda)
+#define DEFINE_FORMS(function) DEFINE_FORM(function, host) DEFINE_FORM(function, cuda)
 
 static cc_status fault_cuda(cc_call *call)
 {
@@ -139,16 +139,42 @@ static cc_status fault_cuda(cc_call *call)
 }
 #else
 #define WITH_CUDA(form) NULL
+#define DEFINE_FORMS(function) DEFINE_FORM(function, host)
 #endif
 
+#define FORMS(function) .host = function##_host, .cuda = WITH_CUDA(function##_cuda)
+
+DEFINE_FORMS(mix)
+DEFINE_FORMS(gate)
+DEFINE_FORMS(stall)
+DEFINE_FORMS(pid)
+DEFINE_FORMS(spawn)
+DEFINE_FORMS(allocate)
+DEFINE_FORMS(scratch)
+DEFINE_FORMS(update)
+DEFINE_FORMS(flaky)
+DEFINE_FORMS(ticket)
+DEFINE_FORMS(tally)
+
 static const cc_function functions[] = {
-    {.name = "mix", .host = mix_host, .cuda = WITH_CUDA(mix_cuda)},
-    {.name = "gate", .host = gate_host, .cuda = WITH_CUDA(gate_cuda)},
-    {.name = "pid", .host = pid_host, .cuda = WITH_CUDA(pid_cuda)},
-    {.name = "spawn", .host = spawn_host, .cuda = WITH_CUDA(spawn_cuda)},
+    {.name = "mix", FORMS(mix)},
+    {.name = "gate", FORMS(gate)},
+    {.name = "pid", FORMS(pid)},
+    {.name = "spawn", FORMS(spawn)},
     {.name = "noop", .host = noop, .cuda = WITH_CUDA(noop)},
     {.name = "fail", .host = fail, .cuda = WITH_CUDA(fail)},
     {.name = "crash", .host = crash, .cuda = WITH_CUDA(crash)},
+    {.name = "stall", FORMS(stall)},
+    {.name = "blocking_gate", FORMS(stall), .flags = CC_FUNCTION_BLOCKING},
+    {.name = "allocate", FORMS(allocate)},
+    {.name = "label", .host = label, .cuda = WITH_CUDA(label)},
+    {.name = "scratch", FORMS(scratch)},
+    {.name = "update", FORMS(update)},
+    {.name = "flaky", FORMS(flaky)},
+    {.name = "ticket", FORMS(ticket), .set_up = ticket_set_up, .tear_down = ticket_tear_down},
+    {.name = "new_tally", .host = new_tally, .cuda = WITH_CUDA(new_tally)},
+    {.name = "tally", FORMS(tally)},
+    {.name = "blocking_tally", FORMS(tally), .flags = CC_FUNCTION_BLOCKING},
     {.name = "host_only", .host = mix_host},
 #ifdef KERNEL_IMAGE
     {.name = "cuda_only", .cuda = mix_cuda},

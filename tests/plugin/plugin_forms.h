@@ -15,6 +15,10 @@ struct steps {
 extern const struct steps host_steps;
 extern const struct steps cuda_steps;
 
+/* functions.c */
+cc_status mix_outputs(cc_call *call, const struct steps *steps, uint64_t seed);
+cc_status fill_outputs(cc_call *call, const struct steps *steps, uint64_t value);
+
 void mix_on_host(const struct mix_pass *pass);
 void fill_on_host(const struct fill_pass *pass);
 

@@ -18,6 +18,23 @@
  *                           group, and fills its outputs with that child's process id
  *   crash      any          Calls abort()
  *   fault      any          Launches a kernel that writes through a null pointer; no host form
+ *
+ *   stall          gate_args      Like gate, but both forms wait in the call, so that no later task
+ *                                 of the worker starts
+ *   blocking_gate  gate_args      The same, declared blocking
+ *   allocate       allocate_args  Gives each output that size, and then mixes
+ *   label          text           Makes that its first output's metadata. With no text, copies its
+ *                                 first input's
+ *   scratch        mix_args       Mixes into scratch memory, and from that into its first output
+ *   update         mix_args       Mixes its first output, as the only input, into itself
+ *   flaky          flaky_args     Fails so many times, on whatever workers, and then mixes
+ *   ticket         any            Fills its outputs with the worker's next number, from
+ * FIRST_TICKET new_tally      gate_args      Makes an actor whose value is the seed. Its end opens
+ * the gate tally          mix_args       Sets the actor's value to mix_step(value, seed), and fills
+ * its outputs with that blocking_tally mix_args       The same, declared blocking
+ *
+ * The set-up of `ticket` fails if TEST_PLUGIN_REFUSAL is set, with that message. Its tear-down
+ * passes the gate that TEST_PLUGIN_FAREWELL names.
  */
 #ifndef TESTS_TEST_PLUGIN_H
 #define TESTS_TEST_PLUGIN_H
@@ -36,6 +53,18 @@ struct gate_args {
     uint64_t seed;
     char path[248]; /* absolute, unless the worker shares the test's working folder */
 };
+
+struct allocate_args {
+    uint64_t seed;
+    size_t size;
+};
+
+struct flaky_args {
+    struct gate_args log; /* the file gets a byte for each call */
+    size_t n_failures;
+};
+
+enum { FIRST_TICKET = 1000 };
 
 struct mix_input {
     const uint64_t *elements;
