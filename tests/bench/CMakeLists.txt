@@ -7,12 +7,27 @@ add_dependencies(bench_session bench_plugin)
 add_executable(bench_bare_context programs/bare_context.c)
 target_link_libraries(bench_bare_context PRIVATE bench_basics)
 
+add_executable(bench_bare_transfer programs/bare_transfer.c programs/ucp_link.c)
+target_include_directories(bench_bare_transfer SYSTEM PRIVATE ${UCX_INCLUDE_DIRS})
+target_link_libraries(bench_bare_transfer PRIVATE
+    bench_basics bench_twins ${UCX_LIBDIR}/libucp.so.0 ${UCX_LIBDIR}/libucs.so.0)
+# What UCX itself needs is for the loader to find.
+target_link_options(bench_bare_transfer PRIVATE LINKER:--allow-shlib-undefined)
+set_target_properties(bench_bare_transfer PROPERTIES ENABLE_EXPORTS ON)
+
 add_executable(bench_first_tasks programs/first_tasks.c)
 target_link_libraries(bench_first_tasks PRIVATE bench_session)
 
 add_executable(cudacluster-bench bench.c main.c runner.c
-    cases/chain.c cases/startup.c cases/tasks.c cases/transpose_sum.c)
-target_link_libraries(cudacluster-bench PRIVATE bench_session bench_twins PkgConfig::JANSSON)
+    cases/chain.c cases/round_trip.c cases/serving.c cases/startup.c cases/stencil.c cases/tasks.c
+    cases/transfer.c cases/transpose_sum.c)
+target_link_libraries(cudacluster-bench PRIVATE
+    bench_session bench_twins PkgConfig::JANSSON PkgConfig::ZMQ Threads::Threads)
 set_target_properties(cudacluster-bench PROPERTIES
     ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(cudacluster-bench bench_bare_context bench_first_tasks)
+add_dependencies(cudacluster-bench bench_bare_context bench_bare_transfer bench_first_tasks)
+
+cudacluster_test(bench SOURCES test_bench.c every_case.c
+    USES fake_cuda_support PkgConfig::JANSSON DEPENDS cudacluster-bench)
+cudacluster_test(bench_gpu SOURCES test_bench_gpu.c every_case.c
+    USES cc_device PkgConfig::JANSSON DEPENDS cudacluster-bench LABELS gpu)

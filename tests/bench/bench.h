@@ -65,6 +65,14 @@ void report(const struct bench *bench, const struct measurement *measurement);
 void case_startup(const struct bench *bench);
 void case_tasks(const struct bench *bench);
 void case_chain(const struct bench *bench);
+void case_round_trip(const struct bench *bench);
+void case_stencil(const struct bench *bench);
 void case_transpose_sum(const struct bench *bench);
+void case_transfer(const struct bench *bench);
+void case_serving(const struct bench *bench);
+
+/* The median time from submitting a task to having its value. */
+struct session;
+double time_round_trips(const struct session *session, size_t count);
 
 #endif

@@ -23,16 +23,20 @@ static const struct bench_case {
     const char *help;
 } cases[] = {
     {"startup", case_startup, "Start N workers, and run a task on each (1, 8 and 16)"},
-    {"tasks", case_tasks, "N independent empty tasks (100000; 1000000 on the host)"},
+    {"tasks", case_tasks, "N independent empty tasks (100000; 1000000)"},
     {"chain", case_chain, "N tasks that each read the one before (100000)"},
+    {"round-trip", case_round_trip, "Submit a task and wait for its value, N times (5000)"},
+    {"stencil", case_stencil, "The shortest tasks that are 50% efficient, in N steps (1000)"},
     {"transpose-sum", case_transpose_sum, "sum(x + x.T) for N x N doubles (20000; 4000)"},
+    {"transfer", case_transfer, "N objects from worker to worker (64; 16)"},
+    {"serving", case_serving, "1, 4, 16 and 64 threads that each make N requests (500)"},
 };
 
 static void print_help(void)
 {
     puts("Usage: cudacluster-bench CASE... [OPTIONS]\n\n"
          "Times cudacluster beside a baseline, checks the results, and prints medians.\n\n"
-         "Cases, with the default of N:");
+         "Cases, with the default of N (on a GPU; on the host, if that differs):");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         printf("  %-18s  %s\n", cases[i].name, cases[i].help);
     }

@@ -1,0 +1,106 @@
+/* Submitting one task and waiting for its value, against one ZeroMQ round trip between two
+ * processes, over the sockets that a client and a scheduler on one machine use. */
+#include "bench.h"
+#include "insist.h"
+#include "session.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <zmq.h>
+
+enum { WARM_UP_TRIPS = 100, PATIENCE_MS = 60000 };
+
+#define insist_zmq(condition) insist(condition, "ZeroMQ: %s", zmq_strerror(zmq_errno()))
+
+struct trips {
+    const struct session *session;
+    void *socket;
+    uint64_t count;
+};
+
+static double median_of_trips(size_t count, trial *run, struct trips *trips)
+{
+    median_of_trials(WARM_UP_TRIPS, run, trips);
+    return median_of_trials(count, run, trips);
+}
+
+static double time_task(void *context)
+{
+    struct trips *trips = context;
+    uint64_t value = 0;
+    struct step step = {KERNEL_OFFSET, .args = {++trips->count}, .output_size = sizeof value};
+    int64_t start = clock_now();
+    session_take(trips->session, session_submit(trips->session, &step, NULL), &value, sizeof value);
+    double seconds = seconds_since(start);
+    insist(value == trips->count, "a task's value is wrong");
+    return seconds;
+}
+
+double time_round_trips(const struct session *session, size_t count)
+{
+    return median_of_trips(count, time_task, &(struct trips){.session = session});
+}
+
+static double time_message(void *context)
+{
+    struct trips *trips = context;
+    uint64_t value = ++trips->count;
+    uint64_t answer = 0;
+    int64_t start = clock_now();
+    insist_zmq(zmq_send(trips->socket, &value, sizeof value, 0) >= 0);
+    insist_zmq(zmq_recv(trips->socket, &answer, sizeof answer, 0) >= 0);
+    double seconds = seconds_since(start);
+    insist(answer == value, "an echo is wrong");
+    return seconds;
+}
+
+static _Noreturn void echo(const char *address)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    void *socket = zmq_socket(zmq_ctx_new(), ZMQ_ROUTER);
+    insist_zmq(socket != NULL && zmq_bind(socket, address) == 0);
+    zmq_msg_t frame;
+    zmq_msg_init(&frame);
+    for (;;) {
+        insist_zmq(zmq_msg_recv(&frame, socket, 0) >= 0);
+        insist_zmq(zmq_msg_send(&frame, socket, zmq_msg_more(&frame) ? ZMQ_SNDMORE : 0) >= 0);
+    }
+}
+
+/* It forks, so this process must have no other thread yet. */
+static double time_zeromq(size_t count)
+{
+    char address[64];
+    snprintf(address, sizeof address, "ipc://@cudacluster-bench-%d", (int)getpid());
+    pid_t peer = fork();
+    insist_system(peer >= 0, "start a process");
+    if (peer == 0) {
+        echo(address);
+    }
+    void *context = zmq_ctx_new();
+    struct trips trips = {.socket = zmq_socket(context, ZMQ_DEALER)};
+    insist_zmq(trips.socket != NULL);
+    insist_zmq(zmq_setsockopt(trips.socket, ZMQ_RCVTIMEO, &(int){PATIENCE_MS}, sizeof(int)) == 0);
+    insist_zmq(zmq_connect(trips.socket, address) == 0);
+    double seconds = median_of_trips(count, time_message, &trips);
+
+    zmq_close(trips.socket);
+    zmq_ctx_term(context);
+    kill(peer, SIGKILL);
+    waitpid(peer, NULL, 0);
+    return seconds;
+}
+
+void case_round_trip(const struct bench *bench)
+{
+    size_t count = chosen_or(bench->size, 5000);
+    struct measurement line = {
+        .size = count, .baseline = "ZeroMQ round trip", .baseline_seconds = time_zeromq(count)};
+    struct session session = session_start(bench->device, 1, NULL);
+    line.seconds = time_round_trips(&session, count);
+    session_stop(&session);
+    report(bench, &line);
+}

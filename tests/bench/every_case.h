@@ -1,0 +1,16 @@
+/* Runs each case of cudacluster-bench at a tiny size. The program checks its own results; these
+ * tests see that it did so to the end, and reported in the agreed form. They judge no time. */
+#ifndef BENCH_EVERY_CASE_H
+#define BENCH_EVERY_CASE_H
+
+#include "support.h"
+
+#define BENCH "bin/cudacluster-bench"
+
+/* What a fixture chooses. NULL stands for any hardware. */
+extern const char *bench_device;
+extern const char *bench_hardware;
+
+void add_every_case(TCase *tests);
+
+#endif

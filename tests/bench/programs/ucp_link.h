@@ -1,0 +1,32 @@
+/* Two processes, joined by bare UCP calls and by a socket for all that is not timed. Each has one
+ * slab, which is registered once and named with its memory type in every request. */
+#ifndef BENCH_UCP_LINK_H
+#define BENCH_UCP_LINK_H
+
+#include <ucp/api/ucp.h>
+
+#include <stdbool.h>
+
+struct ucp_link {
+    int socket;
+    bool is_sender;
+    ucs_memory_type_t memory_type;
+    char *slab;
+    size_t slab_size;
+    /* The rest is set here. */
+    ucp_context_h context;
+    ucp_worker_h worker;
+    ucp_ep_h endpoint;
+    ucp_mem_h registration;
+};
+
+/* False if this UCX does not know the memory type. */
+bool link_open(struct ucp_link *link);
+
+/* Gives the other side `size` bytes and takes as many, so it is also a barrier. */
+void link_swap(struct ucp_link *link, const void *ours, void *theirs, size_t size);
+
+/* Sends or receives the first `count` objects of the slab. */
+void link_move(struct ucp_link *link, size_t object_size, size_t count, size_t window);
+
+#endif
