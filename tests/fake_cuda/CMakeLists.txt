@@ -6,6 +6,8 @@ cudacluster_library(fake_cuda_support
     SOURCES fake_cuda.c
     USES cc_test_gate fake_cuda_ledger test_support ${CMAKE_DL_LIBS})
 
+add_subdirectory(nvml)
+
 if(NOT CUDACLUSTER_HAVE_CUDA)
     return()
 endif()

@@ -9,8 +9,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
+
+enum { UCX_PATIENCE_SECONDS = 20 };
 
 /* The log calls this for one line at a time. Errors come back as failures too. */
 static void keep_warning(void *context, cc_log_level level, const char *line)
@@ -38,6 +42,7 @@ static void read_host(struct checkup *checkup)
     bool is_limited = getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
     checkup->lockable_memory = is_limited ? limit.rlim_cur : CHECKUP_UNLIMITED;
     checkup->ucx_tls_variable = getenv("UCX_TLS");
+    checkup->ucx_devices_variable = getenv("UCX_NET_DEVICES");
     failure_capture(&checkup->topology_failure, topology_load(NULL, &checkup->topology));
 }
 
@@ -83,9 +88,11 @@ static cc_status ask_nvml(struct checkup *checkup)
     return CC_OK;
 }
 
-/* With loopback and every usable RDMA port, and nothing required. */
-static cc_status open_own_ucx(struct checkup *checkup)
+/* With loopback and every usable RDMA port, no GPU, and nothing required. */
+static cc_status open_ucx(struct checkup *checkup)
 {
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    transport_prepare_process();
     const struct topology *topology = checkup->topology;
     char devices[sizeof(struct rdma_choice)] = "lo";
     for (size_t i = 0; topology != NULL && i < topology->n_ports; i++) {
@@ -104,6 +111,36 @@ static cc_status open_own_ucx(struct checkup *checkup)
     return CC_OK;
 }
 
+/* A broken UCX may crash, and one with CUDA hangs where the driver does. So a child opens it, now
+ * that the trial's threads have ended, and hands back its copy of the checkup. */
+static cc_status open_ucx_in_child(struct checkup *checkup)
+{
+    struct checkup *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED) {
+        return status_no_memory();
+    }
+    *shared = *checkup;
+    failure_capture(&shared->ucx_failure,
+                    status_set(CC_ERROR_TRANSPORT, "UCX crashes as it starts, or hangs for %d s",
+                               UCX_PATIENCE_SECONDS));
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(UCX_PATIENCE_SECONDS);
+        failure_capture(&checkup->ucx_failure, open_ucx(checkup));
+        *shared = *checkup;
+        _exit(EXIT_SUCCESS);
+    }
+    if (child < 0) {
+        failure_capture(&shared->ucx_failure, status_errno("cannot start a process to try UCX"));
+    } else {
+        waitpid(child, NULL, 0);
+    }
+    *checkup = *shared;
+    munmap(shared, sizeof *shared);
+    return failure_raise(&checkup->ucx_failure);
+}
+
 static void gather(struct checkup *checkup)
 {
     read_host(checkup);
@@ -115,7 +152,7 @@ static void gather(struct checkup *checkup)
     }
     checkup->ucx = checkup->trial.ucx;
     if (checkup->ucx.version[0] == '\0') {
-        failure_capture(&checkup->ucx_failure, open_own_ucx(checkup));
+        failure_capture(&checkup->ucx_failure, open_ucx_in_child(checkup));
     }
 }
 

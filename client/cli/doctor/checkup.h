@@ -31,10 +31,11 @@ struct checkup {
     struct plan plan; /* empty if none can be made, which fails the trial too */
     struct trial trial;
 
-    /* The workers' UCX; where none ran, this process's, which knows nothing of CUDA. */
+    /* The workers' UCX; where none ran, what a process without a GPU finds. */
     struct failure ucx_failure;
     struct ucx_facts ucx;
-    const char *ucx_tls_variable; /* the user's UCX_TLS, or NULL */
+    const char *ucx_tls_variable;     /* the user's UCX_TLS, or NULL */
+    const char *ucx_devices_variable; /* the user's UCX_NET_DEVICES, or NULL */
 
     /* What was logged meanwhile, each line once. */
     char warnings[CHECKUP_MAX_WARNINGS][STATUS_MESSAGE_SIZE];

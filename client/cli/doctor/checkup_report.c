@@ -168,7 +168,8 @@ static void print_start(const struct checkup *checkup)
     } else if (n_workers == 0) {
         terminal_field("Start-up", "a scheduler started, with no workers");
     } else {
-        terminal_field("Start-up", "%zu worker%s ready in %.0f ms, of which planning took %.0f ms",
+        terminal_field("Start-up",
+                       "%zu worker%s ready in %.0f ms, of which %.0f ms passed before exec",
                        n_workers, plural(n_workers), milliseconds(trial->span),
                        milliseconds(trial->launch_span));
     }

@@ -95,6 +95,8 @@ static void check_ucx_starts(const struct checkup *checkup, struct diagnosis *di
     if (checkup->ucx_failure.status != CC_OK) {
         struct finding *finding =
             find_failure(checkup, diagnosis, FINDING_UCX_BROKEN, &checkup->ucx_failure);
+        /* A worker's message differs where it names its own transports and ports. */
+        finding->is_fatal |= checkup->trial.failure.status == CC_ERROR_TRANSPORT;
         advise(finding, "Check the UCX_* variables that are set. If UCX is missing, install 1.13 "
                         "or later, and set CUDACLUSTER_UCX_LIBRARY to its libucp.so.0.");
     }
@@ -197,14 +199,11 @@ static void check_cpu_load(const struct checkup *checkup, struct diagnosis *diag
     }
 }
 
-/* Returns whether the user's variable may be why a transport is missing. */
-static bool blame_variable(const struct checkup *checkup, struct finding *finding)
+static void blame_variable(struct finding *finding, const char *name, const char *value)
 {
-    const char *tls = checkup->ucx_tls_variable;
-    if (tls != NULL) {
-        advise(finding, "UCX_TLS is '%s', which overrides the options: unset it. ", tls);
+    if (value != NULL) {
+        advise(finding, "%s is '%.100s' and overrides the options: try without it. ", name, value);
     }
-    return tls != NULL;
 }
 
 static void check_ucx_has_cuda(const struct checkup *checkup, struct diagnosis *diagnosis)
@@ -216,10 +215,9 @@ static void check_ucx_has_cuda(const struct checkup *checkup, struct diagnosis *
                                        "UCX %s has no CUDA transport, so objects move between "
                                        "GPUs through host memory, and never over NVLink",
                                        ucx->version);
-        advise(finding,
-               "%s conda-forge's ucx, or the libucx-cu13 or libucx-cu12 wheel, and set "
-               "CUDACLUSTER_UCX_LIBRARY to its libucp.so.0.",
-               blame_variable(checkup, finding) ? "Or else install" : "Install");
+        blame_variable(finding, "UCX_TLS", checkup->ucx_tls_variable);
+        advise(finding, "For a UCX with CUDA, install conda-forge's ucx or the libucx-cu13 or "
+                        "libucx-cu12 wheel, and set CUDACLUSTER_UCX_LIBRARY to its libucp.so.0.");
     }
 }
 
@@ -232,10 +230,11 @@ static void check_ucx_has_rdma(const struct checkup *checkup, struct diagnosis *
                                        "UCX %s cannot use this machine's RDMA ports, so objects "
                                        "move between machines over TCP",
                                        ucx->version);
+        blame_variable(finding, "UCX_TLS", checkup->ucx_tls_variable);
+        blame_variable(finding, "UCX_NET_DEVICES", checkup->ucx_devices_variable);
         advise(finding,
-               "%s a UCX with verbs, such as conda-forge's; the libucx wheels have none. If it has "
-               "them, see that `ibv_devinfo` lists the ports: a container needs /dev/infiniband.",
-               blame_variable(checkup, finding) ? "Or else use" : "Use");
+               "RDMA needs a UCX with verbs, such as conda-forge's; the libucx wheels have none. "
+               "See too that `ibv_devinfo` lists the ports: a container needs /dev/infiniband.");
     }
 }
 

@@ -25,7 +25,7 @@ struct finding {
     enum finding_kind kind;
     bool is_fatal; /* it keeps the cluster from starting */
     char fact[STATUS_MESSAGE_SIZE];
-    char advice[STATUS_MESSAGE_SIZE / 2]; /* empty where the fact says it all */
+    char advice[STATUS_MESSAGE_SIZE]; /* empty where the fact says it all */
 };
 
 struct diagnosis {
