@@ -47,8 +47,7 @@ const struct option option_table[] = {
     {OPTION(workers_per_gpu, integer), .minimum = 1, .maximum = MAX_WORKERS, .default_text = "1",
      .help = "Workers that share each GPU."},
     {OPTION(threads_per_worker, integer), .alias = "nthreads", .minimum = 1, .maximum = MAX_THREADS,
-     .default_text = "1", .is_inert = true,
-     .help = "Blocking tasks that a worker may run at once."},
+     .default_text = "1", .help = "Blocking tasks that a worker may run at once."},
     {OPTION(worker_command, command), .shown_default = "the built-in worker",
      .help = "The program to start for each worker, with its arguments: a list, or words quoted "
              "as for a shell."},
@@ -65,7 +64,7 @@ const struct option option_table[] = {
      .help = "The CPUs that a worker runs on: `auto` for those of its GPU that are allowed, "
              "`none`, one CPU list such as `0-3,8` for all workers, or one for each: `0-3;4-7`."},
     {OPTION(name, text), .help = "What the names of this machine's workers begin with."},
-    {OPTION(resources, resources), .is_inert = true,
+    {OPTION(resources, resources),
      .help = "What each worker offers to tasks that ask for it, such as `GPU=2 MEM=10e9`."},
     {OPTION(preload, plugins), .alias = "plugins",
      .help = "Shared objects that each worker loads. The flag may be repeated."},
