@@ -1,6 +1,6 @@
 cudacluster_library(cc_worker
     SOURCES executor.c inbound.c job.c jobs.c local_tasks.c outbound.c peer_network.c plugin_set.c
-            pulse.c recall.c reservation.c store.c supplies.c transfer.c worker.c worker_actions.c
+            pulse.c ready_tasks.c recall.c reservation.c store.c supplies.c transfer.c worker.c worker_actions.c
             worker_core.c worker_loop.c
     USES cc_base cc_config cc_device cc_protocol cc_transport ${CMAKE_DL_LIBS})
 

@@ -25,12 +25,18 @@ void inbound_end(struct worker_core *core, struct item *item, cc_status status)
     settle(core, item, status, bytes_of_text(status == CC_OK ? "" : cc_last_error()));
 }
 
+/* Else the holder would keep the request for ever, if it never gets the object. */
+static void withdraw_want(struct worker_core *core, const struct item *item)
+{
+    struct message unwant = message_subject(MESSAGE_UNWANT, item->id);
+    core->actions->tell_peer(core->context, item->source, &unwant, NULL);
+}
+
 /* The object's task has moved before it started, so nothing can have been offered. */
 void inbound_call_off(struct worker_core *core, struct item *item)
 {
     if (item->source != 0) {
-        struct message unwant = message_subject(MESSAGE_UNWANT, item->id);
-        core->actions->tell_peer(core->context, item->source, &unwant, NULL);
+        withdraw_want(core, item);
         item->source = 0;
         list_remove(&item->link);
     }
@@ -137,17 +143,30 @@ void inbound_answer(struct worker_core *core, uint32_t peer, const struct messag
     }
 }
 
+/* An offer never waits for a send, whose receiver may be waiting for the send of this offer. */
+static bool may_wait_for_memory(const struct worker_core *core)
+{
+    bool may_wait = !list_is_empty(&core->launched);
+    const struct list *link = core->transfers.previous;
+    for (; !may_wait && link != &core->transfers; link = link->previous) {
+        may_wait = CONTAINER_OF(link, struct transfer, link)->kind != TRANSFER_SEND;
+    }
+    return may_wait;
+}
+
 void inbound_start_receives(struct worker_core *core)
 {
     LIST_FOR_EACH (link, &core->offers) {
         struct item *item = CONTAINER_OF(link, struct item, link);
-        if (core->is_memory_short) {
+        if (core->is_memory_short && may_wait_for_memory(core)) {
             return;
         }
         cc_status status = store_allocate(core, item, item->object.view.size);
         if (status == CC_OK) {
             start(core, item, (struct bytes){0});
-        } else if (status != CC_ERROR_MEMORY || !store_wait_for_memory(core)) {
+        } else if (status == CC_ERROR_MEMORY && may_wait_for_memory(core)) {
+            core->is_memory_short = true;
+        } else {
             inbound_end(core, item, status);
         }
     }
@@ -161,6 +180,9 @@ void inbound_fail_peer(struct worker_core *core, uint32_t peer, struct bytes why
         LIST_FOR_EACH (link, lists[i]) {
             struct item *item = CONTAINER_OF(link, struct item, link);
             if (item->source == peer) {
+                if (item->offer == NULL) {
+                    withdraw_want(core, item);
+                }
                 inbound_end(core, item, status_set(CC_ERROR_LOST, "%.*s", BYTES_FORMAT(why)));
             }
         }

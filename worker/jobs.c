@@ -79,12 +79,11 @@ static void launch(struct worker_core *core, struct local_task *task)
 /* Returns whether it did anything. */
 static bool launch_next(struct worker_core *core, bool is_blocking)
 {
-    struct local_task *task = local_tasks_next_ready(core, is_blocking);
+    struct local_task *task = ready_tasks_next(core, is_blocking);
     if (task == NULL || core->is_memory_short || !has_room(core, is_blocking)) {
         return false;
     }
     if (!supplies_suffice(core, task->resources)) {
-        local_task_take(core, task);
         local_task_set_state(core, task, LOCAL_HELD);
         return true;
     }
@@ -92,9 +91,9 @@ static bool launch_next(struct worker_core *core, bool is_blocking)
     if (status == CC_ERROR_MEMORY && store_wait_for_memory(core)) {
         return false;
     }
-    local_task_take(core, task);
     if (status == CC_OK) {
         launch(core, task);
+        ready_tasks_end_turn(core, is_blocking);
         return true;
     }
     struct blob *why = local_task_explain(core, task);

@@ -1,5 +1,5 @@
 /* A task from its arrival until it is launched, fails or is handed back. Until then it holds no
- * memory. Tasks that are ready go by priority, and then in the order they came. */
+ * memory. */
 #include "worker_state.h"
 
 #include <stdalign.h>
@@ -8,6 +8,7 @@ void local_task_set_state(struct worker_core *core, struct local_task *task,
                           enum local_task_state state)
 {
     struct list *lists[LOCAL_GONE + 1] = {[LOCAL_WAITING] = &core->waiting,
+                                          [LOCAL_READY] = &core->waiting,
                                           [LOCAL_HELD] = &core->held,
                                           [LOCAL_DOOMED] = &core->doomed,
                                           [LOCAL_LAUNCHED] = &core->launched};
@@ -17,29 +18,8 @@ void local_task_set_state(struct worker_core *core, struct local_task *task,
         list_append(lists[state], &task->link);
     }
     if (state == LOCAL_READY) {
-        task->is_in_heap = true;
-        heap_push(&core->ready[task->is_blocking], task->rank, task);
+        ready_tasks_add(core, task);
     }
-}
-
-/* Takes the task at the top off its heap. */
-void local_task_take(struct worker_core *core, struct local_task *task)
-{
-    heap_pop(&core->ready[task->is_blocking]);
-    task->is_in_heap = false;
-}
-
-/* Leaves it on the heap. */
-struct local_task *local_tasks_next_ready(struct worker_core *core, bool is_blocking)
-{
-    struct local_task *task;
-    while ((task = heap_peek(&core->ready[is_blocking])) != NULL && task->state != LOCAL_READY) {
-        local_task_take(core, task);
-        if (task->state == LOCAL_GONE) {
-            recycler_give(&core->records, task, task->size);
-        }
-    }
-    return task;
 }
 
 void local_task_destroy(struct worker_core *core, struct local_task *task)
@@ -122,8 +102,7 @@ static bool make_way(struct worker_core *core, const struct message_run *run)
     for (size_t i = 0; is_valid && i < run->output_sizes.count; i++) {
         is_valid = expect_output(core, run->id + i);
     }
-    struct heap *ready = &core->ready[core->functions[run->function].is_blocking];
-    return is_valid && keep_going(core, heap_reserve(ready, ready->count + core->n_tasks + 1));
+    return is_valid;
 }
 
 static struct local_task *create(struct worker_core *core, const struct message_run *run)
@@ -289,12 +268,6 @@ void local_tasks_clear(struct worker_core *core)
             local_task_set_state(core, CONTAINER_OF(link, struct local_task, link), LOCAL_DOOMED);
         }
     }
-    for (size_t i = 0; i < COUNT_OF(core->ready); i++) {
-        for (struct local_task *task; (task = local_tasks_next_ready(core, i != 0)) != NULL;) {
-            local_task_set_state(core, task, LOCAL_DOOMED);
-        }
-        heap_clear(&core->ready[i]);
-    }
     LIST_FOR_EACH (link, &core->doomed) {
         struct local_task *task = CONTAINER_OF(link, struct local_task, link);
         local_task_unlink(core, task);
@@ -303,4 +276,5 @@ void local_tasks_clear(struct worker_core *core)
     LIST_FOR_EACH (link, &core->launched) {
         jobs_let_go(core, CONTAINER_OF(link, struct local_task, link));
     }
+    ready_tasks_clear(core);
 }

@@ -115,11 +115,16 @@ void outbound_unwant(struct worker_core *core, uint32_t peer, uint64_t id)
     }
 }
 
-void outbound_drop_wants(struct worker_core *core, uint32_t peer)
+/* The peer has given up on its requests, and word of that may be lost. Those that it has made since
+ * cannot be told from them, so all get an answer, unless it has gone. */
+void outbound_drop_wants(struct worker_core *core, uint32_t peer, const struct bytes *why)
 {
     LIST_FOR_EACH (link, &core->wants) {
         struct want *want = CONTAINER_OF(link, struct want, core_link);
         if (want->peer == peer) {
+            if (why != NULL) {
+                outbound_refuse(core, peer, want->item->id, CC_ERROR_LOST, *why);
+            }
             withdraw_want(core, want);
         }
     }

@@ -15,9 +15,9 @@ cc_status worker_core_create(const struct worker_core_options *options, struct w
     self->actions = options->actions;
     self->context = options->context;
     self->n_threads = options->n_threads;
-    struct list *lists[] = {&self->spare,  &self->wants,     &self->fetches,
-                            &self->offers, &self->transfers, &self->waiting,
-                            &self->held,   &self->doomed,    &self->launched};
+    struct list *lists[] = {&self->spare,     &self->wants,    &self->fetches, &self->offers,
+                            &self->transfers, &self->waiting,  &self->held,    &self->doomed,
+                            &self->launched,  &self->ready[0], &self->ready[1]};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         list_init(lists[i]);
     }
@@ -100,10 +100,10 @@ static void meet_peer(struct worker_core *core, const struct message_peer *peer)
 static void forget_peer(struct worker_core *core, const struct message_outcome *gone)
 {
     uint32_t peer = (uint32_t)gone->id;
-    inbound_fail_peer(core, peer, gone->text);
-    outbound_drop_wants(core, peer);
-    blob_release(id_map_remove(&core->peer_names, peer));
     core->actions->forget_peer(core->context, peer);
+    inbound_fail_peer(core, peer, gone->text);
+    outbound_drop_wants(core, peer, NULL);
+    blob_release(id_map_remove(&core->peer_names, peer));
 }
 
 static void hear_about_item(struct worker_core *core, const struct message *message)
@@ -154,6 +154,7 @@ cc_status worker_core_hear_scheduler(struct worker_core *core, const struct mess
         break;
     case MESSAGE_UNREACHABLE:
         inbound_fail_peer(core, (uint32_t)message->outcome.id, message->outcome.text);
+        outbound_drop_wants(core, (uint32_t)message->outcome.id, &message->outcome.text);
         break;
     case MESSAGE_HEARTBEAT:
         break;

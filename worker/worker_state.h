@@ -136,8 +136,8 @@ struct worker_core {
 
     uint64_t n_arrivals;
     size_t n_tasks;
-    struct list waiting;
-    struct heap ready[2]; /* by whether they block */
+    struct list waiting;  /* for inputs, or for their turn */
+    struct list ready[2]; /* the clients' queues, by whether their tasks block */
     struct list held;
     struct list doomed;
     struct list launched;
@@ -196,8 +196,6 @@ void local_tasks_cancel(struct worker_core *core, uint64_t id);
 void local_tasks_fail_doomed(struct worker_core *core);
 void local_task_set_state(struct worker_core *core, struct local_task *task,
                           enum local_task_state state);
-struct local_task *local_tasks_next_ready(struct worker_core *core, bool is_blocking);
-void local_task_take(struct worker_core *core, struct local_task *task);
 const struct item *local_task_failed_input(const struct local_task *task);
 void local_task_unlink(struct worker_core *core, struct local_task *task);
 void local_task_report(struct worker_core *core, const struct local_task *task, cc_status status,
@@ -205,6 +203,12 @@ void local_task_report(struct worker_core *core, const struct local_task *task, 
 struct blob *local_task_explain(const struct worker_core *core, const struct local_task *task);
 void local_task_destroy(struct worker_core *core, struct local_task *task);
 void local_tasks_clear(struct worker_core *core);
+
+/* ready_tasks.c: which task is next */
+void ready_tasks_add(struct worker_core *core, struct local_task *task);
+struct local_task *ready_tasks_next(struct worker_core *core, bool is_blocking);
+void ready_tasks_end_turn(struct worker_core *core, bool is_blocking);
+void ready_tasks_clear(struct worker_core *core);
 
 /* jobs.c: tasks from their launch */
 void jobs_launch(struct worker_core *core);
@@ -239,7 +243,7 @@ void outbound_unwant(struct worker_core *core, uint32_t peer, uint64_t id);
 void outbound_serve(struct worker_core *core, struct item *item);
 void outbound_refuse(struct worker_core *core, uint32_t peer, uint64_t id, cc_status status,
                      struct bytes why);
-void outbound_drop_wants(struct worker_core *core, uint32_t peer);
+void outbound_drop_wants(struct worker_core *core, uint32_t peer, const struct bytes *why);
 
 /* transfer.c: what both directions share */
 struct transfer *transfer_create(struct worker_core *core, enum transfer_kind kind,
