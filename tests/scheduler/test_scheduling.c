@@ -1,0 +1,219 @@
+/* When and where tasks run, on a simulated cluster. All times are virtual. */
+#include "small_cluster.h"
+#include "support.h"
+
+static struct small_cluster start(size_t n_workers)
+{
+    return small_cluster_start(1, n_workers, (struct sim_worker_options){0});
+}
+
+static int64_t now(const struct small_cluster *cluster)
+{
+    return sim_timeline(cluster->sim)->now;
+}
+
+START_TEST(a_consumer_is_sent_before_its_producer_finishes)
+{
+    struct small_cluster cluster = start(2);
+    struct sim_task *producer = SUBMIT(cluster.client, .duration = SECOND, .outputs = {{8}},
+                                       .workers = {cluster.workers[0]});
+    struct sim_task *near = SUBMIT(cluster.client, .inputs = {producer->outputs});
+    struct sim_task *far =
+        SUBMIT(cluster.client, .inputs = {producer->outputs}, .workers = {cluster.workers[1]});
+    sim_run(cluster.sim);
+    ck_assert_int_lt(near->arrived_at, producer->ended_at);
+    ck_assert_int_lt(far->arrived_at, producer->ended_at);
+    ck_assert_int_lt(near->started_at - producer->ended_at, 10 * MICROSECOND);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(chains_stay_on_their_workers)
+{
+    enum { N_CHAINS = 4, LENGTH = 200 };
+    static const int64_t durations[] = {5 * MICROSECOND, 200 * MICROSECOND, 50 * MILLISECOND};
+    struct small_cluster cluster = start(N_CHAINS);
+    struct sim_future *ends[N_CHAINS] = {NULL};
+    for (size_t i = 0; i < (size_t)N_CHAINS * LENGTH; i++) {
+        struct sim_future *input = ends[i % N_CHAINS];
+        ends[i % N_CHAINS] = SUBMIT(cluster.client, .duration = durations[_i], .inputs = {input},
+                                    .outputs = {{20 * KIB}})
+                                 ->outputs;
+        if (input != NULL) {
+            sim_release(input);
+        }
+    }
+    sim_run(cluster.sim);
+    ck_assert_uint_eq(cluster.totals->bytes_moved, 0);
+    for (size_t i = 0; i < N_CHAINS; i++) {
+        for (size_t j = 0; j < i; j++) {
+            ck_assert_ptr_ne(ends[i]->task->worker, ends[j]->task->worker);
+        }
+    }
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(a_task_goes_to_its_largest_input)
+{
+    struct small_cluster cluster = start(4);
+    struct sim_future *inputs[4];
+    for (int i = 0; i < 4; i++) {
+        inputs[i] = sim_put(cluster.client, (struct sim_shape){i == _i ? 8 * MIB : 100 * KIB},
+                            (struct sim_worker *[SIM_MAX_CHOSEN_WORKERS]){cluster.workers[i]});
+    }
+    struct sim_task *task =
+        SUBMIT(cluster.client, .inputs = {inputs[0], inputs[1], inputs[2], inputs[3]});
+    sim_run(cluster.sim);
+    ck_assert_ptr_eq(task->worker, cluster.workers[_i]);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+/* All producers are submitted before any reducer, which is the worst order for memory. */
+static size_t peak_of_chains(size_t n_chains, int64_t duration)
+{
+    static struct sim_task *producers[4000];
+    struct small_cluster cluster = start(4);
+    for (size_t i = 0; i < n_chains; i++) {
+        producers[i] = SUBMIT(cluster.client, .duration = duration, .outputs = {{64 * KIB}});
+    }
+    for (size_t i = 0; i < n_chains; i++) {
+        SUBMIT(cluster.client, .function = SIM_REDUCE, .duration = duration,
+               .inputs = {producers[i]->outputs});
+        sim_release(producers[i]->outputs);
+    }
+    sim_run(cluster.sim);
+    size_t n_objects = cluster.totals->peak_bytes_held / (64 * KIB);
+    sim_finish(cluster.sim);
+    return n_objects;
+}
+
+START_TEST(graphs_run_depth_first_so_memory_does_not_grow_with_them)
+{
+    static const int64_t durations[] = {100 * MICROSECOND, 10 * MILLISECOND};
+    size_t peak = peak_of_chains(1000, durations[_i]);
+    ck_assert_uint_le(peak, 40);
+    ck_assert_uint_le(peak_of_chains(4000, durations[_i]), peak + peak / 4);
+}
+END_TEST
+
+static size_t peak_window(size_t n_tasks, int64_t duration, size_t output_size)
+{
+    struct small_cluster cluster =
+        small_cluster_start(1, 2, (struct sim_worker_options){.memory_size = 8 * MIB});
+    for (size_t i = 0; i < n_tasks; i++) {
+        sim_release(
+            SUBMIT(cluster.client, .duration = duration, .outputs = {{output_size}})->outputs);
+    }
+    sim_run(cluster.sim);
+    size_t peak = cluster.totals->peak_window;
+    sim_finish(cluster.sim);
+    return peak;
+}
+
+START_TEST(windows_are_bounded_in_time_bytes_and_tasks)
+{
+    ck_assert_uint_le(peak_window(100, SECOND, 0), 5);
+    ck_assert_uint_le(peak_window(1000, 100 * MICROSECOND, 0), 51);
+    ck_assert_uint_le(peak_window(1000, MICROSECOND, 64 * KIB), MIB / (64 * KIB));
+    size_t widest = peak_window(40000, 100, 0);
+    ck_assert_uint_le(widest, 8192);
+    ck_assert_uint_ge(widest, 1000);
+}
+END_TEST
+
+START_TEST(higher_priorities_go_first)
+{
+    enum { N_TASKS = 60, N_PRIORITIES = 3 };
+    struct small_cluster cluster = start(1);
+    struct sim_task *tasks[N_TASKS];
+    for (int i = 0; i < N_TASKS; i++) {
+        tasks[i] =
+            SUBMIT(cluster.client, .duration = MILLISECOND, .priority = i % N_PRIORITIES - 1);
+    }
+    sim_run(cluster.sim);
+    for (size_t i = 0; i < N_TASKS; i++) {
+        for (size_t j = 0; j < N_TASKS; j++) {
+            int lead = tasks[i]->options.priority - tasks[j]->options.priority;
+            if (lead > 0 || (lead == 0 && i < j)) {
+                ck_assert_int_lt(tasks[i]->started_at, tasks[j]->started_at);
+            }
+        }
+    }
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+/* The first client has a second of urgent work. Either client's may be bound to one worker. */
+START_TEST(a_busy_client_does_not_starve_another)
+{
+    struct small_cluster cluster = start(2);
+    struct sim_client *other = sim_add_client(cluster.sim);
+    for (size_t i = 0; i < 2000; i++) {
+        SUBMIT(cluster.client, .duration = MILLISECOND, .priority = 100,
+               .workers = {(_i & 1) != 0 ? cluster.workers[0] : NULL});
+    }
+    sim_run_for(cluster.sim, 50 * MILLISECOND);
+    int64_t submitted_at = now(&cluster);
+    struct sim_task *last = NULL;
+    for (size_t i = 0; i < 10; i++) {
+        last = SUBMIT(other, .duration = MILLISECOND,
+                      .workers = {(_i & 2) != 0 ? cluster.workers[0] : NULL});
+    }
+    sim_run(cluster.sim);
+    ck_assert_int_lt(last->ended_at - submitted_at, 40 * MILLISECOND);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(a_worker_whose_window_only_waits_still_gets_a_root)
+{
+    struct small_cluster cluster = start(2);
+    struct sim_task *slow =
+        SUBMIT(cluster.client, .duration = SECOND, .workers = {cluster.workers[0]});
+    for (size_t i = 0; i < 20; i++) {
+        SUBMIT(cluster.client, .function = SIM_REDUCE, .duration = MILLISECOND,
+               .inputs = {slow->outputs}, .workers = {cluster.workers[1]});
+    }
+    sim_run_for(cluster.sim, 10 * MILLISECOND);
+    struct sim_task *root = SUBMIT(cluster.client, .duration = MILLISECOND,
+                                   .workers = {_i != 0 ? cluster.workers[1] : NULL});
+    sim_run_for(cluster.sim, 10 * MILLISECOND);
+    ck_assert_int_ne(root->ended_at, 0);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(tasks_behind_a_long_one_move_with_their_dependents)
+{
+    struct small_cluster cluster = start(1);
+    struct sim_task *slow = SUBMIT(cluster.client, .duration = SECOND);
+    struct sim_task *first = SUBMIT(cluster.client, .duration = MILLISECOND, .outputs = {{8}});
+    struct sim_task *second =
+        SUBMIT(cluster.client, .duration = MILLISECOND, .inputs = {first->outputs});
+    sim_run_for(cluster.sim, 10 * MILLISECOND);
+    ck_assert_int_ne(second->arrived_at, 0);
+    struct sim_worker *late = sim_add_worker(cluster.sim, (struct sim_worker_options){0});
+    sim_run(cluster.sim);
+    ck_assert_ptr_eq(second->worker, late);
+    ck_assert_int_lt(second->ended_at, slow->ended_at);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("scheduling");
+    TCase *tests = test_case(suite, "scheduling");
+    tcase_add_test(tests, a_consumer_is_sent_before_its_producer_finishes);
+    tcase_add_loop_test(tests, chains_stay_on_their_workers, 0, 3);
+    tcase_add_loop_test(tests, a_task_goes_to_its_largest_input, 0, 4);
+    tcase_add_loop_test(tests, graphs_run_depth_first_so_memory_does_not_grow_with_them, 0, 2);
+    tcase_add_test(tests, windows_are_bounded_in_time_bytes_and_tasks);
+    tcase_add_test(tests, higher_priorities_go_first);
+    tcase_add_loop_test(tests, a_busy_client_does_not_starve_another, 0, 4);
+    tcase_add_loop_test(tests, a_worker_whose_window_only_waits_still_gets_a_root, 0, 2);
+    tcase_add_test(tests, tasks_behind_a_long_one_move_with_their_dependents);
+    return suite;
+}

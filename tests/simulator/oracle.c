@@ -1,0 +1,146 @@
+/* What each future should come to: bytes that follow from its id, or an error with a true cause. */
+#include "sim_state.h"
+
+#include "support.h"
+
+/* A value repeats after this many bytes, so that it is quick to write and to compare. */
+enum { PERIOD = 248 };
+
+static struct timeline *timeline_of(const struct sim_future *future)
+{
+    return &future->client->node.sim->timeline;
+}
+
+void oracle_fill(void *data, size_t size, uint64_t id)
+{
+    uint64_t words[PERIOD / sizeof(uint64_t)];
+    uint64_t state = test_random(&id);
+    for (size_t i = 0; i < COUNT_OF(words) && i * sizeof *words < size; i++) {
+        words[i] = test_random(&state);
+    }
+    bytes_copy(data, (struct bytes){words, MIN(size, sizeof words)});
+    for (size_t filled = PERIOD; filled < size; filled *= 2) {
+        memcpy((char *)data + filled, data, MIN(filled, size - filled));
+    }
+}
+
+/* Unlike memset(), it is not optimised away before a free(). */
+void oracle_spoil(void *data, size_t size)
+{
+    if (size != 0) {
+        explicit_bzero(data, size);
+    }
+}
+
+static bool holds_value(struct bytes value, size_t size, uint64_t id)
+{
+    char start[PERIOD];
+    oracle_fill(start, MIN(size, sizeof start), id);
+    const char *data = value.data;
+    return value.size == size &&
+           (size == 0 || (data != NULL && memcmp(data, start, MIN(size, sizeof start)) == 0)) &&
+           (size <= PERIOD || memcmp(data, data + PERIOD, size - PERIOD) == 0);
+}
+
+void oracle_check_value(const struct sim_future *future, struct bytes value, const char *reader)
+{
+    EXPECT(timeline_of(future), holds_value(value, future->shape.size, future->id),
+           "%s reads wrong bytes of " ID_FORMAT " (%zu, of %zu)", reader, ID_PARTS(future->id),
+           value.size, future->shape.size);
+    EXPECT(timeline_of(future), !future->must_fail, "%s reads " ID_FORMAT ", which had to fail",
+           reader, ID_PARTS(future->id));
+}
+
+struct bytes oracle_metadata(const struct sim_future *future, char buffer[CC_MAX_METADATA_SIZE])
+{
+    oracle_fill(buffer, future->shape.metadata_size, ~future->id);
+    return (struct bytes){buffer, future->shape.metadata_size};
+}
+
+void oracle_check_metadata(const struct sim_future *future, struct bytes metadata)
+{
+    EXPECT(timeline_of(future), holds_value(metadata, future->shape.metadata_size, ~future->id),
+           ID_FORMAT " has wrong metadata (%zu bytes, of %zu)", ID_PARTS(future->id), metadata.size,
+           future->shape.metadata_size);
+}
+
+void oracle_check_outcome(const struct sim_future *future, cc_status status, struct bytes text)
+{
+    uint32_t excuses = future->excuses | future->client->node.sim->excuses;
+    if (status == CC_OK) {
+        EXPECT(timeline_of(future),
+               !future->must_fail && (future->task == NULL || future->task->ended_at != 0),
+               ID_FORMAT " has finished, but its work was not done", ID_PARTS(future->id));
+    } else {
+        EXPECT(timeline_of(future), (excuses & excuse(status)) != 0 && text.size != 0,
+               ID_FORMAT " fails without cause: %s: %.*s", ID_PARTS(future->id),
+               cc_status_name(status), BYTES_FORMAT(text));
+    }
+}
+
+static void inherit(struct sim_future *future, const struct sim_future *input)
+{
+    if (input != NULL) {
+        future->excuses |= input->excuses;
+        future->must_fail |= input->must_fail;
+    }
+}
+
+static void inherit_all(struct sim_future *future)
+{
+    const struct sim_task_options *options = &future->task->options;
+    for (size_t i = 0; i < future->task->n_inputs; i++) {
+        inherit(future, options->inputs[i]);
+    }
+    inherit(future, options->actor);
+}
+
+static bool suits(const struct sim_worker *worker, const struct sim_task_options *options)
+{
+    return (options->device == 0 || options->device == worker->options.device) &&
+           options->n_licences <= worker->options.n_licences;
+}
+
+/* Whether a worker that the client knows of can run the task. */
+static bool has_worker(const struct sim_client *client, const struct sim_task_options *options)
+{
+    const struct sim_worker *worker;
+    ID_MAP_FOR_EACH (worker, &client->workers) {
+        bool is_allowed = options->workers[0] == NULL;
+        for (size_t i = 0; i < SIM_MAX_CHOSEN_WORKERS; i++) {
+            is_allowed |= options->workers[i] == worker;
+        }
+        if (is_allowed && suits(worker, options)) {
+            return options->function != SIM_UNKNOWN;
+        }
+    }
+    return false;
+}
+
+void oracle_foresee(struct sim_task *task)
+{
+    const struct sim_task_options *options = &task->options;
+    bool fails = options->n_failures > options->retries;
+    uint32_t excuses = fails ? excuse(CC_ERROR_TASK) : 0;
+    excuses |= has_worker(task->outputs->client, options) ? 0 : excuse(CC_ERROR_FUNCTION);
+    for (size_t i = 0; i < options->n_outputs; i++) {
+        task->outputs[i].excuses = excuses;
+        task->outputs[i].must_fail = fails || options->function == SIM_UNKNOWN;
+        inherit_all(&task->outputs[i]);
+    }
+}
+
+/* A client's futures are in the order of their making, so one pass reaches all dependents. */
+void oracle_note_cancel(struct sim_future *future)
+{
+    future->excuses |= excuse(CC_ERROR_CANCELLED);
+    for (size_t i = 0; future->task != NULL && i < future->task->options.n_outputs; i++) {
+        future->task->outputs[i].excuses |= excuse(CC_ERROR_CANCELLED);
+    }
+    for (struct list *link = &future->link; link != &future->client->futures; link = link->next) {
+        struct sim_future *later = CONTAINER_OF(link, struct sim_future, link);
+        if (later->task != NULL) {
+            inherit_all(later);
+        }
+    }
+}

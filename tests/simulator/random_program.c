@@ -1,0 +1,166 @@
+/* The calls of a random client. It builds mostly on its latest futures, which makes deep graphs. */
+#include "random_run.h"
+
+static size_t pick_index(struct random_run *run, const struct program *program)
+{
+    size_t reach = random_chance(run->timeline, 60) ? 4 : PROGRAM_MAX_FUTURES;
+    return program->n_futures - 1 - random_below(run->timeline, MIN(reach, program->n_futures));
+}
+
+static struct sim_future *pick(struct random_run *run, const struct program *program)
+{
+    return program->futures[pick_index(run, program)];
+}
+
+static struct sim_future *take(struct program *program, size_t index)
+{
+    struct sim_future *future = program->futures[index];
+    memmove(&program->futures[index], &program->futures[index + 1],
+            (--program->n_futures - index) * sizeof future);
+    return future;
+}
+
+static void keep(struct program *program, struct sim_future *future)
+{
+    if (program->n_futures == PROGRAM_MAX_FUTURES) {
+        sim_release(take(program, 0));
+    }
+    program->futures[program->n_futures++] = future;
+}
+
+/* Sizes recur, so that blocks are reused, and lie on both sides of each threshold. */
+static struct sim_shape random_shape(struct random_run *run)
+{
+    static const size_t small[] = {0, 8, 8, 100, 1000};
+    static const size_t large[] = {17 * KIB, 17 * KIB, MAX_INLINE_SIZE, MAX_INLINE_SIZE + 1};
+    struct timeline *timeline = run->timeline;
+    return (struct sim_shape){
+        .size = sometimes(run, TRAIT_LARGE_OBJECTS, 50) ? RANDOM_ELEMENT(timeline, large)
+                                                        : RANDOM_ELEMENT(timeline, small),
+        .metadata_size = sometimes(run, TRAIT_METADATA, 40)
+                             ? 1 + random_below(timeline, CC_MAX_METADATA_SIZE)
+                             : 0,
+        .is_sized_later = sometimes(run, TRAIT_SIZES_LATER, 30)};
+}
+
+static void choose_workers(struct random_run *run, const struct program *program,
+                           struct sim_worker *chosen[SIM_MAX_CHOSEN_WORKERS])
+{
+    size_t count = 0;
+    for (uint64_t n = 1 + random_below(run->timeline, SIM_MAX_CHOSEN_WORKERS); n > 0; n--) {
+        struct sim_worker *worker = run->workers[random_below(run->timeline, run->n_workers)];
+        if (sim_client_knows(program->client, worker)) {
+            chosen[count++] = worker;
+        }
+    }
+}
+
+static struct sim_task_options random_work(struct random_run *run, const struct program *program)
+{
+    struct timeline *timeline = run->timeline;
+    double length = (double)run->task_length * 2 * random_fraction(timeline);
+    struct sim_task_options options = {
+        .function = sometimes(run, TRAIT_BLOCKING, 30) ? SIM_BLOCKING
+                    : random_chance(timeline, 70)      ? SIM_MAP
+                                                       : SIM_REDUCE,
+        .duration = (int64_t)length * (sometimes(run, TRAIT_UNEVEN_LENGTHS, 15) ? 100 : 1),
+        .scratch_size = sometimes(run, TRAIT_SCRATCH, 20) ? random_shape(run).size : 0,
+        .n_failures = sometimes(run, TRAIT_FAILURES, 3),
+        .priority = sometimes(run, TRAIT_PRIORITIES, 40) ? (int)random_below(timeline, 5) - 2 : 0,
+    };
+    if (sometimes(run, TRAIT_FAILURES, 1)) {
+        options.function = SIM_UNKNOWN;
+    }
+    size_t n_inputs = random_below(timeline, random_chance(timeline, 10) ? SIM_MAX_INPUTS : 3);
+    for (size_t i = 0; i < n_inputs && program->n_futures != 0; i++) {
+        options.inputs[i] = pick(run, program);
+    }
+    return options;
+}
+
+static void restrict_place(struct random_run *run, const struct program *program,
+                           struct sim_task_options *options)
+{
+    if (sometimes(run, TRAIT_CHOSEN_WORKERS, 25)) {
+        choose_workers(run, program, options->workers);
+    }
+    if (sometimes(run, TRAIT_DEVICES, 15)) {
+        options->device = random_chance(run->timeline, 50) ? CC_DEVICE_HOST : CC_DEVICE_CUDA;
+    }
+    if (sometimes(run, TRAIT_RESOURCES, 20)) {
+        options->n_licences = 1 + random_below(run->timeline, 2);
+    }
+}
+
+static void submit(struct random_run *run, struct program *program)
+{
+    struct timeline *timeline = run->timeline;
+    struct sim_future *consumed = program->n_futures != 0 && sometimes(run, TRAIT_CONSUME, 25)
+                                      ? take(program, pick_index(run, program))
+                                      : NULL;
+    struct sim_task_options options = random_work(run, program);
+    options.n_outputs =
+        sometimes(run, TRAIT_SEVERAL_OUTPUTS, 25) ? 1 + random_below(timeline, SIM_MAX_OUTPUTS) : 1;
+    for (size_t i = 0; i < options.n_outputs; i++) {
+        options.outputs[i] = random_shape(run);
+    }
+    if (consumed != NULL) {
+        options.consumes = true;
+        options.inputs[0] = consumed;
+    }
+    options.actor =
+        sometimes(run, TRAIT_ACTORS, 30) ? RANDOM_ELEMENT(timeline, program->actors) : NULL;
+    if (options.actor == NULL) {
+        restrict_place(run, program, &options);
+    }
+    if (options.actor == NULL && consumed == NULL && sometimes(run, TRAIT_RETRIES, 15)) {
+        options.retries = 1 + (unsigned)random_below(timeline, 2);
+        options.n_failures = (unsigned)random_below(timeline, 3);
+    }
+    struct sim_task *task = sim_submit(program->client, options);
+    for (size_t i = 0; i < options.n_outputs; i++) {
+        keep(program, &task->outputs[i]);
+    }
+}
+
+static void put(struct random_run *run, struct program *program)
+{
+    struct sim_worker *workers[SIM_MAX_CHOSEN_WORKERS] = {0};
+    if (random_chance(run->timeline, 40)) {
+        choose_workers(run, program, workers);
+    }
+    struct sim_shape shape = random_shape(run);
+    shape.is_sized_later = false;
+    keep(program, sim_put(program->client, shape, workers));
+}
+
+static void replace_actor(struct random_run *run, struct program *program)
+{
+    struct sim_future **actor = &RANDOM_ELEMENT(run->timeline, program->actors);
+    if (*actor != NULL) {
+        sim_release(*actor);
+    }
+    struct sim_task_options options = random_work(run, program);
+    options.makes_actor = true;
+    restrict_place(run, program, &options);
+    *actor = sim_submit(program->client, options)->outputs;
+}
+
+void random_program_step(struct random_run *run, struct program *program)
+{
+    struct timeline *timeline = run->timeline;
+    bool has_futures = program->n_futures != 0;
+    if (has_futures && random_chance(timeline, 20)) {
+        sim_release(take(program, pick_index(run, program)));
+    } else if (has_futures && random_chance(timeline, 15)) {
+        sim_get(pick(run, program));
+    } else if (has_futures && sometimes(run, TRAIT_CANCEL, 4)) {
+        sim_cancel(pick(run, program));
+    } else if (sometimes(run, TRAIT_ACTORS, 5)) {
+        replace_actor(run, program);
+    } else if (random_chance(timeline, 12)) {
+        put(run, program);
+    } else {
+        submit(run, program);
+    }
+}

@@ -1,0 +1,99 @@
+#include "random_run.h"
+
+static void add_worker(struct random_run *run)
+{
+    struct timeline *timeline = run->timeline;
+    struct sim_worker_options options = {
+        .device = sometimes(run, TRAIT_DEVICES, 50) ? CC_DEVICE_HOST : CC_DEVICE_CUDA,
+        .n_threads = 1 + random_below(timeline, 3),
+        .n_licences = run->has[TRAIT_RESOURCES] ? random_below(timeline, 4) : 0,
+        .failed_allocation_percent = sometimes(run, TRAIT_FAILED_ALLOCATIONS, 70) ? 10 : 0,
+        .is_remote = random_chance(timeline, 25),
+    };
+    if (sometimes(run, TRAIT_LITTLE_MEMORY, 70)) {
+        options.memory_size = (20 + random_below(timeline, 400)) * KIB;
+    }
+    if (run->n_workers < RUN_MAX_WORKERS) {
+        run->workers[run->n_workers++] = sim_add_worker(run->sim, options);
+    }
+}
+
+static void start(struct random_run *run, uint64_t seed)
+{
+    static const int64_t latencies[] = {5 * MICROSECOND, 30 * MICROSECOND, 300 * MICROSECOND};
+    static const int64_t lengths[] = {3 * MICROSECOND, 100 * MICROSECOND, MILLISECOND,
+                                      20 * MILLISECOND};
+    struct timeline dice = {.random = ~seed};
+    for (size_t i = 0; i < TRAIT_COUNT; i++) {
+        run->has[i] = random_chance(&dice, i < TRAIT_FIRST_FAULT ? 50 : 15);
+    }
+    run->task_length = RANDOM_ELEMENT(&dice, lengths);
+    run->sim = sim_create((struct sim_options){.seed = seed,
+                                               .latency = RANDOM_ELEMENT(&dice, latencies),
+                                               .stall_percent = run->has[TRAIT_STALLS] ? 10 : 0});
+    run->timeline = sim_timeline(run->sim);
+    for (uint64_t n = 1 + random_below(&dice, 4); n > 0; n--) {
+        add_worker(run);
+    }
+    run->n_programs = 1 + random_below(&dice, RUN_MAX_CLIENTS);
+    for (size_t i = 0; i < run->n_programs; i++) {
+        run->programs[i].client = sim_add_client(run->sim);
+    }
+    sim_run(run->sim);
+}
+
+static void disturb(struct random_run *run, struct program *program)
+{
+    struct timeline *timeline = run->timeline;
+    enum sim_exit exit = (enum sim_exit)random_below(timeline, SIM_FREEZE + 1);
+    if (sometimes(run, TRAIT_CLIENTS_END, 5)) {
+        sim_end_client(program->client, exit);
+        *program = (struct program){.client = sim_add_client(run->sim)};
+    }
+    if (sometimes(run, TRAIT_WORKERS_END, 10)) {
+        sim_end_worker(run->workers[random_below(timeline, run->n_workers)], exit);
+    }
+    if (sometimes(run, TRAIT_BROKEN_CONNECTIONS, 50)) {
+        sim_break_connection(run->sim);
+    }
+    if (random_chance(timeline, 5)) {
+        add_worker(run);
+    }
+}
+
+/* Calls come in bursts, so that both long queues and idle workers occur. */
+static void play(struct random_run *run)
+{
+    struct timeline *timeline = run->timeline;
+    const int64_t pauses[] = {10 * MICROSECOND, 200 * MICROSECOND, run->task_length,
+                              10 * run->task_length};
+    for (uint64_t n_bursts = 1 + random_below(timeline, 30); n_bursts > 0; n_bursts--) {
+        struct program *program = &run->programs[random_below(timeline, run->n_programs)];
+        uint64_t n_calls = 1 + random_below(timeline, random_chance(timeline, 25) ? 30 : 4);
+        for (; n_calls > 0 && sim_client_is_connected(program->client); n_calls--) {
+            random_program_step(run, program);
+        }
+        int64_t pause = RANDOM_ELEMENT(timeline, pauses);
+        sim_run_for(run->sim, (int64_t)random_below(timeline, (uint64_t)pause));
+        disturb(run, program);
+    }
+}
+
+struct sim_totals random_run(uint64_t seed)
+{
+    struct random_run run = {0};
+    start(&run, seed);
+    play(&run);
+    if (run.has[TRAIT_SUDDEN_END]) {
+        sim_destroy(run.sim);
+        return (struct sim_totals){0};
+    }
+    /* Tasks wait for as long as the cluster has no worker at all. */
+    if (run.has[TRAIT_WORKERS_END]) {
+        sim_add_worker(run.sim, (struct sim_worker_options){0});
+    }
+    sim_run(run.sim);
+    struct sim_totals totals = *sim_totals(run.sim);
+    sim_finish(run.sim);
+    return totals;
+}

@@ -1,0 +1,70 @@
+/* One seed's run: a random cluster, random programs on its clients, and random faults. */
+#ifndef SIMULATOR_RANDOM_RUN_H
+#define SIMULATOR_RANDOM_RUN_H
+
+#include "simulator.h"
+
+/* Each run has some of these, so that no one of them hides what the others would show. */
+enum trait {
+    TRAIT_SEVERAL_OUTPUTS,
+    TRAIT_LARGE_OBJECTS,
+    TRAIT_SIZES_LATER,
+    TRAIT_METADATA,
+    TRAIT_SCRATCH,
+    TRAIT_UNEVEN_LENGTHS,
+    TRAIT_BLOCKING,
+    TRAIT_FAILURES,
+    TRAIT_RETRIES,
+    TRAIT_PRIORITIES,
+    TRAIT_CHOSEN_WORKERS,
+    TRAIT_DEVICES,
+    TRAIT_RESOURCES,
+    TRAIT_CONSUME,
+    TRAIT_ACTORS,
+    TRAIT_CANCEL,
+    TRAIT_STALLS,
+    TRAIT_CLIENTS_END,
+
+    /* These excuse an error of any future, so fewer runs have them. */
+    TRAIT_WORKERS_END,
+    TRAIT_FIRST_FAULT = TRAIT_WORKERS_END,
+    TRAIT_BROKEN_CONNECTIONS,
+    TRAIT_LITTLE_MEMORY,
+    TRAIT_FAILED_ALLOCATIONS,
+    TRAIT_SUDDEN_END,
+    TRAIT_COUNT
+};
+
+enum { RUN_MAX_WORKERS = 8, RUN_MAX_CLIENTS = 3, PROGRAM_MAX_FUTURES = 48, PROGRAM_MAX_ACTORS = 2 };
+
+/* A client, and the futures that it holds, oldest first. */
+struct program {
+    struct sim_client *client;
+    struct sim_future *futures[PROGRAM_MAX_FUTURES];
+    size_t n_futures;
+    struct sim_future *actors[PROGRAM_MAX_ACTORS];
+};
+
+struct random_run {
+    struct sim *sim;
+    struct timeline *timeline;
+    bool has[TRAIT_COUNT];
+    int64_t task_length;
+    struct sim_worker *workers[RUN_MAX_WORKERS];
+    size_t n_workers;
+    struct program programs[RUN_MAX_CLIENTS];
+    size_t n_programs;
+};
+
+/* Returns the totals from before all is released. */
+struct sim_totals random_run(uint64_t seed);
+
+/* Has the client make one call. */
+void random_program_step(struct random_run *run, struct program *program);
+
+static inline bool sometimes(struct random_run *run, enum trait trait, unsigned percent)
+{
+    return run->has[trait] && random_chance(run->timeline, percent);
+}
+
+#endif

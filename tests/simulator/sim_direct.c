@@ -1,0 +1,144 @@
+/* A simulated client's large objects, which go between it and the workers. */
+#include "sim_state.h"
+
+/* The caller's memory, for one transfer. */
+struct buffer {
+    struct sim_future *get; /* NULL for a put */
+    char data[];
+};
+
+static struct buffer *create_buffer(const struct sim_future *future)
+{
+    return timeline_allocate(&future->client->node.sim->timeline,
+                             sizeof(struct buffer) + future->shape.size);
+}
+
+/* This thread's message tells why. A release may overtake a get. */
+static void fail_get(struct sim_future *future, cc_status status)
+{
+    future->get = GET_NONE;
+    if (!future->is_released) {
+        oracle_check_outcome(future, status, bytes_of_text(cc_last_error()));
+    }
+}
+
+static void fail_gets_from(struct sim_client *client, uint32_t peer)
+{
+    status_format("its holder cannot be reached");
+    LIST_FOR_EACH (link, &client->futures) {
+        struct sim_future *future = CONTAINER_OF(link, struct sim_future, link);
+        if (future->get == GET_ASKING && future->holder == peer) {
+            fail_get(future, CC_ERROR_LOST);
+        }
+    }
+}
+
+void sim_direct_lose_peer(struct sim_node *node, uint32_t peer)
+{
+    sim_node_post(node, message_outcome(MESSAGE_UNREACHABLE, peer, CC_ERROR_LOST,
+                                        bytes_of_text(cc_last_error())));
+    fail_gets_from(CONTAINER_OF(node, struct sim_client, node), peer);
+}
+
+static void ask_holder(struct sim_future *future, uint32_t holder)
+{
+    struct sim_node *node = &future->client->node;
+    future->get = GET_ASKING;
+    future->holder = holder;
+    peers_add(node, holder);
+    struct message want = message_subject(MESSAGE_WANT, future->id);
+    cc_status status = peers_send(node, holder, &want, (struct bytes){0}, NULL);
+    if (status != CC_OK) {
+        fail_get(future, status);
+    }
+}
+
+void sim_direct_hear_scheduler(struct sim_client *client, const struct message *message)
+{
+    if (message->type == MESSAGE_PEER_GONE || message->type == MESSAGE_UNREACHABLE) {
+        fail_gets_from(client, (uint32_t)message->outcome.id);
+    }
+    if (message->type == MESSAGE_PEER_GONE) {
+        peers_remove(&client->node, (uint32_t)message->outcome.id);
+    }
+    if (message->type != MESSAGE_LOCATION && message->type != MESSAGE_FAILED) {
+        return;
+    }
+    struct sim_future *future = id_map_get(&client->node.sim->futures, message->subject.id);
+    if (future->get == GET_LOCATING && message->type == MESSAGE_LOCATION) {
+        ask_holder(future, (uint32_t)message->placed.node);
+    } else if (future->get == GET_LOCATING) {
+        future->get = GET_NONE;
+    }
+}
+
+static cc_status send_put(struct sim_future *future, uint32_t peer)
+{
+    if (future->is_settled) {
+        return status_set(future->status != CC_OK ? future->status : CC_ERROR_CANCELLED,
+                          "the put is over");
+    }
+    struct buffer *buffer = create_buffer(future);
+    oracle_fill(buffer->data, future->shape.size, future->id);
+    char metadata[CC_MAX_METADATA_SIZE];
+    struct message object = {MESSAGE_OBJECT, .object = {future->id, future->shape.size,
+                                                        oracle_metadata(future, metadata)}};
+    return peers_send(&future->client->node, peer, &object,
+                      (struct bytes){buffer->data, future->shape.size}, buffer);
+}
+
+static void refuse(struct sim_node *node, uint32_t peer, uint64_t id, cc_status status)
+{
+    struct message failed =
+        message_outcome(MESSAGE_FAILED, id, status, bytes_of_text(cc_last_error()));
+    if (peers_send(node, peer, &failed, (struct bytes){0}, NULL) != CC_OK) {
+        sim_direct_lose_peer(node, peer);
+    }
+}
+
+static void receive(struct sim_future *future, struct transport_payload *offer, size_t size)
+{
+    EXPECT(&future->client->node.sim->timeline, offer != NULL && size == future->shape.size,
+           ID_FORMAT " comes with %zu bytes", ID_PARTS(future->id), size);
+    struct buffer *buffer = create_buffer(future);
+    buffer->get = future;
+    future->get = GET_RECEIVING;
+    cc_status status = peers_receive(offer, buffer->data, buffer);
+    if (status != CC_OK) {
+        fail_get(future, status);
+    }
+}
+
+void sim_direct_hear_peer(struct sim_node *node, uint32_t peer, const struct message *message,
+                          struct transport_payload *offer, size_t offer_size)
+{
+    struct sim_future *future = id_map_get(&node->sim->futures, message->subject.id);
+    bool is_awaited = future->get == GET_ASKING && future->holder == peer;
+    if (message->type == MESSAGE_WANT) {
+        cc_status status = send_put(future, peer);
+        if (status != CC_OK) {
+            refuse(node, peer, future->id, status);
+        }
+    } else if (message->type == MESSAGE_OBJECT && is_awaited) {
+        receive(future, offer, offer_size);
+    } else if (message->type == MESSAGE_FAILED && is_awaited) {
+        fail_get(future,
+                 status_set(message->outcome.status, "%.*s", BYTES_FORMAT(message->outcome.text)));
+    } else if (offer != NULL) {
+        peers_decline(offer);
+    }
+}
+
+void sim_direct_end_transfer(struct sim_node *node, void *token, cc_status status)
+{
+    struct buffer *buffer = token;
+    struct sim_future *future = buffer->get;
+    if (future != NULL && status == CC_OK) {
+        oracle_check_value(future, (struct bytes){buffer->data, future->shape.size}, node->name);
+        future->n_gets_done++;
+        future->get = GET_NONE;
+    } else if (future != NULL) {
+        fail_get(future, status);
+    }
+    timeline_free(buffer);
+}

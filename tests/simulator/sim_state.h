@@ -1,0 +1,173 @@
+/* The simulator's records, and what its files offer each other. A node that has ended keeps its
+ * record, so that events which are still due find out. */
+#ifndef SIMULATOR_SIM_STATE_H
+#define SIMULATOR_SIM_STATE_H
+
+#include "id_map.h"
+#include "resources.h"
+#include "scheduler_core.h"
+#include "wire.h"
+#include "worker_core.h"
+
+#include <inttypes.h>
+
+#define ID_FORMAT "%" PRIu32 ".%" PRIu64
+#define ID_PARTS(id) id_owner(id), (id) & ((UINT64_C(1) << ID_COUNT_BITS) - 1)
+
+struct sim {
+    struct timeline timeline;
+    struct sim_options options;
+    struct sim_totals totals;
+    struct batch_reader *reader;
+    uint32_t excuses; /* a bit for each cc_status that a fault anywhere accounts for */
+
+    struct scheduler_core *scheduler;
+    struct event scheduler_turn;
+    int64_t scheduler_alarm; /* the earliest that is set, or CLOCK_NEVER */
+
+    struct list nodes;
+    uint32_t n_nodes;
+    struct id_map nodes_by_number;
+    struct id_map futures;
+    struct list payloads; /* that are on their way */
+};
+
+struct sim_node;
+
+struct node_handlers {
+    void (*hear_scheduler)(struct sim_node *node, const struct message *message);
+    void (*take_turn)(struct sim_node *node);
+    /* As in transport.h. */
+    void (*hear_peer)(struct sim_node *node, uint32_t peer, const struct message *message,
+                      struct transport_payload *offer, size_t offer_size);
+    void (*end_transfer)(struct sim_node *node, void *token, cc_status status);
+    void (*lose_peer)(struct sim_node *node, uint32_t peer);
+    /* The two stages of sim_finish(). These and `take_turn` may be NULL. */
+    void (*wind_down)(struct sim_node *node);
+    void (*check_empty)(struct sim_node *node);
+    void (*destroy)(struct sim_node *node);
+};
+
+/* What a client and a worker have in common. Its address is its line. */
+struct sim_node {
+    struct list link;
+    struct sim *sim;
+    const struct node_handlers *handlers;
+    char name[16];
+    uint32_t number; /* zero until it is welcome */
+    bool has_ended;
+    bool is_frozen;
+    bool is_hung_up;
+    struct wire up;
+    struct wire down;
+    struct event turn;
+    struct event drop;
+
+    struct id_map peers; /* its connections, by the peer's number */
+    size_t n_offers;     /* that it has neither received nor declined */
+};
+
+struct sim_client {
+    struct sim_node node;
+    uint64_t next_id;
+    struct list futures;
+    struct id_map workers; /* that it has heard of */
+};
+
+/* Runs jobs one after the other. */
+struct sim_lane {
+    struct sim_worker *worker;
+    struct list runs;
+    struct event progress;
+    bool is_busy;
+};
+
+struct sim_worker {
+    struct sim_node node;
+    struct sim_worker_options options;
+    char resources[RESOURCES_TEXT_SIZE];
+    struct worker_core *core;
+    size_t bytes_held;
+    struct sim_lane *lanes;
+    struct list ended_runs;
+    size_t n_licences_held;
+    size_t n_actors;
+};
+
+static inline uint32_t excuse(cc_status status)
+{
+    return UINT32_C(1) << status;
+}
+
+/* simulator.c: random waits, for a message and for a thread to come round */
+int64_t sim_latency(struct sim *sim);
+int64_t sim_pause(struct sim *sim);
+
+/* sim_scheduler.c: the shell around the scheduler's core */
+void sim_scheduler_start(struct sim *sim);
+void sim_scheduler_hear(struct wire *wire, const struct message *message, void *attachment);
+void sim_scheduler_drop(struct event *drop);
+
+/* sim_node.c */
+void sim_node_start(struct sim_node *node, struct sim *sim, enum role role,
+                    const struct node_handlers *handlers);
+void sim_node_post(struct sim_node *node, struct message message);
+void sim_node_wake(struct sim_node *node);
+void sim_node_end(struct sim_node *node, enum sim_exit exit);
+void sim_node_destroy(struct sim_node *node);
+
+/* peers.c: what transport.h offers */
+void peers_add(struct sim_node *node, uint32_t peer);
+void peers_remove(struct sim_node *node, uint32_t peer);
+cc_status peers_send(struct sim_node *node, uint32_t peer, const struct message *message,
+                     struct bytes payload, void *token);
+cc_status peers_receive(struct transport_payload *offer, void *buffer, void *token);
+void peers_decline(struct transport_payload *offer);
+void peers_break_all(struct sim_node *node);
+void peers_close(struct sim_node *node);
+
+/* sim_pool.c */
+cc_status sim_pool_allocate(struct sim_worker *worker, size_t size, struct pool_block **block);
+void sim_pool_free(struct sim_worker *worker, struct pool_block *block);
+
+/* lanes.c: executors */
+void lanes_start(struct sim_worker *worker);
+void lanes_launch(struct sim_worker *worker, size_t index, struct job *job);
+struct job *lanes_take(struct sim_worker *worker);
+
+/* work.c: the function that every task runs, and the work that it leaves on its stream */
+struct work {
+    struct sim_worker *worker;
+    struct sim_task *task; /* NULL if there is nothing to do */
+    const void *inputs[SIM_MAX_INPUTS];
+    void *outputs[SIM_MAX_OUTPUTS];
+    void *scratch;
+    struct bytes copy_source; /* a copy that goes before it */
+    void *copy_target;
+};
+
+extern const char *const work_names[SIM_UNKNOWN + 1];
+
+struct bytes work_licences(size_t count, char text[RESOURCES_TEXT_SIZE]);
+cc_status work_enqueue(cc_call *call);
+int64_t work_begin(const struct work *work);
+void work_end(const struct work *work);
+
+/* sim_direct.c: a client's large objects */
+void sim_direct_hear_scheduler(struct sim_client *client, const struct message *message);
+void sim_direct_hear_peer(struct sim_node *node, uint32_t peer, const struct message *message,
+                          struct transport_payload *offer, size_t offer_size);
+void sim_direct_end_transfer(struct sim_node *node, void *token, cc_status status);
+void sim_direct_lose_peer(struct sim_node *node, uint32_t peer);
+
+/* oracle.c: what each future should come to */
+void oracle_fill(void *data, size_t size, uint64_t id);
+void oracle_spoil(void *data, size_t size);
+struct bytes oracle_metadata(const struct sim_future *future, char buffer[CC_MAX_METADATA_SIZE]);
+void oracle_check_value(const struct sim_future *future, struct bytes value, const char *reader);
+void oracle_check_metadata(const struct sim_future *future, struct bytes metadata);
+void oracle_check_outcome(const struct sim_future *future, cc_status status, struct bytes text);
+void oracle_foresee(struct sim_task *task);
+void oracle_note_cancel(struct sim_future *future);
+
+#endif

@@ -1,0 +1,117 @@
+/* How a simulated client makes futures. */
+#include "sim_state.h"
+
+static void add_future(struct sim_client *client, struct sim_future *future, struct sim_task *task,
+                       struct sim_shape shape)
+{
+    struct sim *sim = client->node.sim;
+    EXPECT(&sim->timeline, client->next_id != 0, "%s is not connected", client->node.name);
+    *future = (struct sim_future){
+        .client = client, .task = task, .id = client->next_id++, .shape = shape};
+    list_append(&client->futures, &future->link);
+    EXPECT_OK(&sim->timeline, id_map_put(&sim->futures, future->id, future));
+}
+
+static struct numbers number_workers(struct sim_worker *const *workers,
+                                     uint64_t numbers[SIM_MAX_CHOSEN_WORKERS])
+{
+    size_t count = 0;
+    for (; workers != NULL && count < SIM_MAX_CHOSEN_WORKERS && workers[count] != NULL; count++) {
+        numbers[count] = workers[count]->node.number;
+    }
+    return (struct numbers){numbers, count};
+}
+
+struct sim_future *sim_put(struct sim_client *client, struct sim_shape shape,
+                           struct sim_worker *const workers[SIM_MAX_CHOSEN_WORKERS])
+{
+    struct sim_future *future = timeline_allocate(&client->node.sim->timeline, sizeof *future);
+    add_future(client, future, NULL, shape);
+    char value[MAX_INLINE_SIZE];
+    size_t inline_size = shape.size <= sizeof value ? shape.size : 0;
+    oracle_fill(value, inline_size, future->id);
+    char metadata[CC_MAX_METADATA_SIZE];
+    uint64_t numbers[SIM_MAX_CHOSEN_WORKERS];
+    struct message_put put = {.id = future->id,
+                              .size = shape.size,
+                              .value = {value, inline_size},
+                              .workers = number_workers(workers, numbers),
+                              .metadata = oracle_metadata(future, metadata)};
+    sim_node_post(&client->node, (struct message){MESSAGE_PUT, .put = put});
+    return future;
+}
+
+static struct task_extras extras_of(const struct sim_task_options *options)
+{
+    return (struct task_extras){.flags = (options->consumes ? TASK_CONSUMES : 0) |
+                                         (options->makes_actor ? TASK_MAKES_ACTOR : 0) |
+                                         (options->actor != NULL ? TASK_IS_METHOD : 0),
+                                .priority = options->priority,
+                                .retries = options->retries,
+                                .device = options->device};
+}
+
+static struct numbers number_inputs(const struct sim_task *task, uint64_t ids[SIM_MAX_INPUTS + 1])
+{
+    size_t count = 0;
+    for (; count < task->n_inputs; count++) {
+        ids[count] = task->options.inputs[count]->id;
+    }
+    if (task->options.actor != NULL) {
+        ids[count++] = task->options.actor->id;
+    }
+    return (struct numbers){ids, count};
+}
+
+static struct numbers number_sizes(const struct sim_task *task, uint64_t sizes[SIM_MAX_OUTPUTS])
+{
+    for (size_t i = 0; i < task->options.n_outputs; i++) {
+        const struct sim_shape *shape = &task->outputs[i].shape;
+        sizes[i] = shape->is_sized_later ? SIZE_UNKNOWN : shape->size;
+    }
+    sizes[0] = task->options.consumes ? 0 : sizes[0];
+    return (struct numbers){sizes, task->options.n_outputs};
+}
+
+/* The task's arguments are its address. */
+static void post(struct sim_client *client, struct sim_task *task)
+{
+    const struct sim_task_options *options = &task->options;
+    uint64_t inputs[SIM_MAX_INPUTS + 1];
+    uint64_t sizes[SIM_MAX_OUTPUTS] = {0};
+    uint64_t workers[SIM_MAX_CHOSEN_WORKERS];
+    struct task_extras extras = extras_of(options);
+    bool is_plain =
+        extras.flags == 0 && extras.priority == 0 && extras.retries == 0 && extras.device == 0;
+    char resources[RESOURCES_TEXT_SIZE];
+    struct message_submit submit = {.id = task->outputs->id,
+                                    .function = bytes_of_text(work_names[options->function]),
+                                    .args = {&task, sizeof task},
+                                    .inputs = number_inputs(task, inputs),
+                                    .output_sizes = number_sizes(task, sizes),
+                                    .workers = number_workers(options->workers, workers),
+                                    .extras = {&extras, is_plain ? 0 : sizeof extras},
+                                    .resources = work_licences(options->n_licences, resources)};
+    sim_node_post(&client->node, (struct message){MESSAGE_SUBMIT, .submit = submit});
+}
+
+struct sim_task *sim_submit(struct sim_client *client, struct sim_task_options options)
+{
+    struct sim_task *task = timeline_allocate(&client->node.sim->timeline, sizeof *task);
+    options.n_outputs = MAX(options.n_outputs, 1);
+    if (options.consumes) {
+        options.outputs->size = options.inputs[0]->shape.size;
+        options.outputs->is_sized_later = false;
+        options.inputs[0]->is_released = true;
+    }
+    task->options = options;
+    while (task->n_inputs < SIM_MAX_INPUTS && options.inputs[task->n_inputs] != NULL) {
+        task->n_inputs++;
+    }
+    for (size_t i = 0; i < options.n_outputs; i++) {
+        add_future(client, &task->outputs[i], task, options.outputs[i]);
+    }
+    oracle_foresee(task);
+    post(client, task);
+    return task;
+}

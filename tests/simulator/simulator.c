@@ -1,0 +1,111 @@
+/* A simulation from its start to its last checks. */
+#include "sim_state.h"
+
+#include <stdlib.h>
+
+/* Far more than any test needs. */
+enum { MAX_EVENTS = 20 * 1000 * 1000 };
+
+struct sim *sim_create(struct sim_options options)
+{
+    struct sim *sim = calloc(1, sizeof *sim);
+    if (sim == NULL) {
+        abort();
+    }
+    sim->options = options;
+    sim->options.latency = options.latency != 0 ? options.latency : 30 * MICROSECOND;
+    timeline_open(&sim->timeline, options.seed);
+    list_init(&sim->nodes);
+    list_init(&sim->payloads);
+    EXPECT_OK(&sim->timeline, batch_reader_create(&sim->reader));
+    sim_scheduler_start(sim);
+    return sim;
+}
+
+void sim_destroy(struct sim *sim)
+{
+    LIST_FOR_EACH (link, &sim->nodes) {
+        sim_node_end(CONTAINER_OF(link, struct sim_node, link), SIM_FREEZE);
+    }
+    scheduler_core_destroy(sim->scheduler, CC_OK);
+    LIST_FOR_EACH (link, &sim->nodes) {
+        sim_node_destroy(CONTAINER_OF(link, struct sim_node, link));
+    }
+    id_map_clear(&sim->nodes_by_number);
+    id_map_clear(&sim->futures);
+    batch_reader_destroy(sim->reader);
+    timeline_close(&sim->timeline);
+    free(sim);
+}
+
+struct timeline *sim_timeline(struct sim *sim)
+{
+    return &sim->timeline;
+}
+
+const struct sim_totals *sim_totals(const struct sim *sim)
+{
+    return &sim->totals;
+}
+
+static int64_t vary(struct sim *sim, int64_t mean)
+{
+    struct timeline *timeline = &sim->timeline;
+    double factor = 0.5 + random_fraction(timeline);
+    if (random_chance(timeline, sim->options.stall_percent)) {
+        factor *= (double)(1 + random_below(timeline, 100));
+    }
+    return (int64_t)((double)mean * factor);
+}
+
+int64_t sim_latency(struct sim *sim)
+{
+    return vary(sim, sim->options.latency);
+}
+
+int64_t sim_pause(struct sim *sim)
+{
+    return vary(sim, MICROSECOND);
+}
+
+static void run_until(struct sim *sim, int64_t deadline)
+{
+    for (size_t n_events = 0; timeline_step(&sim->timeline, deadline); n_events++) {
+        EXPECT(&sim->timeline, n_events < MAX_EVENTS, "the cluster never comes to rest");
+    }
+}
+
+void sim_run(struct sim *sim)
+{
+    run_until(sim, CLOCK_NEVER);
+}
+
+void sim_run_for(struct sim *sim, int64_t span)
+{
+    int64_t deadline = sim->timeline.now + span;
+    run_until(sim, deadline);
+    sim->timeline.now = deadline;
+}
+
+void sim_finish(struct sim *sim)
+{
+    sim_run(sim);
+    LIST_FOR_EACH (link, &sim->nodes) {
+        struct sim_node *node = CONTAINER_OF(link, struct sim_node, link);
+        if (!node->has_ended && node->handlers->wind_down != NULL) {
+            node->handlers->wind_down(node);
+        }
+    }
+    sim_run(sim);
+    struct scheduler_census census = scheduler_core_census(sim->scheduler);
+    EXPECT(&sim->timeline, census.n_objects == 0 && census.n_tasks == 0,
+           "the scheduler is left with %zu objects and %zu tasks", census.n_objects,
+           census.n_tasks);
+    LIST_FOR_EACH (link, &sim->nodes) {
+        struct sim_node *node = CONTAINER_OF(link, struct sim_node, link);
+        if (!node->has_ended && node->handlers->check_empty != NULL) {
+            node->handlers->check_empty(node);
+        }
+    }
+    sim_destroy(sim);
+}

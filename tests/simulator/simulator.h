@@ -1,0 +1,153 @@
+/* A cluster in virtual time: the real cores of the scheduler and the workers, among simulated
+ * clients, wires, devices and memory.
+ *
+ * Every object holds bytes that follow from its id, and whatever reads one compares them, at the
+ * time when it reads. Whenever a promise is broken, the test fails with the seed. */
+#ifndef SIMULATOR_SIMULATOR_H
+#define SIMULATOR_SIMULATOR_H
+
+#include "message.h"
+#include "timeline.h"
+
+#include <cudacluster/function.h>
+
+enum { SIM_MAX_INPUTS = 8, SIM_MAX_OUTPUTS = 4, SIM_MAX_CHOSEN_WORKERS = 3 };
+
+struct sim;
+struct sim_client;
+struct sim_worker;
+
+struct sim_options {
+    uint64_t seed;
+    int64_t latency;        /* of a message, on average; by default 30 us */
+    unsigned stall_percent; /* of the waits that are up to 100 times as long, and of cut batches */
+};
+
+struct sim *sim_create(struct sim_options options);
+
+/* At any time: it destroys the cores as they are. */
+void sim_destroy(struct sim *sim);
+
+struct timeline *sim_timeline(struct sim *sim);
+
+/* Runs until nothing more happens. */
+void sim_run(struct sim *sim);
+void sim_run_for(struct sim *sim, int64_t span);
+
+/* Runs to the end and checks that every future and get has ended. It then releases all, checks
+ * that nothing is left anywhere, and destroys the simulation. */
+void sim_finish(struct sim *sim);
+
+struct sim_totals {
+    size_t n_messages[MESSAGE_TYPE_COUNT];
+    size_t n_tasks_returned;
+    size_t bytes_moved; /* between peers */
+    size_t bytes_held;  /* in all pools */
+    size_t peak_bytes_held;
+    size_t peak_window; /* the most tasks that one worker has had at once */
+};
+
+const struct sim_totals *sim_totals(const struct sim *sim);
+
+/* Workers and clients have joined once the simulation has run for a while. */
+
+struct sim_worker_options {
+    cc_device device;   /* by default CUDA, whose functions return before their work is done */
+    size_t memory_size; /* by default 1 GiB */
+    size_t n_threads;   /* by default 1 */
+    size_t n_licences;  /* a named resource */
+    unsigned failed_allocation_percent;
+    bool is_remote;
+};
+
+struct sim_worker *sim_add_worker(struct sim *sim, struct sim_worker_options options);
+struct sim_client *sim_add_client(struct sim *sim);
+bool sim_client_is_connected(const struct sim_client *client);
+bool sim_client_knows(const struct sim_client *client, const struct sim_worker *worker);
+
+enum sim_exit {
+    SIM_LEAVE, /* it says goodbye */
+    SIM_DIE,   /* its connections break */
+    SIM_FREEZE /* only the scheduler notices, and late */
+};
+
+void sim_end_worker(struct sim_worker *worker, enum sim_exit exit);
+void sim_end_client(struct sim_client *client, enum sim_exit exit);
+
+/* Breaks one of the connections between peers, with what is on its way. */
+void sim_break_connection(struct sim *sim);
+
+/* Workers have all but the last. */
+enum sim_function { SIM_MAP, SIM_REDUCE, SIM_BLOCKING, SIM_UNKNOWN };
+
+struct sim_shape {
+    size_t size;
+    size_t metadata_size;
+    bool is_sized_later;
+};
+
+/* The arrays of pointers end at their first NULL. */
+struct sim_task_options {
+    enum sim_function function;
+    int64_t duration;
+    struct sim_future *inputs[SIM_MAX_INPUTS];
+    struct sim_shape outputs[SIM_MAX_OUTPUTS];
+    size_t n_outputs; /* by default 1 */
+    size_t scratch_size;
+    unsigned n_failures; /* how many of its first calls fail */
+
+    struct sim_worker *workers[SIM_MAX_CHOSEN_WORKERS];
+    cc_device device;
+    size_t n_licences;
+    int priority;
+    unsigned retries;
+    bool consumes;
+    bool makes_actor;
+    struct sim_future *actor;
+};
+
+struct sim_future {
+    struct list link; /* in its client's */
+    struct sim_client *client;
+    struct sim_task *task; /* NULL if it was put */
+    uint64_t id;
+    struct sim_shape shape;
+    uint32_t excuses; /* a bit for each cc_status that its history accounts for */
+    bool must_fail;
+
+    bool is_settled;
+    cc_status status;
+    bool is_released;
+    bool is_release_put_off; /* until its put has ended */
+    enum { GET_NONE, GET_WAITING, GET_READING, GET_LOCATING, GET_ASKING, GET_RECEIVING } get;
+    uint32_t holder;
+    size_t n_gets_done; /* with the right bytes */
+};
+
+struct sim_task {
+    struct sim_task_options options;
+    size_t n_inputs;
+    struct sim_future outputs[SIM_MAX_OUTPUTS];
+
+    unsigned n_calls;
+    bool has_succeeded;
+    struct sim_worker *worker; /* of the last call */
+    int64_t arrived_at;        /* on a worker, for the first time; each is zero until then */
+    int64_t started_at;
+    int64_t ended_at;
+
+    uint64_t last_method; /* if it makes an actor: the id of the last one called */
+    bool is_actor_alive;
+    bool is_actor_busy;
+};
+
+/* All of these last until the simulation is destroyed. */
+struct sim_task *sim_submit(struct sim_client *client, struct sim_task_options options);
+struct sim_future *sim_put(struct sim_client *client, struct sim_shape shape,
+                           struct sim_worker *const workers[SIM_MAX_CHOSEN_WORKERS]);
+
+void sim_get(struct sim_future *future);
+void sim_cancel(struct sim_future *future);
+void sim_release(struct sim_future *future);
+
+#endif

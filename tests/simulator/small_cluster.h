@@ -1,0 +1,23 @@
+/* For directed tests: a simulated cluster of like workers, with one client. */
+#ifndef SIMULATOR_SMALL_CLUSTER_H
+#define SIMULATOR_SMALL_CLUSTER_H
+
+#include "simulator.h"
+
+enum { SMALL_CLUSTER_MAX_WORKERS = 16 };
+
+struct small_cluster {
+    struct sim *sim;
+    const struct sim_totals *totals;
+    struct sim_client *client;
+    struct sim_worker *workers[SMALL_CLUSTER_MAX_WORKERS];
+};
+
+/* All have joined when it returns. */
+struct small_cluster small_cluster_start(uint64_t seed, size_t n_workers,
+                                         struct sim_worker_options options);
+
+/* SUBMIT(client, .duration = SECOND, .inputs = {x}) */
+#define SUBMIT(client, ...) sim_submit(client, (struct sim_task_options){__VA_ARGS__})
+
+#endif

@@ -1,0 +1,34 @@
+/* One direction of a connection. Messages go through the real codec, and arrive in order. */
+#ifndef SIMULATOR_WIRE_H
+#define SIMULATOR_WIRE_H
+
+#include "batch.h"
+#include "simulator.h"
+
+struct wire {
+    struct sim *sim;
+    const char *from; /* for the trace */
+    const char *to;
+    /* `attachment` is what the batch was flushed with. */
+    void (*deliver)(struct wire *wire, const struct message *message, void *attachment);
+
+    struct batch unsent;
+    int64_t last_arrival;
+    uint64_t n_cuts;
+};
+
+/* Adds to the batch. Real batches end wherever they fill up, so this one may leave at once. */
+void wire_post(struct wire *wire, const struct message *message);
+void wire_flush(struct wire *wire);
+
+/* Sends one message by itself. */
+void wire_send(struct wire *wire, const struct message *message, void *attachment);
+
+/* How long it takes until all that was sent has arrived. */
+int64_t wire_drain_time(const struct wire *wire);
+
+/* Loses what is on its way. */
+void wire_cut(struct wire *wire);
+void wire_close(struct wire *wire);
+
+#endif

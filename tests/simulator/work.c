@@ -1,0 +1,196 @@
+/* The function that every task runs. Like a CUDA form, it only leaves work on its stream. That
+ * reads its inputs both when it begins and when it ends, and its outputs are garbage between. */
+#include "sim_state.h"
+
+#define TASK_FORMAT "task " ID_FORMAT " on %s"
+#define TASK_PARTS(work) ID_PARTS((work)->task->outputs->id), (work)->worker->node.name
+
+const char *const work_names[SIM_UNKNOWN + 1] = {"map", "reduce", "blocking", "unknown"};
+
+struct bytes work_licences(size_t count, char text[RESOURCES_TEXT_SIZE])
+{
+    text[0] = '\0';
+    if (count != 0) {
+        resources_add(text, bytes_of_text("licence"), (double)count);
+    }
+    return bytes_of_text(text);
+}
+
+static struct timeline *timeline_of(const struct work *work)
+{
+    return &work->worker->node.sim->timeline;
+}
+
+static void check_place(const struct work *work)
+{
+    const struct sim_task_options *options = &work->task->options;
+    bool is_allowed = options->workers[0] == NULL;
+    for (size_t i = 0; i < SIM_MAX_CHOSEN_WORKERS; i++) {
+        is_allowed |= options->workers[i] == work->worker;
+    }
+    is_allowed &= options->device == 0 || options->device == work->worker->options.device;
+    is_allowed &= options->actor == NULL || options->actor->task->worker == work->worker;
+    EXPECT(timeline_of(work), is_allowed, TASK_FORMAT " may not run there", TASK_PARTS(work));
+}
+
+static void check_call(const struct work *work, const cc_call *call)
+{
+    const struct sim_task *task = work->task;
+    EXPECT(timeline_of(work),
+           call->n_inputs == task->n_inputs && call->n_outputs == task->options.n_outputs,
+           TASK_FORMAT " has %zu inputs and %zu outputs", TASK_PARTS(work), call->n_inputs,
+           call->n_outputs);
+    EXPECT(timeline_of(work), task->n_calls <= task->options.retries && !task->has_succeeded,
+           TASK_FORMAT " is called once too often", TASK_PARTS(work));
+    for (size_t i = 0; i < call->n_inputs; i++) {
+        const cc_object *input = call->inputs[i];
+        EXPECT(timeline_of(work), input->size == task->options.inputs[i]->shape.size,
+               TASK_FORMAT " has an input of %zu bytes", TASK_PARTS(work), input->size);
+        oracle_check_metadata(task->options.inputs[i],
+                              (struct bytes){input->metadata, input->metadata_size});
+    }
+}
+
+static void destroy_actor(void *state)
+{
+    struct sim_task *maker = state;
+    struct sim_worker *worker = maker->worker;
+    EXPECT(&worker->node.sim->timeline,
+           maker->is_actor_alive && (!maker->is_actor_busy || worker->node.has_ended),
+           "the actor " ID_FORMAT " is destroyed twice, or in use", ID_PARTS(maker->outputs->id));
+    maker->is_actor_alive = false;
+    worker->n_actors--;
+}
+
+static cc_status act(const struct work *work, cc_call *call)
+{
+    struct sim_task *task = work->task;
+    if (task->options.actor != NULL) {
+        struct sim_task *maker = task->options.actor->task;
+        EXPECT(timeline_of(work),
+               call->actor == maker && maker->is_actor_alive &&
+                   maker->last_method < task->outputs->id,
+               TASK_FORMAT " is out of turn, or has not its actor", TASK_PARTS(work));
+        maker->last_method = task->outputs->id;
+    }
+    if (task->options.makes_actor) {
+        TRY(cc_set_actor(call, task, destroy_actor));
+        task->is_actor_alive = true;
+        work->worker->n_actors++;
+    }
+    return CC_OK;
+}
+
+static cc_status prepare_output(struct work *work, cc_call *call, size_t index)
+{
+    const struct sim_future *output = &work->task->outputs[index];
+    if (output->shape.is_sized_later && output->shape.size != 0) {
+        TRY(cc_allocate(call, index, output->shape.size));
+    }
+    bool is_inherited = index == 0 && work->task->options.consumes;
+    if (output->shape.metadata_size != 0 || is_inherited) {
+        char buffer[CC_MAX_METADATA_SIZE];
+        struct bytes metadata = oracle_metadata(output, buffer);
+        TRY(cc_set_metadata(call, index, metadata.data, metadata.size));
+    }
+    EXPECT(timeline_of(work),
+           output->shape.size == 0 || call->outputs[index]->size == output->shape.size,
+           TASK_FORMAT " has an output of %zu bytes", TASK_PARTS(work), call->outputs[index]->size);
+    work->outputs[index] = call->outputs[index]->data;
+    return CC_OK;
+}
+
+static cc_status prepare(struct work *work, cc_call *call)
+{
+    struct sim_task *task = work->task;
+    check_place(work);
+    check_call(work, call);
+    task->worker = work->worker;
+    task->n_calls++;
+    for (size_t i = 0; i < call->n_inputs; i++) {
+        work->inputs[i] = call->inputs[i]->data;
+    }
+    if (task->options.scratch_size != 0) {
+        TRY(cc_scratch(call, task->options.scratch_size, &work->scratch));
+    }
+    for (size_t i = 0; i < call->n_outputs; i++) {
+        TRY(prepare_output(work, call, i));
+    }
+    TRY(act(work, call));
+    if (task->n_calls <= task->options.n_failures) {
+        return cc_fail(call, "it was told to");
+    }
+    return CC_OK;
+}
+
+cc_status work_enqueue(cc_call *call)
+{
+    struct work *work = call->stream;
+    memcpy(&work->task, call->args, sizeof work->task);
+    timeline_trace(timeline_of(work), TASK_FORMAT " is called", TASK_PARTS(work));
+    cc_status status = prepare(work, call);
+    work->task->has_succeeded = status == CC_OK;
+    if (status != CC_OK) {
+        work->task = NULL;
+    }
+    return status;
+}
+
+/* What it consumes is in its first output, and so is there only at the start. */
+static void read_inputs(const struct work *work, bool is_start)
+{
+    const struct sim_task_options *options = &work->task->options;
+    for (size_t i = options->consumes && !is_start; i < work->task->n_inputs; i++) {
+        const void *data = i == 0 && options->consumes ? work->outputs[0] : work->inputs[i];
+        oracle_check_value(options->inputs[i], (struct bytes){data, options->inputs[i]->shape.size},
+                           work->worker->node.name);
+    }
+}
+
+static void hold(const struct work *work, bool is_held)
+{
+    const struct sim_task_options *options = &work->task->options;
+    struct sim_worker *worker = work->worker;
+    worker->n_licences_held += is_held ? options->n_licences : -options->n_licences;
+    EXPECT(timeline_of(work), worker->n_licences_held <= worker->options.n_licences,
+           TASK_FORMAT " runs without its resources", TASK_PARTS(work));
+    if (options->actor != NULL) {
+        struct sim_task *maker = options->actor->task;
+        EXPECT(timeline_of(work), maker->is_actor_alive && maker->is_actor_busy != is_held,
+               TASK_FORMAT " has not its actor to itself", TASK_PARTS(work));
+        maker->is_actor_busy = is_held;
+    }
+}
+
+int64_t work_begin(const struct work *work)
+{
+    struct sim_task *task = work->task;
+    bytes_copy(work->copy_target, work->copy_source);
+    if (task == NULL) {
+        return 0;
+    }
+    task->started_at = timeline_of(work)->now;
+    hold(work, true);
+    read_inputs(work, true);
+    oracle_spoil(work->scratch, task->options.scratch_size);
+    for (size_t i = 0; i < task->options.n_outputs; i++) {
+        oracle_spoil(work->outputs[i], task->outputs[i].shape.size);
+    }
+    return task->options.duration;
+}
+
+void work_end(const struct work *work)
+{
+    struct sim_task *task = work->task;
+    if (task == NULL) {
+        return;
+    }
+    task->ended_at = timeline_of(work)->now;
+    timeline_trace(timeline_of(work), TASK_FORMAT " is done", TASK_PARTS(work));
+    hold(work, false);
+    read_inputs(work, false);
+    for (size_t i = 0; i < task->options.n_outputs; i++) {
+        oracle_fill(work->outputs[i], task->outputs[i].shape.size, task->outputs[i].id);
+    }
+    oracle_spoil(work->scratch, task->options.scratch_size);
+}
