@@ -5,10 +5,14 @@
 #include "macros.h"
 #include "support.h"
 
+#include <stdlib.h>
+
+enum { N_WORKERS = 4 };
+
 static cc_config config;
 static struct topology_port ports[2];
 static struct topology topology;
-static struct planned_worker workers[4];
+static struct planned_worker *workers;
 static struct checkup checkup;
 static struct diagnosis diagnosis;
 
@@ -21,6 +25,8 @@ static void set_transports(const char *transports)
 
 static void make_healthy(void)
 {
+    workers = calloc(N_WORKERS, sizeof *workers);
+    ck_assert_ptr_nonnull(workers);
     config = (cc_config){.n_workers = -1, .workers_per_gpu = 2};
     ports[0] = (struct topology_port){"mlx5_0:1", .state = "active", .is_usable = true};
     ports[1] = (struct topology_port){"mlx5_1:1", .state = "active", .is_usable = true};
@@ -31,8 +37,8 @@ static void make_healthy(void)
                                .lockable_memory = CHECKUP_UNLIMITED,
                                .topology = &topology,
                                .inventory.count = 2,
-                               .plan = {workers, COUNT_OF(workers)}};
-    for (int i = 0; i < 4; i++) {
+                               .plan = {workers, N_WORKERS}};
+    for (int i = 0; i < N_WORKERS; i++) {
         workers[i] = (struct planned_worker){.gpu = i / 2, .rdma.has_rdma = true};
         checkup.inventory.gpus[i / 2].index = i / 2;
         checkup.gpu_states[i / 2].persistence = NVML_PERSISTENCE_ON;
@@ -40,9 +46,14 @@ static void make_healthy(void)
     set_transports("tcp/lo,rc_mlx5/mlx5_0:1,cuda_copy/cuda,cuda_ipc/cuda");
 }
 
+static void free_workers(void)
+{
+    free(workers);
+}
+
 static void use_host_workers(void)
 {
-    for (size_t i = 0; i < COUNT_OF(workers); i++) {
+    for (size_t i = 0; i < N_WORKERS; i++) {
         workers[i].gpu = -1;
     }
 }
@@ -50,7 +61,7 @@ static void use_host_workers(void)
 static void turn_rdma_off(void)
 {
     config.enable_infiniband = CONFIG_OFF;
-    for (size_t i = 0; i < COUNT_OF(workers); i++) {
+    for (size_t i = 0; i < N_WORKERS; i++) {
         workers[i].rdma.has_rdma = false;
     }
 }
@@ -237,7 +248,7 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("diagnosis");
     TCase *tests = test_case(suite, "rules");
-    tcase_add_checked_fixture(tests, make_healthy, NULL);
+    tcase_add_checked_fixture(tests, make_healthy, free_workers);
     tcase_add_test(tests, a_healthy_machine_has_no_finding);
     tcase_add_test(tests, persistence_matters_where_it_is_known_to_be_off_and_the_gpu_is_used);
     tcase_add_test(tests, gpus_that_were_named_by_uuid_are_advised_by_uuid);
