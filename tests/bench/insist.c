@@ -1,10 +1,13 @@
 #include "insist.h"
 
+#include "macros.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 void fail(const char *format, ...)
@@ -28,5 +31,18 @@ void *allocate(size_t count, size_t size)
 {
     void *memory = calloc(count, size);
     insist(memory != NULL, "out of host memory");
+    return memory;
+}
+
+void *allocate_object(size_t size)
+{
+    const size_t huge_page = 2 * MIB;
+    if (size < huge_page) {
+        return allocate(1, size);
+    }
+    size = align_up(size, huge_page);
+    void *memory = aligned_alloc(huge_page, size);
+    insist(memory != NULL, "out of host memory");
+    (void)madvise(memory, size, MADV_HUGEPAGE); /* a kernel without huge pages refuses */
     return memory;
 }

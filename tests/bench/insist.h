@@ -25,4 +25,7 @@ static inline void insist_gpu(const char *error)
 /* Zeroed host memory, for free(). */
 void *allocate(size_t count, size_t size);
 
+/* Host memory for a baseline's objects, for free(). Like a worker's, it is in huge pages. */
+void *allocate_object(size_t size);
+
 #endif

@@ -82,7 +82,7 @@ static struct block *take_block(struct runner *runner, size_t size)
     if (runner->stream != NULL) {
         insist_gpu(gpu_allocate(size, &block->data));
     } else {
-        block->data = allocate(1, size);
+        block->data = allocate_object(size);
     }
     return block;
 }
@@ -111,7 +111,7 @@ uint64_t runner_submit(struct runner *runner, const struct step *step)
 void runner_wait(struct runner *runner, const uint64_t *objects, size_t count)
 {
     if (!is_bare(runner)) {
-        session_wait(&runner->session, objects, count);
+        insist_ok(cc_wait_all(runner->session.client, objects, count, CC_FOREVER));
     } else if (runner->stream != NULL) {
         insist_gpu(gpu_wait(runner->stream));
     }
@@ -120,7 +120,7 @@ void runner_wait(struct runner *runner, const uint64_t *objects, size_t count)
 void runner_release(struct runner *runner, const uint64_t *objects, size_t count)
 {
     if (!is_bare(runner)) {
-        session_release(&runner->session, objects, count);
+        insist_ok(cc_release_many(runner->session.client, objects, count));
         return;
     }
     for (size_t i = 0; i < count; i++) {

@@ -75,21 +75,6 @@ cc_future session_submit(const struct session *session, const struct step *step,
     return output;
 }
 
-/* From the last, so that this thread wakes about once. */
-void session_wait(const struct session *session, const cc_future *futures, size_t count)
-{
-    while (count > 0) {
-        insist_ok(cc_wait(session->client, futures[--count], CC_FOREVER));
-    }
-}
-
-void session_release(const struct session *session, const cc_future *futures, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        insist_ok(cc_release(session->client, futures[i]));
-    }
-}
-
 void session_take(const struct session *session, cc_future future, void *data, size_t size)
 {
     cc_buffer buffer = cc_host_buffer(data, size);

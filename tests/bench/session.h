@@ -35,9 +35,6 @@ void session_stop(struct session *session);
 cc_future session_submit(const struct session *session, const struct step *step,
                          const cc_worker_id *worker);
 
-void session_wait(const struct session *session, const cc_future *futures, size_t count);
-void session_release(const struct session *session, const cc_future *futures, size_t count);
-
 /* Gets the object, and releases its future. */
 void session_take(const struct session *session, cc_future future, void *data, size_t size);
 

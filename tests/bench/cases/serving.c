@@ -79,6 +79,7 @@ static void *call_repeatedly(void *argument)
 {
     struct caller *caller = argument;
     struct serving *serving = caller->serving;
+    struct exchange *exchange = caller->host;
     uint64_t word = (uint64_t)(caller - serving->callers) << 48;
     if (caller->stream != NULL) {
         insist_gpu(gpu_enter());
@@ -86,12 +87,12 @@ static void *call_repeatedly(void *argument)
     pthread_barrier_wait(&serving->start);
     for (size_t request = 0; request < serving->n_requests; request++) {
         for (size_t i = 0; i < WORDS; i++) {
-            caller->host->request[i] = word++;
+            exchange->request[i] = word++;
         }
         serving->serve(caller);
         uint64_t difference = 0;
         for (size_t i = 0; i < WORDS; i++) {
-            difference |= caller->host->answer[i] ^ (caller->host->request[i] + ADDEND);
+            difference |= exchange->answer[i] ^ (exchange->request[i] + ADDEND);
         }
         insist(difference == 0, "an answer is wrong");
     }

@@ -54,7 +54,7 @@ static double time_objects(struct transfer *transfer, size_t count)
                             .output_size = transfer->object_size};
         objects[i] = submit_on(transfer, SENDER, &step);
     }
-    session_wait(&transfer->session, objects, count);
+    insist_ok(cc_wait_all(transfer->session.client, objects, count, CC_FOREVER));
 
     int64_t start = clock_now();
     for (size_t i = 0; i < count; i++) {
@@ -62,7 +62,7 @@ static double time_objects(struct transfer *transfer, size_t count)
                             .output_size = sizeof(uint64_t)};
         readers[i] = submit_on(transfer, RECEIVER, &step);
     }
-    session_wait(&transfer->session, readers, count);
+    insist_ok(cc_wait_all(transfer->session.client, readers, count, CC_FOREVER));
     double seconds = seconds_since(start);
 
     for (size_t i = 0; i < count; i++) {
@@ -70,7 +70,7 @@ static double time_objects(struct transfer *transfer, size_t count)
         struct digest copy = digest_on(transfer, RECEIVER, objects[i]);
         insist(digests_agree(&original, &copy), "object %zu came over changed", i);
     }
-    session_release(&transfer->session, objects, 2 * count);
+    insist_ok(cc_release_many(transfer->session.client, objects, 2 * count));
     free(objects);
     return seconds;
 }
@@ -96,6 +96,8 @@ static double read_round(void *child)
     return child_read(child, SECONDS_LABEL);
 }
 
+/* TCP is fastest with large segments for device memory, and with ones that fit the cache for the
+ * host's. */
 static double measure_bare(const struct bench *bench, const struct transfer *transfer)
 {
     char size[24];
@@ -117,10 +119,12 @@ static double measure_bare(const struct bench *bench, const struct transfer *tra
         arguments[i] = i < COUNT_OF(first) ? first[i] : count;
     }
     struct setting driver = driver_setting(bench);
-    struct child child =
-        child_start(arguments, WORDS(driver.text, transports, "UCX_NET_DEVICES=lo",
-                                     "UCX_TCP_TX_SEG_SIZE=4m", "UCX_TCP_RX_SEG_SIZE=4m",
-                                     "UCX_MEM_CUDA_HOOK_MODE=none", "UCX_MEMTYPE_CACHE=n"));
+    struct child child = child_start(
+        arguments, WORDS(driver.text, transports, "UCX_NET_DEVICES=lo",
+
+                         bench->on_gpu ? "UCX_TCP_TX_SEG_SIZE=4m" : "UCX_TCP_TX_SEG_SIZE=256k",
+                         bench->on_gpu ? "UCX_TCP_RX_SEG_SIZE=4m" : "UCX_TCP_RX_SEG_SIZE=256k",
+                         "UCX_MEM_CUDA_HOOK_MODE=none", "UCX_MEMTYPE_CACHE=n"));
     double seconds = median_when_warm(transfer->repeats, read_round, &child);
     child_finish(&child);
     free(arguments);

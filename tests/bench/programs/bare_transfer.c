@@ -38,7 +38,7 @@ static void open_device(struct side *side, bool on_gpu)
         insist_gpu(gpu_allocate(side->link.slab_size, &slab));
         insist_gpu(gpu_allocate_pinned(sizeof *side->digest, &digest));
     } else {
-        slab = allocate(1, side->link.slab_size);
+        slab = allocate_object(side->link.slab_size);
         digest = allocate(1, sizeof *side->digest);
     }
     side->link.memory_type = on_gpu ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST;

@@ -16,7 +16,7 @@ int main(int argc, char **argv)
         struct step step = {KERNEL_OFFSET, .args = {i + 1}, .output_size = sizeof(uint64_t)};
         futures[i] = session_submit(&session, &step, &session.workers[i]);
     }
-    session_wait(&session, futures, session.n_workers);
+    insist_ok(cc_wait_all(session.client, futures, session.n_workers, CC_FOREVER));
     for (size_t i = 0; i < session.n_workers; i++) {
         uint64_t value = 0;
         session_take(&session, futures[i], &value, sizeof value);

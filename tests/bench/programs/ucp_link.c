@@ -3,6 +3,7 @@
 #include "insist.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
@@ -11,6 +12,14 @@ enum { TURNS_PER_LOOK = 4096 };
 static void insist_ucx(ucs_status_t status, const char *action)
 {
     insist(status == UCS_OK, "UCX cannot %s: %s", action, ucs_status_string(status));
+}
+
+/* Where CPUs are few, a side that only spun would take its time from the other. */
+static void progress(const struct ucp_link *link)
+{
+    if (ucp_worker_progress(link->worker) == 0) {
+        sched_yield();
+    }
 }
 
 /* Returns how many bytes there were, without waiting. */
@@ -31,7 +40,7 @@ static void give(const struct ucp_link *link, const void *data, size_t size)
 static void take(const struct ucp_link *link, void *data, size_t size)
 {
     for (size_t taken = 0; taken < size;) {
-        ucp_worker_progress(link->worker);
+        progress(link);
         taken += poll_socket(link, (char *)data + taken, size - taken, 0);
     }
 }
@@ -104,7 +113,7 @@ static void complete(const struct ucp_link *link, ucs_status_ptr_t request)
     }
     ucs_status_t status = UCS_OK;
     for (size_t turn = 1; (status = ucp_request_check_status(request)) == UCS_INPROGRESS; turn++) {
-        ucp_worker_progress(link->worker);
+        progress(link);
         if (turn % TURNS_PER_LOOK == 0) { /* UCX itself would wait for a dead peer */
             poll_socket(link, &(char){0}, 1, MSG_PEEK);
         }
