@@ -226,7 +226,7 @@ bool ucx_peer_admit(struct message *message)
         }
     } else if (ucx_message_is_current(message)) {
         return true;
-    } else if (message->envelope.generation == peer->generation) {
+    } else if (peer->generation != 0 && message->envelope.generation == peer->generation) {
         /* It has not heard that this connection ended. A new one tells it. */
         connect_or_fail(transport, peer, peer->generation + 1);
     }
@@ -234,30 +234,26 @@ bool ucx_peer_admit(struct message *message)
     return false;
 }
 
-cc_status transport_add_peer(struct transport *transport, uint32_t id, const void *address,
+cc_status transport_add_peer(struct transport *transport, uint32_t peer, const void *address,
                              size_t address_size)
 {
-    struct address *copy = NULL;
-    TRY(ucx_address_copy(address, address_size, &copy));
-    struct peer *peer = NULL;
-    cc_status status = find_or_create(transport, id, &peer);
-    if (status == CC_OK && peer->address == NULL && !peer->is_removed) {
-        peer->address = copy;
-    } else {
-        free(copy);
+    struct peer *known = NULL;
+    TRY(find_or_create(transport, peer, &known));
+    if (known->address != NULL || known->is_removed) {
+        return CC_OK;
     }
-    return status;
+    return ucx_address_copy(address, address_size, &known->address);
 }
 
-void transport_remove_peer(struct transport *transport, uint32_t id)
+void transport_remove_peer(struct transport *transport, uint32_t peer)
 {
-    struct peer *peer = NULL;
-    if (find_or_create(transport, id, &peer) != CC_OK) {
+    struct peer *removed = NULL;
+    if (find_or_create(transport, peer, &removed) != CC_OK) {
         return;
     }
-    ucx_peer_fail(transport, peer, "the peer was removed");
-    list_remove(&peer->notice);
-    peer->is_removed = true;
-    free(peer->address);
-    peer->address = NULL;
+    ucx_peer_fail(transport, removed, "the peer was removed");
+    list_remove(&removed->notice);
+    removed->is_removed = true;
+    free(removed->address);
+    removed->address = NULL;
 }
