@@ -43,6 +43,10 @@ pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.4)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_search_module(MSGPACK REQUIRED IMPORTED_TARGET msgpack-c msgpack)
+# Conda's linker looks for the libraries that our shared library needs only below its sysroot.
+if(EXISTS ${ZMQ_PREFIX}/conda-meta)
+    add_link_options(LINKER:-rpath-link,${ZMQ_LIBDIR})
+endif()
 
 # UCX is opened at run time: the build takes only its headers, and notes where it lies. A chosen
 # prefix is read directly, since the pkg-config file of a UCX that was moved names the old place.
