@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Returns 0 or an errno. */
@@ -79,6 +80,10 @@ static cc_status move_into_place(const char *draft, const char *path, enum file_
 cc_status file_publish(const char *path, const void *data, size_t size,
                        enum file_if_exists if_exists)
 {
+    struct stat existing;
+    if (lstat(path, &existing) == 0 && !S_ISREG(existing.st_mode) && !S_ISLNK(existing.st_mode)) {
+        return status_set(CC_ERROR_SYSTEM, "cannot write %s: it is not a regular file", path);
+    }
     char *draft = text_format("%s.XXXXXX", path);
     if (draft == NULL) {
         return status_no_memory();

@@ -37,6 +37,13 @@ START_TEST(a_published_file_is_private_and_can_be_kept)
 }
 END_TEST
 
+START_TEST(publishing_replaces_no_special_file)
+{
+    ck_assert_int_eq(mkfifo("pipe", 0600), 0);
+    assert_fails(file_publish("pipe", "", 0, FILE_REPLACE), CC_ERROR_SYSTEM, "not a regular file");
+}
+END_TEST
+
 START_TEST(loopback_is_found_by_name_host_and_route)
 {
     struct network_interface found;
@@ -87,6 +94,7 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "platform");
     tcase_add_test(tests, each_layer_adds_its_context_to_a_message);
     tcase_add_test(tests, a_published_file_is_private_and_can_be_kept);
+    tcase_add_test(tests, publishing_replaces_no_special_file);
     tcase_add_test(tests, loopback_is_found_by_name_host_and_route);
     tcase_add_test(tests, a_doorbell_loses_no_wake_up);
     return suite;
