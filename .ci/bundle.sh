@@ -2,7 +2,9 @@
 # library but glibc's and the NVIDIA driver's. Each file finds them by a path relative to itself.
 # shellcheck shell=bash disable=SC2154
 
-provided_libraries='^(ld-linux.*|linux-vdso|lib(c|m|mvec|dl|rt|pthread|resolv|util|anl|cuda|nvidia-.*))\.so'
+# Only the examples fft and cholesky need these, which are far larger than all the rest.
+toolkit_libraries='cufft|cublas|cublasLt|cusolver|cusparse|nvJitLink'
+provided_libraries="^(ld-linux.*|linux-vdso|lib(c|m|mvec|dl|rt|pthread|resolv|util|anl|cuda|nvidia-.*|$toolkit_libraries))\\.so"
 
 is_elf() {
     [[ -f $1 ]] && cmp -s -n 4 "$1" <(printf '\177ELF')

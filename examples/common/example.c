@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 char **example_parse(int argc, char **argv, const char *usage, int n_operands,
@@ -71,4 +72,24 @@ const char *example_plugin_path(void)
     ssize_t length = readlink("/proc/self/exe", path, PATH_MAX);
     memcpy(path + (length > 0 ? length : 0), ".so", sizeof ".so");
     return path;
+}
+
+int example_run(bool (*job)(cc_client *client, void *argument), void *argument)
+{
+    cc_cluster *cluster = NULL;
+    cc_status status = cc_cluster_start(NULL, &cluster);
+    if (status != CC_OK) {
+        return example_exit_code(status);
+    }
+    cc_client *client = cc_cluster_client(cluster);
+    bool ok = example_ok(cc_upload_plugin(client, example_plugin_path())) && job(client, argument);
+    cc_cluster_stop(cluster);
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+double example_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }

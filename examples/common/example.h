@@ -30,4 +30,10 @@ int example_exit_code(cc_status status);
 /* The path of PROGRAM.so, which lies beside the program. */
 const char *example_plugin_path(void);
 
+/* Starts a cluster, uploads that plugin, runs the job and stops. Returns the exit code. */
+int example_run(bool (*job)(cc_client *client, void *argument), void *argument);
+
+/* A monotonic clock. */
+double example_seconds(void);
+
 #endif

@@ -2,7 +2,8 @@ cudacluster_library(test_matrix SOURCES matrix.c USES test_support)
 cudacluster_test(npy SOURCES test_npy.c USES test_matrix example_npy)
 
 cudacluster_library(test_clusters SOURCES clusters.c USES test_matrix PkgConfig::JANSSON m)
-add_dependencies(test_clusters hello kmeans make-blobs cudacluster_cli cudacluster-scheduler)
+add_dependencies(test_clusters cholesky fft hello kmeans make-blobs server cudacluster_cli
+                 cudacluster-scheduler)
 cudacluster_test(example_usage SOURCES test_usage.c USES test_clusters)
 
 # The same tests run on host workers and on GPU workers.

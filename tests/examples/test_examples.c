@@ -81,6 +81,40 @@ START_TEST(kmeans_says_when_distances_overflow)
 }
 END_TEST
 
+/* Runs an example on two workers, and returns the number on its line that starts with `label`. */
+static double figure_from(const char *const *arguments, const char *label)
+{
+    bool on_gpu = strcmp(getenv("CUDACLUSTER_DEVICE"), "cuda") == 0;
+    struct process example = process_run(
+        arguments, STRINGS(on_gpu ? "CUDACLUSTER_WORKERS_PER_GPU=2" : "CUDACLUSTER_N_WORKERS=2"));
+    process_expect_exit(&example, 0);
+    assert_contains(example.out.text, label);
+    double figure = strtod(strstr(example.out.text, label) + strlen(label), NULL);
+    process_free(&example);
+    return figure;
+}
+
+START_TEST(fft_finds_every_tone)
+{
+    ck_assert_double_lt(figure_from(STRINGS("examples/fft"), "error "), 1e-5);
+}
+END_TEST
+
+START_TEST(server_answers_every_request)
+{
+    ck_assert_double_eq(figure_from(STRINGS("examples/server", "16", "50"), "served "), 800);
+}
+END_TEST
+
+START_TEST(cholesky_leaves_no_residual)
+{
+    static const char *const shapes[][2] = {{"1", "5"}, {"7", "16"}, {"4", "100"}};
+    ck_assert_double_lt(
+        figure_from(STRINGS("examples/cholesky", shapes[_i][0], shapes[_i][1]), "residual "),
+        1e-13);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     use_workers(required_workers());
@@ -91,5 +125,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, kmeans_uses_a_worker_that_joined);
     tcase_add_test(tests, a_tie_goes_to_the_lower_index_and_an_empty_cluster_stays);
     tcase_add_test(tests, kmeans_says_when_distances_overflow);
+    tcase_add_test(tests, fft_finds_every_tone);
+    tcase_add_test(tests, server_answers_every_request);
+    tcase_add_loop_test(tests, cholesky_leaves_no_residual, 0, 3);
     return suite;
 }

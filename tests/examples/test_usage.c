@@ -6,7 +6,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const char *const programs[] = {"examples/hello", "examples/kmeans", "examples/make-blobs"};
+static const char *const programs[] = {"examples/hello", "examples/kmeans", "examples/make-blobs",
+                                       "examples/fft",   "examples/server", "examples/cholesky"};
 
 static const struct failing_run {
     const char *arguments[6];
