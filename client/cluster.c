@@ -32,6 +32,9 @@ static cc_status start(cc_cluster *cluster, const cc_config *config)
     TRY(config_resolve(config, &cluster->config));
     cluster->local.config = cluster->config;
     cluster->local.listens_on_tcp = wants_tcp(cluster->config);
+    if (!config_is_set(cluster->config, "scheduler_port")) {
+        cluster->config->scheduler_port = 0;
+    }
     TRY(local_cluster_start(&cluster->local));
     struct failure failure;
     failure_capture(&failure, connect_when_ready(cluster));
