@@ -1,0 +1,14 @@
+cudacluster_library(client_cases
+    SOURCES client_fixture.c function_cases.c load_cases.c misuse_cases.c object_cases.c
+            scheduling_cases.c stream_cases.c task_cases.c wait_cases.c
+    USES cc_client test_plugin_support test_support PkgConfig::JANSSON ${CMAKE_DL_LIBS})
+add_dependencies(client_cases cudacluster-scheduler cudacluster-worker)
+
+cudacluster_test(client SOURCES test_client.c USES client_cases)
+cudacluster_test(client_endings SOURCES test_client_endings.c USES client_cases)
+cudacluster_test(client_huge SOURCES test_client_huge.c USES client_cases)
+cudacluster_test(client_gpu SOURCES test_client_gpu.c USES client_cases LABELS gpu)
+
+if(CUDACLUSTER_HAVE_CUDA)
+    cudacluster_test(client_cuda SOURCES test_client_cuda.c USES client_cases fake_cuda_support)
+endif()

@@ -1,0 +1,94 @@
+/* A cluster of two workers, in processes of their own, that the tests of a case share, and a fresh
+ * client for each test. The cases hold for host workers, the driver's double and a GPU alike. */
+#ifndef TESTS_CLIENT_FIXTURE_H
+#define TESTS_CLIENT_FIXTURE_H
+
+#include "macros.h"
+#include "process.h"
+#include "support.h"
+#include "test_gate.h"
+#include "test_plugin.h"
+
+#include <cudacluster/cudacluster.h>
+
+#include <stdbool.h>
+
+/* One size that travels inside a message, and one that goes by UCX. */
+#define SMALL ((size_t)4000)
+#define LARGE ((size_t)1000000)
+extern const size_t both_sizes[2];
+
+extern cc_client *client;
+extern cc_worker_id workers[2];
+extern cc_device worker_device;
+
+/* Adds every case, and their cluster, whose workers have two threads and the resource `slot=1`.
+ * `prepare`, unless NULL, runs before it starts, in a folder that lasts as long as it does. */
+void fixture_add_cases(Suite *suite, cc_device device, void (*prepare)(void));
+
+/* Sets `client` and `workers`. */
+void fixture_adopt(cc_client *connected);
+void fixture_connect(void);
+void fixture_disconnect(void);
+cc_client *fixture_other_client(void);
+
+/* Starts a worker that joins the shared cluster, and waits for it. */
+struct process fixture_join_host_worker(cc_worker_id *id);
+void fixture_remove_worker(struct process *worker);
+
+/* Parts of a cc_task. */
+#define TASK(...) (&(cc_task){CC_TASK_INIT, __VA_ARGS__})
+#define ON(index) .workers = &workers[index], .n_workers = 1
+#define ARGS(pointer) .args = (pointer), .args_size = sizeof *(pointer)
+#define SEED(seed) ARGS(&(struct mix_args){seed})
+#define TEXT(text) .args = (text), .args_size = sizeof(text) - 1
+#define INPUT(future) .inputs = &(cc_future){future}, .n_inputs = 1
+#define NUMBER .output_size = sizeof(uint64_t)
+
+#define SUBMIT(...) fixture_submit(client, TASK(__VA_ARGS__))
+cc_future fixture_submit(cc_client *submitter, const cc_task *task);
+
+/* Memory, all zero, that is freed when the test ends. */
+void *temporary(size_t size);
+
+/* What `mix` makes, in temporary memory, from no input or from one of the same size. */
+uint64_t *mixed(uint64_t seed, size_t size, const uint64_t *input);
+
+#define HOST_BUFFER(pointer, n_bytes) (&(cc_buffer){CC_BUFFER_INIT, pointer, n_bytes})
+cc_future put(const void *data, size_t size);
+uint64_t get_number(cc_client *owner, cc_future future);
+void expect_object(cc_future future, const void *expected, size_t size);
+void expect_pending(cc_future future);
+void expect_holder(cc_future future, cc_worker_id worker);
+
+/* A shut gate, in temporary memory. One that a failed test leaves shut is opened for the next. */
+struct gate_args *new_gate(uint64_t seed);
+
+/* Submits a task with an output of this size that keeps the worker from starting any other until
+ * the gate opens, and waits until it runs. */
+cc_future stall(size_t worker, const struct gate_args *gate, size_t size);
+
+/* From the cluster's status: "objects", or the tasks that have not ended. */
+size_t count_objects(void);
+size_t count_unended_tasks(void);
+
+/* Looks again and again, for what nothing announces. */
+#define WAIT_UNTIL(condition) \
+    while (!(condition)) { \
+        fixture_pause(); \
+    }
+void fixture_pause(void);
+
+void add_task_cases(TCase *tests);
+void add_function_cases(TCase *tests);
+void add_object_cases(TCase *tests);
+void add_wait_cases(TCase *tests);
+void add_scheduling_cases(TCase *tests);
+void add_load_cases(TCase *tests);
+void add_misuse_cases(TCase *tests);
+
+/* For CUDA workers only */
+void add_stream_cases(TCase *tests);
+void add_mixed_cluster_cases(TCase *tests);
+
+#endif

@@ -1,0 +1,195 @@
+/* Many threads, much work, and clients that go. */
+#include "client_fixture.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct caller {
+    pthread_t thread;
+    uint64_t seed;
+    struct failure failure;
+};
+
+static void run_callers(struct caller *callers, size_t count, void *(*run)(void *))
+{
+    for (size_t i = 0; i < count; i++) {
+        callers[i].seed = i;
+        ck_assert_int_eq(pthread_create(&callers[i].thread, NULL, run, &callers[i]), 0);
+    }
+}
+
+static void join_callers(struct caller *callers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        pthread_join(callers[i].thread, NULL);
+        assert_ok(failure_raise(&callers[i].failure));
+    }
+}
+
+/* Short timeouts come first, so that they race with the answer. */
+static cc_status make_request(uint64_t seed, uint64_t *data, size_t length)
+{
+    const cc_buffer *buffer = HOST_BUFFER(data, length * sizeof *data);
+    for (size_t i = 0; i < length; i++) {
+        data[i] = seed + i;
+    }
+    cc_future futures[2];
+    TRY(cc_put(client, buffer, NULL, &futures[0]));
+    TRY(cc_submit(client, TASK(.function = "mix", INPUT(futures[0]), .output_size = buffer->size),
+                  &futures[1]));
+    cc_status status = cc_get(client, futures[1], buffer, (double)(seed % 32) * 1e-4);
+    TRY(status == CC_ERROR_TIMEOUT ? cc_get(client, futures[1], buffer, CC_FOREVER) : status);
+    for (size_t i = 0; i < length; i++) {
+        if (data[i] != mix_step(mix_start(0, 0, i), seed + i)) {
+            return status_set(CC_ERROR_TASK, "element %zu is wrong", i);
+        }
+    }
+    return cc_release_many(client, futures, 2);
+}
+
+static void *make_requests(void *argument)
+{
+    struct caller *caller = argument;
+    size_t length = (caller->seed % 8 == 0 ? 80 * KIB : 4 * KIB) / sizeof(uint64_t);
+    uint64_t *data = calloc(length, sizeof *data);
+    cc_status status = data != NULL ? CC_OK : status_no_memory();
+    for (size_t i = 0; status == CC_OK && i < 30; i++) {
+        status = make_request(test_random(&caller->seed), data, length);
+    }
+    failure_capture(&caller->failure, status);
+    free(data);
+    return NULL;
+}
+
+START_TEST(many_threads_on_one_client_each_get_their_own_answers)
+{
+    static struct caller callers[64];
+    run_callers(callers, COUNT_OF(callers), make_requests);
+    join_callers(callers, COUNT_OF(callers));
+    WAIT_UNTIL(count_objects() == 0);
+}
+END_TEST
+
+enum { N_QUEUED = 2000 };
+static cc_queue *shared_queue;
+static atomic_int times_taken[N_QUEUED];
+
+static void *take_a_quarter(void *argument)
+{
+    cc_status status = CC_OK;
+    for (size_t i = 0; status == CC_OK && i < N_QUEUED / 4; i++) {
+        cc_future future;
+        void *times;
+        status = cc_queue_next(shared_queue, CC_FOREVER, &future, &times);
+        if (status == CC_OK) {
+            atomic_fetch_add((atomic_int *)times, 1);
+            status = cc_wait(client, future, 0);
+        }
+    }
+    failure_capture(&((struct caller *)argument)->failure, status);
+    return NULL;
+}
+
+START_TEST(threads_that_share_a_queue_take_each_future_once)
+{
+    static struct caller callers[4];
+    assert_ok(cc_queue_create(client, &shared_queue));
+    run_callers(callers, COUNT_OF(callers), take_a_quarter);
+    for (size_t i = 0; i < N_QUEUED; i++) {
+        assert_ok(cc_queue_add(shared_queue, SUBMIT(.function = "noop"), &times_taken[i]));
+    }
+    join_callers(callers, COUNT_OF(callers));
+    for (size_t i = 0; i < N_QUEUED; i++) {
+        ck_assert_int_eq(atomic_load(&times_taken[i]), 1);
+    }
+    cc_queue_destroy(shared_queue);
+}
+END_TEST
+
+/* A client may be 64 MiB ahead, which is a few less than 1024 of these. */
+enum { HEAVY_TASKS_THAT_FIT = 1024, HEAVY_TASKS_EACH = 600 };
+static atomic_size_t n_submitted;
+
+static void *flood(void *argument)
+{
+    static const char args[CC_MAX_ARGS_SIZE];
+    cc_status status = CC_OK;
+    cc_future future = 0;
+    for (size_t i = 0; status == CC_OK && i < HEAVY_TASKS_EACH; i++) {
+        status = cc_submit(client, TASK(.function = "noop", ARGS(&args), ON(0)), &future);
+        atomic_fetch_add(&n_submitted, 1);
+    }
+    failure_capture(&((struct caller *)argument)->failure,
+                    status == CC_OK ? cc_wait(client, future, CC_FOREVER) : status);
+    return NULL;
+}
+
+START_TEST(a_client_that_outruns_the_cluster_waits_but_can_still_get_and_release)
+{
+    static struct caller callers[3];
+    const struct gate_args *gate = new_gate(0);
+    cc_future earlier = SUBMIT(.function = "mix", .output_size = LARGE, ON(1));
+    stall(0, gate, 0);
+    run_callers(callers, COUNT_OF(callers), flood);
+    WAIT_UNTIL(count_unended_tasks() > HEAVY_TASKS_THAT_FIT - 16);
+    expect_object(earlier, mixed(0, LARGE, NULL), LARGE);
+    assert_ok(cc_release(client, earlier));
+    WAIT_UNTIL(count_objects() == atomic_load(&n_submitted) + 1);
+    ck_assert_uint_le(atomic_load(&n_submitted), HEAVY_TASKS_THAT_FIT);
+    gate_open(gate->path);
+    join_callers(callers, COUNT_OF(callers));
+}
+END_TEST
+
+/* Objects on workers and at the scheduler, an actor, and a task that cannot start. */
+static void leave_things_behind(const struct gate_args *gate, const struct gate_args *actors_end)
+{
+    cc_future actor;
+    put(temporary(SMALL), SMALL);
+    cc_future large = put(temporary(LARGE), LARGE);
+    assert_ok(cc_create_actor(client, TASK(.function = "new_tally", ARGS(actors_end)), &actor));
+    assert_ok(cc_wait(client, actor, CC_FOREVER));
+    cc_future held = SUBMIT(.function = "stall", ARGS(gate), INPUT(large), NUMBER, ON(0));
+    SUBMIT(.function = "mix", INPUT(held), NUMBER, ON(1));
+    ck_assert_uint_ge(count_objects(), 5);
+    gate_await_arrival(gate->path, 1);
+}
+
+START_TEST(a_clients_objects_and_actors_go_when_it_disconnects_or_is_killed)
+{
+    const struct gate_args *gate = new_gate(0);
+    const struct gate_args *actors_end = new_gate(0);
+    if (_i == 0) {
+        leave_things_behind(gate, actors_end);
+        fixture_disconnect();
+    } else {
+        fixture_disconnect(); /* a process with threads may not go on after a fork */
+        pid_t child = fork();
+        if (child == 0) {
+            fixture_connect();
+            leave_things_behind(gate, actors_end);
+            raise(SIGKILL);
+        }
+        int status = 0;
+        ck_assert_int_eq(waitpid(child, &status, 0), child);
+        ck_assert(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    }
+    gate_open(gate->path);
+    fixture_connect();
+    WAIT_UNTIL(count_objects() == 0);
+    gate_pass(actors_end->path);
+}
+END_TEST
+
+void add_load_cases(TCase *tests)
+{
+    tcase_add_test(tests, many_threads_on_one_client_each_get_their_own_answers);
+    tcase_add_test(tests, threads_that_share_a_queue_take_each_future_once);
+    tcase_add_test(tests, a_client_that_outruns_the_cluster_waits_but_can_still_get_and_release);
+    tcase_add_loop_test(tests, a_clients_objects_and_actors_go_when_it_disconnects_or_is_killed, 0,
+                        2);
+}

@@ -1,0 +1,9 @@
+/* The common cases on host workers. */
+#include "client_fixture.h"
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("client, with host workers");
+    fixture_add_cases(suite, CC_DEVICE_HOST, NULL);
+    return suite;
+}

@@ -1,0 +1,16 @@
+/* The common cases on the driver's double. */
+#include "client_fixture.h"
+
+#include "fake_cuda.h"
+
+static void use_double(void)
+{
+    fake_cuda_use("1");
+}
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("client, with the driver's double");
+    fixture_add_cases(suite, CC_DEVICE_CUDA, use_double);
+    return suite;
+}
