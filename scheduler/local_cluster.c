@@ -28,10 +28,17 @@ static void on_launcher_change(void *context)
     }
 }
 
+static bool is_cancelled(void *context)
+{
+    const struct local_cluster *cluster = context;
+    return atomic_load(&cluster->has_ended) ||
+           (cluster->is_interrupted != NULL && cluster->is_interrupted(NULL));
+}
+
 cc_status local_cluster_start(struct local_cluster *cluster)
 {
     struct launcher_options launcher = {cluster->config, cluster->show_progress, on_launcher_change,
-                                        cluster};
+                                        cluster, is_cancelled};
     TRY(launcher_create(&launcher, &cluster->launcher));
     struct server_options server = {cluster->config, cluster->listens_on_tcp, on_server_end,
                                     cluster};
@@ -45,6 +52,10 @@ cc_status local_cluster_start(struct local_cluster *cluster)
     log_info("the scheduler listens at %s", contact_address(contact));
     struct launcher_target target = {.address = contact->local_address, .is_own = true};
     failure_capture(&failure, launcher_start(cluster->launcher, &target));
+    if (failure.status == CC_ERROR_CANCELLED) {
+        note_end(cluster);
+        return CC_OK;
+    }
     if (failure.status != CC_OK) {
         server_end(cluster->server, &failure);
         local_cluster_stop(cluster);

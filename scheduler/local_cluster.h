@@ -14,13 +14,15 @@ struct local_cluster {
     bool listens_on_tcp;
     bool show_progress;
     void (*on_end)(void *unused); /* from another thread, after `has_ended` is set; or NULL */
+    bool (*is_interrupted)(void *unused); /* ends the wait for the driver; or NULL */
 
     struct server *server;
     struct launcher *launcher;
     atomic_bool has_ended;
 };
 
-/* It does not wait for the workers. After a failure nothing is left running. */
+/* It waits for the driver, but not for the workers. After a failure nothing is left running. A
+ * shutdown or interruption meanwhile is no failure: the cluster has then ended. */
 cc_status local_cluster_start(struct local_cluster *cluster);
 
 /* Returns the failure that ended the cluster, if one did. */

@@ -20,7 +20,8 @@ static cc_status serve(const cc_config *config)
     struct local_cluster cluster = {.config = config,
                                     .listens_on_tcp = true,
                                     .show_progress = isatty(STDERR_FILENO),
-                                    .on_end = foreground_wake};
+                                    .on_end = foreground_wake,
+                                    .is_interrupted = foreground_is_signalled};
     cc_status status = local_cluster_start(&cluster);
     if (status == CC_OK) {
         while (!atomic_load(&cluster.has_ended) && foreground_sleep()) {

@@ -20,7 +20,10 @@ static cc_status join(const cc_config *config, const char *address)
     if (address != NULL) {
         TRY(contact_check_address(address));
     }
-    struct launcher_options options = {config, isatty(STDERR_FILENO), foreground_wake, NULL};
+    /* Workers would find a wrong interface only once the scheduler is there. */
+    TRY(config_find_interface(config, NULL, &(struct network_interface){0}));
+    struct launcher_options options = {config, isatty(STDERR_FILENO), foreground_wake,
+                                       .is_cancelled = foreground_is_signalled};
     struct launcher *launcher;
     TRY(launcher_create(&options, &launcher));
     struct failure end;
@@ -29,7 +32,7 @@ static cc_status join(const cc_config *config, const char *address)
            foreground_sleep()) {
     }
     launcher_destroy(launcher);
-    return failure_raise(&end);
+    return end.status == CC_ERROR_CANCELLED ? CC_OK : failure_raise(&end);
 }
 
 static cc_status run(int argc, char **argv)

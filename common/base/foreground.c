@@ -5,21 +5,49 @@
 #include "macros.h"
 #include "text.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 static sem_t wakes;
 static atomic_bool is_signalled;
+static int pid_file_lock = -1;
 
 static void on_signal(int number)
 {
     (void)number;
     atomic_store(&is_signalled, true);
     sem_post(&wakes);
+}
+
+/* A program keeps its pid file locked, which tells it from a stale one. Where the file system has
+ * no locks, the last program to start has the file. */
+static cc_status write_pid_file(const char *path)
+{
+    int earlier = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (earlier >= 0) {
+        bool is_held = flock(earlier, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+        close(earlier);
+        if (is_held) {
+            return status_set(CC_ERROR_SYSTEM, "the program that wrote %s (pid_file) still runs",
+                              path);
+        }
+    }
+    char line[24] = "";
+    text_append(line, sizeof line, "%d\n", (int)getpid());
+    TRY(file_publish(path, line, strlen(line), FILE_REPLACE));
+    pid_file_lock = open(path, O_WRONLY | O_CLOEXEC);
+    if (pid_file_lock >= 0) {
+        flock(pid_file_lock, LOCK_EX | LOCK_NB);
+        fchmod(pid_file_lock, 0644);
+    }
+    return CC_OK;
 }
 
 cc_status foreground_enter(const char *pid_file)
@@ -34,20 +62,16 @@ cc_status foreground_enter(const char *pid_file)
     }
     /* A log that has lost its reader must not keep us from cleaning up. */
     signal(SIGPIPE, SIG_IGN);
-    if (pid_file == NULL) {
-        return CC_OK;
-    }
-    char line[24] = "";
-    text_append(line, sizeof line, "%d\n", (int)getpid());
-    TRY(file_publish(pid_file, line, strlen(line), FILE_REPLACE));
-    chmod(pid_file, 0644);
-    return CC_OK;
+    return pid_file != NULL ? write_pid_file(pid_file) : CC_OK;
 }
 
 void foreground_leave(const char *pid_file)
 {
     if (pid_file != NULL) {
         unlink(pid_file);
+    }
+    if (pid_file_lock >= 0) {
+        close(pid_file_lock);
     }
 }
 
@@ -61,6 +85,12 @@ void foreground_wake(void *unused)
 {
     (void)unused;
     sem_post(&wakes);
+}
+
+bool foreground_is_signalled(void *unused)
+{
+    (void)unused;
+    return atomic_load(&is_signalled);
 }
 
 int foreground_report(cc_status status)

@@ -6,15 +6,17 @@
 
 #include <stdbool.h>
 
-/* Takes over SIGINT, SIGTERM and SIGHUP, and writes the pid file if that is not NULL. */
+/* Takes over SIGINT, SIGTERM and SIGHUP, and writes the pid file if that is not NULL. The pid
+ * file of a program that still runs is an error. */
 cc_status foreground_enter(const char *pid_file);
 void foreground_leave(const char *pid_file);
 
 /* Sleeps until foreground_wake() has been called. False once one of those signals has come. */
 bool foreground_sleep(void);
 
-/* From any thread. It has this form to serve as a callback. */
+/* From any thread. They have this form to serve as callbacks. */
 void foreground_wake(void *unused);
+bool foreground_is_signalled(void *unused);
 
 /* Logs a failure, and returns the exit code for the status. */
 int foreground_report(cc_status status);

@@ -2,6 +2,7 @@
 
 #include "channel.h"
 #include "clock.h"
+#include "log.h"
 #include "text.h"
 
 #include <poll.h>
@@ -11,6 +12,7 @@
 /* How often a wait for the scheduler looks at the scheduler file, and whether it is cancelled. */
 enum { LOOK_INTERVAL_MS = 20, LONGEST_REDIAL_MS = 250 };
 
+#define PROMPT_ANSWER (500 * MILLISECOND)
 #define GOODBYE_LINGER (500 * MILLISECOND)
 
 #define HANDSHAKE_EVENTS \
@@ -26,6 +28,7 @@ struct connection {
     int64_t last_heard;
     bool should_check_monitor;
     bool is_broken;
+    bool has_told_of_wait;
 };
 
 static bool is_cancelled(const struct connection_options *options)
@@ -33,16 +36,27 @@ static bool is_cancelled(const struct connection_options *options)
     return options->is_cancelled != NULL && atomic_load(options->is_cancelled);
 }
 
+/* A worker waits for long, and would otherwise seem to hang. */
+static void tell_of_wait(const struct connection_options *options, const char *how,
+                         const char *where)
+{
+    log_write(options->role == ROLE_WORKER ? CC_LOG_INFO : CC_LOG_DEBUG,
+              "waiting for the scheduler %s %s", how, where);
+}
+
 static cc_status find_scheduler(const struct connection_options *options, int64_t deadline,
                                 struct contact *contact)
 {
-    for (;;) {
+    for (bool is_first = true;; is_first = false) {
         if (is_cancelled(options)) {
             return status_set(CC_ERROR_CANCELLED, "the wait for the scheduler was given up");
         }
         cc_status status = contact_find(&options->source, contact);
         if (status != CC_ERROR_CONNECTION || clock_now() >= deadline) {
             return status;
+        }
+        if (is_first) {
+            tell_of_wait(options, "to write", options->source.scheduler_file);
         }
         poll(NULL, 0, LOOK_INTERVAL_MS);
     }
@@ -166,6 +180,7 @@ static cc_status attempt(struct connection *connection, const struct connection_
     TRY(dial(connection, contact));
     struct channel *channel = &connection->channel;
     int hang_ups = 0;
+    int64_t overdue = clock_now() + PROMPT_ANSWER;
     do {
         zmq_pollitem_t items[] = {{.socket = channel->socket, .events = ZMQ_POLLIN},
                                   {.socket = channel->monitor, .events = ZMQ_POLLIN}};
@@ -178,6 +193,10 @@ static cc_status attempt(struct connection *connection, const struct connection_
             return read_welcome(connection, batch);
         }
         TRY(follow_handshake(connection, options->role, &hang_ups));
+        if (!connection->has_told_of_wait && clock_now() >= overdue) {
+            connection->has_told_of_wait = true;
+            tell_of_wait(options, "at", connection->info.address);
+        }
     } while (!is_cancelled(options));
     return CC_OK;
 }

@@ -40,7 +40,7 @@ static bool parse_host_and_port(const char *text, int default_port, struct conta
         return false;
     }
     long port = default_port;
-    if (rest[0] == ':') {
+    if (rest[0] == ':' && rest[1] >= '0' && rest[1] <= '9') {
         char *end;
         port = strtol(rest + 1, &end, 10);
         rest = end;

@@ -1,6 +1,7 @@
 #include "key.h"
 
 #include "file.h"
+#include "log.h"
 #include "macros.h"
 #include "text.h"
 
@@ -74,16 +75,28 @@ static cc_status create_if_missing(const char *path)
     return status == CC_OK ? CC_OK : status_wrap(status, "cannot make a key (see key_file)");
 }
 
+static void warn_if_exposed(const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) == 0 && S_ISREG(info.st_mode) && (info.st_mode & S_IROTH) != 0) {
+        log_warning("other users can read the key in %s, and with it run code as you: "
+                    "chmod 600 it",
+                    path);
+    }
+}
+
 cc_status key_load(const char *path, bool may_create, struct key *key)
 {
     char own_path[PATH_MAX];
     if (path == NULL) {
         TRY(find_own_key_file(own_path));
         path = own_path;
-        may_create = true;
+    }
+    if (may_create || path == own_path) {
+        TRY(create_if_missing(path));
     }
     if (may_create) {
-        TRY(create_if_missing(path));
+        warn_if_exposed(path);
     }
     char *text;
     size_t size;

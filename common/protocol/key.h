@@ -20,7 +20,7 @@ cc_status key_generate(struct key *key);
 cc_status key_parse(const char *secret, struct key *key);
 
 /* Reads a key file, or with NULL the user's own. A missing file is made first if `may_create`;
- * the user's own always is. */
+ * the user's own always is. Whoever may create it is also warned if all users can read it. */
 cc_status key_load(const char *path, bool may_create, struct key *key);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "assignment_text.h"
 #include "binding.h"
+#include "dead_socket.h"
 #include "lifeline.h"
 
 #include <stdlib.h>
@@ -118,7 +119,11 @@ void assignment_finish(struct assignment *assignment, enum departure departure, 
 {
     struct accepted *accepted = accepted_of(assignment);
     struct tie_report farewell = departure_report(departure, status);
-    lifeline_release(&accepted->lifeline, &farewell);
+    const struct launcher_target *target = &assignment->target;
+    bool is_orphaned = !lifeline_release(&accepted->lifeline, &farewell);
+    if (is_orphaned && target->is_own && target->address != NULL) {
+        dead_socket_remove(target->address);
+    }
     assignment_clear(&accepted->parsed);
     free(accepted);
     /* A launcher that is gone must not overwrite the message, which the caller may yet print. */

@@ -150,9 +150,12 @@ static void read_reports(struct crew *crew, size_t slot)
         }
         if (outcome == TIE_CLOSED) {
             stop_hearing(crew, member);
-        } else {
-            step(crew, &(struct supervisor_event){SUPERVISOR_REPORT, slot, .report = &report});
+            return;
         }
+        if (report.kind == TIE_DEPARTURE) {
+            child_dismiss(&member->child);
+        }
+        step(crew, &(struct supervisor_event){SUPERVISOR_REPORT, slot, .report = &report});
     }
 }
 

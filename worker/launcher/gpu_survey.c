@@ -10,9 +10,13 @@
  * all. Entry i, if it is a MIG instance, has helper FIRST_INSTANCE + i. */
 enum { BY_INDEX, BY_UUID, FIRST_INSTANCE, MAX_HELPERS = FIRST_INSTANCE + INVENTORY_MAX_GPUS };
 
+#define CANCEL_CHECK_INTERVAL (20 * MILLISECOND)
+
 struct gpu_survey {
     struct gpu_selection selection;
     double timeout;
+    bool (*is_cancelled)(void *context);
+    void *context;
     struct doorbell bell;
     struct child helpers[MAX_HELPERS];
     struct gpu_survey_answer answers[FIRST_INSTANCE + 1]; /* the instances take turns in the last */
@@ -89,6 +93,12 @@ cc_status gpu_survey_begin(const cc_config *config, struct gpu_survey **survey)
     return CC_OK;
 }
 
+void gpu_survey_heed(struct gpu_survey *survey, bool (*is_cancelled)(void *context), void *context)
+{
+    survey->is_cancelled = is_cancelled;
+    survey->context = context;
+}
+
 static cc_status await_answer(struct gpu_survey *survey, struct child *helper,
                               struct gpu_survey_answer *answer)
 {
@@ -112,7 +122,11 @@ static cc_status await_answer(struct gpu_survey *survey, struct child *helper,
                               "the CUDA driver did not start within %g s (startup_timeout)",
                               survey->timeout);
         }
-        doorbell_sleep(&survey->bell, &helper->tie, 1, deadline);
+        if (survey->is_cancelled != NULL && survey->is_cancelled(survey->context)) {
+            return status_set(CC_ERROR_CANCELLED, "the wait for the CUDA driver was given up");
+        }
+        int64_t next_check = clock_now() + CANCEL_CHECK_INTERVAL;
+        doorbell_sleep(&survey->bell, &helper->tie, 1, MIN(deadline, next_check));
     }
 }
 

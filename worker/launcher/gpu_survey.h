@@ -19,6 +19,9 @@ struct gpu_survey_answer {
 /* Starts the helpers, and does not wait for them. */
 cc_status gpu_survey_begin(const cc_config *config, struct gpu_survey **survey);
 
+/* Makes gpu_survey_wait() ask this now and then, and return CC_ERROR_CANCELLED once it is true. */
+void gpu_survey_heed(struct gpu_survey *survey, bool (*is_cancelled)(void *context), void *context);
+
 /* Call it once. It waits at most `startup_timeout` for each helper. Having no GPU is no failure; a
  * driver that does not start is one, and so is an entry that matches no GPU. */
 cc_status gpu_survey_wait(struct gpu_survey *survey, struct gpu_inventory *inventory);

@@ -100,6 +100,7 @@ cc_status launcher_create(const struct launcher_options *options, struct launche
             launcher_destroy(created);
             return status;
         }
+        gpu_survey_heed(created->survey, options->is_cancelled, options->context);
     }
     *launcher = created;
     return CC_OK;

@@ -32,6 +32,9 @@ struct launcher_options {
     /* Called on the launcher's thread after each change of state. May be NULL. */
     void (*on_change)(void *context);
     void *context;
+    /* Asked while launcher_start() waits for the driver. Once it is true, that call returns
+     * CC_ERROR_CANCELLED. May be NULL. */
+    bool (*is_cancelled)(void *context);
 };
 
 /* Begins to list the GPUs, and returns at once so that the caller's own set-up overlaps it. */

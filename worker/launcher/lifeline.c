@@ -4,6 +4,7 @@
 #include "thread.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -17,6 +18,8 @@
 #ifndef SYS_pidfd_open
 #define SYS_pidfd_open 434
 #endif
+
+enum { ANSWER_TIMEOUT_MS = 1000 };
 
 static atomic_bool is_tied;
 
@@ -142,16 +145,32 @@ static void kill_rest_of_group(void)
     closedir(processes);
 }
 
-void lifeline_release(struct lifeline *lifeline, const struct tie_report *farewell)
+/* A process that is being killed closes its sockets one by one, so a worker may lose its scheduler
+ * while the tie still takes a farewell. A launcher that lives answers that by closing only its own
+ * side. Without an answer it is stopped, and will clear up when it goes on. */
+static bool is_launcher_alive(const struct lifeline *lifeline, const struct tie_report *farewell)
+{
+    if (tie_send(TIE_FD, farewell, sizeof *farewell) != CC_OK) {
+        return false;
+    }
+    struct pollfd signs[] = {{.fd = TIE_FD, .events = POLLIN},
+                             {.fd = lifeline->launcher_pidfd, .events = POLLIN}};
+    while (poll(signs, COUNT_OF(signs), ANSWER_TIMEOUT_MS) < 0 && errno == EINTR) {
+    }
+    return (signs[0].revents & (POLLHUP | POLLERR)) == 0 && signs[1].revents == 0;
+}
+
+bool lifeline_release(struct lifeline *lifeline, const struct tie_report *farewell)
 {
     lifeline->is_released = true;
     doorbell_ring(&lifeline->bell);
     pthread_join(lifeline->thread, NULL);
 
-    struct pollfd launcher = {.fd = lifeline->launcher_pidfd, .events = POLLIN};
-    if (poll(&launcher, 1, 0) > 0 || tie_send(TIE_FD, farewell, sizeof *farewell) != CC_OK) {
+    bool has_launcher = is_launcher_alive(lifeline, farewell);
+    if (!has_launcher) {
         kill_rest_of_group();
     }
     untie();
     close_descriptors(lifeline);
+    return has_launcher;
 }

@@ -26,7 +26,7 @@ struct lifeline {
 cc_status lifeline_hold(struct lifeline *lifeline);
 
 /* Ends the watch, sends `farewell` and closes the tie. If no launcher is left to clear up after
- * this process, kills the rest of its group. */
-void lifeline_release(struct lifeline *lifeline, const struct tie_report *farewell);
+ * this process, kills the rest of its group and returns false. */
+bool lifeline_release(struct lifeline *lifeline, const struct tie_report *farewell);
 
 #endif

@@ -1,7 +1,8 @@
 /* The socket between the launcher and a child, and what travels on it.
  *
  * Each packet is one message. A worker finds its assignment there, as JSON, when it starts, and
- * answers with reports. The launcher sends no more: it dismisses a child by closing its side. */
+ * answers with reports. The launcher sends no more: it dismisses a child by closing its side, and
+ * answers a departure in the same way. */
 #ifndef LAUNCHER_TIE_H
 #define LAUNCHER_TIE_H
 
