@@ -1,0 +1,17 @@
+cudacluster_library(testbed
+    SOURCES inspection.c job_cases.c testbed.c values.c
+    USES cc_client fake_cuda_support test_plugin_support test_support)
+add_dependencies(testbed cudacluster cudacluster_cli cudacluster-scheduler cudacluster-worker)
+
+# An application that knows only the shared library and its public headers.
+add_executable(system_host_application host_application.c)
+target_link_libraries(system_host_application PRIVATE cudacluster Threads::Threads)
+
+foreach(name access failures joining namespaces stopping host)
+    cudacluster_test(system_${name} SOURCES test_${name}.c USES testbed)
+endforeach()
+cudacluster_test(system_double SOURCES test_double.c USES testbed launcher_rig)
+cudacluster_test(system_programs SOURCES test_programs.c USES testbed launcher_rig)
+cudacluster_test(system_gpu SOURCES test_gpu.c USES testbed LABELS gpu)
+cudacluster_test(system_library SOURCES test_library.c USES testbed DEPENDS system_host_application)
+cudacluster_test(system_interface SOURCES test_interface.c DEPENDS cudacluster)

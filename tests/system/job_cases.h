@@ -1,0 +1,13 @@
+/* What holds alike for host workers, the driver's double and a real GPU. Each test starts a
+ * cluster, which takes about a second on a GPU, so each checks several things. */
+#ifndef TESTS_SYSTEM_JOB_CASES_H
+#define TESTS_SYSTEM_JOB_CASES_H
+
+#include <check.h>
+
+void add_job_cases(TCase *tests);
+
+/* Those that need CUDA workers. */
+void add_cuda_job_cases(TCase *tests);
+
+#endif

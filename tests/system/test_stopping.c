@@ -1,0 +1,129 @@
+/* The ways in which a cluster ends, and what each leaves behind. */
+#include "inspection.h"
+#include "test_gate.h"
+#include "values.h"
+
+#include <errno.h>
+
+enum { BY_COMMAND = 0 };
+static const int endings[] = {SIGINT, SIGTERM, SIGHUP, BY_COMMAND};
+
+static void end_scheduler(int ending)
+{
+    if (ending == BY_COMMAND) {
+        expect_run(STRINGS(CLI, "shutdown", BY_FILE, "--connect-timeout", "60"), 0, "");
+    } else {
+        ck_assert_int_eq(kill(-testbed.scheduler.pid, ending), 0);
+    }
+}
+
+/* Gives each worker a child, and one of them a task that never ends, which it returns. */
+static const struct value *make_busy(void)
+{
+    values_exchange();
+    for (size_t i = 0; i < TESTBED_WORKERS; i++) {
+        value_run_for_pid("spawn", testbed_worker(i).id);
+    }
+    const struct value *running = value_submit((struct recipe){"gate", .size = SMALL_SIZE});
+    gate_await_arrival(GATE, 1);
+    return running;
+}
+
+START_TEST(an_idle_cluster_ends_quietly_and_after_its_workers)
+{
+    testbed_start(TESTBED_WORKERS, NULL);
+    pid_t worker = testbed_worker_pid(0);
+    end_scheduler(endings[_i]);
+    process_wait(&testbed.scheduler);
+    ck_assert(kill(worker, 0) != 0 && errno == ESRCH);
+    const char *log = testbed.scheduler.err.text;
+    ck_assert_msg(strstr(log, "warning") == NULL && strstr(log, "error") == NULL, "%s", log);
+    testbed_expect_exit(0);
+    expect_nothing_left();
+}
+
+START_TEST(a_busy_cluster_ends_with_the_workers_that_joined_it)
+{
+    setenv("CUDACLUSTER_N_WORKERS", "1", 1);
+    struct process joined = process_start(STRINGS(WORKER, BY_FILE, "--pid-file", "w.pid"), NULL);
+    testbed_start(TESTBED_WORKERS, STRINGS("--pid-file", "scheduler.pid"));
+    const struct value *running = make_busy();
+    end_scheduler(endings[_i]);
+    assert_fails(value_wait(running), CC_ERROR_CONNECTION, "scheduler");
+    testbed_expect_exit(0);
+    expect_end(&joined, 0, "");
+    expect_nothing_left();
+}
+
+START_TEST(a_cluster_ends_while_its_workers_start)
+{
+    testbed_spawn(STRINGS("--n-workers", "4"));
+    AWAIT(access(SCHEDULER_FILE, F_OK) == 0);
+    end_scheduler(endings[_i]);
+    testbed_expect_exit(0);
+    expect_nothing_left();
+}
+
+START_TEST(ctrl_c_of_workers_that_joined_leaves_the_cluster_running)
+{
+    testbed_start(0, STRINGS("--n-workers", "0"));
+    struct process joined = process_start(STRINGS(WORKER, BY_FILE), NULL);
+    assert_ok(cc_wait_for_workers(testbed.client, TESTBED_WORKERS, CC_FOREVER));
+    const struct value *running = make_busy();
+    ck_assert_int_eq(kill(-joined.pid, SIGINT), 0);
+    expect_end(&joined, 0, "");
+    assert_fails(value_wait(running), CC_ERROR_LOST, "left");
+    AWAIT(json_array_size(json_object_get(testbed_status(), "workers")) == 0);
+    testbed_stop();
+    expect_nothing_left();
+}
+
+START_TEST(ctrl_c_ends_the_wait_for_a_scheduler)
+{
+    struct process joined = process_start(
+        STRINGS(WORKER, BY_FILE, "--death-timeout", "1h", "--pid-file", "worker.pid"), NULL);
+    process_wait_for_line(&joined, "waiting for the scheduler");
+    ck_assert_int_eq(kill(-joined.pid, SIGINT), 0);
+    expect_end(&joined, 0, "");
+    expect_nothing_left();
+}
+
+START_TEST(sigkill_of_the_scheduler_leaves_only_its_scheduler_file)
+{
+    testbed_start(TESTBED_WORKERS, NULL);
+    const struct value *running = make_busy();
+    process_signal(&testbed.scheduler, SIGKILL);
+    assert_fails(value_wait(running), CC_ERROR_CONNECTION, "is gone");
+    testbed_expect_exit(128 + SIGKILL);
+    ck_assert_int_eq(unlink(SCHEDULER_FILE), 0);
+    expect_nothing_left();
+}
+
+START_TEST(sigkill_of_a_joined_launcher_leaves_the_schedulers_socket)
+{
+    testbed_start(0, STRINGS("--n-workers", "0"));
+    struct path address = testbed_contact("local_address");
+    struct process joined = process_start(STRINGS(WORKER, address.text), NULL);
+    assert_ok(cc_wait_for_workers(testbed.client, TESTBED_WORKERS, CC_FOREVER));
+    make_busy();
+    process_free(&joined);
+    AWAIT(json_array_size(json_object_get(testbed_status(), "workers")) == 0);
+    expect_run(STRINGS(CLI, "shutdown", address.text, "--connect-timeout", "60"), 0, "");
+    testbed_expect_exit(0);
+    expect_nothing_left();
+}
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("stopping");
+    TCase *tests = testbed_case(suite, "stopping", testbed_use_host);
+    const int n_endings = COUNT_OF(endings);
+    tcase_add_loop_test(tests, an_idle_cluster_ends_quietly_and_after_its_workers, 0, n_endings);
+    tcase_add_loop_test(tests, a_busy_cluster_ends_with_the_workers_that_joined_it, 0, n_endings);
+    tcase_add_loop_test(tests, a_cluster_ends_while_its_workers_start, 0, n_endings);
+    tcase_add_test(tests, ctrl_c_of_workers_that_joined_leaves_the_cluster_running);
+    tcase_add_test(tests, ctrl_c_ends_the_wait_for_a_scheduler);
+    tcase_add_test(tests, sigkill_of_the_scheduler_leaves_only_its_scheduler_file);
+    tcase_add_test(tests, sigkill_of_a_joined_launcher_leaves_the_schedulers_socket);
+    return suite;
+}

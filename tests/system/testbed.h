@@ -1,0 +1,95 @@
+/* A cluster of the real programs, and a client of it in the test's process.
+ *
+ * The usual options are in the environment, so that a test's own flags beat them: any free port,
+ * the tests' plugin, and two workers. The default port is thereby never used. */
+#ifndef TESTS_SYSTEM_TESTBED_H
+#define TESTS_SYSTEM_TESTBED_H
+
+#include "macros.h"
+#include "process.h"
+#include "support.h"
+#include "text.h"
+
+#include <cudacluster/cudacluster.h>
+
+#include <jansson.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define SCHEDULER "bin/cudacluster-scheduler"
+#define WORKER "bin/cudacluster-worker"
+#define CLI "bin/cudacluster"
+#define SCHEDULER_FILE "scheduler.json"
+#define BY_FILE "--scheduler-file", SCHEDULER_FILE
+
+enum { TESTBED_WORKERS = 2 };
+
+/* The case's time limit ends a wait for what never comes. */
+#define AWAIT(condition) \
+    while (!(condition)) { \
+        poll(NULL, 0, 5); \
+    }
+
+extern struct testbed {
+    struct process scheduler;
+    cc_client *client;
+} testbed;
+
+/* Fixtures, which choose the workers' device. */
+void testbed_use_host(void);
+void testbed_use_double(void);
+void testbed_use_gpu(void);
+
+/* Adds a case with one of those. */
+TCase *testbed_case(Suite *suite, const char *name, void (*use_device)(void));
+
+/* Starts the scheduler, with SCHEDULER_FILE and `flags`, which may be NULL. */
+void testbed_spawn(const char *const *flags);
+
+/* The same, and then connects the client and waits for that many workers. */
+void testbed_start(size_t n_workers, const char *const *flags);
+
+/* Expects the scheduler to end with this code, and disconnects the client. */
+void testbed_expect_exit(int exit_code);
+
+/* Ends the scheduler with SIGTERM. */
+void testbed_stop(void);
+
+/* A further client. With a NULL address it reads SCHEDULER_FILE. */
+cc_client *testbed_connect(const char *address);
+
+/* The running worker at this place, oldest first. */
+cc_worker_info testbed_worker(size_t index);
+pid_t testbed_worker_pid(size_t index);
+
+/* Waits until the worker is gone and all TESTBED_WORKERS run. */
+void testbed_await_replacement(cc_worker_id worker);
+
+/* What `cudacluster status --json` prints now, and one worker of it. Each lasts until the next
+ * call of either. */
+const json_t *testbed_status(void);
+const json_t *testbed_worker_status(size_t index);
+
+/* A string from SCHEDULER_FILE. */
+struct path testbed_contact(const char *key);
+
+/* Members that must be there. */
+const char *text_at(const json_t *object, const char *key);
+long long number_at(const json_t *object, const char *key);
+
+/* Runs a program, or waits for one, and expects this exit code and `part` in what it printed. The
+ * process is freed. */
+void expect_run(const char *const *arguments, int exit_code, const char *part);
+void expect_end(struct process *process, int exit_code, const char *part);
+
+/* A loopback port that stays ours, and that a scheduler can still listen on. */
+struct reserved_port {
+    int fd;
+    char number[8];
+    char address[32];
+};
+struct reserved_port reserve_port(void);
+
+#endif
