@@ -5,7 +5,7 @@
 #include "contact.h"
 #include "foreground.h"
 #include "gpu_helper.h"
-#include "log.h"
+#include "transport.h"
 
 #include <unistd.h>
 
@@ -63,6 +63,7 @@ int main(int argc, char **argv)
 {
     switch (launch_role()) {
     case LAUNCH_ROLE_WORKER:
+        transport_prepare_process();
         return assigned_worker_run();
     case LAUNCH_ROLE_GPU_HELPER:
         return gpu_helper_run();

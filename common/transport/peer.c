@@ -8,6 +8,7 @@
  * the generation. Every message bears it, and the side that is behind catches up. */
 #include "transport_internal.h"
 
+#include "clock.h"
 #include "text.h"
 
 #include <stdlib.h>
@@ -26,6 +27,7 @@ static cc_status find_or_create(struct transport *transport, uint32_t id, struct
     peer->id = id;
     text_copy(peer->failure, sizeof peer->failure, "the connection was replaced");
     list_init(&peer->notice);
+    list_init(&peer->attempt);
     list_init(&peer->held);
     list_init(&peer->transfers);
     list_init(&peer->to_cut);
@@ -43,6 +45,7 @@ static void close_endpoints(struct peer *peer)
     peer->hello_left = false;
     peer->hello_came = false;
     peer->is_ready = false;
+    list_remove(&peer->attempt);
 }
 
 static void drop_all(struct list *messages, const char *failure)
@@ -100,6 +103,11 @@ static cc_status connect_at(struct transport *transport, struct peer *peer, uint
         peer->generation++;
         TRY(ucx_endpoint_connect(transport, peer));
     }
+    if (transport->connect_timeout > 0) {
+        peer->deadline = clock_now() + clock_span(transport->connect_timeout);
+        list_remove(&peer->attempt);
+        list_append(&transport->connecting_peers, &peer->attempt);
+    }
     return say_hello(transport, peer);
 }
 
@@ -108,6 +116,21 @@ static void connect_or_fail(struct transport *transport, struct peer *peer, uint
     if (connect_at(transport, peer, generation) != CC_OK) {
         ucx_peer_fail(transport, peer, cc_last_error());
     }
+}
+
+int64_t ucx_peers_expire(struct transport *transport)
+{
+    while (!list_is_empty(&transport->connecting_peers)) {
+        struct peer *peer = CONTAINER_OF(transport->connecting_peers.next, struct peer, attempt);
+        int64_t remaining = peer->deadline - clock_now();
+        if (remaining > 0) {
+            return remaining;
+        }
+        status_format("no answer over UCX within connect_timeout, %g s",
+                      transport->connect_timeout);
+        ucx_peer_fail(transport, peer, cc_last_error());
+    }
+    return CLOCK_NEVER;
 }
 
 cc_status ucx_peer_open(struct transport *transport, uint32_t id, struct peer **peer)
@@ -152,6 +175,7 @@ static void start_if_greeted(struct transport *transport, struct peer *peer)
         return;
     }
     peer->is_ready = true;
+    list_remove(&peer->attempt);
     for (struct list *node; (node = list_pop(&peer->held)) != NULL;) {
         ucx_peer_send(CONTAINER_OF(node, struct message, link));
     }

@@ -61,11 +61,13 @@ cc_status transport_open(const struct transport_options *options, struct transpo
     }
     opened->device = options->device;
     opened->handlers = options->handlers;
+    opened->connect_timeout = options->connect_timeout;
     list_init(&opened->events);
     list_init(&opened->broken_endpoints);
     list_init(&opened->unclaimed_endpoints);
     list_init(&opened->ended_transfers);
     list_init(&opened->failed_peers);
+    list_init(&opened->connecting_peers);
     list_init(&opened->regions);
     list_init(&opened->spare_messages);
     cc_status status = start_without_signals(opened, options);
@@ -170,6 +172,10 @@ bool transport_progress(struct transport *transport)
     for (int i = 0; i < MAX_STEPS && step(transport); i++) {
         happened = true;
     }
+    /* Only once all that has come is read: we may have been the ones who were slow. */
+    if (!happened) {
+        ucx_peers_expire(transport);
+    }
     return happened;
 }
 
@@ -185,12 +191,14 @@ int64_t transport_arm(struct transport *transport)
     if (!transport->has_joined) {
         return CLOCK_NEVER;
     }
-    if (has_steps(transport) || ucx.ucp_worker_arm(transport->worker) != UCS_OK ||
-        has_steps(transport)) {
+    if (has_steps(transport) || ucx.ucp_worker_arm(transport->worker) != UCS_OK) {
         return 0;
     }
-    return transport->copier != NULL && copier_is_busy(transport->copier) ? COPY_POLL_SPAN
-                                                                          : CLOCK_NEVER;
+    int64_t longest = ucx_peers_expire(transport);
+    if (transport->copier != NULL && copier_is_busy(transport->copier)) {
+        longest = MIN(longest, COPY_POLL_SPAN);
+    }
+    return has_steps(transport) ? 0 : longest;
 }
 
 int transport_fd(const struct transport *transport)

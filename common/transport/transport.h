@@ -51,6 +51,7 @@ struct transport_options {
     bool needs_cuda_ipc;
     bool needs_rdma;
     const char *rdmacm_address; /* peers connect through RDMA-CM at this IP address; or NULL */
+    double connect_timeout;     /* seconds that a peer has to answer a first message; 0: no limit */
     struct transport_handlers handlers;
 };
 

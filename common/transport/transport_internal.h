@@ -113,7 +113,9 @@ struct route {
 };
 
 struct peer {
-    struct list notice; /* in the transport's failed peers */
+    struct list notice;  /* in the transport's failed peers */
+    struct list attempt; /* in the transport's connecting peers, until it is ready */
+    int64_t deadline;
     uint32_t id;
     uint32_t generation; /* counts connections; both sides agree on it before messages move */
     bool is_removed;
@@ -165,6 +167,8 @@ struct transport {
     struct list unclaimed_endpoints;
     struct list ended_transfers;
     struct list failed_peers;
+    struct list connecting_peers; /* in the order of their deadlines */
+    double connect_timeout;
     struct list regions;
 
     struct list spare_messages;
@@ -229,6 +233,8 @@ void ucx_peer_fail(struct transport *transport, struct peer *peer, const char *r
 /* Takes a message that arrived. True if it is for a transfer or the user; else it is used up. */
 bool ucx_peer_admit(struct message *message);
 void ucx_peer_hello_left(struct transport *transport, struct peer *peer);
+/* Fails the connections that have taken too long. Returns the time until the next one would. */
+int64_t ucx_peers_expire(struct transport *transport);
 
 /* transfer.c */
 

@@ -89,6 +89,7 @@ void fixture_open(const struct setup *setup)
         .tls = setup->tls,
         .net_devices = "lo",
         .rdmacm_address = listener_address(),
+        .connect_timeout = setup->connect_timeout,
         .handlers = {on_message, on_done, on_peer_failed, NULL},
     };
     node_open(&fixture.node, options, setup->with_gpu);

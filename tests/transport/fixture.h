@@ -17,6 +17,7 @@ struct setup {
     bool with_listener; /* through UCX's TCP connection manager, which stands in for RDMA-CM */
     bool with_gpu;      /* and payloads in its memory */
     const char *route;  /* a part of what transport_describe_route() must say */
+    double connect_timeout;
 };
 
 struct heard {

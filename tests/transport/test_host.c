@@ -53,6 +53,19 @@ static void fail_to_connect(unsigned n_tries)
     ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &before), 0);
 }
 
+START_TEST(a_peer_that_never_answers_fails_after_the_connect_timeout)
+{
+    fixture_start(&(struct setup){.tls = _i == 0 ? "posix" : "tcp", .connect_timeout = 0.05});
+    fixture_halt(REMOTE, SIGSTOP);
+    struct transport_buffer buffer = node_allocate(&fixture.node, KIB, false);
+    struct outcome outcome = {0};
+    fixture_offer(REMOTE, (struct request){.verb = VERB_TAKE, .size = KIB}, &buffer, &outcome);
+    assert_fails(fixture_wait(&outcome), CC_ERROR_TRANSPORT, "connect_timeout");
+    TURN_UNTIL(fixture.n_failures[REMOTE] == 1);
+    node_free(&fixture.node, &buffer);
+}
+END_TEST
+
 START_TEST(after_failed_tries_a_send_connects_and_a_receive_can_still_be_cancelled)
 {
     fixture_start(&(struct setup){.tls = _i == 0 ? "posix" : "tcp"});
@@ -136,6 +149,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, peers_with_and_without_rdmacm_connect);
     tcase_add_loop_test(
         tests, after_failed_tries_a_send_connects_and_a_receive_can_still_be_cancelled, 0, 2);
+    tcase_add_loop_test(tests, a_peer_that_never_answers_fails_after_the_connect_timeout, 0, 2);
     tcase_add_test(tests, messages_of_another_cluster_or_a_removed_peer_are_dropped);
     tcase_add_test(tests, misuse_is_an_error_that_names_it);
     return suite;
