@@ -3,6 +3,11 @@ cudacluster_library(cc_client
             futures.c get.c put.c records.c requests.c roster.c submission.c submit.c transfer.c
             watcher.c
     USES cc_launcher cc_local_cluster cc_worker)
+target_sources(cc_client PRIVATE hosted_place.c hosted_worker.c kernel.c)
+target_link_libraries(cc_client PUBLIC cc_assigned_worker)
+# A worker has functions of these names too, and the library holds both.
+target_compile_definitions(cc_client PRIVATE
+    transfer_create=client_transfer_create transfer_destroy=client_transfer_destroy)
 
 # libcudacluster. The public functions lie in these three; the rest comes in as they need it.
 add_library(cudacluster SHARED

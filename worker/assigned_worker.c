@@ -13,6 +13,7 @@
 
 struct life {
     struct assignment *assignment;
+    const cc_plugin *functions;
     pthread_mutex_t lock; /* guards the next two against the thread that watches the launcher */
     struct worker_runtime *worker;
     bool is_dismissed;
@@ -61,6 +62,7 @@ static cc_status create(struct life *life)
                                                                   : assignment->n_workers,
         .workers_on_cpus = assignment->workers_on_cpus,
         .details = assignment->plan,
+        .functions = life->functions,
     };
     struct worker_runtime *worker;
     TRY(worker_create(&options, &worker));
@@ -127,12 +129,16 @@ static enum departure departure_for(cc_status status, bool has_started)
     return has_started || status == CC_ERROR_MEMORY ? DEPARTURE_RETRY : DEPARTURE_FATAL;
 }
 
-int assigned_worker_run(void)
+int assigned_worker_run(const cc_plugin *functions)
 {
     static char label[256];
-    struct life life = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct life life = {.functions = functions, .lock = PTHREAD_MUTEX_INITIALIZER};
     cc_set_log_handler(CC_LOG_WARNING, cc_log_to_stderr, "worker");
     if (assignment_accept(on_dismiss, &life, &life.assignment) != CC_OK) {
+        /* A launcher would have been told, and would log it. */
+        if (launch_role() != LAUNCH_ROLE_WORKER) {
+            log_error("%s", cc_last_error());
+        }
         return 1;
     }
     text_append(label, sizeof label, "worker %s", life.assignment->name);

@@ -2,7 +2,10 @@
 #ifndef WORKER_ASSIGNED_WORKER_H
 #define WORKER_ASSIGNED_WORKER_H
 
-/* Returns the exit code. If a function is still running at the end, it ends the process itself. */
-int assigned_worker_run(void);
+#include <cudacluster/function.h>
+
+/* Returns the exit code. If a function is still running at the end, it ends the process itself.
+ * `functions` are the program's own, or NULL. */
+int assigned_worker_run(const cc_plugin *functions);
 
 #endif

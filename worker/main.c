@@ -64,7 +64,7 @@ int main(int argc, char **argv)
     switch (launch_role()) {
     case LAUNCH_ROLE_WORKER:
         transport_prepare_process();
-        return assigned_worker_run();
+        return assigned_worker_run(NULL);
     case LAUNCH_ROLE_GPU_HELPER:
         return gpu_helper_run();
     default:

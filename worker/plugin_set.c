@@ -1,6 +1,7 @@
 #include "plugin_set.h"
 
 #include "file.h"
+#include "kernel_launch.h"
 #include "macros.h"
 #include "text.h"
 
@@ -12,6 +13,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#define SHORTEST_FUNCTION offsetof(cc_function, set_up)
 
 struct loaded_plugin {
     struct loaded_plugin *older;
@@ -31,6 +34,13 @@ static cc_function function_at(const cc_plugin *plugin, size_t index)
 
 static cc_status check(const cc_plugin *plugin)
 {
+    if (plugin->n_functions != 0 && plugin->functions == NULL) {
+        return status_set(CC_ERROR_PLUGIN, "it is NULL, but has length %zu", plugin->n_functions);
+    }
+    if (plugin->n_functions != 0 && plugin->stride < SHORTEST_FUNCTION) {
+        return status_set(CC_ERROR_PLUGIN, "its stride is %zu, not sizeof(cc_function)",
+                          plugin->stride);
+    }
     for (size_t i = 0; i < plugin->n_functions; i++) {
         cc_function function = function_at(plugin, i);
         if (function.name == NULL || function.name[0] == '\0' ||
@@ -186,8 +196,22 @@ static cc_status load_image(struct plugin_set *set, struct bytes image)
     return plugin_set_add(set, plugin);
 }
 
+static cc_status load_kernel(struct plugin_set *set, struct bytes image)
+{
+    struct kernel_package package;
+    struct loaded_kernel *kernel;
+    TRY(kernel_package_read(image, &package));
+    TRY(set->enter_device(set->context));
+    TRY(kernel_set_load(&set->kernels, id_of_bytes(image.data, image.size), &package, &kernel));
+    return set->define(set->context, &(cc_function){.name = package.source.name}, kernel_launch,
+                       kernel);
+}
+
 cc_status plugin_set_load_image(struct plugin_set *set, struct bytes name, struct bytes image)
 {
+    if (kernel_package_is(image)) {
+        return set->device == CC_DEVICE_CUDA ? load_kernel(set, image) : CC_OK;
+    }
     if (load_image(set, image) != CC_OK) {
         return status_wrap(CC_ERROR_PLUGIN, "cannot load the plugin %.*s", BYTES_FORMAT(name));
     }
@@ -202,4 +226,5 @@ void plugin_set_clear(struct plugin_set *set)
         tear_down(set, loaded);
     }
     id_map_clear(&set->images);
+    kernel_set_clear(&set->kernels);
 }

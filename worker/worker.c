@@ -1,6 +1,7 @@
 /* A worker's start and end. */
 #include "worker_runtime.h"
 
+#include "kernel_compiler.h"
 #include "quantity.h"
 #include "thread.h"
 
@@ -27,6 +28,11 @@ static cc_status define_function(void *context, const cc_function *function, cc_
 {
     const struct worker_runtime *worker = context;
     return worker_core_define(worker->core, function->name, form, state, function->flags);
+}
+
+static cc_status enter_device(void *context)
+{
+    return runtime_need_lane(context, 0);
 }
 
 static cc_status read_resources(const struct config_list *list, char text[RESOURCES_TEXT_SIZE])
@@ -65,7 +71,8 @@ cc_status worker_create(const struct worker_options *options, struct worker_runt
         return status_no_memory();
     }
     self->options = *options;
-    self->plugins = (struct plugin_set){options->device, set_up_function, define_function, self};
+    self->plugins =
+        (struct plugin_set){options->device, set_up_function, define_function, self, enter_device};
     self->spin_span = thread_spin_span(options->workers_on_cpus);
     cc_status status = set_up(self);
     if (status != CC_OK) {
@@ -78,8 +85,9 @@ cc_status worker_create(const struct worker_options *options, struct worker_runt
 
 cc_status worker_open_device(struct worker_runtime *worker)
 {
-    return worker->options.device == CC_DEVICE_CUDA ? device_open_cuda(0, &worker->device)
-                                                    : device_open_host(&worker->device);
+    return worker->options.device == CC_DEVICE_CUDA
+               ? device_open_cuda(worker->options.gpu, &worker->device)
+               : device_open_host(&worker->device);
 }
 
 cc_status worker_create_context(struct worker_runtime *worker)
@@ -169,6 +177,14 @@ cc_status worker_prepare_device(struct worker_runtime *worker)
 
 cc_status worker_load_plugins(struct worker_runtime *worker)
 {
+    if (worker->options.device == CC_DEVICE_CUDA) {
+        TRY(worker_core_define(worker->core, KERNEL_COMPILER_NAME, kernel_compiler_run,
+                               worker->device, CC_FUNCTION_BLOCKING));
+    }
+    const cc_plugin *own = worker->options.functions;
+    if (own != NULL && plugin_set_add(&worker->plugins, own) != CC_OK) {
+        return status_wrap(CC_ERROR_PLUGIN, "cannot load the application's array of functions");
+    }
     const struct config_list *paths = &worker->options.config->preload;
     for (size_t i = 0; i < paths->count; i++) {
         TRY(plugin_set_load_file(&worker->plugins, paths->items[i]));
@@ -216,6 +232,11 @@ cc_status worker_register(struct worker_runtime *worker)
     runtime_tell_scheduler(worker, (struct message){MESSAGE_REGISTER, .enrolment = enrolment});
     free(details);
     return runtime_loop(worker, true);
+}
+
+uint64_t worker_id(const struct worker_runtime *worker)
+{
+    return connection_info(worker->connection)->node;
 }
 
 cc_status worker_serve(struct worker_runtime *worker)

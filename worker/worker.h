@@ -20,12 +20,14 @@ struct worker_options {
     struct contact_source scheduler;
     double scheduler_timeout; /* seconds for which an absent scheduler is waited for */
     const char *name;
-    cc_device device; /* a GPU is the first visible one */
+    cc_device device;
+    int gpu; /* its index among the visible ones */
     const char *ucx_tls;
     const char *rdma_devices;
     size_t workers_on_device; /* how many share its memory */
     size_t workers_on_cpus;
-    const json_t *details; /* for the status */
+    const json_t *details;      /* for the status */
+    const cc_plugin *functions; /* the program's own, or NULL */
 };
 
 cc_status worker_create(const struct worker_options *options, struct worker_runtime **worker);
@@ -46,6 +48,9 @@ cc_status worker_load_plugins(struct worker_runtime *worker);
 
 /* Returns once the scheduler counts the worker as running. */
 cc_status worker_register(struct worker_runtime *worker);
+
+/* What clients know a registered worker by, until it leaves. */
+uint64_t worker_id(const struct worker_runtime *worker);
 
 /* Runs tasks until the cluster shuts down or the worker is dismissed, which is CC_ERROR_CANCELLED,
  * or until it cannot go on. */

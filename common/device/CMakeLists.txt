@@ -3,9 +3,14 @@ cudacluster_library(cc_device
     USES cc_base ${CMAKE_DL_LIBS})
 
 if(CUDACLUSTER_HAVE_CUDA)
-    target_sources(cc_device PRIVATE device_cuda.c driver.c gpu_list.c)
+    target_sources(cc_device PRIVATE compiler.c device_cuda.c driver.c gpu_list.c module.c
+                                     nvrtc_library.c)
     # The driver is opened at run time: the build takes only the toolkit's headers.
     target_include_directories(cc_device SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+    list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_include_folder)
+    set_property(SOURCE nvrtc_library.c PROPERTY COMPILE_DEFINITIONS
+        TOOLKIT_LIBRARY_FOLDER="${CUDAToolkit_LIBRARY_DIR}"
+        TOOLKIT_INCLUDE_FOLDER="${toolkit_include_folder}")
 else()
     target_sources(cc_device PRIVATE without_cuda.c)
 endif()

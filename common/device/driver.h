@@ -25,6 +25,8 @@
     X(device_bus_id, cuDeviceGetPCIBusId, PFN_cuDeviceGetPCIBusId_v4010) \
     X(device_uuid, cuDeviceGetUuid_v2, PFN_cuDeviceGetUuid_v11040) \
     X(device_board_uuid, cuDeviceGetUuid, PFN_cuDeviceGetUuid_v11040) \
+    X(device_attribute, cuDeviceGetAttribute, PFN_cuDeviceGetAttribute_v2000) \
+    X(context_device, cuCtxGetDevice, PFN_cuCtxGetDevice_v2000) \
     X(context_retain, cuDevicePrimaryCtxRetain, PFN_cuDevicePrimaryCtxRetain_v7000) \
     X(context_release, cuDevicePrimaryCtxRelease_v2, PFN_cuDevicePrimaryCtxRelease_v11000) \
     X(context_push, cuCtxPushCurrent_v2, PFN_cuCtxPushCurrent_v4000) \
@@ -34,6 +36,12 @@
     X(pinned_allocate, cuMemHostAlloc, PFN_cuMemHostAlloc_v2020) \
     X(pinned_free, cuMemFreeHost, PFN_cuMemFreeHost_v2000) \
     X(copy, cuMemcpyAsync, PFN_cuMemcpyAsync_v4000) \
+    X(module_load, cuModuleLoadData, PFN_cuModuleLoadData_v2000) \
+    X(module_unload, cuModuleUnload, PFN_cuModuleUnload_v2000) \
+    X(module_function, cuModuleGetFunction, PFN_cuModuleGetFunction_v2000) \
+    X(function_attribute, cuFuncGetAttribute, PFN_cuFuncGetAttribute_v2020) \
+    X(function_set_attribute, cuFuncSetAttribute, PFN_cuFuncSetAttribute_v9000) \
+    X(launch, cuLaunchKernel, PFN_cuLaunchKernel_v4000) \
     X(stream_create, cuStreamCreate, PFN_cuStreamCreate_v2000) \
     X(stream_destroy, cuStreamDestroy_v2, PFN_cuStreamDestroy_v4000) \
     X(stream_wait, cuStreamSynchronize, PFN_cuStreamSynchronize_v2000) \

@@ -1,4 +1,5 @@
 /* What takes the place of the CUDA form in a build without the toolkit. */
+#include "compiler.h"
 #include "device.h"
 #include "gpu_list.h"
 
@@ -22,4 +23,36 @@ void gpu_list_clear(struct gpu_list *list)
 {
     free(list->gpus);
     *list = (struct gpu_list){0};
+}
+
+cc_status compiler_run(const struct kernel_source *source, const struct module_target *target,
+                       struct compilation *compilation)
+{
+    (void)source, (void)target;
+    *compilation = (struct compilation){0};
+    return status_set(CC_ERROR_DEVICE, REASON);
+}
+
+cc_status module_find_target(struct module_target *target)
+{
+    (void)target;
+    return status_set(CC_ERROR_DEVICE, REASON);
+}
+
+cc_status module_load(const void *cubin, const char *symbol, struct module *module)
+{
+    (void)cubin, (void)symbol, (void)module;
+    return status_set(CC_ERROR_DEVICE, REASON);
+}
+
+void module_unload(const struct module *module)
+{
+    (void)module;
+}
+
+cc_status module_launch(const struct module *module, const struct launch_shape *shape,
+                        struct device_stream *stream, void **parameters)
+{
+    (void)module, (void)shape, (void)stream, (void)parameters;
+    return status_set(CC_ERROR_DEVICE, REASON);
 }

@@ -13,10 +13,12 @@
 #include <cudacluster/cluster.h>
 #include <cudacluster/config.h>
 #include <cudacluster/function.h>
+#include <cudacluster/kernel.h>
 #include <cudacluster/log.h>
 #include <cudacluster/object.h>
 #include <cudacluster/status.h>
 #include <cudacluster/task.h>
 #include <cudacluster/wait.h>
+#include <cudacluster/worker.h>
 
 #endif

@@ -5,13 +5,17 @@
  *     FAKE_CUDA_TWIN(scale, run_scale, sizeof(float *), sizeof(size_t));
  *
  * The twin runs once for each launch, on the stream's thread, and does the work of the whole grid.
+ *
+ * A cubin that NVRTC made lies in no shared object. Its twins are in the one that FAKE_CUDA_TWINS
+ * names, under the kernels' names without their mangling. It loads only if it was compiled for
+ * FAKE_CUDA_ARCHITECTURE, which is 90 if unset.
  */
 #ifndef TESTS_FAKE_CUDA_TWIN_H
 #define TESTS_FAKE_CUDA_TWIN_H
 
 #include <stddef.h>
 
-enum { FAKE_CUDA_MAX_PARAMETERS = 16 };
+enum { FAKE_CUDA_MAX_PARAMETERS = 16, FAKE_CUDA_MULTIPROCESSORS = 10 };
 
 struct fake_cuda_launch {
     void *parameters[FAKE_CUDA_MAX_PARAMETERS]; /* copies, made at the launch */
@@ -19,6 +23,10 @@ struct fake_cuda_launch {
     /* Where the CPU finds `size` bytes of device or pinned memory. If they are not within one
      * allocation, the context faults and the result is NULL. */
     void *(*access)(const struct fake_cuda_launch *launch, const void *address, size_t size);
+
+    unsigned grid[3];
+    unsigned block[3];
+    unsigned shared_size;
 };
 
 struct fake_cuda_twin {

@@ -1,0 +1,32 @@
+/* CUDA kernels from source, as functions that tasks run. docs/kernels.md has an example.
+ *
+ * A kernel's parameters are a pointer for each of the task's inputs, then a pointer for each of its
+ * outputs, then any others. The task's `args` are a C struct of those others. */
+#ifndef CUDACLUSTER_KERNEL_H
+#define CUDACLUSTER_KERNEL_H
+
+#include <cudacluster/client.h>
+
+#define CC_MAX_KERNEL_PARAMETERS 256
+
+typedef struct cc_kernel {
+    size_t struct_size;
+    /* A __global__ function as C++ names it, such as "scale" or "image::blur<float, 3>". Tasks name
+     * it by the same text. */
+    const char *name;
+    const char *source;
+    const char *const *options; /* for NVRTC, one in each string: "-DRADIUS=3" */
+    size_t n_options;
+} cc_kernel;
+
+#define CC_KERNEL_INIT .struct_size = sizeof(cc_kernel)
+
+/* Has one CUDA worker compile the source, and returns when the present ones have loaded the kernel.
+ * Workers that join later get it too. It replaces an earlier function of the same name.
+ *
+ * Source that does not compile is CC_ERROR_PLUGIN. Unless `log` is NULL, it gets all that the
+ * compiler said, also after a success, or NULL if that is nothing. The caller frees it with free().
+ */
+CC_API cc_status cc_register_kernel(cc_client *client, const cc_kernel *kernel, char **log);
+
+#endif
