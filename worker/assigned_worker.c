@@ -119,14 +119,14 @@ static cc_status start(struct life *life)
     return run_phase(life, PHASE_REGISTERED, worker_register);
 }
 
-/* What stops a start would stop the next one too, unless it is a want of memory: that may still be
- * held by the process that this one replaces. */
-static enum departure departure_for(cc_status status, bool has_started)
+/* What stops a start before the scheduler's welcome would stop the next one too, unless it is a
+ * want of memory: that may still be held by the process that this one replaces. */
+static enum departure departure_for(cc_status status, bool was_welcomed)
 {
     if (status == CC_ERROR_CANCELLED) {
         return DEPARTURE_ORDERLY;
     }
-    return has_started || status == CC_ERROR_MEMORY ? DEPARTURE_RETRY : DEPARTURE_FATAL;
+    return was_welcomed || status == CC_ERROR_MEMORY ? DEPARTURE_RETRY : DEPARTURE_FATAL;
 }
 
 int assigned_worker_run(const cc_plugin *functions)
@@ -145,11 +145,11 @@ int assigned_worker_run(const cc_plugin *functions)
     cc_set_log_handler(life.assignment->config->log_level, cc_log_to_stderr, label);
 
     cc_status status = start(&life);
-    enum departure departure = departure_for(status, false);
     if (status == CC_OK) {
         status = worker_serve(life.worker);
-        departure = departure_for(status, true);
     }
+    enum departure departure =
+        departure_for(status, life.worker != NULL && worker_was_welcomed(life.worker));
     struct failure end;
     failure_capture(&end, departure == DEPARTURE_ORDERLY ? CC_OK : status);
 

@@ -234,6 +234,11 @@ cc_status worker_register(struct worker_runtime *worker)
     return runtime_loop(worker, true);
 }
 
+bool worker_was_welcomed(const struct worker_runtime *worker)
+{
+    return worker->connection != NULL;
+}
+
 uint64_t worker_id(const struct worker_runtime *worker)
 {
     return connection_info(worker->connection)->node;

@@ -49,6 +49,9 @@ cc_status worker_load_plugins(struct worker_runtime *worker);
 /* Returns once the scheduler counts the worker as running. */
 cc_status worker_register(struct worker_runtime *worker);
 
+/* Whether the scheduler has welcomed it, even if registering then failed. */
+bool worker_was_welcomed(const struct worker_runtime *worker);
+
 /* What clients know a registered worker by, until it leaves. */
 uint64_t worker_id(const struct worker_runtime *worker);
 

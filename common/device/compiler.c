@@ -42,6 +42,11 @@ static cc_status check(const struct program *program, nvrtcResult result)
                       "NVRTC failed: %s", program->nvrtc->error_name(result));
 }
 
+static bool names_architecture(const char *option)
+{
+    return strstr(option, "-arch") == option || strstr(option, "--gpu-architecture") == option;
+}
+
 /* The toolkit's folders come last, so that the user's own are searched first. */
 static nvrtcResult compile(const struct program *program, int architecture)
 {
@@ -59,10 +64,14 @@ static nvrtcResult compile(const struct program *program, int architecture)
         return NVRTC_ERROR_OUT_OF_MEMORY;
     }
     int count = 0;
-    options[count++] = target;
+    bool has_target = false;
     options[count++] = "--pre-include=" PRELUDE_NAME;
     for (size_t at = 0; at < given.size; at += strlen(options[count++]) + 1) {
         options[count] = (const char *)given.data + at;
+        has_target |= names_architecture(options[count]);
+    }
+    if (!has_target) {
+        options[count++] = target;
     }
     if (folder[0] != '\0') {
         options[count++] = headers;

@@ -172,7 +172,7 @@ START_TEST(a_task_sets_the_shape_of_its_launch)
 {
     cc_client *client = start();
     assert_ok(try_source(client, "shape", shape_source, NULL));
-    unsigned seen[7];
+    unsigned seen[7] = {0};
     cc_task task = {CC_TASK_INIT, .function = "shape", .output_size = sizeof seen};
     assert_ok(run(client, task, seen));
     ck_assert(seen[0] > 1 && seen[0] % 4 == 0);

@@ -75,6 +75,54 @@ START_TEST(warnings_come_with_a_success_and_a_name_can_be_used_again)
     cc_cluster_stop(cluster);
 }
 
+START_TEST(an_architecture_in_the_options_beats_the_workers)
+{
+    cc_cluster *cluster = rig_cluster(STRINGS("n_workers", "1"));
+    cc_kernel kernel = {CC_KERNEL_INIT, "scale",
+                        "#ifndef __CUDA_ARCH_FEAT_SM90_ALL\n"
+                        "#error this is not sm_90a\n"
+                        "#endif\n"
+                        "__global__ void scale(int *) {}",
+                        STRINGS("-arch=sm_90a"), 1};
+    assert_ok(cc_register_kernel(cc_cluster_client(cluster), &kernel, NULL));
+    kernel.n_options = 0;
+    assert_fails(cc_register_kernel(cc_cluster_client(cluster), &kernel, NULL), CC_ERROR_PLUGIN,
+                 "this is not sm_90a");
+    cc_cluster_stop(cluster);
+}
+
+static cc_client *connect_by_file(void)
+{
+    cc_config *config = rig_config(STRINGS("scheduler_file", "scheduler.json"));
+    cc_client *client;
+    assert_ok(cc_connect(NULL, config, &client));
+    cc_config_destroy(config);
+    return client;
+}
+
+/* Loading a kernel holds the worker between the scheduler's welcome and its registration. */
+START_TEST(a_worker_that_loses_its_scheduler_while_joining_tries_again)
+{
+    struct process scheduler = rig_scheduler();
+    cc_worker *compiler;
+    assert_ok(rig_start_worker(NULL, STRINGS("scheduler_file", "scheduler.json"), &compiler));
+    cc_client *client = connect_by_file();
+    assert_ok(register_scale(client));
+    cc_disconnect(client);
+    cc_worker_stop(compiler);
+
+    struct process joiner =
+        process_start(STRINGS("bin/cudacluster-worker", "--scheduler-file", "scheduler.json"),
+                      STRINGS("FAKE_CUDA_GATE=cuModuleLoadData=gate"));
+    gate_await_arrival("gate", 1);
+    process_free(&scheduler);
+    gate_open("gate");
+    scheduler = rig_scheduler();
+    process_wait_for_line(&joiner, "started in");
+    process_free(&joiner);
+    process_free(&scheduler);
+}
+
 START_TEST(misuse_is_named)
 {
     cc_cluster *cluster = rig_cluster(STRINGS("n_workers", "0"));
@@ -122,6 +170,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_worker_without_a_context_makes_one_for_a_kernel);
     tcase_add_test(tests, a_missing_compiler_is_named);
     tcase_add_test(tests, warnings_come_with_a_success_and_a_name_can_be_used_again);
+    tcase_add_test(tests, an_architecture_in_the_options_beats_the_workers);
+    tcase_add_test(tests, a_worker_that_loses_its_scheduler_while_joining_tries_again);
     tcase_add_test(tests, misuse_is_named);
     tcase_add_test(tests, a_package_that_is_cut_off_is_refused);
     return suite;
