@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 /* Shorter waits are the ordinary gaps of a busy cluster. Passes that find nothing grow rarer. */
-#define SHORTEST_WAIT (100 * MICROSECOND)
+#define SHORTEST_WAIT (50 * MICROSECOND)
 #define LONGEST_INTERVAL (50 * MILLISECOND)
 
 enum { MAX_THIEVES = 16, MAX_VICTIMS = 8, MAX_TASKS_SEEN = 512 };

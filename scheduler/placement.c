@@ -29,7 +29,8 @@ static int64_t fetch_time(const struct object *object, const struct worker *work
 }
 
 /* Fetches are added in full, though they may overlap the wait: they also cost the holder time, and
- * the cluster memory. */
+ * the cluster memory. That of an input which is still to be made cannot overlap its making, so a
+ * task follows its last producer. */
 int64_t placement_start_delay(const struct task *task, const struct window *window)
 {
     int64_t wait = window->n_sent < window->width || window->is_starved ? 0 : window->sent_work;
@@ -37,10 +38,12 @@ int64_t placement_start_delay(const struct task *task, const struct window *wind
     for (size_t i = 0; i < task->n_inputs; i++) {
         const struct object *input = task->inputs[i].object;
         const struct task *producer = input->producer;
+        int64_t fetch = fetch_time(input, window->worker);
         if (producer != NULL) {
-            wait = MAX(wait, producer->finish_time - producer->window->ended_work);
+            int64_t remaining = producer->finish_time - producer->window->ended_work;
+            wait = MAX(wait, MAX(remaining, 0) + fetch);
         }
-        fetching += fetch_time(input, window->worker);
+        fetching += fetch;
     }
     return wait + fetching;
 }

@@ -81,6 +81,11 @@ static inline struct window *window_of_link(struct list *link, enum window_list 
     return CONTAINER_OF(link - list, struct window, links);
 }
 
+static inline bool window_has_room(const struct window *window)
+{
+    return !list_is_empty(&window->links[WINDOWS_OPEN]);
+}
+
 enum worker_state { WORKER_JOINING, WORKER_LOADING, WORKER_RUNNING };
 
 struct worker {
@@ -360,7 +365,6 @@ void tasks_fail_doomed(struct scheduler_core *core);
 
 /* windows.c: what each worker has been sent */
 void window_init(struct window *window, struct worker *worker, enum lane lane);
-bool window_has_room(const struct window *window);
 void window_review(struct scheduler_core *core, struct window *window);
 void window_add(struct scheduler_core *core, struct window *window, struct task *task);
 void window_remove(struct scheduler_core *core, struct task *task);

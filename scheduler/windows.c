@@ -8,6 +8,9 @@
 enum { MAX_TASKS = 8192, MEMORY_SHARE = 8 };
 #define MAX_WORK (5 * MILLISECOND)
 
+/* Windows narrow to this as the unsent tasks run out, so that workers finish together. */
+#define MIN_WORK (500 * MICROSECOND)
+
 void window_init(struct window *window, struct worker *worker, enum lane lane)
 {
     *window = (struct window){.worker = worker, .lane = lane, .width = 1};
@@ -18,12 +21,14 @@ void window_init(struct window *window, struct worker *worker, enum lane lane)
     }
 }
 
-bool window_has_room(const struct window *window)
+static bool finds_room(const struct scheduler_core *core, const struct window *window)
 {
     const struct worker *worker = window->worker;
+    size_t n_unsent = core->n_tasks[TASK_WAITING] + core->n_tasks[TASK_QUEUED];
+    int64_t limit = window->n_sent * core->n_running_workers < n_unsent ? MAX_WORK : MIN_WORK;
     return worker->state == WORKER_RUNNING &&
            (window->n_sent <= window->width || window->is_starved ||
-            (window->n_sent < MAX_TASKS && window->sent_work < MAX_WORK &&
+            (window->n_sent < MAX_TASKS && window->sent_work < limit &&
              worker->sent_bytes < worker->memory_size / MEMORY_SHARE));
 }
 
@@ -45,7 +50,7 @@ static bool set_listed(struct scheduler_core *core, struct window *window, enum 
 void window_review(struct scheduler_core *core, struct window *window)
 {
     bool is_running = window->worker->state == WORKER_RUNNING;
-    bool has_room = window_has_room(window);
+    bool has_room = finds_room(core, window);
     bool has_backlog = !list_is_empty(&window->turns);
     bool is_idle = (window->n_sent < window->width || window->is_starved) && !has_backlog;
     bool is_crowded = !is_idle && (window->n_sent > window->width || has_backlog);

@@ -2,7 +2,10 @@
  * is launched can no longer be overtaken, cancelled or handed back. */
 #include "worker_state.h"
 
-#define LAUNCH_AHEAD MILLISECOND
+/* It is fed less far as the tasks run out: the last ones are those that idle workers will want. */
+#define LONGEST_LEAD MILLISECOND
+#define SHORTEST_LEAD (200 * MICROSECOND)
+enum { TASKS_FOR_EACH_JOB = 4 };
 
 /* Behind a job of up to this length a second one waits, to close the gap between them. Behind a
  * longer one the gap does not matter, and the second would be stuck for long. */
@@ -45,8 +48,11 @@ static bool has_room(const struct worker_core *core, bool is_blocking)
     if (is_blocking) {
         return core->n_thread_jobs < core->n_threads;
     }
-    return core->n_stream_jobs < MAX_JOBS_IN_FLIGHT &&
-           core->stream_work < (core->n_stream_jobs == 1 ? LONGEST_COVERED_JOB : LAUNCH_AHEAD);
+    size_t n_jobs = core->n_stream_jobs;
+    int64_t lead = n_jobs == 1                                   ? LONGEST_COVERED_JOB
+                   : n_jobs * TASKS_FOR_EACH_JOB < core->n_tasks ? LONGEST_LEAD
+                                                                 : SHORTEST_LEAD;
+    return n_jobs < MAX_JOBS_IN_FLIGHT && core->stream_work < lead;
 }
 
 static void launch(struct worker_core *core, struct local_task *task)
@@ -54,7 +60,6 @@ static void launch(struct worker_core *core, struct local_task *task)
     struct job *job = &task->job;
     job->estimate = estimate_or(&core->functions[task->function].estimate, LONGEST_COVERED_JOB);
     task->lane = occupy_lane(core, task);
-    supplies_take(core, task->resources);
     local_task_set_state(core, task, LOCAL_LAUNCHED);
     core->has_reported_idle = false;
     for (size_t i = 0; i < (size_t)job->n_inputs + job->n_outputs; i++) {
@@ -83,7 +88,7 @@ static bool launch_next(struct worker_core *core, bool is_blocking)
     if (task == NULL || core->is_memory_short || !has_room(core, is_blocking)) {
         return false;
     }
-    if (!supplies_suffice(core, task->resources)) {
+    if (!supplies_take(core, task)) {
         local_task_set_state(core, task, LOCAL_HELD);
         return true;
     }
@@ -135,7 +140,6 @@ void jobs_end(struct worker_core *core, struct job *job)
 {
     struct local_task *task = CONTAINER_OF(job, struct local_task, job);
     vacate_lane(core, task);
-    supplies_give_back(core, task->resources);
     core->is_memory_short = false;
 
     const struct item *failed = local_task_failed_input(task);

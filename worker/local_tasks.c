@@ -25,6 +25,7 @@ void local_task_set_state(struct worker_core *core, struct local_task *task,
 void local_task_destroy(struct worker_core *core, struct local_task *task)
 {
     local_task_set_state(core, task, LOCAL_GONE);
+    supplies_give_back(core, task);
     blob_release(task->job.why);
     core->n_tasks--;
     if (!task->is_in_heap) {

@@ -1,5 +1,6 @@
-/* Named resources. A task holds its amounts from its launch to its end. The scheduler sends only
- * tasks for which the worker has enough in all. */
+/* Named resources. A task holds its amounts from when it is next to be launched until its end.
+ * Tasks that wait for one get it in order, so that small needs cannot starve a large one. The
+ * scheduler sends only tasks for which the worker has enough in all. */
 #include "worker_state.h"
 
 #include "array.h"
@@ -24,32 +25,44 @@ static uint64_t amount_of(const struct supply *supply, struct bytes needs)
     return 0;
 }
 
-bool supplies_suffice(const struct worker_core *core, struct bytes needs)
+bool supplies_take(struct worker_core *core, struct local_task *task)
 {
-    for (size_t i = 0; needs.size != 0 && i < core->n_supplies; i++) {
-        if (core->supplies[i].free < amount_of(&core->supplies[i], needs)) {
-            return false;
+    if (task->resources.size == 0 || task->has_supplies) {
+        return true;
+    }
+    task->has_supplies = true;
+    for (size_t i = 0; i < core->n_supplies; i++) {
+        const struct supply *supply = &core->supplies[i];
+        task->has_supplies &=
+            amount_of(supply, task->resources) <= (supply->is_awaited ? 0 : supply->free);
+    }
+    for (size_t i = 0; i < core->n_supplies; i++) {
+        struct supply *supply = &core->supplies[i];
+        uint64_t amount = amount_of(supply, task->resources);
+        if (task->has_supplies) {
+            supply->free -= amount;
+        } else {
+            supply->is_awaited |= amount != 0;
         }
     }
-    return true;
+    return task->has_supplies;
 }
 
-void supplies_take(struct worker_core *core, struct bytes needs)
+/* The task has gone, whether it held its amounts or waited for them. */
+void supplies_give_back(struct worker_core *core, const struct local_task *task)
 {
-    for (size_t i = 0; needs.size != 0 && i < core->n_supplies; i++) {
-        core->supplies[i].free -= amount_of(&core->supplies[i], needs);
-    }
-}
-
-void supplies_give_back(struct worker_core *core, struct bytes needs)
-{
-    if (needs.size == 0) {
+    if (task->resources.size == 0) {
         return;
     }
     for (size_t i = 0; i < core->n_supplies; i++) {
-        core->supplies[i].free += amount_of(&core->supplies[i], needs);
+        struct supply *supply = &core->supplies[i];
+        supply->free += task->has_supplies ? amount_of(supply, task->resources) : 0;
+        supply->is_awaited = false;
     }
     LIST_FOR_EACH (link, &core->held) {
-        local_task_set_state(core, CONTAINER_OF(link, struct local_task, link), LOCAL_READY);
+        struct local_task *held = CONTAINER_OF(link, struct local_task, link);
+        if (supplies_take(core, held)) {
+            local_task_set_state(core, held, LOCAL_READY);
+        }
     }
 }

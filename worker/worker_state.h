@@ -68,6 +68,7 @@ struct known_function {
 struct supply {
     struct bytes name;
     uint64_t free;
+    bool is_awaited; /* by a task in `held` */
 };
 
 struct use {
@@ -98,6 +99,7 @@ struct local_task {
     uint32_t lane;
     enum local_task_state state;
     bool is_blocking;
+    bool has_supplies;
     bool is_in_heap;
     bool is_returning;
     struct use uses[]; /* one for each input; then objects, arguments, extras and resources */
@@ -220,9 +222,8 @@ cc_status reservation_make(struct worker_core *core, struct local_task *task);
 
 /* supplies.c: named resources */
 cc_status supplies_create(struct worker_core *core, struct bytes resources);
-bool supplies_suffice(const struct worker_core *core, struct bytes needs);
-void supplies_take(struct worker_core *core, struct bytes needs);
-void supplies_give_back(struct worker_core *core, struct bytes needs);
+bool supplies_take(struct worker_core *core, struct local_task *task);
+void supplies_give_back(struct worker_core *core, const struct local_task *task);
 
 /* recall.c: handing tasks back */
 void recall_task(struct worker_core *core, uint64_t id);

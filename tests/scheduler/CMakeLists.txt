@@ -1,1 +1,2 @@
+cudacluster_test(balance SOURCES test_balance.c USES test_simulator m)
 cudacluster_test(scheduling SOURCES test_scheduling.c USES test_simulator)

@@ -70,6 +70,21 @@ START_TEST(a_task_goes_to_its_largest_input)
 }
 END_TEST
 
+START_TEST(a_task_follows_the_producer_that_ends_last)
+{
+    struct small_cluster cluster = start(2);
+    struct sim_task *early =
+        SUBMIT(cluster.client, .outputs = {{8}}, .workers = {cluster.workers[0]});
+    sim_run(cluster.sim);
+    struct sim_task *late = SUBMIT(cluster.client, .function = SIM_REDUCE, .duration = MILLISECOND,
+                                   .outputs = {{8}}, .workers = {cluster.workers[1]});
+    struct sim_task *task = SUBMIT(cluster.client, .inputs = {early->outputs, late->outputs});
+    sim_run(cluster.sim);
+    ck_assert_ptr_eq(task->worker, late->worker);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
 /* All producers are submitted before any reducer, which is the worst order for memory. */
 static size_t peak_of_chains(size_t n_chains, int64_t duration)
 {
@@ -120,6 +135,24 @@ START_TEST(windows_are_bounded_in_time_bytes_and_tasks)
     size_t widest = peak_window(40000, 100, 0);
     ck_assert_uint_le(widest, 8192);
     ck_assert_uint_ge(widest, 1000);
+}
+END_TEST
+
+/* Each is a twentieth of a round trip to the scheduler. They are independent, or one chain. */
+START_TEST(windows_are_wide_enough_to_keep_a_device_busy_with_short_tasks)
+{
+    enum { N_TASKS = 10000 };
+    const int64_t duration = 3 * MICROSECOND;
+    struct small_cluster cluster = start(1);
+    int64_t submitted_at = now(&cluster);
+    struct sim_future *last = NULL;
+    for (size_t i = 0; i < N_TASKS; i++) {
+        last = SUBMIT(cluster.client, .duration = duration, .inputs = {_i != 0 ? last : NULL})
+                   ->outputs;
+    }
+    sim_run(cluster.sim);
+    ck_assert_int_lt(last->task->ended_at - submitted_at, N_TASKS * duration + 500 * MICROSECOND);
+    sim_finish(cluster.sim);
 }
 END_TEST
 
@@ -192,6 +225,9 @@ START_TEST(tasks_behind_a_long_one_move_with_their_dependents)
     struct sim_task *first = SUBMIT(cluster.client, .duration = MILLISECOND, .outputs = {{8}});
     struct sim_task *second =
         SUBMIT(cluster.client, .duration = MILLISECOND, .inputs = {first->outputs});
+    for (size_t i = 0; i < 10; i++) {
+        SUBMIT(cluster.client, .duration = MILLISECOND);
+    }
     sim_run_for(cluster.sim, 10 * MILLISECOND);
     ck_assert_int_ne(second->arrived_at, 0);
     struct sim_worker *late = sim_add_worker(cluster.sim, (struct sim_worker_options){0});
@@ -209,8 +245,11 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_consumer_is_sent_before_its_producer_finishes);
     tcase_add_loop_test(tests, chains_stay_on_their_workers, 0, 3);
     tcase_add_loop_test(tests, a_task_goes_to_its_largest_input, 0, 4);
+    tcase_add_test(tests, a_task_follows_the_producer_that_ends_last);
     tcase_add_loop_test(tests, graphs_run_depth_first_so_memory_does_not_grow_with_them, 0, 2);
     tcase_add_test(tests, windows_are_bounded_in_time_bytes_and_tasks);
+    tcase_add_loop_test(tests, windows_are_wide_enough_to_keep_a_device_busy_with_short_tasks, 0,
+                        2);
     tcase_add_test(tests, higher_priorities_go_first);
     tcase_add_loop_test(tests, a_busy_client_does_not_starve_another, 0, 4);
     tcase_add_loop_test(tests, a_worker_whose_window_only_waits_still_gets_a_root, 0, 2);

@@ -131,6 +131,22 @@ START_TEST(blocking_tasks_run_side_by_side_as_threads_and_resources_allow)
 }
 END_TEST
 
+/* The small tasks overlap, so that both licences are never free by chance. */
+START_TEST(a_task_that_needs_much_of_a_resource_is_not_starved_by_those_that_need_little)
+{
+    struct small_cluster cluster =
+        start((struct sim_worker_options){.n_threads = 4, .n_licences = 2});
+    struct sim_task *tasks[100];
+    for (size_t i = 0; i < COUNT_OF(tasks); i++) {
+        tasks[i] = SUBMIT(cluster.client, .function = SIM_BLOCKING,
+                          .duration = i == 0 ? SECOND / 2 : SECOND, .n_licences = i == 2 ? 2 : 1);
+    }
+    sim_run(cluster.sim);
+    ck_assert_int_le(tasks[2]->ended_at, tasks[3]->started_at);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
 START_TEST(a_failing_function_is_called_again_as_often_as_it_may_be)
 {
     struct small_cluster cluster = start((struct sim_worker_options){0});
@@ -171,6 +187,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, two_full_workers_that_offer_each_other_an_object_do_not_wait_for_ever);
     tcase_add_loop_test(tests, blocking_tasks_run_side_by_side_as_threads_and_resources_allow, 0,
                         3);
+    tcase_add_test(tests,
+                   a_task_that_needs_much_of_a_resource_is_not_starved_by_those_that_need_little);
     tcase_add_loop_test(tests, a_failing_function_is_called_again_as_often_as_it_may_be, 0, 4);
     tcase_add_test(tests, a_cancelled_task_that_has_not_been_launched_never_runs);
     return suite;
