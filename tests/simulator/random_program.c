@@ -150,7 +150,11 @@ void random_program_step(struct random_run *run, struct program *program)
 {
     struct timeline *timeline = run->timeline;
     bool has_futures = program->n_futures != 0;
-    if (has_futures && random_chance(timeline, 20)) {
+    if (sometimes(run, TRAIT_SWEEPING_RELEASES, 4)) {
+        while (program->n_futures > 1) {
+            sim_release(take(program, 0));
+        }
+    } else if (has_futures && random_chance(timeline, 20)) {
         sim_release(take(program, pick_index(run, program)));
     } else if (has_futures && random_chance(timeline, 15)) {
         sim_get(pick(run, program));

@@ -61,20 +61,32 @@ static void disturb(struct random_run *run, struct program *program)
     }
 }
 
+static void let_time_pass(struct random_run *run)
+{
+    static const enum message_type races[] = {MESSAGE_RECALL, MESSAGE_RECALL, MESSAGE_RECALL,
+                                              MESSAGE_RETURNED, MESSAGE_UNWANT, MESSAGE_OBJECT};
+    const int64_t spans[] = {10 * MICROSECOND, 200 * MICROSECOND, run->task_length,
+                             10 * run->task_length};
+    struct timeline *timeline = run->timeline;
+    int64_t span = RANDOM_ELEMENT(timeline, spans);
+    if (sometimes(run, TRAIT_AMBUSHES, 60)) {
+        sim_run_until_sent(run->sim, RANDOM_ELEMENT(timeline, races), 20 * span);
+    } else {
+        sim_run_for(run->sim, (int64_t)random_below(timeline, (uint64_t)span));
+    }
+}
+
 /* Calls come in bursts, so that both long queues and idle workers occur. */
 static void play(struct random_run *run)
 {
     struct timeline *timeline = run->timeline;
-    const int64_t pauses[] = {10 * MICROSECOND, 200 * MICROSECOND, run->task_length,
-                              10 * run->task_length};
     for (uint64_t n_bursts = 1 + random_below(timeline, 30); n_bursts > 0; n_bursts--) {
         struct program *program = &run->programs[random_below(timeline, run->n_programs)];
         uint64_t n_calls = 1 + random_below(timeline, random_chance(timeline, 25) ? 30 : 4);
         for (; n_calls > 0 && sim_client_is_connected(program->client); n_calls--) {
             random_program_step(run, program);
         }
-        int64_t pause = RANDOM_ELEMENT(timeline, pauses);
-        sim_run_for(run->sim, (int64_t)random_below(timeline, (uint64_t)pause));
+        let_time_pass(run);
         disturb(run, program);
     }
 }

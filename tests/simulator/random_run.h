@@ -22,7 +22,9 @@ enum trait {
     TRAIT_CONSUME,
     TRAIT_ACTORS,
     TRAIT_CANCEL,
+    TRAIT_SWEEPING_RELEASES,
     TRAIT_STALLS,
+    TRAIT_AMBUSHES, /* calls and faults come while a race is open */
     TRAIT_CLIENTS_END,
 
     /* These excuse an error of any future, so fewer runs have them. */

@@ -87,6 +87,14 @@ void sim_run_for(struct sim *sim, int64_t span)
     sim->timeline.now = deadline;
 }
 
+void sim_run_until_sent(struct sim *sim, enum message_type type, int64_t span)
+{
+    int64_t deadline = sim->timeline.now + span;
+    size_t n_sent = sim->totals.n_messages[type];
+    while (n_sent == sim->totals.n_messages[type] && timeline_step(&sim->timeline, deadline)) {
+    }
+}
+
 void sim_finish(struct sim *sim)
 {
     sim_run(sim);

@@ -34,6 +34,9 @@ struct timeline *sim_timeline(struct sim *sim);
 void sim_run(struct sim *sim);
 void sim_run_for(struct sim *sim, int64_t span);
 
+/* Stops early, at the moment when someone sends a message of this type. */
+void sim_run_until_sent(struct sim *sim, enum message_type type, int64_t span);
+
 /* Runs to the end and checks that every future and get has ended. It then releases all, checks
  * that nothing is left anywhere, and destroys the simulation. */
 void sim_finish(struct sim *sim);

@@ -61,7 +61,6 @@ static void arrive(struct event *event)
     while (rest.size != 0 && packet->n_cuts == wire->n_cuts) {
         struct message message;
         EXPECT_OK(&sim->timeline, batch_read(sim->reader, &rest, &message));
-        sim->totals.n_messages[message.type]++;
         if (sim->timeline.is_traced) {
             trace(wire, &message);
         }
@@ -96,10 +95,16 @@ void wire_flush(struct wire *wire)
     }
 }
 
+static void add(struct wire *wire, const struct message *message)
+{
+    EXPECT_OK(&wire->sim->timeline, batch_add(&wire->unsent, message));
+    wire->sim->totals.n_messages[message->type]++;
+}
+
 void wire_post(struct wire *wire, const struct message *message)
 {
     struct sim *sim = wire->sim;
-    EXPECT_OK(&sim->timeline, batch_add(&wire->unsent, message));
+    add(wire, message);
     if (wire->unsent.size >= BATCH_FULL_SIZE ||
         random_chance(&sim->timeline, sim->options.stall_percent)) {
         wire_flush(wire);
@@ -108,7 +113,7 @@ void wire_post(struct wire *wire, const struct message *message)
 
 void wire_send(struct wire *wire, const struct message *message, void *attachment)
 {
-    EXPECT_OK(&wire->sim->timeline, batch_add(&wire->unsent, message));
+    add(wire, message);
     flush_with(wire, attachment);
 }
 
