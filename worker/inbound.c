@@ -2,8 +2,24 @@
  * memory is taken only when the holder offers it. */
 #include "worker_state.h"
 
+static uint64_t *slot_of(struct worker_core *core, const struct item *item)
+{
+    return &core->given_up[item->id % COUNT_OF(core->given_up)];
+}
+
+/* Else the holder would keep the request for ever, if the object does not come to it. */
+static void withdraw_want(struct worker_core *core, const struct item *item)
+{
+    struct message unwant = message_subject(MESSAGE_UNWANT, item->id);
+    core->actions->tell_peer(core->context, item->source, &unwant, NULL);
+}
+
+/* Once we have given up on a request, the answer that ends a later one may be that to the first. */
 static void settle(struct worker_core *core, struct item *item, cc_status status, struct bytes text)
 {
+    if (item->source != 0 && *slot_of(core, item) == item->id) {
+        withdraw_want(core, item);
+    }
     list_remove(&item->link);
     if (item->offer != NULL) {
         core->actions->decline(core->context, item->offer);
@@ -25,17 +41,11 @@ void inbound_end(struct worker_core *core, struct item *item, cc_status status)
     settle(core, item, status, bytes_of_text(status == CC_OK ? "" : cc_last_error()));
 }
 
-/* Else the holder would keep the request for ever, if it never gets the object. */
-static void withdraw_want(struct worker_core *core, const struct item *item)
-{
-    struct message unwant = message_subject(MESSAGE_UNWANT, item->id);
-    core->actions->tell_peer(core->context, item->source, &unwant, NULL);
-}
-
 /* The object's task has moved before it started, so nothing can have been offered. */
 void inbound_call_off(struct worker_core *core, struct item *item)
 {
     if (item->source != 0) {
+        *slot_of(core, item) = item->id;
         withdraw_want(core, item);
         item->source = 0;
         list_remove(&item->link);
@@ -180,9 +190,7 @@ void inbound_fail_peer(struct worker_core *core, uint32_t peer, struct bytes why
         LIST_FOR_EACH (link, lists[i]) {
             struct item *item = CONTAINER_OF(link, struct item, link);
             if (item->source == peer) {
-                if (item->offer == NULL) {
-                    withdraw_want(core, item);
-                }
+                *slot_of(core, item) = item->id;
                 inbound_end(core, item, status_set(CC_ERROR_LOST, "%.*s", BYTES_FORMAT(why)));
             }
         }

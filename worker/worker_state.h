@@ -135,6 +135,7 @@ struct worker_core {
     struct list fetches; /* items whose holder has not answered */
     struct list offers;  /* items whose holder has, and that wait for memory */
     struct list transfers;
+    uint64_t given_up[256]; /* the latest objects that we have stopped asking a peer for */
 
     uint64_t n_arrivals;
     size_t n_tasks;
