@@ -23,10 +23,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 import dask.array
-import distributed
 from distributed import Client, LocalCluster, wait
 
 STENCIL_WIDTH = 16
@@ -180,7 +180,7 @@ def chain(bench: Bench, client: Client) -> Line:
     size = bench.size or 500
 
     def work() -> Any:
-        last = 0
+        last: Any = 0
         for _ in range(size):
             last = client.submit(increment, last, pure=False)
         return client.gather(last)
@@ -320,10 +320,8 @@ class Reporter:
 
 
 def describe_system(device: str) -> str:
-    text = f"distributed {distributed.__version__}"
-    if device == "cuda":
-        return f"Dask-CUDA {importlib.import_module('dask_cuda').__version__}, {text}"
-    return text
+    packages = ["dask-cuda", "distributed"] if device == "cuda" else ["distributed"]
+    return ", ".join(f"{package} {version(package)}" for package in packages)
 
 
 def run_cases(bench: Bench, cases: list[str]) -> bool:
