@@ -75,7 +75,7 @@ static cc_status post(cc_client *client, struct submission *submission)
     TRY(records_add(client, makes_actor ? RECORD_ACTOR : RECORD_OBJECT, submit->output_sizes,
                     &submission->message, &first));
     if (consumed != NULL) {
-        first->size = SIZE_UNKNOWN;
+        first->size = consumed->size;
         record_release(client, consumed, false);
     }
     return CC_OK;

@@ -1,5 +1,6 @@
 /* Moving objects between an application and a cluster. Those up to 64 KiB travel inside messages;
- * larger ones go straight between the buffer and a worker. */
+ * larger ones, and all that are put from device or pinned memory, go straight between the buffer
+ * and a worker. */
 #ifndef CUDACLUSTER_OBJECT_H
 #define CUDACLUSTER_OBJECT_H
 
@@ -64,7 +65,8 @@ CC_API cc_status cc_get(cc_client *client, cc_future future, const cc_buffer *bu
 CC_API cc_status cc_get_async(cc_client *client, cc_future future, const cc_buffer *buffer,
                               cc_future *done);
 
-/* Gets each future into its buffer, all at the same time. `stride` is sizeof(cc_buffer). */
+/* Gets each future into its buffer, all at the same time. `stride` is sizeof(cc_buffer). Returns
+ * the failure of the first in the array that failed. */
 CC_API cc_status cc_gather(cc_client *client, const cc_future *futures, const cc_buffer *buffers,
                            size_t stride, size_t count, double timeout);
 
@@ -81,11 +83,11 @@ typedef struct cc_object_info {
 CC_API cc_status cc_stat(cc_client *client, cc_future future, cc_object_info *info, double timeout);
 
 /* Stores up to `capacity` of the workers that hold the object now, and how many there are in all.
- * A small object that was put stays with the scheduler until a task reads it. */
+ * One that was put inside a message stays with the scheduler until a task reads it. */
 CC_API cc_status cc_who_has(cc_client *client, cc_future future, cc_worker_id *workers,
                             size_t capacity, size_t *count);
 
-/* Gives up the future. Tasks already submitted still run, and still get the object. */
+/* Gives up the future. Tasks and gets that were begun go on, and still get the object. */
 CC_API cc_status cc_release(cc_client *client, cc_future future);
 
 /* Releases all that can be, and returns the first failure. */

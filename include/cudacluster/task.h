@@ -9,8 +9,8 @@
 
 enum cc_task_flags {
     /* The first output starts as the first input, for the function to update in place; its size is
-     * left zero. Submitting releases that input. If other tasks have yet to read it, the function
-     * gets a copy. */
+     * left zero. Submitting releases that input, after waiting for any put or get of it. If other
+     * tasks have yet to read it, the function gets a copy. */
     CC_TASK_CONSUME = 1
 };
 

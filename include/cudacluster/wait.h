@@ -1,4 +1,5 @@
-/* Waiting for futures. A future has settled when its object exists or its task has failed. */
+/* Waiting for futures. A future has settled when its object exists or its task has failed, or
+ * when the connection has ended before that. */
 #ifndef CUDACLUSTER_WAIT_H
 #define CUDACLUSTER_WAIT_H
 
@@ -25,7 +26,8 @@ CC_API void cc_queue_destroy(cc_queue *queue);
 /* The future comes out once: when it settles, is released, or the connection ends. */
 CC_API cc_status cc_queue_add(cc_queue *queue, cc_future future, void *user);
 
-/* Takes the next future, and what was added with it unless `user` is NULL. */
+/* Takes the next future, and what was added with it unless `user` is NULL. Once the connection has
+ * ended and the queue is empty, returns why it ended. */
 CC_API cc_status cc_queue_next(cc_queue *queue, double timeout, cc_future *future, void **user);
 
 /* For the application's own event loop: readable while cc_queue_next() would not wait. The queue

@@ -120,6 +120,7 @@ static void *flood(void *argument)
     cc_status status = CC_OK;
     cc_future future = 0;
     for (size_t i = 0; status == CC_OK && i < HEAVY_TASKS_EACH; i++) {
+        cc_release(client, future); /* which must neither return its credit early nor lose it */
         status = cc_submit(client, TASK(.function = "noop", ARGS(&args), ON(0)), &future);
         atomic_fetch_add(&n_submitted, 1);
     }
