@@ -1,6 +1,6 @@
 cudacluster_library(cc_client
     SOURCES application.c client.c client_thread.c cluster.c completion.c courier.c direct.c
-            futures.c get.c put.c records.c requests.c roster.c submission.c submit.c transfer.c
+            futures.c get.c parcel.c put.c records.c requests.c roster.c submission.c submit.c
             watcher.c
     USES cc_launcher cc_local_cluster cc_worker)
 target_sources(cc_client PRIVATE hosted_place.c hosted_worker.c kernel.c)

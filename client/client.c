@@ -1,8 +1,8 @@
 /* Connecting and disconnecting. */
 #include "application.h"
+#include "parcel.h"
 #include "sized.h"
 #include "thread.h"
-#include "transfer.h"
 
 #include <stdlib.h>
 
@@ -10,7 +10,7 @@ static void destroy(cc_client *client)
 {
     connection_close(client->connection, CC_OK);
     peer_network_close(&client->courier.network);
-    transfer_destroy_marks(client);
+    parcel_destroy_marks(client);
     records_clear(client);
     recycler_clear(&client->memory);
     while (client->n_workers != 0) {

@@ -45,7 +45,7 @@ struct cc_client {
     pthread_mutex_t lock;   /* guards the next two paragraphs */
     struct failure failure; /* why the connection has ended */
     struct batch outbox;
-    struct list handed_over; /* transfers that the courier has yet to take */
+    struct list handed_over; /* parcels that the courier has yet to take */
     bool should_ring;        /* the client's thread may not know of those two */
     struct list woken;       /* threads to wake once the lock is free */
     struct list changes;     /* watchers of the credit, the roster, replies and the connection */
@@ -107,6 +107,9 @@ cc_status roster_select(cc_client *client, cc_device device, struct numbers *wor
 
 /* requests.c */
 void requests_hear(cc_client *client, const struct message_outcome *reply);
+
+/* Without the lock. Returns when the running workers have loaded the image. */
+cc_status requests_upload(cc_client *client, const char *name, struct bytes image);
 
 /* completion.c, without the lock, once the connection has ended. Runs those that are left. */
 void callbacks_stop(cc_client *client);

@@ -35,11 +35,11 @@ static cc_status send_outbox(cc_client *client, bool *is_active)
     client->outbox = client->sending;
     client->sending = full;
     atomic_store_explicit(&client->has_outgoing, false, memory_order_relaxed);
-    struct list transfers;
-    list_move_all(&transfers, &client->handed_over);
+    struct list parcels;
+    list_move_all(&parcels, &client->handed_over);
     client_unlock(client, CC_OK);
     *is_active = true;
-    TRY(courier_take(client, &transfers));
+    TRY(courier_take(client, &parcels));
     return connection_send(client->connection, &client->sending);
 }
 

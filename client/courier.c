@@ -1,6 +1,6 @@
 #include "courier.h"
 
-#include "transfer.h"
+#include "parcel.h"
 
 void courier_init(struct courier *courier)
 {
@@ -9,28 +9,28 @@ void courier_init(struct courier *courier)
     }
 }
 
-void courier_move(struct courier *courier, struct transfer *transfer, enum transfer_stage stage)
+void courier_move(struct courier *courier, struct parcel *parcel, enum parcel_stage stage)
 {
-    transfer->stage = stage;
-    list_remove(&transfer->watcher.link);
-    list_append(&courier->stages[stage], &transfer->watcher.link);
+    parcel->stage = stage;
+    list_remove(&parcel->watcher.link);
+    list_append(&courier->stages[stage], &parcel->watcher.link);
 }
 
-void courier_decide(cc_client *client, struct transfer *transfer, cc_status status)
+void courier_decide(cc_client *client, struct parcel *parcel, cc_status status)
 {
-    if (!transfer->is_decided && status != CC_OK) {
+    if (!parcel->is_decided && status != CC_OK) {
         client_lock(client);
-        record_fail(transfer->future, status, bytes_of_text(cc_last_error()));
+        record_fail(parcel->future, status, bytes_of_text(cc_last_error()));
         client_unlock(client, CC_OK);
     }
-    transfer->is_decided = true;
-    if (transfer->object == NULL) {
-        id_map_remove(&client->courier.puts, transfer->id);
-        direct_answer_askers(client, transfer);
+    parcel->is_decided = true;
+    if (parcel->object == NULL) {
+        id_map_remove(&client->courier.puts, parcel->id);
+        direct_answer_askers(client, parcel);
     }
-    if (transfer->n_in_flight == 0) {
+    if (parcel->n_in_flight == 0) {
         client_lock(client);
-        transfer_end(client, transfer, CC_OK);
+        parcel_end(client, parcel, CC_OK);
         client_unlock(client, CC_OK);
     }
 }
@@ -45,7 +45,7 @@ static cc_status enter_device(cc_client *client)
     return CC_OK;
 }
 
-static cc_status start_copy(cc_client *client, struct transfer *get, struct bytes value)
+static cc_status start_copy(cc_client *client, struct parcel *get, struct bytes value)
 {
     struct courier *courier = &client->courier;
     TRY(courier->copier == NULL ? copier_create(client->device, &courier->copier) : CC_OK);
@@ -54,7 +54,7 @@ static cc_status start_copy(cc_client *client, struct transfer *get, struct byte
     return CC_OK;
 }
 
-static void deliver_value(cc_client *client, struct transfer *get)
+static void deliver_value(cc_client *client, struct parcel *get)
 {
     struct bytes value = blob_bytes(get->content);
     if (get->buffer.memory != CC_MEMORY_DEVICE) {
@@ -69,30 +69,30 @@ static void deliver_value(cc_client *client, struct transfer *get)
 }
 
 /* The buffer is ours to read or write. */
-static void proceed(cc_client *client, struct transfer *transfer)
+static void proceed(cc_client *client, struct parcel *parcel)
 {
-    if (transfer->object == NULL) {
-        courier_move(&client->courier, transfer, STAGE_OFFERED);
-        direct_answer_askers(client, transfer);
-    } else if (transfer->has_value) {
-        deliver_value(client, transfer);
+    if (parcel->object == NULL) {
+        courier_move(&client->courier, parcel, STAGE_OFFERED);
+        direct_answer_askers(client, parcel);
+    } else if (parcel->has_value) {
+        deliver_value(client, parcel);
     } else {
-        direct_locate(client, transfer);
+        direct_locate(client, parcel);
     }
 }
 
-cc_status courier_take(cc_client *client, struct list *transfers)
+cc_status courier_take(cc_client *client, struct list *parcels)
 {
     struct courier *courier = &client->courier;
-    cc_status status = list_is_empty(transfers) ? CC_OK : enter_device(client);
-    LIST_FOR_EACH (link, transfers) {
-        struct transfer *transfer = transfer_of(link);
-        courier_move(courier, transfer, STAGE_STREAM);
-        if (status == CC_OK && transfer->object == NULL) {
-            status = id_map_put(&courier->puts, transfer->id, transfer);
+    cc_status status = list_is_empty(parcels) ? CC_OK : enter_device(client);
+    LIST_FOR_EACH (link, parcels) {
+        struct parcel *parcel = parcel_of(link);
+        courier_move(courier, parcel, STAGE_STREAM);
+        if (status == CC_OK && parcel->object == NULL) {
+            status = id_map_put(&courier->puts, parcel->id, parcel);
         }
-        if (status == CC_OK && transfer->mark == NULL) {
-            proceed(client, transfer);
+        if (status == CC_OK && parcel->mark == NULL) {
+            proceed(client, parcel);
         }
     }
     return status;
@@ -102,13 +102,13 @@ static bool poll_streams(cc_client *client)
 {
     bool is_active = false;
     LIST_FOR_EACH (link, &client->courier.stages[STAGE_STREAM]) {
-        struct transfer *transfer = transfer_of(link);
+        struct parcel *parcel = parcel_of(link);
         bool is_reached = false;
-        cc_status status = device_event_query(client->device, transfer->mark->event, &is_reached);
+        cc_status status = device_event_query(client->device, parcel->mark->event, &is_reached);
         if (status != CC_OK) {
-            courier_decide(client, transfer, status);
+            courier_decide(client, parcel, status);
         } else if (is_reached) {
-            proceed(client, transfer);
+            proceed(client, parcel);
         }
         is_active |= is_reached;
     }
@@ -166,10 +166,10 @@ void courier_stop(cc_client *client)
     id_map_clear(&courier->puts);
 }
 
-static void fail_list(cc_client *client, struct list *transfers)
+static void fail_list(cc_client *client, struct list *parcels)
 {
-    for (struct list *link; (link = list_pop(transfers)) != NULL;) {
-        transfer_end(client, transfer_of(link), failure_raise(&client->failure));
+    for (struct list *link; (link = list_pop(parcels)) != NULL;) {
+        parcel_end(client, parcel_of(link), failure_raise(&client->failure));
     }
 }
 

@@ -1,4 +1,4 @@
-/* The part of the client's thread that carries out transfers: it waits for callers' streams, copies
+/* The part of the client's thread that delivers parcels: it waits for callers' streams, copies
  * small values into their memory, and moves large objects by UCX. Only that thread calls these, and
  * without the client's lock, unless one says otherwise. */
 #ifndef CLIENT_COURIER_H
@@ -11,9 +11,9 @@
 
 #include <cudacluster/client.h>
 
-struct transfer;
+struct parcel;
 
-enum transfer_stage {
+enum parcel_stage {
     STAGE_STREAM,    /* behind the work on the caller's stream */
     STAGE_OFFERED,   /* a put, until the scheduler says how it went */
     STAGE_COPYING,   /* a small value, to the device */
@@ -35,29 +35,29 @@ struct courier {
 /* courier.c */
 void courier_init(struct courier *courier);
 
-/* Takes every transfer in the list, also if it fails. */
-cc_status courier_take(cc_client *client, struct list *transfers);
+/* Takes every parcel in the list, also if it fails. */
+cc_status courier_take(cc_client *client, struct list *parcels);
 cc_status courier_progress(cc_client *client, bool *is_active);
 
 /* True while it waits for the device, of which no descriptor tells. */
 bool courier_is_polling(const struct courier *courier);
 
-void courier_move(struct courier *courier, struct transfer *transfer, enum transfer_stage stage);
+void courier_move(struct courier *courier, struct parcel *parcel, enum parcel_stage stage);
 
-/* The first outcome counts; this thread's message tells why. The transfer ends, and is gone, as
+/* The first outcome counts; this thread's message tells why. The parcel ends, and is gone, as
  * soon as nothing of it is in flight. */
-void courier_decide(cc_client *client, struct transfer *transfer, cc_status status);
+void courier_decide(cc_client *client, struct parcel *parcel, cc_status status);
 
-/* Lets go of every buffer. Then, with the lock, the second ends the transfers that were left. */
+/* Lets go of every buffer. Then, with the lock, the second ends the parcels that were left. */
 void courier_stop(cc_client *client);
 void courier_fail_all(cc_client *client);
 
 /* direct.c. The first is for callers. */
 cc_status direct_open_network(cc_client *client);
-void direct_locate(cc_client *client, struct transfer *get);
+void direct_locate(cc_client *client, struct parcel *get);
 
 /* Answers the workers that asked for a put early: with it, or with its failure. */
-void direct_answer_askers(cc_client *client, struct transfer *put);
+void direct_answer_askers(cc_client *client, struct parcel *put);
 void direct_hear(cc_client *client, const struct message *message);
 
 #endif

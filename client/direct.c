@@ -2,13 +2,13 @@
  * the caller's buffer; for a get, we fetch from a worker into it. */
 #include "application.h"
 #include "array.h"
-#include "transfer.h"
+#include "parcel.h"
 
-static struct transport_buffer memory_of(const struct transfer *transfer)
+static struct transport_buffer memory_of(const struct parcel *parcel)
 {
-    return (struct transport_buffer){.data = transfer->buffer.data,
-                                     .size = transfer->buffer.size,
-                                     .on_device = transfer->buffer.memory == CC_MEMORY_DEVICE};
+    return (struct transport_buffer){.data = parcel->buffer.data,
+                                     .size = parcel->buffer.size,
+                                     .on_device = parcel->buffer.memory == CC_MEMORY_DEVICE};
 }
 
 static cc_status post(cc_client *client, struct message message)
@@ -23,11 +23,11 @@ static cc_status status_of(const struct message_outcome *outcome)
                       BYTES_FORMAT(outcome->text));
 }
 
-static struct transfer *find_get(cc_client *client, enum transfer_stage stage, uint64_t id,
-                                 uint32_t holder)
+static struct parcel *find_get(cc_client *client, enum parcel_stage stage, uint64_t id,
+                               uint32_t holder)
 {
     LIST_FOR_EACH (link, &client->courier.stages[stage]) {
-        struct transfer *get = transfer_of(link);
+        struct parcel *get = parcel_of(link);
         if (get->id == id && get->holder == holder) {
             return get;
         }
@@ -41,8 +41,8 @@ static void fail_gets_from(cc_client *client, uint32_t peer)
     struct failure failure;
     failure_capture(&failure, status_wrap(CC_ERROR_LOST, "cannot get the object"));
     LIST_FOR_EACH (link, &client->courier.stages[STAGE_ASKING]) {
-        if (transfer_of(link)->holder == peer) {
-            courier_decide(client, transfer_of(link), failure_raise(&failure));
+        if (parcel_of(link)->holder == peer) {
+            courier_decide(client, parcel_of(link), failure_raise(&failure));
         }
     }
 }
@@ -60,7 +60,7 @@ static void on_peer_failed(void *context, uint32_t peer)
     fail_gets_from(context, peer);
 }
 
-static cc_status send_object(cc_client *client, struct transfer *put, uint32_t peer)
+static cc_status send_object(cc_client *client, struct parcel *put, uint32_t peer)
 {
     if (put == NULL || put->is_decided) {
         return status_set(CC_ERROR_CANCELLED, "the put was given up");
@@ -91,14 +91,14 @@ static void answer_want(cc_client *client, uint32_t peer, uint64_t id)
     }
 }
 
-void direct_answer_askers(cc_client *client, struct transfer *put)
+void direct_answer_askers(cc_client *client, struct parcel *put)
 {
     while (put->n_askers != 0) {
         answer_want(client, put->askers[--put->n_askers], put->id);
     }
 }
 
-static void receive(cc_client *client, struct transfer *get, struct transport_payload *offer)
+static void receive(cc_client *client, struct parcel *get, struct transport_payload *offer)
 {
     courier_move(&client->courier, get, STAGE_RECEIVING);
     struct transport_buffer memory = memory_of(get);
@@ -115,7 +115,7 @@ static void on_message(void *context, uint32_t peer, const struct message *messa
 {
     cc_client *client = context;
     bool is_answer = message->type == MESSAGE_OBJECT || message->type == MESSAGE_FAILED;
-    struct transfer *get =
+    struct parcel *get =
         is_answer ? find_get(client, STAGE_ASKING, message->subject.id, peer) : NULL;
     if (get != NULL && offer != NULL && offer_size == get->buffer.size) {
         receive(client, get, offer);
@@ -137,14 +137,14 @@ static void on_message(void *context, uint32_t peer, const struct message *messa
 /* That a put has succeeded, only the scheduler can say. */
 static void on_done(void *context, void *token, cc_status status)
 {
-    struct transfer *transfer = token;
-    transfer->n_in_flight--;
-    if (transfer->stage == STAGE_RECEIVING || transfer->is_decided || status != CC_OK) {
-        courier_decide(context, transfer, status);
+    struct parcel *parcel = token;
+    parcel->n_in_flight--;
+    if (parcel->stage == STAGE_RECEIVING || parcel->is_decided || status != CC_OK) {
+        courier_decide(context, parcel, status);
     }
 }
 
-void direct_locate(cc_client *client, struct transfer *get)
+void direct_locate(cc_client *client, struct parcel *get)
 {
     courier_move(&client->courier, get, STAGE_LOCATING);
     cc_status status = post(client, message_subject(MESSAGE_LOCATE, get->id));
@@ -153,7 +153,7 @@ void direct_locate(cc_client *client, struct transfer *get)
     }
 }
 
-static cc_status ask_holder(cc_client *client, struct transfer *get, uint32_t holder)
+static cc_status ask_holder(cc_client *client, struct parcel *get, uint32_t holder)
 {
     const struct known_worker *worker = roster_find(client, holder);
     if (worker == NULL) {
@@ -170,7 +170,7 @@ static cc_status ask_holder(cc_client *client, struct transfer *get, uint32_t ho
 
 static void hear_location(cc_client *client, const struct message_placed *placed)
 {
-    struct transfer *get = find_get(client, STAGE_LOCATING, placed->id, 0);
+    struct parcel *get = find_get(client, STAGE_LOCATING, placed->id, 0);
     cc_status status = get != NULL ? ask_holder(client, get, (uint32_t)placed->node) : CC_OK;
     if (status != CC_OK) {
         courier_decide(client, get, status);
@@ -180,12 +180,12 @@ static void hear_location(cc_client *client, const struct message_placed *placed
 static void hear_outcome(cc_client *client, const struct message *message)
 {
     bool has_failed = message->type == MESSAGE_FAILED;
-    struct transfer *transfer = id_map_get(&client->courier.puts, message->subject.id);
-    if (transfer == NULL && has_failed) {
-        transfer = find_get(client, STAGE_LOCATING, message->subject.id, 0);
+    struct parcel *parcel = id_map_get(&client->courier.puts, message->subject.id);
+    if (parcel == NULL && has_failed) {
+        parcel = find_get(client, STAGE_LOCATING, message->subject.id, 0);
     }
-    if (transfer != NULL) {
-        courier_decide(client, transfer, has_failed ? status_of(&message->outcome) : CC_OK);
+    if (parcel != NULL) {
+        courier_decide(client, parcel, has_failed ? status_of(&message->outcome) : CC_OK);
     }
 }
 

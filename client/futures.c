@@ -1,8 +1,6 @@
 /* Waiting for futures, asking about them, and giving them up. */
+#include "parcel.h"
 #include "sized.h"
-#include "transfer.h"
-
-#include <inttypes.h>
 
 /* Succeeds once the future has settled, well or not. */
 static cc_status await(cc_client *client, cc_future future, unsigned kinds, double timeout,
@@ -14,8 +12,7 @@ static cc_status await(cc_client *client, cc_future future, unsigned kinds, doub
             return CC_OK;
         }
         if (!has_time) {
-            return status_set(CC_ERROR_TIMEOUT, "the future %" PRIu64 " is not ready after %g s",
-                              future, timeout);
+            return record_timeout(*record, timeout);
         }
     }
 }
@@ -168,7 +165,7 @@ cc_status cc_release(cc_client *client, cc_future future)
 {
     REQUIRE(client);
     client_lock(client);
-    return client_unlock(client, transfer_release(client, future));
+    return client_unlock(client, parcel_release(client, future));
 }
 
 cc_status cc_release_many(cc_client *client, const cc_future *futures, size_t count)
@@ -178,7 +175,7 @@ cc_status cc_release_many(cc_client *client, const cc_future *futures, size_t co
     struct failure first = {CC_OK};
     client_lock(client);
     for (size_t i = 0; i < count; i++) {
-        cc_status status = transfer_release(client, futures[i]);
+        cc_status status = parcel_release(client, futures[i]);
         if (status != CC_OK && first.status == CC_OK) {
             failure_capture(&first, status);
         }

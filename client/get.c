@@ -1,13 +1,13 @@
 /* Getting objects. A value that may be small is asked for before its task has ended, so that it
  * follows without another round trip, and goes from its message straight into the caller's buffer.
  */
+#include "parcel.h"
 #include "sized.h"
-#include "transfer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-static cc_status take_value(struct transfer *get, struct bytes value)
+static cc_status take_value(struct parcel *get, struct bytes value)
 {
     if (get->has_value || value.size > get->buffer.size) {
         return CC_OK;
@@ -21,14 +21,14 @@ static cc_status take_value(struct transfer *get, struct bytes value)
     return get->content != NULL ? CC_OK : status_no_memory();
 }
 
-static bool lacks_value(const struct transfer *get)
+static bool lacks_value(const struct parcel *get)
 {
     uint64_t size = get->object->size;
     bool is_wanted = size != 0 && size <= MIN(MAX_INLINE_SIZE, get->buffer.size);
     return !get->has_value && (is_wanted || size == SIZE_UNKNOWN);
 }
 
-static cc_status watch(cc_client *client, struct transfer *get)
+static cc_status watch(cc_client *client, struct parcel *get)
 {
     struct record *object = get->object;
     if (lacks_value(get) && !object->is_value_asked) {
@@ -40,7 +40,7 @@ static cc_status watch(cc_client *client, struct transfer *get)
 }
 
 /* Unless it fails, the get watches again, is handed over or has ended. */
-static cc_status advance(cc_client *client, struct transfer *get, const struct bytes *value)
+static cc_status advance(cc_client *client, struct parcel *get, const struct bytes *value)
 {
     const struct record *object = get->object;
     TRY(failure_raise(&client->failure));
@@ -55,40 +55,40 @@ static cc_status advance(cc_client *client, struct transfer *get, const struct b
                           get->buffer.size);
     }
     if (object->size == 0 || (get->has_value && get->content == NULL)) {
-        transfer_end(client, get, CC_OK);
+        parcel_end(client, get, CC_OK);
     } else {
         get->buffer.size = object->size;
-        transfer_hand_over(client, get);
+        parcel_hand_over(client, get);
     }
     return CC_OK;
 }
 
 static void on_news(cc_client *client, struct watcher *watcher, const struct bytes *value)
 {
-    struct transfer *get = transfer_of(&watcher->link);
+    struct parcel *get = parcel_of(&watcher->link);
     cc_status status = advance(client, get, value);
     if (status != CC_OK) {
-        transfer_end(client, get, status);
+        parcel_end(client, get, status);
     }
 }
 
 static cc_status start(cc_client *client, cc_future future, const cc_buffer *buffer,
                        struct stream_mark *mark, cc_future *done)
 {
-    struct transfer *get;
-    TRY(transfer_create(client, buffer, mark, &get));
+    struct parcel *get;
+    TRY(parcel_create(client, buffer, mark, &get));
     cc_status status = records_find(client, future, RECORD_OBJECT, &get->object);
     if (status == CC_OK) {
         struct numbers no_size = {&(uint64_t){0}, 1};
         status = records_add(client, RECORD_GET, no_size, NULL, &get->future);
     }
     if (status != CC_OK) {
-        transfer_destroy(client, get);
+        parcel_destroy(client, get);
         return status;
     }
     *done = get->future->id;
     get->id = future;
-    get->future->transfer = get;
+    get->future->parcel = get;
     get->object->n_holds++;
     get->watcher.notify = on_news;
     on_news(client, &get->watcher, NULL);
@@ -112,9 +112,9 @@ static cc_status prepare_network(cc_client *client, cc_future future, size_t cap
 static cc_status prepare(cc_client *client, cc_future future, const cc_buffer *given,
                          cc_buffer *buffer, struct stream_mark **mark)
 {
-    TRY(transfer_read_buffer(client, given, buffer));
+    TRY(parcel_read_buffer(client, given, buffer));
     TRY(prepare_network(client, future, buffer->size));
-    return transfer_mark_stream(client, buffer, mark);
+    return parcel_mark_stream(client, buffer, mark);
 }
 
 /* The deadline is for the object; once that exists, the get runs to its end. */
@@ -126,10 +126,9 @@ static cc_status await_end(cc_client *client, cc_future done, double timeout, in
         if (record->is_settled) {
             return record_outcome(record);
         }
-        const struct record *object = record->transfer->object;
+        const struct record *object = record->parcel->object;
         if (!has_time && !object->is_settled) {
-            return status_set(CC_ERROR_TIMEOUT, "the future %" PRIu64 " is not ready after %g s",
-                              object->id, timeout);
+            return record_timeout(object, timeout);
         }
         has_time = client_wait(client, &record->watchers, has_time ? deadline : CLOCK_NEVER);
     }
@@ -138,7 +137,7 @@ static cc_status await_end(cc_client *client, cc_future done, double timeout, in
 static cc_status finish(cc_client *client, cc_future done, double timeout, int64_t deadline)
 {
     cc_status status = await_end(client, done, timeout, deadline);
-    transfer_release(client, done);
+    parcel_release(client, done);
     return status;
 }
 

@@ -1,7 +1,7 @@
 /* Putting objects. A small one in host memory travels inside its message. Any other is announced at
  * once, so that tasks can name it, and workers then fetch it from the caller's buffer. */
+#include "parcel.h"
 #include "sized.h"
-#include "transfer.h"
 
 static cc_status read_options(const cc_put_options *given, cc_put_options *options)
 {
@@ -49,19 +49,19 @@ static cc_status send_value(cc_client *client, struct bytes value, const cc_put_
 static cc_status offer(cc_client *client, const cc_buffer *buffer, struct stream_mark *mark,
                        const cc_put_options *options, cc_future *future)
 {
-    struct transfer *put;
-    TRY(transfer_create(client, buffer, mark, &put));
+    struct parcel *put;
+    TRY(parcel_create(client, buffer, mark, &put));
     put->content = blob_create((struct bytes){options->metadata, options->metadata_size});
     cc_status status = put->content != NULL
                            ? post(client, buffer->size, (struct bytes){0}, options, &put->future)
                            : status_no_memory();
     if (status != CC_OK) {
-        transfer_destroy(client, put);
+        parcel_destroy(client, put);
         return status;
     }
-    put->future->transfer = put;
+    put->future->parcel = put;
     *future = put->id = put->future->id;
-    transfer_hand_over(client, put);
+    parcel_hand_over(client, put);
     return CC_OK;
 }
 
@@ -70,7 +70,7 @@ static cc_status begin(cc_client *client, const cc_buffer *given_buffer,
 {
     cc_buffer buffer;
     cc_put_options options;
-    TRY(transfer_read_buffer(client, given_buffer, &buffer));
+    TRY(parcel_read_buffer(client, given_buffer, &buffer));
     TRY(read_options(given_options, &options));
     *is_offered = buffer.size > (buffer.memory == CC_MEMORY_HOST ? MAX_INLINE_SIZE : 0);
     if (!*is_offered) {
@@ -80,7 +80,7 @@ static cc_status begin(cc_client *client, const cc_buffer *given_buffer,
     }
     struct stream_mark *mark;
     TRY(direct_open_network(client));
-    TRY(transfer_mark_stream(client, &buffer, &mark));
+    TRY(parcel_mark_stream(client, &buffer, &mark));
     client_lock(client);
     return client_unlock(client, offer(client, &buffer, mark, &options, future));
 }

@@ -115,6 +115,12 @@ cc_status record_outcome(const struct record *record)
                                    : status_set(record->status, "%s", blob_text(record->content));
 }
 
+cc_status record_timeout(const struct record *record, double timeout)
+{
+    return status_set(CC_ERROR_TIMEOUT, "the future %" PRIu64 " is not ready after %g s",
+                      record->id, timeout);
+}
+
 /* Nothing is freed once the connection has ended, so that records_fail_all() can walk the map. */
 static void tidy(cc_client *client, struct record *record)
 {
@@ -198,7 +204,7 @@ cc_status records_hear(cc_client *client, const struct message *message)
     } else {
         TRY(describe(record, &message->object));
     }
-    if (record->transfer == NULL) {
+    if (record->parcel == NULL) {
         record_settle(client, record);
     }
     return CC_OK;

@@ -20,9 +20,9 @@ struct record {
     uint64_t size;        /* or SIZE_UNKNOWN */
     struct blob *content; /* why it failed, else its metadata */
     struct list watchers;
-    struct transfer *transfer; /* the put or get that has the caller's buffer, and will settle it */
-    uint32_t cost;             /* the credit that it holds until it has settled */
-    uint32_t n_holds;          /* while gets read the object, the scheduler must keep it */
+    struct parcel *parcel; /* the put or get that has the caller's buffer, and will settle it */
+    uint32_t cost;         /* the credit that it holds until it has settled */
+    uint32_t n_holds;      /* while gets read the object, the scheduler must keep it */
     cc_status status;
     uint8_t kind;
     bool is_settled;
@@ -43,7 +43,10 @@ cc_status records_find(cc_client *client, cc_future future, unsigned kinds, stru
 
 /* Keeps the first failure. It does not settle the record. */
 void record_fail(struct record *record, cc_status status, struct bytes why);
+
+/* What a wait for it returns: once it has settled, or when the time has run out before. */
 cc_status record_outcome(const struct record *record);
+cc_status record_timeout(const struct record *record, double timeout);
 
 /* Each of these tells the watchers, and may free the record. */
 void record_settle(cc_client *client, struct record *record);

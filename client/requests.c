@@ -105,6 +105,12 @@ cc_status cc_shutdown(cc_client *client)
     return ask_for_text(client, message_subject(MESSAGE_SHUTDOWN, 0), NULL);
 }
 
+cc_status requests_upload(cc_client *client, const char *name, struct bytes image)
+{
+    struct message upload = {MESSAGE_PLUGIN, .plugin = {0, bytes_of_text(name), image}};
+    return ask_for_text(client, upload, NULL);
+}
+
 cc_status cc_upload_plugin(cc_client *client, const char *path)
 {
     REQUIRE(client);
@@ -114,8 +120,7 @@ cc_status cc_upload_plugin(cc_client *client, const char *path)
     if (file_read(path, MAX_PLUGIN_SIZE, &image, &size) != CC_OK) {
         return CC_ERROR_PLUGIN;
     }
-    struct message upload = {MESSAGE_PLUGIN, .plugin = {0, bytes_of_text(path), {image, size}}};
-    cc_status status = ask_for_text(client, upload, NULL);
+    cc_status status = requests_upload(client, path, (struct bytes){image, size});
     free(image);
     return status;
 }

@@ -37,7 +37,7 @@ static cc_status await_turn(cc_client *client, const struct submission *submissi
         struct record *input = submission_consumes(submission)
                                    ? id_map_get(&client->records, submission_input(submission, 0))
                                    : NULL;
-        if (input == NULL || (input->transfer == NULL && input->n_holds == 0)) {
+        if (input == NULL || (input->parcel == NULL && input->n_holds == 0)) {
             *consumed = input;
             return CC_OK;
         }

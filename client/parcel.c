@@ -1,10 +1,10 @@
-#include "transfer.h"
+#include "parcel.h"
 
 #include "sized.h"
 
 #include <stdlib.h>
 
-cc_status transfer_read_buffer(const cc_client *client, const cc_buffer *given, cc_buffer *buffer)
+cc_status parcel_read_buffer(const cc_client *client, const cc_buffer *given, cc_buffer *buffer)
 {
     TRY(sized_read(buffer, sizeof *buffer, given, "cc_buffer"));
     if (buffer->data == NULL && buffer->size != 0) {
@@ -63,8 +63,7 @@ static cc_status set_mark(cc_client *client, struct device_stream *stream,
     return status;
 }
 
-cc_status transfer_mark_stream(cc_client *client, const cc_buffer *buffer,
-                               struct stream_mark **mark)
+cc_status parcel_mark_stream(cc_client *client, const cc_buffer *buffer, struct stream_mark **mark)
 {
     *mark = NULL;
     if (buffer->memory == CC_MEMORY_HOST) {
@@ -76,7 +75,7 @@ cc_status transfer_mark_stream(cc_client *client, const cc_buffer *buffer,
     return status;
 }
 
-void transfer_destroy_marks(cc_client *client)
+void parcel_destroy_marks(cc_client *client)
 {
     bool is_entered = !list_is_empty(&client->spare_marks) && device_enter(client->device) == CC_OK;
     LIST_FOR_EACH (link, &client->spare_marks) {
@@ -91,62 +90,62 @@ void transfer_destroy_marks(cc_client *client)
     }
 }
 
-cc_status transfer_create(cc_client *client, const cc_buffer *buffer, struct stream_mark *mark,
-                          struct transfer **transfer)
+cc_status parcel_create(cc_client *client, const cc_buffer *buffer, struct stream_mark *mark,
+                        struct parcel **parcel)
 {
-    *transfer = recycler_take(&client->memory, sizeof **transfer);
-    if (*transfer == NULL) {
+    *parcel = recycler_take(&client->memory, sizeof **parcel);
+    if (*parcel == NULL) {
         give_mark(client, mark);
         return status_no_memory();
     }
-    **transfer = (struct transfer){.buffer = *buffer, .mark = mark};
-    list_init(&(*transfer)->watcher.link);
+    **parcel = (struct parcel){.buffer = *buffer, .mark = mark};
+    list_init(&(*parcel)->watcher.link);
     return CC_OK;
 }
 
-void transfer_destroy(cc_client *client, struct transfer *transfer)
+void parcel_destroy(cc_client *client, struct parcel *parcel)
 {
-    list_remove(&transfer->watcher.link);
-    give_mark(client, transfer->mark);
-    blob_release(transfer->content);
-    free(transfer->askers);
-    recycler_give(&client->memory, transfer, sizeof *transfer);
+    list_remove(&parcel->watcher.link);
+    give_mark(client, parcel->mark);
+    blob_release(parcel->content);
+    free(parcel->askers);
+    recycler_give(&client->memory, parcel, sizeof *parcel);
 }
 
-void transfer_hand_over(cc_client *client, struct transfer *transfer)
+void parcel_hand_over(cc_client *client, struct parcel *parcel)
 {
-    transfer->is_handed_over = true;
-    list_append(&client->handed_over, &transfer->watcher.link);
+    parcel->is_handed_over = true;
+    list_append(&client->handed_over, &parcel->watcher.link);
     client_alert(client);
 }
 
-void transfer_end(cc_client *client, struct transfer *transfer, cc_status status)
+void parcel_end(cc_client *client, struct parcel *parcel, cc_status status)
 {
-    struct record *future = transfer->future;
-    struct record *object = transfer->object;
+    struct record *future = parcel->future;
+    struct record *object = parcel->object;
     if (status != CC_OK) {
         record_fail(future, status, bytes_of_text(cc_last_error()));
     }
-    transfer_destroy(client, transfer);
-    future->transfer = NULL;
+    parcel_destroy(client, parcel);
+    future->parcel = NULL;
     record_settle(client, future);
     if (object != NULL) {
         record_let_go(client, object);
     }
 }
 
-cc_status transfer_release(cc_client *client, cc_future future)
+cc_status parcel_release(cc_client *client, cc_future future)
 {
     struct record *record;
     TRY(records_find(client, future, RECORD_ANY, &record));
-    while (record->transfer != NULL && record->transfer->is_handed_over) {
+    while (record->parcel != NULL && record->parcel->is_handed_over) {
         client_wait(client, &record->watchers, CLOCK_NEVER);
         TRY(records_find(client, future, RECORD_ANY, &record));
     }
-    struct transfer *watching = record->transfer;
+    struct parcel *watching = record->parcel;
     record_release(client, record, record->kind != RECORD_GET);
     if (watching != NULL) {
-        transfer_end(client, watching, CC_OK); /* nobody can ask how it went any more */
+        parcel_end(client, watching, CC_OK); /* nobody can ask how it went any more */
     }
     return CC_OK;
 }
