@@ -31,7 +31,7 @@ static struct batch_reader *reader;
 CC_API const char *__asan_default_options(void);
 const char *__asan_default_options(void)
 {
-    return "allocator_may_return_null=1";
+    return "allocator_may_return_null=1:max_allocation_size_mb=64";
 }
 
 static void set_up(void)

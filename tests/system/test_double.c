@@ -66,8 +66,8 @@ START_TEST(a_worker_that_is_stopped_as_it_starts_is_named_with_its_phase_and_rep
     testbed_start(0, STRINGS("--n-workers", "1", "--startup-timeout", "2"));
     pid_t stopped = gate_await_arrival(GATE, 1);
     ck_assert_int_eq(kill(stopped, SIGSTOP), 0);
-    gate_open(GATE);
     const char *line = process_wait_for_line(&testbed.scheduler, "worker 0 made no progress");
+    gate_open(GATE);
     ck_assert_ptr_nonnull(memmem(line, strcspn(line, "\n"), "context", strlen("context")));
     ck_assert_int_ne(kill(stopped, 0), 0);
     assert_ok(cc_wait_for_workers(testbed.client, 1, CC_FOREVER));
