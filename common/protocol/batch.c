@@ -189,34 +189,47 @@ static bool read_field(const msgpack_object *packed, const struct field *field,
     return bin.size % sizeof(uint64_t) == 0;
 }
 
-static bool read_message(const msgpack_object *packed, struct message *message)
+/* msgpack-c allocates for whatever length an array or a map claims, so it is given only scalars. */
+static bool read_scalar(struct batch_reader *reader, struct bytes *rest, msgpack_object *packed)
 {
-    if (packed->type != MSGPACK_OBJECT_ARRAY || packed->via.array.size == 0) {
+    enum { FIXMAP = 0x80, FIXSTR = 0xa0, ARRAY_16 = 0xdc, MAP_32 = 0xdf };
+    const unsigned char *first = rest->data;
+    size_t used = 0;
+    if (rest->size == 0 || (*first >= FIXMAP && *first < FIXSTR) ||
+        (*first >= ARRAY_16 && *first <= MAP_32) ||
+        msgpack_unpack(rest->data, rest->size, &used, &reader->zone, packed) <= 0) {
         return false;
     }
-    const msgpack_object *items = packed->via.array.ptr;
-    if (items[0].type != MSGPACK_OBJECT_POSITIVE_INTEGER ||
-        items[0].via.u64 >= MESSAGE_TYPE_COUNT) {
+    *rest = (struct bytes){first + used, rest->size - used};
+    return true;
+}
+
+/* The array's header and the type are one byte each. */
+static bool read_message(struct batch_reader *reader, struct bytes *rest, struct message *message)
+{
+    enum { FIXARRAY = 0x90 };
+    const unsigned char *start = rest->data;
+    if (rest->size < 2 || start[1] >= MESSAGE_TYPE_COUNT ||
+        start[0] != FIXARRAY + layouts[start[1]].length) {
         return false;
     }
-    message->type = (enum message_type)items[0].via.u64;
-    const struct layout *layout = &layouts[message->type];
-    bool is_valid = packed->via.array.size == layout->length;
-    for (size_t i = 1; is_valid && i < layout->length; i++) {
-        is_valid = read_field(&items[i], &layout->fields[i - 1], message);
+    message->type = (enum message_type)start[1];
+    *rest = (struct bytes){start + 2, rest->size - 2};
+    for (const struct field *field = layouts[start[1]].fields; field->kind != FIELD_END; field++) {
+        msgpack_object packed;
+        if (!read_scalar(reader, rest, &packed) || !read_field(&packed, field, message)) {
+            return false;
+        }
     }
-    return is_valid;
+    return true;
 }
 
 cc_status batch_read(struct batch_reader *reader, struct bytes *rest, struct message *message)
 {
-    size_t used = 0;
-    msgpack_object packed;
-    msgpack_zone_clear(&reader->zone);
-    if (msgpack_unpack(rest->data, rest->size, &used, &reader->zone, &packed) <= 0 ||
-        !read_message(&packed, message)) {
+    struct bytes unread = *rest;
+    if (!read_message(reader, &unread, message)) {
         return status_set(CC_ERROR_PROTOCOL, "a message is malformed");
     }
-    *rest = (struct bytes){(const char *)rest->data + used, rest->size - used};
+    *rest = unread;
     return CC_OK;
 }

@@ -176,6 +176,8 @@ static const struct bytes malformed[] = {
     WIRE(0x93, MESSAGE_VALUE, 1, 0xa1, 'x'),                    /* a string for bytes */
     WIRE(0x93, MESSAGE_RETURNED, 1, 0xc4, 3, 1, 2, 3),          /* part of a number in a list */
     WIRE(0x93, MESSAGE_VALUE, 1, 0xc6, 0xff, 0xff, 0xff, 0xff), /* 4 GiB that are not there */
+    WIRE(0xdd, 0xff, 0xff, 0xff, 0xff), /* an array that would take 100 GB to decode */
+    WIRE(0x92, MESSAGE_RELEASE, 0xdf, 0xff, 0xff, 0xff, 0xff), /* and a map */
 };
 
 START_TEST(a_message_of_the_wrong_form_is_an_error)
