@@ -65,10 +65,9 @@ static cc_status resolve(const char *host, struct sockaddr_storage *address)
                           gai_strerror(error));
     }
     const struct addrinfo *entry = entries;
-    while (entry != NULL && entry->ai_family != AF_INET) {
-        entry = entry->ai_next;
+    for (const struct addrinfo *next = entry->ai_next; next != NULL; next = next->ai_next) {
+        entry = entry->ai_family != AF_INET && next->ai_family == AF_INET ? next : entry;
     }
-    entry = entry != NULL ? entry : entries;
     memcpy(address, entry->ai_addr, entry->ai_addrlen);
     freeaddrinfo(entries);
     return CC_OK;

@@ -102,7 +102,7 @@ static bool submit_factorisation(const struct matrix *m)
 static bool await_factorisation(const struct matrix *matrix)
 {
     for (size_t k = 0; k < matrix->n_tiles; k++) {
-        int bad_minor;
+        int bad_minor = 0;
         cc_buffer buffer = cc_host_buffer(&bad_minor, sizeof bad_minor);
         if (!example_ok(cc_get(matrix->client, matrix->bad_minors[k], &buffer, CC_FOREVER))) {
             return false;
