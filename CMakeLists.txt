@@ -96,7 +96,6 @@ add_subdirectory(common/base)
 add_subdirectory(common/protocol)
 add_subdirectory(common/device)
 add_subdirectory(common/transport)
-set_target_properties(cc_transport PROPERTIES C_EXTENSIONS ON) # newer UCX headers use plain asm
 add_subdirectory(config)
 add_subdirectory(worker/launcher)
 add_subdirectory(worker)

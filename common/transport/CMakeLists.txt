@@ -4,3 +4,4 @@ cudacluster_library(cc_transport
     USES cc_base cc_device ${CMAKE_DL_LIBS})
 target_include_directories(cc_transport SYSTEM PRIVATE ${UCX_INCLUDE_DIRS})
 target_compile_definitions(cc_transport PRIVATE UCX_BUILD_DIRECTORY="${UCX_LIBDIR}")
+set_target_properties(cc_transport PROPERTIES C_EXTENSIONS ON) # newer UCX headers use plain asm
