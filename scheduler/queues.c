@@ -88,6 +88,13 @@ static void park(struct scheduler_core *core, struct task *task, struct window *
     }
 }
 
+static void offer(struct scheduler_core *core, struct task *task, struct window *window)
+{
+    if (!window_needs_runnable(window) || !task_defer(core, task)) {
+        task_send(core, task, window);
+    }
+}
+
 static void place(struct scheduler_core *core, struct task *task, enum lane lane)
 {
     /* It was queued before any worker had told us what kind of function this is. */
@@ -104,7 +111,7 @@ static void place(struct scheduler_core *core, struct task *task, enum lane lane
         blob_release(why);
         tasks_fail_doomed(core);
     } else if (window_has_room(window) && list_is_empty(&window->turns)) {
-        task_send(core, task, window);
+        offer(core, task, window);
     } else {
         park(core, task, window);
     }
@@ -126,7 +133,7 @@ void queues_dispatch(struct scheduler_core *core, enum lane lane)
             struct window *window = window_of_link(draining->next, WINDOWS_DRAINING);
             task = pop(core, next_in_turn(&window->turns), &window->turns, window);
             if (task != NULL) {
-                task_send(core, task, window);
+                offer(core, task, window);
             }
         }
     }

@@ -5,6 +5,7 @@
  *
  *     WAITING --> QUEUED: its client's ready heap [--> a worker's backlog] --> SENT --> gone
  *
+ * It goes back to WAITING, until its inputs exist, if its worker has nothing but waiting tasks.
  * A sent task that has not started may be taken back, and is then sent elsewhere at once.
  * A worker answers every RUN and every FETCH once, unless it leaves. An object goes once it
  * is released and no task or fetch refers to it. */
@@ -59,6 +60,7 @@ struct window {
     int64_t sent_work;
     int64_t ended_work; /* only grows, and so serves as the lane's clock */
     bool is_starved;    /* all that was sent waits for inputs */
+    size_t n_extra;     /* tasks sent for that reason alone, since it was last below its limits */
 
     struct id_map backlogs; /* queues, by client */
     struct list turns;
@@ -152,6 +154,7 @@ struct object {
     bool is_released;
     bool is_consumed;
     bool is_last_use_sent;
+    bool has_deferred_readers;
     bool is_being_read; /* the client waits for its VALUE */
 };
 
@@ -188,6 +191,7 @@ struct task {
     uint16_t depth; /* the longest path from a root */
     uint8_t state;  /* a task_state */
     bool has_extras;
+    bool is_deferred;  /* `n_unplaced` counts the inputs that have not finished */
     bool is_cancelled; /* it was sent, and its outputs have failed without waiting for the report */
     bool is_started;   /* a recall has shown that */
     struct edge inputs[]; /* then outputs, allowed workers, extras, arguments and resources */
@@ -354,6 +358,7 @@ void movement_lose_worker(struct scheduler_core *core, struct worker *worker, st
 cc_status tasks_submit(struct scheduler_core *core, struct client *client,
                        const struct message_submit *submit);
 void tasks_note_placed(struct scheduler_core *core, struct object *object);
+bool task_defer(struct scheduler_core *core, struct task *task);
 void task_send(struct scheduler_core *core, struct task *task, struct window *window);
 cc_status tasks_report(struct scheduler_core *core, struct worker *worker,
                        const struct message *report);
@@ -365,6 +370,7 @@ void tasks_fail_doomed(struct scheduler_core *core);
 
 /* windows.c: what each worker has been sent */
 void window_init(struct window *window, struct worker *worker, enum lane lane);
+bool window_needs_runnable(const struct window *window);
 void window_review(struct scheduler_core *core, struct window *window);
 void window_add(struct scheduler_core *core, struct window *window, struct task *task);
 void window_remove(struct scheduler_core *core, struct task *task);

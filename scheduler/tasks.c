@@ -171,6 +171,33 @@ void tasks_note_placed(struct scheduler_core *core, struct object *object)
     }
 }
 
+/* For a task that has come off its queue. False if it has nothing to wait for. */
+bool task_defer(struct scheduler_core *core, struct task *task)
+{
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        struct object *input = task->inputs[i].object;
+        if (input->state == OBJECT_PENDING) {
+            input->has_deferred_readers = true;
+            task->n_unplaced++;
+        }
+    }
+    task->is_deferred = task->n_unplaced != 0;
+    if (task->is_deferred) {
+        set_state(core, task, TASK_WAITING);
+    }
+    return task->is_deferred;
+}
+
+static void resume_deferred_readers(struct scheduler_core *core, struct object *object)
+{
+    LIST_FOR_EACH (link, &object->readers) {
+        struct task *reader = CONTAINER_OF(link, struct edge, link)->task;
+        if (reader->is_deferred) {
+            count_placed(core, reader);
+        }
+    }
+}
+
 void task_send(struct scheduler_core *core, struct task *task, struct window *window)
 {
     set_state(core, task, TASK_SENT);
@@ -199,6 +226,9 @@ static void end(struct scheduler_core *core, struct task *task, cc_status status
     for (size_t i = 0; i < task->n_outputs; i++) {
         struct object *output = task_outputs(task)[i];
         output->producer = NULL;
+        if (status == CC_OK && output->state == OBJECT_PENDING && output->has_deferred_readers) {
+            resume_deferred_readers(core, output);
+        }
         if (status == CC_OK) {
             object_finish(core, output);
         } else {

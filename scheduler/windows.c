@@ -5,7 +5,7 @@
 
 #include "array.h"
 
-enum { MAX_TASKS = 8192, MEMORY_SHARE = 8 };
+enum { MAX_TASKS = 8192, MAX_EXTRA_TASKS = 8, MEMORY_SHARE = 8 };
 #define MAX_WORK (5 * MILLISECOND)
 
 /* Windows narrow to this as the unsent tasks run out, so that workers finish together. */
@@ -21,15 +21,21 @@ void window_init(struct window *window, struct worker *worker, enum lane lane)
     }
 }
 
-static bool finds_room(const struct scheduler_core *core, const struct window *window)
+static bool is_below_limits(const struct scheduler_core *core, const struct window *window)
 {
     const struct worker *worker = window->worker;
     size_t n_unsent = core->n_tasks[TASK_WAITING] + core->n_tasks[TASK_QUEUED];
     int64_t limit = window->n_sent * core->n_running_workers < n_unsent ? MAX_WORK : MIN_WORK;
-    return worker->state == WORKER_RUNNING &&
-           (window->n_sent <= window->width || window->is_starved ||
-            (window->n_sent < MAX_TASKS && window->sent_work < limit &&
-             worker->sent_bytes < worker->memory_size / MEMORY_SHARE));
+    return window->n_sent <= window->width ||
+           (window->n_sent < MAX_TASKS && window->sent_work < limit &&
+            worker->sent_bytes < worker->memory_size / MEMORY_SHARE);
+}
+
+/* A worker that starves briefly keeps its look-ahead. One that goes on starving would draw in all
+ * the tasks that wait, a round trip each, before it got to a root. */
+bool window_needs_runnable(const struct window *window)
+{
+    return window->n_extra >= MAX_EXTRA_TASKS;
 }
 
 /* Returns whether the window has just joined the list. It keeps its place if it has one. */
@@ -50,7 +56,9 @@ static bool set_listed(struct scheduler_core *core, struct window *window, enum 
 void window_review(struct scheduler_core *core, struct window *window)
 {
     bool is_running = window->worker->state == WORKER_RUNNING;
-    bool has_room = finds_room(core, window);
+    bool is_below = is_below_limits(core, window);
+    bool has_room = is_running && (is_below || window->is_starved);
+    window->n_extra = is_below ? 0 : window->n_extra;
     bool has_backlog = !list_is_empty(&window->turns);
     bool is_idle = (window->n_sent < window->width || window->is_starved) && !has_backlog;
     bool is_crowded = !is_idle && (window->n_sent > window->width || has_backlog);
@@ -122,6 +130,7 @@ void window_add(struct scheduler_core *core, struct window *window, struct task 
     list_append(&window->sent, &task->link);
     window->n_sent++;
     window->sent_work += task->work;
+    window->n_extra += window->is_starved;
     window->is_starved = false;
     worker->sent_bytes += output_bytes(task);
 

@@ -205,7 +205,7 @@ START_TEST(a_worker_whose_window_only_waits_still_gets_a_root)
     struct small_cluster cluster = start(2);
     struct sim_task *slow =
         SUBMIT(cluster.client, .duration = SECOND, .workers = {cluster.workers[0]});
-    for (size_t i = 0; i < 20; i++) {
+    for (size_t i = 0; i < 2000; i++) {
         SUBMIT(cluster.client, .function = SIM_REDUCE, .duration = MILLISECOND,
                .inputs = {slow->outputs}, .workers = {cluster.workers[1]});
     }
@@ -214,6 +214,8 @@ START_TEST(a_worker_whose_window_only_waits_still_gets_a_root)
                                    .workers = {_i != 0 ? cluster.workers[1] : NULL});
     sim_run_for(cluster.sim, 10 * MILLISECOND);
     ck_assert_int_ne(root->ended_at, 0);
+    sim_run(cluster.sim);
+    ck_assert_uint_le(cluster.totals->peak_window, 30);
     sim_finish(cluster.sim);
 }
 END_TEST
