@@ -176,7 +176,7 @@ START_TEST(a_task_sets_the_shape_of_its_launch)
     cc_task task = {CC_TASK_INIT, .function = "shape", .output_size = sizeof seen};
     assert_ok(run(client, task, seen));
     ck_assert(seen[0] > 1 && seen[0] % 4 == 0);
-    ck_assert_mem_eq(seen + 1, ((unsigned[]){1, 1, 256, 1, 1, 0}), sizeof seen - sizeof *seen);
+    ck_assert(memcmp(seen, (unsigned[]){seen[0], 1, 1, 256, 1, 1, 0}, sizeof seen) == 0);
 
     task.block[0] = 2048;
     assert_fails(run(client, task, NULL), CC_ERROR_TASK, "blocks of 2048x1x1 threads");
@@ -188,7 +188,7 @@ START_TEST(a_task_sets_the_shape_of_its_launch)
     task.block[2] = 2;
     task.shared_memory_size = 60 * KIB;
     assert_ok(run(client, task, seen));
-    ck_assert_mem_eq(seen, ((unsigned[]){1, 5, 1, 32, 1, 2, 60 * KIB}), sizeof seen);
+    ck_assert(memcmp(seen, (unsigned[]){1, 5, 1, 32, 1, 2, 60 * KIB}, sizeof seen) == 0);
     cc_cluster_stop(cluster);
 }
 
