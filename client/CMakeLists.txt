@@ -1,13 +1,8 @@
 cudacluster_library(cc_client
     SOURCES application.c client.c client_thread.c cluster.c completion.c courier.c direct.c
-            futures.c get.c parcel.c put.c records.c requests.c roster.c submission.c submit.c
-            watcher.c
-    USES cc_launcher cc_local_cluster cc_worker)
-target_sources(cc_client PRIVATE hosted_place.c hosted_worker.c kernel.c)
-target_link_libraries(cc_client PUBLIC cc_assigned_worker)
-# A worker has functions of these names too, and the library holds both.
-target_compile_definitions(cc_client PRIVATE
-    transfer_create=client_transfer_create transfer_destroy=client_transfer_destroy)
+            futures.c get.c hosted_place.c hosted_worker.c kernel.c parcel.c put.c records.c
+            requests.c roster.c submission.c submit.c watcher.c
+    USES cc_assigned_worker cc_launcher cc_local_cluster cc_worker)
 
 # libcudacluster. The public functions lie in these three; the rest comes in as they need it.
 add_library(cudacluster SHARED

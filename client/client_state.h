@@ -88,7 +88,7 @@ static inline void client_lock(cc_client *client)
 cc_status client_open(const char *address, cc_config *config, cc_client **client);
 
 /* client_thread.c */
-void *client_thread_run(void *client);
+void *client_thread_run(void *argument);
 
 /* Queues a message, unless the connection has ended. */
 cc_status client_post(cc_client *client, const struct message *message);

@@ -1,14 +1,10 @@
 /* Registering a kernel: a task compiles it, and the result is uploaded as a plugin is. */
-#include "file.h"
+#include "client_state.h"
 #include "kernel_compiler.h"
 #include "kernel_package.h"
 #include "sized.h"
-#include "text.h"
 
-#include <cudacluster/cudacluster.h>
-
-#include <sys/mman.h>
-#include <unistd.h>
+#include <stdlib.h>
 
 static cc_status check(const cc_kernel *kernel)
 {
@@ -86,22 +82,6 @@ static cc_status fetch(cc_client *client, cc_future result, cc_buffer *buffer)
     return buffer->data != NULL ? cc_get(client, result, buffer, CC_FOREVER) : status_no_memory();
 }
 
-static cc_status upload(cc_client *client, struct bytes image)
-{
-    int fd = memfd_create("cudacluster-kernel", MFD_CLOEXEC);
-    if (fd < 0) {
-        return status_errno("memfd_create");
-    }
-    char path[32] = "";
-    text_append(path, sizeof path, "/proc/self/fd/%d", fd);
-    cc_status status = file_write(fd, image.data, image.size);
-    if (status == CC_OK) {
-        status = cc_upload_plugin(client, path);
-    }
-    close(fd);
-    return status;
-}
-
 static cc_status publish(cc_client *client, struct bytes image, char **log)
 {
     struct kernel_package package;
@@ -111,7 +91,7 @@ static cc_status publish(cc_client *client, struct bytes image, char **log)
         TRY(*log != NULL ? CC_OK : status_no_memory());
     }
     TRY(kernel_package_check_compiled(&package));
-    return upload(client, image);
+    return requests_upload(client, package.source.name, image);
 }
 
 static cc_status compile_and_publish(cc_client *client, const cc_kernel *kernel, char **log)

@@ -100,8 +100,8 @@ cc_status cc_put(cc_client *client, const cc_buffer *buffer, const cc_put_option
     REQUIRE(client);
     REQUIRE(buffer);
     REQUIRE(future);
-    cc_future begun;
-    bool is_offered;
+    cc_future begun = 0;
+    bool is_offered = false;
     TRY(begin(client, buffer, options, &begun, &is_offered));
     cc_status status = is_offered ? cc_wait(client, begun, CC_FOREVER) : CC_OK;
     if (status == CC_OK) {

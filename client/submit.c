@@ -4,8 +4,6 @@
 #include "sized.h"
 #include "submission.h"
 
-#include <stdlib.h>
-
 static cc_status check_names(cc_client *client, const struct submission *submission)
 {
     const cc_task *task = &submission->task;
@@ -215,9 +213,9 @@ cc_status cc_map(cc_client *client, const cc_task *task, const cc_future *items,
     return submit_series(client, &(struct series){task, .count = count, .items = items}, outputs);
 }
 
-/* The caller frees `*workers`. */
+/* The caller releases `*workers`. */
 static cc_status choose_workers(cc_client *client, cc_device device, size_t capacity,
-                                cc_worker_id **workers, size_t *count)
+                                struct blob **workers, size_t *count)
 {
     struct numbers chosen;
     TRY(failure_raise(&client->failure));
@@ -227,9 +225,8 @@ static cc_status choose_workers(cc_client *client, cc_device device, size_t capa
         return status_set(CC_ERROR_BUFFER, "there are %zu workers, but room for only %zu", *count,
                           capacity);
     }
-    TRY(array_reserve(workers, &(size_t){0}, *count));
-    bytes_copy(*workers, (struct bytes){chosen.data, *count * sizeof **workers});
-    return CC_OK;
+    *workers = blob_create((struct bytes){chosen.data, *count * sizeof(cc_worker_id)});
+    return *workers != NULL ? CC_OK : status_no_memory();
 }
 
 cc_status cc_run_everywhere(cc_client *client, const cc_task *task, cc_future *outputs,
@@ -246,14 +243,14 @@ cc_status cc_run_everywhere(cc_client *client, const cc_task *task, cc_future *o
             CC_ERROR_ARGUMENT,
             "cc_run_everywhere: the task has one output, and no 'workers' or 'actor'");
     }
-    cc_worker_id *chosen = NULL;
+    struct blob *chosen = NULL;
     client_lock(client);
     TRY(client_unlock(client, choose_workers(client, model.task.device, capacity, &chosen, count)));
-    cc_status status =
-        submit_series(client, &(struct series){task, .count = *count, .workers = chosen}, outputs);
+    struct series series = {task, .count = *count, .workers = blob_bytes(chosen).data};
+    cc_status status = submit_series(client, &series, outputs);
     if (status == CC_OK && workers != NULL) {
-        bytes_copy(workers, (struct bytes){chosen, *count * sizeof *chosen});
+        bytes_copy(workers, blob_bytes(chosen));
     }
-    free(chosen);
+    blob_release(chosen);
     return status;
 }

@@ -1,7 +1,6 @@
 /* The one way to wait in a client. Whatever can change has a list of watchers, and a sleeping
  * thread is one kind of watcher, so a result wakes only the threads that wait for it. They are
- * woken after the lock is free, lest they run straight into it. All of this needs the client's
- * lock. */
+ * woken after the lock is free, lest they run straight into it. Every call here needs the lock. */
 #ifndef CLIENT_WATCHER_H
 #define CLIENT_WATCHER_H
 
