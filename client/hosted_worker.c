@@ -42,7 +42,7 @@ int cc_worker_main(const cc_function *functions, size_t stride, size_t count)
 static cc_status start_and_serve(cc_worker *worker, struct worker_runtime *runtime)
 {
     TRY(worker_open_device(runtime));
-    TRY(worker_find_scheduler(runtime));
+    TRY(worker_connect(runtime));
     TRY(worker_open_network(runtime));
     TRY(worker->config->create_cuda_context ? worker_prepare_device(runtime) : CC_OK);
     TRY(worker_load_plugins(runtime));

@@ -59,7 +59,8 @@ const struct option option_table[] = {
      .help = "Which of the visible GPUs an application uses for its own context, in "
              "`cc_initialize`."},
     {OPTION(create_cuda_context, boolean), .default_text = "true",
-     .help = "Creates the CUDA context at start. False puts it off until the first task."},
+     .help = "Creates the CUDA context at start. False puts it off until the first task, or "
+             "a function's set-up."},
     {OPTION(cpu_affinity, cpus), .default_text = "auto", .has_none = true,
      .help = "The CPUs that a worker runs on: `auto` for those of its GPU that are allowed, "
              "`none`, one CPU list such as `0-3,8` for all workers, or one for each: `0-3;4-7`."},
@@ -140,7 +141,7 @@ const struct option option_table[] = {
      .help = "The time for a client to reach the scheduler, and for one attempt by a worker to "
              "reach it or a peer."},
     {OPTION(heartbeat_timeout, duration), .minimum = 1, .default_text = "30s",
-     .help = "The silence after which a peer counts as dead."},
+     .help = "The silence after which a peer counts as dead. The scheduler's value holds for all."},
     {OPTION(startup_timeout, duration), .minimum = 1, .default_text = "60s",
      .help = "How long start-up may go on while no worker makes progress. It need not grow with "
              "the number of GPUs."},

@@ -83,16 +83,19 @@ static void *create_context(void *argument)
 {
     struct life *life = argument;
     failure_capture(&life->context_failure, run_phase(life, PHASE_CONTEXT, worker_create_context));
+    if (life->context_failure.status != CC_OK) {
+        worker_dismiss(life->worker);
+    }
     return NULL;
 }
 
 static cc_status open_network(struct life *life)
 {
-    /* Waiting for the scheduler file is part of registering, not a stall. */
-    if (life->assignment->target.address == NULL) {
+    /* Waiting for another's scheduler is part of registering, not a stall. */
+    if (!life->assignment->target.is_own) {
         assignment_begin_phase(life->assignment, PHASE_REGISTERED);
     }
-    TRY(worker_find_scheduler(life->worker));
+    TRY(worker_connect(life->worker));
     return run_phase(life, PHASE_UCX, worker_open_network);
 }
 
@@ -119,14 +122,16 @@ static cc_status start(struct life *life)
     return run_phase(life, PHASE_REGISTERED, worker_register);
 }
 
-/* What stops a start before the scheduler's welcome would stop the next one too, unless it is a
- * want of memory: that may still be held by the process that this one replaces. */
-static enum departure departure_for(cc_status status, bool was_welcomed)
+/* What stops a start would stop the next one too, unless it is the loss of a scheduler that had
+ * answered, or a want of memory: that may still be held by the process that this one replaces. */
+static enum departure departure_for(const struct life *life, cc_status status, bool has_started)
 {
     if (status == CC_ERROR_CANCELLED) {
         return DEPARTURE_ORDERLY;
     }
-    return was_welcomed || status == CC_ERROR_MEMORY ? DEPARTURE_RETRY : DEPARTURE_FATAL;
+    bool may_pass = status == CC_ERROR_MEMORY ||
+                    (status == CC_ERROR_CONNECTION && worker_was_welcomed(life->worker));
+    return has_started || may_pass ? DEPARTURE_RETRY : DEPARTURE_FATAL;
 }
 
 int assigned_worker_run(const cc_plugin *functions)
@@ -145,11 +150,11 @@ int assigned_worker_run(const cc_plugin *functions)
     cc_set_log_handler(life.assignment->config->log_level, cc_log_to_stderr, label);
 
     cc_status status = start(&life);
-    if (status == CC_OK) {
+    bool has_started = status == CC_OK;
+    if (has_started) {
         status = worker_serve(life.worker);
     }
-    enum departure departure =
-        departure_for(status, life.worker != NULL && worker_was_welcomed(life.worker));
+    enum departure departure = departure_for(&life, status, has_started);
     struct failure end;
     failure_capture(&end, departure == DEPARTURE_ORDERLY ? CC_OK : status);
 

@@ -97,21 +97,17 @@ cc_status worker_create_context(struct worker_runtime *worker)
     return CC_OK;
 }
 
-static struct connection_options connection_options_of(const struct worker_runtime *worker)
+cc_status worker_connect(struct worker_runtime *worker)
 {
-    return (struct connection_options){
+    struct connection_options options = {
         .source = worker->options.scheduler,
         .role = ROLE_WORKER,
         .timeout = worker->options.scheduler_timeout,
         .attempt_timeout = worker->options.config->connect_timeout,
         .is_cancelled = &worker->is_dismissed,
     };
-}
-
-cc_status worker_find_scheduler(struct worker_runtime *worker)
-{
-    struct connection_options options = connection_options_of(worker);
-    return connection_find_scheduler(&options, &worker->contact);
+    TRY(connection_open(&options, &worker->connection));
+    return pulse_start(worker->connection, &worker->bell, &worker->pulse);
 }
 
 cc_status worker_open_network(struct worker_runtime *worker)
@@ -119,7 +115,7 @@ cc_status worker_open_network(struct worker_runtime *worker)
     struct peer_network_options options = {
         .config = worker->options.config,
         .device = worker->device,
-        .scheduler_host = worker->contact.host,
+        .scheduler_host = connection_info(worker->connection)->host,
         .tls = worker->options.ucx_tls,
         .rdma_devices = worker->options.rdma_devices,
         .handlers = runtime_peer_handlers(worker),
@@ -207,9 +203,6 @@ static char *describe(const struct worker_runtime *worker)
 
 cc_status worker_register(struct worker_runtime *worker)
 {
-    struct connection_options options = connection_options_of(worker);
-    TRY(connection_open(&options, &worker->connection));
-    TRY(pulse_start(worker->connection, &worker->bell, &worker->pulse));
     const struct connection_info *info = connection_info(worker->connection);
     transport_join(worker->network.transport, info->cluster_token, info->node);
 

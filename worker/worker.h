@@ -38,8 +38,8 @@ cc_status worker_open_device(struct worker_runtime *worker);
  * first task or object does their work. */
 cc_status worker_create_context(struct worker_runtime *worker);
 
-/* Waits for the scheduler file, if that is how the scheduler is named. */
-cc_status worker_find_scheduler(struct worker_runtime *worker);
+/* Waits for the scheduler. Only its answer tells which interface UCX is to use. */
+cc_status worker_connect(struct worker_runtime *worker);
 cc_status worker_open_network(struct worker_runtime *worker);
 
 /* Creates the streams, and the pool's first slab. */

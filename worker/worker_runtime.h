@@ -24,7 +24,6 @@ struct worker_runtime {
     int64_t spin_span;
     char resources[RESOURCES_TEXT_SIZE];
 
-    struct contact contact;
     struct connection *connection;
     struct pulse *pulse;
     struct batch outbox;

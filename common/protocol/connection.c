@@ -62,12 +62,6 @@ static cc_status find_scheduler(const struct connection_options *options, int64_
     }
 }
 
-cc_status connection_find_scheduler(const struct connection_options *options,
-                                    struct contact *contact)
-{
-    return find_scheduler(options, clock_now() + clock_span(options->timeout), contact);
-}
-
 static cc_status send_frame(struct connection *connection, struct bytes frame)
 {
     connection->last_sent = clock_now();

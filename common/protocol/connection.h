@@ -31,10 +31,6 @@ struct connection_info {
     char host[CONTACT_HOST_SIZE]; /* at which this process reaches the scheduler's machine */
 };
 
-/* contact_find(), waiting for the scheduler file to appear. */
-cc_status connection_find_scheduler(const struct connection_options *options,
-                                    struct contact *contact);
-
 /* Returns once the scheduler has welcomed us. A refused key is CC_ERROR_ACCESS at once. */
 cc_status connection_open(const struct connection_options *options, struct connection **connection);
 

@@ -26,14 +26,6 @@ static uint64_t material[10000];
 static struct batch batch;
 static struct batch_reader *reader;
 
-/* msgpack-c allocates for as many elements as a garbled header claims. That must fail as it does
- * without AddressSanitizer, which would rather abort. */
-CC_API const char *__asan_default_options(void);
-const char *__asan_default_options(void)
-{
-    return "allocator_may_return_null=1:max_allocation_size_mb=64";
-}
-
 static void set_up(void)
 {
     for (size_t i = 0; i < COUNT_OF(material); i++) {

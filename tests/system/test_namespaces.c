@@ -131,9 +131,10 @@ START_TEST(a_worker_that_is_cut_off_is_dropped_and_returns_afterwards)
     assert_ok(cc_wait_for_workers(testbed.client, TESTBED_WORKERS, CC_FOREVER));
     process_wait_for_line(&joined, "started in");
     cc_worker_id far = testbed_worker(1).id;
-    expect_run(STRINGS("ip", "route", "add", "blackhole", NODE_ADDRESS), 0, "");
+    expect_run(STRINGS("ip", "link", "set", "head", "down"), 0, "");
     assert_fails(value_wait(value_submit((struct recipe){.worker = far})), CC_ERROR_LOST, "2 s");
-    expect_run(STRINGS("ip", "route", "delete", "blackhole", NODE_ADDRESS), 0, "");
+    process_wait_for_line(&joined, "replacing it");
+    expect_run(STRINGS("ip", "link", "set", "head", "up"), 0, "");
     testbed_await_replacement(far);
     values_exchange();
     testbed_stop();
