@@ -8,15 +8,24 @@
 #include "programs/bare_transfer.h"
 #include "session.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { SENDER, RECEIVER };
+
+/* Settings of bare UCX. Which is fastest over TCP depends on the machine, so each gets a trial. */
+struct tuning {
+    const char *window;
+    const char *segment_size;
+    const char *scheme;
+};
 
 struct route {
     const char *name;
     const char *protocol;
     const char *bare_transports;
-    const char *bare_window;
+    const struct tuning *tunings;
+    size_t n_tunings;
     bool is_slow; /* a round takes seconds, so there is one, after a small one to warm up */
 };
 
@@ -98,7 +107,8 @@ static double read_round(void *child)
 
 /* TCP is fastest with large segments for device memory, and with ones that fit the cache for the
  * host's. */
-static double measure_bare(const struct bench *bench, const struct transfer *transfer)
+static double run_bare(const struct bench *bench, const struct transfer *transfer,
+                       const struct tuning *tuning)
 {
     char size[24];
     char warm_up_count[24];
@@ -111,24 +121,43 @@ static double measure_bare(const struct bench *bench, const struct transfer *tra
              bench->on_gpu ? ",cuda_copy" : "");
 
     struct own_file program = own_file("bench_bare_transfer");
-    const char *first[] = {program.path, bench->device, size, transfer->route->bare_window,
-                           warm_up_count};
+    const char *first[] = {program.path, bench->device, size, tuning->window, warm_up_count};
     size_t n_arguments = COUNT_OF(first) + transfer->repeats;
     const char **arguments = allocate(n_arguments + 1, sizeof *arguments);
     for (size_t i = 0; i < n_arguments; i++) {
         arguments[i] = i < COUNT_OF(first) ? first[i] : count;
     }
     struct setting driver = driver_setting(bench);
+    char settings[3][48];
+    snprintf(settings[0], sizeof *settings, "UCX_TCP_TX_SEG_SIZE=%s", tuning->segment_size);
+    snprintf(settings[1], sizeof *settings, "UCX_TCP_RX_SEG_SIZE=%s", tuning->segment_size);
+    snprintf(settings[2], sizeof *settings, "UCX_RNDV_SCHEME=%s", tuning->scheme);
     struct child child = child_start(
-        arguments, WORDS(driver.text, transports, "UCX_NET_DEVICES=lo",
-
-                         bench->on_gpu ? "UCX_TCP_TX_SEG_SIZE=4m" : "UCX_TCP_TX_SEG_SIZE=256k",
-                         bench->on_gpu ? "UCX_TCP_RX_SEG_SIZE=4m" : "UCX_TCP_RX_SEG_SIZE=256k",
-                         "UCX_MEM_CUDA_HOOK_MODE=none", "UCX_MEMTYPE_CACHE=n"));
+        arguments, WORDS(driver.text, transports, "UCX_NET_DEVICES=lo", settings[0], settings[1],
+                         settings[2], "UCX_MEM_CUDA_HOOK_MODE=none", "UCX_MEMTYPE_CACHE=n"));
     double seconds = median_when_warm(transfer->repeats, read_round, &child);
     child_finish(&child);
     free(arguments);
     return seconds;
+}
+
+static double measure_bare(const struct bench *bench, const struct transfer *transfer)
+{
+    const struct route *route = transfer->route;
+    struct transfer sample = *transfer;
+    sample.count = MIN(transfer->count, 4);
+    sample.warm_up_count = 1;
+    sample.repeats = 1;
+    const struct tuning *best = route->tunings;
+    double shortest = INFINITY;
+    for (size_t i = 0; route->n_tunings > 1 && i < route->n_tunings; i++) {
+        double seconds = run_bare(bench, &sample, &route->tunings[i]);
+        if (seconds < shortest) {
+            shortest = seconds;
+            best = &route->tunings[i];
+        }
+    }
+    return run_bare(bench, transfer, best);
 }
 
 static void measure(const struct bench *bench, const struct route *route)
@@ -161,11 +190,13 @@ static void measure(const struct bench *bench, const struct route *route)
                   });
 }
 
-/* A wide window over TCP would only have UCX stage more at a time. */
 void case_transfer(const struct bench *bench)
 {
-    static const struct route cuda_ipc = {"CUDA IPC", "ucx", "sm,cuda_ipc", "64"};
-    static const struct route shared_memory = {"shared memory", "ucx", "sm", "64"};
+    static const struct tuning local = {"64", "256k", "auto"};
+    static const struct tuning tcp[] = {
+        {"2", "256k", "auto"}, {"2", "4m", "auto"}, {"1", "4m", "am"}, {"1", "1m", "am"}};
+    static const struct route cuda_ipc = {"CUDA IPC", "ucx", "sm,cuda_ipc", &local, 1};
+    static const struct route shared_memory = {"shared memory", "ucx", "sm", &local, 1};
     measure(bench, bench->on_gpu ? &cuda_ipc : &shared_memory);
-    measure(bench, &(struct route){"TCP", "tcp", "tcp", "2", .is_slow = bench->on_gpu});
+    measure(bench, &(struct route){"TCP", "tcp", "tcp", tcp, COUNT_OF(tcp), bench->on_gpu});
 }
