@@ -53,11 +53,12 @@ void inbound_call_off(struct worker_core *core, struct item *item)
 }
 
 /* For an item that is being fetched already, it names another holder. If that fetch has failed
- * meanwhile, the scheduler is about to hear of it. */
+ * meanwhile, the scheduler is about to hear of it. It may also be succeeding, since the old holder
+ * answers if it gets the object from the new one. */
 void inbound_fetch(struct worker_core *core, const struct message_placed *fetch)
 {
     struct item *item = store_find_or_add(core, fetch->id);
-    if (item == NULL || item->state > ITEM_EXPECTED) {
+    if (item == NULL || item->state > ITEM_EXPECTED || item->offer != NULL || item->n_pins != 0) {
         return;
     }
     inbound_call_off(core, item);

@@ -34,16 +34,6 @@ START_TEST(every_future_ends_rightly_and_nothing_is_left)
 }
 END_TEST
 
-/* Each showed a fault that the usual seeds do not reach, until a change of policy moves it. */
-START_TEST(seeds_that_once_failed_pass)
-{
-    static const uint64_t seeds[] = {27837};
-    for (size_t i = 0; i < COUNT_OF(seeds); i++) {
-        random_run(seeds[i]);
-    }
-}
-END_TEST
-
 /* A change of policy must not leave the races untested. */
 START_TEST(runs_reach_every_kind_of_message_about_work)
 {
@@ -71,9 +61,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(test_case(suite, "seeds"), every_future_ends_rightly_and_nothing_is_left, 0,
                         n_blocks);
     if (getenv("CUDACLUSTER_TEST_SEEDS") == NULL) {
-        TCase *others = test_case(suite, "others");
-        tcase_add_test(others, seeds_that_once_failed_pass);
-        tcase_add_test(others, runs_reach_every_kind_of_message_about_work);
+        tcase_add_test(test_case(suite, "reach"), runs_reach_every_kind_of_message_about_work);
     }
     return suite;
 }

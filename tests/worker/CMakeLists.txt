@@ -1,1 +1,2 @@
 cudacluster_test(worker_core SOURCES test_worker_core.c USES test_simulator)
+cudacluster_test(fetch_races SOURCES test_fetch_races.c USES cc_worker)

@@ -1,0 +1,139 @@
+/* Races between fetches and moving tasks that random runs meet too rarely. Each test plays the
+ * scheduler and the peers to one bare core. */
+#include "support.h"
+#include "worker_core.h"
+
+enum { OBJECT = 1000, SIZE = 8, OLD_HOLDER = 2, NEW_HOLDER = 3, N_NODES };
+
+static struct worker_core *core;
+static int open_wants[N_NODES]; /* WANTs less UNWANTs, by the peer that was sent them */
+static size_t n_refusals;
+static size_t n_fetched;
+static struct transfer *receiving;
+
+static void tell_scheduler(void *context, const struct message *message)
+{
+    (void)context;
+    n_fetched += message->type == MESSAGE_FETCHED && message->outcome.status == CC_OK;
+}
+
+static cc_status allocate(void *context, size_t size, struct pool_block **block)
+{
+    (void)context;
+    static char memory[SIZE];
+    static struct pool_block only = {memory, sizeof memory};
+    ck_assert_uint_eq(size, SIZE);
+    *block = &only;
+    return CC_OK;
+}
+
+static void free_block(void *context, struct pool_block *block)
+{
+    (void)context, (void)block;
+}
+
+static cc_status tell_peer(void *context, uint32_t peer, const struct message *message,
+                           struct transfer *payload)
+{
+    (void)context, (void)payload;
+    open_wants[peer] += (message->type == MESSAGE_WANT) - (message->type == MESSAGE_UNWANT);
+    n_refusals += message->type == MESSAGE_FAILED;
+    return CC_OK;
+}
+
+static cc_status receive(void *context, struct transport_payload *offer, struct transfer *transfer)
+{
+    (void)context, (void)offer;
+    receiving = transfer;
+    return CC_OK;
+}
+
+static void set_up(void)
+{
+    static const struct worker_actions actions = {.tell_scheduler = tell_scheduler,
+                                                  .allocate = allocate,
+                                                  .free = free_block,
+                                                  .tell_peer = tell_peer,
+                                                  .receive = receive};
+    struct worker_core_options options = {.name = "worker", .n_threads = 1, .actions = &actions};
+    assert_ok(worker_core_create(&options, &core));
+}
+
+static void tear_down(void)
+{
+    worker_core_destroy(core);
+}
+
+static void fetch_from(uint32_t holder)
+{
+    struct message fetch = {MESSAGE_FETCH, .placed = {OBJECT, SIZE, holder}};
+    assert_ok(worker_core_hear_scheduler(core, &fetch));
+}
+
+static void offer_from(uint32_t holder)
+{
+    static char offer;
+    struct message object = {MESSAGE_OBJECT, .object = {OBJECT, SIZE}};
+    assert_ok(worker_core_hear_peer(core, holder, &object, (void *)&offer, SIZE));
+}
+
+static void complete_receive(void)
+{
+    assert_ok(worker_core_dispatch(core));
+    ck_assert_ptr_nonnull(receiving);
+    assert_ok(worker_core_end_transfer(core, receiving, CC_OK, NULL));
+    ck_assert_uint_eq(n_fetched, 1);
+}
+
+/* Word of the move comes while the offer waits, or while it is being received. */
+START_TEST(an_object_that_the_old_holder_is_already_supplying_is_not_asked_for_again)
+{
+    fetch_from(OLD_HOLDER);
+    offer_from(OLD_HOLDER);
+    if (_i != 0) {
+        assert_ok(worker_core_dispatch(core));
+    }
+    fetch_from(NEW_HOLDER);
+    complete_receive();
+    ck_assert_int_eq(open_wants[NEW_HOLDER], 0);
+}
+END_TEST
+
+START_TEST(a_second_request_is_withdrawn_since_the_answer_may_be_to_the_first)
+{
+    fetch_from(OLD_HOLDER);
+    fetch_from(NEW_HOLDER);
+    fetch_from(OLD_HOLDER);
+    offer_from(OLD_HOLDER);
+    complete_receive();
+    ck_assert_int_eq(open_wants[OLD_HOLDER], 0);
+    ck_assert_int_eq(open_wants[NEW_HOLDER], 0);
+}
+END_TEST
+
+START_TEST(a_broken_connection_ends_the_requests_of_both_sides)
+{
+    fetch_from(OLD_HOLDER);
+    struct message want = message_subject(MESSAGE_WANT, OBJECT + 1);
+    assert_ok(worker_core_hear_peer(core, OLD_HOLDER, &want, NULL, 0));
+    ck_assert_uint_eq(worker_core_census(core).n_objects, 2);
+    struct message unreachable =
+        message_outcome(MESSAGE_UNREACHABLE, OLD_HOLDER, CC_ERROR_LOST, bytes_of_text("it broke"));
+    assert_ok(worker_core_hear_scheduler(core, &unreachable));
+    ck_assert_int_eq(open_wants[OLD_HOLDER], 0);
+    ck_assert_uint_eq(n_refusals, 1);
+    ck_assert_uint_eq(worker_core_census(core).n_objects, 1);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("fetch races");
+    TCase *tests = test_case(suite, "fetch races");
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_loop_test(
+        tests, an_object_that_the_old_holder_is_already_supplying_is_not_asked_for_again, 0, 2);
+    tcase_add_test(tests, a_second_request_is_withdrawn_since_the_answer_may_be_to_the_first);
+    tcase_add_test(tests, a_broken_connection_ends_the_requests_of_both_sides);
+    return suite;
+}
