@@ -38,7 +38,7 @@ END_TEST
 START_TEST(runs_reach_every_kind_of_message_about_work)
 {
     struct sim_totals sum = {0};
-    for (uint64_t seed = 1; seed <= 200; seed++) {
+    for (uint64_t seed = 1; seed <= 500; seed++) {
         struct sim_totals totals = random_run(seed);
         for (size_t type = 0; type < MESSAGE_TYPE_COUNT; type++) {
             sum.n_messages[type] += totals.n_messages[type];
