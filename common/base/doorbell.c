@@ -22,8 +22,8 @@ void doorbell_close(struct doorbell *bell)
     bell->fd = -1;
 }
 
-/* Ringing and arming are both exchanges, so whichever comes second sees all that came before the
- * first. */
+/* Every write of `armed` is an exchange, so of a ring and an arming, whichever comes second sees
+ * all that came before the first. A plain store between the two would break that chain. */
 void doorbell_ring(struct doorbell *bell)
 {
     if (atomic_exchange(&bell->armed, false)) {
@@ -38,7 +38,7 @@ void doorbell_arm(struct doorbell *bell)
 
 void doorbell_disarm(struct doorbell *bell)
 {
-    atomic_store(&bell->armed, false);
+    atomic_exchange(&bell->armed, false);
 }
 
 unsigned doorbell_sleep(struct doorbell *bell, const int *fds, size_t n_fds, int64_t deadline)

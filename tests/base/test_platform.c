@@ -88,6 +88,32 @@ START_TEST(a_doorbell_loses_no_wake_up)
 }
 END_TEST
 
+static int published;
+
+static void *publish_and_ring(void *bell)
+{
+    published = 1;
+    doorbell_ring(bell);
+    atomic_store_explicit(&turn, 1, memory_order_relaxed);
+    return NULL;
+}
+
+/* Only the bell orders the two threads here, which ThreadSanitizer checks. */
+START_TEST(arming_shows_what_preceded_a_ring_even_after_disarming)
+{
+    assert_ok(doorbell_open(&bells[0]));
+    pthread_t other;
+    assert_ok(thread_start(&other, "ringer", publish_and_ring, &bells[0]));
+    while (atomic_load_explicit(&turn, memory_order_relaxed) == 0) {
+        sched_yield();
+    }
+    doorbell_disarm(&bells[0]);
+    doorbell_arm(&bells[0]);
+    ck_assert_int_eq(published, 1);
+    pthread_join(other, NULL);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("platform");
@@ -97,5 +123,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, publishing_replaces_no_special_file);
     tcase_add_test(tests, loopback_is_found_by_name_host_and_route);
     tcase_add_test(tests, a_doorbell_loses_no_wake_up);
+    tcase_add_test(tests, arming_shows_what_preceded_a_ring_even_after_disarming);
     return suite;
 }
