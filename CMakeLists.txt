@@ -31,7 +31,7 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${warnings}>")
 if(CUDACLUSTER_SANITIZE)
     set(sanitize -fsanitize=${CUDACLUSTER_SANITIZE} -fno-sanitize-recover=all
-                 -fno-omit-frame-pointer)
+                 -fno-omit-frame-pointer $<$<NOT:$<CONFIG:Debug>>:-O1>) # compiles faster
     add_compile_options("$<$<COMPILE_LANGUAGE:C>:${sanitize}>")
     add_link_options(-fsanitize=${CUDACLUSTER_SANITIZE})
 endif()
@@ -72,6 +72,9 @@ if(CUDACLUSTER_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
     set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
     if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
         set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90-real)
+        if(CUDACLUSTER_SANITIZE)
+            set(CMAKE_CUDA_ARCHITECTURES 75-virtual) # kernels are not instrumented
+        endif()
     endif()
     set(CMAKE_CUDA_STANDARD 17)
     set(CMAKE_CUDA_VISIBILITY_PRESET hidden)

@@ -7,6 +7,10 @@ endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
+if(CUDACLUSTER_SANITIZE)
+    set(suite_runner ${CMAKE_CURRENT_SOURCE_DIR}/support/sanitized.sh)
+endif()
+
 # Builds tests/test_NAME, whose sources define test_suite(), and registers it with CTest.
 # A suite that needs a real GPU has LABELS gpu.
 function(cudacluster_test name)
@@ -16,7 +20,7 @@ function(cudacluster_test name)
     if(arg_DEPENDS)
         add_dependencies(test_${name} ${arg_DEPENDS})
     endif()
-    add_test(NAME ${name} COMMAND test_${name})
+    add_test(NAME ${name} COMMAND ${suite_runner} $<TARGET_FILE:test_${name}>)
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 LABELS "${arg_LABELS}")
 endfunction()
 

@@ -69,7 +69,7 @@ static cc_status ask_core(cc_call *call, size_t output, size_t size, void **data
 
 static cc_status allocate(cc_call *call, size_t index, size_t size)
 {
-    struct job_object *output;
+    struct job_object *output = NULL;
     TRY(find_output(call, "cc_allocate", index, &output));
     if (!output->is_sized_by_job) {
         return cc_fail(call, "cc_allocate: output %zu was not submitted as CC_SIZE_LATER", index);
@@ -100,7 +100,7 @@ static cc_status scratch(cc_call *call, size_t size, void **data)
 
 static cc_status set_metadata(cc_call *call, size_t index, const void *metadata, size_t size)
 {
-    struct job_object *output;
+    struct job_object *output = NULL;
     TRY(find_output(call, "cc_set_metadata", index, &output));
     if (size > CC_MAX_METADATA_SIZE) {
         return cc_fail(call, "cc_set_metadata: %zu bytes are more than the limit of %d", size,

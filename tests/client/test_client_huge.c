@@ -39,9 +39,9 @@ END_TEST
 
 Suite *test_suite(void)
 {
-#ifdef __SANITIZE_THREAD__
-    test_skip("ThreadSanitizer would need several times the memory");
-#endif
+    if (TEST_UNDER_TSAN) {
+        test_skip("ThreadSanitizer would need several times the memory");
+    }
     if ((size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) < 12 * GIB) {
         test_skip("the machine has less than 12 GiB of memory");
     }

@@ -15,6 +15,9 @@ enum {
 /* With a heavy tail, one job's ratio is mostly luck: of when its longest task happens to start. */
 enum { JOBS_PER_RATIO = 8 };
 
+/* The time goes into the large clusters. */
+enum { MOST_WORKERS = TEST_THINNING == 1 ? 16 : 2 };
+
 enum lengths { UNIFORM, EXPONENTIAL, HEAVY_TAILED, BIMODAL, LENGTHS_COUNT };
 static const char *const length_names[] = {"uniform", "exponential", "heavy-tailed", "bimodal"};
 
@@ -141,11 +144,11 @@ START_TEST(finish_time_is_close_to_that_of_a_greedy_scheduler)
     struct workload workload = {.lengths = (enum lengths)(_i / 2), .has_tree = _i % 2 != 0};
     for (size_t i = 0; i < COUNT_OF(scales); i++) {
         workload.scale = scales[i];
-        printf("%-12s %-11s %3zu x %-6g s, on 2, 4, 8 and 16 workers:",
-               length_names[workload.lengths], workload.has_tree ? "with a tree" : "independent",
-               scales[i].leaves_per_worker, clock_seconds(scales[i].mean));
+        printf("%-12s %-11s %3zu x %-6g s, on 2 to %d workers:", length_names[workload.lengths],
+               workload.has_tree ? "with a tree" : "independent", scales[i].leaves_per_worker,
+               clock_seconds(scales[i].mean), MOST_WORKERS);
         double worst = 0;
-        for (workload.n_workers = 2; workload.n_workers <= 16; workload.n_workers *= 2) {
+        for (workload.n_workers = 2; workload.n_workers <= MOST_WORKERS; workload.n_workers *= 2) {
             double ratio = measure_ratio(&workload);
             printf(" %.3f", ratio);
             worst = MAX(worst, ratio);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* Each block is a test, and so has its own process and time limit. */
-enum { USUAL_SEEDS = 3000, BLOCK_SIZE = 1000 };
+enum { USUAL_SEEDS = 3000 / TEST_THINNING, BLOCK_SIZE = 1000 };
 
 struct seeds {
     uint64_t first;

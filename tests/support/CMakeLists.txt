@@ -2,3 +2,10 @@ cudacluster_library(test_support SOURCES main.c process.c support.c USES cc_base
 target_compile_definitions(test_support PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 cudacluster_test(process SOURCES test_process.c)
+
+if(CUDACLUSTER_SANITIZE)
+    add_executable(faulty faulty.c)
+    target_link_libraries(faulty PRIVATE cc_base PkgConfig::ZMQ Threads::Threads)
+    cudacluster_test(sanitized SOURCES test_sanitized.c DEPENDS faulty)
+    target_compile_definitions(test_sanitized PRIVATE SANITIZERS="${CUDACLUSTER_SANITIZE}")
+endif()

@@ -10,6 +10,15 @@
 #include <stdint.h>
 #include <string.h>
 
+/* Sanitizers are slow, so tests on one thread divide their number of seeds by TEST_THINNING. */
+#if defined(__SANITIZE_THREAD__)
+enum { TEST_UNDER_TSAN = 1, TEST_THINNING = 30 };
+#elif defined(__SANITIZE_ADDRESS__)
+enum { TEST_UNDER_TSAN = 0, TEST_THINNING = 4 };
+#else
+enum { TEST_UNDER_TSAN = 0, TEST_THINNING = 1 };
+#endif
+
 /* Each test program defines this. */
 Suite *test_suite(void);
 

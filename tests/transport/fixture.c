@@ -13,16 +13,6 @@ struct fixture fixture;
 
 static uint64_t last_seed;
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-
-/* UCX leaks a small table each time that it fails to attach a dead peer's shared memory. */
-__attribute__((weak, visibility("default"))) const char *__lsan_default_suppressions(void)
-{
-    return "leak:libuct.so\n";
-}
-#endif
-
 static void on_message(void *context, uint32_t peer, const void *header, size_t header_size,
                        struct transport_payload *payload, size_t payload_size)
 {

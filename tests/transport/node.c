@@ -76,8 +76,10 @@ static size_t next_span(size_t offset, size_t size)
     return MIN(offset + SPARSE_STRIDE, size - SPAN);
 }
 
-/* No byte is zero, and each depends on its whole offset. */
-static void make_pattern(unsigned char *span, size_t offset, size_t length, uint64_t seed)
+/* No byte is zero, and each depends on its whole offset. Checking each of these stores would take
+ * most of a sanitized suite's time. */
+__attribute__((no_sanitize("thread", "address"))) static void
+make_pattern(unsigned char *span, size_t offset, size_t length, uint64_t seed)
 {
     for (size_t i = 0; i < length; i++) {
         span[i] = (unsigned char)(((offset + i + (seed << 40)) * 0x9e3779b97f4a7c15U) >> 56 | 1);

@@ -143,7 +143,9 @@ Suite *test_suite(void)
     add_scenarios(suite, setups, COUNT_OF(setups), NULL);
     TCase *tests = test_case(suite, "peers");
     tcase_add_checked_fixture(tests, NULL, fixture_stop);
-    tcase_add_test(tests, a_payload_past_4_gib_arrives_whole);
+    if (!TEST_UNDER_TSAN) { /* which would need several times the memory */
+        tcase_add_test(tests, a_payload_past_4_gib_arrives_whole);
+    }
     tcase_add_loop_test(tests, the_longest_header_and_the_empty_one_arrive_whole, 0,
                         COUNT_OF(setups));
     tcase_add_test(tests, peers_with_and_without_rdmacm_connect);

@@ -193,6 +193,9 @@ static void load_ucx_ourselves(void)
 
 START_TEST(the_applications_own_ucx_is_used)
 {
+    if (TEST_UNDER_TSAN) { /* which UCX's hooks enter from a thread that it has already let go */
+        setenv("UCX_MEM_MMAP_HOOK_MODE", "none", 1);
+    }
     load_ucx_ourselves();
     setenv("CUDACLUSTER_UCX_LIBRARY", "./absent.so", 1);
     fixture_open(&everything);
