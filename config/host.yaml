@@ -3,5 +3,4 @@
 device: host
 n_workers: 2
 cpu_affinity: none    # leave placement to the operating system
-scheduler_port: 0
 log_level: warning

@@ -21,7 +21,7 @@ START_TEST(the_reference_page_is_what_the_table_yields)
 }
 END_TEST
 
-START_TEST(every_sample_resolves_without_a_warning)
+START_TEST(every_sample_resolves_without_a_warning_to_a_cluster_that_peers_can_find)
 {
     glob_t samples;
     ck_assert_int_eq(glob(test_source_path("config/*.yaml").text, 0, NULL, &samples), 0);
@@ -30,6 +30,8 @@ START_TEST(every_sample_resolves_without_a_warning)
         assert_ok(cc_config_create(&config));
         assert_ok(cc_config_load(config, samples.gl_pathv[i]));
         assert_ok(resolve());
+        ck_assert_msg(config->scheduler_port != 0 || config->scheduler_file != NULL,
+                      "%s has neither a port nor a scheduler file", samples.gl_pathv[i]);
     }
     ck_assert_str_eq(logged, "");
     globfree(&samples);
@@ -44,6 +46,6 @@ Suite *test_suite(void)
     Suite *suite = suite_create("documents about options");
     TCase *tests = config_case(suite, "documents");
     tcase_add_test(tests, the_reference_page_is_what_the_table_yields);
-    tcase_add_test(tests, every_sample_resolves_without_a_warning);
+    tcase_add_test(tests, every_sample_resolves_without_a_warning_to_a_cluster_that_peers_can_find);
     return suite;
 }
