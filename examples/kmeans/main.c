@@ -13,8 +13,8 @@ static const char usage[] =
     "Groups the rows of a float32 or float64 matrix into K clusters, starting from its first K\n"
     "rows, and prints the inertia and the size of each cluster.\n"
     "\n"
-    "  --scheduler-file FILE  Run on that cluster. By default kmeans starts one, which\n"
-    "                         CUDACLUSTER_* variables configure\n";
+    "  --scheduler-file FILE  Run on that cluster, as does CUDACLUSTER_SCHEDULER_FILE. By default\n"
+    "                         kmeans starts one, which CUDACLUSTER_* variables configure\n";
 
 static bool print_result(const struct clustering *result, size_t k)
 {
@@ -69,7 +69,10 @@ static int run_on_given_cluster(const char *scheduler_file, struct npy *data, si
 
 int main(int argc, char **argv)
 {
-    struct example_option scheduler_file = {.name = "scheduler-file"};
+    /* A cluster of our own would write over the file that the variable names. */
+    const char *variable = getenv("CUDACLUSTER_SCHEDULER_FILE");
+    struct example_option scheduler_file = {
+        .name = "scheduler-file", .value = variable != NULL && *variable != '\0' ? variable : NULL};
     char **operands = example_parse(argc, argv, usage, 2, &scheduler_file);
     const char *path = operands[0];
     size_t k = example_parse_count("K", operands[1]);

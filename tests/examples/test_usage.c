@@ -32,6 +32,10 @@ static const struct failing_run {
      "CUDACLUSTER_CONNECT_TIMEOUT=100ms",
      1,
      "absent.json"},
+    {{"examples/kmeans", "good.npy", "2"},
+     "CUDACLUSTER_SCHEDULER_FILE=table.csv",
+     2,
+     "table.csv is not a scheduler file"},
     {{"examples/make-blobs", "absent/blobs.npy", "9", "2", "3"}, NULL, 1, "absent/blobs.npy"},
     {{"examples/make-blobs", "blobs.npy", "many", "2", "3"}, NULL, 2, "ROWS is 'many'"},
 };
