@@ -30,14 +30,12 @@ static void print_help(void)
 
 static cc_status run(int argc, char **argv)
 {
-    if (argc < 2) {
-        return status_set(CC_ERROR_CONFIG, "a command is missing: see 'cudacluster --help'");
-    }
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+    const char *first = argc > 1 ? argv[1] : "";
+    if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0) {
         print_help();
         return CC_OK;
     }
-    if (strcmp(argv[1], "--version") == 0) {
+    if (strcmp(first, "--version") == 0) {
         printf("cudacluster %s\n", cc_version());
         return CC_OK;
     }
@@ -51,8 +49,10 @@ static cc_status run(int argc, char **argv)
             }
         }
     }
-    return status_set(CC_ERROR_CONFIG, "there is no command '%s': see 'cudacluster --help'",
-                      argv[1]);
+    if (first[0] == '\0' || first[0] == '-') {
+        return status_set(CC_ERROR_CONFIG, "a command is missing: see 'cudacluster --help'");
+    }
+    return status_set(CC_ERROR_CONFIG, "there is no command '%s': see 'cudacluster --help'", first);
 }
 
 int main(int argc, char **argv)

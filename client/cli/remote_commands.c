@@ -99,6 +99,7 @@ cc_status command_wait(int argc, char **argv)
     const char *timeout_text = NULL;
     const struct program_flag flags[] = {
         {"workers", "N", "How many workers must run (default: 1)", &count_text},
+        {"n-workers", "N", "The same", &count_text},
         {"timeout", "DURATION", "Fail after this long (default: never)", &timeout_text},
     };
     struct program program = {"cudacluster wait", "[ADDRESS] --workers N [OPTIONS]",

@@ -30,6 +30,7 @@ static const struct {
     {2, "not a scheduler file", {WORKER, "--scheduler-file", "text"}},
     {2, "absent0", {WORKER, BY_FILE, "--interface", "absent0", "--death-timeout", "1h"}},
     {2, "--help", {CLI}},
+    {2, "a command is missing", {CLI, BY_FILE}},
     {2, "statsu", {CLI, "statsu"}},
     {2, "--workers", {CLI, "wait", BY_FILE, "--workers", "all"}},
     {1, "does not exist", {CLI, "shutdown", BY_FILE, "--connect-timeout", "0.1"}},
@@ -135,6 +136,14 @@ START_TEST(a_pid_file_replaces_a_stale_one_and_is_not_taken_from_a_running_progr
     ck_assert_int_eq(read_pid("s.pid"), testbed.scheduler.pid);
 }
 
+START_TEST(the_wait_command_takes_the_schedulers_name_for_the_count)
+{
+    testbed_start(1, STRINGS("--n-workers", "1"));
+    expect_run(STRINGS(CLI, "wait", BY_FILE, "--n-workers", "2", "--timeout", "0.1",
+                       "--connect-timeout", "60"),
+               1, "2 workers");
+}
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("programs");
@@ -146,5 +155,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_status_shows_the_worker_that_print_plan_promised);
     tcase_add_test(tests, the_log_has_each_workers_phases);
     tcase_add_test(tests, a_pid_file_replaces_a_stale_one_and_is_not_taken_from_a_running_program);
+    tcase_add_test(tests, the_wait_command_takes_the_schedulers_name_for_the_count);
     return suite;
 }
