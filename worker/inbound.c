@@ -17,6 +17,8 @@ static void withdraw_want(struct worker_core *core, const struct item *item)
 /* Once we have given up on a request, the answer that ends a later one may be that to the first. */
 static void settle(struct worker_core *core, struct item *item, cc_status status, struct bytes text)
 {
+    /* The text may be this thread's message, which the actions below can change. */
+    struct blob *why = status == CC_OK ? NULL : blob_create(text);
     if (item->source != 0 && *slot_of(core, item) == item->id) {
         withdraw_want(core, item);
     }
@@ -25,7 +27,6 @@ static void settle(struct worker_core *core, struct item *item, cc_status status
         core->actions->decline(core->context, item->offer);
         item->offer = NULL;
     }
-    struct blob *why = status == CC_OK ? NULL : blob_create(text);
     tell_scheduler(core, message_outcome(MESSAGE_FETCHED, item->id, status, blob_bytes(why)));
     store_settle(core, item, status, why);
     blob_release(why);

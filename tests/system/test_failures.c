@@ -24,7 +24,12 @@ START_TEST(a_killed_workers_tasks_and_objects_fail_and_it_is_replaced)
     char cause[sizeof victim.name + 32] = "";
     text_append(cause, sizeof cause, "worker %s has died", victim.name);
     assert_fails(value_wait(running), CC_ERROR_LOST, cause);
-    assert_fails(value_wait(next), CC_ERROR_LOST, cause);
+    /* Its worker may find the holder gone before the scheduler does. */
+    char source[sizeof cause] = "";
+    text_append(source, sizeof source, "cannot get an object from %s", victim.name);
+    ck_assert_int_eq(value_wait(next), CC_ERROR_LOST);
+    ck_assert_msg(strstr(cc_last_error(), cause) || strstr(cc_last_error(), source), "%s",
+                  cc_last_error());
     assert_fails(value_wait(value_submit((struct recipe){.inputs = {held}})), CC_ERROR_LOST, cause);
     process_wait_for_line(&testbed.scheduler, "was killed by signal 9");
     testbed_await_replacement(victim.id);

@@ -1,6 +1,7 @@
 /* Races between fetches and moving tasks that random runs meet too rarely. Each test plays the
  * scheduler and the peers to one bare core. */
 #include "support.h"
+#include "text.h"
 #include "worker_core.h"
 
 enum { OBJECT = 1000, SIZE = 8, OLD_HOLDER = 2, NEW_HOLDER = 3, N_NODES };
@@ -10,11 +11,17 @@ static int open_wants[N_NODES]; /* WANTs less UNWANTs, by the peer that was sent
 static size_t n_refusals;
 static size_t n_fetched;
 static struct transfer *receiving;
+static char fetch_failure[STATUS_MESSAGE_SIZE];
+static bool is_cut_off;
 
 static void tell_scheduler(void *context, const struct message *message)
 {
     (void)context;
     n_fetched += message->type == MESSAGE_FETCHED && message->outcome.status == CC_OK;
+    if (message->type == MESSAGE_FETCHED) {
+        text_append(fetch_failure, sizeof fetch_failure, "%.*s",
+                    BYTES_FORMAT(message->outcome.text));
+    }
 }
 
 static cc_status allocate(void *context, size_t size, struct pool_block **block)
@@ -38,7 +45,7 @@ static cc_status tell_peer(void *context, uint32_t peer, const struct message *m
     (void)context, (void)payload;
     open_wants[peer] += (message->type == MESSAGE_WANT) - (message->type == MESSAGE_UNWANT);
     n_refusals += message->type == MESSAGE_FAILED;
-    return CC_OK;
+    return is_cut_off ? status_set(CC_ERROR_TRANSPORT, "cannot connect") : CC_OK;
 }
 
 static cc_status receive(void *context, struct transport_payload *offer, struct transfer *transfer)
@@ -126,6 +133,17 @@ START_TEST(a_broken_connection_ends_the_requests_of_both_sides)
 }
 END_TEST
 
+START_TEST(a_failed_fetch_keeps_its_reason_when_the_request_cannot_be_withdrawn)
+{
+    fetch_from(OLD_HOLDER);
+    is_cut_off = true;
+    struct message gone = message_outcome(MESSAGE_UNREACHABLE, OLD_HOLDER, CC_ERROR_LOST,
+                                          bytes_of_text("the holder has died"));
+    assert_ok(worker_core_hear_scheduler(core, &gone));
+    assert_contains(fetch_failure, "the holder has died");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("fetch races");
@@ -135,5 +153,6 @@ Suite *test_suite(void)
         tests, an_object_that_the_old_holder_is_already_supplying_is_not_asked_for_again, 0, 2);
     tcase_add_test(tests, a_second_request_is_withdrawn_since_the_answer_may_be_to_the_first);
     tcase_add_test(tests, a_broken_connection_ends_the_requests_of_both_sides);
+    tcase_add_test(tests, a_failed_fetch_keeps_its_reason_when_the_request_cannot_be_withdrawn);
     return suite;
 }
