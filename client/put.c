@@ -42,6 +42,7 @@ static cc_status send_value(cc_client *client, struct bytes value, const cc_put_
 {
     struct record *record;
     TRY(post(client, value.size, value, options, &record));
+    record->is_unpaid = true;
     *future = record->id;
     return CC_OK;
 }

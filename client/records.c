@@ -37,14 +37,31 @@ static cc_status create(cc_client *client, const struct record *model, struct re
     return status;
 }
 
+static void charge(cc_client *client, struct record *payer, size_t cost)
+{
+    uint32_t charged = (uint32_t)MIN(cost, UINT32_MAX - payer->cost);
+    payer->cost += charged;
+    client->credit_used += charged;
+    client->is_throttled |= client->credit_used >= CREDIT;
+}
+
+void records_pay_for_inputs(cc_client *client, struct record *task, struct numbers inputs)
+{
+    for (size_t i = 0; i < inputs.count; i++) {
+        struct record *input = id_map_get(&client->records, numbers_get(inputs, i));
+        if (input->is_unpaid) {
+            input->is_unpaid = false;
+            charge(client, task, input->size);
+        }
+    }
+}
+
 static cc_status post_on_credit(cc_client *client, const struct message *message,
                                 struct record *payer, size_t n_records)
 {
     size_t size_before = client->outbox.size;
     TRY(client_post(client, message));
-    payer->cost = (uint32_t)(n_records * COST_OF_AN_OBJECT + client->outbox.size - size_before);
-    client->credit_used += payer->cost;
-    client->is_throttled |= client->credit_used >= CREDIT;
+    charge(client, payer, n_records * COST_OF_AN_OBJECT + client->outbox.size - size_before);
     return CC_OK;
 }
 

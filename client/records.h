@@ -29,6 +29,7 @@ struct record {
     bool is_released;
     bool is_release_due; /* the scheduler has yet to hear of that */
     bool is_value_asked;
+    bool is_unpaid; /* the scheduler keeps its value, which no task's credit covers yet */
 };
 
 cc_status records_await_credit(cc_client *client);
@@ -37,6 +38,10 @@ cc_status records_await_credit(cc_client *client);
  * NULL, and stores the first record. */
 cc_status records_add(cc_client *client, enum record_kind kind, struct numbers sizes,
                       const struct message *message, struct record **first);
+
+/* A value that the scheduler keeps stays there for as long as a task waits to read it, so the first
+ * such task pays for it. */
+void records_pay_for_inputs(cc_client *client, struct record *task, struct numbers inputs);
 
 /* Fails if the future was released, or is of none of these kinds. */
 cc_status records_find(cc_client *client, cc_future future, unsigned kinds, struct record **record);

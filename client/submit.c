@@ -72,6 +72,7 @@ static cc_status post(cc_client *client, struct submission *submission)
     struct record *first;
     TRY(records_add(client, makes_actor ? RECORD_ACTOR : RECORD_OBJECT, submit->output_sizes,
                     &submission->message, &first));
+    records_pay_for_inputs(client, first, submit->inputs);
     if (consumed != NULL) {
         first->size = consumed->size;
         record_release(client, consumed, false);

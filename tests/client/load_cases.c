@@ -114,14 +114,29 @@ END_TEST
 enum { HEAVY_TASKS_THAT_FIT = 1024, HEAVY_TASKS_EACH = 600 };
 static atomic_size_t n_submitted;
 
+static bool is_weight_in_inputs;
+
+/* The scheduler keeps a small object that was put until its readers have ended. */
+static cc_status submit_heavy(cc_future *future)
+{
+    static const char weight[CC_MAX_ARGS_SIZE];
+    if (!is_weight_in_inputs) {
+        return cc_submit(client, TASK(.function = "noop", ARGS(&weight), ON(0)), future);
+    }
+    cc_buffer buffer = cc_host_buffer(weight, sizeof weight);
+    cc_future input;
+    TRY(cc_put(client, &buffer, NULL, &input));
+    TRY(cc_submit(client, TASK(.function = "noop", INPUT(input), ON(0)), future));
+    return cc_release(client, input);
+}
+
 static void *flood(void *argument)
 {
-    static const char args[CC_MAX_ARGS_SIZE];
     cc_status status = CC_OK;
     cc_future future = 0;
     for (size_t i = 0; status == CC_OK && i < HEAVY_TASKS_EACH; i++) {
         cc_release(client, future); /* which must neither return its credit early nor lose it */
-        status = cc_submit(client, TASK(.function = "noop", ARGS(&args), ON(0)), &future);
+        status = submit_heavy(&future);
         atomic_fetch_add(&n_submitted, 1);
     }
     failure_capture(&((struct caller *)argument)->failure,
@@ -143,6 +158,28 @@ START_TEST(a_client_that_outruns_the_cluster_waits_but_can_still_get_and_release
     ck_assert_uint_le(atomic_load(&n_submitted), HEAVY_TASKS_THAT_FIT);
     gate_open(gate->path);
     join_callers(callers, COUNT_OF(callers));
+}
+END_TEST
+
+/* Each turn of the wait is a round trip, in which a client without credit would get further. */
+START_TEST(the_inputs_that_the_scheduler_keeps_for_a_client_slow_it_too)
+{
+    static struct caller callers[3];
+    const struct gate_args *gate = new_gate(0);
+    is_weight_in_inputs = true;
+    atomic_store(&n_submitted, 0);
+    stall(0, gate, 0);
+    run_callers(callers, COUNT_OF(callers), flood);
+    size_t before = 0;
+    WAIT_UNTIL(count_unended_tasks() > HEAVY_TASKS_THAT_FIT / 2);
+    while (before != atomic_load(&n_submitted)) {
+        before = atomic_load(&n_submitted);
+        WAIT_UNTIL(count_unended_tasks() > before);
+    }
+    ck_assert_uint_le(before, HEAVY_TASKS_THAT_FIT);
+    gate_open(gate->path);
+    join_callers(callers, COUNT_OF(callers));
+    is_weight_in_inputs = false;
 }
 END_TEST
 
@@ -191,6 +228,7 @@ void add_load_cases(TCase *tests)
     tcase_add_test(tests, many_threads_on_one_client_each_get_their_own_answers);
     tcase_add_test(tests, threads_that_share_a_queue_take_each_future_once);
     tcase_add_test(tests, a_client_that_outruns_the_cluster_waits_but_can_still_get_and_release);
+    tcase_add_test(tests, the_inputs_that_the_scheduler_keeps_for_a_client_slow_it_too);
     tcase_add_loop_test(tests, a_clients_objects_and_actors_go_when_it_disconnects_or_is_killed, 0,
                         2);
 }
