@@ -8,7 +8,9 @@
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #define LOCAL_SCHEME "ipc://"
@@ -151,8 +153,32 @@ const char *contact_best_address(const struct contact *contact)
     return is_ours ? contact->local_address : contact_address(contact);
 }
 
+/* Of a scheduler on another machine we cannot tell. */
+static bool runs_here(const struct contact *contact)
+{
+    const char *path = after(contact_best_address(contact), LOCAL_SCHEME);
+    int fd = path != NULL ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) : -1;
+    if (fd < 0) {
+        return false;
+    }
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    text_copy(address.sun_path, sizeof address.sun_path, path);
+    bool is_listening = connect(fd, (struct sockaddr *)&address, sizeof address) == 0;
+    close(fd);
+    return is_listening;
+}
+
 cc_status contact_write_file(const struct contact *contact, const char *path)
 {
+    struct stat info;
+    struct contact earlier = {0};
+    if (stat(path, &info) == 0 && S_ISREG(info.st_mode) && read_file(path, &earlier) == CC_OK &&
+        runs_here(&earlier)) {
+        return status_set(CC_ERROR_SYSTEM,
+                          "%s names the scheduler at %s, which still runs: shut that down, or "
+                          "choose another scheduler_file",
+                          path, contact_address(&earlier));
+    }
     const char *key = contact->tcp_address[0] != '\0' ? contact->key.secret : NULL;
     json_t *json =
         json_pack("{s:i, s:s, s:s, s:s*}", "format", FILE_FORMAT, "address",

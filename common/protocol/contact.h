@@ -40,6 +40,7 @@ const char *contact_address(const struct contact *contact);
 /* The address to connect to from this process: the local one where it can be used. */
 const char *contact_best_address(const struct contact *contact);
 
+/* Refuses to replace the file of a scheduler that still runs on this machine. */
 cc_status contact_write_file(const struct contact *contact, const char *path);
 
 /* Removes the file, unless another scheduler has written it since. */

@@ -84,10 +84,20 @@ START_TEST(a_second_scheduler_on_a_taken_port_leaves_the_first_ones_files)
     ck_assert_uint_eq(count_files("cudacluster-*"), 1);
 }
 
+START_TEST(the_file_of_a_scheduler_that_runs_is_not_written_over)
+{
+    testbed_start(0, STRINGS(ALONE));
+    struct process second = process_start(STRINGS(SCHEDULER, BY_FILE, ALONE), NULL);
+    assert_contains(process_wait_for_line(&second, "cudacluster"), "still runs");
+    expect_end(&second, 1, SCHEDULER_FILE);
+    ck_assert_pstr_eq(text_at(testbed_status(), "address"), testbed_contact("address").text);
+}
+
 START_TEST(a_scheduler_leaves_a_file_that_a_later_one_has_written)
 {
     struct process first = process_start(STRINGS(SCHEDULER, BY_FILE, ALONE), NULL);
     process_wait_for_line(&first, "listens at");
+    ck_assert_int_eq(unlink(SCHEDULER_FILE), 0);
     testbed_start(0, STRINGS(ALONE));
     process_signal(&first, SIGTERM);
     expect_end(&first, 0, "");
@@ -138,6 +148,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, workers_return_to_a_scheduler_that_is_restarted_at_once_on_its_port,
                         0, 2);
     tcase_add_test(tests, a_second_scheduler_on_a_taken_port_leaves_the_first_ones_files);
+    tcase_add_test(tests, the_file_of_a_scheduler_that_runs_is_not_written_over);
     tcase_add_test(tests, a_scheduler_leaves_a_file_that_a_later_one_has_written);
     tcase_add_test(tests, death_timeout_ends_the_wait_for_a_scheduler_that_is_absent);
     tcase_add_test(tests, death_timeout_ends_the_wait_for_a_scheduler_that_was_lost);
