@@ -18,6 +18,7 @@ struct tuning {
     const char *window;
     const char *segment_size;
     const char *scheme;
+    const char *fragment_size; /* of UCX's own staging */
 };
 
 struct route {
@@ -128,13 +129,15 @@ static double run_bare(const struct bench *bench, const struct transfer *transfe
         arguments[i] = i < COUNT_OF(first) ? first[i] : count;
     }
     struct setting driver = driver_setting(bench);
-    char settings[3][48];
+    char settings[4][48];
     snprintf(settings[0], sizeof *settings, "UCX_TCP_TX_SEG_SIZE=%s", tuning->segment_size);
     snprintf(settings[1], sizeof *settings, "UCX_TCP_RX_SEG_SIZE=%s", tuning->segment_size);
     snprintf(settings[2], sizeof *settings, "UCX_RNDV_SCHEME=%s", tuning->scheme);
-    struct child child = child_start(
-        arguments, WORDS(driver.text, transports, "UCX_NET_DEVICES=lo", settings[0], settings[1],
-                         settings[2], "UCX_MEM_CUDA_HOOK_MODE=none", "UCX_MEMTYPE_CACHE=n"));
+    snprintf(settings[3], sizeof *settings, "UCX_RNDV_FRAG_SIZE=host:%s", tuning->fragment_size);
+    struct child child =
+        child_start(arguments, WORDS(driver.text, transports, "UCX_NET_DEVICES=lo", settings[0],
+                                     settings[1], settings[2], settings[3],
+                                     "UCX_MEM_CUDA_HOOK_MODE=none", "UCX_MEMTYPE_CACHE=n"));
     double seconds = median_when_warm(transfer->repeats, read_round, &child);
     child_finish(&child);
     free(arguments);
@@ -192,9 +195,11 @@ static void measure(const struct bench *bench, const struct route *route)
 
 void case_transfer(const struct bench *bench)
 {
-    static const struct tuning local = {"64", "256k", "auto"};
-    static const struct tuning tcp[] = {
-        {"2", "256k", "auto"}, {"2", "4m", "auto"}, {"1", "4m", "am"}, {"1", "1m", "am"}};
+    static const struct tuning local = {"64", "256k", "auto", "512k"};
+    static const struct tuning tcp[] = {{"2", "256k", "auto", "512k"},
+                                        {"2", "4m", "am", "512k"},
+                                        {"1", "256k", "put_ppln", "4m"},
+                                        {"1", "4m", "put_ppln", "4m"}};
     static const struct route cuda_ipc = {"CUDA IPC", "ucx", "sm,cuda_ipc", &local, 1};
     static const struct route shared_memory = {"shared memory", "ucx", "sm", &local, 1};
     measure(bench, bench->on_gpu ? &cuda_ipc : &shared_memory);
