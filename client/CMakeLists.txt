@@ -1,6 +1,6 @@
 cudacluster_library(cc_client
     SOURCES application.c client.c client_thread.c cluster.c completion.c courier.c direct.c
-            futures.c get.c hosted_place.c hosted_worker.c kernel.c parcel.c put.c records.c
+            futures.c get.c own_place.c hosted_worker.c kernel.c parcel.c put.c records.c
             requests.c roster.c submission.c submit.c watcher.c
     USES cc_assigned_worker cc_launcher cc_local_cluster cc_worker)
 

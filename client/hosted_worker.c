@@ -3,21 +3,27 @@
 #include "assigned_worker.h"
 #include "assignment.h"
 #include "clock.h"
-#include "hosted_place.h"
 #include "log.h"
+#include "own_place.h"
 #include "sized.h"
+#include "text.h"
 #include "thread.h"
 #include "transport.h"
 #include "worker.h"
 
 #include <cudacluster/worker.h>
 
+#include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct cc_worker {
     cc_config *config;
     cc_plugin functions;
-    struct hosted_place place;
+    struct own_place place;
+    char name[128];
+    json_t *details; /* for the status */
     pthread_t thread;
 
     pthread_mutex_t lock; /* guards the rest */
@@ -57,7 +63,7 @@ static cc_status start_and_serve(cc_worker *worker, struct worker_runtime *runti
     if (status == CC_ERROR_CANCELLED) {
         return CC_OK;
     }
-    log_error("worker %s has ended: %s", worker->place.name, cc_last_error());
+    log_error("worker %s has ended: %s", worker->name, cc_last_error());
     return status;
 }
 
@@ -86,7 +92,7 @@ static void *live(void *argument)
 static cc_status launch(cc_worker *worker, const char *address)
 {
     const cc_config *config = worker->config;
-    const struct hosted_place *place = &worker->place;
+    const struct own_place *place = &worker->place;
     struct worker_options options = {
         .config = config,
         .scheduler = {.address = address,
@@ -94,14 +100,14 @@ static cc_status launch(cc_worker *worker, const char *address)
                       .key_file = config->key_file,
                       .default_port = config->scheduler_port},
         .scheduler_timeout = config->connect_timeout,
-        .name = place->name,
-        .device = place->device,
+        .name = worker->name,
+        .device = place->has_gpu ? CC_DEVICE_CUDA : CC_DEVICE_HOST,
         .gpu = config->cuda_device_index,
         .ucx_tls = place->ucx_tls,
         .rdma_devices = place->ports.devices,
-        .workers_on_device = place->device == CC_DEVICE_CUDA ? (size_t)config->workers_per_gpu : 1,
+        .workers_on_device = place->has_gpu ? (size_t)config->workers_per_gpu : 1,
         .workers_on_cpus = 1,
-        .details = place->details,
+        .details = worker->details,
         .functions = &worker->functions,
     };
     TRY(worker_create(&options, &worker->runtime));
@@ -127,17 +133,35 @@ static cc_status await_registration(cc_worker *worker)
     return failure_raise(&worker->end);
 }
 
+static void describe(cc_worker *worker)
+{
+    static atomic_uint count;
+    const cc_config *config = worker->config;
+    if (config->name != NULL) {
+        text_copy(worker->name, sizeof worker->name, config->name);
+    } else {
+        text_append(worker->name, sizeof worker->name, "%.64s-%d-%u", program_invocation_short_name,
+                    (int)getpid(), atomic_fetch_add(&count, 1));
+    }
+    worker->details = json_pack("{s:s}", "cpus", worker->place.cpus.text);
+    if (worker->place.has_gpu) {
+        json_object_set_new(worker->details, "gpu", json_integer(config->cuda_device_index));
+        json_object_set_new(worker->details, "pci_bus_id", json_string(worker->place.pci_bus_id));
+    }
+}
+
 static cc_status start(cc_worker *worker, const char *address, const cc_config *config)
 {
     TRY(config_resolve(config, &worker->config));
-    TRY(hosted_place_find(worker->config, &worker->place));
+    TRY(own_place_find(worker->config, true, &worker->place));
+    describe(worker);
     TRY(launch(worker, address));
     return await_registration(worker);
 }
 
 static void destroy(cc_worker *worker)
 {
-    json_decref(worker->place.details);
+    json_decref(worker->details);
     cc_config_destroy(worker->config);
     pthread_cond_destroy(&worker->changed);
     pthread_mutex_destroy(&worker->lock);
@@ -178,9 +202,9 @@ cc_status cc_worker_wait(cc_worker *worker, double timeout)
     pthread_mutex_lock(&worker->lock);
     while (!worker->has_ended && condition_wait(&worker->changed, &worker->lock, deadline)) {
     }
-    cc_status status = worker->has_ended ? failure_raise(&worker->end)
-                                         : status_set(CC_ERROR_TIMEOUT, "worker %s still runs",
-                                                      worker->place.name);
+    cc_status status = worker->has_ended
+                           ? failure_raise(&worker->end)
+                           : status_set(CC_ERROR_TIMEOUT, "worker %s still runs", worker->name);
     pthread_mutex_unlock(&worker->lock);
     return status;
 }
