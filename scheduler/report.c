@@ -15,6 +15,7 @@ static json_t *report_routes(const struct worker *worker)
 
 static json_t *report_worker(const struct worker *worker)
 {
+    size_t n_sent = worker->windows[LANE_STREAM].n_sent + worker->windows[LANE_THREADS].n_sent;
     /* clang-format off */
     json_t *report = json_pack(
         "{s:I, s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:I, s:o}",
@@ -25,8 +26,7 @@ static json_t *report_worker(const struct worker *worker)
         "state", worker->state == WORKER_RUNNING ? "running" : "starting",
         "memory_bytes", (json_int_t)worker->memory_size,
         "object_bytes", (json_int_t)worker->replica_bytes,
-        "tasks_sent", (json_int_t)(worker->windows[LANE_STREAM].n_sent +
-                                   worker->windows[LANE_THREADS].n_sent),
+        "tasks_sent", (json_int_t)n_sent,
         "tasks_done", (json_int_t)worker->n_done,
         "routes", report_routes(worker));
     /* clang-format on */
