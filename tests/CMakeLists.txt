@@ -12,11 +12,14 @@ if(CUDACLUSTER_SANITIZE)
 endif()
 
 # Builds tests/test_NAME, whose sources define test_suite(), and registers it with CTest.
-# A suite that needs a real GPU has LABELS gpu.
+# A suite that needs a real GPU has LABELS gpu, and calls test_skip_without_gpu().
 function(cudacluster_test name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;LABELS;DEPENDS")
     add_executable(test_${name} ${arg_SOURCES})
     target_link_libraries(test_${name} PRIVATE test_support ${arg_USES})
+    if(gpu IN_LIST arg_LABELS)
+        target_link_libraries(test_${name} PRIVATE test_real_gpu)
+    endif()
     if(arg_DEPENDS)
         add_dependencies(test_${name} ${arg_DEPENDS})
     endif()

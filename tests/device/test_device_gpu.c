@@ -3,24 +3,9 @@
 
 #include "gpu_list.h"
 #include "process.h"
+#include "real_gpu.h"
 
 #include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-/* Asks in a child, since the driver is of no use to the forks of a process that has started it. A
- * broken driver is no reason to skip. */
-static bool has_no_gpu(void)
-{
-    pid_t child = fork();
-    if (child == 0) {
-        struct gpu_list list;
-        _Exit(gpu_list_read(&list) == CC_OK && list.count == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    return status == 0;
-}
 
 START_TEST(the_list_describes_the_device_by_a_name_that_selects_it)
 {
@@ -51,9 +36,7 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    if (has_no_gpu()) {
-        test_skip("there is no GPU");
-    }
+    test_skip_without_gpu();
     Suite *suite = suite_create("device on a GPU");
     TCase *tests = test_case(suite, "gpu");
     tcase_add_checked_fixture(tests, fixture_open_gpu, fixture_close);
