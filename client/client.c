@@ -108,7 +108,7 @@ cc_status cc_connect(const char *address, const cc_config *config, cc_client **c
 
 void cc_disconnect(cc_client *client)
 {
-    if (client == NULL) {
+    if (client == NULL || callbacks_forbid(client, __func__)) {
         return;
     }
     atomic_store(&client->is_closing, true);

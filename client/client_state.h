@@ -114,4 +114,7 @@ cc_status requests_upload(cc_client *client, const char *name, struct bytes imag
 /* completion.c, without the lock, once the connection has ended. Runs those that are left. */
 void callbacks_stop(cc_client *client);
 
+/* Without the lock. True, and logged, if `call` would free the client under its own callback. */
+bool callbacks_forbid(cc_client *client, const char *call);
+
 #endif

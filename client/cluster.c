@@ -75,7 +75,7 @@ const char *cc_cluster_address(const cc_cluster *cluster)
 /* It is often called on the way out after a failure, whose message it leaves for the caller. */
 void cc_cluster_stop(cc_cluster *cluster)
 {
-    if (cluster == NULL) {
+    if (cluster == NULL || callbacks_forbid(cluster->client, __func__)) {
         return;
     }
     struct failure last;

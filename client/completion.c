@@ -1,5 +1,6 @@
 /* Futures in the order in which they settle. Callbacks are such a queue, with a thread that empties
  * it, so that the application's code never holds up the client's I/O. */
+#include "log.h"
 #include "records.h"
 #include "sized.h"
 #include "thread.h"
@@ -262,6 +263,18 @@ cc_status cc_on_settled(cc_client *client, cc_future future, cc_callback *callba
     REQUIRE(callback);
     client_lock(client);
     return client_unlock(client, add_callback(client, future, callback, user));
+}
+
+bool callbacks_forbid(cc_client *client, const char *call)
+{
+    client_lock(client);
+    bool is_inside =
+        client->callbacks != NULL && pthread_equal(client->callback_thread, pthread_self());
+    client_unlock(client, CC_OK);
+    if (is_inside) {
+        log_error("%s does nothing in a callback: call it from another thread", call);
+    }
+    return is_inside;
 }
 
 void callbacks_stop(cc_client *client)

@@ -4,6 +4,8 @@
 #include "sized.h"
 #include "submission.h"
 
+#include <stdlib.h>
+
 static cc_status check_names(cc_client *client, const struct submission *submission)
 {
     const cc_task *task = &submission->task;
@@ -134,10 +136,11 @@ static struct task_additions additions_at(const struct series *series, size_t in
 
 /* `consumed` has the inputs that earlier tasks of the series will take. */
 static cc_status rehearse(cc_client *client, const struct series *series, size_t index,
-                          struct id_map *consumed)
+                          struct id_map *consumed, size_t *n_outputs)
 {
     struct submission submission;
     TRY(submission_read(&submission, task_at(series, index), additions_at(series, index)));
+    *n_outputs += submission.message.submit.output_sizes.count;
     for (size_t i = 0; consumed->count != 0 && i < submission_n_inputs(&submission); i++) {
         if (id_map_get(consumed, submission_input(&submission, i)) != NULL) {
             return status_set(CC_ERROR_FUTURE, "input %zu is consumed by an earlier task", i);
@@ -150,12 +153,12 @@ static cc_status rehearse(cc_client *client, const struct series *series, size_t
                : CC_OK;
 }
 
-static cc_status check_series(cc_client *client, const struct series *series)
+static cc_status check_series(cc_client *client, const struct series *series, size_t *n_outputs)
 {
     struct id_map consumed = {0};
     cc_status status = CC_OK;
     for (size_t i = 0; status == CC_OK && i < series->count; i++) {
-        status = rehearse(client, series, i, &consumed);
+        status = rehearse(client, series, i, &consumed, n_outputs);
         if (status != CC_OK) {
             status_prepend("task %zu", i);
         }
@@ -178,9 +181,8 @@ static cc_status withdraw(cc_client *client, const cc_future *futures, size_t co
 
 /* One by one, so that the first tasks run meanwhile and the credit holds. After the check, only
  * something from outside can fail one: the connection's end, say. */
-static cc_status submit_series(cc_client *client, const struct series *series, cc_future *outputs)
+static cc_status submit_each(cc_client *client, const struct series *series, cc_future *outputs)
 {
-    TRY(check_series(client, series));
     size_t n_outputs = 0;
     for (size_t i = 0; i < series->count; i++) {
         cc_status status =
@@ -190,6 +192,20 @@ static cc_status submit_series(cc_client *client, const struct series *series, c
         }
     }
     return CC_OK;
+}
+
+/* The outputs are stored last, since the caller may have them replace inputs. */
+static cc_status submit_series(cc_client *client, const struct series *series, cc_future *outputs)
+{
+    size_t n_outputs = 0;
+    TRY(check_series(client, series, &n_outputs));
+    cc_future *made = calloc(n_outputs + 1, sizeof *made);
+    cc_status status = made != NULL ? submit_each(client, series, made) : status_no_memory();
+    if (status == CC_OK) {
+        bytes_copy(outputs, (struct bytes){made, n_outputs * sizeof *made});
+    }
+    free(made);
+    return status;
 }
 
 cc_status cc_submit_many(cc_client *client, const cc_task *tasks, size_t stride, size_t count,

@@ -11,6 +11,7 @@ struct running_call {
     cc_call call;
     struct job *job; /* NULL in a set-up */
     const struct job_site *site;
+    bool has_set_actor;
 };
 
 static struct running_call *running_of(const cc_call *call)
@@ -122,6 +123,7 @@ static cc_status set_actor(cc_call *call, void *state, cc_destructor *destroy)
     if (actor->actor != NULL || actor->destroy_actor != NULL) {
         return cc_fail(call, "cc_set_actor: it was called before");
     }
+    running_of(call)->has_set_actor = true;
     actor->actor = state;
     actor->destroy_actor = destroy;
     return CC_OK;
@@ -174,7 +176,12 @@ static cc_status call_function(struct job *job, const struct job_site *site)
         .job = job,
         .site = site,
     };
-    return invoke(job->form, &running);
+    TRY(invoke(job->form, &running));
+    if ((job->extras->flags & TASK_MAKES_ACTOR) != 0 && !running.has_set_actor) {
+        return status_set(CC_ERROR_TASK,
+                          "it was to create an actor, but did not call cc_set_actor");
+    }
+    return CC_OK;
 }
 
 static cc_status carry_over_input(const struct job *job, const struct job_site *site)

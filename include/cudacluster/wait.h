@@ -9,7 +9,8 @@
  * task's status and message. */
 CC_API cc_status cc_wait(cc_client *client, cc_future future, double timeout);
 
-/* Waits until all have settled, and returns the failure of the first in the array that failed. */
+/* Waits until all have settled, and returns the failure of the first in the array that failed. It
+ * may notice that another thread has released one only when those after it have settled. */
 CC_API cc_status cc_wait_all(cc_client *client, const cc_future *futures, size_t count,
                              double timeout);
 
@@ -35,7 +36,8 @@ CC_API cc_status cc_queue_next(cc_queue *queue, double timeout, cc_future *futur
 CC_API int cc_queue_fd(cc_queue *queue);
 
 /* Gets what cc_wait() would return, with its message in cc_last_error(). Callbacks run one at a
- * time on a thread of the client's, and may call anything but cc_disconnect(). */
+ * time on a thread of the client's, and may call anything but cc_disconnect() and
+ * cc_cluster_stop(), which then only log an error. */
 typedef void cc_callback(void *user, cc_future future, cc_status status);
 
 /* Has the callback called once: when the future settles, is released, or the connection ends. */

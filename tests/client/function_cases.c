@@ -130,6 +130,14 @@ START_TEST(an_actor_runs_its_tasks_in_order_and_ends_after_them)
 }
 END_TEST
 
+START_TEST(creating_an_actor_fails_if_the_function_makes_none)
+{
+    cc_future actor;
+    assert_ok(cc_create_actor(client, TASK(.function = "noop"), &actor));
+    assert_fails(cc_wait(client, actor, CC_FOREVER), CC_ERROR_TASK, "cc_set_actor");
+}
+END_TEST
+
 START_TEST(an_actor_outlives_a_failed_task_but_not_a_failed_creation)
 {
     cc_future actor;
@@ -157,5 +165,6 @@ void add_function_cases(TCase *tests)
     tcase_add_test(tests, a_function_keeps_the_state_of_its_set_up_between_calls);
     tcase_add_test(tests, blocking_functions_run_side_by_side_and_hold_up_no_other_task);
     tcase_add_test(tests, an_actor_runs_its_tasks_in_order_and_ends_after_them);
+    tcase_add_test(tests, creating_an_actor_fails_if_the_function_makes_none);
     tcase_add_test(tests, an_actor_outlives_a_failed_task_but_not_a_failed_creation);
 }

@@ -1,6 +1,18 @@
 /* The forms of a submit. */
 #include "client_fixture.h"
 
+START_TEST(map_may_store_its_outputs_over_its_items)
+{
+    static const size_t sizes[] = {sizeof(uint64_t), sizeof(uint64_t)};
+    const uint64_t values[] = {3, 4};
+    cc_future futures[4] = {put(&values[0], sizeof *values), put(&values[1], sizeof *values)};
+    assert_ok(cc_map(client, TASK(.function = "mix", .output_sizes = sizes, .n_outputs = 2),
+                     futures, 2, futures));
+    uint64_t expected = mix_element(0, 0, 0, &(struct mix_input){&values[1], 1}, 1);
+    expect_object(futures[2], &expected, sizeof expected);
+}
+END_TEST
+
 START_TEST(map_puts_each_item_before_the_common_inputs)
 {
     enum { COUNT = 40 };
@@ -151,6 +163,7 @@ END_TEST
 
 void add_task_cases(TCase *tests)
 {
+    tcase_add_test(tests, map_may_store_its_outputs_over_its_items);
     tcase_add_test(tests, map_puts_each_item_before_the_common_inputs);
     tcase_add_test(tests, a_bulk_submit_stores_all_outputs_in_order);
     tcase_add_test(tests, a_bulk_submit_with_one_wrong_task_submits_none);

@@ -165,6 +165,24 @@ START_TEST(a_callback_is_called_once_however_its_future_ends)
 }
 END_TEST
 
+static void disconnect_and_post(void *semaphore, cc_future future, cc_status status)
+{
+    (void)future, (void)status;
+    cc_disconnect(client);
+    sem_post(semaphore);
+}
+
+START_TEST(a_callback_cannot_free_its_client)
+{
+    static sem_t has_returned;
+    sem_init(&has_returned, 0, 0);
+    assert_ok(
+        cc_on_settled(client, SUBMIT(.function = "noop"), disconnect_and_post, &has_returned));
+    ck_assert_int_eq(sem_wait(&has_returned), 0);
+    assert_ok(cc_wait(client, SUBMIT(.function = "noop"), CC_FOREVER));
+}
+END_TEST
+
 static void *wait_for_ever(void *future)
 {
     return (void *)(intptr_t)cc_wait(client, *(cc_future *)future, CC_FOREVER);
@@ -207,6 +225,7 @@ void add_wait_cases(TCase *tests)
     tcase_add_test(tests, a_queues_descriptor_is_readable_while_a_future_is_ready);
     tcase_add_test(tests, a_queue_may_be_destroyed_before_its_futures_settle);
     tcase_add_test(tests, a_callback_is_called_once_however_its_future_ends);
+    tcase_add_test(tests, a_callback_cannot_free_its_client);
     tcase_add_test(tests, releasing_a_future_ends_every_wait_for_it);
     tcase_add_test(tests, waiting_for_more_workers_ends_when_one_joins);
 }
