@@ -27,6 +27,23 @@ function(cudacluster_test name)
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 LABELS "${arg_LABELS}")
 endfunction()
 
+# Compiles the folder's kernels.cu, which includes the headers given last, to a bare image for
+# `source` to embed: the CUDA runtime cannot run on the driver's double.
+function(cudacluster_embed_kernels target source)
+    set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
+    set(options --fatbin -arch=all-major -Wno-deprecated-gpu-targets)
+    if(CMAKE_CUDA_HOST_COMPILER)
+        list(APPEND options -ccbin ${CMAKE_CUDA_HOST_COMPILER})
+    endif()
+    add_custom_command(OUTPUT ${image}
+        COMMAND ${CMAKE_CUDA_COMPILER} ${options} -o ${image} ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu
+        DEPENDS kernels.cu ${ARGN}
+        VERBATIM)
+    set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${image})
+    target_compile_definitions(${target} PRIVATE KERNEL_IMAGE="${image}")
+    target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endfunction()
+
 add_subdirectory(support)
 add_subdirectory(base)
 add_subdirectory(fake_cuda)

@@ -12,19 +12,6 @@ if(NOT CUDACLUSTER_HAVE_CUDA)
     return()
 endif()
 
-# The kernels are embedded as a bare image, because the CUDA runtime cannot run on the double.
-set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
-set(nvcc_options --fatbin -arch=all-major -Wno-deprecated-gpu-targets)
-if(CMAKE_CUDA_HOST_COMPILER)
-    list(APPEND nvcc_options -ccbin ${CMAKE_CUDA_HOST_COMPILER})
-endif()
-add_custom_command(OUTPUT ${image}
-    COMMAND ${CMAKE_CUDA_COMPILER} ${nvcc_options} -o ${image} ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu
-    DEPENDS kernels.cu plugin_kernels.h test_plugin.h
-    VERBATIM)
-set_source_files_properties(cuda_forms.c PROPERTIES OBJECT_DEPENDS ${image})
-
 target_sources(test_plugin PRIVATE cuda_forms.c twins.c)
-target_compile_definitions(test_plugin PRIVATE KERNEL_IMAGE="${image}")
-target_include_directories(test_plugin SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+cudacluster_embed_kernels(test_plugin cuda_forms.c plugin_kernels.h test_plugin.h)
 target_link_libraries(test_plugin PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

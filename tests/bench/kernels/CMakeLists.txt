@@ -17,18 +17,6 @@ if(NOT CUDACLUSTER_HAVE_CUDA)
     return()
 endif()
 
-set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
-set(nvcc_options --fatbin -arch=all-major -Wno-deprecated-gpu-targets)
-if(CMAKE_CUDA_HOST_COMPILER)
-    list(APPEND nvcc_options -ccbin ${CMAKE_CUDA_HOST_COMPILER})
-endif()
-add_custom_command(OUTPUT ${image}
-    COMMAND ${CMAKE_CUDA_COMPILER} ${nvcc_options} -o ${image} ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu
-    DEPENDS kernels.cu kernels.h
-    VERBATIM)
-set_source_files_properties(gpu_launch.c PROPERTIES OBJECT_DEPENDS ${image})
-
 target_sources(bench_kernels PRIVATE gpu_driver.c gpu_launch.c)
-target_compile_definitions(bench_kernels PRIVATE KERNEL_IMAGE="${image}")
-target_include_directories(bench_kernels SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+cudacluster_embed_kernels(bench_kernels gpu_launch.c kernels.h)
 target_link_libraries(bench_kernels PRIVATE ${CMAKE_DL_LIBS})
