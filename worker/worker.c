@@ -217,6 +217,7 @@ cc_status worker_register(struct worker_runtime *worker)
         .host = bytes_of_text(host),
         .device = worker->options.device,
         .memory_size = worker->device->memory_size / worker->options.workers_on_device,
+        .memory_limit = worker->device->memory_size / worker->options.workers_on_device,
         .n_threads = (uint64_t)worker->options.config->threads_per_worker,
         .resources = bytes_of_text(worker->resources),
         .details = bytes_of_text(details),

@@ -43,8 +43,8 @@ static const struct field welcome[] = FIELDS(
     FIELD(welcome.host), FIELD(welcome.n_peers));
 static const struct field enrolment[] = FIELDS(
     FIELD(enrolment.name), FIELD(enrolment.host), FIELD(enrolment.device),
-    FIELD(enrolment.memory_size), FIELD(enrolment.n_threads), FIELD(enrolment.resources),
-    FIELD(enrolment.details));
+    FIELD(enrolment.memory_size), FIELD(enrolment.memory_limit), FIELD(enrolment.n_threads),
+    FIELD(enrolment.resources), FIELD(enrolment.details));
 static const struct field peer[] = FIELDS(
     FIELD(peer.node), FIELD(peer.device), FIELD(peer.name), FIELD(peer.host), FIELD(peer.address));
 static const struct field plugin[] = FIELDS(
@@ -57,6 +57,10 @@ static const struct field run[] = FIELDS(
     FIELD(run.id), FIELD(run.function), FIELD(run.args), FIELD(run.inputs), FIELD(run.output_sizes),
     FIELD(run.extras), FIELD(run.resources));
 static const struct field done[] = FIELDS(FIELD(done.id), FIELD(done.duration));
+static const struct field memory[] = FIELDS(
+    FIELD(memory.device_bytes), FIELD(memory.host_bytes), FIELD(memory.disk_bytes),
+    FIELD(memory.spilled_bytes), FIELD(memory.pool_bytes), FIELD(memory.peak_pool_bytes),
+    FIELD(memory.bytes_to_host), FIELD(memory.bytes_to_disk), FIELD(memory.bytes_reloaded));
 static const struct field put[] = FIELDS(
     FIELD(put.id), FIELD(put.size), FIELD(put.value), FIELD(put.workers), FIELD(put.metadata));
 
@@ -82,6 +86,7 @@ static const struct layout {
     LAYOUT(PUT, put), LAYOUT(FETCH, placed), LAYOUT(STORE, put), LAYOUT(FETCHED, outcome),
     LAYOUT(READ, subject), LAYOUT(VALUE, content), LAYOUT(LOCATE, subject),
     LAYOUT(LOCATION, placed), LAYOUT(RELEASE, subject), LAYOUT(LAST_USE, subject),
+    LAYOUT(LOST, outcome), LAYOUT(MEMORY, memory),
 
     LAYOUT(WANT, subject), LAYOUT(UNWANT, subject), LAYOUT(OBJECT, object),
 };

@@ -103,6 +103,8 @@ enum message_type {
     MESSAGE_LOCATION, /* S>C   placed */
     MESSAGE_RELEASE,  /* C>S>W subject: forget the object */
     MESSAGE_LAST_USE, /* S>W   subject: nothing but the tasks already sent will read the object */
+    MESSAGE_LOST,     /* W>S   outcome: its replica is damaged; answered by RELEASE */
+    MESSAGE_MEMORY,   /* W>S   memory: whenever it has changed */
 
     MESSAGE_WANT,   /* by UCX subject: answered by OBJECT or FAILED, once it exists */
     MESSAGE_UNWANT, /* by UCX subject: its task has moved, and will be asked for there */
@@ -164,8 +166,9 @@ struct message {
         struct message_enrolment {
             struct bytes name;
             struct bytes host;
-            uint64_t device; /* a cc_device */
-            uint64_t memory_size;
+            uint64_t device;        /* a cc_device */
+            uint64_t memory_size;   /* the most that one task can have */
+            uint64_t memory_limit;  /* where it starts to spill; no more than that */
             uint64_t n_threads;     /* for blocking functions */
             struct bytes resources; /* as in resources.h */
             struct bytes details;   /* a JSON object, for the status */
@@ -205,6 +208,17 @@ struct message {
             uint64_t id;
             uint64_t duration; /* nanoseconds */
         } done;
+        struct message_memory {
+            uint64_t device_bytes; /* in blocks, in each tier: an object may be in several */
+            uint64_t host_bytes;
+            uint64_t disk_bytes;
+            uint64_t spilled_bytes; /* of the objects that are not on the device */
+            uint64_t pool_bytes;    /* taken from the device, now and at most */
+            uint64_t peak_pool_bytes;
+            uint64_t bytes_to_host; /* moved since the worker started */
+            uint64_t bytes_to_disk;
+            uint64_t bytes_reloaded;
+        } memory;
         struct message_put {
             uint64_t id;
             uint64_t size;

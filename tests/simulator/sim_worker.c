@@ -137,6 +137,7 @@ static void enrol(struct sim_worker *worker)
                                               bytes_of_text(options->is_remote ? "far" : "near"),
                                           .device = options->device,
                                           .memory_size = options->memory_size,
+                                          .memory_limit = options->memory_size,
                                           .n_threads = options->n_threads,
                                           .resources = bytes_of_text(worker->resources)};
     sim_node_post(&worker->node, (struct message){MESSAGE_REGISTER, .enrolment = enrolment});

@@ -1,0 +1,21 @@
+/* What the memory options come to for one worker on this machine. */
+#ifndef MEMORY_MEMORY_PLAN_H
+#define MEMORY_MEMORY_PLAN_H
+
+#include "config.h"
+#include "tier.h"
+
+struct memory_plan {
+    /* The device's limit is never above its maximum. A host worker's is `memory_limit`, and that of
+     * its host tier is zero. */
+    struct memory_limits limits;
+    uint64_t reserve; /* of the device's memory, taken at start; zero if the pool only grows */
+    bool is_direct;   /* no pool: each block is allocated and freed by itself */
+    bool is_managed;
+};
+
+/* `n_workers` are on this machine, and divide its RAM. It needs no context on the device. */
+cc_status memory_plan_make(const cc_config *config, const struct device *device, size_t n_workers,
+                           struct memory_plan *plan);
+
+#endif

@@ -1,0 +1,60 @@
+/* A worker's real memory: the device's pool, pinned host memory and spill files, and the copies
+ * between them. It decides nothing: the worker's core says what goes where. For one thread, which
+ * has entered the device and never waits here for a copy, a disk or the pinning of memory. */
+#ifndef MEMORY_TIERS_H
+#define MEMORY_TIERS_H
+
+#include "doorbell.h"
+#include "memory_plan.h"
+
+struct tiers;
+
+/* All of it outlives the tiers. */
+struct tiers_options {
+    const char *name; /* the worker's */
+    struct device *device;
+    const cc_config *config;
+    const struct memory_plan *plan;
+    struct doorbell *owner; /* rung when another thread has ended a move */
+    /* Before a slab of the device or host tier goes. */
+    void (*on_slab_release)(void *context, struct pool_slab *slab);
+    void *context;
+};
+
+/* Takes the device's first slab. Pinned memory, files and threads come with the first spill. */
+cc_status tiers_create(const struct tiers_options *options, struct tiers **tiers);
+
+/* Stops moving, so that no block is touched afterwards. Blocks can still be freed. */
+void tiers_stop(struct tiers *tiers);
+void tiers_destroy(struct tiers *tiers);
+
+/* CC_ERROR_MEMORY names the sizes, and for the disk the folder. A tier's slabs stay within its
+ * limit. As a last resort the device's may grow to its maximum, by no more than is asked for. A
+ * view has no slab. */
+cc_status tiers_allocate(struct tiers *tiers, enum tier tier, size_t size, bool is_last_resort,
+                         struct pool_block **block);
+void tiers_free(struct tiers *tiers, enum tier tier, struct pool_block *block);
+
+/* Gives the device's empty slabs back, the reserved one too, so that blocks can be laid out anew.
+ */
+void tiers_trim(struct tiers *tiers);
+
+/* Copies `move`. Unless this fails, tiers_poll() returns `token`, which is not NULL, once. Moves
+ * end in any order. Those to and from the device overlap each other and the device's work. */
+cc_status tiers_start_move(struct tiers *tiers, const struct tier_move *move, void *token);
+
+/* Stores the token of a move that has ended, else NULL. A failure is that move's:
+ *   CC_ERROR_MEMORY  the target could not take it, such as a full disk; the source is whole
+ *   CC_ERROR_LOST    the source on disk is damaged or cannot be read
+ *   CC_ERROR_DEVICE  the worker cannot go on */
+cc_status tiers_poll(struct tiers *tiers, void **token);
+
+/* With the owner's bell armed: the longest that it may sleep before tiers_poll(), in nanoseconds.
+ */
+int64_t tiers_longest_sleep(struct tiers *tiers);
+
+/* What the device's pool has taken from the device: now, and at most so far. */
+uint64_t tiers_pool_bytes(const struct tiers *tiers);
+uint64_t tiers_peak_pool_bytes(const struct tiers *tiers);
+
+#endif
