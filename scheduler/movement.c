@@ -255,6 +255,7 @@ cc_status movement_locate(struct scheduler_core *core, struct client *client, st
                   message_outcome(MESSAGE_FAILED, object->id, object->status,
                                   blob_bytes(object->content)));
     } else if (holder != NULL) {
+        object_replica(object, holder)->is_located = true;
         core_send(core, &client->node,
                   (struct message){MESSAGE_LOCATION,
                                    .placed = {object->id, object->size, holder->node.number}});
@@ -262,6 +263,50 @@ cc_status movement_locate(struct scheduler_core *core, struct client *client, st
         return status_set(CC_ERROR_PROTOCOL, "no worker has the object %" PRIu64, object->id);
     }
     return CC_OK;
+}
+
+static bool has_other_source(const struct replica *lost)
+{
+    const struct object *object = lost->object;
+    const struct replica *other = object->replicas;
+    while (other != NULL && (other == lost || other->is_fetching)) {
+        other = other->next;
+    }
+    return object->state == OBJECT_FINISHED && (other != NULL || is_kept_here(object));
+}
+
+/* A worker takes a request for an object that it has forgotten to be early, and keeps it. So while
+ * one may be on its way, the worker either gets the object again, or remembers that it failed. */
+void movement_lose_replica(struct scheduler_core *core, struct worker *worker,
+                           const struct message_outcome *outcome)
+{
+    struct object *object = id_map_get(&core->objects, outcome->id);
+    struct replica *replica = object != NULL ? object_replica(object, worker) : NULL;
+    /* The report has crossed a RELEASE, and perhaps the next FETCH. */
+    if (replica == NULL || replica->is_fetching) {
+        return;
+    }
+    bool is_located = replica->is_located;
+    bool may_be_asked = is_located || object->n_fetching != 0;
+    if (!has_other_source(replica)) {
+        struct blob *why = blob_create(outcome->text);
+        object_fail(core, object, CC_ERROR_LOST, why);
+        blob_release(why);
+        if (may_be_asked || object->producer != NULL) {
+            return;
+        }
+    }
+    core_send(core, &worker->node, message_subject(MESSAGE_RELEASE, object->id));
+    object_remove_replica(core, replica);
+    if (may_be_asked) {
+        movement_deliver(core, object, worker);
+        replica = object_replica(object, worker);
+        if (replica != NULL) {
+            replica->is_located = is_located;
+        }
+    }
+    movement_read(core, object);
+    object_tidy(core, object);
 }
 
 void movement_lose_worker(struct scheduler_core *core, struct worker *worker, struct blob *why)

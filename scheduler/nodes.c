@@ -148,6 +148,7 @@ cc_status nodes_register(struct scheduler_core *core, struct worker *worker,
     worker->host_id = id_of_bytes(enrolment->host.data, enrolment->host.size);
     worker->device = (cc_device)enrolment->device;
     worker->memory_size = enrolment->memory_size;
+    worker->memory_limit = MIN(enrolment->memory_limit, enrolment->memory_size);
     worker->resources = blob_create(enrolment->resources);
     worker->windows[LANE_THREADS].width = MAX(enrolment->n_threads, 1);
     worker->details = json_loadb(enrolment->details.data, enrolment->details.size, 0, NULL);

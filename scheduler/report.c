@@ -13,12 +13,31 @@ static json_t *report_routes(const struct worker *worker)
     return routes;
 }
 
+static json_t *report_memory(const struct worker *worker)
+{
+    const struct message_memory *memory = &worker->memory;
+    /* clang-format off */
+    return json_pack(
+        "{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
+        "device_bytes", (json_int_t)memory->device_bytes,
+        "host_bytes", (json_int_t)memory->host_bytes,
+        "disk_bytes", (json_int_t)memory->disk_bytes,
+        "spilled_bytes", (json_int_t)memory->spilled_bytes,
+        "pool_bytes", (json_int_t)memory->pool_bytes,
+        "peak_pool_bytes", (json_int_t)memory->peak_pool_bytes,
+        "bytes_to_host", (json_int_t)memory->bytes_to_host,
+        "bytes_to_disk", (json_int_t)memory->bytes_to_disk,
+        "bytes_reloaded", (json_int_t)memory->bytes_reloaded,
+        "limit_bytes", (json_int_t)worker->memory_limit);
+    /* clang-format on */
+}
+
 static json_t *report_worker(const struct worker *worker)
 {
     size_t n_sent = worker->windows[LANE_STREAM].n_sent + worker->windows[LANE_THREADS].n_sent;
     /* clang-format off */
     json_t *report = json_pack(
-        "{s:I, s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:I, s:o}",
+        "{s:I, s:s, s:s, s:s, s:s, s:I, s:I, s:o, s:I, s:I, s:o}",
         "id", (json_int_t)worker->node.number,
         "name", blob_text(worker->name),
         "host", blob_text(worker->host),
@@ -26,6 +45,7 @@ static json_t *report_worker(const struct worker *worker)
         "state", worker->state == WORKER_RUNNING ? "running" : "starting",
         "memory_bytes", (json_int_t)worker->memory_size,
         "object_bytes", (json_int_t)worker->replica_bytes,
+        "memory", report_memory(worker),
         "tasks_sent", (json_int_t)n_sent,
         "tasks_done", (json_int_t)worker->n_done,
         "routes", report_routes(worker));

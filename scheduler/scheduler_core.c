@@ -161,6 +161,12 @@ static cc_status receive_from_worker(struct scheduler_core *core, struct worker 
         return CC_OK;
     case MESSAGE_FETCHED:
         return movement_fetched(core, worker, &message->outcome);
+    case MESSAGE_LOST:
+        movement_lose_replica(core, worker, &message->outcome);
+        return CC_OK;
+    case MESSAGE_MEMORY:
+        worker->memory = message->memory;
+        return CC_OK;
     case MESSAGE_VALUE:
         movement_pass_value(core, &message->content);
         return CC_OK;

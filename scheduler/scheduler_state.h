@@ -98,6 +98,8 @@ struct worker {
     uint64_t host_id;
     cc_device device;
     uint64_t memory_size;
+    uint64_t memory_limit;
+    struct message_memory memory; /* as last reported */
     struct blob *resources;
     json_t *details;
     json_t *routes;           /* transports, by the peer's name */
@@ -132,6 +134,7 @@ struct replica {
     struct object *object;
     struct worker *worker;
     bool is_fetching;
+    bool is_located; /* the client was sent here, and does not say when it has what it came for */
 };
 
 enum object_state { OBJECT_PENDING, OBJECT_FINISHED, OBJECT_FAILED };
@@ -352,6 +355,8 @@ void movement_read(struct scheduler_core *core, struct object *object);
 void movement_pass_value(struct scheduler_core *core, const struct message_content *value);
 cc_status movement_locate(struct scheduler_core *core, struct client *client,
                           struct object *object);
+void movement_lose_replica(struct scheduler_core *core, struct worker *worker,
+                           const struct message_outcome *outcome);
 void movement_lose_worker(struct scheduler_core *core, struct worker *worker, struct blob *why);
 
 /* tasks.c: the graph */

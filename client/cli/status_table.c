@@ -25,6 +25,11 @@ static void add_number(struct table_row *row, const json_t *worker, const char *
     }
 }
 
+static void add_bytes(struct table_row *row, const json_t *object, const char *key)
+{
+    table_cell(row, "%s", text_bytes((uint64_t)number_of(object, key)).text);
+}
+
 static void fill_worker(const void *workers, size_t index, struct table_row *row)
 {
     const json_t *worker = json_array_get(workers, index);
@@ -35,7 +40,7 @@ static void fill_worker(const void *workers, size_t index, struct table_row *row
     add_number(row, worker, "gpu");
     table_cell(row, "%s", text_of(worker, "device_name"));
     table_cell(row, "%s", text_of(worker, "cpus"));
-    table_cell(row, "%s", text_bytes((uint64_t)number_of(worker, "object_bytes")).text);
+    add_bytes(row, worker, "object_bytes");
     add_number(row, worker, "tasks_sent");
     add_number(row, worker, "tasks_done");
 }
@@ -52,6 +57,34 @@ static const struct table worker_table = {
      {"SENT", true},
      {"DONE", true}},
     fill_worker,
+};
+
+/* A host worker's device is its RAM, and it spills from there straight to disk. */
+static void fill_memory(const void *workers, size_t index, struct table_row *row)
+{
+    const json_t *worker = json_array_get(workers, index);
+    const json_t *memory = json_object_get(worker, "memory");
+    table_cell(row, "%s", text_of(worker, "name"));
+    add_bytes(row, memory, "limit_bytes");
+    if (strcmp(text_of(worker, "device"), "host") == 0) {
+        table_cell(row, "%s", "");
+        add_bytes(row, memory, "device_bytes");
+    } else {
+        add_bytes(row, memory, "device_bytes");
+        add_bytes(row, memory, "host_bytes");
+    }
+    add_bytes(row, memory, "disk_bytes");
+    add_bytes(row, memory, "spilled_bytes");
+}
+
+static const struct table memory_table = {
+    {{"WORKER"},
+     {"SPILLS AT", true},
+     {"ON GPU", true},
+     {"IN RAM", true},
+     {"ON DISK", true},
+     {"SPILLED", true}},
+    fill_memory,
 };
 
 /* Prints the peers that share the transport of route `first`, unless an earlier route has it. */
@@ -99,5 +132,6 @@ void status_table_print(const json_t *status)
                    number_of(tasks, "sent"), number_of(tasks, "done"), number_of(tasks, "failed"));
     terminal_field("Objects", "%lld", number_of(status, "objects"));
     table_print(&worker_table, workers, json_array_size(workers));
+    table_print(&memory_table, workers, json_array_size(workers));
     print_routes(workers);
 }

@@ -82,7 +82,17 @@ static json_t *describe_route(const char *peer, const char *transport)
     return json_pack("{ss ss}", "peer", peer, "transport", transport);
 }
 
-START_TEST(a_status_groups_each_workers_peers_by_transport)
+static void set_memory(json_t *status, size_t index, const char *device, int host_bytes)
+{
+    json_t *worker = json_array_get(json_object_get(status, "workers"), index);
+    json_object_set_new(worker, "device", json_string(device));
+    json_object_set_new(worker, "memory",
+                        json_pack("{si si si si si}", "limit_bytes", 2 << 20, "device_bytes",
+                                  1 << 20, "host_bytes", host_bytes, "disk_bytes", 4 << 20,
+                                  "spilled_bytes", host_bytes + (4 << 20)));
+}
+
+START_TEST(a_status_shows_memory_by_tier_and_peers_by_transport)
 {
     json_t *routes = json_pack("[ooo]", describe_route("1", "cuda_ipc"),
                                describe_route("far", "tcp/eth0"), describe_route("2", "cuda_ipc"));
@@ -90,6 +100,8 @@ START_TEST(a_status_groups_each_workers_peers_by_transport)
         json_pack("{ss si s{si si} s[oo]}", "address", "tcp://127.0.0.1:8786", "objects", 4,
                   "tasks", "sent", 4, "done", 60, "workers", describe_worker("0", 0, routes),
                   describe_worker("1", 1, json_array()));
+    set_memory(status, 0, "cuda", 3 << 20);
+    set_memory(status, 1, "host", 0);
     status_table_print(status);
     json_decref(status);
     assert_printed("Scheduler   tcp://127.0.0.1:8786\n"
@@ -100,6 +112,10 @@ START_TEST(a_status_groups_each_workers_peers_by_transport)
                    "WORKER  STATE    HOST   PID  GPU  DEVICE  CPUS   OBJECTS  SENT  DONE\n"
                    "0       running  node7  100    0  H100    0-7   1.00 MiB     2    30\n"
                    "1       running  node7  101    1  H100    0-7   1.00 MiB     2    30\n"
+                   "\n"
+                   "WORKER  SPILLS AT    ON GPU    IN RAM   ON DISK   SPILLED\n"
+                   "0        2.00 MiB  1.00 MiB  3.00 MiB  4.00 MiB  7.00 MiB\n"
+                   "1        2.00 MiB         -  1.00 MiB  4.00 MiB  4.00 MiB\n"
                    "\n"
                    "Transports  0 to 1, 2: cuda_ipc\n"
                    "            0 to far: tcp/eth0\n");
@@ -115,6 +131,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, columns_line_up_and_empty_ones_are_left_out);
     tcase_add_test(tests, a_table_without_rows_prints_nothing);
     tcase_add_test(tests, control_characters_do_not_reach_the_terminal);
-    tcase_add_test(tests, a_status_groups_each_workers_peers_by_transport);
+    tcase_add_test(tests, a_status_shows_memory_by_tier_and_peers_by_transport);
     return suite;
 }
