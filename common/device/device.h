@@ -38,14 +38,24 @@ cc_status device_enter(struct device *device);
 void device_leave(struct device *device);
 
 enum device_memory {
-    DEVICE_MEMORY_OWN,   /* the device's own, which peers can map */
-    DEVICE_MEMORY_PINNED /* host memory that the device copies to and from at full speed */
+    DEVICE_MEMORY_OWN,     /* the device's own, which peers can map */
+    DEVICE_MEMORY_PINNED,  /* host memory that the device copies to and from at full speed */
+    DEVICE_MEMORY_MANAGED, /* the driver pages it between device and host; peers cannot map it */
+    /* Untouched host pages for device_pin(), which come at once and without the driver. A child
+     * process does not inherit them. */
+    DEVICE_MEMORY_PAGEABLE
 };
 
 /* Slow, so meant for slabs. Aligned to 256 bytes. CC_ERROR_MEMORY if there is no room. */
 cc_status device_allocate(struct device *device, enum device_memory memory, size_t size,
                           void **data);
 void device_free(struct device *device, enum device_memory memory, void *data, size_t size);
+
+/* Makes pageable memory as fast to copy as pinned memory, which takes about 0.4 s a GiB. Pinned
+ * ranges may not overlap, no copy may cross the edge of one, and each is unpinned, by its start,
+ * before it is freed. On the host both do nothing. */
+cc_status device_pin(struct device *device, void *data, size_t size);
+void device_unpin(struct device *device, void *data);
 
 /* The stream does not synchronize with CUDA's default stream. */
 cc_status device_stream_create(struct device *device, struct device_stream **stream);

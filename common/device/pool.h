@@ -4,6 +4,7 @@
 #define DEVICE_POOL_H
 
 #include "device.h"
+#include "pool_log.h"
 
 #include <stddef.h>
 
@@ -29,11 +30,19 @@ struct pool_options {
     size_t first_slab_size; /* later slabs grow from this, so that there are few */
     void (*on_slab_release)(void *context, struct pool_slab *slab); /* before it goes; or NULL */
     void *context;
+    size_t largest_slab_size; /* to which they grow, unless one block needs more; zero: 1 GiB */
+    /* On the sum of the slabs; zero: none. What a GPU adds to them by rounding stays below 16 MiB
+     * past the limit. Only a reserved slab and a last resort pass it, and nothing the maximum. */
+    size_t limit;
+    size_t maximum;
+    bool is_direct;       /* each block is a slab, which goes back when it is freed */
+    struct pool_log *log; /* outlives the pool; or NULL */
 };
 
 struct pool_usage {
     size_t reserved; /* in slabs */
     size_t used;     /* in blocks */
+    size_t peak_reserved;
 };
 
 /* Takes no memory from the device. */
@@ -42,15 +51,24 @@ cc_status pool_create(const struct pool_options *options, struct pool **pool);
 /* Frees the slabs, with any blocks that are still in them. */
 void pool_destroy(struct pool *pool);
 
-/* Adds a slab of this size now, so that later allocations need not. */
+/* Adds a slab of this size now, so that later allocations need not. It may be larger than the
+ * limit, and then serves blocks past it. Not for a direct pool. */
 cc_status pool_reserve(struct pool *pool, size_t size);
 
-/* `size` is not zero. Adds a slab if it must; if the device has no room for one, gives back the
- * empty slabs and asks for no more than it needs. CC_ERROR_MEMORY names the sizes. */
+/* `size` is not zero. Adds a slab if it must, and gives back empty ones if that makes room for it.
+ * CC_ERROR_MEMORY names the sizes. A refusal by the limit changes nothing and calls no driver. */
 cc_status pool_allocate(struct pool *pool, size_t size, struct pool_block **block);
 
-/* The memory may be handed out again at once: all work on it must be over. */
+/* The same, but a new slab has just this size, and may pass the limit. So after pool_trim() of an
+ * unused pool, any blocks fit whose sizes, rounded to POOL_ALIGNMENT, add up to the maximum. */
+cc_status pool_allocate_last_resort(struct pool *pool, size_t size, struct pool_block **block);
+
+/* The memory may be handed out again at once: all work on it must be over. While the pool is past
+ * its limit, a slab that this empties goes back, unless it was reserved. */
 void pool_free(struct pool *pool, struct pool_block *block);
+
+/* Gives back all empty slabs, reserved ones too. */
+void pool_trim(struct pool *pool);
 
 struct pool_usage pool_usage(const struct pool *pool);
 

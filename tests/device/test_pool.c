@@ -71,7 +71,11 @@ static void create_pool(enum device_memory memory, size_t device_size, size_t fi
     static const struct device_ops ops = {.allocate = allocate_slab, .free = free_slab};
     static struct device device = {.ops = &ops, .name = "the device"};
     device.memory_size = capacity = device_size;
-    struct pool_options options = {&device, memory, first_slab_size, note_release, &n_released};
+    struct pool_options options = {.device = &device,
+                                   .memory = memory,
+                                   .first_slab_size = first_slab_size,
+                                   .on_slab_release = note_release,
+                                   .context = &n_released};
     assert_ok(pool_create(&options, &pool));
     ck_assert_uint_eq(n_slabs, 0);
 }

@@ -18,4 +18,14 @@ struct memory_plan {
 cc_status memory_plan_make(const cc_config *config, const struct device *device, size_t n_workers,
                            struct memory_plan *plan);
 
+struct memory_machine {
+    uint64_t ram;
+    uint64_t cgroup_limit; /* UINT64_MAX if there is none */
+    size_t n_workers;
+};
+
+/* The same for a machine that need not be this one. */
+cc_status memory_plan_make_for(const cc_config *config, const struct device *device,
+                               const struct memory_machine *machine, struct memory_plan *plan);
+
 #endif

@@ -1,0 +1,171 @@
+/* /proc/self/cgroup names our group in each hierarchy, and /proc/self/mountinfo tells where that
+ * hierarchy is mounted and from which group down: a container sees only its own part. */
+#include "cgroup.h"
+
+#include "file.h"
+#include "macros.h"
+#include "text.h"
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Version 1 writes "no limit" as a number just below 2^63. */
+#define LARGEST_LIMIT (UINT64_C(1) << 62)
+
+struct version {
+    const char *file_system;
+    const char *controller; /* version 2 lists none */
+    const char *limit_files[2];
+};
+
+/* Past memory.high a process is all but stopped, and pinned memory cannot be reclaimed. */
+static const struct version versions[] = {
+    {"cgroup", "memory", {"memory.limit_in_bytes"}},
+    {"cgroup2", "", {"memory.max", "memory.high"}},
+};
+
+/* The caller frees it. NULL if it cannot be read. */
+static char *read_text(const char *folder, const char *name)
+{
+    char path[PATH_MAX] = "";
+    char *text = NULL;
+    size_t size = 0;
+    text_append(path, sizeof path, "%s/%s", folder, name);
+    return file_read(path, 64 * MIB, &text, &size) == CC_OK ? text : NULL;
+}
+
+static uint64_t read_limit(const char *folder, const char *name)
+{
+    char *text = name != NULL ? read_text(folder, name) : NULL;
+    char *end = text;
+    uint64_t limit = text != NULL ? strtoull(text, &end, 10) : 0;
+    bool is_limit = end != text && limit <= LARGEST_LIMIT;
+    free(text);
+    return is_limit ? limit : UINT64_MAX;
+}
+
+static bool lists(char *list, const char *word)
+{
+    while (list != NULL) {
+        if (strcmp(strsep(&list, ","), word) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Lines read ID:CONTROLLERS:GROUP. The result points into `text`, or is NULL. */
+static const char *find_group(char *text, const struct version *version)
+{
+    while (text != NULL) {
+        char *line = strsep(&text, "\n");
+        strsep(&line, ":");
+        if (lists(strsep(&line, ":"), version->controller)) {
+            return line;
+        }
+    }
+    return NULL;
+}
+
+/* The kernel writes a space or a backslash in a mount's paths as three octal digits: \040. */
+static char *unescape(char *path)
+{
+    char *out = path;
+    for (const char *in = path; *in != '\0'; in++) {
+        if (*in == '\\' && strspn(in + 1, "01234567") >= 3) {
+            *out++ = (char)((in[1] - '0') * 64 + (in[2] - '0') * 8 + (in[3] - '0'));
+            in += 3;
+        } else {
+            *out++ = *in;
+        }
+    }
+    *out = '\0';
+    return path;
+}
+
+struct mount {
+    const char *top; /* the group that is at `point` */
+    const char *point;
+};
+
+/* Lines read ID PARENT DEVICE TOP POINT ... - FILE_SYSTEM SOURCE OPTIONS. */
+static bool parse_mount(char *line, const struct version *version, struct mount *mount)
+{
+    char *tail = strstr(line, " - ");
+    if (tail == NULL) {
+        return false;
+    }
+    tail += strlen(" - ");
+    const char *file_system = strsep(&tail, " ");
+    strsep(&tail, " ");
+    if (strcmp(file_system, version->file_system) != 0 ||
+        (*version->controller != '\0' && !lists(tail, version->controller))) {
+        return false;
+    }
+    char *fields[5];
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        fields[i] = strsep(&line, " ");
+        if (fields[i] == NULL) {
+            return false;
+        }
+    }
+    *mount = (struct mount){unescape(fields[3]), unescape(fields[4])};
+    return true;
+}
+
+/* What follows `top` in `group`, or NULL if the group is not below it. */
+static const char *path_below(const char *top, const char *group)
+{
+    size_t length = strcmp(top, "/") == 0 ? 0 : strlen(top);
+    bool is_below = strncmp(group, top, length) == 0 &&
+                    (group[length] == '/' || group[length] == '\0') &&
+                    strstr(group, "/../") == NULL;
+    return is_below ? group + length : NULL;
+}
+
+static uint64_t least_on_the_way_up(const char *root, const char *point, const char *below,
+                                    const struct version *version)
+{
+    char folder[PATH_MAX] = "";
+    text_append(folder, sizeof folder, "%s%s", root, point);
+    char *path = folder + strlen(folder);
+    text_append(folder, sizeof folder, "%s/", strcmp(below, "/") == 0 ? "" : below);
+    uint64_t least = UINT64_MAX;
+    for (char *slash = strrchr(path, '/'); slash != NULL; slash = strrchr(path, '/')) {
+        *slash = '\0';
+        for (size_t i = 0; i < COUNT_OF(version->limit_files); i++) {
+            uint64_t limit = read_limit(folder, version->limit_files[i]);
+            least = MIN(least, limit);
+        }
+    }
+    return least;
+}
+
+static uint64_t limit_in(const char *root, const struct version *version)
+{
+    char *groups = read_text(root, "proc/self/cgroup");
+    const char *group = find_group(groups, version);
+    char *mounts = group != NULL ? read_text(root, "proc/self/mountinfo") : NULL;
+    uint64_t least = UINT64_MAX;
+    for (char *rest = mounts; rest != NULL;) {
+        struct mount mount;
+        bool is_ours = parse_mount(strsep(&rest, "\n"), version, &mount);
+        const char *below = is_ours ? path_below(mount.top, group) : NULL;
+        if (below != NULL) {
+            uint64_t limit = least_on_the_way_up(root, mount.point, below, version);
+            least = MIN(least, limit);
+        }
+    }
+    free(mounts);
+    free(groups);
+    return least;
+}
+
+uint64_t cgroup_memory_limit(const char *root)
+{
+    /* The memory controller is in only one of the two. */
+    uint64_t limit = limit_in(root, &versions[0]);
+    return limit != UINT64_MAX ? limit : limit_in(root, &versions[1]);
+}

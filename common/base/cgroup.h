@@ -1,0 +1,11 @@
+/* What this process's control groups allow it, in version 1 or 2. */
+#ifndef BASE_CGROUP_H
+#define BASE_CGROUP_H
+
+#include <stdint.h>
+
+/* The least memory limit of its group and those above it, or UINT64_MAX if none can be read. `root`
+ * goes before every path, such as /proc/self/cgroup: "" for this machine. */
+uint64_t cgroup_memory_limit(const char *root);
+
+#endif

@@ -1,0 +1,1 @@
+cudacluster_test(memory_plan SOURCES test_memory_plan.c USES cc_memory)

@@ -1,0 +1,111 @@
+#include "memory_plan.h"
+
+#include "cgroup.h"
+#include "log.h"
+#include "macros.h"
+#include "text.h"
+
+#include <unistd.h>
+
+/* The rest is for the processes themselves and for the page cache, which spill files pass through:
+ * the kernel cannot reclaim pinned memory, so it would kill a worker instead. */
+#define AUTO_PERCENT 80
+
+/* An amount of memory, and what to call it in a message. */
+struct bound {
+    uint64_t bytes;
+    const char *name;
+};
+
+static struct bound lesser(struct bound first, struct bound second)
+{
+    return second.bytes < first.bytes ? second : first;
+}
+
+static struct bound host_total(const struct memory_machine *machine)
+{
+    return lesser((struct bound){machine->ram, "the machine's RAM"},
+                  (struct bound){machine->cgroup_limit, "the cgroup's limit"});
+}
+
+static uint64_t host_limit(const cc_config *config, const struct memory_machine *machine)
+{
+    struct bound total = host_total(machine);
+    if (config->memory_limit.kind == CONFIG_SIZE_AUTO) {
+        return total.bytes * AUTO_PERCENT / 100 / MAX(machine->n_workers, 1);
+    }
+    uint64_t limit = config_size_bytes(config->memory_limit, total.bytes);
+    if (limit != CONFIG_NO_LIMIT && limit > total.bytes) {
+        log_warning("memory_limit is %s, but %s is %s, so that is the limit",
+                    text_bytes(limit).text, total.name, text_bytes(total.bytes).text);
+        return total.bytes;
+    }
+    return limit;
+}
+
+/* `whole` is what fractions are of. */
+static cc_status plan_pool(const cc_config *config, uint64_t whole, uint64_t limit,
+                           struct bound maximum, struct memory_plan *plan)
+{
+    maximum = lesser(maximum, (struct bound){config_size_bytes(config->maximum_pool_size, whole),
+                                             "maximum_pool_size"});
+    uint64_t reserve = config_size_bytes(config->pool_size, whole);
+    plan->reserve = reserve != CONFIG_NO_LIMIT ? reserve : 0;
+    if (plan->reserve > maximum.bytes) {
+        return status_set(CC_ERROR_CONFIG, "pool_size is %s, but %s allows only %s",
+                          text_bytes(reserve).text, maximum.name, text_bytes(maximum.bytes).text);
+    }
+    plan->is_direct = config->pool_size.kind == CONFIG_SIZE_NONE;
+    /* To a pool, zero would be no limit. */
+    plan->limits.device_maximum = MAX(maximum.bytes, 1);
+    plan->limits.maximum_name = maximum.name;
+    plan->limits.tiers[TIER_DEVICE] = MIN(MAX(limit, 1), plan->limits.device_maximum);
+    return CC_OK;
+}
+
+static cc_status plan_cuda_worker(const cc_config *config, uint64_t gpu_bytes,
+                                  const struct memory_machine *machine, struct memory_plan *plan)
+{
+    plan->is_managed = config->managed_memory;
+    plan->limits.tiers[TIER_HOST] = host_limit(config, machine);
+    TRY(plan_pool(config, gpu_bytes, config_device_limit(config, gpu_bytes),
+                  (struct bound){gpu_bytes, "the GPU"}, plan));
+    if (!plan->is_managed && plan->reserve > gpu_bytes / (uint64_t)config->workers_per_gpu) {
+        return status_set(CC_ERROR_CONFIG,
+                          "pool_size is %s for each of %d workers_per_gpu, but the GPU has only %s",
+                          text_bytes(plan->reserve).text, config->workers_per_gpu,
+                          text_bytes(gpu_bytes).text);
+    }
+    return CC_OK;
+}
+
+static cc_status plan_host_worker(const cc_config *config, const struct memory_machine *machine,
+                                  struct memory_plan *plan)
+{
+    struct bound total = host_total(machine);
+    struct bound limit = {host_limit(config, machine), "memory_limit"};
+    bool is_automatic = config->memory_limit.kind == CONFIG_SIZE_AUTO;
+    return plan_pool(config, total.bytes, limit.bytes, is_automatic ? total : lesser(total, limit),
+                     plan);
+}
+
+cc_status memory_plan_make_for(const cc_config *config, const struct device *device,
+                               const struct memory_machine *machine, struct memory_plan *plan)
+{
+    *plan = (struct memory_plan){0};
+    plan->limits.tiers[TIER_DISK] = config_size_bytes(config->max_spill, 0);
+    return device->kind == CC_DEVICE_CUDA
+               ? plan_cuda_worker(config, device->memory_size, machine, plan)
+               : plan_host_worker(config, machine, plan);
+}
+
+cc_status memory_plan_make(const cc_config *config, const struct device *device, size_t n_workers,
+                           struct memory_plan *plan)
+{
+    struct memory_machine machine = {
+        .ram = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
+        .cgroup_limit = cgroup_memory_limit(""),
+        .n_workers = n_workers,
+    };
+    return memory_plan_make_for(config, device, &machine, plan);
+}
