@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -104,4 +105,24 @@ cc_status file_publish(const char *path, const void *data, size_t size,
     unlink(draft);
     free(draft);
     return status == CC_OK ? CC_OK : status_wrap(status, "cannot write %s", path);
+}
+
+cc_status file_make_folder(const char *path)
+{
+    char *above = strdup(path);
+    if (above == NULL) {
+        return status_no_memory();
+    }
+    cc_status status = CC_OK;
+    for (size_t end = 1; status == CC_OK && path[end - 1] != '\0'; end++) {
+        if (path[end] == '/' || path[end] == '\0') {
+            above[end] = '\0';
+            if (access(above, F_OK) != 0 && mkdir(above, 0700) != 0 && errno != EEXIST) {
+                status = status_errno("cannot make the folder %s", above);
+            }
+            above[end] = path[end];
+        }
+    }
+    free(above);
+    return status;
 }

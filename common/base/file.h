@@ -16,6 +16,9 @@ enum file_if_exists { FILE_REPLACE, FILE_KEEP };
 cc_status file_publish(const char *path, const void *data, size_t size,
                        enum file_if_exists if_exists);
 
+/* Makes the folder, and those above it, where they are missing. They are this user's alone. */
+cc_status file_make_folder(const char *path);
+
 /* Writes all of `data` to a descriptor. */
 cc_status file_write(int fd, const void *data, size_t size);
 

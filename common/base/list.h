@@ -35,6 +35,11 @@ static inline void list_append(struct list *head, struct list *node)
     head->previous = node;
 }
 
+static inline void list_insert_before(struct list *successor, struct list *node)
+{
+    list_append(successor, node);
+}
+
 /* Does nothing to a node that is in no list. */
 static inline void list_remove(struct list *node)
 {

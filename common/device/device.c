@@ -3,6 +3,9 @@
 
 #include "text.h"
 
+#include <errno.h>
+#include <sys/mman.h>
+
 void device_close(struct device *device)
 {
     if (device != NULL) {
@@ -22,22 +25,56 @@ void device_leave(struct device *device)
     }
 }
 
+/* The pages are left untouched, so that a slab costs RAM only as it fills, and they land on the
+ * NUMA node of the thread that first writes them. */
+cc_status device_map_pages(size_t size, void **data)
+{
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) {
+        return errno == ENOMEM ? status_no_memory() : status_errno("mmap");
+    }
+    (void)madvise(pages, size, MADV_HUGEPAGE); /* a kernel without huge pages refuses */
+    *data = pages;
+    return CC_OK;
+}
+
 cc_status device_allocate(struct device *device, enum device_memory memory, size_t size,
                           void **data)
 {
     *data = NULL;
-    cc_status status = device->ops->allocate(memory, size, data);
+    bool is_pageable = memory == DEVICE_MEMORY_PAGEABLE;
+    cc_status status =
+        is_pageable ? device_map_pages(size, data) : device->ops->allocate(memory, size, data);
     if (status != CC_OK) {
         return status_wrap(status, "cannot allocate %s of %s memory", text_bytes(size).text,
-                           memory == DEVICE_MEMORY_PINNED ? "pinned" : device->name);
+                           is_pageable                      ? "host"
+                           : memory == DEVICE_MEMORY_PINNED ? "pinned"
+                                                            : device->name);
+    }
+    if (is_pageable) {
+        (void)madvise(*data, size, MADV_DONTFORK);
     }
     return CC_OK;
 }
 
 void device_free(struct device *device, enum device_memory memory, void *data, size_t size)
 {
-    if (data != NULL) {
+    if (data != NULL && memory == DEVICE_MEMORY_PAGEABLE) {
+        munmap(data, size);
+    } else if (data != NULL) {
         device->ops->free(memory, data, size);
+    }
+}
+
+cc_status device_pin(struct device *device, void *data, size_t size)
+{
+    return device->ops->queue != NULL ? device->ops->queue->pin(data, size) : CC_OK;
+}
+
+void device_unpin(struct device *device, void *data)
+{
+    if (device->ops->queue != NULL) {
+        device->ops->queue->unpin(data);
     }
 }
 

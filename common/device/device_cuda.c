@@ -72,7 +72,10 @@ static cc_status cuda_allocate(enum device_memory memory, size_t size, void **da
                             "cuMemHostAlloc");
     }
     CUdeviceptr address = 0;
-    TRY(driver_check(cuda_driver.memory_allocate(&address, size), "cuMemAlloc"));
+    TRY(memory == DEVICE_MEMORY_MANAGED
+            ? driver_check(cuda_driver.managed_allocate(&address, size, CU_MEM_ATTACH_GLOBAL),
+                           "cuMemAllocManaged")
+            : driver_check(cuda_driver.memory_allocate(&address, size), "cuMemAlloc"));
     *data = (void *)address;
     return CC_OK;
 }
@@ -85,6 +88,17 @@ static void cuda_free(enum device_memory memory, void *data, size_t size)
     } else {
         cuda_driver.memory_free((CUdeviceptr)data);
     }
+}
+
+static cc_status cuda_pin(void *data, size_t size)
+{
+    return driver_check(cuda_driver.pin(data, size, CU_MEMHOSTREGISTER_PORTABLE),
+                        "cuMemHostRegister");
+}
+
+static void cuda_unpin(void *data)
+{
+    cuda_driver.unpin(data);
 }
 
 static cc_status cuda_copy(struct device_stream *stream, void *to, const void *from, size_t size)
@@ -141,6 +155,8 @@ static cc_status cuda_event_query(struct device_event *event, bool *done)
 static const struct device_queue_ops cuda_queue_ops = {
     .enter = cuda_enter,
     .leave = cuda_leave,
+    .pin = cuda_pin,
+    .unpin = cuda_unpin,
     .stream_create = cuda_stream_create,
     .stream_destroy = cuda_stream_destroy,
     .stream_wait = cuda_stream_wait,

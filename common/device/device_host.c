@@ -1,8 +1,6 @@
-/* The host as a device. Its memory is mapped and left untouched, so that a slab costs RAM only as
- * it fills, and its pages land on the NUMA node of the thread that first writes them. */
+/* The host as a device. */
 #include "device_ops.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -16,13 +14,7 @@ static void host_close(struct device *device)
 static cc_status host_allocate(enum device_memory memory, size_t size, void **data)
 {
     (void)memory;
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED) {
-        return errno == ENOMEM ? status_no_memory() : status_errno("mmap");
-    }
-    (void)madvise(pages, size, MADV_HUGEPAGE); /* a kernel without huge pages refuses */
-    *data = pages;
-    return CC_OK;
+    return device_map_pages(size, data);
 }
 
 static void host_free(enum device_memory memory, void *data, size_t size)

@@ -8,6 +8,8 @@
 struct device_queue_ops {
     cc_status (*enter)(struct device *device);
     void (*leave)(void);
+    cc_status (*pin)(void *data, size_t size);
+    void (*unpin)(void *data);
     cc_status (*stream_create)(struct device_stream **stream);
     void (*stream_destroy)(struct device_stream *stream);
     cc_status (*stream_wait)(struct device_stream *stream);
@@ -24,5 +26,8 @@ struct device_ops {
     cc_status (*copy)(struct device_stream *stream, void *to, const void *from, size_t size);
     const struct device_queue_ops *queue; /* NULL if all work is done when its call returns */
 };
+
+/* Plain host memory, which munmap() frees. */
+cc_status device_map_pages(size_t size, void **data);
 
 #endif

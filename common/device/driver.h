@@ -35,6 +35,9 @@
     X(memory_free, cuMemFree_v2, PFN_cuMemFree_v3020) \
     X(pinned_allocate, cuMemHostAlloc, PFN_cuMemHostAlloc_v2020) \
     X(pinned_free, cuMemFreeHost, PFN_cuMemFreeHost_v2000) \
+    X(managed_allocate, cuMemAllocManaged, PFN_cuMemAllocManaged_v6000) \
+    X(pin, cuMemHostRegister_v2, PFN_cuMemHostRegister_v6050) \
+    X(unpin, cuMemHostUnregister, PFN_cuMemHostUnregister_v4000) \
     X(copy, cuMemcpyAsync, PFN_cuMemcpyAsync_v4000) \
     X(module_load, cuModuleLoadData, PFN_cuModuleLoadData_v2000) \
     X(module_unload, cuModuleUnload, PFN_cuModuleUnload_v2000) \

@@ -11,6 +11,10 @@
 
 #define LARGEST_GROWN_SLAB GIB
 
+/* A GPU rounds each slab of more than half a page up to whole pages. */
+#define GPU_PAGE_SIZE (2 * MIB)
+#define ROUNDING_ALLOWANCE (16 * MIB)
+
 /* More than any machine has, and far enough from SIZE_MAX that no sum overflows. */
 #define LARGEST_REQUEST (SIZE_MAX / 4)
 
@@ -18,6 +22,7 @@ struct slab {
     struct pool_slab shown;
     struct list link;
     struct list ranges;
+    bool is_reserved;
 };
 
 struct range {
@@ -30,6 +35,8 @@ struct pool {
     struct pool_options options;
     struct pool_usage usage;
     size_t next_slab_size;
+    size_t footprint; /* what the slabs take of the device */
+    size_t idle;      /* in empty slabs that were not reserved */
     struct list slabs;
     struct recycler records;
     struct size_bins bins;
@@ -50,16 +57,24 @@ static bool is_free(const struct range *range)
     return range->vacancy.size != 0;
 }
 
+static size_t idle_bytes(const struct range *range)
+{
+    const struct slab *slab = slab_of(range);
+    return !slab->is_reserved && range->block.size == slab->shown.size ? slab->shown.size : 0;
+}
+
 static void mark_free(struct pool *pool, struct range *range)
 {
     range->vacancy.size = range->block.size;
     size_bins_insert(&pool->bins, &range->vacancy);
+    pool->idle += idle_bytes(range);
 }
 
 static void mark_taken(struct pool *pool, struct range *range)
 {
     size_bins_remove(&pool->bins, &range->vacancy);
     range->vacancy.size = 0;
+    pool->idle -= idle_bytes(range);
 }
 
 /* Lists a free range before the node `successor`. False without memory for its record. */
@@ -84,84 +99,152 @@ static void drop_range(struct pool *pool, struct range *range)
     recycler_give(&pool->records, range, sizeof *range);
 }
 
-static void destroy_slab(struct pool *pool, struct slab *slab)
+static size_t footprint_of(const struct pool *pool, size_t size)
 {
-    LIST_FOR_EACH (node, &slab->ranges) {
-        drop_range(pool, range_at(node));
-    }
-    device_free(pool->options.device, pool->options.memory, slab->shown.data, slab->shown.size);
-    free(slab);
+    bool is_on_gpu =
+        pool->options.device->kind == CC_DEVICE_CUDA && pool->options.memory == DEVICE_MEMORY_OWN;
+    return is_on_gpu && size > GPU_PAGE_SIZE / 2 ? align_up(size, GPU_PAGE_SIZE) : size;
 }
 
-static cc_status add_slab(struct pool *pool, size_t size)
+static cc_status add_slab(struct pool *pool, size_t size, bool is_reserved)
 {
+    const struct pool_options *options = &pool->options;
     struct slab *slab = calloc(1, sizeof *slab);
     if (slab == NULL) {
         return status_no_memory();
     }
     list_init(&slab->ranges);
     slab->shown.size = size;
-    cc_status status =
-        device_allocate(pool->options.device, pool->options.memory, size, &slab->shown.data);
+    slab->is_reserved = is_reserved;
+    cc_status status = device_allocate(options->device, options->memory, size, &slab->shown.data);
     struct pool_block whole = {slab->shown.data, size, &slab->shown};
     if (status == CC_OK && !add_range(pool, whole, &slab->ranges)) {
+        device_free(options->device, options->memory, slab->shown.data, size);
         status = status_no_memory();
     }
     if (status != CC_OK) {
-        destroy_slab(pool, slab);
+        free(slab);
         return status;
     }
     list_append(&pool->slabs, &slab->link);
+    pool->footprint += footprint_of(pool, size);
     pool->usage.reserved += size;
+    pool->usage.peak_reserved = MAX(pool->usage.peak_reserved, pool->usage.reserved);
     return CC_OK;
 }
 
 static void release_slab(struct pool *pool, struct slab *slab)
 {
-    if (pool->options.on_slab_release != NULL) {
-        pool->options.on_slab_release(pool->options.context, &slab->shown);
+    const struct pool_options *options = &pool->options;
+    LIST_FOR_EACH (node, &slab->ranges) {
+        drop_range(pool, range_at(node));
     }
+    if (options->on_slab_release != NULL) {
+        options->on_slab_release(options->context, &slab->shown);
+    }
+    if (!options->leaves_freeing) {
+        device_free(options->device, options->memory, slab->shown.data, slab->shown.size);
+    }
+    pool->footprint -= footprint_of(pool, slab->shown.size);
     pool->usage.reserved -= slab->shown.size;
     list_remove(&slab->link);
-    destroy_slab(pool, slab);
+    free(slab);
 }
 
-static void release_empty_slabs(struct pool *pool)
+static void release_empty_slabs(struct pool *pool, bool spares_reserved)
 {
     LIST_FOR_EACH (node, &pool->slabs) {
         struct slab *slab = CONTAINER_OF(node, struct slab, link);
         const struct range *first = range_at(slab->ranges.next);
-        if (is_free(first) && first->block.size == slab->shown.size) {
+        if (is_free(first) && first->block.size == slab->shown.size &&
+            !(spares_reserved && slab->is_reserved)) {
             release_slab(pool, slab);
         }
     }
 }
 
+static size_t room_below(size_t bound, size_t taken)
+{
+    return bound - MIN(taken, bound);
+}
+
+/* The largest slab that the limit would allow, if slabs of `released` bytes went first. */
+static size_t room_for_slab(const struct pool *pool, size_t released)
+{
+    size_t limit = pool->options.limit;
+    size_t room =
+        MIN(room_below(limit, pool->usage.reserved - released),
+            room_below(limit + ROUNDING_ALLOWANCE - GPU_PAGE_SIZE, pool->footprint - released));
+    return room - room % POOL_ALIGNMENT;
+}
+
+static cc_status refuse(const struct pool *pool, cc_status status)
+{
+    return status_wrap(status, "the pool has %s, with %s in use",
+                       text_bytes(pool->usage.reserved).text, text_bytes(pool->usage.used).text);
+}
+
+static cc_status refuse_past(const struct pool *pool, size_t size, size_t bound)
+{
+    return refuse(pool, status_set(CC_ERROR_MEMORY, "cannot allocate %s within %s",
+                                   text_bytes(size).text, text_bytes(bound).text));
+}
+
 /* Large blocks get a slab that holds a whole number of them: 600 MiB tiles in 1 GiB slabs would
  * leave two fifths of the device unused. */
-static size_t slab_size_for(const struct pool *pool, size_t size)
+static size_t slab_size_for(size_t size, size_t most)
 {
-    size_t blocks = pool->next_slab_size / size;
-    return blocks < 8 ? MAX(blocks, 1) * size : pool->next_slab_size;
+    size_t blocks = most / size;
+    return blocks < 128 ? MAX(blocks, 1) * size : most;
+}
+
+/* A device that others use too may have room for a smaller slab. */
+static cc_status add_largest_slab(struct pool *pool, size_t size)
+{
+    size_t most =
+        pool->options.is_direct ? size : MIN(pool->next_slab_size, room_for_slab(pool, 0));
+    for (;;) {
+        size_t slab_size = slab_size_for(size, most);
+        cc_status status = add_slab(pool, slab_size, false);
+        if (status != CC_ERROR_MEMORY || slab_size == size) {
+            return status;
+        }
+        most = align_up(slab_size / 4, POOL_ALIGNMENT);
+    }
 }
 
 static cc_status grow(struct pool *pool, size_t size)
 {
-    cc_status status = add_slab(pool, slab_size_for(pool, size));
-    if (status == CC_OK) {
-        pool->next_slab_size = MIN(2 * MAX(pool->next_slab_size, size), LARGEST_GROWN_SLAB);
+    if (size > room_for_slab(pool, pool->idle)) {
+        return refuse_past(pool, size, pool->options.limit);
     }
-    if (status != CC_ERROR_MEMORY) {
-        return status;
+    cc_status status =
+        size <= room_for_slab(pool, 0) ? add_largest_slab(pool, size) : CC_ERROR_MEMORY;
+    if (status == CC_ERROR_MEMORY && pool->idle != 0) {
+        release_empty_slabs(pool, true);
+        status = add_largest_slab(pool, size);
     }
-    release_empty_slabs(pool);
-    status = add_slab(pool, size);
     if (status != CC_OK) {
-        return status_wrap(status, "the pool has %s, with %s in use",
-                           text_bytes(pool->usage.reserved).text,
-                           text_bytes(pool->usage.used).text);
+        return refuse(pool, status);
     }
+    pool->next_slab_size =
+        MIN(2 * MAX(pool->next_slab_size, size), pool->options.largest_slab_size);
     return CC_OK;
+}
+
+static cc_status add_exact_slab(struct pool *pool, size_t size, bool is_reserved)
+{
+    if (size > room_below(pool->options.maximum, pool->usage.reserved)) {
+        return refuse_past(pool, size, pool->options.maximum);
+    }
+    cc_status status = add_slab(pool, size, is_reserved);
+    return status != CC_OK ? refuse(pool, status) : CC_OK;
+}
+
+static cc_status grow_as_last_resort(struct pool *pool, size_t size)
+{
+    release_empty_slabs(pool, true);
+    return add_exact_slab(pool, size, false);
 }
 
 /* Rounds a request up. One that can never be met fails here, before it costs the empty slabs. */
@@ -189,7 +272,12 @@ cc_status pool_create(const struct pool_options *options, struct pool **pool)
     if (created == NULL) {
         return status_no_memory();
     }
-    created->options = *options;
+    struct pool_options *own = &created->options;
+    *own = *options;
+    own->maximum = own->maximum != 0 ? MIN(own->maximum, LARGEST_REQUEST) : LARGEST_REQUEST;
+    own->limit = own->limit != 0 ? MIN(own->limit, own->maximum) : own->maximum;
+    own->largest_slab_size =
+        own->largest_slab_size != 0 ? own->largest_slab_size : LARGEST_GROWN_SLAB;
     created->next_slab_size =
         align_up(MIN(options->first_slab_size, LARGEST_REQUEST), POOL_ALIGNMENT);
     list_init(&created->slabs);
@@ -212,7 +300,7 @@ void pool_destroy(struct pool *pool)
 cc_status pool_reserve(struct pool *pool, size_t size)
 {
     TRY(round_request(pool, &size));
-    return add_slab(pool, size);
+    return add_exact_slab(pool, size, true);
 }
 
 /* Frees what lies past `size`. Without memory for a record, the block simply stays larger. */
@@ -225,13 +313,13 @@ static void trim(struct pool *pool, struct range *range, size_t size)
     }
 }
 
-cc_status pool_allocate(struct pool *pool, size_t size, struct pool_block **block)
+static cc_status take_block(struct pool *pool, size_t size, bool is_last_resort,
+                            struct pool_block **block)
 {
-    *block = NULL;
     TRY(round_request(pool, &size));
     struct size_bin_entry *vacancy = size_bins_find(&pool->bins, size);
     if (vacancy == NULL) {
-        TRY(grow(pool, size));
+        TRY(is_last_resort ? grow_as_last_resort(pool, size) : grow(pool, size));
         vacancy = size_bins_find(&pool->bins, size);
     }
     struct range *range = CONTAINER_OF(vacancy, struct range, vacancy);
@@ -240,6 +328,29 @@ cc_status pool_allocate(struct pool *pool, size_t size, struct pool_block **bloc
     pool->usage.used += range->block.size;
     *block = &range->block;
     return CC_OK;
+}
+
+static cc_status allocate(struct pool *pool, size_t size, bool is_last_resort,
+                          struct pool_block **block)
+{
+    *block = NULL;
+    cc_status status = take_block(pool, size, is_last_resort, block);
+    if (status == CC_OK) {
+        pool_log_add(pool->options.log, POOL_ALLOCATE, (*block)->data, (*block)->size);
+    } else {
+        pool_log_add(pool->options.log, POOL_ALLOCATE_FAILURE, NULL, size);
+    }
+    return status;
+}
+
+cc_status pool_allocate(struct pool *pool, size_t size, struct pool_block **block)
+{
+    return allocate(pool, size, false, block);
+}
+
+cc_status pool_allocate_last_resort(struct pool *pool, size_t size, struct pool_block **block)
+{
+    return allocate(pool, size, true, block);
 }
 
 /* Joins `range` with the one at `node`, if that is free. */
@@ -260,10 +371,20 @@ void pool_free(struct pool *pool, struct pool_block *block)
         return;
     }
     struct range *range = CONTAINER_OF(block, struct range, block);
+    pool_log_add(pool->options.log, POOL_FREE, block->data, block->size);
     pool->usage.used -= block->size;
     absorb(pool, range, range->in_slab.previous);
     absorb(pool, range, range->in_slab.next);
     mark_free(pool, range);
+    if (idle_bytes(range) != 0 &&
+        (pool->options.is_direct || pool->usage.reserved > pool->options.limit)) {
+        release_slab(pool, slab_of(range));
+    }
+}
+
+void pool_trim(struct pool *pool)
+{
+    release_empty_slabs(pool, false);
 }
 
 struct pool_usage pool_usage(const struct pool *pool)

@@ -36,6 +36,7 @@ struct pool_options {
     size_t limit;
     size_t maximum;
     bool is_direct;       /* each block is a slab, which goes back when it is freed */
+    bool leaves_freeing;  /* `on_slab_release` frees the slab's memory, now or later */
     struct pool_log *log; /* outlives the pool; or NULL */
 };
 
@@ -55,8 +56,8 @@ void pool_destroy(struct pool *pool);
  * limit, and then serves blocks past it. Not for a direct pool. */
 cc_status pool_reserve(struct pool *pool, size_t size);
 
-/* `size` is not zero. Adds a slab if it must, and gives back empty ones if that makes room for it.
- * CC_ERROR_MEMORY names the sizes. A refusal by the limit changes nothing and calls no driver. */
+/* `size` is not zero. Adds a slab if it must, and to make room gives back empty ones that were not
+ * reserved. CC_ERROR_MEMORY names the sizes. A refusal by the limit changes nothing. */
 cc_status pool_allocate(struct pool *pool, size_t size, struct pool_block **block);
 
 /* The same, but a new slab has just this size, and may pass the limit. So after pool_trim() of an

@@ -24,6 +24,7 @@ struct allocation {
     CUdeviceptr address;
     size_t size;
     char *bytes;
+    bool is_registered; /* the bytes are the caller's */
 };
 
 struct copy {
@@ -93,6 +94,15 @@ static size_t room_for(struct context *context, enum memory_kind kind)
     return capacity - MIN(used, capacity);
 }
 
+static void add_allocation(struct allocation allocation)
+{
+    struct allocation *added = allocate_zeroed(sizeof *added);
+    *added = allocation;
+    list_append(&allocations, &added->link);
+    *held_bytes(added->context, added->kind) += added->size;
+    context_publish(added->context);
+}
+
 static CUresult allocate(enum memory_kind kind, size_t size, CUdeviceptr *address)
 {
     struct context *context = context_current();
@@ -108,12 +118,8 @@ static CUresult allocate(enum memory_kind kind, size_t size, CUdeviceptr *addres
         *address = next_device_address;
         next_device_address += align_up(size, DEVICE_GAP) + DEVICE_GAP;
     }
-    struct allocation *allocation = allocate_zeroed(sizeof *allocation);
-    *allocation = (struct allocation){
-        .context = context, .kind = kind, .address = *address, .size = size, .bytes = bytes};
-    list_append(&allocations, &allocation->link);
-    *held_bytes(context, kind) += size;
-    context_publish(context);
+    add_allocation((struct allocation){
+        .context = context, .kind = kind, .address = *address, .size = size, .bytes = bytes});
     return CUDA_SUCCESS;
 }
 
@@ -121,7 +127,9 @@ static void release(struct allocation *allocation)
 {
     *held_bytes(allocation->context, allocation->kind) -= allocation->size;
     context_publish(allocation->context);
-    munmap(allocation->bytes, allocation->size);
+    if (!allocation->is_registered) {
+        munmap(allocation->bytes, allocation->size);
+    }
     list_remove(&allocation->link);
     free(allocation);
 }
@@ -190,6 +198,37 @@ CUresult cuMemHostAlloc(void **data, size_t size, unsigned flags)
 }
 
 CUresult cuMemFreeHost(void *data)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    return free_when_idle(MEMORY_PINNED, (CUdeviceptr)data);
+}
+
+/* Unlike the driver's, it is out of the CPU's reach, and cannot exceed the GPU. */
+CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    (void)flags;
+    return allocate(MEMORY_DEVICE, size, address);
+}
+
+CUresult cuMemHostRegister(void *data, size_t size, unsigned flags)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    (void)flags;
+    CUdeviceptr address = (CUdeviceptr)data;
+    if (find_allocation(address) != NULL || find_allocation(address + size - 1) != NULL) {
+        return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+    }
+    add_allocation((struct allocation){.context = context_current(),
+                                       .kind = MEMORY_PINNED,
+                                       .address = address,
+                                       .size = size,
+                                       .bytes = data,
+                                       .is_registered = true});
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void *data)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
     return free_when_idle(MEMORY_PINNED, (CUdeviceptr)data);
