@@ -19,5 +19,6 @@ dependencies:
   - libxml2-devel # hwloc.pc asks for it
   - jansson
   - msgpack-c
+  - xxhash>=0.8
   - ucx>=1.13
   - check

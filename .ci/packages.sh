@@ -13,6 +13,7 @@ build_needs=(
     "have_library hwloc libhwloc-dev"
     "have_library jansson libjansson-dev"
     "have_library msgpack libmsgpack-dev"
+    "have_library libxxhash libxxhash-dev"
     "have_library check check"
 )
 

@@ -19,12 +19,14 @@ struct tiers_options {
     /* Before a slab of the device or host tier goes. */
     void (*on_slab_release)(void *context, struct pool_slab *slab);
     void *context;
+    int64_t patience; /* with a GPU that has no room for the first slab; zero: 5 s */
 };
 
 /* Takes the device's first slab. Pinned memory, files and threads come with the first spill. */
 cc_status tiers_create(const struct tiers_options *options, struct tiers **tiers);
 
-/* Stops moving, so that no block is touched afterwards. Blocks can still be freed. */
+/* Stops moving, so that no block is touched afterwards. Blocks can still be freed, and moves that
+ * were cut short end with CC_ERROR_CANCELLED. Both do nothing if `tiers` is NULL. */
 void tiers_stop(struct tiers *tiers);
 void tiers_destroy(struct tiers *tiers);
 
@@ -40,7 +42,8 @@ void tiers_free(struct tiers *tiers, enum tier tier, struct pool_block *block);
 void tiers_trim(struct tiers *tiers);
 
 /* Copies `move`. Unless this fails, tiers_poll() returns `token`, which is not NULL, once. Moves
- * end in any order. Those to and from the device overlap each other and the device's work. */
+ * end in any order. Those to and from the device overlap each other and the device's work, so
+ * that on the source must be over. A block is read from disk with the size it was written with. */
 cc_status tiers_start_move(struct tiers *tiers, const struct tier_move *move, void *token);
 
 /* Stores the token of a move that has ended, else NULL. A failure is that move's:

@@ -1,0 +1,29 @@
+/* One direction of the traffic between pinned memory and the device. Every copy goes on the stream
+ * as it comes, so the bus does not wait for the owner between two of them. */
+#ifndef MEMORY_COPY_QUEUE_H
+#define MEMORY_COPY_QUEUE_H
+
+#include "copier.h"
+#include "move.h"
+
+struct copy_queue {
+    struct device *device;
+    struct copier *copier; /* made when first needed */
+    struct list in_flight; /* oldest first */
+    int64_t oldest_since;  /* when the oldest copy's turn came, as far as we saw */
+};
+
+void copy_queue_init(struct copy_queue *queue, struct device *device);
+
+/* Waits for the copies, and appends their moves to `ended` as cancelled. Nothing is left to free.
+ */
+void copy_queue_stop(struct copy_queue *queue, struct list *ended);
+
+cc_status copy_queue_start(struct copy_queue *queue, struct move *move);
+
+/* Stores a move that has ended, else NULL. A failure is that move's. */
+cc_status copy_queue_poll(struct copy_queue *queue, struct move **move);
+
+int64_t copy_queue_longest_sleep(const struct copy_queue *queue);
+
+#endif

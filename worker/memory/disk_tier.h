@@ -1,0 +1,30 @@
+/* Blocks in the spill file, and views of them. The calls are those of tiers.h, for this tier. */
+#ifndef MEMORY_DISK_TIER_H
+#define MEMORY_DISK_TIER_H
+
+#include "move.h"
+#include "tiers.h"
+
+struct disk_tier;
+
+cc_status disk_tier_create(const struct tiers_options *options, struct disk_tier **disk);
+
+/* Every move has ended afterwards. */
+void disk_tier_stop(struct disk_tier *disk);
+
+/* After disk_tier_stop(), once all moves have been taken. */
+void disk_tier_destroy(struct disk_tier *disk);
+
+cc_status disk_tier_allocate(struct disk_tier *disk, size_t size, struct pool_block **block);
+void disk_tier_free(struct disk_tier *disk, struct pool_block *block);
+
+cc_status disk_tier_allocate_view(struct disk_tier *disk, size_t size, struct pool_block **block);
+void disk_tier_free_view(struct disk_tier *disk, struct pool_block *block);
+
+cc_status disk_tier_start(struct disk_tier *disk, struct move *move);
+
+/* Stores a move that has ended, else NULL. A failure is that move's. */
+cc_status disk_tier_poll(struct disk_tier *disk, struct move **move);
+bool disk_tier_has_news(const struct disk_tier *disk);
+
+#endif

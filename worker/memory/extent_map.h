@@ -1,0 +1,47 @@
+/* Which parts of the spill file are taken, in constant time. Gaps are filled before the file grows.
+ * For one thread. */
+#ifndef MEMORY_EXTENT_MAP_H
+#define MEMORY_EXTENT_MAP_H
+
+#include "pool.h"
+#include "recycler.h"
+#include "size_bins.h"
+
+struct extent {
+    struct pool_block block; /* only its size is set */
+    uint64_t offset;
+    uint64_t checksum; /* the user's */
+    bool is_written;   /* the user's; false at first */
+    struct list in_file;
+    struct size_bin_entry vacancy; /* its size is zero while the extent is taken */
+};
+
+struct file_span {
+    uint64_t offset;
+    uint64_t size;
+};
+
+struct extent_map {
+    uint64_t used;
+    struct list extents; /* by offset */
+    struct recycler records;
+    struct size_bins bins;
+};
+
+static inline struct extent *extent_of(struct pool_block *block)
+{
+    return CONTAINER_OF(block, struct extent, block);
+}
+
+void extent_map_init(struct extent_map *map);
+
+/* Frees all extents, taken or not. */
+void extent_map_clear(struct extent_map *map);
+
+/* `size` is not zero, and is rounded up to POOL_ALIGNMENT. */
+cc_status extent_map_take(struct extent_map *map, size_t size, struct extent **extent);
+
+/* Returns the whole gap that the extent has become a part of. */
+struct file_span extent_map_give(struct extent_map *map, struct extent *extent);
+
+#endif

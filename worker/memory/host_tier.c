@@ -1,0 +1,285 @@
+/* A slab is plain memory at first, so a block comes at once. A thread pins it, while moves between
+ * it and the device wait in line. That thread also unpins and frees slabs, in order: one that goes
+ * has gone before the one that took its room is filled.
+ *
+ * A copy with memory that could not be pinned blocks its caller, so the thread makes it too. */
+#include "host_tier.h"
+
+#include "clock.h"
+#include "copy_queue.h"
+#include "id_map.h"
+#include "log.h"
+#include "text.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* Moves wait for a whole slab, and other calls of the driver may wait for its pinning. */
+#define FIRST_SLAB_SIZE (8 * MIB)
+#define LARGEST_SLAB_SIZE (256 * MIB)
+
+struct host_slab {
+    void *data;
+    size_t size;
+    struct errand pinning;
+    struct errand freeing;
+    bool is_pinned; /* the thread's, until `is_ready` */
+    bool is_ready;
+    struct list waiting; /* moves, until it is ready */
+};
+
+struct host_tier {
+    struct tiers_options options;
+    struct pool *pool;
+    struct id_map slabs; /* by address */
+    struct errands errands;
+    struct device_stream *unpinned_stream; /* the thread's */
+    struct copy_queue to_host;
+    struct copy_queue to_device;
+    struct list ended; /* moves that have their outcome */
+    bool has_warned;
+    bool is_stopped;
+};
+
+static struct host_slab *find_slab(const struct host_tier *host, const struct pool_slab *slab)
+{
+    return id_map_get(&host->slabs, (uintptr_t)slab->data);
+}
+
+static cc_status pin_slab(void *context, struct errand *errand)
+{
+    const struct host_tier *host = context;
+    struct host_slab *slab = CONTAINER_OF(errand, struct host_slab, pinning);
+#ifdef MADV_POPULATE_WRITE
+    /* Much of the time goes on fresh pages, and need not be spent inside the driver. */
+    (void)madvise(slab->data, slab->size, MADV_POPULATE_WRITE);
+#endif
+    TRY(device_pin(host->options.device, slab->data, slab->size));
+    slab->is_pinned = true;
+    return CC_OK;
+}
+
+static cc_status free_slab(void *context, struct errand *errand)
+{
+    const struct host_tier *host = context;
+    const struct host_slab *slab = CONTAINER_OF(errand, struct host_slab, freeing);
+    if (slab->is_pinned) {
+        device_unpin(host->options.device, slab->data);
+    }
+    device_free(host->options.device, DEVICE_MEMORY_PAGEABLE, slab->data, slab->size);
+    return CC_OK;
+}
+
+static cc_status copy_unpinned(void *context, struct errand *errand)
+{
+    struct host_tier *host = context;
+    struct device *device = host->options.device;
+    const struct tier_move *move = &move_of(errand)->what;
+    if (host->unpinned_stream == NULL) {
+        TRY(device_stream_create(device, &host->unpinned_stream));
+    }
+    TRY(device_copy(device, host->unpinned_stream, move->to->data, move->from->data, move->size));
+    return device_stream_wait(device, host->unpinned_stream);
+}
+
+static void release_slab(void *context, struct pool_slab *shown)
+{
+    struct host_tier *host = context;
+    if (host->options.on_slab_release != NULL) {
+        host->options.on_slab_release(host->options.context, shown);
+    }
+    struct host_slab *slab = find_slab(host, shown);
+    if (slab == NULL) {
+        device_free(host->options.device, DEVICE_MEMORY_PAGEABLE, shown->data, shown->size);
+        return;
+    }
+    id_map_remove(&host->slabs, (uintptr_t)slab->data);
+    if (host->is_stopped) {
+        (void)free_slab(host, &slab->freeing);
+        free(slab);
+    } else {
+        (void)errands_add(&host->errands, &slab->freeing); /* its pinning started the thread */
+    }
+}
+
+cc_status host_tier_create(const struct tiers_options *options, struct host_tier **host)
+{
+    *host = NULL;
+    struct host_tier *created = calloc(1, sizeof *created);
+    if (created == NULL) {
+        return status_no_memory();
+    }
+    struct pool_options pool = {
+        .device = options->device,
+        .memory = DEVICE_MEMORY_PAGEABLE,
+        .first_slab_size = FIRST_SLAB_SIZE,
+        .largest_slab_size = LARGEST_SLAB_SIZE,
+        .limit = options->plan->limits.tiers[TIER_HOST],
+        .on_slab_release = release_slab,
+        .context = created,
+        .leaves_freeing = true,
+    };
+    cc_status status = pool_create(&pool, &created->pool);
+    if (status != CC_OK) {
+        free(created);
+        return status;
+    }
+    created->options = *options;
+    errands_init(&created->errands, "cc-pin", options->device, options->owner, created);
+    copy_queue_init(&created->to_host, options->device);
+    copy_queue_init(&created->to_device, options->device);
+    list_init(&created->ended);
+    *host = created;
+    return CC_OK;
+}
+
+void host_tier_destroy(struct host_tier *host)
+{
+    pool_destroy(host->pool);
+    device_stream_destroy(host->options.device, host->unpinned_stream);
+    errands_clear(&host->errands);
+    id_map_clear(&host->slabs);
+    free(host);
+}
+
+static cc_status adopt_slab(struct host_tier *host, const struct pool_slab *shown)
+{
+    struct host_slab *slab = malloc(sizeof *slab);
+    if (slab == NULL) {
+        return status_no_memory();
+    }
+    *slab = (struct host_slab){
+        .data = shown->data,
+        .size = shown->size,
+        .pinning.run = pin_slab,
+        .freeing.run = free_slab,
+    };
+    list_init(&slab->waiting);
+    cc_status status = id_map_put(&host->slabs, (uintptr_t)slab->data, slab);
+    if (status == CC_OK) {
+        status = errands_add(&host->errands, &slab->pinning);
+    }
+    if (status != CC_OK) {
+        id_map_remove(&host->slabs, (uintptr_t)slab->data);
+        free(slab);
+    }
+    return status;
+}
+
+cc_status host_tier_allocate(struct host_tier *host, size_t size, struct pool_block **block)
+{
+    if (host->options.plan->limits.tiers[TIER_HOST] == 0) {
+        return status_set(CC_ERROR_MEMORY, "cannot allocate %s: this worker has no host tier",
+                          text_bytes(size).text);
+    }
+    TRY(pool_allocate(host->pool, size, block));
+    const struct pool_slab *slab = (*block)->slab;
+    cc_status status = find_slab(host, slab) == NULL ? adopt_slab(host, slab) : CC_OK;
+    if (status != CC_OK) {
+        pool_free(host->pool, *block);
+        *block = NULL;
+    }
+    return status;
+}
+
+void host_tier_free(struct host_tier *host, struct pool_block *block)
+{
+    pool_free(host->pool, block);
+}
+
+static cc_status start_copy(struct host_tier *host, const struct host_slab *slab, struct move *move)
+{
+    if (!slab->is_pinned) {
+        move->errand.run = copy_unpinned;
+        return errands_add(&host->errands, &move->errand);
+    }
+    return copy_queue_start(move->what.to_tier == TIER_HOST ? &host->to_host : &host->to_device,
+                            move);
+}
+
+cc_status host_tier_start(struct host_tier *host, struct move *move)
+{
+    const struct tier_move *what = &move->what;
+    struct host_slab *slab =
+        find_slab(host, (what->to_tier == TIER_HOST ? what->to : what->from)->slab);
+    if (slab->is_ready) {
+        return start_copy(host, slab, move);
+    }
+    list_append(&slab->waiting, &move->errand.link);
+    return CC_OK;
+}
+
+static void end_pinning(struct host_tier *host, struct host_slab *slab)
+{
+    cc_status pinned = errand_result(&slab->pinning);
+    if (host->is_stopped) {
+        errands_cancel(&slab->waiting, &host->ended);
+        return;
+    }
+    if (pinned != CC_OK && !host->has_warned) {
+        host->has_warned = true;
+        log_warning("cannot pin %s of host memory, so spilling to it is slower: %s",
+                    text_bytes(slab->size).text, cc_last_error());
+    }
+    slab->is_ready = true;
+    for (struct list *node; (node = list_pop(&slab->waiting)) != NULL;) {
+        struct errand *errand = errand_at(node);
+        cc_status status = start_copy(host, slab, move_of(errand));
+        if (status != CC_OK) {
+            errand_end(errand, status);
+            list_append(&host->ended, node);
+        }
+    }
+}
+
+static void end_freeing(struct host_tier *host, struct host_slab *slab)
+{
+    if (errand_result(&slab->freeing) != CC_OK) {
+        (void)free_slab(host, &slab->freeing); /* the thread never came to it */
+    }
+    free(slab);
+}
+
+static void take_errands(struct host_tier *host)
+{
+    for (struct errand *errand; (errand = errands_take(&host->errands)) != NULL;) {
+        if (errand->run == pin_slab) {
+            end_pinning(host, CONTAINER_OF(errand, struct host_slab, pinning));
+        } else if (errand->run == free_slab) {
+            end_freeing(host, CONTAINER_OF(errand, struct host_slab, freeing));
+        } else {
+            list_append(&host->ended, &errand->link);
+        }
+    }
+}
+
+void host_tier_stop(struct host_tier *host)
+{
+    host->is_stopped = true;
+    errands_stop(&host->errands);
+    copy_queue_stop(&host->to_host, &host->ended);
+    copy_queue_stop(&host->to_device, &host->ended);
+    take_errands(host);
+}
+
+cc_status host_tier_poll(struct host_tier *host, struct move **move)
+{
+    take_errands(host);
+    struct list *node = list_pop(&host->ended);
+    if (node != NULL) {
+        *move = move_of(errand_at(node));
+        return errand_result(&(*move)->errand);
+    }
+    cc_status status = copy_queue_poll(&host->to_device, move);
+    return *move != NULL ? status : copy_queue_poll(&host->to_host, move);
+}
+
+int64_t host_tier_longest_sleep(const struct host_tier *host)
+{
+    if (!list_is_empty(&host->ended) || errands_have_ended(&host->errands)) {
+        return 0;
+    }
+    int64_t to_host = copy_queue_longest_sleep(&host->to_host);
+    int64_t to_device = copy_queue_longest_sleep(&host->to_device);
+    return MIN(to_host, to_device);
+}

@@ -1,0 +1,29 @@
+/* Pinned host memory, and the copies between it and the device. The calls are those of tiers.h, for
+ * this tier. */
+#ifndef MEMORY_HOST_TIER_H
+#define MEMORY_HOST_TIER_H
+
+#include "move.h"
+#include "tiers.h"
+
+struct host_tier;
+
+cc_status host_tier_create(const struct tiers_options *options, struct host_tier **host);
+
+/* Every move has ended afterwards. */
+void host_tier_stop(struct host_tier *host);
+
+/* After host_tier_stop(), once host_tier_poll() has no more. */
+void host_tier_destroy(struct host_tier *host);
+
+cc_status host_tier_allocate(struct host_tier *host, size_t size, struct pool_block **block);
+void host_tier_free(struct host_tier *host, struct pool_block *block);
+
+/* The move is between this tier and the device. */
+cc_status host_tier_start(struct host_tier *host, struct move *move);
+
+/* Stores a move that has ended, else NULL. A failure is that move's. */
+cc_status host_tier_poll(struct host_tier *host, struct move **move);
+int64_t host_tier_longest_sleep(const struct host_tier *host);
+
+#endif

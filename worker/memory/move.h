@@ -1,0 +1,19 @@
+/* A move on its way through the tiers. */
+#ifndef MEMORY_MOVE_H
+#define MEMORY_MOVE_H
+
+#include "errands.h"
+#include "tier.h"
+
+struct move {
+    struct errand errand; /* holds the outcome, also of a move that needs no thread */
+    struct tier_move what;
+    void *token;
+};
+
+static inline struct move *move_of(struct errand *errand)
+{
+    return CONTAINER_OF(errand, struct move, errand);
+}
+
+#endif

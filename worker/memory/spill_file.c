@@ -1,0 +1,174 @@
+#include "spill_file.h"
+
+#include "file.h"
+#include "log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+/* For file systems without O_TMPFILE, such as NFS. */
+static int create_and_unlink(const char *folder)
+{
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/cudacluster-spill-XXXXXX", folder) >= (int)sizeof path) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0) {
+        unlink(path);
+    }
+    return fd;
+}
+
+/* Negative, with errno, on failure. O_EXCL keeps the file from ever getting a name. */
+static int create_in(const char *folder)
+{
+    const int flags = O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC;
+    int fd = open(folder, flags, 0600);
+    if (fd < 0 && errno == ENOENT && file_make_folder(folder) == CC_OK) {
+        fd = open(folder, flags, 0600);
+    }
+    return fd < 0 && (errno == EOPNOTSUPP || errno == EISDIR) ? create_and_unlink(folder) : fd;
+}
+
+cc_status spill_file_init(struct spill_file *file, const char *folder, uint64_t flush_span)
+{
+    *file = (struct spill_file){.fd = -1, .flush_span = flush_span};
+    if (folder == NULL) {
+        const char *temporary = getenv("TMPDIR");
+        file->folder = strdup(temporary != NULL && *temporary != '\0' ? temporary : "/tmp");
+        return file->folder != NULL ? CC_OK : status_no_memory();
+    }
+    int fd = create_in(folder);
+    if (fd >= 0) {
+        close(fd);
+        file->folder = realpath(folder, NULL); /* a task may change the working folder */
+    }
+    if (file->folder == NULL) {
+        status_format_errno("local_directory: cannot make a spill file in %s", folder);
+        return CC_ERROR_CONFIG;
+    }
+    return CC_OK;
+}
+
+void spill_file_clear(struct spill_file *file)
+{
+    if (file->fd >= 0) {
+        close(file->fd);
+    }
+    free(file->folder);
+}
+
+static cc_status failure_of(const char *call, cc_status status)
+{
+    status_format_errno("%s", call);
+    return status;
+}
+
+static cc_status open_file(struct spill_file *file)
+{
+    file->fd = create_in(file->folder);
+    if (file->fd < 0) {
+        return failure_of("cannot make a file", CC_ERROR_MEMORY);
+    }
+    struct statfs system;
+    if (fstatfs(file->fd, &system) == 0 &&
+        (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC)) {
+        log_warning("spilling to %s frees no RAM, since that folder is in RAM (tmpfs): set "
+                    "local_directory to one on a disk",
+                    file->folder);
+    }
+    return CC_OK;
+}
+
+/* Dirty pages count against a cgroup's limit and cannot be dropped. Each flush waits for the one
+ * before it and starts the next, so the disk works while we go on writing. */
+static cc_status limit_dirty_pages(struct spill_file *file, size_t written)
+{
+    file->written_since += written;
+    if (file->written_since < file->flush_span) {
+        return CC_OK;
+    }
+    file->written_since = 0;
+    if (sync_file_range(file->fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE) != 0 &&
+        (errno == EIO || errno == ENOSPC || errno == EDQUOT)) {
+        return failure_of("flush", CC_ERROR_MEMORY);
+    }
+    return CC_OK;
+}
+
+cc_status spill_file_write(struct spill_file *file, uint64_t offset, const void *data, size_t size)
+{
+    if (file->fd < 0) {
+        TRY(open_file(file));
+    }
+    for (size_t done = 0; done < size;) {
+        ssize_t count =
+            pwrite(file->fd, (const char *)data + done, size - done, (off_t)(offset + done));
+        if (count < 0 && errno != EINTR) {
+            return failure_of("write", CC_ERROR_MEMORY);
+        }
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return limit_dirty_pages(file, size);
+}
+
+cc_status spill_file_read(const struct spill_file *file, uint64_t offset, void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(file->fd, (char *)data + done, size - done, (off_t)(offset + done));
+        if (count == 0) {
+            return status_set(CC_ERROR_LOST, "the file has been cut short");
+        }
+        if (count < 0 && errno != EINTR) {
+            return failure_of("read", CC_ERROR_LOST);
+        }
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return CC_OK;
+}
+
+void spill_file_punch(struct spill_file *file, uint64_t offset, uint64_t size)
+{
+    if (file->fd >= 0) {
+        (void)fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+                        (off_t)size);
+    }
+}
+
+static size_t offset_in_page(uint64_t position)
+{
+    return position % (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* The mapping is writable because a network card's registration asks for that, even to send. */
+cc_status spill_file_map(const struct spill_file *file, uint64_t offset, size_t size, void **data)
+{
+    size_t lead = offset_in_page(offset);
+    char *pages = mmap(NULL, lead + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+                       file->fd, (off_t)(offset - lead));
+    if (pages == MAP_FAILED) {
+        return failure_of("mmap", CC_ERROR_MEMORY);
+    }
+#ifdef MADV_POPULATE_READ
+    (void)madvise(pages, lead + size, MADV_POPULATE_READ); /* spares the sender the faults */
+#endif
+    *data = pages + lead;
+    return CC_OK;
+}
+
+void spill_file_unmap(void *data, size_t size)
+{
+    size_t lead = offset_in_page((uintptr_t)data);
+    munmap((char *)data - lead, lead + size);
+}

@@ -1,0 +1,240 @@
+/* The device's pool is here. Calls for the other tiers are passed on, with a record for each move.
+ */
+#include "tiers.h"
+
+#include "clock.h"
+#include "disk_tier.h"
+#include "host_tier.h"
+#include "recycler.h"
+#include "text.h"
+
+#include <stdlib.h>
+
+#define FIRST_SLAB_SIZE (32 * MIB)
+
+#define RESERVE_PATIENCE (5 * SECOND)
+#define RESERVE_PAUSE (20 * MILLISECOND)
+
+struct tiers {
+    struct pool_log *log;
+    struct pool *pool;
+    struct host_tier *host;
+    struct disk_tier *disk;
+    struct recycler moves;
+    bool is_stopped;
+};
+
+/* The memory of a killed worker comes back only once its peers have unmapped it. */
+static cc_status reserve_patiently(struct pool *pool, size_t size, int64_t patience)
+{
+    int64_t deadline = clock_now() + patience;
+    for (;;) {
+        cc_status status = pool_reserve(pool, size);
+        if (status != CC_ERROR_MEMORY || clock_now() >= deadline) {
+            return status;
+        }
+        struct timespec pause = clock_timespec(RESERVE_PAUSE);
+        nanosleep(&pause, NULL);
+    }
+}
+
+static cc_status take_first_slab(struct pool *pool, const struct tiers_options *options)
+{
+    const struct memory_plan *plan = options->plan;
+    size_t size =
+        plan->reserve != 0 ? plan->reserve : MIN(FIRST_SLAB_SIZE, plan->limits.tiers[TIER_DEVICE]);
+    size -= size % POOL_ALIGNMENT; /* rounded up, it might pass the maximum */
+    if (plan->is_direct || size == 0) {
+        return CC_OK;
+    }
+    int64_t patience = options->patience != 0 ? options->patience : RESERVE_PATIENCE;
+    bool is_gpu = options->device->kind == CC_DEVICE_CUDA;
+    cc_status status = reserve_patiently(pool, size, is_gpu ? patience : 0);
+    if (status != CC_OK) {
+        return status_wrap(
+            status, "cannot reserve %s for %s on %s%s", text_bytes(size).text,
+            plan->reserve != 0 ? "pool_size" : "the pool", options->device->name,
+            is_gpu && status == CC_ERROR_MEMORY ? ", whose memory other processes may hold" : "");
+    }
+    return CC_OK;
+}
+
+static cc_status create_parts(struct tiers *tiers, const struct tiers_options *options)
+{
+    const struct memory_plan *plan = options->plan;
+    TRY(disk_tier_create(options, &tiers->disk));
+    TRY(host_tier_create(options, &tiers->host));
+    if (options->config->pool_log_directory != NULL) {
+        TRY(pool_log_open(options->config->pool_log_directory, options->name, &tiers->log));
+    }
+    struct pool_options pool = {
+        .device = options->device,
+        .memory = plan->is_managed ? DEVICE_MEMORY_MANAGED : DEVICE_MEMORY_OWN,
+        .first_slab_size = FIRST_SLAB_SIZE,
+        .on_slab_release = options->on_slab_release,
+        .context = options->context,
+        .limit = plan->limits.tiers[TIER_DEVICE],
+        .maximum = plan->limits.device_maximum,
+        .is_direct = plan->is_direct,
+        .log = tiers->log,
+    };
+    TRY(pool_create(&pool, &tiers->pool));
+    return take_first_slab(tiers->pool, options);
+}
+
+cc_status tiers_create(const struct tiers_options *options, struct tiers **tiers)
+{
+    *tiers = calloc(1, sizeof **tiers);
+    if (*tiers == NULL) {
+        return status_no_memory();
+    }
+    cc_status status = create_parts(*tiers, options);
+    if (status != CC_OK) {
+        tiers_destroy(*tiers);
+        *tiers = NULL;
+    }
+    return status;
+}
+
+void tiers_stop(struct tiers *tiers)
+{
+    if (tiers == NULL || tiers->is_stopped) {
+        return;
+    }
+    tiers->is_stopped = true;
+    if (tiers->disk != NULL) {
+        disk_tier_stop(tiers->disk);
+    }
+    if (tiers->host != NULL) {
+        host_tier_stop(tiers->host);
+    }
+}
+
+/* Keeps the message of a failure that the caller may be about to report. */
+static void discard_moves(struct tiers *tiers)
+{
+    struct failure kept;
+    failure_capture(&kept, CC_ERROR_CANCELLED);
+    void *token = NULL;
+    do {
+        (void)tiers_poll(tiers, &token);
+    } while (token != NULL);
+    (void)failure_raise(&kept);
+}
+
+void tiers_destroy(struct tiers *tiers)
+{
+    if (tiers == NULL) {
+        return;
+    }
+    tiers_stop(tiers);
+    if (tiers->host != NULL) {
+        discard_moves(tiers);
+        host_tier_destroy(tiers->host);
+    }
+    if (tiers->disk != NULL) {
+        disk_tier_destroy(tiers->disk);
+    }
+    pool_destroy(tiers->pool);
+    pool_log_close(tiers->log);
+    recycler_clear(&tiers->moves);
+    free(tiers);
+}
+
+static cc_status check_running(const struct tiers *tiers)
+{
+    return tiers->is_stopped ? status_set(CC_ERROR_CANCELLED, "the worker is stopping") : CC_OK;
+}
+
+cc_status tiers_allocate(struct tiers *tiers, enum tier tier, size_t size, bool is_last_resort,
+                         struct pool_block **block)
+{
+    if (tier == TIER_DEVICE) {
+        return is_last_resort ? pool_allocate_last_resort(tiers->pool, size, block)
+                              : pool_allocate(tiers->pool, size, block);
+    }
+    *block = NULL;
+    TRY(check_running(tiers));
+    if (size == 0) {
+        return status_set(CC_ERROR_ARGUMENT, "cannot allocate zero bytes");
+    }
+    if (tier == TIER_HOST) {
+        return host_tier_allocate(tiers->host, size, block);
+    }
+    return tier == TIER_DISK ? disk_tier_allocate(tiers->disk, size, block)
+                             : disk_tier_allocate_view(tiers->disk, size, block);
+}
+
+void tiers_free(struct tiers *tiers, enum tier tier, struct pool_block *block)
+{
+    if (block == NULL) {
+        return;
+    }
+    switch (tier) {
+    case TIER_DEVICE:
+        pool_free(tiers->pool, block);
+        break;
+    case TIER_HOST:
+        host_tier_free(tiers->host, block);
+        break;
+    case TIER_DISK:
+        disk_tier_free(tiers->disk, block);
+        break;
+    case TIER_VIEW:
+        disk_tier_free_view(tiers->disk, block);
+        break;
+    }
+}
+
+void tiers_trim(struct tiers *tiers)
+{
+    pool_trim(tiers->pool);
+}
+
+cc_status tiers_start_move(struct tiers *tiers, const struct tier_move *move, void *token)
+{
+    TRY(check_running(tiers));
+    struct move *record = recycler_take(&tiers->moves, sizeof *record);
+    if (record == NULL) {
+        return status_no_memory();
+    }
+    *record = (struct move){.what = *move, .token = token};
+    cc_status status = move->from_tier == TIER_DISK || move->to_tier == TIER_DISK
+                           ? disk_tier_start(tiers->disk, record)
+                           : host_tier_start(tiers->host, record);
+    if (status != CC_OK) {
+        recycler_give(&tiers->moves, record, sizeof *record);
+    }
+    return status;
+}
+
+cc_status tiers_poll(struct tiers *tiers, void **token)
+{
+    struct move *move = NULL;
+    cc_status status = host_tier_poll(tiers->host, &move);
+    if (move == NULL) {
+        status = disk_tier_poll(tiers->disk, &move);
+    }
+    *token = NULL;
+    if (move != NULL) {
+        *token = move->token;
+        recycler_give(&tiers->moves, move, sizeof *move);
+    }
+    return status;
+}
+
+int64_t tiers_longest_sleep(struct tiers *tiers)
+{
+    pool_log_flush(tiers->log);
+    return disk_tier_has_news(tiers->disk) ? 0 : host_tier_longest_sleep(tiers->host);
+}
+
+uint64_t tiers_pool_bytes(const struct tiers *tiers)
+{
+    return pool_usage(tiers->pool).reserved;
+}
+
+uint64_t tiers_peak_pool_bytes(const struct tiers *tiers)
+{
+    return pool_usage(tiers->pool).peak_reserved;
+}
