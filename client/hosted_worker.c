@@ -105,7 +105,7 @@ static cc_status launch(cc_worker *worker, const char *address)
         .gpu = config->cuda_device_index,
         .ucx_tls = place->ucx_tls,
         .rdma_devices = place->ports.devices,
-        .workers_on_device = place->has_gpu ? (size_t)config->workers_per_gpu : 1,
+        .workers_on_machine = place->has_gpu ? (size_t)config->workers_per_gpu : 1,
         .workers_on_cpus = 1,
         .details = worker->details,
         .functions = &worker->functions,

@@ -123,10 +123,10 @@ static void withdraw(struct scheduler_core *core, struct task *task)
 {
     window_remove(core, task);
     for (size_t i = 0; i < task->n_inputs; i++) {
-        task->inputs[i].object->is_last_use_sent = false;
+        object_set_last_use(task->inputs[i].object, false);
     }
     for (size_t i = 0; i < task->n_outputs; i++) {
-        task_outputs(task)[i]->is_last_use_sent = false;
+        object_set_last_use(task_outputs(task)[i], false);
     }
 }
 

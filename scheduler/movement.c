@@ -34,31 +34,46 @@ static void send_fetch(struct scheduler_core *core, const struct object *object,
         (struct message){MESSAGE_FETCH, .placed = {object->id, object->size, source->number}});
 }
 
-/* `source` is NULL for a value that we keep. */
-static void start_fetch(struct scheduler_core *core, struct object *object, struct worker *worker,
-                        const struct node *source)
+static void set_fetching(struct replica *replica, bool is_fetching)
 {
-    struct replica *replica = object_add_replica(core, object, worker);
-    if (replica == NULL) {
-        return;
-    }
-    replica->is_fetching = true;
-    object->n_fetching++;
+    replica->object->n_fetching += (uint32_t)is_fetching - replica->is_fetching;
+    replica->is_fetching = is_fetching;
+}
+
+/* `source` is NULL for a value that we keep. */
+static void fill(struct scheduler_core *core, struct replica *replica, const struct node *source)
+{
+    const struct object *object = replica->object;
+    set_fetching(replica, true);
     if (source != NULL) {
-        send_fetch(core, object, worker, source);
+        send_fetch(core, object, replica->worker, source);
         return;
     }
     struct message_put store = {object->id, object->size, blob_bytes(object->content),
                                 .metadata = blob_bytes(object->metadata)};
-    core_send(core, &worker->node, (struct message){MESSAGE_STORE, .put = store});
+    core_send(core, &replica->worker->node, (struct message){MESSAGE_STORE, .put = store});
+}
+
+static void start_fetch(struct scheduler_core *core, struct object *object, struct worker *worker,
+                        const struct node *source)
+{
+    struct replica *replica = object_add_replica(core, object, worker);
+    if (replica != NULL) {
+        replica->is_chosen = object_is_being_put(object);
+        fill(core, replica, source);
+    }
+}
+
+static const struct node *find_source(const struct object *object, const struct worker *worker)
+{
+    return is_kept_here(object) ? NULL : &find_holder(object, worker)->node;
 }
 
 /* The object has not failed, and its producer has been sent. */
 void movement_deliver(struct scheduler_core *core, struct object *object, struct worker *worker)
 {
     if (object_replica(object, worker) == NULL) {
-        start_fetch(core, object, worker,
-                    is_kept_here(object) ? NULL : &find_holder(object, worker)->node);
+        start_fetch(core, object, worker, find_source(object, worker));
     }
 }
 
@@ -71,12 +86,6 @@ static bool has_reader_at(const struct object *object, const struct worker *work
         }
     }
     return false;
-}
-
-static void set_fetching(struct replica *replica, bool is_fetching)
-{
-    replica->object->n_fetching += (uint32_t)is_fetching - replica->is_fetching;
-    replica->is_fetching = is_fetching;
 }
 
 /* The object's task has moved before it started. Those who were to fetch the object from its old
@@ -265,48 +274,63 @@ cc_status movement_locate(struct scheduler_core *core, struct client *client, st
     return CC_OK;
 }
 
-static bool has_other_source(const struct replica *lost)
+static bool has_other_source(const struct replica *replica)
 {
-    const struct object *object = lost->object;
+    const struct object *object = replica->object;
     const struct replica *other = object->replicas;
-    while (other != NULL && (other == lost || other->is_fetching)) {
+    while (other != NULL && (other == replica || other->is_fetching)) {
         other = other->next;
     }
-    return object->state == OBJECT_FINISHED && (other != NULL || is_kept_here(object));
+    return object->state != OBJECT_FAILED && (other != NULL || is_kept_here(object));
 }
 
-/* A worker takes a request for an object that it has forgotten to be early, and keeps it. So while
- * one may be on its way, the worker either gets the object again, or remembers that it failed. */
+/* NULL if the worker's message has crossed a RELEASE, and perhaps the next FETCH. */
+static struct replica *find_reported(const struct scheduler_core *core, const struct worker *worker,
+                                     uint64_t id)
+{
+    const struct object *object = id_map_get(&core->objects, id);
+    struct replica *replica = object != NULL ? object_replica(object, worker) : NULL;
+    return replica != NULL && !replica->is_fetching ? replica : NULL;
+}
+
+/* Tasks and peers may be waiting for the replica, so the worker either gets the object again, or
+ * remembers that it failed. */
 void movement_lose_replica(struct scheduler_core *core, struct worker *worker,
                            const struct message_outcome *outcome)
 {
-    struct object *object = id_map_get(&core->objects, outcome->id);
-    struct replica *replica = object != NULL ? object_replica(object, worker) : NULL;
-    /* The report has crossed a RELEASE, and perhaps the next FETCH. */
-    if (replica == NULL || replica->is_fetching) {
+    struct replica *replica = find_reported(core, worker, outcome->id);
+    if (replica == NULL) {
         return;
     }
-    bool is_located = replica->is_located;
-    bool may_be_asked = is_located || object->n_fetching != 0;
-    if (!has_other_source(replica)) {
-        struct blob *why = blob_create(outcome->text);
-        object_fail(core, object, CC_ERROR_LOST, why);
-        blob_release(why);
-        if (may_be_asked || object->producer != NULL) {
-            return;
-        }
+    struct object *object = replica->object;
+    if (has_other_source(replica)) {
+        set_fetching(replica, true);
+        fill(core, replica, find_source(object, worker));
+        return;
     }
-    core_send(core, &worker->node, message_subject(MESSAGE_RELEASE, object->id));
-    object_remove_replica(core, replica);
-    if (may_be_asked) {
-        movement_deliver(core, object, worker);
-        replica = object_replica(object, worker);
-        if (replica != NULL) {
-            replica->is_located = is_located;
-        }
+    struct blob *why = blob_create(outcome->text);
+    object_fail(core, object, CC_ERROR_LOST, why);
+    blob_release(why);
+    core_send(core, &worker->node,
+              message_outcome(MESSAGE_FAILED, object->id, CC_ERROR_LOST, outcome->text));
+}
+
+/* A replica stays while anyone may have been sent to it. */
+void movement_weigh_surplus(struct scheduler_core *core, struct worker *worker, uint64_t id)
+{
+    struct replica *replica = find_reported(core, worker, id);
+    if (replica == NULL) {
+        return;
     }
-    movement_read(core, object);
-    object_tidy(core, object);
+    struct object *object = replica->object;
+    bool may_go = has_other_source(replica) && object->state == OBJECT_FINISHED &&
+                  object->n_fetching == 0 && !object->is_being_read && !replica->is_located &&
+                  !replica->is_chosen && !has_reader_at(object, worker);
+    core_send(core, &worker->node, message_subject(may_go ? MESSAGE_RELEASE : MESSAGE_KEEP, id));
+    if (may_go) {
+        object_remove_replica(core, replica);
+        object_tidy(core, object);
+    }
 }
 
 void movement_lose_worker(struct scheduler_core *core, struct worker *worker, struct blob *why)

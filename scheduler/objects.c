@@ -102,9 +102,25 @@ void object_set_size(struct object *object, uint64_t size)
 {
     for (const struct replica *replica = object->replicas; replica; replica = replica->next) {
         replica->worker->replica_bytes += size - object->size;
+        replica->worker->dying_bytes += replica->is_dying ? size - object->size : 0;
     }
     object->size = size;
     object->is_size_unknown = false;
+}
+
+static void set_dying(struct replica *replica, bool is_dying)
+{
+    replica->worker->dying_bytes +=
+        replica->object->size * ((uint64_t)is_dying - replica->is_dying);
+    replica->is_dying = is_dying;
+}
+
+void object_set_last_use(struct object *object, bool is_sent)
+{
+    object->is_last_use_sent = is_sent;
+    for (struct replica *replica = object->replicas; replica; replica = replica->next) {
+        set_dying(replica, is_sent);
+    }
 }
 
 void object_release(struct scheduler_core *core, struct object *object)
@@ -150,7 +166,7 @@ void object_tidy(struct scheduler_core *core, struct object *object)
         blob_release(object->metadata);
         recycler_give(&core->records, object, sizeof *object);
     } else if (may_send_last_use(object)) {
-        object->is_last_use_sent = true;
+        object_set_last_use(object, true);
         tell_holders(core, object, MESSAGE_LAST_USE);
     }
 }
@@ -187,6 +203,7 @@ void object_remove_replica(struct scheduler_core *core, struct replica *replica)
     }
     *place = replica->next;
     object->n_fetching -= replica->is_fetching;
+    set_dying(replica, false);
     list_remove(&replica->link);
     replica->worker->replica_bytes -= object->size;
     recycler_give(&core->records, replica, sizeof *replica);

@@ -71,6 +71,23 @@ static enum obstacle find_obstacle(const struct task *task, const struct worker 
     return NO_OBSTACLE;
 }
 
+/* A task's edges to one object lie side by side among its readers. */
+static uint64_t least_memory(const struct task *task)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        const struct edge *edge = &task->inputs[i];
+        const struct list *previous = edge->link.previous;
+        bool is_repeated = previous != &edge->object->readers &&
+                           CONTAINER_OF(previous, struct edge, link)->task == task;
+        bytes += is_repeated ? 0 : edge->object->size;
+    }
+    for (size_t i = (task_extras(task)->flags & TASK_CONSUMES) != 0; i < task->n_outputs; i++) {
+        bytes += task_outputs(task)[i]->size;
+    }
+    return bytes;
+}
+
 static bool is_allowed(const struct task *task, const struct worker *worker)
 {
     bool is_listed = task->n_workers == 0;
@@ -93,15 +110,17 @@ bool placement_is_worth_moving(const struct task *task, const struct worker *wor
         }
     }
     return (task_extras(task)->flags & (TASK_MAKES_ACTOR | TASK_IS_METHOD)) == 0 &&
-           is_allowed(task, worker) &&
+           is_allowed(task, worker) && least_memory(task) <= worker->memory_size &&
            find_obstacle(task, worker, &(struct resource){0}) == NO_OBSTACLE;
 }
 
 struct choice {
     const struct task *task;
     enum lane lane;
+    uint64_t memory; /* the least that the task needs */
     struct window *best;
     int64_t best_finish;
+    struct window *cramped; /* of those that lack only memory, that with the most */
     enum obstacle obstacle; /* the most telling one so far */
     struct resource need;
 };
@@ -115,6 +134,12 @@ static void weigh(struct choice *choice, struct worker *worker)
     enum obstacle obstacle = find_obstacle(choice->task, worker, &choice->need);
     if (obstacle != NO_OBSTACLE) {
         choice->obstacle = MAX(choice->obstacle, obstacle);
+        return;
+    }
+    if (worker->memory_size < choice->memory) {
+        bool is_roomier =
+            choice->cramped == NULL || worker->memory_size > choice->cramped->worker->memory_size;
+        choice->cramped = is_roomier ? window : choice->cramped;
         return;
     }
     int64_t finish = placement_start_delay(choice->task, window) + window->backlog_work +
@@ -198,11 +223,12 @@ static cc_status explain(const struct choice *choice)
     }
 }
 
+/* A task that fits nowhere goes to a worker all the same, which can say what limits it. */
 cc_status placement_choose(struct scheduler_core *core, const struct task *task, enum lane lane,
                            struct window **window)
 {
-    struct choice choice = {.task = task, .lane = lane};
+    struct choice choice = {.task = task, .lane = lane, .memory = least_memory(task)};
     weigh_candidates(core, &choice);
-    *window = choice.best;
-    return choice.best != NULL ? CC_OK : explain(&choice);
+    *window = choice.best != NULL ? choice.best : choice.cramped;
+    return *window != NULL ? CC_OK : explain(&choice);
 }

@@ -165,7 +165,10 @@ static cc_status receive_from_worker(struct scheduler_core *core, struct worker 
         movement_lose_replica(core, worker, &message->outcome);
         return CC_OK;
     case MESSAGE_MEMORY:
-        worker->memory = message->memory;
+        windows_note_memory(core, worker, &message->memory);
+        return CC_OK;
+    case MESSAGE_SURPLUS:
+        movement_weigh_surplus(core, worker, message->subject.id);
         return CC_OK;
     case MESSAGE_VALUE:
         movement_pass_value(core, &message->content);

@@ -112,7 +112,9 @@ struct worker {
     uint64_t replica_bytes;
 
     struct window windows[LANE_COUNT];
-    uint64_t sent_bytes; /* the outputs of the tasks in both */
+    uint64_t sent_bytes;  /* the outputs of the tasks in both */
+    uint64_t dying_bytes; /* the replicas that go with those tasks */
+    bool is_reloading;    /* it has brought objects back since its windows were last empty */
     uint64_t n_runs;
     uint64_t n_done;
     size_t n_recalls; /* that it has not answered */
@@ -134,6 +136,8 @@ struct replica {
     struct object *object;
     struct worker *worker;
     bool is_fetching;
+    bool is_dying;   /* its worker has been sent LAST_USE */
+    bool is_chosen;  /* it is where the client's put went */
     bool is_located; /* the client was sent here, and does not say when it has what it came for */
 };
 
@@ -335,6 +339,7 @@ void object_fail(struct scheduler_core *core, struct object *object, cc_status s
                  struct blob *why);
 void object_cancel(struct scheduler_core *core, struct object *object);
 void object_set_size(struct object *object, uint64_t size);
+void object_set_last_use(struct object *object, bool is_sent);
 void object_release(struct scheduler_core *core, struct object *object);
 void object_tidy(struct scheduler_core *core, struct object *object);
 struct replica *object_replica(const struct object *object, const struct worker *worker);
@@ -357,6 +362,7 @@ cc_status movement_locate(struct scheduler_core *core, struct client *client,
                           struct object *object);
 void movement_lose_replica(struct scheduler_core *core, struct worker *worker,
                            const struct message_outcome *outcome);
+void movement_weigh_surplus(struct scheduler_core *core, struct worker *worker, uint64_t id);
 void movement_lose_worker(struct scheduler_core *core, struct worker *worker, struct blob *why);
 
 /* tasks.c: the graph */
@@ -379,6 +385,8 @@ bool window_needs_runnable(const struct window *window);
 void window_review(struct scheduler_core *core, struct window *window);
 void window_add(struct scheduler_core *core, struct window *window, struct task *task);
 void window_remove(struct scheduler_core *core, struct task *task);
+void windows_note_memory(struct scheduler_core *core, struct worker *worker,
+                         const struct message_memory *memory);
 void windows_note_idle(struct scheduler_core *core, struct worker *worker, uint64_t n_runs);
 
 /* queues.c: when tasks go */

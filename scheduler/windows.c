@@ -21,14 +21,18 @@ void window_init(struct window *window, struct worker *worker, enum lane lane)
     }
 }
 
+/* A worker that reloads objects is not bound by the time that its tasks run: the further it sees,
+ * the better it chooses what to evict and to bring back. */
 static bool is_below_limits(const struct scheduler_core *core, const struct window *window)
 {
     const struct worker *worker = window->worker;
     size_t n_unsent = core->n_tasks[TASK_WAITING] + core->n_tasks[TASK_QUEUED];
     int64_t limit = window->n_sent * core->n_running_workers < n_unsent ? MAX_WORK : MIN_WORK;
+    bool is_short = worker->is_reloading ||
+                    (window->sent_work < limit && worker->sent_bytes < worker->memory_limit / 2);
     return window->n_sent <= window->width ||
-           (window->n_sent < MAX_TASKS && window->sent_work < limit &&
-            worker->sent_bytes < worker->memory_size / MEMORY_SHARE);
+           (window->n_sent < MAX_TASKS && is_short &&
+            worker->sent_bytes < worker->dying_bytes + worker->memory_limit / MEMORY_SHARE);
 }
 
 /* A worker that starves briefly keeps its look-ahead. One that goes on starving would draw in all
@@ -79,6 +83,23 @@ void windows_note_idle(struct scheduler_core *core, struct worker *worker, uint6
 {
     for (size_t lane = 0; lane < LANE_COUNT && n_runs == worker->n_runs; lane++) {
         worker->windows[lane].is_starved = true;
+        window_review(core, &worker->windows[lane]);
+    }
+}
+
+static bool has_tasks(const struct worker *worker)
+{
+    return worker->windows[LANE_STREAM].n_sent + worker->windows[LANE_THREADS].n_sent != 0;
+}
+
+void windows_note_memory(struct scheduler_core *core, struct worker *worker,
+                         const struct message_memory *memory)
+{
+    bool begins = !worker->is_reloading && has_tasks(worker) &&
+                  memory->bytes_reloaded != worker->memory.bytes_reloaded;
+    worker->memory = *memory;
+    worker->is_reloading |= begins;
+    for (size_t lane = 0; begins && lane < LANE_COUNT; lane++) {
         window_review(core, &worker->windows[lane]);
     }
 }
@@ -176,5 +197,6 @@ void window_remove(struct scheduler_core *core, struct task *task)
     window->ended_work += task->work;
     window->is_starved = false;
     window->worker->sent_bytes -= output_bytes(task);
+    window->worker->is_reloading &= has_tasks(window->worker);
     window_review(core, window);
 }

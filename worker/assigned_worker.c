@@ -58,8 +58,7 @@ static cc_status create(struct life *life)
         .device = assignment->device,
         .ucx_tls = assignment->ucx_tls,
         .rdma_devices = assignment->rdma_devices,
-        .workers_on_device = assignment->device == CC_DEVICE_CUDA ? (size_t)config->workers_per_gpu
-                                                                  : assignment->n_workers,
+        .workers_on_machine = assignment->n_workers,
         .workers_on_cpus = assignment->workers_on_cpus,
         .details = assignment->plan,
         .functions = life->functions,

@@ -39,6 +39,7 @@ struct executor {
 
     alignas(CACHE_LINE) uint64_t n_added;
     uint64_t n_taken;
+    bool has_taken_request;
 
     alignas(CACHE_LINE) _Atomic uint64_t n_published;
     atomic_bool is_stopping;
@@ -147,13 +148,17 @@ static bool is_stopping(struct executor *executor)
     return atomic_load_explicit(&executor->is_stopping, memory_order_relaxed);
 }
 
+static void nap(struct executor *executor, int64_t now)
+{
+    int64_t span = MIN(MAX((now - executor->busy_since) / 8, SHORTEST_NAP), LONGEST_NAP);
+    doorbell_sleep(&executor->bell, NULL, 0, is_idle(executor) ? CLOCK_NEVER : now + span);
+}
+
 static void rest(struct executor *executor, int64_t now)
 {
-    int64_t nap = (now - executor->busy_since) / 8;
-    nap = MIN(MAX(nap, SHORTEST_NAP), LONGEST_NAP);
     doorbell_arm(&executor->bell);
     if (!has_work(executor) && !is_stopping(executor)) {
-        doorbell_sleep(&executor->bell, NULL, 0, is_idle(executor) ? CLOCK_NEVER : now + nap);
+        nap(executor, now);
     }
     doorbell_disarm(&executor->bell);
 }
@@ -175,21 +180,40 @@ static cc_status wait_for_work(struct executor *executor)
     return CC_OK;
 }
 
+static void report_failure(struct executor *executor, cc_status status)
+{
+    if (status != CC_OK && !atomic_load(&executor->has_failed)) {
+        failure_capture(&executor->failure, status);
+        atomic_store(&executor->has_failed, true);
+        doorbell_ring(executor->owner);
+    }
+}
+
+static bool awaits_answer(struct executor *executor)
+{
+    return atomic_load(&executor->request) != NULL && !is_stopping(executor);
+}
+
+/* The memory may be that of the jobs before this one, so their ends are reported meanwhile. */
 static void ask_core(void *context, struct memory_request *request)
 {
     struct executor *executor = context;
     int64_t spin_until = clock_now() + executor->spin_span;
     atomic_store(&executor->request, request);
     doorbell_ring(executor->owner);
-    while (atomic_load(&executor->request) != NULL && clock_now() < spin_until) {
-        thread_relax();
-    }
-    doorbell_arm(&executor->bell);
-    while (atomic_load(&executor->request) != NULL && !is_stopping(executor)) {
-        doorbell_sleep(&executor->bell, NULL, 0, CLOCK_NEVER);
+    while (awaits_answer(executor)) {
+        int64_t now = clock_now();
+        if (now < spin_until) {
+            thread_relax();
+            continue;
+        }
+        report_failure(executor, set_mark(executor));
         doorbell_arm(&executor->bell);
+        if (awaits_answer(executor)) {
+            nap(executor, now);
+        }
+        doorbell_disarm(&executor->bell);
     }
-    doorbell_disarm(&executor->bell);
     if (atomic_exchange(&executor->request, NULL) != NULL) {
         failure_capture(&request->failure, status_set(CC_ERROR_CANCELLED, "the worker stops"));
     }
@@ -219,11 +243,7 @@ static void *run(void *argument)
         status = drive(executor);
         device_leave(executor->device);
     }
-    if (status != CC_OK) {
-        failure_capture(&executor->failure, status);
-        atomic_store(&executor->has_failed, true);
-        doorbell_ring(executor->owner);
-    }
+    report_failure(executor, status);
     return NULL;
 }
 
@@ -298,21 +318,36 @@ cc_status executor_take(struct executor *executor, struct job **job)
     return *job == NULL && has_failed ? failure_raise(&executor->failure) : CC_OK;
 }
 
+static struct memory_request *new_request(const struct executor *executor)
+{
+    return executor->has_taken_request ? NULL : atomic_load(&executor->request);
+}
+
 bool executor_has_news(const struct executor *executor)
 {
     return has_ended_job(executor) || atomic_load(&executor->has_failed) ||
-           executor_request(executor) != NULL;
+           new_request(executor) != NULL;
 }
 
-struct memory_request *executor_request(const struct executor *executor)
+struct memory_request *executor_take_request(struct executor *executor)
 {
-    return atomic_load(&executor->request);
+    struct memory_request *request = new_request(executor);
+    executor->has_taken_request |= request != NULL;
+    return request;
 }
 
 void executor_answer(struct executor *executor)
 {
+    executor->has_taken_request = false;
     atomic_store(&executor->request, NULL);
     doorbell_ring(&executor->bell);
+}
+
+/* The executor does not change `n_started` while it waits, and the answer publishes this. */
+void executor_retract(struct executor *executor)
+{
+    executor->n_added = executor->n_started + 1;
+    atomic_store_explicit(&executor->n_published, executor->n_added, memory_order_relaxed);
 }
 
 struct device_stream *executor_stream(const struct executor *executor)

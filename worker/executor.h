@@ -24,11 +24,13 @@ void executor_flush(struct executor *executor);
 /* Stores the oldest job if it has ended, else NULL. Fails once the device has. */
 cc_status executor_take(struct executor *executor, struct job **job);
 
-/* What the running job waits for, or NULL. Fill it in, then call executor_answer(). */
-struct memory_request *executor_request(const struct executor *executor);
+/* What the running job has come to wait for, once; else NULL. Fill it in, then call
+ * executor_answer(). Until then, executor_retract() drops the jobs behind that one. */
+struct memory_request *executor_take_request(struct executor *executor);
 void executor_answer(struct executor *executor);
+void executor_retract(struct executor *executor);
 
-/* Whether executor_take() or executor_request() has something to tell. */
+/* Whether executor_take() or executor_take_request() has something to tell. */
 bool executor_has_news(const struct executor *executor);
 
 struct device_stream *executor_stream(const struct executor *executor);

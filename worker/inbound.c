@@ -1,5 +1,6 @@
 /* Objects on their way in. We ask the holder at once, even if the object is still to be computed;
- * memory is taken only when the holder offers it. */
+ * memory is taken only when the holder offers it. An offer that finds no room is declined, since
+ * the holder may need the memory that it pins: we ask again once we have room. */
 #include "worker_state.h"
 
 static uint64_t *slot_of(struct worker_core *core, const struct item *item)
@@ -14,6 +15,35 @@ static void withdraw_want(struct worker_core *core, const struct item *item)
     core->actions->tell_peer(core->context, item->source, &unwant, NULL);
 }
 
+static struct transport_payload *take_offer(struct worker_core *core, struct item *item)
+{
+    struct transport_payload *offer = item->offer;
+    core->n_open_offers -= offer != NULL;
+    item->offer = NULL;
+    return offer;
+}
+
+static void decline(struct worker_core *core, struct item *item)
+{
+    if (item->offer != NULL) {
+        core->actions->decline(core->context, take_offer(core, item));
+    }
+}
+
+static void stop_waiting(struct worker_core *core, struct item *item)
+{
+    list_remove(&item->link);
+    core->n_reserved -= item->arrival == ARRIVAL_RESERVED;
+    item->arrival = ARRIVAL_NONE;
+}
+
+static void wait_for_memory(struct worker_core *core, struct item *item)
+{
+    list_remove(&item->link);
+    list_append(&core->arrivals, &item->link);
+    item->arrival = ARRIVAL_QUEUED;
+}
+
 /* Once we have given up on a request, the answer that ends a later one may be that to the first. */
 static void settle(struct worker_core *core, struct item *item, cc_status status, struct bytes text)
 {
@@ -22,11 +52,13 @@ static void settle(struct worker_core *core, struct item *item, cc_status status
     if (item->source != 0 && *slot_of(core, item) == item->id) {
         withdraw_want(core, item);
     }
-    list_remove(&item->link);
-    if (item->offer != NULL) {
-        core->actions->decline(core->context, item->offer);
-        item->offer = NULL;
+    decline(core, item);
+    if (item->arrival == ARRIVAL_RESERVED) {
+        copies_drop_all(core, item);
     }
+    stop_waiting(core, item);
+    blob_release(item->value);
+    item->value = NULL;
     tell_scheduler(core, message_outcome(MESSAGE_FETCHED, item->id, status, blob_bytes(why)));
     store_settle(core, item, status, why);
     blob_release(why);
@@ -53,19 +85,8 @@ void inbound_call_off(struct worker_core *core, struct item *item)
     }
 }
 
-/* For an item that is being fetched already, it names another holder. If that fetch has failed
- * meanwhile, the scheduler is about to hear of it. It may also be succeeding, since the old holder
- * answers if it gets the object from the new one. */
-void inbound_fetch(struct worker_core *core, const struct message_placed *fetch)
+static void ask_holder(struct worker_core *core, struct item *item)
 {
-    struct item *item = store_find_or_add(core, fetch->id);
-    if (item == NULL || item->state > ITEM_EXPECTED || item->offer != NULL || item->n_pins != 0) {
-        return;
-    }
-    inbound_call_off(core, item);
-    item->state = ITEM_EXPECTED;
-    item->is_size_late = true;
-    item->source = (uint32_t)fetch->node;
     list_append(&core->fetches, &item->link);
     struct message want = message_subject(MESSAGE_WANT, item->id);
     cc_status status = core->actions->tell_peer(core->context, item->source, &want, NULL);
@@ -74,20 +95,38 @@ void inbound_fetch(struct worker_core *core, const struct message_placed *fetch)
     }
 }
 
-/* Starts a receive, or without an offer an upload, into an item that has its memory. */
-static void start(struct worker_core *core, struct item *item, struct bytes value)
+/* For an item that is being fetched already, it names another holder. If that fetch has failed
+ * meanwhile, the scheduler is about to hear of it. It may also be succeeding, since the old holder
+ * answers if it gets the object from the new one. */
+void inbound_fetch(struct worker_core *core, const struct message_placed *fetch)
 {
-    struct transport_payload *offer = item->offer;
+    struct item *item = store_find_or_add(core, fetch->id);
+    if (item == NULL || item->state > ITEM_EXPECTED || item->arrival != ARRIVAL_NONE ||
+        item->n_pins != 0) {
+        return;
+    }
+    inbound_call_off(core, item);
+    item->state = ITEM_EXPECTED;
+    item->is_size_late = true;
+    item->is_lost = false;
+    item->source = (uint32_t)fetch->node;
+    ask_holder(core, item);
+}
+
+/* Starts a receive, or without an offer an upload, into an item that has its memory. */
+static void start(struct worker_core *core, struct item *item)
+{
     struct transfer *transfer = transfer_create(
-        core, offer != NULL ? TRANSFER_RECEIVE : TRANSFER_UPLOAD, item, item->source);
-    list_remove(&item->link);
+        core, item->offer != NULL ? TRANSFER_RECEIVE : TRANSFER_UPLOAD, item, item->source);
+    stop_waiting(core, item);
     if (transfer == NULL) {
         return;
     }
-    item->offer = NULL;
-    item->object.view.data = item->block->data;
-    cc_status status = offer != NULL ? core->actions->receive(core->context, offer, transfer)
-                                     : core->actions->upload(core->context, value, transfer);
+    item->is_replica = item->source != 0 && item->source != id_owner(item->id);
+    cc_status status =
+        item->offer != NULL
+            ? core->actions->receive(core->context, take_offer(core, item), transfer)
+            : core->actions->upload(core->context, blob_bytes(item->value), transfer);
     if (status != CC_OK) {
         inbound_end(core, item, status);
         transfer_destroy(core, transfer);
@@ -101,13 +140,15 @@ void inbound_value(struct worker_core *core, const struct message_put *value)
         return;
     }
     item->state = ITEM_EXPECTED;
+    item->is_lost = false;
     item->object.view.size = value->value.size;
     cc_status status = job_object_set_metadata(&item->object, value->metadata);
-    if (status == CC_OK) {
-        status = store_allocate(core, item, value->value.size);
-    }
     if (status == CC_OK && value->value.size != 0) {
-        start(core, item, value->value);
+        item->value = blob_create(value->value);
+        status = item->value != NULL ? CC_OK : status_no_memory();
+    }
+    if (item->value != NULL) {
+        wait_for_memory(core, item);
     } else {
         inbound_end(core, item, status);
     }
@@ -121,7 +162,7 @@ static struct item *find_fetch(struct worker_core *core, uint32_t peer,
     }
     struct item *item = id_map_get(&core->items, answer->subject.id);
     bool is_open = item != NULL && item->state == ITEM_EXPECTED && item->source == peer &&
-                   item->offer == NULL && item->n_pins == 0;
+                   item->arrival != ARRIVAL_QUEUED && item->n_pins == 0;
     return is_open ? item : NULL;
 }
 
@@ -137,57 +178,96 @@ void inbound_answer(struct worker_core *core, uint32_t peer, const struct messag
         return;
     }
     item->offer = offer;
+    core->n_open_offers += offer != NULL;
     if (answer->type == MESSAGE_FAILED) {
         uint64_t status = answer->outcome.status;
         settle(core, item, status != CC_OK ? (cc_status)status : CC_ERROR_PROTOCOL,
                answer->outcome.text);
         return;
     }
+    bool is_reserved = item->arrival == ARRIVAL_RESERVED;
+    bool is_sound = answer->object.size == (offer != NULL ? offer_size : 0) &&
+                    (!is_reserved || answer->object.size == item->object.view.size);
     item->object.view.size = answer->object.size;
-    cc_status status = answer->object.size == (offer != NULL ? offer_size : 0)
-                           ? job_object_set_metadata(&item->object, answer->object.metadata)
-                           : status_set(CC_ERROR_PROTOCOL, "it came with another size");
+    cc_status status = is_sound ? job_object_set_metadata(&item->object, answer->object.metadata)
+                                : status_set(CC_ERROR_PROTOCOL, "it came with another size");
     if (status != CC_OK || offer == NULL) {
         inbound_end(core, item, status);
+    } else if (is_reserved) {
+        start(core, item);
     } else {
-        list_remove(&item->link);
-        list_append(&core->offers, &item->link);
+        wait_for_memory(core, item);
     }
 }
 
-/* An offer never waits for a send, whose receiver may be waiting for the send of this offer. */
-static bool may_wait_for_memory(const struct worker_core *core)
+static void let_in(struct worker_core *core, struct item *item, struct pool_block *block)
 {
-    bool may_wait = !list_is_empty(&core->launched);
-    const struct list *link = core->transfers.previous;
-    for (; !may_wait && link != &core->transfers; link = link->previous) {
-        may_wait = CONTAINER_OF(link, struct transfer, link)->kind != TRANSFER_SEND;
+    copies_add(core, item, TIER_DEVICE, block);
+    if (item->offer != NULL || item->value != NULL) {
+        start(core, item);
+        return;
     }
-    return may_wait;
+    stop_waiting(core, item);
+    item->arrival = ARRIVAL_RESERVED;
+    core->n_reserved++;
+    ask_holder(core, item);
 }
 
-void inbound_start_receives(struct worker_core *core)
+/* While tasks can run, an arrival displaces only what is needed later than it is. Returns whether
+ * it has left the queue. */
+static bool admit(struct worker_core *core, struct item *item)
 {
-    LIST_FOR_EACH (link, &core->offers) {
-        struct item *item = CONTAINER_OF(link, struct item, link);
-        if (core->is_memory_short && may_wait_for_memory(core)) {
-            return;
-        }
-        cc_status status = store_allocate(core, item, item->object.view.size);
-        if (status == CC_OK) {
-            start(core, item, (struct bytes){0});
-        } else if (status == CC_ERROR_MEMORY && may_wait_for_memory(core)) {
-            core->is_memory_short = true;
-        } else {
-            inbound_end(core, item, status);
-        }
+    size_t size = item->object.view.size;
+    if (eviction_check_maximum(core, with_block(0, size)) != CC_OK) {
+        inbound_end(core, item, CC_ERROR_MEMORY);
+        return true;
+    }
+    bool is_next = core->n_stream_jobs == 0 && core->head == NULL;
+    uint64_t horizon = is_next                         ? 0
+                       : list_is_empty(&item->readers) ? HORIZON_NONE
+                                                       : item_next_use(item) + 1;
+    struct pool_block *block = NULL;
+    enum room room = eviction_allocate(core, (struct demand){FORCE_USUAL, horizon, size}, &block);
+    core->is_short = core->is_arrival_first = room == ROOM_COMING;
+    if (room == ROOM_COMING || (room == ROOM_NONE && !(is_next && is_quiet(core)))) {
+        return false;
+    }
+    if (room == ROOM_NONE) {
+        bool is_large = with_block(0, size) > core->limits.tiers[TIER_DEVICE];
+        core->actions->trim(core->context);
+        room = eviction_allocate(
+            core, (struct demand){is_large ? FORCE_PAST_LIMIT : FORCE_EXACT, 0, size}, &block);
+    }
+    if (room == ROOM_MADE) {
+        let_in(core, item, block);
+    } else {
+        inbound_end(core, item, eviction_explain(core, size));
+    }
+    return true;
+}
+
+void inbound_admit(struct worker_core *core)
+{
+    core->is_arrival_first = false;
+    while (!list_is_empty(&core->arrivals) &&
+           admit(core, CONTAINER_OF(core->arrivals.next, struct item, link))) {
+        core->has_news = true;
+    }
+}
+
+/* Open offers are among the latest arrivals. */
+void inbound_decline_offers(struct worker_core *core)
+{
+    for (struct list *link = core->arrivals.previous;
+         core->n_open_offers != 0 && link != &core->arrivals; link = link->previous) {
+        decline(core, CONTAINER_OF(link, struct item, link));
     }
 }
 
 /* Receives that have begun end by themselves. */
 void inbound_fail_peer(struct worker_core *core, uint32_t peer, struct bytes why)
 {
-    struct list *lists[] = {&core->fetches, &core->offers};
+    struct list *lists[] = {&core->fetches, &core->arrivals};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         LIST_FOR_EACH (link, lists[i]) {
             struct item *item = CONTAINER_OF(link, struct item, link);

@@ -64,6 +64,7 @@ static cc_status ask_core(cc_call *call, size_t output, size_t size, void **data
     if (size != 0) {
         running->site->ask_core(running->site->context, &request);
     }
+    running->job->is_unwound |= request.unwinds;
     *data = request.data;
     return pass_on(call, failure_raise(&request.failure));
 }
@@ -211,7 +212,7 @@ static cc_status try_until_done(struct job *job, const struct job_site *site)
 {
     TRY((job->extras->flags & TASK_CONSUMES) != 0 ? carry_over_input(job, site) : CC_OK);
     cc_status status = call_function(job, site);
-    for (uint32_t n = 0; status != CC_OK && n < job->extras->retries; n++) {
+    for (uint32_t n = 0; status != CC_OK && !job->is_unwound && n < job->extras->retries; n++) {
         undo_try(job);
         status = call_function(job, site);
     }
@@ -225,10 +226,16 @@ void job_run(struct job *job, const struct job_site *site)
         is_sound &= !job_object(job, i)->is_spoiled;
     }
     if (is_sound) {
-        job->status = try_until_done(job, site);
-        if (job->status == CC_OK) {
+        cc_status status = try_until_done(job, site);
+        /* A function may have made do without the memory. */
+        job->is_unwound &= status != CC_OK;
+        if (job->is_unwound) {
+            undo_try(job);
+        }
+        if (status == CC_OK || job->is_unwound) {
             return;
         }
+        job->status = status;
         job->why = blob_create(bytes_of_text(cc_last_error()));
     }
     for (size_t i = 0; i < job->n_outputs; i++) {

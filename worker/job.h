@@ -40,6 +40,7 @@ struct job {
     /* The executor's findings. A job with a spoiled input is not run, and has none. */
     cc_status status;
     struct blob *why;
+    bool is_unwound; /* it gave up for want of memory, and may be run again with more */
     size_t scratch_used;
     int64_t duration;
 };
@@ -60,6 +61,7 @@ struct memory_request {
     size_t size;
     void *data; /* the answer */
     struct failure failure;
+    bool unwinds; /* the failure is no verdict: the job is to end, and will be run again */
 };
 
 /* Where a job runs. */

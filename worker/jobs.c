@@ -11,11 +11,6 @@ enum { TASKS_FOR_EACH_JOB = 4 };
  * longer one the gap does not matter, and the second would be stuck for long. */
 #define LONGEST_COVERED_JOB (4 * MILLISECOND)
 
-static void count_use(const struct local_task *task, struct item *item, int change)
-{
-    *(task->is_blocking ? &item->n_pins : &item->n_jobs) += (uint32_t)change;
-}
-
 static uint32_t occupy_lane(struct worker_core *core, const struct local_task *task)
 {
     if (!task->is_blocking) {
@@ -32,7 +27,7 @@ static uint32_t occupy_lane(struct worker_core *core, const struct local_task *t
     return thread + 1;
 }
 
-static void vacate_lane(struct worker_core *core, const struct local_task *task)
+void jobs_vacate_lane(struct worker_core *core, const struct local_task *task)
 {
     if (task->is_blocking) {
         core->is_thread_busy[task->lane - 1] = false;
@@ -43,7 +38,7 @@ static void vacate_lane(struct worker_core *core, const struct local_task *task)
     }
 }
 
-static bool has_room(const struct worker_core *core, bool is_blocking)
+bool jobs_have_room(const struct worker_core *core, bool is_blocking)
 {
     if (is_blocking) {
         return core->n_thread_jobs < core->n_threads;
@@ -55,13 +50,17 @@ static bool has_room(const struct worker_core *core, bool is_blocking)
     return n_jobs < MAX_JOBS_IN_FLIGHT && core->stream_work < lead;
 }
 
-static void launch(struct worker_core *core, struct local_task *task)
+/* The task has its memory. */
+void jobs_start(struct worker_core *core, struct local_task *task)
 {
     struct job *job = &task->job;
     job->estimate = estimate_or(&core->functions[task->function].estimate, LONGEST_COVERED_JOB);
     task->lane = occupy_lane(core, task);
     local_task_set_state(core, task, LOCAL_LAUNCHED);
     core->has_reported_idle = false;
+    if (task->solitude == SOLITUDE_ALONE) {
+        core->solo = task;
+    }
     for (size_t i = 0; i < (size_t)job->n_inputs + job->n_outputs; i++) {
         count_use(task, input_of(task, i), +1);
     }
@@ -85,27 +84,17 @@ static void launch(struct worker_core *core, struct local_task *task)
 static bool launch_next(struct worker_core *core, bool is_blocking)
 {
     struct local_task *task = ready_tasks_next(core, is_blocking);
-    if (task == NULL || core->is_memory_short || !has_room(core, is_blocking)) {
+    if (task == NULL || !jobs_have_room(core, is_blocking)) {
         return false;
     }
     if (!supplies_take(core, task)) {
         local_task_set_state(core, task, LOCAL_HELD);
-        return true;
-    }
-    cc_status status = reservation_make(core, task);
-    if (status == CC_ERROR_MEMORY && store_wait_for_memory(core)) {
-        return false;
-    }
-    if (status == CC_OK) {
-        launch(core, task);
+    } else if (core->is_short || reservation_make(core, task, FORCE_MODEST) != ROOM_MADE) {
+        local_task_set_state(core, task, LOCAL_IN_LINE);
+    } else {
+        jobs_start(core, task);
         ready_tasks_end_turn(core, is_blocking);
-        return true;
     }
-    struct blob *why = local_task_explain(core, task);
-    local_task_report(core, task, status, why);
-    blob_release(why);
-    local_task_unlink(core, task);
-    local_task_destroy(core, task);
     return true;
 }
 
@@ -139,9 +128,13 @@ void jobs_let_go(struct worker_core *core, struct local_task *task)
 void jobs_end(struct worker_core *core, struct job *job)
 {
     struct local_task *task = CONTAINER_OF(job, struct local_task, job);
-    vacate_lane(core, task);
-    core->is_memory_short = false;
-
+    jobs_vacate_lane(core, task);
+    core->solo = core->solo != task ? core->solo : NULL;
+    if (job->is_unwound) {
+        task->solitude = SOLITUDE_ALONE;
+        retraction_undo(core, task);
+        return;
+    }
     const struct item *failed = local_task_failed_input(task);
     if (failed != NULL) {
         local_task_report(core, task, failed->status, failed->why);

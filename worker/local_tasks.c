@@ -12,6 +12,13 @@ void local_task_set_state(struct worker_core *core, struct local_task *task,
                                           [LOCAL_HELD] = &core->held,
                                           [LOCAL_DOOMED] = &core->doomed,
                                           [LOCAL_LAUNCHED] = &core->launched};
+    if (state == LOCAL_READY && line_is_needed(core, task)) {
+        state = LOCAL_IN_LINE;
+    }
+    if (task == core->head) {
+        core->head = NULL;
+    }
+    core->has_news = true;
     task->state = state;
     list_remove(&task->link);
     if (lists[state] != NULL) {
@@ -19,6 +26,8 @@ void local_task_set_state(struct worker_core *core, struct local_task *task,
     }
     if (state == LOCAL_READY) {
         ready_tasks_add(core, task);
+    } else if (state == LOCAL_IN_LINE) {
+        line_add(core, task);
     }
 }
 
@@ -40,7 +49,7 @@ static bool can_read(const struct local_task *task, const struct use *use, const
         return false;
     }
     /* The output of a task that consumes the item is reserved by that item's size. */
-    bool needs_size = use == task->uses && (task->job.extras->flags & TASK_CONSUMES) != 0;
+    bool needs_size = use == task->uses && task_consumes(task);
     return item->state == ITEM_PRESENT || (item->state == ITEM_LAUNCHED && !task->is_blocking &&
                                            !(needs_size && item->is_size_late));
 }
@@ -67,6 +76,24 @@ void local_tasks_wake_readers(struct worker_core *core, struct item *item)
     LIST_FOR_EACH (link, &item->readers) {
         review(core, CONTAINER_OF(link, struct use, link), item);
         if (item->is_actor && item->state != ITEM_FAILED) {
+            return;
+        }
+    }
+}
+
+/* The item can no longer be read; or an actor's next method is no longer next. */
+void local_tasks_stall_readers(struct worker_core *core, struct item *item)
+{
+    LIST_FOR_EACH (link, &item->readers) {
+        struct use *use = CONTAINER_OF(link, struct use, link);
+        struct local_task *task = use->task;
+        if (use->is_met && task->state != LOCAL_DOOMED) {
+            use->is_met = false;
+            task->n_unmet++;
+            local_task_set_state(core, task, LOCAL_WAITING);
+            supplies_give_back(core, task);
+        }
+        if (item->is_actor) {
             return;
         }
     }
@@ -145,7 +172,7 @@ static struct local_task *create(struct worker_core *core, const struct message_
         task->job.extras = extras;
     }
     uint64_t urgency = (uint16_t)(INT16_MAX - (int16_t)task->job.extras->priority);
-    task->rank = urgency << 48 | core->n_arrivals++;
+    task->rank = urgency << 48 | core->n_runs++;
     list_init(&task->link);
     core->n_tasks++;
     return task;
@@ -201,6 +228,28 @@ void local_task_unlink(struct worker_core *core, struct local_task *task)
     }
 }
 
+/* Puts a task that was launched back, ahead of the other readers of its inputs. */
+void local_task_relink(struct worker_core *core, struct local_task *task)
+{
+    size_t n_inputs = task->job.n_inputs;
+    for (size_t i = 0; i < task->job.n_outputs; i++) {
+        output_of(task, i)->producer = task;
+    }
+    for (size_t i = n_inputs; i-- > 0;) {
+        struct item *input = input_of(task, i);
+        if (input->is_actor) {
+            local_tasks_stall_readers(core, input);
+        }
+        task->uses[i].is_met = false;
+        list_insert_before(input->readers.next, &task->uses[i].link);
+    }
+    task->n_unmet = (uint32_t)n_inputs;
+    local_task_set_state(core, task, n_inputs != 0 ? LOCAL_WAITING : LOCAL_READY);
+    for (size_t i = 0; i < n_inputs; i++) {
+        review(core, &task->uses[i], input_of(task, i));
+    }
+}
+
 void local_task_report(struct worker_core *core, const struct local_task *task, cc_status status,
                        struct blob *why)
 {
@@ -226,6 +275,16 @@ struct blob *local_task_explain(const struct worker_core *core, const struct loc
 {
     status_prepend("'%s' failed on worker %s", core->functions[task->function].name, core->name);
     return blob_create(bytes_of_text(cc_last_error()));
+}
+
+/* Ends a task that cannot be launched, for the reason in this thread's message. */
+void local_task_fail(struct worker_core *core, struct local_task *task, cc_status status)
+{
+    struct blob *why = local_task_explain(core, task);
+    local_task_report(core, task, status, why);
+    blob_release(why);
+    local_task_unlink(core, task);
+    local_task_destroy(core, task);
 }
 
 const struct item *local_task_failed_input(const struct local_task *task)
@@ -263,7 +322,7 @@ void local_tasks_fail_doomed(struct worker_core *core)
 
 void local_tasks_clear(struct worker_core *core)
 {
-    struct list *lists[] = {&core->waiting, &core->held};
+    struct list *lists[] = {&core->waiting, &core->held, &core->lines[0], &core->lines[1]};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         LIST_FOR_EACH (link, lists[i]) {
             local_task_set_state(core, CONTAINER_OF(link, struct local_task, link), LOCAL_DOOMED);

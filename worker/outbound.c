@@ -1,5 +1,5 @@
 /* Objects on their way out. A request that comes early is kept, and is answered with the object or
- * with its failure. */
+ * with its failure. An object that was spilled is sent from where it lies. */
 #include "worker_state.h"
 
 void outbound_refuse(struct worker_core *core, uint32_t peer, uint64_t id, cc_status status,
@@ -69,15 +69,34 @@ static void send_value(struct worker_core *core, struct item *item)
         tell_scheduler(core, message_content(MESSAGE_VALUE, item->id, (struct bytes){0}));
         return;
     }
+    if (item->is_away) {
+        const struct pool_block *block =
+            item->copies[item->copies[TIER_HOST] ? TIER_HOST : TIER_VIEW];
+        tell_scheduler(core,
+                       message_content(MESSAGE_VALUE, item->id, (struct bytes){block->data, size}));
+        return;
+    }
     struct transfer *transfer = transfer_create(core, TRANSFER_DOWNLOAD, item, 0);
     if (transfer != NULL) {
         keep_going(core, core->actions->download(core->context, transfer));
     }
 }
 
+static bool needs_view(const struct item *item)
+{
+    bool is_wanted = !list_is_empty(&item->wants) ||
+                     (item->is_value_wanted && item->object.view.size <= MAX_INLINE_SIZE);
+    return item->is_away && is_wanted && !item->is_last_use && item->copies[TIER_HOST] == NULL &&
+           item->copies[TIER_VIEW] == NULL;
+}
+
 void outbound_serve(struct worker_core *core, struct item *item)
 {
     if (item->state < ITEM_PRESENT) {
+        return;
+    }
+    if (needs_view(item)) {
+        moves_view(core, item);
         return;
     }
     LIST_FOR_EACH (link, &item->wants) {

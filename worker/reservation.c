@@ -5,108 +5,163 @@
 /* More outputs than this come from the pool. */
 enum { MAX_INHERITED = 8 };
 
-static size_t size_of_output(const struct local_task *task, size_t index)
+/* Where the size is a running job's to write, what that has been given counts. */
+static size_t size_of(const struct item *item)
 {
-    bool is_update = index == 0 && (task->job.extras->flags & TASK_CONSUMES) != 0;
-    return (is_update ? input_of(task, 0) : output_of(task, index))->object.view.size;
+    const struct pool_block *block = item->copies[TIER_DEVICE];
+    return !item->is_size_late || !item->object.is_sized_by_job ? item->object.view.size
+           : block != NULL                                      ? block->size
+                                                                : 0;
 }
 
-/* Whether the task is the input's last reader, and runs after all others. */
-static bool may_update_in_place(const struct local_task *task)
+static size_t size_of_output(const struct local_task *task, size_t index)
 {
-    if ((task->job.extras->flags & TASK_CONSUMES) == 0) {
-        return false;
+    return size_of(index == 0 && task_consumes(task) ? input_of(task, 0) : output_of(task, index));
+}
+
+static uint64_t output_bytes(const struct local_task *task, size_t first)
+{
+    uint64_t total = 0;
+    for (size_t i = first; i < task->job.n_outputs; i++) {
+        total = with_block(total, size_of_output(task, i));
     }
-    const struct item *input = input_of(task, 0);
-    return input->is_last_use && input->readers.next == input->readers.previous &&
-           input->n_pins == 0 && (!task->is_blocking || input->n_jobs == 0);
+    return total;
+}
+
+/* What its inputs and outputs take together. */
+uint64_t reservation_need(const struct local_task *task, bool is_in_place)
+{
+    uint64_t need = output_bytes(task, is_in_place);
+    for (size_t i = 0; i < task->job.n_inputs; i++) {
+        struct item *input = input_of(task, i);
+        need = with_block(need, input->is_counted ? 0 : size_of(input));
+        input->is_counted = true;
+    }
+    for (size_t i = 0; i < task->job.n_inputs; i++) {
+        input_of(task, i)->is_counted = false;
+    }
+    return need;
+}
+
+static bool is_last_reader(const struct local_task *task, size_t index)
+{
+    const struct item *input = input_of(task, index);
+    return input->is_last_use && input->readers.next == input->readers.previous;
+}
+
+/* By how much the device is fuller after the task than before, or zero. */
+uint64_t reservation_growth(const struct local_task *task)
+{
+    uint64_t growth = output_bytes(task, 0);
+    for (size_t i = 0; i < task->job.n_inputs; i++) {
+        growth -=
+            is_last_reader(task, i) ? MIN(with_block(0, size_of(input_of(task, i))), growth) : 0;
+    }
+    return growth;
+}
+
+/* Whether the task is the input's last reader, and runs after all others. A load that pins the
+ * input will have ended by then. */
+bool reservation_is_in_place(const struct local_task *task)
+{
+    const struct item *input = task_consumes(task) ? input_of(task, 0) : NULL;
+    return input != NULL && is_last_reader(task, 0) && input->n_pins == input->is_reading &&
+           (!task->is_blocking || input->n_jobs == 0);
 }
 
 /* The item whose block an output can take over, or NULL. */
 static struct item *find_donor(struct worker_core *core, const struct local_task *task,
-                               size_t index)
+                               size_t index, size_t size)
 {
-    size_t size = size_of_output(task, index);
-    if (size != 0 && index == 0 && may_update_in_place(task)) {
+    if (index == 0 && reservation_is_in_place(task)) {
         return input_of(task, 0);
     }
-    return size != 0 && !task->is_blocking ? store_claim_spare(core, size) : NULL;
+    return index < MAX_INHERITED && !task->is_blocking ? store_claim_spare(core, size) : NULL;
 }
 
-/* It is only a guess, so the job does without if there is no room. */
+static void inherit(struct worker_core *core, const struct local_task *task, struct item *heir,
+                    struct item *donor)
+{
+    store_move_block(core, heir, donor);
+    if (!task->is_blocking) {
+        heir->donor = donor;
+        donor->heir = heir;
+    }
+}
+
+/* It is only a guess, so the job does without if there is no room. A job that cannot unwind must
+ * not find a wrong guess in its way. */
 static void reserve_scratch(struct worker_core *core, struct local_task *task)
 {
     size_t size = core->functions[task->function].scratch_size;
-    struct item *scratch = size != 0 ? store_add_owned(core, task) : NULL;
+    if (size == 0 || (!task_is_undoable(task) && with_block(core->used[TIER_DEVICE], size) >
+                                                     core->limits.tiers[TIER_DEVICE] / 2)) {
+        return;
+    }
+    struct item *scratch = store_add_owned(core, task);
     if (scratch == NULL) {
         return;
     }
     struct item *donor = task->is_blocking ? NULL : store_claim_spare(core, size);
     if (donor != NULL) {
-        store_move_block(scratch, donor);
-    } else if (store_allocate(core, scratch, size) != CC_OK) {
+        inherit(core, task, scratch, donor);
+    } else if (eviction_allocate(core, (struct demand){FORCE_MODEST, .size = size},
+                                 &scratch->copies[TIER_DEVICE]) != ROOM_MADE) {
         return;
     }
-    task->job.scratch = scratch->block->data;
+    task->job.scratch = scratch->copies[TIER_DEVICE]->data;
     task->job.scratch_size = size;
 }
 
-cc_status reservation_make(struct worker_core *core, struct local_task *task)
+static void undo(struct worker_core *core, const struct local_task *task, struct item **donors,
+                 size_t n_tried)
+{
+    for (size_t i = 0; i < n_tried; i++) {
+        if (i < MAX_INHERITED && donors[i] != NULL) {
+            store_tidy(core, donors[i]);
+        } else {
+            copies_drop_all(core, output_of(task, i));
+        }
+    }
+}
+
+static void commit(struct worker_core *core, struct local_task *task, struct item **donors)
+{
+    task->is_in_place = task_consumes(task) && donors[0] == input_of(task, 0);
+    for (size_t i = 0; i < task->job.n_outputs; i++) {
+        struct item *output = output_of(task, i);
+        output->object.view.size = size_of_output(task, i);
+        if (i < MAX_INHERITED && donors[i] != NULL) {
+            inherit(core, task, output, donors[i]);
+        }
+        const struct pool_block *block = output->copies[TIER_DEVICE];
+        output->object.view.data = block != NULL ? block->data : NULL;
+    }
+}
+
+/* The task's inputs are on the device. */
+enum room reservation_make(struct worker_core *core, struct local_task *task, enum force force)
 {
     struct item *donors[MAX_INHERITED] = {0};
-    size_t n_tried = 0;
-    cc_status status = CC_OK;
-    for (; status == CC_OK && n_tried < task->job.n_outputs; n_tried++) {
-        if (n_tried >= MAX_INHERITED ||
-            (donors[n_tried] = find_donor(core, task, n_tried)) == NULL) {
-            status = store_allocate(core, output_of(task, n_tried), size_of_output(task, n_tried));
-        }
-    }
-    for (size_t i = 0; i < n_tried; i++) {
-        struct item *output = output_of(task, i);
-        struct item *donor = i < MAX_INHERITED ? donors[i] : NULL;
-        if (status != CC_OK && donor != NULL) {
-            store_tidy(core, donor);
-        } else if (status != CC_OK) {
-            store_free_block(core, output);
-        } else {
-            if (donor != NULL) {
-                store_move_block(output, donor);
+    uint64_t total = output_bytes(task, 0);
+    for (size_t i = 0; total != 0 && i < task->job.n_outputs; i++) {
+        size_t size = size_of_output(task, i);
+        struct item *donor = size != 0 ? find_donor(core, task, i, size) : NULL;
+        if (donor != NULL) {
+            donors[i] = donor;
+        } else if (size != 0) {
+            enum room room = eviction_allocate(core, (struct demand){force, 0, size, total},
+                                               &output_of(task, i)->copies[TIER_DEVICE]);
+            if (room != ROOM_MADE) {
+                undo(core, task, donors, i);
+                return room;
             }
-            output->object.view.size = size_of_output(task, i);
-            output->object.view.data = output->block != NULL ? output->block->data : NULL;
         }
+        total -= with_block(0, size);
     }
-    TRY(status);
-    reserve_scratch(core, task);
-    return CC_OK;
-}
-
-/* It never waits: the jobs that would make room are behind this one. Nor does it hand out a spare
- * block, which jobs that were launched after this one may have yet to read. */
-static cc_status grant(struct worker_core *core, struct memory_request *request)
-{
-    struct local_task *task = CONTAINER_OF(request->job, struct local_task, job);
-    struct item *output =
-        request->output != MEMORY_FOR_SCRATCH ? output_of(task, request->output) : NULL;
-    if (output == NULL || output->block != NULL) {
-        struct item *owned = store_add_owned(core, task);
-        if (owned == NULL) {
-            return CC_ERROR_MEMORY;
-        }
-        /* Work on the stream may still write to what an output was given before. */
-        if (output != NULL) {
-            store_move_block(owned, output);
-        } else {
-            output = owned;
-        }
+    commit(core, task, donors);
+    if (force <= FORCE_USUAL) {
+        reserve_scratch(core, task);
     }
-    TRY(store_allocate(core, output, request->size));
-    request->data = output->block->data;
-    return CC_OK;
-}
-
-void worker_core_grant(struct worker_core *core, struct memory_request *request)
-{
-    failure_capture(&request->failure, grant(core, request));
+    return ROOM_MADE;
 }

@@ -1,10 +1,12 @@
-/* Items and their memory.
+/* Items, and when their memory goes.
  *
  * A block goes back to the pool only when no job or transfer uses it. But once an item's last
  * reader is launched its block is spare: a later job may write to it, because jobs run in order. A
  * chain of tasks thus cycles through a few blocks, which stay in the device's cache, however far
  * ahead it is launched. */
 #include "worker_state.h"
+
+#include "log.h"
 
 enum { SPARE_ITEMS_TRIED = 4 };
 
@@ -16,6 +18,9 @@ static struct item *create(struct worker_core *core, uint64_t id)
         list_init(&item->readers);
         list_init(&item->wants);
         list_init(&item->link);
+        list_init(&item->view_link);
+        list_init(&item->shelved[TIER_DEVICE]);
+        list_init(&item->shelved[TIER_HOST]);
     }
     return item;
 }
@@ -50,12 +55,13 @@ struct item *store_add_owned(struct worker_core *core, struct local_task *task)
     return item;
 }
 
-cc_status store_allocate(struct worker_core *core, struct item *item, size_t size)
+/* For an item that is present or launched, whose link has no other use. */
+void store_unspare(struct worker_core *core, struct item *item)
 {
-    struct pool_block *block = NULL;
-    TRY(size != 0 ? core->actions->allocate(core->context, size, &block) : CC_OK);
-    item->block = block;
-    return CC_OK;
+    if (item->state >= ITEM_LAUNCHED && !list_is_empty(&item->link)) {
+        list_remove(&item->link);
+        core->spare_bytes -= item->copies[TIER_DEVICE]->size;
+    }
 }
 
 /* Takes an item whose block fits off the spare list. store_tidy() puts it back. */
@@ -64,9 +70,9 @@ struct item *store_claim_spare(struct worker_core *core, size_t size)
     struct list *link = core->spare.previous;
     for (int n = 0; link != &core->spare && n < SPARE_ITEMS_TRIED; n++, link = link->previous) {
         struct item *spare = CONTAINER_OF(link, struct item, link);
-        if (spare->block->size >= size &&
-            spare->block->size - size <= MAX(size / 8, POOL_ALIGNMENT - 1)) {
-            list_remove(link);
+        size_t room = spare->copies[TIER_DEVICE]->size;
+        if (room >= size && room - size <= MAX(size / 8, POOL_ALIGNMENT - 1)) {
+            store_unspare(core, spare);
             return spare;
         }
     }
@@ -74,26 +80,12 @@ struct item *store_claim_spare(struct worker_core *core, size_t size)
 }
 
 /* Jobs in flight keep their view of `from`. */
-void store_move_block(struct item *to, struct item *from)
+void store_move_block(struct worker_core *core, struct item *to, struct item *from)
 {
-    list_remove(&from->link);
-    to->block = from->block;
-    from->block = NULL;
-}
-
-/* After a failed allocation: whether something in flight may yet make room. */
-bool store_wait_for_memory(struct worker_core *core)
-{
-    core->is_memory_short = !list_is_empty(&core->launched) || !list_is_empty(&core->transfers);
-    return core->is_memory_short;
-}
-
-void store_free_block(struct worker_core *core, struct item *item)
-{
-    if (item->block != NULL) {
-        core->actions->free(core->context, item->block);
-        item->block = NULL;
-    }
+    store_unspare(core, from);
+    list_remove(&from->shelved[TIER_DEVICE]);
+    to->copies[TIER_DEVICE] = from->copies[TIER_DEVICE];
+    from->copies[TIER_DEVICE] = NULL;
 }
 
 void store_settle(struct worker_core *core, struct item *item, cc_status status, struct blob *why)
@@ -102,12 +94,34 @@ void store_settle(struct worker_core *core, struct item *item, cc_status status,
     item->status = status;
     item->why = blob_retain(why);
     item->is_size_late = false;
+    item->is_lost = false;
     local_tasks_wake_readers(core, item);
     outbound_serve(core, item);
 }
 
+/* Its last copy is damaged, as this thread's message says. The scheduler finds another, or says
+ * that there is none. */
+void store_lose(struct worker_core *core, struct item *item)
+{
+    if (item->is_last_use && list_is_empty(&item->readers)) {
+        return;
+    }
+    status_prepend("worker %s lost an object", core->name);
+    log_warning("%s", cc_last_error());
+    tell_scheduler(core, message_outcome(MESSAGE_LOST, item->id, CC_ERROR_LOST,
+                                         bytes_of_text(cc_last_error())));
+    copies_drop_all(core, item);
+    item->state = ITEM_EXPECTED;
+    item->source = 0;
+    item->is_lost = true;
+    local_tasks_stall_readers(core, item);
+}
+
 void store_forget(struct worker_core *core, struct item *item)
 {
+    if (item->is_lost) {
+        item->state = ITEM_PRESENT;
+    }
     /* Its task was handed back. A want that it still has may be for when that returns here. */
     if (item->state == ITEM_EXPECTED) {
         item->state = ITEM_RUMOURED;
@@ -119,39 +133,62 @@ void store_forget(struct worker_core *core, struct item *item)
     id_map_remove(&core->items, item->id);
     item->is_forgotten = true;
     item->is_last_use = true;
-    core->is_memory_short = false;
+    item->is_value_wanted = false;
+    outbound_serve(core, item);
+    moves_end_offer(core, item);
     store_tidy(core, item);
 }
 
 static void destroy(struct worker_core *core, struct item *item)
 {
-    store_free_block(core, item);
+    copies_drop_all(core, item);
     if (item->object.destroy_actor != NULL) {
         core->actions->destroy_actor(core->context, item->object.destroy_actor, item->object.actor);
     }
     blob_release(item->object.metadata);
     blob_release(item->why);
+    blob_release(item->value);
     recycler_give(&core->records, item, sizeof *item);
+}
+
+/* A function that sizes an output itself may do so again, so that block is not spare yet. */
+static void make_spare(struct worker_core *core, struct item *item)
+{
+    const struct pool_block *block = item->copies[TIER_DEVICE];
+    if (block != NULL && list_is_empty(&item->link) &&
+        !(item->state == ITEM_LAUNCHED && item->object.is_sized_by_job)) {
+        list_append(&core->spare, &item->link);
+        core->spare_bytes += block->size;
+    }
 }
 
 /* Call it whenever something stops using the item. It may free it. */
 void store_tidy(struct worker_core *core, struct item *item)
 {
-    bool is_unread = item->is_last_use && list_is_empty(&item->readers);
-    if (item->n_pins != 0 || item->state == ITEM_EXPECTED ||
-        (!is_unread && item->state != ITEM_FAILED)) {
+    if (item->heir != NULL && item->n_jobs == 0) {
+        item->heir->donor = NULL;
+        item->heir = NULL;
+    }
+    if (item->n_pins != 0 || item->state == ITEM_EXPECTED) {
         return;
+    }
+    bool is_unread = item->is_last_use && list_is_empty(&item->readers);
+    if (item->copies[TIER_VIEW] != NULL) {
+        copies_drop(core, item, TIER_VIEW);
     }
     if (item->n_jobs != 0) {
-        if (item->block != NULL && is_unread && list_is_empty(&item->link)) {
-            list_append(&core->spare, &item->link);
+        if (is_unread) {
+            make_spare(core, item);
         }
-        return;
-    }
-    list_remove(&item->link);
-    store_free_block(core, item);
-    if (item->is_forgotten && is_unread) {
-        destroy(core, item);
+    } else if (!is_unread && item->state != ITEM_FAILED) {
+        copies_shelve(core, item);
+    } else {
+        store_unspare(core, item);
+        if (item->is_forgotten && is_unread) {
+            destroy(core, item);
+        } else {
+            copies_drop_all(core, item);
+        }
     }
 }
 

@@ -48,8 +48,8 @@ bool supplies_take(struct worker_core *core, struct local_task *task)
     return task->has_supplies;
 }
 
-/* The task has gone, whether it held its amounts or waited for them. */
-void supplies_give_back(struct worker_core *core, const struct local_task *task)
+/* The task has gone or waits for an input again, whether it held its amounts or waited for them. */
+void supplies_give_back(struct worker_core *core, struct local_task *task)
 {
     if (task->resources.size == 0) {
         return;
@@ -59,6 +59,7 @@ void supplies_give_back(struct worker_core *core, const struct local_task *task)
         supply->free += task->has_supplies ? amount_of(supply, task->resources) : 0;
         supply->is_awaited = false;
     }
+    task->has_supplies = false;
     LIST_FOR_EACH (link, &core->held) {
         struct local_task *held = CONTAINER_OF(link, struct local_task, link);
         if (supplies_take(core, held)) {

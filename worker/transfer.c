@@ -1,4 +1,4 @@
-/* A transfer pins its item's memory for as long as it exists. */
+/* A transfer pins its item's memory for as long as it exists. It uses the nearest copy. */
 #include "worker_state.h"
 
 #include "text.h"
@@ -6,11 +6,15 @@
 struct transfer *transfer_create(struct worker_core *core, enum transfer_kind kind,
                                  struct item *item, uint32_t peer)
 {
+    enum tier tier = item->copies[TIER_DEVICE] != NULL ? TIER_DEVICE
+                     : item->copies[TIER_HOST] != NULL ? TIER_HOST
+                                                       : TIER_VIEW;
     struct transfer *transfer = take_record(core, sizeof *transfer);
     if (transfer != NULL) {
         *transfer = (struct transfer){.kind = kind,
                                       .peer = peer,
-                                      .block = item->block,
+                                      .tier = tier,
+                                      .block = item->copies[tier],
                                       .size = item->object.view.size,
                                       .item = item};
         list_append(&core->transfers, &transfer->link);
@@ -22,9 +26,11 @@ struct transfer *transfer_create(struct worker_core *core, enum transfer_kind ki
 void transfer_destroy(struct worker_core *core, struct transfer *transfer)
 {
     struct item *item = transfer->item;
+    if (transfer->to != NULL) {
+        copies_free_block(core, transfer->to_tier, transfer->to);
+    }
     list_remove(&transfer->link);
     recycler_give(&core->records, transfer, sizeof *transfer);
-    core->is_memory_short = false;
     item->n_pins--;
     store_tidy(core, item);
 }

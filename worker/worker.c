@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define FIRST_SLAB_SIZE (32 * MIB)
 #define FIRST_STAGING_SLAB_SIZE (256 * KIB)
 
 /* A blocking function's tasks run on other streams, so the work of its set-up must be over. */
@@ -58,6 +57,8 @@ static cc_status set_up(struct worker_runtime *worker)
     struct worker_core_options core = {.name = worker->options.name,
                                        .n_threads = (size_t)config->threads_per_worker,
                                        .resources = bytes_of_text(worker->resources),
+                                       .is_just_in_time = config->jit_unspill,
+                                       .logs_spilling = config->log_spilling,
                                        .actions = &runtime_actions,
                                        .context = worker};
     worker->lanes = calloc(1 + core.n_threads, sizeof *worker->lanes);
@@ -85,9 +86,13 @@ cc_status worker_create(const struct worker_options *options, struct worker_runt
 
 cc_status worker_open_device(struct worker_runtime *worker)
 {
-    return worker->options.device == CC_DEVICE_CUDA
-               ? device_open_cuda(worker->options.gpu, &worker->device)
-               : device_open_host(&worker->device);
+    const struct worker_options *options = &worker->options;
+    TRY(options->device == CC_DEVICE_CUDA ? device_open_cuda(options->gpu, &worker->device)
+                                          : device_open_host(&worker->device));
+    TRY(memory_plan_make(options->config, worker->device, options->workers_on_machine,
+                         &worker->plan));
+    worker_core_set_limits(worker->core, &worker->plan.limits);
+    return CC_OK;
 }
 
 cc_status worker_create_context(struct worker_runtime *worker)
@@ -136,10 +141,14 @@ static cc_status create_pools(struct worker_runtime *worker)
     struct device *device = worker->device;
     TRY(device_enter(device));
     worker->has_entered_device = true;
-    TRY(pool_create(
-        &(struct pool_options){device, DEVICE_MEMORY_OWN, FIRST_SLAB_SIZE, unmap_slab, worker},
-        &worker->pool));
-    TRY(pool_reserve(worker->pool, FIRST_SLAB_SIZE));
+    struct tiers_options tiers = {.name = worker->options.name,
+                                  .device = device,
+                                  .config = worker->options.config,
+                                  .plan = &worker->plan,
+                                  .owner = &worker->bell,
+                                  .on_slab_release = unmap_slab,
+                                  .context = worker};
+    TRY(tiers_create(&tiers, &worker->tiers));
     TRY(pool_create(&(struct pool_options){.device = device,
                                            .memory = DEVICE_MEMORY_PINNED,
                                            .first_slab_size = FIRST_STAGING_SLAB_SIZE},
@@ -216,8 +225,8 @@ cc_status worker_register(struct worker_runtime *worker)
         .name = bytes_of_text(worker->options.name),
         .host = bytes_of_text(host),
         .device = worker->options.device,
-        .memory_size = worker->device->memory_size / worker->options.workers_on_device,
-        .memory_limit = worker->device->memory_size / worker->options.workers_on_device,
+        .memory_size = worker->plan.limits.device_maximum,
+        .memory_limit = worker->plan.limits.tiers[TIER_DEVICE],
         .n_threads = (uint64_t)worker->options.config->threads_per_worker,
         .resources = bytes_of_text(worker->resources),
         .details = bytes_of_text(details),
@@ -280,14 +289,13 @@ void worker_destroy(struct worker_runtime *worker)
     if (worker->copier != NULL) {
         copier_destroy(worker->copier);
     }
+    tiers_stop(worker->tiers);
     peer_network_close(&worker->network);
     worker_core_destroy(worker->core);
     plugin_set_clear(&worker->plugins);
-    struct pool *pools[] = {worker->pool, worker->staging};
-    for (size_t i = 0; i < COUNT_OF(pools); i++) {
-        if (pools[i] != NULL) {
-            pool_destroy(pools[i]);
-        }
+    tiers_destroy(worker->tiers);
+    if (worker->staging != NULL) {
+        pool_destroy(worker->staging);
     }
     if (worker->has_entered_device) {
         device_leave(worker->device);

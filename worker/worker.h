@@ -24,7 +24,7 @@ struct worker_options {
     int gpu; /* its index among the visible ones */
     const char *ucx_tls;
     const char *rdma_devices;
-    size_t workers_on_device; /* how many share its memory */
+    size_t workers_on_machine; /* how many divide its RAM */
     size_t workers_on_cpus;
     const json_t *details;      /* for the status */
     const cc_plugin *functions; /* the program's own, or NULL */

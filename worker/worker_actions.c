@@ -7,17 +7,32 @@ static void tell_scheduler(void *context, const struct message *message)
     runtime_tell_scheduler(context, *message);
 }
 
-static cc_status allocate(void *context, size_t size, struct pool_block **block)
+static cc_status allocate(void *context, enum tier tier, size_t size, bool is_last_resort,
+                          struct pool_block **block)
 {
     struct worker_runtime *worker = context;
     TRY(runtime_need_lane(worker, 0));
-    return pool_allocate(worker->pool, size, block);
+    return tiers_allocate(worker->tiers, tier, size, is_last_resort, block);
 }
 
-static void free_block(void *context, struct pool_block *block)
+static void free_block(void *context, enum tier tier, struct pool_block *block)
 {
     const struct worker_runtime *worker = context;
-    pool_free(worker->pool, block);
+    tiers_free(worker->tiers, tier, block);
+}
+
+static void trim(void *context)
+{
+    const struct worker_runtime *worker = context;
+    if (worker->tiers != NULL) {
+        tiers_trim(worker->tiers);
+    }
+}
+
+static cc_status move(void *context, const struct tier_move *order, struct transfer *transfer)
+{
+    const struct worker_runtime *worker = context;
+    return tiers_start_move(worker->tiers, order, transfer);
 }
 
 static void launch(void *context, size_t lane, struct job *job)
@@ -26,6 +41,18 @@ static void launch(void *context, size_t lane, struct job *job)
     if (runtime_need_lane(worker, lane) == CC_OK) {
         executor_add(worker->lanes[lane], job);
     }
+}
+
+static void answer(void *context, size_t lane)
+{
+    const struct worker_runtime *worker = context;
+    executor_answer(worker->lanes[lane]);
+}
+
+static void retract(void *context)
+{
+    const struct worker_runtime *worker = context;
+    executor_retract(worker->lanes[0]);
 }
 
 static void destroy_actor(void *context, cc_destructor *destroy, void *state)
@@ -52,8 +79,11 @@ static void forget_peer(void *context, uint32_t peer)
 static struct transport_buffer buffer_of(const struct worker_runtime *worker,
                                          const struct transfer *transfer)
 {
-    bool on_device = worker->device->kind == CC_DEVICE_CUDA;
+    bool on_device = worker->device->kind == CC_DEVICE_CUDA && transfer->tier == TIER_DEVICE;
     struct pool_slab *slab = transfer->block->slab;
+    if (slab == NULL) {
+        return (struct transport_buffer){transfer->block->data, transfer->size};
+    }
     struct transport_region *region = slab->tag;
     if (region == NULL && transport_map(worker->network.transport, slab->data, slab->size,
                                         on_device, &region) == CC_OK) {
@@ -118,7 +148,11 @@ const struct worker_actions runtime_actions = {
     .tell_scheduler = tell_scheduler,
     .allocate = allocate,
     .free = free_block,
+    .trim = trim,
+    .move = move,
     .launch = launch,
+    .answer = answer,
+    .retract = retract,
     .destroy_actor = destroy_actor,
     .meet_peer = meet_peer,
     .forget_peer = forget_peer,
@@ -143,6 +177,22 @@ bool runtime_end_copies(struct worker_runtime *worker)
         runtime_check(worker,
                       worker_core_end_transfer(worker->core, transfer, status, staging->data));
         pool_free(worker->staging, staging);
+        has_ended_any = true;
+    }
+    return has_ended_any;
+}
+
+bool runtime_end_moves(struct worker_runtime *worker)
+{
+    bool has_ended_any = false;
+    while (worker->tiers != NULL) {
+        void *transfer;
+        cc_status status = tiers_poll(worker->tiers, &transfer);
+        if (transfer == NULL) {
+            runtime_check(worker, status);
+            break;
+        }
+        runtime_check(worker, worker_core_end_transfer(worker->core, transfer, status, NULL));
         has_ended_any = true;
     }
     return has_ended_any;

@@ -15,15 +15,24 @@ cc_status worker_core_create(const struct worker_core_options *options, struct w
     self->actions = options->actions;
     self->context = options->context;
     self->n_threads = options->n_threads;
-    struct list *lists[] = {&self->spare,     &self->wants,    &self->fetches, &self->offers,
-                            &self->transfers, &self->waiting,  &self->held,    &self->doomed,
-                            &self->launched,  &self->ready[0], &self->ready[1]};
+    self->is_just_in_time = options->is_just_in_time;
+    self->logs_spilling = options->logs_spilling;
+    struct list *lists[] = {
+        &self->spare,    &self->wants,    &self->fetches,  &self->arrivals,      &self->transfers,
+        &self->waiting,  &self->held,     &self->doomed,   &self->launched,      &self->ready[0],
+        &self->ready[1], &self->lines[0], &self->lines[1], &self->awaiting_views};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         list_init(lists[i]);
     }
+    for (enum shelf shelf = 0; shelf < SHELF_COUNT; shelf++) {
+        list_init(&self->shelves[TIER_DEVICE][shelf]);
+        list_init(&self->shelves[TIER_HOST][shelf]);
+    }
     self->is_thread_busy = calloc(self->n_threads, sizeof *self->is_thread_busy);
-    cc_status status = self->is_thread_busy != NULL ? supplies_create(self, options->resources)
-                                                    : status_no_memory();
+    self->asks = calloc(1 + self->n_threads, sizeof(struct memory_request *));
+    cc_status status = self->is_thread_busy != NULL && self->asks != NULL
+                           ? supplies_create(self, options->resources)
+                           : status_no_memory();
     if (status != CC_OK) {
         worker_core_destroy(self);
         return status;
@@ -56,10 +65,16 @@ void worker_core_destroy(struct worker_core *core)
     }
     free(core->functions);
     free(core->is_thread_busy);
+    free(core->asks);
     free(core->supplies);
     free(core->returned);
     recycler_clear(&core->records);
     free(core);
+}
+
+void worker_core_set_limits(struct worker_core *core, const struct memory_limits *limits)
+{
+    core->limits = *limits;
 }
 
 cc_status worker_core_define(struct worker_core *core, const char *name, cc_form *form, void *state,
@@ -106,25 +121,53 @@ static void forget_peer(struct worker_core *core, const struct message_outcome *
     blob_release(id_map_remove(&core->peer_names, peer));
 }
 
+static void give_up_on(struct worker_core *core, struct item *item,
+                       const struct message_outcome *failure)
+{
+    if (item->is_lost) {
+        struct blob *why = blob_create(failure->text);
+        store_settle(core, item, CC_ERROR_LOST, why);
+        blob_release(why);
+    }
+}
+
 static void hear_about_item(struct worker_core *core, const struct message *message)
 {
     struct item *item = id_map_get(&core->items, message->subject.id);
     if (item == NULL) {
         keep_going(core, status_set(CC_ERROR_PROTOCOL, "the scheduler names an unknown object"));
-    } else if (message->type == MESSAGE_READ) {
+        return;
+    }
+    switch (message->type) {
+    case MESSAGE_READ:
         item->is_value_wanted = true;
         outbound_serve(core, item);
-    } else if (message->type == MESSAGE_RELEASE) {
+        break;
+    case MESSAGE_RELEASE:
         store_forget(core, item);
-    } else {
+        break;
+    case MESSAGE_FAILED:
+        give_up_on(core, item, &message->outcome);
+        break;
+    case MESSAGE_KEEP:
+        moves_end_offer(core, item);
+        store_tidy(core, item);
+        break;
+    default:
         item->is_last_use = true;
         item->is_value_wanted = false;
+        outbound_serve(core, item);
         store_tidy(core, item);
     }
 }
 
 cc_status worker_core_hear_scheduler(struct worker_core *core, const struct message *message)
 {
+    core->has_news = true;
+    /* A disk that was full some time ago gets another try. */
+    if (core->disk_failure.status != CC_OK && is_quiet(core)) {
+        core->disk_failure.status = CC_OK;
+    }
     switch (message->type) {
     case MESSAGE_RUN:
         local_tasks_add(core, &message->run);
@@ -132,6 +175,8 @@ cc_status worker_core_hear_scheduler(struct worker_core *core, const struct mess
     case MESSAGE_READ:
     case MESSAGE_RELEASE:
     case MESSAGE_LAST_USE:
+    case MESSAGE_KEEP:
+    case MESSAGE_FAILED:
         hear_about_item(core, message);
         break;
     case MESSAGE_CANCEL:
@@ -168,6 +213,7 @@ cc_status worker_core_hear_peer(struct worker_core *core, uint32_t peer,
                                 const struct message *message, struct transport_payload *offer,
                                 size_t offer_size)
 {
+    core->has_news = true;
     if (message->type == MESSAGE_WANT && offer == NULL) {
         outbound_want(core, peer, message->subject.id);
     } else if (message->type == MESSAGE_UNWANT && offer == NULL) {
@@ -180,6 +226,7 @@ cc_status worker_core_hear_peer(struct worker_core *core, uint32_t peer,
 
 cc_status worker_core_lose_peer(struct worker_core *core, uint32_t peer)
 {
+    core->has_news = true;
     transfer_report_unreachable(core, peer);
     struct failure cause;
     failure_capture(&cause, CC_ERROR_LOST);
@@ -197,7 +244,11 @@ cc_status worker_core_end_transfer(struct worker_core *core, struct transfer *tr
                                    cc_status status, const void *value)
 {
     struct item *item = transfer->item;
+    core->has_news = true;
     switch (transfer->kind) {
+    case TRANSFER_MOVE:
+        moves_end(core, transfer, status);
+        break;
     case TRANSFER_RECEIVE:
     case TRANSFER_UPLOAD:
         inbound_end(core, item, status);
@@ -218,19 +269,46 @@ cc_status worker_core_end_transfer(struct worker_core *core, struct transfer *tr
     return failure_raise(&core->failure);
 }
 
+/* Memory goes to running jobs first, then to tasks, which free some, and then to arrivals. Whoever
+ * has to wait for it keeps those behind from taking any. */
+static void play_round(struct worker_core *core)
+{
+    core->round++;
+    local_tasks_fail_doomed(core);
+    line_choose_head(core);
+    asks_serve(core);
+    core->is_short = core->n_asks != 0 || core->solo != NULL;
+    bool is_sharing = core->head == NULL || core->stage == STAGE_SHARING;
+    if (!core->is_short && is_sharing && core->is_arrival_first) {
+        inbound_admit(core);
+    }
+    if (!core->is_short) {
+        line_serve(core);
+    }
+    jobs_launch(core);
+    if (!core->is_short && !core->has_news) {
+        inbound_admit(core);
+    }
+}
+
 cc_status worker_core_dispatch(struct worker_core *core)
 {
-    /* Tasks come first, since they free memory. A failed receive gives more of them to end. */
-    jobs_launch(core);
-    if (!list_is_empty(&core->offers)) {
-        inbound_start_receives(core);
-        jobs_launch(core);
+    if (!core->has_news) {
+        return failure_raise(&core->failure);
     }
+    while (core->has_news && core->failure.status == CC_OK) {
+        core->has_news = false;
+        play_round(core);
+        if (!core->has_news && !core->is_short) {
+            prefetch(core);
+        }
+    }
+    inbound_decline_offers(core);
+    moves_start_views(core);
     /* Its tasks fill its window, so only this gets it work while they wait for other workers. */
-    if (core->n_tasks != 0 && !core->has_reported_idle && list_is_empty(&core->launched) &&
-        list_is_empty(&core->transfers)) {
+    if (core->n_tasks != 0 && !core->has_reported_idle && is_quiet(core)) {
         core->has_reported_idle = true;
-        tell_scheduler(core, message_subject(MESSAGE_IDLE, core->n_arrivals));
+        tell_scheduler(core, message_subject(MESSAGE_IDLE, core->n_runs));
     }
     return failure_raise(&core->failure);
 }
@@ -253,4 +331,13 @@ struct worker_census worker_core_census(const struct worker_core *core)
 {
     return (struct worker_census){core->items.count, core->n_tasks,
                                   core->n_stream_jobs + core->n_thread_jobs};
+}
+
+struct message_memory worker_core_memory(const struct worker_core *core)
+{
+    struct message_memory memory = core->figures;
+    memory.device_bytes = core->used[TIER_DEVICE];
+    memory.host_bytes = core->used[TIER_HOST];
+    memory.disk_bytes = core->used[TIER_DISK];
+    return memory;
 }

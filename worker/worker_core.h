@@ -6,17 +6,26 @@
 #include "job.h"
 #include "list.h"
 #include "message.h"
-#include "pool.h"
 #include "status.h"
+#include "tier.h"
 
 struct worker_core;
 struct transport_payload;
 
-/* An object's bytes on their way in or out. The core owns it. */
+/* An object's bytes on their way in, out, or to another tier. The core owns it. */
 struct transfer {
-    enum transfer_kind { TRANSFER_SEND, TRANSFER_RECEIVE, TRANSFER_UPLOAD, TRANSFER_DOWNLOAD } kind;
+    enum transfer_kind {
+        TRANSFER_SEND,
+        TRANSFER_RECEIVE,
+        TRANSFER_UPLOAD,
+        TRANSFER_DOWNLOAD,
+        TRANSFER_MOVE
+    } kind;
     uint32_t peer;
+    enum tier tier; /* of `block`; the disk only for a move */
     struct pool_block *block;
+    enum tier to_tier; /* a move's target */
+    struct pool_block *to;
     size_t size;
     void *staging; /* for whoever carries it out */
     struct item *item;
@@ -27,10 +36,20 @@ struct transfer {
  * worker_core_end_transfer(), and each job by worker_core_end_job(), in its lane's order. */
 struct worker_actions {
     void (*tell_scheduler)(void *context, const struct message *message);
-    cc_status (*allocate)(void *context, size_t size, struct pool_block **block);
-    void (*free)(void *context, struct pool_block *block);
+
+    /* As in tiers.h. */
+    cc_status (*allocate)(void *context, enum tier tier, size_t size, bool is_last_resort,
+                          struct pool_block **block);
+    void (*free)(void *context, enum tier tier, struct pool_block *block);
+    void (*trim)(void *context);
+    cc_status (*move)(void *context, const struct tier_move *move, struct transfer *transfer);
+
     /* Lane 0 is the stream. Each further one is a thread, with one blocking job at a time. */
     void (*launch)(void *context, size_t lane, struct job *job);
+    /* The request of this lane's running job has been filled in. */
+    void (*answer)(void *context, size_t lane);
+    /* While the stream's running job waits for an answer: drops the jobs behind it, unseen. */
+    void (*retract)(void *context);
     void (*destroy_actor)(void *context, cc_destructor *destroy, void *state);
 
     cc_status (*meet_peer)(void *context, uint32_t peer, struct bytes address);
@@ -51,6 +70,8 @@ struct worker_core_options {
     const char *name;
     size_t n_threads;
     struct bytes resources; /* as in resources.h */
+    bool is_just_in_time;   /* an object comes back only when its task is next */
+    bool logs_spilling;
     const struct worker_actions *actions;
     void *context;
 };
@@ -59,6 +80,9 @@ cc_status worker_core_create(const struct worker_core_options *options, struct w
 
 /* Nothing may still be using its jobs or transfers. */
 void worker_core_destroy(struct worker_core *core);
+
+/* Call it before the first task or object comes. */
+void worker_core_set_limits(struct worker_core *core, const struct memory_limits *limits);
 
 /* Offers a function to the scheduler. It replaces an earlier one with that name. */
 cc_status worker_core_define(struct worker_core *core, const char *name, cc_form *form, void *state,
@@ -79,14 +103,14 @@ cc_status worker_core_lose_peer(struct worker_core *core, uint32_t peer);
 
 cc_status worker_core_end_job(struct worker_core *core, struct job *job);
 
-/* Answers a running job that asks for memory. The worker goes on whatever the answer. */
-void worker_core_grant(struct worker_core *core, struct memory_request *request);
+/* A running job asks for memory. The answer comes, as an action, from a later dispatch. */
+void worker_core_ask(struct worker_core *core, struct memory_request *request);
 
 /* `value` holds the bytes of a download. */
 cc_status worker_core_end_transfer(struct worker_core *core, struct transfer *transfer,
                                    cc_status status, const void *value);
 
-/* Starts the jobs and receives that can start. Call it after a run of events. */
+/* Starts the jobs, moves and receives that can start. Call it after a run of events. */
 cc_status worker_core_dispatch(struct worker_core *core);
 
 /* The device has failed: reports the jobs in flight as failed, without touching them. */
@@ -99,5 +123,8 @@ struct worker_census {
 };
 
 struct worker_census worker_core_census(const struct worker_core *core);
+
+/* The pool's figures are left at zero. */
+struct message_memory worker_core_memory(const struct worker_core *core);
 
 #endif

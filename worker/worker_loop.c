@@ -72,26 +72,45 @@ static cc_status attend_to(struct worker_runtime *worker, struct executor *lane,
         *is_active = true;
         TRY(worker_core_end_job(worker->core, job));
     }
-    struct memory_request *request = executor_request(lane);
+    struct memory_request *request = executor_take_request(lane);
     if (request != NULL) {
         *is_active = true;
-        worker_core_grant(worker->core, request);
-        executor_answer(lane);
+        worker_core_ask(worker->core, request);
     }
     return CC_OK;
 }
 
-static cc_status take_turn(struct worker_runtime *worker, int64_t now, bool *is_active)
+static void report_memory(struct worker_runtime *worker)
+{
+    if (worker->tiers == NULL) {
+        return;
+    }
+    struct message_memory memory = worker_core_memory(worker->core);
+    memory.pool_bytes = tiers_pool_bytes(worker->tiers);
+    memory.peak_pool_bytes = tiers_peak_pool_bytes(worker->tiers);
+    if (memcmp(&memory, &worker->reported_memory, sizeof memory) != 0) {
+        worker->reported_memory = memory;
+        runtime_tell_scheduler(worker, (struct message){MESSAGE_MEMORY, .memory = memory});
+    }
+}
+
+static cc_status take_turn(struct worker_runtime *worker, int64_t now, int64_t spin_until,
+                           bool *is_active)
 {
     TRY(read_scheduler(worker, now, is_active));
     for (size_t i = 0; i < worker->n_lanes; i++) {
         TRY(attend_to(worker, worker->lanes[i], is_active));
     }
     *is_active |= runtime_end_copies(worker);
+    *is_active |= runtime_end_moves(worker);
     *is_active |= transport_progress(worker->network.transport);
     TRY(worker_core_dispatch(worker->core));
     for (size_t i = 0; i < worker->n_lanes; i++) {
         executor_flush(worker->lanes[i]);
+    }
+    /* The figures travel with other news, and by themselves only before a rest. */
+    if (worker->outbox.size != 0 || (!*is_active && now >= spin_until)) {
+        report_memory(worker);
     }
     TRY(failure_raise(&worker->failure));
     return connection_send(worker->connection, &worker->outbox);
@@ -106,6 +125,9 @@ static void rest(struct worker_runtime *worker, int64_t now)
     int64_t longest = transport_arm(transport);
     if (worker->copier != NULL && copier_is_busy(worker->copier)) {
         longest = MIN(longest, COPY_POLL_INTERVAL);
+    }
+    if (worker->tiers != NULL) {
+        longest = MIN(longest, tiers_longest_sleep(worker->tiers));
     }
     bool has_news = atomic_load(&worker->is_dismissed);
     for (size_t i = 0; i < worker->n_lanes; i++) {
@@ -124,7 +146,7 @@ cc_status runtime_loop(struct worker_runtime *worker, bool until_registered)
     while (!atomic_load_explicit(&worker->is_dismissed, memory_order_relaxed)) {
         int64_t now = clock_now();
         bool is_active = false;
-        TRY(take_turn(worker, now, &is_active));
+        TRY(take_turn(worker, now, spin_until, &is_active));
         if (until_registered && worker->is_registered) {
             return CC_OK;
         }

@@ -11,6 +11,7 @@
 #include "plugin_set.h"
 #include "pulse.h"
 #include "resources.h"
+#include "tiers.h"
 #include "worker.h"
 #include "worker_core.h"
 
@@ -35,7 +36,9 @@ struct worker_runtime {
 
     struct device *device;
     bool has_entered_device;
-    struct pool *pool;
+    struct memory_plan plan;
+    struct tiers *tiers;
+    struct message_memory reported_memory;
     struct pool *staging; /* pinned, for the values that travel in messages */
     struct copier *copier;
     struct executor **lanes; /* the stream, then the threads that blocking jobs have needed */
@@ -62,6 +65,7 @@ cc_status runtime_need_lane(struct worker_runtime *worker, size_t lane);
 extern const struct worker_actions runtime_actions;
 struct peer_handlers runtime_peer_handlers(struct worker_runtime *worker);
 bool runtime_end_copies(struct worker_runtime *worker);
+bool runtime_end_moves(struct worker_runtime *worker);
 
 /* worker_loop.c: runs until a failure, or with `until_registered` until that */
 cc_status runtime_loop(struct worker_runtime *worker, bool until_registered);

@@ -1,7 +1,9 @@
 /* The records of a worker's core, and what its files offer each other.
  *
  * Tasks arrive before their inputs exist. One is launched once each input is here or its producer
- * has been launched on the same stream; only then does it take memory, all of it at once. */
+ * has been launched on the same stream; only then does it take memory, all of it at once. A task
+ * that finds no room, or whose inputs were spilled, joins the line, and only the head of the line
+ * may have others' objects evicted for all it needs. So no two tasks ever wait for each other. */
 #ifndef WORKER_STATE_H
 #define WORKER_STATE_H
 
@@ -20,24 +22,52 @@ enum item_state {
     ITEM_FAILED
 };
 
+/* The tiers that objects are evicted from. */
+enum { UPPER_TIERS = TIER_DISK };
+
+/* An idle copy in an upper tier lies on one of these, from the cheapest to evict to the dearest. */
+enum shelf {
+    SHELF_COPIED,  /* another tier has it too */
+    SHELF_SURPLUS, /* another worker may have it */
+    SHELF_UNREAD,
+    SHELF_AWAITED, /* by a task here */
+    SHELF_COUNT
+};
+
+enum arrival {
+    ARRIVAL_NONE,
+    ARRIVAL_QUEUED,  /* its size is known, and it waits for memory */
+    ARRIVAL_RESERVED /* it has its memory, and its holder has been asked again */
+};
+
 /* This worker's replica of an object. */
 struct item {
     struct job_object object;
     uint64_t id;
     enum item_state state;
-    struct pool_block *block;
     cc_status status;
     struct blob *why;
+
+    struct pool_block *copies[TIER_VIEW + 1]; /* a move's target joins them when it ends */
+    struct list shelved[UPPER_TIERS];
+    uint64_t claim; /* the round in which the head of the line last needed it */
+    /* While the jobs of an item that gave up its block are in flight, it and the item that took the
+     * block point at each other, so that it can be given back. */
+    struct item *donor;
+    struct item *heir;
 
     struct local_task *producer; /* until that is launched */
     struct list readers;         /* the uses of tasks that have not been launched, oldest first */
     struct list wants;
-    uint32_t n_jobs; /* in flight on the stream, that read or write it */
-    uint32_t n_pins; /* other users of its memory: transfers and blocking jobs */
+    struct list view_link; /* in the core's `awaiting_views` */
+    uint32_t n_jobs;       /* in flight on the stream, that read or write it */
+    uint32_t n_pins;       /* other users of its memory: transfers, blocking jobs, a SURPLUS */
 
-    struct list link; /* in the core's `fetches`, `offers` or `spare` */
+    struct list link; /* in the core's `fetches`, `arrivals` or `spare` */
     uint32_t source;  /* the peer that it is fetched from */
+    enum arrival arrival;
     struct transport_payload *offer;
+    struct blob *value;      /* from the scheduler, until there is memory for it */
     struct item *next_owned; /* for memory that belongs to a task, and is no object */
 
     bool is_size_late; /* it is not known until the item is present */
@@ -45,7 +75,24 @@ struct item {
     bool is_value_wanted; /* by its client, through the scheduler */
     bool is_last_use;     /* it gets no more readers */
     bool is_forgotten;    /* it is out of the table, and goes when nothing uses it */
+    bool is_away;         /* it is present, but only in lower tiers */
+    bool is_reading;      /* from those, to the device or into a view */
+    bool is_replica;      /* it came from another worker, which may still have it */
+    bool is_offered;      /* the scheduler has been asked whether it may go */
+    bool is_lost;         /* its last copy was damaged, and the scheduler has been told */
+    bool is_counted;      /* only within reservation_need() */
 };
+
+static inline bool item_is_idle(const struct item *item)
+{
+    return item->n_jobs == 0 && item->n_pins == 0;
+}
+
+/* Whether no copy from a lower tier can start now. */
+static inline bool item_is_being_read(const struct item *item)
+{
+    return item->is_reading || item->copies[TIER_VIEW] != NULL;
+}
 
 /* A peer's request for an item that is not here yet. */
 struct want {
@@ -79,11 +126,18 @@ struct use {
 
 enum local_task_state {
     LOCAL_WAITING, /* for inputs */
-    LOCAL_READY,   /* in a heap */
+    LOCAL_READY,   /* in a heap; its inputs are on the device */
+    LOCAL_IN_LINE, /* for memory, or for inputs that were spilled */
     LOCAL_HELD,    /* for a resource */
     LOCAL_DOOMED,  /* it was cancelled, or an input has failed */
     LOCAL_LAUNCHED,
     LOCAL_GONE /* its record stays until it comes off the heap */
+};
+
+enum solitude {
+    SOLITUDE_SHARES,
+    SOLITUDE_UNWINDS, /* its job has been told to give up, for want of memory */
+    SOLITUDE_ALONE    /* it runs again with the device to itself */
 };
 
 struct local_task {
@@ -91,6 +145,7 @@ struct local_task {
     struct list link; /* in the core's list for its state */
     uint64_t id;
     uint64_t rank;
+    uint64_t place; /* in the line */
     struct bytes resources;
     struct item *owned; /* its scratch memory */
     uint32_t size;      /* of this record */
@@ -98,7 +153,10 @@ struct local_task {
     uint32_t n_unmet;
     uint32_t lane;
     enum local_task_state state;
+    enum solitude solitude;
     bool is_blocking;
+    bool is_in_place; /* its job updates its first input where that lies */
+    bool has_yielded; /* its place in the line, to a full disk */
     bool has_supplies;
     bool is_in_heap;
     bool is_returning;
@@ -115,6 +173,36 @@ static inline struct item *output_of(const struct local_task *task, size_t index
     return input_of(task, task->job.n_inputs + index);
 }
 
+static inline void count_use(const struct local_task *task, struct item *item, int change)
+{
+    *(task->is_blocking ? &item->n_pins : &item->n_jobs) += (uint32_t)change;
+}
+
+static inline bool task_consumes(const struct local_task *task)
+{
+    return (task->job.extras->flags & TASK_CONSUMES) != 0;
+}
+
+/* What a job has changed in its input or its actor cannot be undone. */
+static inline bool task_is_undoable(const struct local_task *task)
+{
+    return !task->is_in_place &&
+           (task->job.extras->flags & (TASK_MAKES_ACTOR | TASK_IS_METHOD)) == 0;
+}
+
+/* The rank of the first task that will read the item. It has readers. */
+static inline uint64_t item_next_use(const struct item *item)
+{
+    return CONTAINER_OF(item->readers.next, struct use, link)->task->rank;
+}
+
+/* How far the head of the line has gone to find room. */
+enum stage {
+    STAGE_SHARING,  /* others' objects are evicted, as few as will do */
+    STAGE_EMPTYING, /* the free memory is in pieces: all objects are evicted, its own too */
+    STAGE_PACKED    /* its blocks are laid out anew, with nothing between them */
+};
+
 struct worker_core {
     const char *name;
     const struct worker_actions *actions;
@@ -127,17 +215,45 @@ struct worker_core {
     size_t functions_capacity;
 
     struct id_map items;
-    struct list spare;    /* items that only jobs in flight still need, oldest first */
-    bool is_memory_short; /* an allocation failed, and nothing has ended since */
+    struct list spare; /* items that only jobs in flight still need, oldest first */
+    uint64_t spare_bytes;
+
+    struct memory_limits limits;
+    uint64_t used[TIER_VIEW + 1];
+    uint64_t leaving[UPPER_TIERS]; /* of those, the bytes that are being moved down or offered */
+    uint64_t loading_bytes;
+    size_t n_loads;
+    size_t n_offered;
+    size_t n_views;
+    struct message_memory figures; /* those that are not in `used` */
+    struct list shelves[UPPER_TIERS][SHELF_COUNT];
+    struct list awaiting_views;
+    struct failure disk_failure; /* while it is set, nothing is written to disk */
+    bool is_just_in_time;
+    bool logs_spilling;
+
+    uint64_t round;          /* of dispatching */
+    bool has_news;           /* so that another round may get further */
+    bool is_short;           /* of memory: in this round nobody else takes any */
+    bool is_arrival_first;   /* room is being made for the next of `arrivals` */
+    struct list lines[2];    /* by whether their tasks block */
+    struct local_task *head; /* the first of one of them, or NULL */
+    enum stage stage;
+    size_t n_overtakers;          /* that have gone to the front since another task left the line */
+    struct local_task *solo;      /* whose job unwinds, or runs alone */
+    struct memory_request **asks; /* by lane */
+    size_t n_asks;
 
     struct id_map peer_names; /* blobs */
     struct list wants;
-    struct list fetches; /* items whose holder has not answered */
-    struct list offers;  /* items whose holder has, and that wait for memory */
+    struct list fetches;  /* items whose holder has not answered */
+    struct list arrivals; /* items that wait for memory */
+    size_t n_open_offers; /* of those, the ones whose holder waits with them */
+    size_t n_reserved;
     struct list transfers;
     uint64_t given_up[256]; /* the latest objects that we have stopped asking a peer for */
 
-    uint64_t n_arrivals;
+    uint64_t n_runs;
     size_t n_tasks;
     struct list waiting;  /* for inputs, or for their turn */
     struct list ready[2]; /* the clients' queues, by whether their tasks block */
@@ -179,28 +295,112 @@ static inline void *take_record(struct worker_core *core, size_t size)
     return record;
 }
 
-/* store.c: items and their memory */
+/* Whether all that is in flight besides jobs has ended. */
+static inline bool nothing_moves(const struct worker_core *core)
+{
+    return list_is_empty(&core->transfers) && core->n_offered == 0 && core->n_reserved == 0;
+}
+
+/* Whether waiting would bring no memory. */
+static inline bool is_quiet(const struct worker_core *core)
+{
+    return list_is_empty(&core->launched) && nothing_moves(core);
+}
+
+/* `sum` with a block of `size` bytes. Sizes come from users, and may be absurd. */
+static inline uint64_t with_block(uint64_t sum, uint64_t size)
+{
+    uint64_t most = UINT64_MAX / 4;
+    return MIN(sum + align_up(MIN(size, most), POOL_ALIGNMENT), most);
+}
+
+/* store.c: items */
 struct item *store_find_or_add(struct worker_core *core, uint64_t id);
 struct item *store_add_owned(struct worker_core *core, struct local_task *task);
-cc_status store_allocate(struct worker_core *core, struct item *item, size_t size);
 struct item *store_claim_spare(struct worker_core *core, size_t size);
-void store_move_block(struct item *to, struct item *from);
-bool store_wait_for_memory(struct worker_core *core);
-void store_free_block(struct worker_core *core, struct item *item);
+void store_unspare(struct worker_core *core, struct item *item);
+void store_move_block(struct worker_core *core, struct item *to, struct item *from);
 void store_settle(struct worker_core *core, struct item *item, cc_status status, struct blob *why);
+void store_lose(struct worker_core *core, struct item *item);
 void store_forget(struct worker_core *core, struct item *item);
 void store_tidy(struct worker_core *core, struct item *item);
 void store_clear(struct worker_core *core);
 
+/* copies.c: blocks in each tier, and the shelves */
+cc_status copies_allocate(struct worker_core *core, enum tier tier, size_t size,
+                          struct pool_block **block);
+cc_status copies_allocate_exactly(struct worker_core *core, size_t size, bool may_pass_limit,
+                                  struct pool_block **block);
+void copies_free_block(struct worker_core *core, enum tier tier, struct pool_block *block);
+void copies_add(struct worker_core *core, struct item *item, enum tier tier,
+                struct pool_block *block);
+void copies_drop(struct worker_core *core, struct item *item, enum tier tier);
+void copies_drop_all(struct worker_core *core, struct item *item);
+bool copies_has_other(const struct item *item, enum tier tier);
+void copies_shelve(struct worker_core *core, struct item *item);
+struct item *copies_oldest(struct worker_core *core, enum tier tier, enum shelf shelf);
+
+/* eviction.c: making room on the device */
+enum room { ROOM_MADE, ROOM_COMING, ROOM_NONE };
+
+#define HORIZON_NONE UINT64_MAX
+
+struct demand {
+    enum force {
+        FORCE_MODEST,    /* drops what nobody waits for and has a copy, and nothing else */
+        FORCE_USUAL,     /* evicts up to the horizon, but not what the head of the line needs */
+        FORCE_URGENT,    /* for a running job: that too, and does not count on jobs to end */
+        FORCE_EXACT,     /* evicts nothing; a new slab has just the block's size */
+        FORCE_PAST_LIMIT /* the same, up to the maximum */
+    } force;
+    uint64_t horizon; /* objects stay if their next reader's rank is lower */
+    size_t size;
+    uint64_t total; /* with the blocks that will be asked for next; or zero */
+};
+
+enum room eviction_allocate(struct worker_core *core, struct demand demand,
+                            struct pool_block **block);
+void eviction_shrink(struct worker_core *core, uint64_t target, uint64_t horizon);
+cc_status eviction_check_maximum(const struct worker_core *core, uint64_t need);
+cc_status eviction_explain(struct worker_core *core, uint64_t need);
+
+/* moves.c: copies between tiers, and replicas that may go instead */
+enum room moves_send_down(struct worker_core *core, struct item *item);
+void moves_load(struct worker_core *core, struct item *item, struct pool_block *block);
+void moves_view(struct worker_core *core, struct item *item);
+void moves_start_views(struct worker_core *core);
+void moves_end(struct worker_core *core, struct transfer *transfer, cc_status status);
+void moves_end_offer(struct worker_core *core, struct item *item);
+
+/* line.c: tasks that wait for memory */
+bool line_is_needed(const struct worker_core *core, const struct local_task *task);
+void line_add(struct worker_core *core, struct local_task *task);
+void line_note_move(struct worker_core *core, const struct item *item);
+void line_choose_head(struct worker_core *core);
+void line_serve(struct worker_core *core);
+
+/* prefetch.c: copies ahead of the tasks that need them */
+void prefetch(struct worker_core *core);
+
+/* asks.c: memory for jobs that are running */
+void asks_serve(struct worker_core *core);
+
+/* retraction.c: undoing a launch */
+void retraction_undo(struct worker_core *core, struct local_task *task);
+void retraction_clear_behind(struct worker_core *core, const struct local_task *asker);
+
 /* local_tasks.c: tasks until their launch */
 void local_tasks_add(struct worker_core *core, const struct message_run *run);
 void local_tasks_wake_readers(struct worker_core *core, struct item *item);
+void local_tasks_stall_readers(struct worker_core *core, struct item *item);
 void local_tasks_cancel(struct worker_core *core, uint64_t id);
 void local_tasks_fail_doomed(struct worker_core *core);
 void local_task_set_state(struct worker_core *core, struct local_task *task,
                           enum local_task_state state);
 const struct item *local_task_failed_input(const struct local_task *task);
 void local_task_unlink(struct worker_core *core, struct local_task *task);
+void local_task_relink(struct worker_core *core, struct local_task *task);
+void local_task_fail(struct worker_core *core, struct local_task *task, cc_status status);
 void local_task_report(struct worker_core *core, const struct local_task *task, cc_status status,
                        struct blob *why);
 struct blob *local_task_explain(const struct worker_core *core, const struct local_task *task);
@@ -214,17 +414,23 @@ void ready_tasks_end_turn(struct worker_core *core, bool is_blocking);
 void ready_tasks_clear(struct worker_core *core);
 
 /* jobs.c: tasks from their launch */
+bool jobs_have_room(const struct worker_core *core, bool is_blocking);
+void jobs_start(struct worker_core *core, struct local_task *task);
 void jobs_launch(struct worker_core *core);
+void jobs_vacate_lane(struct worker_core *core, const struct local_task *task);
 void jobs_end(struct worker_core *core, struct job *job);
 void jobs_let_go(struct worker_core *core, struct local_task *task);
 
 /* reservation.c: a job's memory */
-cc_status reservation_make(struct worker_core *core, struct local_task *task);
+uint64_t reservation_need(const struct local_task *task, bool is_in_place);
+uint64_t reservation_growth(const struct local_task *task);
+bool reservation_is_in_place(const struct local_task *task);
+enum room reservation_make(struct worker_core *core, struct local_task *task, enum force force);
 
 /* supplies.c: named resources */
 cc_status supplies_create(struct worker_core *core, struct bytes resources);
 bool supplies_take(struct worker_core *core, struct local_task *task);
-void supplies_give_back(struct worker_core *core, const struct local_task *task);
+void supplies_give_back(struct worker_core *core, struct local_task *task);
 
 /* recall.c: handing tasks back */
 void recall_task(struct worker_core *core, uint64_t id);
@@ -235,7 +441,8 @@ void inbound_call_off(struct worker_core *core, struct item *item);
 void inbound_value(struct worker_core *core, const struct message_put *value);
 void inbound_answer(struct worker_core *core, uint32_t peer, const struct message *answer,
                     struct transport_payload *offer, size_t offer_size);
-void inbound_start_receives(struct worker_core *core);
+void inbound_admit(struct worker_core *core);
+void inbound_decline_offers(struct worker_core *core);
 void inbound_end(struct worker_core *core, struct item *item, cc_status status);
 void inbound_fail_peer(struct worker_core *core, uint32_t peer, struct bytes why);
 

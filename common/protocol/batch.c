@@ -86,7 +86,8 @@ static const struct layout {
     LAYOUT(PUT, put), LAYOUT(FETCH, placed), LAYOUT(STORE, put), LAYOUT(FETCHED, outcome),
     LAYOUT(READ, subject), LAYOUT(VALUE, content), LAYOUT(LOCATE, subject),
     LAYOUT(LOCATION, placed), LAYOUT(RELEASE, subject), LAYOUT(LAST_USE, subject),
-    LAYOUT(LOST, outcome), LAYOUT(MEMORY, memory),
+    LAYOUT(LOST, outcome), LAYOUT(SURPLUS, subject), LAYOUT(KEEP, subject),
+    LAYOUT(MEMORY, memory),
 
     LAYOUT(WANT, subject), LAYOUT(UNWANT, subject), LAYOUT(OBJECT, object),
 };

@@ -103,8 +103,11 @@ enum message_type {
     MESSAGE_LOCATION, /* S>C   placed */
     MESSAGE_RELEASE,  /* C>S>W subject: forget the object */
     MESSAGE_LAST_USE, /* S>W   subject: nothing but the tasks already sent will read the object */
-    MESSAGE_LOST,     /* W>S   outcome: its replica is damaged; answered by RELEASE */
-    MESSAGE_MEMORY,   /* W>S   memory: whenever it has changed */
+    MESSAGE_LOST,    /* W>S   outcome: its replica is damaged; answered by FETCH, STORE or FAILED */
+    MESSAGE_SURPLUS, /* W>S   subject: it would be rid of its replica; answered by RELEASE or KEEP
+                      */
+    MESSAGE_KEEP,    /* S>W   subject */
+    MESSAGE_MEMORY,  /* W>S   memory: whenever it has changed */
 
     MESSAGE_WANT,   /* by UCX subject: answered by OBJECT or FAILED, once it exists */
     MESSAGE_UNWANT, /* by UCX subject: its task has moved, and will be asked for there */

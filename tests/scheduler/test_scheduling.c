@@ -113,13 +113,16 @@ START_TEST(graphs_run_depth_first_so_memory_does_not_grow_with_them)
 }
 END_TEST
 
-static size_t peak_window(size_t n_tasks, int64_t duration, size_t output_size)
+static size_t peak_window(size_t n_tasks, int64_t duration, size_t output_size, bool keeps)
 {
     struct small_cluster cluster =
         small_cluster_start(1, 2, (struct sim_worker_options){.memory_size = 8 * MIB});
     for (size_t i = 0; i < n_tasks; i++) {
-        sim_release(
-            SUBMIT(cluster.client, .duration = duration, .outputs = {{output_size}})->outputs);
+        struct sim_task *task =
+            SUBMIT(cluster.client, .duration = duration, .outputs = {{output_size}});
+        if (!keeps) {
+            sim_release(task->outputs);
+        }
     }
     sim_run(cluster.sim);
     size_t peak = cluster.totals->peak_window;
@@ -129,10 +132,11 @@ static size_t peak_window(size_t n_tasks, int64_t duration, size_t output_size)
 
 START_TEST(windows_are_bounded_in_time_bytes_and_tasks)
 {
-    ck_assert_uint_le(peak_window(100, SECOND, 0), 5);
-    ck_assert_uint_le(peak_window(1000, 100 * MICROSECOND, 0), 51);
-    ck_assert_uint_le(peak_window(1000, MICROSECOND, 64 * KIB), MIB / (64 * KIB));
-    size_t widest = peak_window(40000, 100, 0);
+    ck_assert_uint_le(peak_window(100, SECOND, 0, false), 5);
+    ck_assert_uint_le(peak_window(1000, 100 * MICROSECOND, 0, false), 51);
+    ck_assert_uint_le(peak_window(1000, MICROSECOND, 64 * KIB, true), MIB / (64 * KIB));
+    ck_assert_uint_le(peak_window(1000, MICROSECOND, 64 * KIB, false), 4 * MIB / (64 * KIB));
+    size_t widest = peak_window(40000, 100, 0, false);
     ck_assert_uint_le(widest, 8192);
     ck_assert_uint_ge(widest, 1000);
 }

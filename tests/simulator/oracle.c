@@ -117,12 +117,57 @@ static bool has_worker(const struct sim_client *client, const struct sim_task_op
     return false;
 }
 
+size_t sim_need(const struct sim_task_options *options)
+{
+    size_t need = 0;
+    for (size_t i = 0; i < SIM_MAX_INPUTS && options->inputs[i] != NULL; i++) {
+        size_t first = 0;
+        while (options->inputs[first] != options->inputs[i]) {
+            first++;
+        }
+        need += first == i ? align_up(options->inputs[i]->shape.size, POOL_ALIGNMENT) : 0;
+    }
+    /* What a failed try was given stays with the job, since work on the stream may still use it. */
+    size_t n_tries = 1 + MIN(options->n_failures, options->retries);
+    for (size_t i = 0; i < MAX(options->n_outputs, 1); i++) {
+        bool is_update = i == 0 && options->consumes;
+        const struct sim_shape *shape =
+            is_update ? &options->inputs[0]->shape : &options->outputs[i];
+        need += align_up(shape->size, POOL_ALIGNMENT) *
+                (shape->is_sized_later && !is_update ? n_tries : 1);
+    }
+    return need + align_up(options->scratch_size, POOL_ALIGNMENT) * n_tries;
+}
+
+static uint32_t excuses_of_need(struct sim *sim, size_t need)
+{
+    sim->largest_need = MAX(sim->largest_need, need);
+    return need > sim->smallest_maximum ? excuse(CC_ERROR_MEMORY) : 0;
+}
+
+void oracle_note_worker(const struct sim_worker *worker)
+{
+    struct sim *sim = worker->node.sim;
+    const struct sim_worker_options *options = &worker->options;
+    sim->smallest_maximum = MIN(sim->smallest_maximum, options->memory_size);
+    if (sim->largest_need > options->memory_size || options->disk_limit != 0) {
+        sim->excuses |= excuse(CC_ERROR_MEMORY);
+    }
+}
+
+void oracle_foresee_put(struct sim_future *future)
+{
+    future->excuses =
+        excuses_of_need(future->client->node.sim, align_up(future->shape.size, POOL_ALIGNMENT));
+}
+
 void oracle_foresee(struct sim_task *task)
 {
     const struct sim_task_options *options = &task->options;
     bool fails = options->n_failures > options->retries;
     uint32_t excuses = fails ? excuse(CC_ERROR_TASK) : 0;
     excuses |= has_worker(task->outputs->client, options) ? 0 : excuse(CC_ERROR_FUNCTION);
+    excuses |= excuses_of_need(task->outputs->client->node.sim, sim_need(options));
     for (size_t i = 0; i < options->n_outputs; i++) {
         task->outputs[i].excuses = excuses;
         task->outputs[i].must_fail = fails || options->function == SIM_UNKNOWN;

@@ -92,12 +92,42 @@ static void restrict_place(struct random_run *run, const struct program *program
     }
 }
 
+/* Takes parts off the task until it fits. Some tasks then grow to fit exactly. */
+static void fit(struct random_run *run, struct sim_task_options *options)
+{
+    for (size_t i = SIM_MAX_INPUTS; sim_need(options) > run->largest_need;) {
+        if (i > 1) {
+            options->inputs[--i] = NULL;
+        } else if (options->n_outputs > 1) {
+            options->n_outputs--;
+        } else if (options->scratch_size != 0) {
+            options->scratch_size = 0;
+        } else if (options->inputs[0] != NULL && !options->consumes) {
+            options->inputs[0] = NULL;
+        } else {
+            options->outputs->is_sized_later = false;
+        }
+    }
+    bool may_grow = !options->consumes && !options->makes_actor && options->retries == 0;
+    if (may_grow && sometimes(run, TRAIT_SPILLING, 3)) {
+        options->outputs->size += run->largest_need - sim_need(options);
+    }
+}
+
+static struct sim_future *take_to_consume(struct random_run *run, struct program *program)
+{
+    if (program->n_futures == 0 || !sometimes(run, TRAIT_CONSUME, 25)) {
+        return NULL;
+    }
+    size_t index = pick_index(run, program);
+    struct sim_task_options bare = {.inputs = {program->futures[index]}, .consumes = true};
+    return sim_need(&bare) <= run->largest_need ? take(program, index) : NULL;
+}
+
 static void submit(struct random_run *run, struct program *program)
 {
     struct timeline *timeline = run->timeline;
-    struct sim_future *consumed = program->n_futures != 0 && sometimes(run, TRAIT_CONSUME, 25)
-                                      ? take(program, pick_index(run, program))
-                                      : NULL;
+    struct sim_future *consumed = take_to_consume(run, program);
     struct sim_task_options options = random_work(run, program);
     options.n_outputs =
         sometimes(run, TRAIT_SEVERAL_OUTPUTS, 25) ? 1 + random_below(timeline, SIM_MAX_OUTPUTS) : 1;
@@ -117,6 +147,7 @@ static void submit(struct random_run *run, struct program *program)
         options.retries = 1 + (unsigned)random_below(timeline, 2);
         options.n_failures = (unsigned)random_below(timeline, 3);
     }
+    fit(run, &options);
     struct sim_task *task = sim_submit(program->client, options);
     for (size_t i = 0; i < options.n_outputs; i++) {
         keep(program, &task->outputs[i]);
@@ -143,6 +174,7 @@ static void replace_actor(struct random_run *run, struct program *program)
     struct sim_task_options options = random_work(run, program);
     options.makes_actor = true;
     restrict_place(run, program, &options);
+    fit(run, &options);
     *actor = sim_submit(program->client, options)->outputs;
 }
 

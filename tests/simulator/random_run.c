@@ -1,5 +1,30 @@
 #include "random_run.h"
 
+static size_t random_size(struct timeline *timeline, size_t most)
+{
+    return align_up(1 + random_below(timeline, most), POOL_ALIGNMENT);
+}
+
+static void limit_memory(struct random_run *run, struct sim_worker_options *options)
+{
+    static const int64_t mebibyte_times[] = {20 * MICROSECOND, MILLISECOND, 50 * MILLISECOND};
+    struct timeline *timeline = run->timeline;
+    size_t need = run->largest_need;
+    options->memory_size =
+        need + (random_chance(timeline, 50) ? random_size(timeline, 4 * need) : 0);
+    if (sometimes(run, TRAIT_OVERSIZED_TASKS, 70)) {
+        options->memory_size = random_size(timeline, need);
+    }
+    size_t maximum = options->memory_size;
+    options->memory_limit = random_chance(timeline, 60) ? random_size(timeline, maximum) : 0;
+    options->slab_size = random_chance(timeline, 50) ? random_size(timeline, maximum) : 0;
+    options->host_limit = random_chance(timeline, 60) ? random_size(timeline, 6 * need) : 0;
+    options->disk_limit =
+        sometimes(run, TRAIT_FULL_DISKS, 50) ? random_size(timeline, 6 * need) : 0;
+    options->mebibyte_time = RANDOM_ELEMENT(timeline, mebibyte_times);
+    options->is_just_in_time = random_chance(timeline, 30);
+}
+
 static void add_worker(struct random_run *run)
 {
     struct timeline *timeline = run->timeline;
@@ -10,23 +35,33 @@ static void add_worker(struct random_run *run)
         .failed_allocation_percent = sometimes(run, TRAIT_FAILED_ALLOCATIONS, 70) ? 10 : 0,
         .is_remote = random_chance(timeline, 25),
     };
-    if (sometimes(run, TRAIT_LITTLE_MEMORY, 70)) {
-        options.memory_size = (20 + random_below(timeline, 400)) * KIB;
+    if (run->has[TRAIT_SPILLING]) {
+        limit_memory(run, &options);
     }
     if (run->n_workers < RUN_MAX_WORKERS) {
         run->workers[run->n_workers++] = sim_add_worker(run->sim, options);
     }
 }
 
-static void start(struct random_run *run, uint64_t seed)
+static void choose_traits(struct random_run *run, struct timeline *dice, enum run_kind kind)
+{
+    static const unsigned fault_percents[] = {[RUN_ANY] = 15, [RUN_SPILLING_FAULTS] = 30};
+    for (size_t i = 0; i < TRAIT_COUNT; i++) {
+        run->has[i] = random_chance(dice, i < TRAIT_FIRST_FAULT ? 50 : fault_percents[kind]);
+    }
+    run->has[TRAIT_SPILLING] |= kind != RUN_ANY;
+    size_t object = run->has[TRAIT_LARGE_OBJECTS] ? MAX_INLINE_SIZE + POOL_ALIGNMENT : KIB;
+    run->largest_need =
+        run->has[TRAIT_SPILLING] ? object + random_size(dice, 6 * object) : SIZE_MAX;
+}
+
+static void start(struct random_run *run, uint64_t seed, enum run_kind kind)
 {
     static const int64_t latencies[] = {5 * MICROSECOND, 30 * MICROSECOND, 300 * MICROSECOND};
     static const int64_t lengths[] = {3 * MICROSECOND, 100 * MICROSECOND, MILLISECOND,
                                       20 * MILLISECOND};
     struct timeline dice = {.random = ~seed};
-    for (size_t i = 0; i < TRAIT_COUNT; i++) {
-        run->has[i] = random_chance(&dice, i < TRAIT_FIRST_FAULT ? 50 : 15);
-    }
+    choose_traits(run, &dice, kind);
     run->task_length = RANDOM_ELEMENT(&dice, lengths);
     run->sim = sim_create((struct sim_options){.seed = seed,
                                                .latency = RANDOM_ELEMENT(&dice, latencies),
@@ -42,6 +77,22 @@ static void start(struct random_run *run, uint64_t seed)
     sim_run(run->sim);
 }
 
+static void disturb_memory(struct random_run *run)
+{
+    struct timeline *timeline = run->timeline;
+    struct sim_worker *worker = run->workers[random_below(timeline, run->n_workers)];
+    int64_t span = (int64_t)random_below(timeline, 30 * (uint64_t)run->task_length);
+    if (sometimes(run, TRAIT_OCCUPIED_DEVICES, 30)) {
+        sim_occupy_device(worker, random_size(timeline, 2 * run->largest_need), span);
+    }
+    if (sometimes(run, TRAIT_FULL_DISKS, 20)) {
+        sim_fill_disk(worker, span);
+    }
+    if (sometimes(run, TRAIT_DAMAGED_DISKS, 30)) {
+        sim_damage_disk(worker, (unsigned)random_below(timeline, 30));
+    }
+}
+
 static void disturb(struct random_run *run, struct program *program)
 {
     struct timeline *timeline = run->timeline;
@@ -55,6 +106,9 @@ static void disturb(struct random_run *run, struct program *program)
     }
     if (sometimes(run, TRAIT_BROKEN_CONNECTIONS, 50)) {
         sim_break_connection(run->sim);
+    }
+    if (run->has[TRAIT_SPILLING]) {
+        disturb_memory(run);
     }
     if (random_chance(timeline, 5)) {
         add_worker(run);
@@ -91,10 +145,10 @@ static void play(struct random_run *run)
     }
 }
 
-struct sim_totals random_run(uint64_t seed)
+struct sim_totals random_run(uint64_t seed, enum run_kind kind)
 {
     struct random_run run = {0};
-    start(&run, seed);
+    start(&run, seed, kind);
     play(&run);
     if (run.has[TRAIT_SUDDEN_END]) {
         sim_destroy(run.sim);

@@ -26,13 +26,17 @@ enum trait {
     TRAIT_STALLS,
     TRAIT_AMBUSHES, /* calls and faults come while a race is open */
     TRAIT_CLIENTS_END,
+    TRAIT_SPILLING, /* memory is short, but each task fits */
 
     /* These excuse an error of any future, so fewer runs have them. */
     TRAIT_WORKERS_END,
     TRAIT_FIRST_FAULT = TRAIT_WORKERS_END,
     TRAIT_BROKEN_CONNECTIONS,
-    TRAIT_LITTLE_MEMORY,
+    TRAIT_OVERSIZED_TASKS,
     TRAIT_FAILED_ALLOCATIONS,
+    TRAIT_OCCUPIED_DEVICES,
+    TRAIT_FULL_DISKS,
+    TRAIT_DAMAGED_DISKS,
     TRAIT_SUDDEN_END,
     TRAIT_COUNT
 };
@@ -52,14 +56,21 @@ struct random_run {
     struct timeline *timeline;
     bool has[TRAIT_COUNT];
     int64_t task_length;
+    size_t largest_need; /* that a program's task may have */
     struct sim_worker *workers[RUN_MAX_WORKERS];
     size_t n_workers;
     struct program programs[RUN_MAX_CLIENTS];
     size_t n_programs;
 };
 
+enum run_kind {
+    RUN_ANY,
+    RUN_SPILLING,       /* with no fault, so that nothing may fail for want of memory */
+    RUN_SPILLING_FAULTS /* with more than the usual faults */
+};
+
 /* Returns the totals from before all is released. */
-struct sim_totals random_run(uint64_t seed);
+struct sim_totals random_run(uint64_t seed, enum run_kind kind);
 
 /* Has the client make one call. */
 void random_program_step(struct random_run *run, struct program *program);

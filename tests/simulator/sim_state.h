@@ -3,6 +3,7 @@
 #ifndef SIMULATOR_SIM_STATE_H
 #define SIMULATOR_SIM_STATE_H
 
+#include "arena.h"
 #include "id_map.h"
 #include "resources.h"
 #include "scheduler_core.h"
@@ -19,7 +20,9 @@ struct sim {
     struct sim_options options;
     struct sim_totals totals;
     struct batch_reader *reader;
-    uint32_t excuses; /* a bit for each cc_status that a fault anywhere accounts for */
+    uint32_t excuses;        /* a bit for each cc_status that a fault anywhere accounts for */
+    size_t largest_need;     /* of any task or put so far */
+    size_t smallest_maximum; /* of any worker so far */
 
     struct scheduler_core *scheduler;
     struct event scheduler_turn;
@@ -78,8 +81,41 @@ struct sim_client {
 struct sim_lane {
     struct sim_worker *worker;
     struct list runs;
-    struct event progress;
+    struct event turn;
+    struct event work_end;
     bool is_busy;
+
+    struct fiber *fiber;
+    struct run *caller;             /* whose function has been called and has not returned */
+    struct memory_request *request; /* of that, until it is answered */
+    bool is_request_new;            /* the core has not heard of it */
+};
+
+enum block_use { USE_JOB_READS, USE_JOB_WRITES, USE_COPY_FROM, USE_COPY_TO, USE_COUNT };
+
+struct sim_block {
+    struct pool_block block;
+    struct sim_worker *worker;
+    enum tier tier;
+    struct arena_place place;
+    unsigned n_users[USE_COUNT];
+    struct sim_block *shown; /* by a view */
+    bool is_damaged;
+    char bytes[];
+};
+
+struct sim_memory {
+    struct memory_limits limits;
+    struct arena arenas[TIER_DISK];
+    struct id_map blocks; /* by the address of their bytes */
+    size_t used[TIER_VIEW + 1];
+    int64_t busy_until[TIER_COUNT]; /* the paths to the device and the host, and that of the disk */
+    struct message_memory reported;
+
+    size_t occupied; /* on the device, by another process */
+    int64_t occupied_until;
+    int64_t disk_full_until;
+    unsigned damage_percent;
 };
 
 struct sim_worker {
@@ -87,7 +123,7 @@ struct sim_worker {
     struct sim_worker_options options;
     char resources[RESOURCES_TEXT_SIZE];
     struct worker_core *core;
-    size_t bytes_held;
+    struct sim_memory memory;
     struct sim_lane *lanes;
     struct list ended_runs;
     size_t n_licences_held;
@@ -126,14 +162,36 @@ void peers_decline(struct transport_payload *offer);
 void peers_break_all(struct sim_node *node);
 void peers_close(struct sim_node *node);
 
-/* sim_pool.c */
-cc_status sim_pool_allocate(struct sim_worker *worker, size_t size, struct pool_block **block);
-void sim_pool_free(struct sim_worker *worker, struct pool_block *block);
+/* sim_worker.c: fails the test if the core cannot go on */
+void sim_worker_check(const struct sim_worker *worker, cc_status status);
+
+/* sim_memory.c: tiers and their blocks */
+extern const char *const tier_names[TIER_VIEW + 1];
+
+void sim_memory_start(struct sim_worker *worker);
+cc_status sim_memory_allocate(struct sim_worker *worker, enum tier tier, size_t size,
+                              bool is_last_resort, struct pool_block **block);
+void sim_memory_free(struct sim_worker *worker, enum tier tier, struct pool_block *block);
+size_t sim_memory_held(const struct sim_worker *worker);
+void sim_memory_report(struct sim_worker *worker);
+struct sim_block *sim_block_at(const struct sim_worker *worker, const void *data);
+struct sim_block *sim_block_of(const struct sim_worker *worker, enum tier tier,
+                               struct pool_block *block);
+bool sim_block_is_unused(const struct sim_block *block);
+void sim_block_hold(struct sim_block *block, enum block_use use);
+void sim_block_let_go(struct sim_block *block, enum block_use use);
+
+/* moves.c */
+void moves_start(struct sim_worker *worker, const struct tier_move *order,
+                 struct transfer *transfer);
 
 /* lanes.c: executors */
 void lanes_start(struct sim_worker *worker);
+void lanes_stop(struct sim_worker *worker);
 void lanes_launch(struct sim_worker *worker, size_t index, struct job *job);
-struct job *lanes_take(struct sim_worker *worker);
+void lanes_answer(struct sim_worker *worker, size_t index);
+void lanes_retract(struct sim_worker *worker);
+void lanes_report(struct sim_worker *worker);
 
 /* work.c: the function that every task runs, and the work that it leaves on its stream */
 struct work {
@@ -144,11 +202,13 @@ struct work {
     void *scratch;
     struct bytes copy_source; /* a copy that goes before it */
     void *copy_target;
+    bool unwinds;
 };
 
 extern const char *const work_names[SIM_UNKNOWN + 1];
 
 struct bytes work_licences(size_t count, char text[RESOURCES_TEXT_SIZE]);
+bool work_may_ask(const struct job *job);
 cc_status work_enqueue(cc_call *call);
 int64_t work_begin(const struct work *work);
 void work_end(const struct work *work);
@@ -168,6 +228,8 @@ void oracle_check_value(const struct sim_future *future, struct bytes value, con
 void oracle_check_metadata(const struct sim_future *future, struct bytes metadata);
 void oracle_check_outcome(const struct sim_future *future, cc_status status, struct bytes text);
 void oracle_foresee(struct sim_task *task);
+void oracle_foresee_put(struct sim_future *future);
+void oracle_note_worker(const struct sim_worker *worker);
 void oracle_note_cancel(struct sim_future *future);
 
 #endif

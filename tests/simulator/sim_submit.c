@@ -27,6 +27,7 @@ struct sim_future *sim_put(struct sim_client *client, struct sim_shape shape,
 {
     struct sim_future *future = timeline_allocate(&client->node.sim->timeline, sizeof *future);
     add_future(client, future, NULL, shape);
+    oracle_foresee_put(future);
     char value[MAX_INLINE_SIZE];
     size_t inline_size = shape.size <= sizeof value ? shape.size : 0;
     oracle_fill(value, inline_size, future->id);

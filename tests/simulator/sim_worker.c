@@ -14,7 +14,7 @@ static struct sim_worker *worker_of(struct sim_node *node)
     return CONTAINER_OF(node, struct sim_worker, node);
 }
 
-static void check(const struct sim_worker *worker, cc_status status)
+void sim_worker_check(const struct sim_worker *worker, cc_status status)
 {
     EXPECT(&worker->node.sim->timeline, status == CC_OK, "%s cannot go on: %s", worker->node.name,
            cc_last_error());
@@ -25,19 +25,41 @@ static void tell_scheduler(void *node, const struct message *message)
     sim_node_post(node, *message);
 }
 
-static cc_status allocate(void *node, size_t size, struct pool_block **block)
+static cc_status allocate(void *node, enum tier tier, size_t size, bool is_last_resort,
+                          struct pool_block **block)
 {
-    return sim_pool_allocate(worker_of(node), size, block);
+    return sim_memory_allocate(worker_of(node), tier, size, is_last_resort, block);
 }
 
-static void free_block(void *node, struct pool_block *block)
+static void free_block(void *node, enum tier tier, struct pool_block *block)
 {
-    sim_pool_free(worker_of(node), block);
+    sim_memory_free(worker_of(node), tier, block);
+}
+
+static void trim(void *node)
+{
+    arena_trim(&worker_of(node)->memory.arenas[TIER_DEVICE], 0);
+}
+
+static cc_status move(void *node, const struct tier_move *order, struct transfer *transfer)
+{
+    moves_start(worker_of(node), order, transfer);
+    return CC_OK;
 }
 
 static void launch(void *node, size_t lane, struct job *job)
 {
     lanes_launch(worker_of(node), lane, job);
+}
+
+static void answer(void *node, size_t lane)
+{
+    lanes_answer(worker_of(node), lane);
+}
+
+static void retract(void *node)
+{
+    lanes_retract(worker_of(node));
 }
 
 static void destroy_actor(void *node, cc_destructor *destroy, void *state)
@@ -58,6 +80,32 @@ static void forget_peer(void *node, uint32_t peer)
     peers_remove(node, peer);
 }
 
+static enum block_use use_of(const struct transfer *transfer)
+{
+    bool is_inbound = transfer->kind == TRANSFER_RECEIVE || transfer->kind == TRANSFER_UPLOAD;
+    return is_inbound ? USE_COPY_TO : USE_COPY_FROM;
+}
+
+/* A transfer holds its block if it has started. */
+static cc_status note_start(struct sim_worker *worker, struct transfer *transfer, cc_status status)
+{
+    if (transfer != NULL && status == CC_OK) {
+        struct sim_block *block = sim_block_of(worker, transfer->tier, transfer->block);
+        EXPECT(&worker->node.sim->timeline,
+               block->block.data != NULL && transfer->size <= block->block.size,
+               "%s transfers bytes that are not there", worker->node.name);
+        sim_block_hold(block, use_of(transfer));
+    }
+    return status;
+}
+
+static void note_end(struct sim_worker *worker, struct transfer *transfer, cc_status status,
+                     const void *value)
+{
+    sim_block_let_go(sim_block_of(worker, transfer->tier, transfer->block), use_of(transfer));
+    sim_worker_check(worker, worker_core_end_transfer(worker->core, transfer, status, value));
+}
+
 static cc_status tell_peer(void *node, uint32_t peer, const struct message *message,
                            struct transfer *payload)
 {
@@ -65,13 +113,13 @@ static cc_status tell_peer(void *node, uint32_t peer, const struct message *mess
     if (payload != NULL) {
         bytes = (struct bytes){payload->block->data, payload->size};
     }
-    return peers_send(node, peer, message, bytes, payload);
+    return note_start(worker_of(node), payload, peers_send(node, peer, message, bytes, payload));
 }
 
 static cc_status receive(void *node, struct transport_payload *offer, struct transfer *transfer)
 {
-    (void)node;
-    return peers_receive(offer, transfer->block->data, transfer);
+    return note_start(worker_of(node), transfer,
+                      peers_receive(offer, transfer->block->data, transfer));
 }
 
 static void decline(void *node, struct transport_payload *offer)
@@ -89,7 +137,7 @@ static void end_copy(struct event *end)
         bool is_upload = transfer->kind == TRANSFER_UPLOAD;
         void *own = transfer->block->data;
         memcpy(is_upload ? own : copy->staging, is_upload ? copy->staging : own, transfer->size);
-        check(worker, worker_core_end_transfer(worker->core, transfer, CC_OK, copy->staging));
+        note_end(worker, transfer, CC_OK, copy->staging);
         sim_node_wake(&worker->node);
     }
     timeline_free(copy);
@@ -102,7 +150,7 @@ static cc_status upload(void *node, struct bytes value, struct transfer *transfe
     *copy = (struct copy){.worker = worker_of(node), .transfer = transfer};
     bytes_copy(copy->staging, value);
     timeline_schedule(&sim->timeline, &copy->end, 5 * sim_pause(sim), end_copy);
-    return CC_OK;
+    return note_start(copy->worker, transfer, CC_OK);
 }
 
 static cc_status download(void *node, struct transfer *transfer)
@@ -114,7 +162,11 @@ static const struct worker_actions actions = {
     .tell_scheduler = tell_scheduler,
     .allocate = allocate,
     .free = free_block,
+    .trim = trim,
+    .move = move,
     .launch = launch,
+    .answer = answer,
+    .retract = retract,
     .destroy_actor = destroy_actor,
     .meet_peer = meet_peer,
     .forget_peer = forget_peer,
@@ -129,15 +181,16 @@ static void enrol(struct sim_worker *worker)
 {
     const struct sim_worker_options *options = &worker->options;
     for (enum sim_function function = 0; function < SIM_UNKNOWN; function++) {
-        check(worker, worker_core_define(worker->core, work_names[function], work_enqueue, NULL,
-                                         function == SIM_BLOCKING ? CC_FUNCTION_BLOCKING : 0));
+        sim_worker_check(worker,
+                         worker_core_define(worker->core, work_names[function], work_enqueue, NULL,
+                                            function == SIM_BLOCKING ? CC_FUNCTION_BLOCKING : 0));
     }
     struct message_enrolment enrolment = {.name = bytes_of_text(worker->node.name),
                                           .host =
                                               bytes_of_text(options->is_remote ? "far" : "near"),
                                           .device = options->device,
                                           .memory_size = options->memory_size,
-                                          .memory_limit = options->memory_size,
+                                          .memory_limit = options->memory_limit,
                                           .n_threads = options->n_threads,
                                           .resources = bytes_of_text(worker->resources)};
     sim_node_post(&worker->node, (struct message){MESSAGE_REGISTER, .enrolment = enrolment});
@@ -160,7 +213,7 @@ static void hear_scheduler(struct sim_node *node, const struct message *message)
     if (message->type == MESSAGE_WELCOME) {
         enrol(worker);
     } else if (message->type != MESSAGE_PEER || message->peer.node != node->number) {
-        check(worker, worker_core_hear_scheduler(worker->core, message));
+        sim_worker_check(worker, worker_core_hear_scheduler(worker->core, message));
     }
     if (message->type == MESSAGE_RUN) {
         note_arrival(worker, message->run.id);
@@ -170,29 +223,27 @@ static void hear_scheduler(struct sim_node *node, const struct message *message)
 static void take_turn(struct sim_node *node)
 {
     struct sim_worker *worker = worker_of(node);
-    for (struct job *job; (job = lanes_take(worker)) != NULL;) {
-        check(worker, worker_core_end_job(worker->core, job));
-    }
-    check(worker, worker_core_dispatch(worker->core));
+    lanes_report(worker);
+    sim_worker_check(worker, worker_core_dispatch(worker->core));
+    sim_memory_report(worker);
 }
 
 static void hear_peer(struct sim_node *node, uint32_t peer, const struct message *message,
                       struct transport_payload *offer, size_t offer_size)
 {
     struct sim_worker *worker = worker_of(node);
-    check(worker, worker_core_hear_peer(worker->core, peer, message, offer, offer_size));
+    sim_worker_check(worker, worker_core_hear_peer(worker->core, peer, message, offer, offer_size));
 }
 
 static void end_transfer(struct sim_node *node, void *token, cc_status status)
 {
-    struct sim_worker *worker = worker_of(node);
-    check(worker, worker_core_end_transfer(worker->core, token, status, NULL));
+    note_end(worker_of(node), token, status, NULL);
 }
 
 static void lose_peer(struct sim_node *node, uint32_t peer)
 {
     struct sim_worker *worker = worker_of(node);
-    check(worker, worker_core_lose_peer(worker->core, peer));
+    sim_worker_check(worker, worker_core_lose_peer(worker->core, peer));
 }
 
 static void check_empty(struct sim_node *node)
@@ -200,20 +251,22 @@ static void check_empty(struct sim_node *node)
     const struct sim_worker *worker = worker_of(node);
     struct worker_census census = worker_core_census(worker->core);
     EXPECT(&node->sim->timeline,
-           census.n_objects + census.n_tasks + worker->bytes_held + worker->n_actors +
+           census.n_objects + census.n_tasks + sim_memory_held(worker) + worker->n_actors +
                    node->n_offers ==
                0,
            "%s is left with %zu objects, %zu tasks, %zu bytes, %zu actors and %zu offers",
-           node->name, census.n_objects, census.n_tasks, worker->bytes_held, worker->n_actors,
+           node->name, census.n_objects, census.n_tasks, sim_memory_held(worker), worker->n_actors,
            node->n_offers);
 }
 
 static void destroy(struct sim_node *node)
 {
     struct sim_worker *worker = worker_of(node);
+    lanes_stop(worker);
     worker_core_destroy(worker->core);
-    EXPECT(&node->sim->timeline, worker->bytes_held == 0, "%s never frees %zu bytes", node->name,
-           worker->bytes_held);
+    EXPECT(&node->sim->timeline, sim_memory_held(worker) == 0, "%s never frees %zu bytes",
+           node->name, sim_memory_held(worker));
+    id_map_clear(&worker->memory.blocks);
 }
 
 struct sim_worker *sim_add_worker(struct sim *sim, struct sim_worker_options options)
@@ -228,17 +281,24 @@ struct sim_worker *sim_add_worker(struct sim *sim, struct sim_worker_options opt
     struct sim_worker *worker = timeline_allocate(&sim->timeline, sizeof *worker);
     options.device = options.device != 0 ? options.device : CC_DEVICE_CUDA;
     options.memory_size = options.memory_size != 0 ? options.memory_size : GIB;
+    options.memory_limit = options.memory_limit != 0 ? options.memory_limit : options.memory_size;
+    options.slab_size = options.slab_size != 0 ? options.slab_size : SIZE_MAX;
+    options.mebibyte_time = options.mebibyte_time != 0 ? options.mebibyte_time : 20 * MICROSECOND;
     options.n_threads = MAX(options.n_threads, 1);
     worker->options = options;
     sim_node_start(&worker->node, sim, ROLE_WORKER, &handlers);
     lanes_start(worker);
+    sim_memory_start(worker);
+    oracle_note_worker(worker);
     struct worker_core_options core = {.name = worker->node.name,
                                        .n_threads = options.n_threads,
                                        .resources =
                                            work_licences(options.n_licences, worker->resources),
+                                       .is_just_in_time = options.is_just_in_time,
                                        .actions = &actions,
                                        .context = &worker->node};
-    check(worker, worker_core_create(&core, &worker->core));
+    sim_worker_check(worker, worker_core_create(&core, &worker->core));
+    worker_core_set_limits(worker->core, &worker->memory.limits);
     return worker;
 }
 

@@ -14,6 +14,7 @@ struct sim *sim_create(struct sim_options options)
     }
     sim->options = options;
     sim->options.latency = options.latency != 0 ? options.latency : 30 * MICROSECOND;
+    sim->smallest_maximum = SIZE_MAX;
     timeline_open(&sim->timeline, options.seed);
     list_init(&sim->nodes);
     list_init(&sim->payloads);

@@ -7,6 +7,7 @@
 #define SIMULATOR_SIMULATOR_H
 
 #include "message.h"
+#include "tier.h"
 #include "timeline.h"
 
 #include <cudacluster/function.h>
@@ -45,9 +46,13 @@ struct sim_totals {
     size_t n_messages[MESSAGE_TYPE_COUNT];
     size_t n_tasks_returned;
     size_t bytes_moved; /* between peers */
-    size_t bytes_held;  /* in all pools */
+    size_t bytes_held;  /* on all devices */
     size_t peak_bytes_held;
-    size_t peak_window; /* the most tasks that one worker has had at once */
+    size_t peak_window;               /* the most tasks that one worker has had at once */
+    size_t bytes_into[TIER_VIEW + 1]; /* by moves from other tiers */
+    size_t n_blocks_past_limit;
+    size_t n_jobs_retracted;
+    size_t n_jobs_unwound;
 };
 
 const struct sim_totals *sim_totals(const struct sim *sim);
@@ -55,10 +60,16 @@ const struct sim_totals *sim_totals(const struct sim *sim);
 /* Workers and clients have joined once the simulation has run for a while. */
 
 struct sim_worker_options {
-    cc_device device;   /* by default CUDA, whose functions return before their work is done */
-    size_t memory_size; /* by default 1 GiB */
-    size_t n_threads;   /* by default 1 */
-    size_t n_licences;  /* a named resource */
+    cc_device device;      /* by default CUDA, whose functions return before their work is done */
+    size_t memory_size;    /* the device's maximum; by default 1 GiB */
+    size_t memory_limit;   /* by default the same */
+    size_t slab_size;      /* by default all that a limit allows */
+    size_t host_limit;     /* by default there is no host tier */
+    size_t disk_limit;     /* by default none */
+    int64_t mebibyte_time; /* over the bus; by default 20 us. The disk takes ten times as long. */
+    bool is_just_in_time;
+    size_t n_threads;  /* by default 1 */
+    size_t n_licences; /* a named resource */
     unsigned failed_allocation_percent;
     bool is_remote;
 };
@@ -79,6 +90,15 @@ void sim_end_client(struct sim_client *client, enum sim_exit exit);
 
 /* Breaks one of the connections between peers, with what is on its way. */
 void sim_break_connection(struct sim *sim);
+
+/* Another process takes up to `size` bytes of the device, of those that are free or become so. */
+void sim_occupy_device(struct sim_worker *worker, size_t size, int64_t span);
+
+/* Writes fail, whatever the limit allows. */
+void sim_fill_disk(struct sim_worker *worker, int64_t span);
+
+/* From now on, this share of the reads finds its block damaged. */
+void sim_damage_disk(struct sim_worker *worker, unsigned percent);
 
 /* Workers have all but the last. */
 enum sim_function { SIM_MAP, SIM_REDUCE, SIM_BLOCKING, SIM_UNKNOWN };
@@ -143,6 +163,9 @@ struct sim_task {
     bool is_actor_alive;
     bool is_actor_busy;
 };
+
+/* The most device memory that such a task can need at once. */
+size_t sim_need(const struct sim_task_options *options);
 
 /* All of these last until the simulation is destroyed. */
 struct sim_task *sim_submit(struct sim_client *client, struct sim_task_options options);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* Each block is a test, and so has its own process and time limit. */
-enum { USUAL_SEEDS = 3000 / TEST_THINNING, BLOCK_SIZE = 1000 };
+enum { USUAL_SEEDS = 1000 / TEST_THINNING, BLOCK_SIZE = 1000 };
 
 struct seeds {
     uint64_t first;
@@ -24,32 +24,61 @@ static struct seeds chosen_seeds(void)
     return (struct seeds){first, *end == '-' ? strtoull(end + 1, NULL, 10) : first};
 }
 
-START_TEST(every_future_ends_rightly_and_nothing_is_left)
+static void run_block(int block, enum run_kind kind)
 {
     struct seeds seeds = chosen_seeds();
-    uint64_t first = seeds.first + (uint64_t)_i * BLOCK_SIZE;
+    uint64_t first = seeds.first + (uint64_t)block * BLOCK_SIZE;
     for (uint64_t seed = first; seed <= MIN(seeds.last, first + BLOCK_SIZE - 1); seed++) {
-        random_run(seed);
+        random_run(seed, kind);
     }
+}
+
+START_TEST(every_future_ends_rightly_and_nothing_is_left)
+{
+    run_block(_i, RUN_ANY);
+}
+END_TEST
+
+START_TEST(under_any_limits_that_each_task_fits_the_results_are_those_of_ample_memory)
+{
+    run_block(_i, RUN_SPILLING);
+}
+END_TEST
+
+START_TEST(faults_while_spilling_give_the_right_bytes_or_a_true_error)
+{
+    run_block(_i, RUN_SPILLING_FAULTS);
 }
 END_TEST
 
 /* A change of policy must not leave the races untested. */
-START_TEST(runs_reach_every_kind_of_message_about_work)
+START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
 {
     struct sim_totals sum = {0};
-    for (uint64_t seed = 1; seed <= 500; seed++) {
-        struct sim_totals totals = random_run(seed);
+    for (uint64_t seed = 1; seed <= 800; seed++) {
+        struct sim_totals totals = random_run(seed, seed % 2 == 0 ? RUN_ANY : RUN_SPILLING_FAULTS);
         for (size_t type = 0; type < MESSAGE_TYPE_COUNT; type++) {
             sum.n_messages[type] += totals.n_messages[type];
         }
         sum.n_tasks_returned += totals.n_tasks_returned;
+        sum.n_jobs_retracted += totals.n_jobs_retracted;
+        sum.n_jobs_unwound += totals.n_jobs_unwound;
+        sum.n_blocks_past_limit += totals.n_blocks_past_limit;
+        for (enum tier tier = 0; tier <= TIER_VIEW; tier++) {
+            sum.bytes_into[tier] += totals.bytes_into[tier];
+        }
     }
     for (size_t type = MESSAGE_SUBMIT; type < MESSAGE_TYPE_COUNT; type++) {
         ck_assert_msg(sum.n_messages[type] >= 20, "only %zu messages have type %zu",
                       sum.n_messages[type], type);
     }
     ck_assert_uint_ge(sum.n_tasks_returned, 200);
+    ck_assert_uint_ge(sum.n_jobs_retracted, 20);
+    ck_assert_uint_ge(sum.n_jobs_unwound, 20);
+    ck_assert_uint_ge(sum.n_blocks_past_limit, 20);
+    for (enum tier tier = 0; tier <= TIER_VIEW; tier++) {
+        ck_assert_uint_ge(sum.bytes_into[tier], MIB);
+    }
 }
 END_TEST
 
@@ -60,8 +89,14 @@ Suite *test_suite(void)
     int n_blocks = (int)((seeds.last - seeds.first) / BLOCK_SIZE) + 1;
     tcase_add_loop_test(test_case(suite, "seeds"), every_future_ends_rightly_and_nothing_is_left, 0,
                         n_blocks);
+    tcase_add_loop_test(test_case(suite, "spilling"),
+                        under_any_limits_that_each_task_fits_the_results_are_those_of_ample_memory,
+                        0, n_blocks);
+    tcase_add_loop_test(test_case(suite, "faults"),
+                        faults_while_spilling_give_the_right_bytes_or_a_true_error, 0, n_blocks);
     if (getenv("CUDACLUSTER_TEST_SEEDS") == NULL) {
-        tcase_add_test(test_case(suite, "reach"), runs_reach_every_kind_of_message_about_work);
+        tcase_add_test(test_case(suite, "reach"),
+                       runs_reach_every_message_about_work_and_every_way_to_find_room);
     }
     return suite;
 }

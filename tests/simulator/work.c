@@ -123,6 +123,17 @@ static cc_status prepare(struct work *work, cc_call *call)
     return CC_OK;
 }
 
+bool work_may_ask(const struct job *job)
+{
+    const struct sim_task *task;
+    memcpy(&task, job->args.data, sizeof task);
+    bool may_ask = task->options.scratch_size != 0;
+    for (size_t i = 0; i < task->options.n_outputs; i++) {
+        may_ask |= task->outputs[i].shape.is_sized_later;
+    }
+    return may_ask;
+}
+
 cc_status work_enqueue(cc_call *call)
 {
     struct work *work = call->stream;
@@ -130,6 +141,9 @@ cc_status work_enqueue(cc_call *call)
     timeline_trace(timeline_of(work), TASK_FORMAT " is called", TASK_PARTS(work));
     cc_status status = prepare(work, call);
     work->task->has_succeeded = status == CC_OK;
+    if (work->unwinds) {
+        work->task->n_calls = 0;
+    }
     if (status != CC_OK) {
         work->task = NULL;
     }

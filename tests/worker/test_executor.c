@@ -59,7 +59,7 @@ static struct job *serve_until_a_job_ends(size_t *counter)
     struct job *job = NULL;
     while (job == NULL) {
         await_news();
-        struct memory_request *request = executor_request(executor);
+        struct memory_request *request = executor_take_request(executor);
         if (request != NULL) {
             request->data = counter;
             executor_answer(executor);
@@ -95,7 +95,7 @@ START_TEST(stopping_fails_a_job_that_waits_for_memory)
     struct job job;
     launch(&job);
     await_news();
-    ck_assert_ptr_nonnull(executor_request(executor));
+    ck_assert_ptr_nonnull(executor_take_request(executor));
     stop();
     ck_assert_int_eq(job.status, CC_ERROR_TASK);
     assert_contains(blob_text(job.why), "the worker stops");

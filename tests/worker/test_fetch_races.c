@@ -24,9 +24,10 @@ static void tell_scheduler(void *context, const struct message *message)
     }
 }
 
-static cc_status allocate(void *context, size_t size, struct pool_block **block)
+static cc_status allocate(void *context, enum tier tier, size_t size, bool is_last_resort,
+                          struct pool_block **block)
 {
-    (void)context;
+    (void)context, (void)tier, (void)is_last_resort;
     static char memory[SIZE];
     static struct pool_block only = {memory, sizeof memory};
     ck_assert_uint_eq(size, SIZE);
@@ -34,9 +35,9 @@ static cc_status allocate(void *context, size_t size, struct pool_block **block)
     return CC_OK;
 }
 
-static void free_block(void *context, struct pool_block *block)
+static void free_block(void *context, enum tier tier, struct pool_block *block)
 {
-    (void)context, (void)block;
+    (void)context, (void)tier, (void)block;
 }
 
 static cc_status tell_peer(void *context, uint32_t peer, const struct message *message,
@@ -64,6 +65,8 @@ static void set_up(void)
                                                   .receive = receive};
     struct worker_core_options options = {.name = "worker", .n_threads = 1, .actions = &actions};
     assert_ok(worker_core_create(&options, &core));
+    static const struct memory_limits limits = {{MIB}, MIB, "the GPU"};
+    worker_core_set_limits(core, &limits);
 }
 
 static void tear_down(void)

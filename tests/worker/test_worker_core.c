@@ -89,28 +89,6 @@ START_TEST(a_task_that_cannot_fit_fails_alone_with_its_dependents)
 }
 END_TEST
 
-START_TEST(two_full_workers_that_offer_each_other_an_object_do_not_wait_for_ever)
-{
-    struct small_cluster cluster =
-        small_cluster_start(1, 2, (struct sim_worker_options){.memory_size = OBJECT_SIZE});
-    struct sim_task *makers[2];
-    for (size_t i = 0; i < 2; i++) {
-        makers[i] =
-            SUBMIT(cluster.client, .outputs = {{OBJECT_SIZE}}, .workers = {cluster.workers[i]});
-    }
-    sim_run(cluster.sim);
-    struct sim_task *readers[2];
-    for (size_t i = 0; i < 2; i++) {
-        readers[i] = SUBMIT(cluster.client, .inputs = {makers[1 - i]->outputs},
-                            .workers = {cluster.workers[i]});
-    }
-    sim_run(cluster.sim);
-    ck_assert_int_eq(readers[0]->outputs->status, CC_ERROR_MEMORY);
-    ck_assert_int_eq(readers[1]->outputs->status, CC_ERROR_MEMORY);
-    sim_finish(cluster.sim);
-}
-END_TEST
-
 /* Six blocking tasks of a second each, on three threads, with three licences. */
 START_TEST(blocking_tasks_run_side_by_side_as_threads_and_resources_allow)
 {
@@ -184,7 +162,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, consuming_leaves_the_object_intact_for_a_reader_that_runs_later);
     tcase_add_test(tests, a_task_waits_for_memory_that_work_in_flight_will_free);
     tcase_add_loop_test(tests, a_task_that_cannot_fit_fails_alone_with_its_dependents, 0, 2);
-    tcase_add_test(tests, two_full_workers_that_offer_each_other_an_object_do_not_wait_for_ever);
     tcase_add_loop_test(tests, blocking_tasks_run_side_by_side_as_threads_and_resources_allow, 0,
                         3);
     tcase_add_test(tests,

@@ -1,0 +1,18 @@
+/* A call that can stop half-way and go on later, on the caller's thread, so that a seed still
+ * decides all that happens. */
+#ifndef SIMULATOR_FIBER_H
+#define SIMULATOR_FIBER_H
+
+struct fiber;
+
+/* It calls `body` over and over, from the first fiber_resume() on. */
+struct fiber *fiber_create(void (*body)(void *context), void *context);
+
+/* `body` must not be half-way. Takes NULL. */
+void fiber_destroy(struct fiber *fiber);
+
+/* Returns when `body` has returned or called fiber_yield(). */
+void fiber_resume(struct fiber *fiber);
+void fiber_yield(struct fiber *fiber);
+
+#endif

@@ -1,0 +1,101 @@
+/* Copies between a worker's tiers. Each path carries one at a time, but word of their ends comes in
+ * any order. The bytes move at the end, and the target is garbage until then. */
+#include "sim_state.h"
+
+enum { DISK_SLOWNESS = 10 };
+
+struct move {
+    struct event end;
+    struct sim_worker *worker;
+    struct sim_block *from;
+    struct sim_block *to;
+    size_t size;
+    struct transfer *transfer;
+};
+
+void sim_fill_disk(struct sim_worker *worker, int64_t span)
+{
+    worker->memory.disk_full_until = worker->node.sim->timeline.now + span;
+}
+
+void sim_damage_disk(struct sim_worker *worker, unsigned percent)
+{
+    worker->memory.damage_percent = percent;
+}
+
+static cc_status copy_bytes(const struct move *move)
+{
+    struct sim *sim = move->worker->node.sim;
+    const struct sim_memory *memory = &move->worker->memory;
+    if (move->to->tier == TIER_DISK && sim->timeline.now < memory->disk_full_until) {
+        sim->excuses |= excuse(CC_ERROR_MEMORY);
+        return status_set(CC_ERROR_MEMORY, "the disk is full");
+    }
+    if (move->from->tier == TIER_DISK) {
+        move->from->is_damaged |= random_chance(&sim->timeline, memory->damage_percent);
+    }
+    if (move->from->is_damaged) {
+        sim->excuses |= excuse(CC_ERROR_LOST);
+        return status_set(CC_ERROR_LOST, "the spill file is damaged");
+    }
+    memcpy(move->to->bytes, move->from->bytes, move->size);
+    sim->totals.bytes_into[move->to->tier] += move->size;
+    return CC_OK;
+}
+
+static void end_move(struct event *end)
+{
+    struct move *move = CONTAINER_OF(end, struct move, end);
+    struct sim_worker *worker = move->worker;
+    if (!worker->node.has_ended) {
+        cc_status status = copy_bytes(move);
+        timeline_trace(&worker->node.sim->timeline, "%s has moved %zu bytes from %s to %s: %s",
+                       worker->node.name, move->size, tier_names[move->from->tier],
+                       tier_names[move->to->tier], cc_status_name(status));
+        sim_block_let_go(move->to, USE_COPY_TO);
+        if (move->to->tier == TIER_VIEW && status == CC_OK) {
+            move->to->block.data = move->to->bytes;
+            move->to->shown = move->from;
+        } else {
+            sim_block_let_go(move->from, USE_COPY_FROM);
+        }
+        sim_worker_check(worker,
+                         worker_core_end_transfer(worker->core, move->transfer, status, NULL));
+        sim_node_wake(&worker->node);
+    }
+    timeline_free(move);
+}
+
+/* Returns how long it is from now until the copy is through. */
+static int64_t book_path(struct sim_worker *worker, const struct tier_move *move)
+{
+    bool has_disk = move->from_tier == TIER_DISK || move->to_tier == TIER_DISK;
+    int64_t *busy_until = &worker->memory.busy_until[has_disk ? TIER_DISK : move->to_tier];
+    int64_t now = worker->node.sim->timeline.now;
+    int64_t span = worker->options.mebibyte_time * (int64_t)move->size / (int64_t)MIB;
+    *busy_until = MAX(*busy_until, now) + span * (has_disk ? DISK_SLOWNESS : 1);
+    return *busy_until - now;
+}
+
+void moves_start(struct sim_worker *worker, const struct tier_move *order,
+                 struct transfer *transfer)
+{
+    struct sim *sim = worker->node.sim;
+    struct move *move = timeline_allocate(&sim->timeline, sizeof *move);
+    *move = (struct move){.worker = worker,
+                          .from = sim_block_of(worker, order->from_tier, order->from),
+                          .to = sim_block_of(worker, order->to_tier, order->to),
+                          .size = order->size,
+                          .transfer = transfer};
+    EXPECT(&sim->timeline,
+           order->from_tier != order->to_tier && order->from_tier != TIER_VIEW &&
+               (order->to_tier != TIER_VIEW || order->from_tier == TIER_DISK) && order->size != 0 &&
+               order->size <= MIN(order->from->size, order->to->size),
+           "%s cannot move %zu bytes from %s to %s", worker->node.name, order->size,
+           tier_names[order->from_tier], tier_names[order->to_tier]);
+    sim_block_hold(move->from, USE_COPY_FROM);
+    sim_block_hold(move->to, USE_COPY_TO);
+    oracle_spoil(move->to->bytes, order->size);
+    timeline_schedule(&sim->timeline, &move->end, book_path(worker, order) + 5 * sim_pause(sim),
+                      end_move);
+}

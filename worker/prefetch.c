@@ -1,0 +1,76 @@
+/* Copies that run beside the jobs in flight, for the tasks that are next: their inputs come back,
+ * and room is made for their outputs. Nothing here is owed to a task: the line sees to that. */
+#include "worker_state.h"
+
+enum { TASKS_AHEAD = 64, MIN_LOADS = 2 };
+#define MAX_LOADING_BYTES (256 * MIB)
+
+static bool can_start_load(const struct worker_core *core)
+{
+    return core->n_loads < MIN_LOADS ||
+           core->loading_bytes < MIN(core->limits.tiers[TIER_DEVICE] / 4, MAX_LOADING_BYTES);
+}
+
+/* Returns whether to go on. `budget` is what the inputs of the coming tasks may still take. */
+static bool load_inputs(struct worker_core *core, const struct local_task *task, uint64_t horizon,
+                        uint64_t *budget)
+{
+    for (size_t i = 0; i < task->job.n_inputs; i++) {
+        struct item *input = input_of(task, i);
+        if (input->state != ITEM_PRESENT || input->readers.next != &task->uses[i].link) {
+            continue;
+        }
+        size_t size = input->object.view.size;
+        if (size > *budget) {
+            return false;
+        }
+        *budget -= size;
+        if (input->is_away && !item_is_being_read(input)) {
+            struct pool_block *block = NULL;
+            if (!can_start_load(core) ||
+                eviction_allocate(core, (struct demand){FORCE_USUAL, horizon, size}, &block) !=
+                    ROOM_MADE) {
+                return false;
+            }
+            moves_load(core, input, block);
+        }
+    }
+    return true;
+}
+
+/* A task that waits for inputs may do so for long, so nothing that has a reader leaves for it. */
+static bool load_for(struct worker_core *core, const struct list *tasks, uint64_t *budget)
+{
+    const struct list *link = tasks->next;
+    for (size_t n = 0; link != tasks && n < TASKS_AHEAD; n++, link = link->next) {
+        const struct local_task *task = CONTAINER_OF(link, struct local_task, link);
+        uint64_t horizon = task->state == LOCAL_IN_LINE ? task->rank + 1 : HORIZON_NONE;
+        if (!load_inputs(core, task, horizon, budget) || core->has_news) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void make_room_for_next(struct worker_core *core)
+{
+    uint64_t limit = core->limits.tiers[TIER_DEVICE];
+    const struct local_task *next = ready_tasks_next(core, false);
+    if (next == NULL && !list_is_empty(&core->lines[0])) {
+        next = CONTAINER_OF(core->lines[0].next, struct local_task, link);
+    }
+    uint64_t growth = next != NULL ? reservation_growth(next) : 0;
+    eviction_shrink(core, limit - (growth <= limit / 2 ? growth : 0), HORIZON_NONE);
+}
+
+void prefetch(struct worker_core *core)
+{
+    uint64_t budget = core->limits.tiers[TIER_DEVICE] / 2;
+    if (core->used[TIER_DEVICE] > budget) {
+        make_room_for_next(core);
+    }
+    if (core->figures.spilled_bytes != 0 && !core->is_just_in_time &&
+        load_for(core, &core->lines[0], &budget) && load_for(core, &core->lines[1], &budget)) {
+        load_for(core, &core->waiting, &budget);
+    }
+}
