@@ -28,10 +28,13 @@
  *   scratch        mix_args       Mixes into scratch memory, and from that into its first output
  *   update         mix_args       Mixes its first output, as the only input, into itself
  *   flaky          flaky_args     Fails so many times, on whatever workers, and then mixes
- *   ticket         any            Fills its outputs with the worker's next number, from
- * FIRST_TICKET new_tally      gate_args      Makes an actor whose value is the seed. Its end opens
- * the gate tally          mix_args       Sets the actor's value to mix_step(value, seed), and fills
- * its outputs with that blocking_tally mix_args       The same, declared blocking
+ *   ticket         any            Fills its outputs with the worker's next number, which starts at
+ *                                 FIRST_TICKET
+ *   new_tally      gate_args      Makes an actor whose value is the seed. Its end opens the gate
+ *   tally          mix_args       Sets the actor's value to mix_step(value, seed), and fills its
+ *                                 outputs with that
+ *
+ * blocking_allocate, blocking_scratch and blocking_tally are their namesakes, declared blocking.
  *
  * The set-up of `ticket` fails if TEST_PLUGIN_REFUSAL is set, with that message. Its tear-down
  * passes the gate that TEST_PLUGIN_FAREWELL names.

@@ -13,7 +13,7 @@ trap 'rm -rf "$reports"' EXIT
 common="log_path='$reports/report':log_exe_name=1:print_suppressions=0"
 # GCC 12 guesses the extent of a loaded library's thread-local block from its address, and when the
 # guess is wrong the leak check crashes. It still scans those blocks, as the loader's allocations.
-export ASAN_OPTIONS="$common:intercept_tls_get_addr=0:${ASAN_OPTIONS:-}"
+export ASAN_OPTIONS="$common:intercept_tls_get_addr=0:verify_asan_link_order=0:${ASAN_OPTIONS:-}"
 export LSAN_OPTIONS="suppressions='$here/leak.supp':${LSAN_OPTIONS:-}"
 # A worker whose device has failed exits, by design, without joining its threads.
 at_exit=report_thread_leaks=0:atexit_sleep_ms=0

@@ -21,18 +21,33 @@ static glob_t find_in_proc(pid_t pid, const char *pattern)
     return found;
 }
 
+static const char *find_descriptor(const glob_t *descriptors, const char *part)
+{
+    for (size_t i = 0; i < descriptors->gl_pathc; i++) {
+        char target[PATH_MAX] = "";
+        if (readlink(descriptors->gl_pathv[i], target, sizeof target - 1) > 0 &&
+            strstr(target, part) != NULL) {
+            return descriptors->gl_pathv[i];
+        }
+    }
+    return NULL;
+}
+
 static bool holds_socket(const glob_t *descriptors, const char *inode)
 {
     char wanted[64] = "";
     text_append(wanted, sizeof wanted, "socket:[%s]", inode);
-    for (size_t i = 0; i < descriptors->gl_pathc; i++) {
-        char target[sizeof wanted] = "";
-        if (readlink(descriptors->gl_pathv[i], target, sizeof target - 1) > 0 &&
-            strcmp(target, wanted) == 0) {
-            return true;
-        }
-    }
-    return false;
+    return find_descriptor(descriptors, wanted) != NULL;
+}
+
+struct path inspect_open_file(pid_t pid, const char *part)
+{
+    glob_t descriptors = find_in_proc(pid, "fd/*");
+    const char *found = find_descriptor(&descriptors, part);
+    struct path path;
+    text_copy(path.text, sizeof path.text, found != NULL ? found : "");
+    globfree(&descriptors);
+    return path;
 }
 
 static size_t inspect_table(const char *path, const glob_t *descriptors, const char *expected)

@@ -2,6 +2,8 @@
 #ifndef TESTS_SYSTEM_INSPECTION_H
 #define TESTS_SYSTEM_INSPECTION_H
 
+#include "support.h"
+
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -11,6 +13,9 @@ size_t inspect_listeners(pid_t pid, const char *address);
 
 /* Expects every thread of the process to be bound to this list of CPUs. */
 void inspect_cpus(pid_t pid, const char *cpus);
+
+/* The entry in /proc/PID/fd for a file whose path has this part, or "" if none is open. */
+struct path inspect_open_file(pid_t pid, const char *part);
 
 pid_t inspect_parent(pid_t pid);
 

@@ -31,6 +31,11 @@ const struct value *value_put(size_t size)
     return value;
 }
 
+static bool waits_at_gate(const char *function)
+{
+    return strstr(function, "gate") != NULL || strcmp(function, "stall") == 0;
+}
+
 const struct value *value_submit(struct recipe recipe)
 {
     struct gate_args args = {.seed = n_values, .path = GATE};
@@ -44,7 +49,7 @@ const struct value *value_submit(struct recipe recipe)
                     .n_outputs = MAX(recipe.n_outputs, 1),
                     .workers = recipe.worker != 0 ? &recipe.worker : NULL,
                     .n_workers = recipe.worker != 0};
-    task.args_size = strcmp(task.function, "gate") == 0 ? sizeof args : sizeof(struct mix_args);
+    task.args_size = waits_at_gate(task.function) ? sizeof args : sizeof(struct mix_args);
     if (recipe.message != NULL) {
         task.args = recipe.message;
         task.args_size = strlen(recipe.message);

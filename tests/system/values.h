@@ -19,7 +19,7 @@ struct value {
     uint64_t *elements;
 };
 
-/* A task of the tests' plugin. `gate` waits at GATE. */
+/* A task of the tests' plugin. Those that take a gate wait at GATE. */
 struct recipe {
     const char *function; /* by default `mix` */
     const char *message;  /* for `fail` */

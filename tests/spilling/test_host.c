@@ -1,0 +1,15 @@
+/* Spilling on host workers. */
+#include "pressure.h"
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("spilling on host workers");
+    TCase *tests = testbed_case(suite, "spilling", testbed_use_host);
+    add_task_cases(tests, CC_DEVICE_HOST);
+    add_pool_cases(tests, CC_DEVICE_HOST);
+    add_tier_cases(tests, CC_DEVICE_HOST);
+    add_disk_cases(tests);
+    add_graph_cases(tests);
+    add_folder_cases(tests);
+    return suite;
+}

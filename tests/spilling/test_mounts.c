@@ -1,0 +1,111 @@
+/* Cases that need file systems of their own, which only the test and its programs see. */
+#include "pressure.h"
+
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
+
+#define CGROUPS "/sys/fs/cgroup"
+
+static bool enter_own_mounts(void)
+{
+    return unshare(CLONE_NEWNS) == 0 && mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
+}
+
+static void mount_empty(const char *folder)
+{
+    char options[32] = "";
+    text_append(options, sizeof options, "size=%zu", (size_t)DISK_SIZE);
+    ck_assert_int_eq(mount("tmpfs", folder, "tmpfs", 0, options), 0);
+}
+
+static void use_small_disk(void)
+{
+    testbed_use_host();
+    ck_assert(enter_own_mounts());
+    ck_assert_int_eq(mkdir(SPILL_FOLDER, 0700), 0);
+    mount_empty(SPILL_FOLDER);
+}
+
+static size_t bytes_on_disk(void)
+{
+    struct statvfs disk;
+    ck_assert_int_eq(statvfs(SPILL_FOLDER, &disk), 0);
+    return (disk.f_blocks - disk.f_bfree) * disk.f_frsize;
+}
+
+START_TEST(with_a_full_disk_a_task_fails_with_the_folder_and_the_sizes_and_nothing_is_lost)
+{
+    pressure_start(1, NULL);
+    expect_full_disk_to_lose_nothing("No space left on device");
+}
+
+START_TEST(spilling_goes_on_once_another_program_has_made_room_on_the_disk)
+{
+    char *text = memset(calloc(DISK_SIZE + 1, 1), 'x', DISK_SIZE);
+    test_write_file(SPILL_FOLDER "/other", text);
+    free(text);
+    pressure_start(1, NULL);
+    const struct value *kept = make_on(0, 2 * MIB);
+    assert_fails(value_wait(value_submit((struct recipe){.size = LIMIT})), CC_ERROR_MEMORY,
+                 SPILL_FOLDER);
+    ck_assert_int_eq(unlink(SPILL_FOLDER "/other"), 0);
+    value_check(make_on(0, LIMIT));
+    value_check(kept);
+}
+
+START_TEST(the_disk_gets_its_space_back_after_a_release_and_after_sigkill)
+{
+    pressure_start(1, NULL);
+    const struct value *objects = fill(0, 2, MIB);
+    push_out(0);
+    ck_assert_uint_eq(bytes_on_disk(), 2 * MIB);
+    assert_ok(cc_release(testbed.client, objects[0].future));
+    AWAIT(bytes_on_disk() == MIB);
+    value_check(&objects[1]);
+    kill_first_worker();
+    AWAIT(bytes_on_disk() == 0);
+}
+
+/* The limit is a plain file in the place of the top group's, for either version of cgroups. */
+START_TEST(a_cgroups_limit_below_the_machines_ram_is_the_limit)
+{
+    const char *ten_mebibytes = "10485760\n"; /* of which objects get LIMIT */
+    mount_empty(CGROUPS);
+    ck_assert_int_eq(mkdir(CGROUPS "/memory", 0700), 0);
+    test_write_file(CGROUPS "/memory/memory.limit_in_bytes", ten_mebibytes);
+    test_write_file(CGROUPS "/memory.max", ten_mebibytes);
+    testbed_start(1, STRINGS("--n-workers", "1"));
+    ck_assert_uint_eq(figure(0, "limit_bytes"), LIMIT);
+    check_all(fill(0, 6, 2 * MIB), 6);
+    assert_fails(value_wait(value_submit((struct recipe){.size = 2 * LIMIT})), CC_ERROR_MEMORY,
+                 "cgroup");
+    expect_peak_within(0, LIMIT);
+}
+
+static bool can_mount(void)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        _Exit(!enter_own_mounts() || mount("tmpfs", CGROUPS, "tmpfs", 0, NULL) != 0);
+    }
+    int status = -1;
+    return waitpid(child, &status, 0) == child && status == 0;
+}
+
+Suite *test_suite(void)
+{
+    if (!can_mount()) {
+        test_skip("mount namespaces need root");
+    }
+    Suite *suite = suite_create("spilling with file systems of its own");
+    TCase *tests = testbed_case(suite, "mounts", use_small_disk);
+    tcase_add_test(tests,
+                   with_a_full_disk_a_task_fails_with_the_folder_and_the_sizes_and_nothing_is_lost);
+    tcase_add_test(tests, spilling_goes_on_once_another_program_has_made_room_on_the_disk);
+    tcase_add_test(tests, the_disk_gets_its_space_back_after_a_release_and_after_sigkill);
+    tcase_add_test(tests, a_cgroups_limit_below_the_machines_ram_is_the_limit);
+    return suite;
+}
