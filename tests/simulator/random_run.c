@@ -88,8 +88,8 @@ static void disturb_memory(struct random_run *run)
     if (sometimes(run, TRAIT_FULL_DISKS, 20)) {
         sim_fill_disk(worker, span);
     }
-    if (sometimes(run, TRAIT_DAMAGED_DISKS, 30)) {
-        sim_damage_disk(worker, (unsigned)random_below(timeline, 30));
+    if (sometimes(run, TRAIT_DAMAGED_DISKS, 60)) {
+        sim_damage_disk(worker, (unsigned)random_below(timeline, 100));
     }
 }
 
