@@ -19,8 +19,8 @@ add_executable(bench_first_tasks programs/first_tasks.c)
 target_link_libraries(bench_first_tasks PRIVATE bench_session)
 
 add_executable(cudacluster-bench bench.c main.c runner.c
-    cases/chain.c cases/round_trip.c cases/serving.c cases/startup.c cases/stencil.c cases/tasks.c
-    cases/transfer.c cases/transpose_sum.c)
+    cases/chain.c cases/round_trip.c cases/serving.c cases/spill.c cases/startup.c cases/stencil.c
+    cases/tasks.c cases/tiled_matrix.c cases/transfer.c cases/transpose_sum.c)
 target_link_libraries(cudacluster-bench PRIVATE
     bench_session bench_twins PkgConfig::JANSSON PkgConfig::ZMQ Threads::Threads)
 set_target_properties(cudacluster-bench PROPERTIES

@@ -32,6 +32,14 @@ from distributed import Client, LocalCluster, wait
 STENCIL_WIDTH = 16
 MEBIBYTE = 1 << 20
 
+# Otherwise a host worker counts the interpreter against its limit, and pauses or is killed.
+LIMIT_ON_OBJECTS_ALONE = {
+    "distributed.worker.memory.target": 1.0,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.memory.terminate": False,
+}
+
 # Waits for the GPU's own clock to advance by so many nanoseconds.
 DELAY_SOURCE = r"""
 extern "C" __global__ void delay(long long nanoseconds)
@@ -110,17 +118,17 @@ def shared_gpu_cluster() -> Any:
 class Bench:
     device: str
     size: int | None
-    tile: int
+    tile: int | None
     object_size: int
     repeats: int | None
 
     @contextmanager
-    def cluster(self, n_workers: int) -> Iterator[Client]:
+    def cluster(self, n_workers: int, **options: Any) -> Iterator[Client]:
         """Workers that share the first GPU, or host workers."""
         make = shared_gpu_cluster() if self.device == "cuda" else LocalCluster
         quiet: dict[str, Any] = {"dashboard_address": None, "silence_logs": logging.ERROR}
         with (
-            make(n_workers=n_workers, threads_per_worker=1, **quiet) as cluster,
+            make(n_workers=n_workers, threads_per_worker=1, **quiet, **options) as cluster,
             Client(cluster) as client,
         ):
             client.wait_for_workers(n_workers)
@@ -240,9 +248,11 @@ def stencil(bench: Bench, client: Client) -> Line:
     }
 
 
-def transpose_sum(bench: Bench, client: Client) -> Line:
-    side = bench.size or (20_000 if bench.device == "cuda" else 4000)
-    on_host = dask.array.random.default_rng(1).random((side, side), chunks=bench.tile)
+def prepare_transpose_sum(
+    bench: Bench, client: Client, side: int, tile: int
+) -> Callable[[], float]:
+    """Makes the matrix, and returns a trial."""
+    on_host = dask.array.random.default_rng(1).random((side, side), chunks=tile)
     x = on_host.map_blocks(arrays(bench.device).asarray).persist()
 
     def sum_of(array: Any) -> float:
@@ -261,8 +271,36 @@ def transpose_sum(bench: Bench, client: Client) -> Line:
         check(math.isclose(total, expected, rel_tol=1e-9), "the sum")
         return seconds
 
+    return trial
+
+
+def transpose_sum(bench: Bench, client: Client) -> Line:
+    side = bench.size or (20_000 if bench.device == "cuda" else 4000)
+    tile = bench.tile or 1000
+    trial = prepare_transpose_sum(bench, client, side, tile)
     trial()
-    return {"size": side, "seconds": bench.median(trial), "tile": bench.tile}
+    return {"size": side, "seconds": bench.median(trial), "tile": tile}
+
+
+def spill(bench: Bench) -> Line:
+    side = bench.size or (30_000 if bench.device == "cuda" else 6000)
+    tile = bench.tile or max(side // 12, 1)
+    limit = side * side * 8 * 5 // 18
+    option = "device_memory_limit" if bench.device == "cuda" else "memory_limit"
+    with (
+        dask.config.set({} if bench.device == "cuda" else LIMIT_ON_OBJECTS_ALONE),
+        bench.cluster(1, **{option: limit}) as client,
+    ):
+        trial = prepare_transpose_sum(bench, client, side, tile)
+        first_seconds = trial()
+        seconds = bench.median(trial, repeats=1)
+    return {
+        "size": side,
+        "seconds": seconds,
+        "tile": tile,
+        "limit_bytes": limit,
+        "first_run_seconds": first_seconds,
+    }
 
 
 def transfer(bench: Bench) -> Line:
@@ -298,7 +336,7 @@ ON_ONE_WORKER = {
     "stencil": stencil,
     "transpose-sum": transpose_sum,
 }
-CASES = ["startup", *ON_ONE_WORKER, "transfer"]
+CASES = ["startup", *ON_ONE_WORKER, "transfer", "spill"]
 
 
 class Reporter:
@@ -337,6 +375,8 @@ def run_cases(bench: Bench, cases: list[str]) -> bool:
                 reporter.run(case, ON_ONE_WORKER[case], bench, client)
     if "transfer" in cases:
         reporter.run("transfer", transfer, bench)
+    if "spill" in cases:
+        reporter.run("spill", spill, bench)
     return not reporter.has_failed
 
 
@@ -347,7 +387,7 @@ def main() -> int:
     parser.add_argument("cases", nargs="+", choices=[*CASES, "all"])
     parser.add_argument("--device", choices=["cuda", "host"], default="cuda")
     parser.add_argument("--size", type=int, help="as for cudacluster-bench")
-    parser.add_argument("--tile", type=int, default=1000)
+    parser.add_argument("--tile", type=int, help="as for cudacluster-bench")
     parser.add_argument("--bytes", type=int, default=256 * MEBIBYTE)
     parser.add_argument("--repeats", type=int)
     options = parser.parse_args()

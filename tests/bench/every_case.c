@@ -13,8 +13,9 @@ static const struct tiny_case {
     const char *size;
     size_t n_lines;
 } tiny_cases[] = {
-    {"startup", "2", 1}, {"tasks", "300", 1},         {"chain", "300", 1},  {"round-trip", "10", 1},
-    {"stencil", "3", 2}, {"transpose-sum", "180", 1}, {"transfer", "3", 2}, {"serving", "3", 4},
+    {"startup", "2", 1},     {"tasks", "300", 1}, {"chain", "300", 1},
+    {"round-trip", "10", 1}, {"stencil", "3", 2}, {"transpose-sum", "180", 1},
+    {"transfer", "3", 2},    {"serving", "3", 4}, {"spill", "360", 1},
 };
 
 static void check_line(const char *text, const struct tiny_case *tiny, const char *log)
@@ -67,8 +68,31 @@ START_TEST(a_case_finds_its_result_right_and_reports_it)
 }
 END_TEST
 
+START_TEST(spill_keeps_to_its_limit_and_reloads_what_does_not_fit)
+{
+    const double matrix_bytes = 720 * 720 * sizeof(double);
+    struct process bench = process_start(
+        STRINGS(BENCH, "spill", "--device", bench_device, "--json", "--size", "720"), NULL);
+    process_expect_exit(&bench, 0);
+    json_t *line = json_loads(bench.out.text, 0, NULL);
+    double limit = 0;
+    double peak = 0;
+    double reloaded = 0;
+    ck_assert_msg(json_unpack(line, "{sf sf sf}", "limit_bytes", &limit, "peak_device_bytes", &peak,
+                              "reloaded_bytes", &reloaded) == 0,
+                  "a figure is missing: %s", bench.out.text);
+    ck_assert_double_eq(limit, matrix_bytes * 5 / 18);
+    ck_assert_double_gt(peak, limit / 2);
+    ck_assert_double_le(peak, limit);
+    ck_assert_double_ge(reloaded, matrix_bytes - limit);
+    json_decref(line);
+    process_free(&bench);
+}
+END_TEST
+
 void add_every_case(TCase *tests)
 {
+    tcase_add_test(tests, spill_keeps_to_its_limit_and_reloads_what_does_not_fit);
     tcase_add_loop_test(tests, a_case_finds_its_result_right_and_reports_it, 0,
                         COUNT_OF(tiny_cases));
 }

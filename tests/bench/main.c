@@ -30,6 +30,7 @@ static const struct bench_case {
     {"transpose-sum", case_transpose_sum, "sum(x + x.T) for N x N doubles (20000; 4000)"},
     {"transfer", case_transfer, "N objects from worker to worker (64; 16)"},
     {"serving", case_serving, "1, 4, 16 and 64 threads that each make N requests (500)"},
+    {"spill", case_spill, "transpose-sum with room for 5/18 of x (30000; 6000)"},
 };
 
 static void print_help(void)
@@ -45,7 +46,7 @@ static void print_help(void)
            "  --device cuda|host  By default the first GPU, or the host if there is none\n"
            "  --json              Print one JSON object for each measurement\n"
            "  --size N            See the cases\n"
-           "  --tile N            The side of a tile in transpose-sum (1000)\n"
+           "  --tile N            The side of a tile in transpose-sum (1000) and spill (N / 12)\n"
            "  --bytes N           The size of an object in transfer (256 MiB; 16 MiB)\n"
            "  --repeats N         How many timings a median is taken of\n"
            "  --timeout SECONDS   Give up a case after so long (%d)\n"
