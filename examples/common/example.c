@@ -12,17 +12,19 @@
 #include <unistd.h>
 
 char **example_parse(int argc, char **argv, const char *usage, int n_operands,
-                     struct example_option *option)
+                     struct example_option *options)
 {
-    const struct option options[] = {
+    enum { N_COMMON = 2 };
+    struct option known[N_COMMON + EXAMPLE_MAX_OPTIONS + 1] = {
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'v'},
-        {option != NULL ? option->name : NULL, required_argument, NULL, 'o'},
-        {0},
     };
-    for (int found; (found = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        if (found == 'o' && option != NULL) {
-            option->value = optarg;
+    for (int i = 0; options != NULL && i < EXAMPLE_MAX_OPTIONS; i++) {
+        known[N_COMMON + i] = (struct option){options[i].name, required_argument, NULL, i};
+    }
+    for (int found; (found = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
+        if (options != NULL && found < EXAMPLE_MAX_OPTIONS) {
+            options[found].value = optarg;
         } else if (found == 'h') {
             fputs(usage, stdout);
             exit(EXIT_SUCCESS);

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, EXAMPLE_MAX_OPTIONS = 2 };
 
 /* An option with a value: `--NAME VALUE` or `--NAME=VALUE`. */
 struct example_option {
@@ -15,9 +15,10 @@ struct example_option {
     const char *value; /* NULL until it is given */
 };
 
-/* Returns the operands. Exits on --help, on --version, and on a misuse. `option` may be NULL. */
+/* Returns the operands. Exits on --help, on --version, and on a misuse. `options` is NULL, or has
+ * EXAMPLE_MAX_OPTIONS entries, of which the last may have no name. */
 char **example_parse(int argc, char **argv, const char *usage, int n_operands,
-                     struct example_option *option);
+                     struct example_option *options);
 
 /* Reads a whole number from 1 to INT32_MAX, or exits with an error that has `name` in it. */
 size_t example_parse_count(const char *name, const char *text);

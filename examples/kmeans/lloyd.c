@@ -11,7 +11,6 @@
 #include <stdlib.h>
 
 enum {
-    TILE_BYTES = 32 << 20,
     WORKER_WAIT_SECONDS = 60,
     MAX_ITERATIONS = 100000 /* rounding could keep a label moving for ever */
 };
@@ -77,11 +76,11 @@ static bool find_workers(struct job *job)
 }
 
 /* Every worker gets as many tiles as the others, and their sizes differ by one row at most. */
-static bool plan_tiles(struct job *job)
+static bool plan_tiles(struct job *job, size_t tile_bytes)
 {
     const struct npy *data = job->data;
     size_t bytes = data->rows * data->columns * data->item_size;
-    size_t per_worker = divide_up(bytes, job->n_workers * TILE_BYTES);
+    size_t per_worker = divide_up(bytes, job->n_workers * tile_bytes);
     job->n_tiles = smaller(job->n_workers * per_worker, data->rows);
     job->tiles = allocate(job->n_tiles, sizeof *job->tiles);
     for (size_t i = 0; job->tiles != NULL && i < job->n_tiles; i++) {
@@ -251,7 +250,8 @@ static bool converge(struct job *job, struct clustering *result)
     return false;
 }
 
-bool lloyd_run(cc_client *client, struct npy *data, size_t k, struct clustering *result)
+bool lloyd_run(cc_client *client, struct npy *data, size_t k, size_t tile_bytes,
+               struct clustering *result)
 {
     struct job job = {
         .client = client,
@@ -259,7 +259,7 @@ bool lloyd_run(cc_client *client, struct npy *data, size_t k, struct clustering 
         .shape = {.width = data->columns, .item_size = data->item_size, .k = k},
     };
     *result = (struct clustering){0};
-    bool ok = find_workers(&job) && plan_tiles(&job) && put_tiles(&job) &&
+    bool ok = find_workers(&job) && plan_tiles(&job, tile_bytes) && put_tiles(&job) &&
               put_first_centres(&job) && converge(&job, result);
     result->n_workers = job.n_workers;
     free(job.totals);

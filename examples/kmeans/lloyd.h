@@ -15,7 +15,9 @@ struct clustering {
     size_t *sizes;  /* of the k clusters; the caller frees it, also after a failure */
 };
 
-/* Prints the cause of a failure. What is left on the cluster goes when the client does. */
-bool lloyd_run(cc_client *client, struct npy *data, size_t k, struct clustering *result);
+/* Reads the data in tiles of about `tile_bytes`, one at a time. Prints the cause of a failure. What
+ * is left on the cluster goes when the client does. */
+bool lloyd_run(cc_client *client, struct npy *data, size_t k, size_t tile_bytes,
+               struct clustering *result);
 
 #endif

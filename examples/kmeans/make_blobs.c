@@ -37,7 +37,7 @@ static void write_row(FILE *file, size_t row, size_t width, size_t k)
         size_t index = row * width + column;
         float value = (float)(random_number(CENTRE, blob * width + column) +
                               random_number(NOISE, index) + random_number(MORE_NOISE, index));
-        fwrite(&value, sizeof value, 1, file);
+        fwrite_unlocked(&value, sizeof value, 1, file);
     }
 }
 

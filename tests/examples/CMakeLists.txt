@@ -12,3 +12,26 @@ foreach(suite IN ITEMS examples digits)
     cudacluster_test(${suite}_gpu SOURCES test_${suite}.c on_gpu.c USES test_clusters cc_device
                      LABELS gpu)
 endforeach()
+
+cudacluster_library(test_oversized SOURCES oversized.c USES testbed)
+add_dependencies(test_oversized kmeans make-blobs)
+cudacluster_test(kmeans_spilling SOURCES test_kmeans_spilling.c USES test_oversized)
+cudacluster_test(kmeans_spilling_gpu SOURCES test_kmeans_spilling_gpu.c USES test_oversized
+                 LABELS gpu)
+# It measures the whole GPU's memory.
+set_tests_properties(kmeans_spilling_gpu PROPERTIES RUN_SERIAL TRUE)
+
+# The same program, with CUDA forms that the driver's double can run.
+if(CUDACLUSTER_HAVE_CUDA)
+    set(kmeans ${PROJECT_SOURCE_DIR}/examples/kmeans)
+    add_executable(kmeans_on_double ${kmeans}/main.c ${kmeans}/lloyd.c)
+    target_link_libraries(kmeans_on_double PRIVATE example_common example_npy m)
+
+    add_library(kmeans_twins MODULE kmeans_twins.c ${kmeans}/plugin.c)
+    set_target_properties(kmeans_twins PROPERTIES PREFIX "" OUTPUT_NAME kmeans_on_double)
+    target_compile_definitions(kmeans_twins PRIVATE WITH_CUDA_FORMS)
+    target_include_directories(kmeans_twins PRIVATE ${kmeans} ${kmeans}/../common ../fake_cuda)
+    target_include_directories(kmeans_twins SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+    target_link_libraries(kmeans_twins PRIVATE bench_kernels cc_headers m)
+    add_dependencies(test_kmeans_spilling kmeans_on_double kmeans_twins)
+endif()

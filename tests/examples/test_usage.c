@@ -23,6 +23,7 @@ static const struct failing_run {
     {{"examples/kmeans", "good.npy", "0"}, NULL, 2, "K is '0'"},
     {{"examples/kmeans", "good.npy", "2.5"}, NULL, 2, "K is '2.5'"},
     {{"examples/kmeans", "good.npy", "99999999999999999999"}, NULL, 2, "K is '9999"},
+    {{"examples/kmeans", "--tile-bytes=0", "good.npy", "2"}, NULL, 2, "--tile-bytes is '0'"},
     {{"examples/kmeans", "good.npy", "4"}, NULL, 2, "K is 4, but good.npy has only 3 rows"},
     {{"examples/kmeans", "good.npy", "2"}, "CUDACLUSTER_DEVICE=abacus", 2, "abacus"},
     {{"examples/kmeans", "absent.npy", "2"}, NULL, 1, "absent.npy: No such file"},

@@ -1,0 +1,26 @@
+/* k-means on a file ten times a worker's device limit and three times its host limit. The worker's
+ * memory is measured from outside it, by the kernel and the driver. */
+#ifndef TESTS_OVERSIZED_H
+#define TESTS_OVERSIZED_H
+
+#include "testbed.h"
+
+#include <stdbool.h>
+
+struct oversized_job {
+    const char *program;
+    size_t file_size;
+    /* What the driver says is taken of the GPU now. NULL for a host worker, which has one limit,
+     * the smaller. */
+    size_t (*device_bytes)(void);
+    bool is_device_in_host; /* so that it counts in the worker's resident memory */
+    /* What a worker may have beyond its limits. */
+    size_t device_overhead;
+    size_t host_overhead;
+};
+
+/* Runs the job with those limits and without, in a testbed's case. Expects the same result, and
+ * peaks within the limits and overheads. Prints the peaks. */
+void expect_oversized_job_to_fit(const struct oversized_job *job);
+
+#endif
