@@ -73,6 +73,7 @@ void copies_add(struct worker_core *core, struct item *item, enum tier tier,
                 struct pool_block *block)
 {
     item->copies[tier] = block;
+    core->may_disk_hold_spares |= item->copies[TIER_DISK] != NULL;
     if (tier == TIER_DEVICE) {
         item->object.view.data = block->data;
         set_away(core, item, false);

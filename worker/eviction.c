@@ -1,6 +1,7 @@
 /* Which objects leave the device when a block is needed. First go those that have a copy and no
  * reader, at no cost; then replicas that another worker has too; then those without a reader, the
- * least recently used first; and last those whose next reader is furthest away. */
+ * least recently used first; and last those whose next reader is furthest away. An object that
+ * keeps being reloaded goes after those that have lain unused all the while. */
 #include "worker_state.h"
 
 #include "text.h"
@@ -11,13 +12,23 @@ enum { BATCHES_IN_LIMIT = 32 };
 
 enum { AWAITED_ITEMS_TRIED = 128 };
 
-static bool drop_copied(struct worker_core *core)
+/* Whether the item has left and been needed again while another lay unused. Were it dropped for
+ * being cheap, a few busy objects would take turns beside a device full of forgotten ones. In a
+ * scan all others are used in between, so part of the data still stays where it is. */
+static bool has_earned_place(struct worker_core *core, const struct item *item)
+{
+    const struct item *unread = copies_oldest(core, TIER_DEVICE, SHELF_UNREAD);
+    return unread != NULL && unread->used_in < item->used_before_load;
+}
+
+static bool drop_copied(struct worker_core *core, bool is_only_way)
 {
     struct item *item = copies_oldest(core, TIER_DEVICE, SHELF_COPIED);
-    if (item != NULL) {
-        copies_drop(core, item, TIER_DEVICE);
+    if (item == NULL || (!is_only_way && has_earned_place(core, item))) {
+        return false;
     }
-    return item != NULL;
+    copies_drop(core, item, TIER_DEVICE);
+    return true;
 }
 
 static struct item *find_unread(struct worker_core *core)
@@ -72,7 +83,11 @@ static enum room evict(struct worker_core *core, const struct demand *demand, ui
          item = find_unread(core)) {
         below = moves_send_down(core, item);
     }
-    while (below != ROOM_COMING && spare + *leaving < shortfall &&
+    if (below != ROOM_COMING && spare + *leaving < shortfall && drop_copied(core, true)) {
+        return ROOM_MADE;
+    }
+    while (demand->horizon != HORIZON_NONE && below != ROOM_COMING &&
+           spare + *leaving < shortfall &&
            (item = find_furthest(core, demand, below == ROOM_NONE)) != NULL) {
         if (copies_has_other(item, TIER_DEVICE)) {
             copies_drop(core, item, TIER_DEVICE);
@@ -100,9 +115,12 @@ enum room eviction_allocate(struct worker_core *core, struct demand demand,
                    ? ROOM_MADE
                    : ROOM_NONE;
     }
+    if (demand.force == FORCE_MODEST && demand.size > core->limits.tiers[TIER_DEVICE]) {
+        return ROOM_NONE;
+    }
     enum room room = ROOM_MADE;
     while (room == ROOM_MADE && copies_allocate(core, TIER_DEVICE, demand.size, block) != CC_OK) {
-        if (!drop_copied(core)) {
+        if (!drop_copied(core, false)) {
             room = demand.force == FORCE_MODEST ? ROOM_NONE
                                                 : evict(core, &demand, shortfall_of(core, &demand));
         }
@@ -116,7 +134,7 @@ void eviction_shrink(struct worker_core *core, uint64_t target, uint64_t horizon
     const uint64_t *used = &core->used[TIER_DEVICE];
     struct demand demand = {FORCE_USUAL, horizon};
     while (*used > target &&
-           (drop_copied(core) || evict(core, &demand, *used - target) == ROOM_MADE)) {
+           (drop_copied(core, false) || evict(core, &demand, *used - target) == ROOM_MADE)) {
     }
 }
 

@@ -203,6 +203,7 @@ void inbound_answer(struct worker_core *core, uint32_t peer, const struct messag
 static void let_in(struct worker_core *core, struct item *item, struct pool_block *block)
 {
     copies_add(core, item, TIER_DEVICE, block);
+    item->used_in = core->round;
     if (item->offer != NULL || item->value != NULL) {
         start(core, item);
         return;

@@ -62,7 +62,10 @@ void jobs_start(struct worker_core *core, struct local_task *task)
         core->solo = task;
     }
     for (size_t i = 0; i < (size_t)job->n_inputs + job->n_outputs; i++) {
-        count_use(task, input_of(task, i), +1);
+        struct item *item = input_of(task, i);
+        count_use(task, item, +1);
+        item->used_in = core->round;
+        item->is_reload_unused = false;
     }
     local_task_unlink(core, task);
     for (size_t i = 0; i < job->n_outputs; i++) {

@@ -1,8 +1,7 @@
 /* Copies between the tiers. An object goes down to the host while that has room or can make some,
  * else to disk. It keeps its lower copy when it comes back, so that it can leave again at no cost.
  * A replica that nobody here waits for is first offered to the scheduler, which may know of
- * another.
- */
+ * another. */
 #include "worker_state.h"
 
 #include "log.h"
@@ -41,6 +40,7 @@ static void start(struct worker_core *core, struct item *item, enum tier from, e
     transfer->to = block;
     if (goes_down(transfer)) {
         core->leaving[from] += transfer->block->size;
+        core->n_disk_writes += to == TIER_DISK;
     } else {
         item->is_reading = true;
         core->n_loads += to == TIER_DEVICE;
@@ -58,11 +58,19 @@ static void start(struct worker_core *core, struct item *item, enum tier from, e
 static void note_full_disk(struct worker_core *core)
 {
     failure_capture(&core->disk_failure, CC_ERROR_MEMORY);
+    if (!core->may_disk_hold_spares) {
+        return;
+    }
+    core->may_disk_hold_spares = false;
     struct item *item;
     ID_MAP_FOR_EACH (item, &core->items) {
-        if (item->copies[TIER_DISK] != NULL && item->n_pins == 0 &&
-            copies_has_other(item, TIER_DISK)) {
+        if (item->copies[TIER_DISK] == NULL) {
+            continue;
+        }
+        if (item->n_pins == 0 && copies_has_other(item, TIER_DISK)) {
             copies_drop(core, item, TIER_DISK);
+        } else {
+            core->may_disk_hold_spares |= !item_is_idle(item);
         }
     }
 }
@@ -70,6 +78,9 @@ static void note_full_disk(struct worker_core *core)
 static enum room write_to_disk(struct worker_core *core, struct item *item, enum tier tier)
 {
     while (core->disk_failure.status == CC_OK && core->failure.status == CC_OK) {
+        if (core->is_disk_in_doubt && core->n_disk_writes != 0) {
+            return ROOM_COMING;
+        }
         struct pool_block *block;
         if (copies_allocate(core, TIER_DISK, item->object.view.size, &block) == CC_OK) {
             start(core, item, tier, TIER_DISK, block);
@@ -156,6 +167,8 @@ enum room moves_send_down(struct worker_core *core, struct item *item)
 
 void moves_load(struct worker_core *core, struct item *item, struct pool_block *block)
 {
+    item->used_before_load = item->used_in;
+    item->is_reload_unused = true;
     start(core, item, item->copies[TIER_HOST] != NULL ? TIER_HOST : TIER_DISK, TIER_DEVICE, block);
 }
 
@@ -185,6 +198,10 @@ static void end_write(struct worker_core *core, const struct transfer *transfer,
     struct item *item = transfer->item;
     bool is_to_host = transfer->to_tier == TIER_HOST;
     core->leaving[transfer->tier] -= transfer->block->size;
+    if (!is_to_host) {
+        core->n_disk_writes--;
+        core->is_disk_in_doubt = status != CC_OK;
+    }
     if (status == CC_OK) {
         *(is_to_host ? &core->figures.bytes_to_host : &core->figures.bytes_to_disk) +=
             transfer->size;

@@ -2,8 +2,14 @@
  * and room is made for their outputs. Nothing here is owed to a task: the line sees to that. */
 #include "worker_state.h"
 
-enum { TASKS_AHEAD = 64, MIN_LOADS = 2 };
+enum { TASKS_AHEAD = 64, INPUTS_AHEAD = 1024, MIN_LOADS = 2 };
 #define MAX_LOADING_BYTES (256 * MIB)
+
+/* What the inputs of the coming tasks may still come to. */
+struct budget {
+    uint64_t bytes;
+    size_t n_inputs;
+};
 
 static bool can_start_load(const struct worker_core *core)
 {
@@ -11,21 +17,26 @@ static bool can_start_load(const struct worker_core *core)
            core->loading_bytes < MIN(core->limits.tiers[TIER_DEVICE] / 4, MAX_LOADING_BYTES);
 }
 
-/* Returns whether to go on. `budget` is what the inputs of the coming tasks may still take. */
+/* Returns whether to go on. An input that had to leave again unused waits until its task is in
+ * line. */
 static bool load_inputs(struct worker_core *core, const struct local_task *task, uint64_t horizon,
-                        uint64_t *budget)
+                        struct budget *budget)
 {
     for (size_t i = 0; i < task->job.n_inputs; i++) {
+        if (budget->n_inputs-- == 0) {
+            return false;
+        }
         struct item *input = input_of(task, i);
         if (input->state != ITEM_PRESENT || input->readers.next != &task->uses[i].link) {
             continue;
         }
         size_t size = input->object.view.size;
-        if (size > *budget) {
+        if (size > budget->bytes) {
             return false;
         }
-        *budget -= size;
-        if (input->is_away && !item_is_being_read(input)) {
+        budget->bytes -= size;
+        bool is_too_early = input->is_reload_unused && task->state != LOCAL_IN_LINE;
+        if (input->is_away && !item_is_being_read(input) && !is_too_early) {
             struct pool_block *block = NULL;
             if (!can_start_load(core) ||
                 eviction_allocate(core, (struct demand){FORCE_USUAL, horizon, size}, &block) !=
@@ -39,7 +50,7 @@ static bool load_inputs(struct worker_core *core, const struct local_task *task,
 }
 
 /* A task that waits for inputs may do so for long, so nothing that has a reader leaves for it. */
-static bool load_for(struct worker_core *core, const struct list *tasks, uint64_t *budget)
+static bool load_for(struct worker_core *core, const struct list *tasks, struct budget *budget)
 {
     const struct list *link = tasks->next;
     for (size_t n = 0; link != tasks && n < TASKS_AHEAD; n++, link = link->next) {
@@ -65,8 +76,8 @@ static void make_room_for_next(struct worker_core *core)
 
 void prefetch(struct worker_core *core)
 {
-    uint64_t budget = core->limits.tiers[TIER_DEVICE] / 2;
-    if (core->used[TIER_DEVICE] > budget) {
+    struct budget budget = {core->limits.tiers[TIER_DEVICE] / 2, INPUTS_AHEAD};
+    if (core->used[TIER_DEVICE] > budget.bytes) {
         make_room_for_next(core);
     }
     if (core->figures.spilled_bytes != 0 && !core->is_just_in_time &&

@@ -1,4 +1,4 @@
-/* The records of a worker's core, and what its files offer each other.
+/* The records of a worker's core, and what its files offer each other. See also item.h and room.h.
  *
  * Tasks arrive before their inputs exist. One is launched once each input is here or its producer
  * has been launched on the same stream; only then does it take memory, all of it at once. A task
@@ -10,89 +10,11 @@
 #include "estimate.h"
 #include "heap.h"
 #include "id_map.h"
+#include "item.h"
 #include "recycler.h"
 #include "resources.h"
+#include "room.h"
 #include "worker_core.h"
-
-enum item_state {
-    ITEM_RUMOURED, /* a peer wants it; the scheduler's word of it has yet to arrive */
-    ITEM_EXPECTED, /* a task will make it, or it is being fetched, or its task was handed back */
-    ITEM_LAUNCHED, /* later jobs on the stream may read it, and nothing else */
-    ITEM_PRESENT,
-    ITEM_FAILED
-};
-
-/* The tiers that objects are evicted from. */
-enum { UPPER_TIERS = TIER_DISK };
-
-/* An idle copy in an upper tier lies on one of these, from the cheapest to evict to the dearest. */
-enum shelf {
-    SHELF_COPIED,  /* another tier has it too */
-    SHELF_SURPLUS, /* another worker may have it */
-    SHELF_UNREAD,
-    SHELF_AWAITED, /* by a task here */
-    SHELF_COUNT
-};
-
-enum arrival {
-    ARRIVAL_NONE,
-    ARRIVAL_QUEUED,  /* its size is known, and it waits for memory */
-    ARRIVAL_RESERVED /* it has its memory, and its holder has been asked again */
-};
-
-/* This worker's replica of an object. */
-struct item {
-    struct job_object object;
-    uint64_t id;
-    enum item_state state;
-    cc_status status;
-    struct blob *why;
-
-    struct pool_block *copies[TIER_VIEW + 1]; /* a move's target joins them when it ends */
-    struct list shelved[UPPER_TIERS];
-    uint64_t claim; /* the round in which the head of the line last needed it */
-    /* While the jobs of an item that gave up its block are in flight, it and the item that took the
-     * block point at each other, so that it can be given back. */
-    struct item *donor;
-    struct item *heir;
-
-    struct local_task *producer; /* until that is launched */
-    struct list readers;         /* the uses of tasks that have not been launched, oldest first */
-    struct list wants;
-    struct list view_link; /* in the core's `awaiting_views` */
-    uint32_t n_jobs;       /* in flight on the stream, that read or write it */
-    uint32_t n_pins;       /* other users of its memory: transfers, blocking jobs, a SURPLUS */
-
-    struct list link; /* in the core's `fetches`, `arrivals` or `spare` */
-    uint32_t source;  /* the peer that it is fetched from */
-    enum arrival arrival;
-    struct transport_payload *offer;
-    struct blob *value;      /* from the scheduler, until there is memory for it */
-    struct item *next_owned; /* for memory that belongs to a task, and is no object */
-
-    bool is_size_late; /* it is not known until the item is present */
-    bool is_actor;
-    bool is_value_wanted; /* by its client, through the scheduler */
-    bool is_last_use;     /* it gets no more readers */
-    bool is_forgotten;    /* it is out of the table, and goes when nothing uses it */
-    bool is_away;         /* it is present, but only in lower tiers */
-    bool is_reading;      /* from those, to the device or into a view */
-    bool is_replica;      /* it came from another worker, which may still have it */
-    bool is_offered;      /* the scheduler has been asked whether it may go */
-    bool is_lost;         /* its last copy was damaged, and the scheduler has been told */
-    bool is_counted;      /* only within reservation_need() */
-};
-
-static inline bool item_is_idle(const struct item *item)
-{
-    return item->n_jobs == 0 && item->n_pins == 0;
-}
-
-/* Whether no copy from a lower tier can start now. */
-static inline bool item_is_being_read(const struct item *item)
-{
-    return item->is_reading || item->copies[TIER_VIEW] != NULL;
-}
 
 /* A peer's request for an item that is not here yet. */
 struct want {
@@ -229,6 +151,9 @@ struct worker_core {
     struct list shelves[UPPER_TIERS][SHELF_COUNT];
     struct list awaiting_views;
     struct failure disk_failure; /* while it is set, nothing is written to disk */
+    bool is_disk_in_doubt;       /* its latest write failed, so it gets one at a time */
+    bool may_disk_hold_spares;   /* copies of what another tier has too */
+    size_t n_disk_writes;
     bool is_just_in_time;
     bool logs_spilling;
 
@@ -307,13 +232,6 @@ static inline bool is_quiet(const struct worker_core *core)
     return list_is_empty(&core->launched) && nothing_moves(core);
 }
 
-/* `sum` with a block of `size` bytes. Sizes come from users, and may be absurd. */
-static inline uint64_t with_block(uint64_t sum, uint64_t size)
-{
-    uint64_t most = UINT64_MAX / 4;
-    return MIN(sum + align_up(MIN(size, most), POOL_ALIGNMENT), most);
-}
-
 /* store.c: items */
 struct item *store_find_or_add(struct worker_core *core, uint64_t id);
 struct item *store_add_owned(struct worker_core *core, struct local_task *task);
@@ -325,69 +243,6 @@ void store_lose(struct worker_core *core, struct item *item);
 void store_forget(struct worker_core *core, struct item *item);
 void store_tidy(struct worker_core *core, struct item *item);
 void store_clear(struct worker_core *core);
-
-/* copies.c: blocks in each tier, and the shelves */
-cc_status copies_allocate(struct worker_core *core, enum tier tier, size_t size,
-                          struct pool_block **block);
-cc_status copies_allocate_exactly(struct worker_core *core, size_t size, bool may_pass_limit,
-                                  struct pool_block **block);
-void copies_free_block(struct worker_core *core, enum tier tier, struct pool_block *block);
-void copies_add(struct worker_core *core, struct item *item, enum tier tier,
-                struct pool_block *block);
-void copies_drop(struct worker_core *core, struct item *item, enum tier tier);
-void copies_drop_all(struct worker_core *core, struct item *item);
-bool copies_has_other(const struct item *item, enum tier tier);
-void copies_shelve(struct worker_core *core, struct item *item);
-struct item *copies_oldest(struct worker_core *core, enum tier tier, enum shelf shelf);
-
-/* eviction.c: making room on the device */
-enum room { ROOM_MADE, ROOM_COMING, ROOM_NONE };
-
-#define HORIZON_NONE UINT64_MAX
-
-struct demand {
-    enum force {
-        FORCE_MODEST,    /* drops what nobody waits for and has a copy, and nothing else */
-        FORCE_USUAL,     /* evicts up to the horizon, but not what the head of the line needs */
-        FORCE_URGENT,    /* for a running job: that too, and does not count on jobs to end */
-        FORCE_EXACT,     /* evicts nothing; a new slab has just the block's size */
-        FORCE_PAST_LIMIT /* the same, up to the maximum */
-    } force;
-    uint64_t horizon; /* objects stay if their next reader's rank is lower */
-    size_t size;
-    uint64_t total; /* with the blocks that will be asked for next; or zero */
-};
-
-enum room eviction_allocate(struct worker_core *core, struct demand demand,
-                            struct pool_block **block);
-void eviction_shrink(struct worker_core *core, uint64_t target, uint64_t horizon);
-cc_status eviction_check_maximum(const struct worker_core *core, uint64_t need);
-cc_status eviction_explain(struct worker_core *core, uint64_t need);
-
-/* moves.c: copies between tiers, and replicas that may go instead */
-enum room moves_send_down(struct worker_core *core, struct item *item);
-void moves_load(struct worker_core *core, struct item *item, struct pool_block *block);
-void moves_view(struct worker_core *core, struct item *item);
-void moves_start_views(struct worker_core *core);
-void moves_end(struct worker_core *core, struct transfer *transfer, cc_status status);
-void moves_end_offer(struct worker_core *core, struct item *item);
-
-/* line.c: tasks that wait for memory */
-bool line_is_needed(const struct worker_core *core, const struct local_task *task);
-void line_add(struct worker_core *core, struct local_task *task);
-void line_note_move(struct worker_core *core, const struct item *item);
-void line_choose_head(struct worker_core *core);
-void line_serve(struct worker_core *core);
-
-/* prefetch.c: copies ahead of the tasks that need them */
-void prefetch(struct worker_core *core);
-
-/* asks.c: memory for jobs that are running */
-void asks_serve(struct worker_core *core);
-
-/* retraction.c: undoing a launch */
-void retraction_undo(struct worker_core *core, struct local_task *task);
-void retraction_clear_behind(struct worker_core *core, const struct local_task *asker);
 
 /* local_tasks.c: tasks until their launch */
 void local_tasks_add(struct worker_core *core, const struct message_run *run);
@@ -420,12 +275,6 @@ void jobs_launch(struct worker_core *core);
 void jobs_vacate_lane(struct worker_core *core, const struct local_task *task);
 void jobs_end(struct worker_core *core, struct job *job);
 void jobs_let_go(struct worker_core *core, struct local_task *task);
-
-/* reservation.c: a job's memory */
-uint64_t reservation_need(const struct local_task *task, bool is_in_place);
-uint64_t reservation_growth(const struct local_task *task);
-bool reservation_is_in_place(const struct local_task *task);
-enum room reservation_make(struct worker_core *core, struct local_task *task, enum force force);
 
 /* supplies.c: named resources */
 cc_status supplies_create(struct worker_core *core, struct bytes resources);

@@ -4,6 +4,9 @@
 
 enum { DISK_SLOWNESS = 10 };
 
+/* Of the writes to a full disk, this share fails before it has started. */
+enum { EARLY_FAILURE_PERCENT = 10 };
+
 struct move {
     struct event end;
     struct sim_worker *worker;
@@ -23,14 +26,22 @@ void sim_damage_disk(struct sim_worker *worker, unsigned percent)
     worker->memory.damage_percent = percent;
 }
 
+static cc_status check_room(const struct sim_worker *worker, enum tier tier)
+{
+    struct sim *sim = worker->node.sim;
+    if (tier == TIER_DISK && sim->timeline.now < worker->memory.disk_full_until) {
+        sim->excuses |= excuse(CC_ERROR_MEMORY);
+        sim->totals.n_writes_failed++;
+        return status_set(CC_ERROR_MEMORY, "the disk is full");
+    }
+    return CC_OK;
+}
+
 static cc_status copy_bytes(const struct move *move)
 {
     struct sim *sim = move->worker->node.sim;
     const struct sim_memory *memory = &move->worker->memory;
-    if (move->to->tier == TIER_DISK && sim->timeline.now < memory->disk_full_until) {
-        sim->excuses |= excuse(CC_ERROR_MEMORY);
-        return status_set(CC_ERROR_MEMORY, "the disk is full");
-    }
+    TRY(check_room(move->worker, move->to->tier));
     if (move->from->tier == TIER_DISK) {
         move->from->is_damaged |= random_chance(&sim->timeline, memory->damage_percent);
     }
@@ -77,10 +88,13 @@ static int64_t book_path(struct sim_worker *worker, const struct tier_move *move
     return *busy_until - now;
 }
 
-void moves_start(struct sim_worker *worker, const struct tier_move *order,
-                 struct transfer *transfer)
+cc_status moves_start(struct sim_worker *worker, const struct tier_move *order,
+                      struct transfer *transfer)
 {
     struct sim *sim = worker->node.sim;
+    if (order->to_tier == TIER_DISK && random_chance(&sim->timeline, EARLY_FAILURE_PERCENT)) {
+        TRY(check_room(worker, order->to_tier));
+    }
     struct move *move = timeline_allocate(&sim->timeline, sizeof *move);
     *move = (struct move){.worker = worker,
                           .from = sim_block_of(worker, order->from_tier, order->from),
@@ -98,4 +112,5 @@ void moves_start(struct sim_worker *worker, const struct tier_move *order,
     oracle_spoil(move->to->bytes, order->size);
     timeline_schedule(&sim->timeline, &move->end, book_path(worker, order) + 5 * sim_pause(sim),
                       end_move);
+    return CC_OK;
 }

@@ -182,8 +182,8 @@ void sim_block_hold(struct sim_block *block, enum block_use use);
 void sim_block_let_go(struct sim_block *block, enum block_use use);
 
 /* moves.c */
-void moves_start(struct sim_worker *worker, const struct tier_move *order,
-                 struct transfer *transfer);
+cc_status moves_start(struct sim_worker *worker, const struct tier_move *order,
+                      struct transfer *transfer);
 
 /* lanes.c: executors */
 void lanes_start(struct sim_worker *worker);

@@ -43,8 +43,7 @@ static void trim(void *node)
 
 static cc_status move(void *node, const struct tier_move *order, struct transfer *transfer)
 {
-    moves_start(worker_of(node), order, transfer);
-    return CC_OK;
+    return moves_start(worker_of(node), order, transfer);
 }
 
 static void launch(void *node, size_t lane, struct job *job)

@@ -50,6 +50,7 @@ struct sim_totals {
     size_t peak_bytes_held;
     size_t peak_window;               /* the most tasks that one worker has had at once */
     size_t bytes_into[TIER_VIEW + 1]; /* by moves from other tiers */
+    size_t n_writes_failed;           /* on a full disk */
     size_t n_blocks_past_limit;
     size_t n_jobs_retracted;
     size_t n_jobs_unwound;
