@@ -40,11 +40,13 @@ static cc_status create_file(struct pool_log *log, const char *folder, const cha
     return CC_OK;
 }
 
+/* Keeps this thread's message, which may be that of the allocation that is being logged. */
 static void check(struct pool_log *log, bool is_written)
 {
     if (!is_written) {
-        status_format_errno("the allocation log %s ends here", log->path);
-        log_warning("%s", cc_last_error());
+        char cause[128];
+        log_warning("the allocation log %s ends here: %s", log->path,
+                    strerror_r(errno, cause, sizeof cause));
         (void)fclose(log->file);
         log->file = NULL;
     }

@@ -7,7 +7,8 @@ target_link_libraries(gpu_probe PRIVATE cc_device)
 
 cudacluster_test(device SOURCES test_device.c USES device_cases fake_cuda_support)
 cudacluster_test(device_gpu SOURCES test_device_gpu.c USES device_cases DEPENDS gpu_probe LABELS gpu)
-cudacluster_test(pool SOURCES test_pool.c USES cc_device)
+cudacluster_test(pool
+    SOURCES pool_fixture.c pool_limit_cases.c pool_log_cases.c test_pool.c USES cc_device)
 cudacluster_test(gpu_list SOURCES test_gpu_list.c USES cc_device fake_cuda_support DEPENDS gpu_probe)
 
 if(CUDACLUSTER_HAVE_CUDA)

@@ -1,98 +1,9 @@
-/* The pool on a device that has addresses but no bytes, so that sizes cost nothing, and a pool
- * that touched a slab would crash. */
-#include "pool.h"
-
-#include "device_ops.h"
-#include "macros.h"
-#include "support.h"
+/* How the pool grows, and lays out its blocks. */
+#include "pool_fixture.h"
 
 #include <stdlib.h>
 
-enum { MAX_SLABS = 1024, MAX_BLOCKS = 300, SEEDS = 24, STEPS = 4000 };
-
-/* Check notes every assertion that passes, which is too slow for the inner loops. */
-#define require(condition) ((condition) ? (void)0 : ck_abort_msg("%s", #condition))
-
-static struct {
-    char *data;
-    size_t size;
-} slabs[MAX_SLABS];
-static size_t n_slabs;
-static size_t reserved;
-static size_t capacity;
-static uintptr_t next_address = 4096;
-static size_t n_allocated;
-static size_t n_released;
-
-static struct pool *pool;
-
-/* Slabs touch each other, which tempts the pool to join ranges across them. */
-static cc_status allocate_slab(enum device_memory memory, size_t size, void **data)
-{
-    (void)memory;
-    if (size > capacity - reserved) {
-        return status_set(CC_ERROR_MEMORY, "the device is full");
-    }
-    require(n_slabs < MAX_SLABS);
-    *data = slabs[n_slabs].data = (char *)next_address;
-    slabs[n_slabs++].size = size;
-    next_address += size;
-    reserved += size;
-    n_allocated++;
-    return CC_OK;
-}
-
-static size_t find_slab(const void *data, size_t size)
-{
-    size_t index = 0;
-    while (index < n_slabs && slabs[index].data != data) {
-        index++;
-    }
-    require(index < n_slabs && slabs[index].size == size);
-    return index;
-}
-
-static void free_slab(enum device_memory memory, void *data, size_t size)
-{
-    (void)memory;
-    size_t index = find_slab(data, size);
-    slabs[index] = slabs[--n_slabs];
-    reserved -= size;
-}
-
-static void note_release(void *counter, struct pool_slab *slab)
-{
-    find_slab(slab->data, slab->size);
-    ++*(size_t *)counter;
-}
-
-static void create_pool(enum device_memory memory, size_t device_size, size_t first_slab_size)
-{
-    static const struct device_ops ops = {.allocate = allocate_slab, .free = free_slab};
-    static struct device device = {.ops = &ops, .name = "the device"};
-    device.memory_size = capacity = device_size;
-    struct pool_options options = {.device = &device,
-                                   .memory = memory,
-                                   .first_slab_size = first_slab_size,
-                                   .on_slab_release = note_release,
-                                   .context = &n_released};
-    assert_ok(pool_create(&options, &pool));
-    ck_assert_uint_eq(n_slabs, 0);
-}
-
-static void destroy_pool(void)
-{
-    pool_destroy(pool);
-    ck_assert_uint_eq(n_slabs, 0);
-    ck_assert_uint_eq(n_released, n_allocated);
-}
-
-static struct pool_block *allocate(size_t size)
-{
-    struct pool_block *block = NULL;
-    assert_ok(pool_allocate(pool, size, &block));
-    return block;
-}
+enum { MAX_BLOCKS = 300, SEEDS = 24, STEPS = 4000 };
 
 START_TEST(slabs_double_up_to_a_gibibyte)
 {
@@ -261,5 +172,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, absurd_sizes_are_refused_at_no_cost, DEVICE_MEMORY_OWN,
                         DEVICE_MEMORY_PINNED + 1);
     tcase_add_loop_test(tests, random_use_never_overlaps_and_never_misses_a_gap, 0, SEEDS);
+    add_pool_limit_cases(tests);
+    add_pool_log_cases(tests);
     return suite;
 }
