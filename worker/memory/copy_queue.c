@@ -11,6 +11,11 @@ void copy_queue_init(struct copy_queue *queue, struct device *device)
     list_init(&queue->in_flight);
 }
 
+cc_status copy_queue_take_stream(struct copy_queue *queue)
+{
+    return copier_create(queue->device, &queue->copier);
+}
+
 void copy_queue_stop(struct copy_queue *queue, struct list *ended)
 {
     copier_destroy(queue->copier);
@@ -20,9 +25,6 @@ void copy_queue_stop(struct copy_queue *queue, struct list *ended)
 
 cc_status copy_queue_start(struct copy_queue *queue, struct move *move)
 {
-    if (queue->copier == NULL) {
-        TRY(copier_create(queue->device, &queue->copier));
-    }
     const struct tier_move *what = &move->what;
     TRY(copier_start(queue->copier, what->to->data, what->from->data, what->size, move));
     if (list_is_empty(&queue->in_flight)) {

@@ -8,12 +8,13 @@
 
 struct copy_queue {
     struct device *device;
-    struct copier *copier; /* made when first needed */
+    struct copier *copier;
     struct list in_flight; /* oldest first */
     int64_t oldest_since;  /* when the oldest copy's turn came, as far as we saw */
 };
 
 void copy_queue_init(struct copy_queue *queue, struct device *device);
+cc_status copy_queue_take_stream(struct copy_queue *queue);
 
 /* Waits for the copies, and appends their moves to `ended` as cancelled. Nothing is left to free.
  */

@@ -4,8 +4,6 @@
 
 #include "extent_map.h"
 
-#include <stdlib.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -19,6 +17,14 @@ void disk_lane_init(struct disk_lane *lane, const char *name, struct device *dev
     errands_init(&lane->errands, name, device, owner, lane);
 }
 
+cc_status disk_lane_take_streams(struct disk_lane *lane)
+{
+    for (size_t i = 0; i < DISK_LANE_STAGES; i++) {
+        TRY(device_stream_create(lane->errands.device, &lane->streams[i]));
+    }
+    return CC_OK;
+}
+
 void disk_lane_clear(struct disk_lane *lane)
 {
     struct device *device = lane->errands.device;
@@ -28,32 +34,20 @@ void disk_lane_clear(struct disk_lane *lane)
     if (lane->is_pinned) {
         device_unpin(device, lane->buffers);
     }
-    free(lane->buffers);
+    device_free(device, DEVICE_MEMORY_PAGEABLE, lane->buffers, BUFFERS_SIZE);
     errands_clear(&lane->errands);
 }
 
+/* Buffers that cannot be pinned serve too, and are still faster than a disk. */
 static cc_status need_buffers(struct disk_lane *lane)
 {
-    if (lane->buffers == NULL) {
-        lane->buffers = aligned_alloc(BUFFERS_SIZE, BUFFERS_SIZE);
-    }
-    return lane->buffers != NULL ? CC_OK : status_no_memory();
-}
-
-/* Buffers that cannot be pinned serve too, and are still faster than a disk. */
-static cc_status need_stages(struct disk_lane *lane)
-{
     struct device *device = lane->errands.device;
-    if (lane->streams[DISK_LANE_STAGES - 1] != NULL) {
-        return CC_OK;
+    if (lane->buffers == NULL) {
+        void *pages = NULL;
+        TRY(device_allocate(device, DEVICE_MEMORY_PAGEABLE, BUFFERS_SIZE, &pages));
+        lane->buffers = pages;
+        lane->is_pinned = device_pin(device, pages, BUFFERS_SIZE) == CC_OK;
     }
-    TRY(need_buffers(lane));
-    for (size_t i = 0; i < DISK_LANE_STAGES; i++) {
-        if (lane->streams[i] == NULL) {
-            TRY(device_stream_create(device, &lane->streams[i]));
-        }
-    }
-    lane->is_pinned = device_pin(device, lane->buffers, BUFFERS_SIZE) == CC_OK;
     return CC_OK;
 }
 
@@ -168,7 +162,7 @@ static cc_status run_move(void *context, struct errand *errand)
     }
     bool is_staged = is_on_gpu(lane, move->from_tier) || is_on_gpu(lane, move->to_tier);
     if (is_staged) {
-        TRY(need_stages(lane));
+        TRY(need_buffers(lane));
     }
     cc_status status = move->to_tier == TIER_DISK ? write_chunks(lane, move, is_staged)
                                                   : read_chunks(lane, move, is_staged);

@@ -19,6 +19,7 @@ struct disk_lane {
 
 void disk_lane_init(struct disk_lane *lane, const char *name, struct device *device,
                     struct doorbell *owner, struct spill_file *file);
+cc_status disk_lane_take_streams(struct disk_lane *lane);
 
 /* As errands_clear(). */
 void disk_lane_clear(struct disk_lane *lane);

@@ -68,6 +68,12 @@ cc_status disk_tier_create(const struct tiers_options *options, struct disk_tier
     return CC_OK;
 }
 
+cc_status disk_tier_take_streams(struct disk_tier *disk)
+{
+    TRY(disk_lane_take_streams(&disk->writer));
+    return disk_lane_take_streams(&disk->reader);
+}
+
 void disk_tier_stop(struct disk_tier *disk)
 {
     disk->is_stopped = true;

@@ -9,6 +9,9 @@ struct disk_tier;
 
 cc_status disk_tier_create(const struct tiers_options *options, struct disk_tier **disk);
 
+/* Before the first move. */
+cc_status disk_tier_take_streams(struct disk_tier *disk);
+
 /* Every move has ended afterwards. */
 void disk_tier_stop(struct disk_tier *disk);
 

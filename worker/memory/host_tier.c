@@ -72,12 +72,9 @@ static cc_status free_slab(void *context, struct errand *errand)
 
 static cc_status copy_unpinned(void *context, struct errand *errand)
 {
-    struct host_tier *host = context;
+    const struct host_tier *host = context;
     struct device *device = host->options.device;
     const struct tier_move *move = &move_of(errand)->what;
-    if (host->unpinned_stream == NULL) {
-        TRY(device_stream_create(device, &host->unpinned_stream));
-    }
     TRY(device_copy(device, host->unpinned_stream, move->to->data, move->from->data, move->size));
     return device_stream_wait(device, host->unpinned_stream);
 }
@@ -131,6 +128,13 @@ cc_status host_tier_create(const struct tiers_options *options, struct host_tier
     list_init(&created->ended);
     *host = created;
     return CC_OK;
+}
+
+cc_status host_tier_take_streams(struct host_tier *host)
+{
+    TRY(copy_queue_take_stream(&host->to_host));
+    TRY(copy_queue_take_stream(&host->to_device));
+    return device_stream_create(host->options.device, &host->unpinned_stream);
 }
 
 void host_tier_destroy(struct host_tier *host)

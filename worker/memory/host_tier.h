@@ -10,6 +10,9 @@ struct host_tier;
 
 cc_status host_tier_create(const struct tiers_options *options, struct host_tier **host);
 
+/* Before the first move. */
+cc_status host_tier_take_streams(struct host_tier *host);
+
 /* Every move has ended afterwards. */
 void host_tier_stop(struct host_tier *host);
 

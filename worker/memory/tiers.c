@@ -79,7 +79,10 @@ static cc_status create_parts(struct tiers *tiers, const struct tiers_options *o
         .log = tiers->log,
     };
     TRY(pool_create(&pool, &tiers->pool));
-    return take_first_slab(tiers->pool, options);
+    TRY(take_first_slab(tiers->pool, options));
+    /* A GPU that is so full that it must spill may have no room for a new stream. */
+    TRY(host_tier_take_streams(tiers->host));
+    return disk_tier_take_streams(tiers->disk);
 }
 
 cc_status tiers_create(const struct tiers_options *options, struct tiers **tiers)

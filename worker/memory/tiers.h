@@ -1,6 +1,7 @@
 /* A worker's real memory: the device's pool, pinned host memory and spill files, and the copies
  * between them. It decides nothing: the worker's core says what goes where. For one thread, which
- * has entered the device and never waits here for a copy, a disk or the pinning of memory. */
+ * has entered the device and never waits here for a copy, a disk or the pinning of memory. The
+ * exception is the driver's: to take back a slab of the GPU, it waits for all work there. */
 #ifndef MEMORY_TIERS_H
 #define MEMORY_TIERS_H
 
@@ -22,7 +23,8 @@ struct tiers_options {
     int64_t patience; /* with a GPU that has no room for the first slab; zero: 5 s */
 };
 
-/* Takes the device's first slab. Pinned memory, files and threads come with the first spill. */
+/* Takes the device's first slab and streams. Pinned memory, files and threads come with the first
+ * spill. */
 cc_status tiers_create(const struct tiers_options *options, struct tiers **tiers);
 
 /* Stops moving, so that no block is touched afterwards. Blocks can still be freed, and moves that
