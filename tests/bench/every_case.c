@@ -70,7 +70,7 @@ END_TEST
 
 START_TEST(spill_keeps_to_its_limit_and_reloads_what_does_not_fit)
 {
-    const double matrix_bytes = 720 * 720 * sizeof(double);
+    const double matrix_bytes = sizeof(double) * 720 * 720;
     struct process bench = process_start(
         STRINGS(BENCH, "spill", "--device", bench_device, "--json", "--size", "720"), NULL);
     process_expect_exit(&bench, 0);
