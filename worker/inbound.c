@@ -227,6 +227,7 @@ static bool admit(struct worker_core *core, struct item *item)
     uint64_t horizon = is_next                         ? 0
                        : list_is_empty(&item->readers) ? HORIZON_NONE
                                                        : item_next_use(item) + 1;
+    core->arrival_horizon = horizon;
     struct pool_block *block = NULL;
     enum room room = eviction_allocate(core, (struct demand){FORCE_USUAL, horizon, size}, &block);
     core->is_short = core->is_arrival_first = room == ROOM_COMING;

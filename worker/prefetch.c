@@ -49,6 +49,12 @@ static bool load_inputs(struct worker_core *core, const struct local_task *task,
     return true;
 }
 
+/* The arrival would evict them again, and so would never find the device at rest. */
+static bool inputs_yield_to_arrival(const struct worker_core *core, const struct local_task *task)
+{
+    return !list_is_empty(&core->arrivals) && task->rank >= core->arrival_horizon;
+}
+
 /* A task that waits for inputs may do so for long, so nothing that has a reader leaves for it. */
 static bool load_for(struct worker_core *core, const struct list *tasks, struct budget *budget)
 {
@@ -56,7 +62,8 @@ static bool load_for(struct worker_core *core, const struct list *tasks, struct 
     for (size_t n = 0; link != tasks && n < TASKS_AHEAD; n++, link = link->next) {
         const struct local_task *task = CONTAINER_OF(link, struct local_task, link);
         uint64_t horizon = task->state == LOCAL_IN_LINE ? task->rank + 1 : HORIZON_NONE;
-        if (!load_inputs(core, task, horizon, budget) || core->has_news) {
+        if (inputs_yield_to_arrival(core, task) || !load_inputs(core, task, horizon, budget) ||
+            core->has_news) {
             return false;
         }
     }

@@ -171,9 +171,10 @@ struct worker_core {
 
     struct id_map peer_names; /* blobs */
     struct list wants;
-    struct list fetches;  /* items whose holder has not answered */
-    struct list arrivals; /* items that wait for memory */
-    size_t n_open_offers; /* of those, the ones whose holder waits with them */
+    struct list fetches;      /* items whose holder has not answered */
+    struct list arrivals;     /* items that wait for memory */
+    size_t n_open_offers;     /* of those, the ones whose holder waits with them */
+    uint64_t arrival_horizon; /* the first of them evicts the inputs of tasks from this rank on */
     size_t n_reserved;
     struct list transfers;
     uint64_t given_up[256]; /* the latest objects that we have stopped asking a peer for */

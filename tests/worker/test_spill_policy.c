@@ -118,6 +118,23 @@ START_TEST(inputs_of_a_distant_task_do_not_go_back_and_forth)
 }
 END_TEST
 
+/* The arrival and the second task both wait for the running job to end. */
+START_TEST(nothing_is_loaded_early_into_room_that_an_arrival_is_waiting_for)
+{
+    start(1, false);
+    make_objects();
+    SUBMIT(cluster.client, .function = SIM_BLOCKING, .duration = SECOND,
+           .outputs = {{N_FITTING / 2 * OBJECT_SIZE}});
+    sim_run_for(cluster.sim, SECOND / 10);
+    SUBMIT(cluster.client, .function = SIM_BLOCKING, .inputs = {objects[0], objects[1]});
+    sim_run_for(cluster.sim, SECOND / 10);
+    struct sim_worker *holders[SIM_MAX_CHOSEN_WORKERS] = {cluster.workers[0]};
+    sim_put(cluster.client, (struct sim_shape){N_FITTING * 3 / 4 * OBJECT_SIZE}, holders);
+    sim_run(cluster.sim);
+    ck_assert_uint_le(n_moved_into(TIER_DEVICE), 2 * 2);
+}
+END_TEST
+
 START_TEST(surplus_replicas_are_dropped_and_not_written)
 {
     start(3, false);
@@ -195,6 +212,7 @@ Suite *test_suite(void)
                         0, 2);
     tcase_add_test(tests, a_few_objects_in_steady_use_displace_those_that_are_never_read);
     tcase_add_test(tests, inputs_of_a_distant_task_do_not_go_back_and_forth);
+    tcase_add_test(tests, nothing_is_loaded_early_into_room_that_an_arrival_is_waiting_for);
     tcase_add_test(tests, surplus_replicas_are_dropped_and_not_written);
     tcase_add_loop_test(tests, an_input_comes_back_early_unless_unspilling_is_just_in_time, 0, 2);
     tcase_add_test(tests, a_task_that_can_never_fit_displaces_nothing);
