@@ -48,6 +48,12 @@ static void set_number(const char *variable, size_t number)
     setenv(variable, text, 1);
 }
 
+static void reconnect(void)
+{
+    cc_disconnect(testbed.client);
+    testbed.client = testbed_connect(NULL);
+}
+
 /* The limits are in the environment, so that flags beat them, and only until the start. */
 static void start(size_t n_workers, size_t host_tier, const char *const *flags)
 {
@@ -57,6 +63,7 @@ static void start(size_t n_workers, size_t host_tier, const char *const *flags)
     set_number("CUDACLUSTER_DEVICE_MEMORY_LIMIT", LIMIT * n_workers);
     set_number("CUDACLUSTER_MEMORY_LIMIT", has_cuda() ? host_tier : LIMIT);
     testbed_start(n_workers, flags);
+    reconnect(); /* so that the workers are listed as they will be after settle() */
     unsetenv("CUDACLUSTER_DEVICE_MEMORY_LIMIT");
     unsetenv("CUDACLUSTER_MEMORY_LIMIT");
     unsetenv("CUDACLUSTER_WORKERS_PER_GPU");
@@ -118,8 +125,7 @@ size_t figure(size_t worker, const char *key)
 void settle(size_t worker)
 {
     const size_t marker_size = 37 * KIB;
-    cc_disconnect(testbed.client);
-    testbed.client = testbed_connect(NULL);
+    reconnect();
     AWAIT(number_at(testbed_status(), "objects") == 0);
     make_on(worker, marker_size);
     AWAIT(figure(worker, "device_bytes") == marker_size && figure(worker, "host_bytes") == 0 &&

@@ -130,6 +130,25 @@ START_TEST(the_input_of_a_waiting_task_is_reloaded_ahead_unless_jit_unspill_is_s
     value_check(reader);
 }
 
+/* The running task, which waits on its stream, leaves room for only one of the other two objects.
+ */
+START_TEST(a_spill_and_a_reload_run_beside_the_work_on_the_device)
+{
+    pressure_start(1, STRINGS(FIXED_POOL));
+    const struct value *spilled = make_on(0, 3 * MIB);
+    push_out(0);
+    const struct value *idle = make_on(0, 3 * MIB);
+    const struct value *running = value_submit((struct recipe){"gate", .size = 3 * MIB});
+    gate_await_arrival(GATE, 1);
+    const struct value *next = read_on(0, spilled);
+    AWAIT(figure(0, "bytes_reloaded") == spilled->size);
+    ck_assert_uint_ge(bytes_moved_out(0), spilled->size + idle->size);
+    gate_open(GATE);
+    value_check(running);
+    value_check(next);
+    value_check(idle);
+}
+
 START_TEST(puts_may_add_up_to_more_than_the_device_holds)
 {
     pressure_start(1, STRINGS(FIXED_POOL));
@@ -203,6 +222,7 @@ void add_tier_cases(TCase *tests, cc_device device)
     tcase_add_test(tests, spilling_is_silent_by_default);
     tcase_add_loop_test(
         tests, the_input_of_a_waiting_task_is_reloaded_ahead_unless_jit_unspill_is_set, 0, 2);
+    tcase_add_test(tests, a_spill_and_a_reload_run_beside_the_work_on_the_device);
     tcase_add_test(tests, puts_may_add_up_to_more_than_the_device_holds);
     tcase_add_test(tests, a_put_that_can_never_fit_fails_with_both_sizes);
     tcase_add_test(tests, a_surplus_replica_is_dropped_and_not_spilled);
