@@ -205,7 +205,9 @@ static void end_write(struct worker_core *core, const struct transfer *transfer,
     if (status == CC_OK) {
         *(is_to_host ? &core->figures.bytes_to_host : &core->figures.bytes_to_disk) +=
             transfer->size;
-        bool is_needed = transfer->tier == TIER_DEVICE && item->claim == core->round;
+        /* A running job's request comes before the head's claim. */
+        bool is_needed =
+            transfer->tier == TIER_DEVICE && item->claim == core->round && core->n_asks == 0;
         if (item->n_jobs == 0 && item->n_pins == 1 && !is_needed) {
             copies_drop(core, item, transfer->tier);
         }

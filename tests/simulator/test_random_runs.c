@@ -51,6 +51,13 @@ START_TEST(faults_while_spilling_give_the_right_bytes_or_a_true_error)
 }
 END_TEST
 
+/* In these runs it does so while the host has room for only some of them. */
+START_TEST(a_running_job_gets_the_memory_of_inputs_that_the_next_task_has_gathered)
+{
+    random_run(_i == 0 ? 13833 : 16294, RUN_SPILLING);
+}
+END_TEST
+
 /* A change of policy must not leave the races untested. */
 START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
 {
@@ -95,6 +102,9 @@ Suite *test_suite(void)
     tcase_add_loop_test(test_case(suite, "faults"),
                         faults_while_spilling_give_the_right_bytes_or_a_true_error, 0, n_blocks);
     if (getenv("CUDACLUSTER_TEST_SEEDS") == NULL) {
+        tcase_add_loop_test(test_case(suite, "rare"),
+                            a_running_job_gets_the_memory_of_inputs_that_the_next_task_has_gathered,
+                            0, 2);
         tcase_add_test(test_case(suite, "reach"),
                        runs_reach_every_message_about_work_and_every_way_to_find_room);
     }

@@ -4,7 +4,9 @@
 
 #define OBJECT_SIZE (64 * KIB)
 #define COPY_TIME MILLISECOND
-enum { N_FITTING = 32, N_OBJECTS = 48, N_PASSES = 5 };
+#define N_FITTING ((size_t)32)
+#define N_OBJECTS ((size_t)48)
+#define N_PASSES ((size_t)5)
 
 static struct small_cluster cluster;
 static struct sim_future *objects[N_OBJECTS];
@@ -75,7 +77,7 @@ START_TEST(a_scan_takes_the_time_of_the_bus_or_of_the_device_and_not_their_sum)
     }
     sim_run(cluster.sim);
     int64_t bus_time = (int64_t)n_moved_into(TIER_DEVICE) * COPY_TIME;
-    int64_t device_time = N_PASSES * N_OBJECTS * duration;
+    int64_t device_time = (int64_t)(N_PASSES * N_OBJECTS) * duration;
     ck_assert_uint_le(n_moved_into(TIER_DEVICE), N_PASSES * (N_OBJECTS - N_FITTING) * 3 / 2);
     ck_assert_int_le(now() - started_at, MAX(bus_time, device_time) * 5 / 4);
 }
@@ -83,14 +85,14 @@ END_TEST
 
 START_TEST(a_few_objects_in_steady_use_displace_those_that_are_never_read)
 {
-    enum { N_IN_USE = 4 };
+    size_t n_in_use = 4;
     start(1, false);
     make_objects();
-    for (size_t i = 0; i < 20 * N_IN_USE; i++) {
-        SUBMIT(cluster.client, .inputs = {objects[i % N_IN_USE]});
+    for (size_t i = 0; i < 20 * n_in_use; i++) {
+        SUBMIT(cluster.client, .inputs = {objects[i % n_in_use]});
         sim_run(cluster.sim);
     }
-    ck_assert_uint_le(n_moved_into(TIER_DEVICE), 3 * N_IN_USE);
+    ck_assert_uint_le(n_moved_into(TIER_DEVICE), 3 * n_in_use);
 }
 END_TEST
 
@@ -114,7 +116,7 @@ START_TEST(inputs_of_a_distant_task_do_not_go_back_and_forth)
         }
     }
     sim_run(cluster.sim);
-    ck_assert_uint_le(n_moved_into(TIER_DEVICE), 2 * 4);
+    ck_assert_uint_le(n_moved_into(TIER_DEVICE), 8);
 }
 END_TEST
 
@@ -131,7 +133,7 @@ START_TEST(nothing_is_loaded_early_into_room_that_an_arrival_is_waiting_for)
     struct sim_worker *holders[SIM_MAX_CHOSEN_WORKERS] = {cluster.workers[0]};
     sim_put(cluster.client, (struct sim_shape){N_FITTING * 3 / 4 * OBJECT_SIZE}, holders);
     sim_run(cluster.sim);
-    ck_assert_uint_le(n_moved_into(TIER_DEVICE), 2 * 2);
+    ck_assert_uint_le(n_moved_into(TIER_DEVICE), 4);
 }
 END_TEST
 
@@ -193,7 +195,7 @@ START_TEST(a_disk_that_was_full_is_tried_with_one_write_at_a_time)
         sim_run(cluster.sim);
         ck_assert_int_eq(task->outputs->status, CC_ERROR_MEMORY);
     }
-    ck_assert_uint_le(cluster.totals->n_writes_failed - n_before, 4 * N_REFUSED);
+    ck_assert_uint_le(cluster.totals->n_writes_failed - n_before, (size_t)4 * N_REFUSED);
 
     sim_fill_disk(cluster.workers[0], 0);
     struct sim_task *task = SUBMIT(cluster.client, .outputs = {{N_SMALL * KIB}});
