@@ -24,7 +24,11 @@ cc_status roster_add(cc_client *client, const struct message_peer *peer)
     TRY(array_reserve(&client->workers, &client->workers_capacity, client->n_workers + 1));
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
+    /* Workers become ready in any order, and every client is to list them in the same. */
     struct known_worker *worker = &client->workers[client->n_workers++];
+    for (; worker != client->workers && worker[-1].info.id > peer->node; worker--) {
+        *worker = worker[-1];
+    }
     *worker = (struct known_worker){.info = {.id = peer->node, .device = (cc_device)peer->device},
                                     .address = blob_create(peer->address),
                                     .is_local = bytes_equal(peer->host, bytes_of_text(host))};

@@ -63,7 +63,6 @@ static void start(size_t n_workers, size_t host_tier, const char *const *flags)
     set_number("CUDACLUSTER_DEVICE_MEMORY_LIMIT", LIMIT * n_workers);
     set_number("CUDACLUSTER_MEMORY_LIMIT", has_cuda() ? host_tier : LIMIT);
     testbed_start(n_workers, flags);
-    reconnect(); /* so that the workers are listed as they will be after settle() */
     unsetenv("CUDACLUSTER_DEVICE_MEMORY_LIMIT");
     unsetenv("CUDACLUSTER_MEMORY_LIMIT");
     unsetenv("CUDACLUSTER_WORKERS_PER_GPU");

@@ -100,6 +100,9 @@ static size_t list_workers(cc_worker_info workers[MAX_WORKERS])
     size_t count;
     assert_ok(cc_list_workers(testbed.client, workers, sizeof *workers, MAX_WORKERS, &count));
     ck_assert_uint_le(count, MAX_WORKERS);
+    for (size_t i = 1; i < count; i++) {
+        ck_assert_uint_lt(workers[i - 1].id, workers[i].id);
+    }
     return count;
 }
 
