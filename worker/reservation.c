@@ -5,6 +5,8 @@
 /* More outputs than this come from the pool. */
 enum { MAX_INHERITED = 8 };
 
+enum { GUESSES_IN_LIMIT = 256 };
+
 /* Where the size is a running job's to write, what that has been given counts. */
 static size_t size_of(const struct item *item)
 {
@@ -94,8 +96,9 @@ static void inherit(struct worker_core *core, const struct local_task *task, str
 static void reserve_scratch(struct worker_core *core, struct local_task *task)
 {
     size_t size = core->functions[task->function].scratch_size;
-    if (size == 0 || (!task_is_undoable(task) && with_block(core->used[TIER_DEVICE], size) >
-                                                     core->limits.tiers[TIER_DEVICE] / 2)) {
+    uint64_t limit = core->limits.tiers[TIER_DEVICE];
+    bool is_harmless = size <= limit / GUESSES_IN_LIMIT && core->used[TIER_DEVICE] <= limit / 2;
+    if (size == 0 || !(task_is_undoable(task) || is_harmless)) {
         return;
     }
     struct item *scratch = store_add_owned(core, task);
