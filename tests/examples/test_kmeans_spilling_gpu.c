@@ -9,8 +9,8 @@
 #define FILE_SIZE ((size_t)2560000000)
 
 /* Most of each is the driver's, for its context. */
-#define DEVICE_OVERHEAD (768 * MIB)
-#define HOST_OVERHEAD (640 * MIB)
+#define DEVICE_OVERHEAD (640 * MIB)
+#define HOST_OVERHEAD (192 * MIB)
 
 enum { HANG_SECONDS = 500 };
 
