@@ -150,9 +150,11 @@ static cc_status create_pools(struct worker_runtime *worker)
                                   .context = worker};
     TRY(tiers_create(&tiers, &worker->tiers));
     TRY(pool_create(&(struct pool_options){.device = device,
-                                           .memory = DEVICE_MEMORY_PINNED,
+                                           .memory = DEVICE_MEMORY_STAGING,
                                            .first_slab_size = FIRST_STAGING_SLAB_SIZE},
                     &worker->staging));
+    TRY(device->kind == CC_DEVICE_CUDA ? transport_prepare_staging(worker->network.transport)
+                                       : CC_OK);
     return copier_create(device, &worker->copier);
 }
 

@@ -42,7 +42,7 @@ cc_status device_allocate(struct device *device, enum device_memory memory, size
                           void **data)
 {
     *data = NULL;
-    bool is_pageable = memory == DEVICE_MEMORY_PAGEABLE;
+    bool is_pageable = memory >= DEVICE_MEMORY_PAGEABLE;
     cc_status status =
         is_pageable ? device_map_pages(size, data) : device->ops->allocate(memory, size, data);
     if (status != CC_OK) {
@@ -54,12 +54,18 @@ cc_status device_allocate(struct device *device, enum device_memory memory, size
     if (is_pageable) {
         (void)madvise(*data, size, MADV_DONTFORK);
     }
+    if (memory == DEVICE_MEMORY_STAGING) {
+        (void)device_pin(device, *data, size);
+    }
     return CC_OK;
 }
 
 void device_free(struct device *device, enum device_memory memory, void *data, size_t size)
 {
-    if (data != NULL && memory == DEVICE_MEMORY_PAGEABLE) {
+    if (data != NULL && memory == DEVICE_MEMORY_STAGING) {
+        device_unpin(device, data);
+    }
+    if (data != NULL && memory >= DEVICE_MEMORY_PAGEABLE) {
         munmap(data, size);
     } else if (data != NULL) {
         device->ops->free(memory, data, size);

@@ -43,7 +43,9 @@ enum device_memory {
     DEVICE_MEMORY_MANAGED, /* the driver pages it between device and host; peers cannot map it */
     /* Untouched host pages for device_pin(), which come at once and without the driver. A child
      * process does not inherit them. */
-    DEVICE_MEMORY_PAGEABLE
+    DEVICE_MEMORY_PAGEABLE,
+    /* Pinned if it can be. A GPU that is full refuses that, and copies are then only slower. */
+    DEVICE_MEMORY_STAGING
 };
 
 /* Slow, so meant for slabs. Aligned to 256 bytes. CC_ERROR_MEMORY if there is no room. */

@@ -3,6 +3,8 @@
  * the payload. Each peer has a window of its own each way, so a stopped one holds up no other. */
 #include "transport_internal.h"
 
+#include "log.h"
+
 #define WINDOW_SIZE (4 * PIECE_SIZE)
 
 static void unmap_slab(void *transport, struct pool_slab *slab)
@@ -12,7 +14,7 @@ static void unmap_slab(void *transport, struct pool_slab *slab)
     }
 }
 
-static cc_status prepare_staging(struct transport *transport)
+cc_status transport_prepare_staging(struct transport *transport)
 {
     if (transport->copier == NULL) {
         TRY(copier_create(transport->device, &transport->copier));
@@ -20,7 +22,7 @@ static cc_status prepare_staging(struct transport *transport)
     if (transport->pinned == NULL) {
         struct pool_options options = {
             .device = transport->device,
-            .memory = DEVICE_MEMORY_PINNED,
+            .memory = DEVICE_MEMORY_STAGING,
             .first_slab_size = WINDOW_SIZE,
             .on_slab_release = unmap_slab,
             .context = transport,
@@ -33,7 +35,7 @@ static cc_status prepare_staging(struct transport *transport)
 static cc_status point_at_staging(struct message *piece)
 {
     struct transport *transport = piece->transport;
-    TRY(prepare_staging(transport));
+    TRY(transport_prepare_staging(transport));
     TRY(pool_allocate(transport->pinned, piece->data.size, &piece->staging));
     struct pool_slab *slab = piece->staging->slab;
     if (slab->tag == NULL) {
@@ -68,6 +70,7 @@ static cc_status place(struct message *piece, size_t *window)
 static void fail(struct message *piece)
 {
     if (ucx_message_is_current(piece)) {
+        log_warning("cannot stage a transfer: %s", cc_last_error());
         ucx_peer_fail(piece->transport, piece->peer, cc_last_error());
     }
     ucx_transfer_drop(piece, cc_last_error());

@@ -80,6 +80,9 @@ cc_status transport_add_peer(struct transport *transport, uint32_t peer, const v
  * its later messages are dropped, and what we had mapped of its memory is let go. */
 void transport_remove_peer(struct transport *transport, uint32_t peer);
 
+/* Takes the stream for staged payloads now, which a GPU that has filled up may refuse later. */
+cc_status transport_prepare_staging(struct transport *transport);
+
 /* Registers a slab once, so that transfers within it skip that cost. */
 cc_status transport_map(struct transport *transport, void *data, size_t size, bool on_device,
                         struct transport_region **region);

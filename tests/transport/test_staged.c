@@ -53,14 +53,14 @@ START_TEST(a_slow_copy_does_not_hold_up_messages)
     node_free(&fixture.node, &buffer);
 }
 
-START_TEST(a_lack_of_pinned_memory_fails_both_ends_and_the_next_send_connects_again)
+START_TEST(a_failure_to_stage_fails_both_ends_and_the_next_send_connects_again)
 {
     fixture_start(&setups[_i]);
     struct transport_buffer buffer = node_allocate(&fixture.node, 9 * MIB, true);
-    setenv("FAKE_CUDA_FAIL", "cuMemHostAlloc=CUDA_ERROR_OUT_OF_MEMORY", 1);
+    setenv("FAKE_CUDA_FAIL", "cuStreamCreate=CUDA_ERROR_OUT_OF_MEMORY", 1);
     struct outcome outcome = {0};
     fixture_offer(REMOTE, (struct request){.verb = VERB_TAKE}, &buffer, &outcome);
-    assert_fails(fixture_wait(&outcome), CC_ERROR_TRANSPORT, "pinned");
+    assert_fails(fixture_wait(&outcome), CC_ERROR_TRANSPORT, "cuStreamCreate");
     TURN_UNTIL(fixture.n_failures[REMOTE] == 1);
     unsetenv("FAKE_CUDA_FAIL");
     fixture_push(REMOTE, 9 * MIB, true, true);
@@ -82,8 +82,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_peer_without_a_gpu_sends_to_device_memory_and_receives_from_it, 0,
                         COUNT_OF(setups));
     tcase_add_test(tests, a_slow_copy_does_not_hold_up_messages);
-    tcase_add_loop_test(tests,
-                        a_lack_of_pinned_memory_fails_both_ends_and_the_next_send_connects_again, 0,
-                        COUNT_OF(setups));
+    tcase_add_loop_test(tests, a_failure_to_stage_fails_both_ends_and_the_next_send_connects_again,
+                        0, COUNT_OF(setups));
     return suite;
 }
