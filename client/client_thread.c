@@ -61,6 +61,8 @@ static cc_status hear(cc_client *client, const struct message *message)
     case MESSAGE_GOODBYE:
         return status_set(CC_ERROR_CONNECTION, "the scheduler ended the connection: %.*s",
                           BYTES_FORMAT(message->outcome.text));
+    case MESSAGE_PULL:
+        return client_post(client, &(struct message){MESSAGE_PIECE, .piece = message->piece});
     case MESSAGE_HEARTBEAT:
     case MESSAGE_LOCATION:
     case MESSAGE_UNREACHABLE:

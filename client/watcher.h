@@ -27,11 +27,4 @@ static inline int64_t deadline_after(double timeout)
     return timeout < 0 ? CLOCK_NEVER : clock_now() + clock_span(timeout);
 }
 
-/* Makes `to` a list of all that was in `from`, which is left empty. */
-static inline void list_move_all(struct list *to, struct list *from)
-{
-    list_append(from, to);
-    list_remove(from);
-}
-
 #endif

@@ -147,8 +147,8 @@ const struct option option_table[] = {
     {OPTION(death_timeout, duration), .default_text = "60s",
      .help = "How long a worker keeps trying a scheduler that is absent or lost."},
     {OPTION(allowed_failures, integer), .maximum = MAX_FAILURES, .default_text = "3",
-     .is_inert = true, .help = "Workers that one task may kill."},
-    {OPTION(lineage_limit, bytes), .default_text = "1GB", .has_none = true, .is_inert = true,
+     .help = "Workers that one task may kill."},
+    {OPTION(lineage_limit, bytes), .default_text = "1GB", .has_none = true,
      .help = "The scheduler's memory for recomputing lost objects. `none` sets no limit."},
 
     {OPTION(log_level, word), .heading = "Logging", .words = log_levels, .default_text = "info",

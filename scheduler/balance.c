@@ -42,7 +42,7 @@ static bool recall_half(struct scheduler_core *core, struct window *victim, stru
     for (size_t n = MIN(n_waiting, MAX_TASKS_SEEN); n > 0; n--, link = link->previous) {
         struct task *task = CONTAINER_OF(link, struct task, link);
         if (may_recall(task, thief, waited) && n_found++ % 2 == 0) {
-            task->thief = thief->worker->node.number;
+            task->thief = thief->worker->node.number & MAX_NODE;
             thief->n_awaited++;
             victim->worker->n_recalls++;
             core_send(core, &victim->worker->node, message_subject(MESSAGE_RECALL, task->id));
@@ -109,39 +109,49 @@ int64_t balance_run(struct scheduler_core *core)
     return core->next_balance;
 }
 
+/* For a worker that retires. */
+void balance_recall_all(struct scheduler_core *core, struct worker *worker)
+{
+    for (size_t lane = 0; lane < LANE_COUNT; lane++) {
+        LIST_FOR_EACH (link, &worker->windows[lane].sent) {
+            worker->n_recalls++;
+            core_send(core, &worker->node,
+                      message_subject(MESSAGE_RECALL, CONTAINER_OF(link, struct task, link)->id));
+        }
+    }
+}
+
 static struct task *find_sent(struct scheduler_core *core, uint64_t id, const struct worker *worker)
 {
-    const struct object *output = id_map_get(&core->objects, id);
-    struct task *task = output != NULL ? output->producer : NULL;
-    return task != NULL && task->id == id && task->window != NULL && task->window->worker == worker
-               ? task
-               : NULL;
+    struct task *task = tasks_find_sent(core, id, worker);
+    return task != NULL && task->id == id ? task : NULL;
 }
 
-/* The worker has kept the objects that these tasks use, and forgotten any last use. */
-static void withdraw(struct scheduler_core *core, struct task *task)
+/* A task that is cancelled, or has lost an input, goes back where it was: peers there and elsewhere
+ * wait to hear that it failed. */
+static bool may_move(const struct task *task)
 {
-    window_remove(core, task);
     for (size_t i = 0; i < task->n_inputs; i++) {
-        object_set_last_use(task->inputs[i].object, false);
+        if (!task->inputs[i].object->is_placed) {
+            return false;
+        }
     }
-    for (size_t i = 0; i < task->n_outputs; i++) {
-        object_set_last_use(task_outputs(task)[i], false);
-    }
+    return !task->is_cancelled;
 }
 
-/* A cancelled task goes back where it was: peers there and elsewhere wait to hear that it failed.
- */
 static void resend(struct scheduler_core *core, struct task *task, struct window *old,
                    struct worker *thief)
 {
-    struct window *window = thief != NULL ? &thief->windows[old->lane] : NULL;
-    if (task->is_cancelled ||
+    struct window *window =
+        thief != NULL && worker_takes_work(thief) ? &thief->windows[old->lane] : NULL;
+    if (!may_move(task) ||
         (window == NULL && placement_choose(core, task, old->lane, &window) != CC_OK)) {
         window = old;
     }
     for (size_t i = 0; i < task->n_outputs; i++) {
-        movement_redirect(core, task_outputs(task)[i], old->worker, window->worker);
+        if (task_outputs(task)[i]->is_being_made) {
+            movement_redirect(core, task_outputs(task)[i], old->worker, window->worker);
+        }
     }
     window_add(core, window, task);
     if (task->is_cancelled) {
@@ -184,11 +194,10 @@ cc_status balance_note_returned(struct scheduler_core *core, struct worker *work
     /* All leave before any is placed, so that none counts as a reader that stays. A task has a
      * higher id than its producers, so they are placed in a workable order. */
     for (size_t i = 0; i < ids.count; i++) {
-        withdraw(core, find_sent(core, numbers_get(ids, i), worker));
+        task_withdraw(core, find_sent(core, numbers_get(ids, i), worker));
     }
     for (size_t i = 0; i < ids.count; i++) {
-        const struct object *output = id_map_get(&core->objects, numbers_get(ids, i));
-        struct task *task = output->producer;
+        struct task *task = tasks_find(core, numbers_get(ids, i));
         resend(core, task, &worker->windows[task->function->lane], task == recalled ? thief : NULL);
     }
     return CC_OK;

@@ -36,6 +36,7 @@ void functions_add(struct scheduler_core *core, struct worker *worker,
     struct function *known = functions_intern(core, function->name);
     if (known != NULL) {
         known->lane = (function->flags & CC_FUNCTION_BLOCKING) != 0 ? LANE_THREADS : LANE_STREAM;
+        known->is_unrepeatable = (function->flags & CC_FUNCTION_NOT_REPEATABLE) != 0;
         void *number_plus_one = (void *)((uintptr_t)(uint32_t)function->id + 1);
         core_check(core, id_map_put(&worker->functions, known->number, number_plus_one) == CC_OK);
     }
@@ -44,6 +45,19 @@ void functions_add(struct scheduler_core *core, struct worker *worker,
 int64_t function_estimate(const struct function *function, const struct worker *worker)
 {
     return estimate_or(&function->estimates[worker->device], UNKNOWN_ESTIMATE);
+}
+
+/* Tasks that only this worker could run wait for its replacement, for a while. */
+void functions_await(struct scheduler_core *core, const struct worker *lost)
+{
+    struct function *first;
+    ID_MAP_FOR_EACH (first, &core->functions) {
+        for (struct function *function = first; function != NULL; function = function->next) {
+            if (id_map_get(&lost->functions, function->number) != NULL) {
+                function->awaited_until = core->now + core_patience(core);
+            }
+        }
+    }
 }
 
 void functions_clear(struct scheduler_core *core)

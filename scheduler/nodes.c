@@ -1,6 +1,7 @@
 /* Clients and workers joining and leaving. */
 #include "scheduler_state.h"
 
+#include "clock.h"
 #include "log.h"
 #include "text.h"
 
@@ -53,6 +54,7 @@ static struct node *create_client(struct scheduler_core *core, uint32_t number)
     }
     client->next_id = (uint64_t)number << ID_COUNT_BITS;
     list_init(&client->objects);
+    list_init(&client->intakes);
     for (size_t lane = 0; lane < LANE_COUNT; lane++) {
         list_init(&client->ready[lane].turn);
     }
@@ -165,9 +167,9 @@ void nodes_start_worker(struct scheduler_core *core, struct worker *worker)
     log_debug("worker %s has joined", blob_text(worker->name));
     broadcast(core, &core->clients, describe_peer(&worker->node));
     core_send(core, &worker->node, describe_peer(&worker->node));
-    window_review(core, &worker->windows[LANE_STREAM]);
-    window_review(core, &worker->windows[LANE_THREADS]);
-    movement_resume_puts(core);
+    windows_review(core, worker);
+    puts_note_worker(core);
+    setbacks_wake(core, CLOCK_NEVER);
 }
 
 void nodes_introduce(struct scheduler_core *core, struct worker *worker, const struct node *peer)
@@ -194,7 +196,8 @@ static void announce_departure(struct scheduler_core *core, const struct node *n
     }
 }
 
-static void remove_worker(struct scheduler_core *core, struct worker *worker, const char *reason)
+static void remove_worker(struct scheduler_core *core, struct worker *worker, enum parting parting,
+                          const char *reason)
 {
     char text[STATUS_MESSAGE_SIZE] = "";
     text_append(text, sizeof text, "worker %s %s", blob_text(worker->name), reason);
@@ -203,18 +206,23 @@ static void remove_worker(struct scheduler_core *core, struct worker *worker, co
         worker->state = WORKER_LOADING;
         core->n_running_workers--;
         if (!core->is_told_to_stop) {
-            log_write(strcmp(reason, "left") == 0 ? CC_LOG_INFO : CC_LOG_WARNING, "%s", text);
+            log_write(parting == PARTING_PLANNED ? CC_LOG_INFO : CC_LOG_WARNING, "%s", text);
             announce_departure(core, &worker->node, why);
         }
     }
-    for (size_t lane = 0; lane < LANE_COUNT; lane++) {
-        struct window *window = &worker->windows[lane];
-        queues_remove_window(core, window);
-        while (!list_is_empty(&window->sent)) {
-            task_fail(core, CONTAINER_OF(window->sent.next, struct task, link), CC_ERROR_LOST, why);
-        }
+    if (parting != PARTING_PLANNED) {
+        core->n_lost_workers++;
+        functions_await(core, worker);
     }
-    movement_lose_worker(core, worker, why);
+    core->clearing = core->clearing != worker ? core->clearing : NULL;
+    for (size_t lane = 0; lane < LANE_COUNT; lane++) {
+        queues_remove_window(core, &worker->windows[lane]);
+    }
+    blame_tasks(core, worker, parting, why);
+    while (!list_is_empty(&worker->replicas)) {
+        recovery_lose_replica(core, CONTAINER_OF(worker->replicas.next, struct replica, link), why);
+    }
+    retirement_end(core, worker, parting == PARTING_PLANNED ? CC_OK : CC_ERROR_LOST, text);
     plugins_answer_uploads(core);
 
     blob_release(why);
@@ -239,7 +247,6 @@ static void remove_client(struct scheduler_core *core, struct client *client)
     }
     for (struct list *link; (link = list_pop(&client->objects)) != NULL;) {
         struct object *object = CONTAINER_OF(link, struct object, link);
-        object->is_released = false; /* so that it outlasts the next call */
         object_cancel(core, object);
         object_release(core, object);
     }
@@ -249,7 +256,8 @@ static void remove_client(struct scheduler_core *core, struct client *client)
 }
 
 /* The records still send to a worker while they are unwound, so the line closes last. */
-void nodes_remove(struct scheduler_core *core, struct node *node, const char *reason)
+void nodes_remove(struct scheduler_core *core, struct node *node, enum parting parting,
+                  const char *reason)
 {
     uint64_t line = node->line;
     list_remove(&node->link);
@@ -258,9 +266,9 @@ void nodes_remove(struct scheduler_core *core, struct node *node, const char *re
     if (node->role == ROLE_CLIENT) {
         remove_client(core, CONTAINER_OF(node, struct client, node));
     } else {
-        remove_worker(core, CONTAINER_OF(node, struct worker, node), reason);
+        remove_worker(core, CONTAINER_OF(node, struct worker, node), parting, reason);
     }
-    tasks_fail_doomed(core);
+    tasks_settle(core);
     core->options.hang_up(core->options.context, line);
 }
 
@@ -270,5 +278,14 @@ void nodes_dismiss(struct scheduler_core *core, struct node *node, cc_status sta
     core_send(core, node, message_outcome(MESSAGE_GOODBYE, 0, status, bytes_of_text(reason)));
     char text[STATUS_MESSAGE_SIZE] = "";
     text_append(text, sizeof text, "was dropped: %s", reason);
-    nodes_remove(core, node, text);
+    nodes_remove(core, node, status == CC_OK ? PARTING_PLANNED : PARTING_UNEXPLAINED, text);
+}
+
+/* `reason` completes "the worker ...". */
+void nodes_let_go(struct scheduler_core *core, struct worker *worker, uint64_t kind,
+                  const char *reason)
+{
+    core_send(core, &worker->node,
+              message_outcome(MESSAGE_GOODBYE, kind, CC_OK, bytes_of_text(reason)));
+    nodes_remove(core, &worker->node, PARTING_PLANNED, reason);
 }

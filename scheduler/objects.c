@@ -36,8 +36,7 @@ struct object *object_create(struct scheduler_core *core, struct client *client,
         return NULL;
     }
     bool is_unknown = size == SIZE_UNKNOWN;
-    *object =
-        (struct object){.id = id, .size = is_unknown ? 0 : size, .is_size_unknown = is_unknown};
+    *object = (struct object){.id = id, .size = is_unknown ? 0 : size, .is_size_late = is_unknown};
     list_init(&object->readers);
     list_append(&client->objects, &object->link);
     core_check(core, id_map_put(&core->objects, id, object) == CC_OK);
@@ -53,32 +52,58 @@ static void tell_client(struct scheduler_core *core, const struct object *object
     }
 }
 
+void object_set_content(struct scheduler_core *core, struct object *object, struct blob *content)
+{
+    lineage_count(core, object, -1);
+    blob_retain(content);
+    blob_release(object->content);
+    object->content = content;
+    lineage_count(core, object, +1);
+}
+
 void object_finish(struct scheduler_core *core, struct object *object)
 {
-    if (object->state == OBJECT_PENDING) {
-        object->state = OBJECT_FINISHED;
+    if (object->state != OBJECT_PENDING) {
+        return;
+    }
+    if (object->has_deferred_readers) {
+        readiness_resume_deferred(core, object);
+    }
+    object->state = OBJECT_FINISHED;
+    readiness_review(core, object);
+    if (object->is_being_located) {
+        movement_answer(core, object);
+    }
+    if (!object->is_announced) {
+        object->is_announced = true;
         tell_client(core, object,
                     (struct message){MESSAGE_FINISHED, .object = {object->id, object->size,
                                                                   blob_bytes(object->metadata)}});
     }
 }
 
+/* The client hears of it unless it has finished with the object. */
 void object_fail(struct scheduler_core *core, struct object *object, cc_status status,
                  struct blob *why)
 {
     if (object->state == OBJECT_FAILED) {
         return;
     }
+    if (object->origin == ORIGIN_PUT) {
+        keepsakes_give_up(core, object);
+        setback_end(core, object->id);
+    }
+    object_set_content(core, object, NULL);
     object->state = OBJECT_FAILED;
     object->status = (uint8_t)status;
-    blob_release(object->content);
-    object->content = blob_retain(why);
-    tell_client(core, object, message_outcome(MESSAGE_FAILED, object->id, status, blob_bytes(why)));
+    object->is_being_read = object->is_being_located = false;
+    object_set_content(core, object, why);
+    if (!object->is_announced || !object->is_released) {
+        tell_client(core, object,
+                    message_outcome(MESSAGE_FAILED, object->id, status, blob_bytes(why)));
+    }
     LIST_FOR_EACH (link, &object->readers) {
-        struct task *reader = CONTAINER_OF(link, struct edge, link)->task;
-        if (list_is_empty(&reader->doom)) {
-            list_append(&core->doomed, &reader->doom);
-        }
+        agenda_add(core, &core->doomed, CONTAINER_OF(link, struct edge, link)->task->id);
     }
 }
 
@@ -105,7 +130,6 @@ void object_set_size(struct object *object, uint64_t size)
         replica->worker->dying_bytes += replica->is_dying ? size - object->size : 0;
     }
     object->size = size;
-    object->is_size_unknown = false;
 }
 
 static void set_dying(struct replica *replica, bool is_dying)
@@ -115,27 +139,41 @@ static void set_dying(struct replica *replica, bool is_dying)
     replica->is_dying = is_dying;
 }
 
-void object_set_last_use(struct object *object, bool is_sent)
+void object_set_last_use(struct scheduler_core *core, struct object *object, bool is_sent)
 {
     object->is_last_use_sent = is_sent;
     for (struct replica *replica = object->replicas; replica; replica = replica->next) {
         set_dying(replica, is_sent);
     }
+    readiness_review(core, object);
 }
 
 void object_release(struct scheduler_core *core, struct object *object)
 {
     object->is_released = true;
-    object->is_being_read = false;
+    object->is_being_read = object->is_being_located = false;
     object_tidy(core, object);
 }
 
-static void tell_holders(struct scheduler_core *core, const struct object *object,
-                         enum message_type type)
+void object_drop_replicas(struct scheduler_core *core, struct object *object)
 {
-    for (const struct replica *replica = object->replicas; replica; replica = replica->next) {
-        core_send(core, &replica->worker->node, message_subject(type, object->id));
+    while (object->replicas != NULL) {
+        core_send(core, &object->replicas->worker->node,
+                  message_subject(MESSAGE_RELEASE, object->id));
+        object_remove_replica(core, object->replicas);
     }
+    object->is_last_use_sent = false;
+}
+
+void object_free(struct scheduler_core *core, struct object *object)
+{
+    lineage_count(core, object, -1);
+    core->n_shed--;
+    id_map_remove(&core->objects, object->id);
+    list_remove(&object->link);
+    blob_release(object->content);
+    blob_release(object->metadata);
+    recycler_give(&core->records, object, sizeof *object);
 }
 
 /* The worker may drop the bytes as soon as its readers are launched. So there must be no reader
@@ -143,31 +181,41 @@ static void tell_holders(struct scheduler_core *core, const struct object *objec
 static bool may_send_last_use(const struct object *object)
 {
     const struct replica *replica = object->replicas;
-    return (object->size >= LAST_USE_MIN_SIZE || object->is_consumed) &&
-           !object->is_last_use_sent && replica != NULL && replica->next == NULL &&
-           replica->worker->n_recalls == 0;
+    return (object->size >= LAST_USE_MIN_SIZE || object->is_consumed) && object->is_placed &&
+           replica != NULL && replica->next == NULL && replica->worker->n_recalls == 0;
 }
 
-/* Call it whenever something stops referring to the object. It may free it. */
+static void shed(struct scheduler_core *core, struct object *object)
+{
+    object_drop_replicas(core, object);
+    if (object->origin == ORIGIN_PUT) {
+        setback_end(core, object->id);
+    }
+    if (object->state == OBJECT_FINISHED && object->content == NULL) {
+        object->state = OBJECT_MISSING;
+    }
+    readiness_review(core, object);
+    lineage_set_shed(core, object, true);
+}
+
+/* Call it whenever something stops referring to the object. It may free one without a producer and
+ * without edges. */
 void object_tidy(struct scheduler_core *core, struct object *object)
 {
+    if (!object->is_placed) {
+        recovery_attend(core, object);
+    }
     if (!object->is_released || object->n_unsent_readers != 0 || object->n_fetching != 0 ||
         object_is_being_put(object)) {
         return;
     }
-    if (object->producer == NULL && list_is_empty(&object->readers)) {
-        tell_holders(core, object, MESSAGE_RELEASE);
-        while (object->replicas != NULL) {
-            object_remove_replica(core, object->replicas);
-        }
-        id_map_remove(&core->objects, object->id);
-        list_remove(&object->link);
-        blob_release(object->content);
-        blob_release(object->metadata);
-        recycler_give(&core->records, object, sizeof *object);
+    if (!object->is_being_made && list_is_empty(&object->readers)) {
+        shed(core, object);
     } else if (may_send_last_use(object)) {
-        object_set_last_use(object, true);
-        tell_holders(core, object, MESSAGE_LAST_USE);
+        const struct worker *holder = object->replicas->worker;
+        object_set_last_use(core, object, true);
+        core_send(core, &holder->node,
+                  (struct message){MESSAGE_LAST_USE, .last_use = {object->id, holder->n_bounces}});
     }
 }
 
@@ -202,7 +250,9 @@ void object_remove_replica(struct scheduler_core *core, struct replica *replica)
         place = &(*place)->next;
     }
     *place = replica->next;
-    object->n_fetching -= replica->is_fetching;
+    if (replica->is_fetching) {
+        object->n_fetching--;
+    }
     set_dying(replica, false);
     list_remove(&replica->link);
     replica->worker->replica_bytes -= object->size;

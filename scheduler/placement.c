@@ -11,6 +11,7 @@ enum { MAX_HOLDERS = 8, MAX_HOLDERS_OF_ONE_INPUT = 4, MAX_IDLE_WORKERS = 1, MAX_
 
 /* Rough costs of a fetch. What matters is their order of magnitude beside a task's length. */
 #define FETCH_LATENCY (50 * MICROSECOND)
+#define SHUNNED_FETCH_LATENCY (10 * SECOND)
 #define VALUE_LATENCY (10 * MICROSECOND)
 enum { BYTES_PER_NANOSECOND_NEARBY = 20, BYTES_PER_NANOSECOND_REMOTE = 3 };
 
@@ -19,7 +20,7 @@ static int64_t fetch_time(const struct object *object, const struct worker *work
     if (object_replica(object, worker) != NULL) {
         return 0;
     }
-    if (object->content != NULL || object->replicas == NULL) {
+    if ((object_is_kept(object) && object->size <= MAX_INLINE_SIZE) || object->replicas == NULL) {
         return VALUE_LATENCY;
     }
     bool is_nearby = object->replicas->worker->host_id == worker->host_id;
@@ -39,7 +40,8 @@ int64_t placement_start_delay(const struct task *task, const struct window *wind
         const struct object *input = task->inputs[i].object;
         const struct task *producer = input->producer;
         int64_t fetch = fetch_time(input, window->worker);
-        if (producer != NULL) {
+        fetch += task->shuns_fetches && fetch != 0 ? SHUNNED_FETCH_LATENCY : 0;
+        if (input->is_being_made && producer->window != NULL) {
             int64_t remaining = producer->finish_time - producer->window->ended_work;
             wait = MAX(wait, MAX(remaining, 0) + fetch);
         }
@@ -55,7 +57,7 @@ static enum obstacle find_obstacle(const struct task *task, const struct worker 
                                    struct resource *need)
 {
     uint32_t device = task_extras(task)->device;
-    if (worker->state != WORKER_RUNNING) {
+    if (!worker_takes_work(worker)) {
         return IS_ABSENT;
     }
     if (device != 0 && device != worker->device) {
@@ -97,6 +99,12 @@ static bool is_allowed(const struct task *task, const struct worker *worker)
     return is_listed;
 }
 
+bool placement_allows(const struct task *task, const struct worker *worker)
+{
+    return is_allowed(task, worker) && least_memory(task) <= worker->memory_size &&
+           find_obstacle(task, worker, &(struct resource){0}) == NO_OBSTACLE;
+}
+
 /* Estimates have failed us if a task waits while a worker idles, so they play no part here. A task
  * that could start at once moves when the wait has cost as much as the move will: whatever comes
  * next, that is at most twice the cost of the best choice. */
@@ -105,13 +113,12 @@ bool placement_is_worth_moving(const struct task *task, const struct worker *wor
     for (size_t i = 0; i < task->n_inputs; i++) {
         const struct object *input = task->inputs[i].object;
         waited -= fetch_time(input, worker);
-        if (input->state != OBJECT_FINISHED || waited < 0) {
+        if (input->state != OBJECT_FINISHED || task->shuns_fetches || waited < 0) {
             return false;
         }
     }
     return (task_extras(task)->flags & (TASK_MAKES_ACTOR | TASK_IS_METHOD)) == 0 &&
-           is_allowed(task, worker) && least_memory(task) <= worker->memory_size &&
-           find_obstacle(task, worker, &(struct resource){0}) == NO_OBSTACLE;
+           placement_allows(task, worker);
 }
 
 struct choice {

@@ -16,33 +16,48 @@ static uint64_t rank_of(const struct task *task)
     return (urgency << DEPTH_BITS | (deepest - MIN(task->depth, deepest))) << ORDER_BITS | order;
 }
 
+static bool push_heap(struct scheduler_core *core, struct heap *heap, struct task *task)
+{
+    task->is_in_heap = core_check(core, heap_reserve(heap, heap->count + 1) == CC_OK);
+    if (task->is_in_heap) {
+        heap_push(heap, rank_of(task), task);
+    }
+    return task->is_in_heap;
+}
+
+/* NULL if the task has stopped being queued since it was pushed. */
+struct task *queues_pop_heap(struct scheduler_core *core, struct heap *heap)
+{
+    struct task *task = heap_pop(heap);
+    enum task_state state = task->state;
+    task->is_in_heap = false;
+    if (state == TASK_ENDED) {
+        task_free(core, task);
+    }
+    return state == TASK_QUEUED ? task : NULL;
+}
+
 static void push(struct scheduler_core *core, struct queue *queue, struct list *turns,
                  struct task *task)
 {
-    if (core_check(core, heap_reserve(&queue->tasks, queue->tasks.count + 1) == CC_OK)) {
-        heap_push(&queue->tasks, rank_of(task), task);
-        if (list_is_empty(&queue->turn)) {
-            list_append(turns, &queue->turn);
-        }
+    if (push_heap(core, &queue->tasks, task) && list_is_empty(&queue->turn)) {
+        list_append(turns, &queue->turn);
     }
 }
 
-/* Takes the next task of the queue, which then has had its turn. NULL if that one had ended. */
+/* Takes the next task of the queue, or NULL as above. The queue then has had its turn. */
 static struct task *pop(struct scheduler_core *core, struct queue *queue, struct list *turns,
                         struct window *parked_at)
 {
-    struct task *task = heap_pop(&queue->tasks);
+    int64_t work = ((const struct task *)heap_peek(&queue->tasks))->work;
+    struct task *task = queues_pop_heap(core, &queue->tasks);
     list_remove(&queue->turn);
     if (queue->tasks.count != 0) {
         list_append(turns, &queue->turn);
     }
     if (parked_at != NULL) {
-        parked_at->backlog_work -= task->work;
+        parked_at->backlog_work -= work;
         window_review(core, parked_at);
-    }
-    if (task->state == TASK_ENDED) {
-        task_free(core, task);
-        return NULL;
     }
     return task;
 }
@@ -56,8 +71,15 @@ void queues_add(struct scheduler_core *core, struct task *task)
 {
     struct client *client = nodes_find_client(core, id_owner(task->id));
     enum lane lane = task->function->lane;
-    push(core, &client->ready[lane], &core->lanes[lane].turns, task);
     core->n_enqueued++;
+    if (task->is_in_heap) {
+        return;
+    }
+    if (task->is_suspect) {
+        push_heap(core, &core->suspects, task);
+    } else {
+        push(core, &client->ready[lane], &core->lanes[lane].turns, task);
+    }
 }
 
 static struct queue *find_backlog(struct scheduler_core *core, struct window *window,
@@ -90,9 +112,24 @@ static void park(struct scheduler_core *core, struct task *task, struct window *
 
 static void offer(struct scheduler_core *core, struct task *task, struct window *window)
 {
-    if (!window_needs_runnable(window) || !task_defer(core, task)) {
+    if (!window_needs_runnable(window) || !readiness_defer(core, task)) {
         task_send(core, task, window);
     }
+}
+
+/* No worker can run the task, as this thread's message says. */
+void queues_refuse(struct scheduler_core *core, struct task *task, cc_status status)
+{
+    bool is_awaited = status == CC_ERROR_FUNCTION && task->n_workers == 0 &&
+                      core->now < task->function->awaited_until;
+    if (is_awaited && setbacks_rest_task(core, task)) {
+        readiness_count(core, task);
+        return;
+    }
+    struct blob *why = blob_create(bytes_of_text(cc_last_error()));
+    task_fail(core, task, status, why);
+    blob_release(why);
+    tasks_settle(core);
 }
 
 static void place(struct scheduler_core *core, struct task *task, enum lane lane)
@@ -105,11 +142,7 @@ static void place(struct scheduler_core *core, struct task *task, enum lane lane
     struct window *window;
     cc_status status = placement_choose(core, task, lane, &window);
     if (status != CC_OK) {
-        struct blob *why = blob_create(bytes_of_text(cc_last_error()));
-        task_fail(core, task, status, why);
-        task_free(core, task);
-        blob_release(why);
-        tasks_fail_doomed(core);
+        queues_refuse(core, task, status);
     } else if (window_has_room(window) && list_is_empty(&window->turns)) {
         offer(core, task, window);
     } else {
@@ -146,7 +179,7 @@ bool queues_steal_parked(struct scheduler_core *core, struct window *victim, str
     LIST_FOR_EACH (link, &victim->turns) {
         struct queue *backlog = CONTAINER_OF(link, struct queue, turn);
         struct task *task = heap_peek(&backlog->tasks);
-        if (task->state == TASK_ENDED || placement_is_worth_moving(task, thief->worker, waited)) {
+        if (task->state != TASK_QUEUED || placement_is_worth_moving(task, thief->worker, waited)) {
             if (pop(core, backlog, &victim->turns, victim) != NULL) {
                 task_send(core, task, thief);
             }

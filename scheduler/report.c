@@ -34,7 +34,9 @@ static json_t *report_memory(const struct worker *worker)
 
 static json_t *report_worker(const struct worker *worker)
 {
-    size_t n_sent = worker->windows[LANE_STREAM].n_sent + worker->windows[LANE_THREADS].n_sent;
+    const char *state = worker->retirement != NULL        ? "retiring"
+                        : worker->state == WORKER_RUNNING ? "running"
+                                                          : "starting";
     /* clang-format off */
     json_t *report = json_pack(
         "{s:I, s:s, s:s, s:s, s:s, s:I, s:I, s:o, s:I, s:I, s:o}",
@@ -42,11 +44,11 @@ static json_t *report_worker(const struct worker *worker)
         "name", blob_text(worker->name),
         "host", blob_text(worker->host),
         "device", worker->device == CC_DEVICE_CUDA ? "cuda" : "host",
-        "state", worker->state == WORKER_RUNNING ? "running" : "starting",
+        "state", state,
         "memory_bytes", (json_int_t)worker->memory_size,
         "object_bytes", (json_int_t)worker->replica_bytes,
         "memory", report_memory(worker),
-        "tasks_sent", (json_int_t)n_sent,
+        "tasks_sent", (json_int_t)worker_task_count(worker),
         "tasks_done", (json_int_t)worker->n_done,
         "routes", report_routes(worker));
     /* clang-format on */
@@ -65,19 +67,23 @@ char *report_status(const struct scheduler_core *core)
     }
     /* clang-format off */
     json_t *report = json_pack(
-        "{s:s, s:n, s:s, s:o, s:I, s:{s:I, s:I, s:I, s:I, s:I, s:I}}",
+        "{s:s, s:n, s:s, s:o, s:I, s:I, s:I, s:{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}}",
         "address", core->options.address,
         "dashboard",
         "version", cc_version(),
         "workers", workers,
-        "objects", (json_int_t)core->objects.count,
+        "objects", (json_int_t)(core->objects.count - core->n_shed),
+        "lineage_bytes", (json_int_t)(core->history_bytes + core->keepsake_bytes),
+        "workers_lost", (json_int_t)core->n_lost_workers,
         "tasks",
             "waiting", (json_int_t)core->n_tasks[TASK_WAITING],
             "queued", (json_int_t)core->n_tasks[TASK_QUEUED],
             "sent", (json_int_t)core->n_tasks[TASK_SENT],
             "done", (json_int_t)core->n_done,
             "failed", (json_int_t)core->n_failed,
-            "taken_back", (json_int_t)core->n_taken_back);
+            "taken_back", (json_int_t)core->n_taken_back,
+            "resent", (json_int_t)core->n_resent,
+            "recomputed", (json_int_t)core->n_recomputed);
     /* clang-format on */
     char *text = json_dumps(report, JSON_COMPACT);
     json_decref(report);

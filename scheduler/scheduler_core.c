@@ -6,6 +6,7 @@
 #include "log.h"
 #include "text.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 cc_status scheduler_core_create(const struct scheduler_core_options *options,
@@ -20,7 +21,10 @@ cc_status scheduler_core_create(const struct scheduler_core_options *options,
     list_init(&self->clients);
     list_init(&self->workers);
     list_init(&self->plugins);
-    list_init(&self->doomed);
+    list_init(&self->history);
+    list_init(&self->obsolete);
+    list_init(&self->resting);
+    self->next_due = CLOCK_NEVER;
     for (size_t lane = 0; lane < LANE_COUNT; lane++) {
         list_init(&self->lanes[lane].turns);
         for (size_t i = 0; i < COUNT_OF(self->lanes[lane].windows); i++) {
@@ -44,6 +48,14 @@ void scheduler_core_destroy(struct scheduler_core *core, cc_status reason)
                           reason == CC_OK ? "the cluster was shut down" : why.message);
         }
     }
+    while (core->suspects.count != 0) {
+        queues_pop_heap(core, &core->suspects);
+    }
+    heap_clear(&core->suspects);
+    free(core->doomed.ids);
+    free(core->missing.ids);
+    id_map_clear(&core->intakes);
+    id_map_clear(&core->setbacks);
     plugins_clear(core);
     functions_clear(core);
     id_map_clear(&core->lines);
@@ -98,11 +110,45 @@ static cc_status receive_about_object(struct scheduler_core *core, struct client
         object_cancel(core, object);
     } else if (message->type == MESSAGE_READ) {
         object->is_being_read = true;
-        movement_read(core, object);
+        movement_answer(core, object);
+    } else if (object->state == OBJECT_FAILED) {
+        core_send(core, &client->node,
+                  message_outcome(MESSAGE_FAILED, object->id, object->status,
+                                  blob_bytes(object->content)));
     } else {
-        return movement_locate(core, client, object);
+        object->is_being_located = true;
+        movement_answer(core, object);
+        puts_advance(core, object);
     }
     return CC_OK;
+}
+
+static void reply(struct scheduler_core *core, const struct client *client, uint64_t request,
+                  cc_status status)
+{
+    core_send(core, &client->node,
+              message_outcome(MESSAGE_REPLY, request, status,
+                              bytes_of_text(status == CC_OK ? "" : cc_last_error())));
+}
+
+static void retire(struct scheduler_core *core, const struct client *client,
+                   const struct message_question *question)
+{
+    struct worker *worker = nodes_find_worker(core, question->object);
+    if (worker == NULL || worker->retirement != NULL) {
+        reply(core, client, question->id,
+              status_set(CC_ERROR_ARGUMENT, "worker %" PRIu64 " is %s", question->object,
+                         worker == NULL ? "not in the cluster" : "retiring already"));
+    } else {
+        retirement_begin(core, worker, client, question->id);
+    }
+}
+
+static cc_status scale(const struct scheduler_core *core, uint64_t n_workers)
+{
+    return core->options.scale != NULL
+               ? core->options.scale(core->options.context, n_workers)
+               : status_set(CC_ERROR_ARGUMENT, "this scheduler starts no workers");
 }
 
 static cc_status receive_from_client(struct scheduler_core *core, struct client *client,
@@ -112,7 +158,9 @@ static cc_status receive_from_client(struct scheduler_core *core, struct client 
     case MESSAGE_SUBMIT:
         return tasks_submit(core, client, &message->submit);
     case MESSAGE_PUT:
-        return movement_put(core, client, &message->put);
+        return puts_begin(core, client, &message->put);
+    case MESSAGE_PIECE:
+        return keepsakes_take_piece(core, client, &message->piece);
     case MESSAGE_RELEASE:
     case MESSAGE_READ:
     case MESSAGE_LOCATE:
@@ -128,8 +176,17 @@ static cc_status receive_from_client(struct scheduler_core *core, struct client 
         return CC_OK;
     case MESSAGE_SHUTDOWN:
         core->is_told_to_stop = true;
-        core_send(core, &client->node,
-                  message_outcome(MESSAGE_REPLY, message->subject.id, CC_OK, (struct bytes){0}));
+        reply(core, client, message->subject.id, CC_OK);
+        return CC_OK;
+    case MESSAGE_RETIRE:
+        retire(core, client, &message->question);
+        return CC_OK;
+    case MESSAGE_RESTART:
+        retirement_restart_all(core);
+        reply(core, client, message->subject.id, CC_OK);
+        return CC_OK;
+    case MESSAGE_SCALE:
+        reply(core, client, message->question.id, scale(core, message->question.object));
         return CC_OK;
     default:
         return refuse(message);
@@ -152,6 +209,7 @@ static cc_status receive_from_worker(struct scheduler_core *core, struct worker 
     switch (message->type) {
     case MESSAGE_DONE:
     case MESSAGE_FAILED:
+    case MESSAGE_FAULTED:
     case MESSAGE_OUTPUT:
         return tasks_report(core, worker, message);
     case MESSAGE_RETURNED:
@@ -161,6 +219,12 @@ static cc_status receive_from_worker(struct scheduler_core *core, struct worker 
         return CC_OK;
     case MESSAGE_FETCHED:
         return movement_fetched(core, worker, &message->outcome);
+    case MESSAGE_PULL:
+        keepsakes_give_piece(core, worker, &message->piece);
+        return CC_OK;
+    case MESSAGE_RETIRE:
+        retirement_begin(core, worker, NULL, 0);
+        return CC_OK;
     case MESSAGE_LOST:
         movement_lose_replica(core, worker, &message->outcome);
         return CC_OK;
@@ -207,7 +271,7 @@ static void take_leave(struct scheduler_core *core, struct node *node,
     if (goodbye->status != CC_OK) {
         text_append(reason, sizeof reason, ": %.*s", BYTES_FORMAT(goodbye->text));
     }
-    nodes_remove(core, node, reason);
+    nodes_remove(core, node, goodbye->status == CC_OK ? PARTING_PLANNED : PARTING_FAILED, reason);
 }
 
 static cc_status receive(struct scheduler_core *core, struct node *node,
@@ -251,14 +315,14 @@ void scheduler_core_receive(struct scheduler_core *core, uint64_t line,
         log_warning("dropped node %u: %s", node->number, why.message);
         nodes_dismiss(core, node, status, why.message);
     }
-    tasks_fail_doomed(core);
+    tasks_settle(core);
 }
 
 void scheduler_core_drop(struct scheduler_core *core, uint64_t line, const char *reason)
 {
     struct node *node = id_map_get(&core->lines, line);
     if (node != NULL) {
-        nodes_remove(core, node, reason);
+        nodes_remove(core, node, PARTING_UNEXPLAINED, reason);
     } else {
         core->options.hang_up(core->options.context, line);
     }
@@ -267,18 +331,25 @@ void scheduler_core_drop(struct scheduler_core *core, uint64_t line, const char 
 int64_t scheduler_core_dispatch(struct scheduler_core *core, int64_t now)
 {
     core->now = now;
+    if (now >= core->next_due) {
+        setbacks_wake(core, now);
+    }
+    int64_t next_retirement = core->n_retiring != 0 ? retirement_advance(core) : CLOCK_NEVER;
     /* Sending a task can make its readers ready, in either lane. */
     uint64_t n_queued;
     do {
         n_queued = core->n_enqueued;
+        blame_dispatch(core);
         queues_dispatch(core, LANE_STREAM);
         queues_dispatch(core, LANE_THREADS);
     } while (n_queued != core->n_enqueued);
-    return balance_run(core);
+    int64_t next_balance = balance_run(core);
+    return MIN(MIN(next_balance, next_retirement), core->next_due);
 }
 
 void scheduler_core_tick(struct scheduler_core *core, int64_t now)
 {
+    core->now = now;
     int64_t timeout = core->options.heartbeat_timeout;
     struct list *lists[] = {&core->clients, &core->workers};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
@@ -301,7 +372,8 @@ struct scheduler_census scheduler_core_census(const struct scheduler_core *core)
     const size_t *n_tasks = core->n_tasks;
     return (struct scheduler_census){
         .n_workers = core->n_running_workers,
-        .n_objects = core->objects.count,
+        .n_objects = core->objects.count - core->n_shed,
+        .lineage_bytes = core->history_bytes + core->keepsake_bytes,
         .n_tasks = n_tasks[TASK_WAITING] + n_tasks[TASK_QUEUED] + n_tasks[TASK_SENT],
         .is_told_to_stop = core->is_told_to_stop,
         .is_out_of_memory = core->is_out_of_memory,

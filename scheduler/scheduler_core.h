@@ -17,10 +17,14 @@ struct scheduler_core_options {
     const char *host;
     uint64_t cluster_token;
     int64_t heartbeat_timeout;
+    uint64_t lineage_limit;
+    unsigned allowed_failures;
 
-    /* The actions. Neither calls back into the core. */
+    /* The actions. None calls back into the core. */
     void (*send)(void *context, uint64_t line, const struct message *message);
     void (*hang_up)(void *context, uint64_t line); /* after what was sent; nothing more follows */
+    /* Sets how many workers the scheduler's own launcher keeps. NULL if there is none. */
+    cc_status (*scale)(void *context, size_t n_workers);
     void *context;
 };
 
@@ -46,7 +50,8 @@ void scheduler_core_tick(struct scheduler_core *core, int64_t now);
 
 struct scheduler_census {
     size_t n_workers; /* that are running */
-    size_t n_objects;
+    size_t n_objects; /* without those that are only history */
+    uint64_t lineage_bytes;
     size_t n_tasks; /* that have not ended */
     bool is_told_to_stop;
     bool is_out_of_memory; /* its books can no longer be trusted: destroy it */

@@ -267,6 +267,10 @@ static cc_status set_up(struct server *server)
         .address = contact_address(contact),
         .host = contact->host,
         .heartbeat_timeout = clock_span(config->heartbeat_timeout),
+        .lineage_limit = config->lineage_limit.kind == CONFIG_SIZE_BYTES
+                             ? config->lineage_limit.bytes
+                             : UINT64_MAX,
+        .allowed_failures = (unsigned)config->allowed_failures,
         .send = on_send,
         .hang_up = on_hang_up,
         .context = server,

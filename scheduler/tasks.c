@@ -7,15 +7,7 @@
 
 #include <inttypes.h>
 
-static size_t size_of(const struct task *task)
-{
-    return sizeof *task + task->n_inputs * sizeof(struct edge) +
-           task->n_outputs * sizeof(struct object *) + task->n_workers * sizeof(uint64_t) +
-           (task->has_extras ? sizeof(struct task_extras) : 0) + task->args_size +
-           task->resources_size;
-}
-
-static void set_state(struct scheduler_core *core, struct task *task, enum task_state state)
+void task_set_state(struct scheduler_core *core, struct task *task, enum task_state state)
 {
     core->n_tasks[task->state]--;
     task->state = (uint8_t)state;
@@ -24,30 +16,19 @@ static void set_state(struct scheduler_core *core, struct task *task, enum task_
     }
 }
 
-/* A task whose client is leaving stays as it is, to be cancelled in its turn. */
-static void count_placed(struct scheduler_core *core, struct task *task)
+/* Also one that is only kept. */
+struct task *tasks_find(const struct scheduler_core *core, uint64_t id)
 {
-    if (--task->n_unplaced == 0 && nodes_find_client(core, id_owner(task->id)) != NULL) {
-        set_state(core, task, TASK_QUEUED);
-        queues_add(core, task);
-    }
+    const struct object *output = id_map_get(&core->objects, id);
+    return output != NULL ? output->producer : NULL;
 }
 
-/* An actor's readers are its methods, in order. Each waits until the one before has been sent. */
-static bool is_held_by_earlier_method(const struct edge *edge)
+/* By any of its outputs. */
+struct task *tasks_find_sent(const struct scheduler_core *core, uint64_t id,
+                             const struct worker *worker)
 {
-    const struct list *earlier = edge->link.previous;
-    return earlier != &edge->object->readers &&
-           CONTAINER_OF(earlier, struct edge, link)->task->state != TASK_SENT;
-}
-
-static void release_next_method(struct scheduler_core *core, const struct task *task)
-{
-    const struct edge *edge = task_actor(task);
-    if (edge != NULL && edge->link.next != &edge->object->readers &&
-        !is_held_by_earlier_method(edge)) {
-        count_placed(core, CONTAINER_OF(edge->link.next, struct edge, link)->task);
-    }
+    struct task *task = tasks_find(core, id);
+    return task != NULL && task->window != NULL && task->window->worker == worker ? task : NULL;
 }
 
 static cc_status check_submit(struct scheduler_core *core, struct client *client,
@@ -57,7 +38,7 @@ static cc_status check_submit(struct scheduler_core *core, struct client *client
     bool is_method = (flags & TASK_IS_METHOD) != 0;
     if (submit->function.size > CC_MAX_FUNCTION_NAME || submit->args.size > CC_MAX_ARGS_SIZE ||
         n_inputs > (size_t)CC_MAX_INPUTS + is_method ||
-        submit->output_sizes.count > CC_MAX_OUTPUTS ||
+        submit->output_sizes.count > CC_MAX_OUTPUTS || submit->workers.count > UINT16_MAX ||
         submit->resources.size > RESOURCES_TEXT_SIZE ||
         n_inputs < (size_t)((flags & TASK_CONSUMES) != 0) + is_method) {
         return status_set(CC_ERROR_PROTOCOL, "a task is outside the limits");
@@ -72,21 +53,25 @@ static cc_status check_submit(struct scheduler_core *core, struct client *client
     return objects_claim_ids(client, submit->id, submit->output_sizes.count);
 }
 
-static void link_input(struct scheduler_core *core, struct task *task, struct edge *edge,
-                       struct object *input)
+/* The task becomes one of its inputs' readers. */
+void task_link_inputs(struct scheduler_core *core, struct task *task)
+{
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        struct object *input = task->inputs[i].object;
+        list_append(&input->readers, &task->inputs[i].link);
+        input->n_unsent_readers++;
+        if (input->state == OBJECT_FAILED) {
+            agenda_add(core, &core->doomed, task->id);
+        }
+    }
+}
+
+static void add_edge(struct task *task, struct edge *edge, struct object *input)
 {
     *edge = (struct edge){.task = task, .object = input};
-    list_append(&input->readers, &edge->link);
-    input->n_unsent_readers++;
-    const struct task *producer = input->producer;
-    uint32_t depth = producer != NULL ? producer->depth + 1U : 1U;
+    input->n_edges++;
+    uint32_t depth = input->is_being_made ? input->producer->depth + 1U : 1U;
     task->depth = (uint16_t)MAX(task->depth, MIN(depth, UINT16_MAX));
-    task->n_unplaced +=
-        producer != NULL ? producer->state != TASK_SENT : object_is_being_put(input);
-    task->n_unplaced += input->is_actor && is_held_by_earlier_method(edge);
-    if (input->state == OBJECT_FAILED && list_is_empty(&task->doom)) {
-        list_append(&core->doomed, &task->doom);
-    }
 }
 
 static struct task *create(struct scheduler_core *core, const struct message_submit *submit,
@@ -94,21 +79,22 @@ static struct task *create(struct scheduler_core *core, const struct message_sub
 {
     struct task header = {.id = submit->id,
                           .function = functions_intern(core, submit->function),
-                          .n_unplaced = 1, /* until its inputs are linked */
                           .n_inputs = (uint32_t)submit->inputs.count,
                           .n_outputs = (uint32_t)submit->output_sizes.count,
-                          .n_workers = (uint32_t)submit->workers.count,
+                          .n_workers = (uint16_t)submit->workers.count,
                           .args_size = (uint32_t)submit->args.size,
                           .resources_size = (uint16_t)submit->resources.size,
                           .has_extras = submit->extras.size != 0};
-    struct task *task =
-        header.function != NULL ? recycler_take(&core->records, size_of(&header)) : NULL;
+    size_t size = sizeof header + header.n_inputs * sizeof(struct edge) +
+                  header.n_outputs * sizeof(struct object *) + header.n_workers * sizeof(uint64_t) +
+                  (header.has_extras ? sizeof *extras : 0) + header.args_size +
+                  header.resources_size;
+    struct task *task = header.function != NULL ? recycler_take(&core->records, size) : NULL;
     if (!core_check(core, task != NULL)) {
         return NULL;
     }
     *task = header;
     list_init(&task->link);
-    list_init(&task->doom);
     core->n_tasks[TASK_WAITING]++;
     const struct bytes parts[] = {{submit->workers.data, task->n_workers * sizeof(uint64_t)},
                                   {extras, task_extra_bytes(task).size},
@@ -128,7 +114,7 @@ static void consume(struct scheduler_core *core, struct task *task)
     struct object *input = task->inputs[0].object;
     struct object *output = task_outputs(task)[0];
     output->size = input->size;
-    output->is_size_unknown = input->is_size_unknown;
+    output->is_size_late = input->is_size_late && !input->is_announced;
     input->is_consumed = true;
     object_release(core, input);
 }
@@ -149,101 +135,83 @@ cc_status tasks_submit(struct scheduler_core *core, struct client *client,
             return CC_OK;
         }
         output->producer = task;
+        output->is_being_made = true;
         output->is_actor = (extras.flags & TASK_MAKES_ACTOR) != 0;
         task_outputs(task)[i] = output;
     }
     for (size_t i = 0; i < task->n_inputs; i++) {
-        link_input(core, task, &task->inputs[i],
-                   id_map_get(&core->objects, numbers_get(submit->inputs, i)));
+        add_edge(task, &task->inputs[i],
+                 id_map_get(&core->objects, numbers_get(submit->inputs, i)));
     }
+    task_link_inputs(core, task);
     if ((extras.flags & TASK_CONSUMES) != 0) {
         consume(core, task);
     }
-    count_placed(core, task);
+    readiness_count(core, task);
     return CC_OK;
-}
-
-/* Its place is now known, so its readers can follow it without waiting for it to exist. */
-void tasks_note_placed(struct scheduler_core *core, struct object *object)
-{
-    LIST_FOR_EACH (link, &object->readers) {
-        count_placed(core, CONTAINER_OF(link, struct edge, link)->task);
-    }
-}
-
-/* For a task that has come off its queue. False if it has nothing to wait for. */
-bool task_defer(struct scheduler_core *core, struct task *task)
-{
-    for (size_t i = 0; i < task->n_inputs; i++) {
-        struct object *input = task->inputs[i].object;
-        if (input->state == OBJECT_PENDING) {
-            input->has_deferred_readers = true;
-            task->n_unplaced++;
-        }
-    }
-    task->is_deferred = task->n_unplaced != 0;
-    if (task->is_deferred) {
-        set_state(core, task, TASK_WAITING);
-    }
-    return task->is_deferred;
-}
-
-static void resume_deferred_readers(struct scheduler_core *core, struct object *object)
-{
-    LIST_FOR_EACH (link, &object->readers) {
-        struct task *reader = CONTAINER_OF(link, struct edge, link)->task;
-        if (reader->is_deferred) {
-            count_placed(core, reader);
-        }
-    }
 }
 
 void task_send(struct scheduler_core *core, struct task *task, struct window *window)
 {
-    set_state(core, task, TASK_SENT);
-    window_add(core, window, task);
+    task_set_state(core, task, TASK_SENT);
+    task->is_deferred = false;
     for (size_t i = 0; i < task->n_outputs; i++) {
-        tasks_note_placed(core, task_outputs(task)[i]);
+        readiness_review(core, task_outputs(task)[i]);
     }
-    release_next_method(core, task);
+    window_add(core, window, task);
+    readiness_release_next_method(core, task);
+}
+
+/* Takes a task out of its window that its worker has not run. The worker has kept the objects that
+ * it uses, and forgotten any last use. */
+void task_withdraw(struct scheduler_core *core, struct task *task)
+{
+    window_remove(core, task);
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        object_set_last_use(core, task->inputs[i].object, false);
+    }
+    for (size_t i = 0; i < task->n_outputs; i++) {
+        if (task_outputs(task)[i]->is_being_made) {
+            object_set_last_use(core, task_outputs(task)[i], false);
+        }
+    }
 }
 
 void task_free(struct scheduler_core *core, struct task *task)
 {
-    recycler_give(&core->records, task, size_of(task));
+    recycler_give(&core->records, task, task_size(task));
 }
 
 static void end(struct scheduler_core *core, struct task *task, cc_status status, struct blob *why)
 {
-    enum task_state state = task->state;
-    if (state == TASK_SENT) {
+    if (task->state == TASK_SENT) {
         window_remove(core, task);
     } else {
-        release_next_method(core, task);
+        readiness_release_next_method(core, task);
     }
-    set_state(core, task, TASK_ENDED);
-    list_remove(&task->doom);
+    if (task->has_setback) {
+        setback_end(core, task->id);
+    }
+    task->has_finished |= status == CC_OK && !task->is_cancelled;
+    task->has_setback = task->is_resting = task->is_suspect = task->shuns_fetches = false;
+    task->is_cancelled = task->is_started = task->is_deferred = task->has_faulted = false;
+    lineage_keep(core, task);
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        list_remove(&task->inputs[i].link);
+        task->inputs[i].object->n_unsent_readers--;
+    }
     for (size_t i = 0; i < task->n_outputs; i++) {
         struct object *output = task_outputs(task)[i];
-        output->producer = NULL;
-        if (status == CC_OK && output->state == OBJECT_PENDING && output->has_deferred_readers) {
-            resume_deferred_readers(core, output);
-        }
-        if (status == CC_OK) {
+        if (output->is_being_made && status == CC_OK) {
             object_finish(core, output);
-        } else {
+        } else if (output->is_being_made) {
             object_fail(core, output, status, why);
         }
+        output->is_being_made = false;
         object_tidy(core, output);
     }
     for (size_t i = 0; i < task->n_inputs; i++) {
-        struct edge *edge = &task->inputs[i];
-        list_remove(&edge->link);
-        edge->object->n_unsent_readers--;
-        object_tidy(core, edge->object);
-    }
-    if (state != TASK_QUEUED) {
-        task_free(core, task);
+        object_tidy(core, task->inputs[i].object);
     }
 }
 
@@ -262,7 +230,9 @@ void task_cancel(struct scheduler_core *core, struct task *task, cc_status statu
         task->is_cancelled = true;
         core_send(core, &task->window->worker->node, message_subject(MESSAGE_CANCEL, task->id));
         for (size_t i = 0; i < task->n_outputs; i++) {
-            object_fail(core, task_outputs(task)[i], status, why);
+            if (task_outputs(task)[i]->is_being_made) {
+                object_fail(core, task_outputs(task)[i], status, why);
+            }
         }
     }
 }
@@ -278,12 +248,27 @@ static void describe_output(struct scheduler_core *core, struct worker *worker,
     }
 }
 
+/* No function returns CC_ERROR_LOST: the task did not run, since an input could not be had. */
+static void note_failure(struct scheduler_core *core, struct worker *worker, struct task *task,
+                         const struct message_outcome *outcome)
+{
+    struct blob *why = blob_create(outcome->text);
+    if (outcome->status == CC_ERROR_LOST) {
+        worker->n_bounces++;
+        setbacks_bounce(core, task, why);
+    } else {
+        task_fail(core, task, (cc_status)outcome->status, why);
+    }
+    blob_release(why);
+}
+
 cc_status tasks_report(struct scheduler_core *core, struct worker *worker,
                        const struct message *report)
 {
     struct object *output = id_map_get(&core->objects, report->subject.id);
     struct task *task = output != NULL ? output->producer : NULL;
     if (task == NULL || task->window == NULL || task->window->worker != worker ||
+        (report->type == MESSAGE_OUTPUT && !output->is_being_made) ||
         (report->type == MESSAGE_FAILED && report->outcome.status == CC_OK)) {
         return status_set(CC_ERROR_PROTOCOL, "the report on %" PRIu64 " makes no sense",
                           report->subject.id);
@@ -295,23 +280,39 @@ cc_status tasks_report(struct scheduler_core *core, struct worker *worker,
         core->n_done++;
         worker->n_done++;
         end(core, task, CC_OK, NULL);
+    } else if (report->type == MESSAGE_FAULTED) {
+        blame_note_fault(core, task, report->outcome.text);
     } else {
-        struct blob *why = blob_create(report->outcome.text);
-        task_fail(core, task, (cc_status)report->outcome.status, why);
-        blob_release(why);
+        note_failure(core, worker, task, &report->outcome);
     }
     return CC_OK;
 }
 
-/* A list, not recursion: a chain of dependents can be millions long. */
-void tasks_fail_doomed(struct scheduler_core *core)
+static void fail_doomed(struct scheduler_core *core, struct task *task)
 {
-    for (struct list *link; (link = list_pop(&core->doomed)) != NULL;) {
-        struct task *task = CONTAINER_OF(link, struct task, doom);
-        const struct edge *edge = task->inputs;
-        while (edge->object->state != OBJECT_FAILED) {
-            edge++;
+    if (task == NULL || task->state == TASK_KEPT || task->is_cancelled) {
+        return;
+    }
+    const struct edge *edge = task->inputs;
+    while (edge->object->state != OBJECT_FAILED) {
+        edge++;
+    }
+    task_cancel(core, task, edge->object->status, edge->object->content);
+}
+
+/* Draws the consequences of an event. Lists, not recursion: a chain can be millions long. */
+void tasks_settle(struct scheduler_core *core)
+{
+    struct agenda *doomed = &core->doomed;
+    struct agenda *missing = &core->missing;
+    for (;;) {
+        while (doomed->count != 0) {
+            fail_doomed(core, tasks_find(core, doomed->ids[--doomed->count]));
         }
-        task_cancel(core, task, edge->object->status, edge->object->content);
+        lineage_prune(core);
+        if (missing->count == 0) {
+            return;
+        }
+        recovery_revive(core, missing->ids[--missing->count]);
     }
 }

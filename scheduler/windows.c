@@ -59,7 +59,9 @@ static bool set_listed(struct scheduler_core *core, struct window *window, enum 
 /* Call it after any change to the window. */
 void window_review(struct scheduler_core *core, struct window *window)
 {
-    bool is_running = window->worker->state == WORKER_RUNNING;
+    const struct worker *worker = window->worker;
+    bool is_running =
+        worker_takes_work(worker) && !worker->runs_suspect && worker != core->clearing;
     bool is_below = is_below_limits(core, window);
     bool has_room = is_running && (is_below || window->is_starved);
     window->n_extra = is_below ? 0 : window->n_extra;
@@ -78,6 +80,13 @@ void window_review(struct scheduler_core *core, struct window *window)
     }
 }
 
+void windows_review(struct scheduler_core *core, struct worker *worker)
+{
+    for (size_t lane = 0; lane < LANE_COUNT; lane++) {
+        window_review(core, &worker->windows[lane]);
+    }
+}
+
 /* Unless a task is on its way to it, the worker gets one beyond its window. */
 void windows_note_idle(struct scheduler_core *core, struct worker *worker, uint64_t n_runs)
 {
@@ -87,20 +96,15 @@ void windows_note_idle(struct scheduler_core *core, struct worker *worker, uint6
     }
 }
 
-static bool has_tasks(const struct worker *worker)
-{
-    return worker->windows[LANE_STREAM].n_sent + worker->windows[LANE_THREADS].n_sent != 0;
-}
-
 void windows_note_memory(struct scheduler_core *core, struct worker *worker,
                          const struct message_memory *memory)
 {
-    bool begins = !worker->is_reloading && has_tasks(worker) &&
+    bool begins = !worker->is_reloading && worker_task_count(worker) != 0 &&
                   memory->bytes_reloaded != worker->memory.bytes_reloaded;
     worker->memory = *memory;
-    worker->is_reloading |= begins;
-    for (size_t lane = 0; begins && lane < LANE_COUNT; lane++) {
-        window_review(core, &worker->windows[lane]);
+    if (begins) {
+        worker->is_reloading = true;
+        windows_review(core, worker);
     }
 }
 
@@ -115,18 +119,23 @@ static uint64_t output_bytes(const struct task *task)
 
 static void send_run(struct scheduler_core *core, const struct task *task, struct worker *worker)
 {
-    size_t count = (size_t)task->n_inputs + task->n_outputs;
+    size_t count = (size_t)task->n_inputs + 2 * (size_t)task->n_outputs;
     if (!core_check(core, array_reserve(&core->scratch, &core->scratch_capacity, count) == CC_OK)) {
         return;
     }
     uint64_t *inputs = core->scratch;
     uint64_t *sizes = inputs + task->n_inputs;
+    uint64_t *unwanted = sizes + task->n_outputs;
+    size_t n_unwanted = 0;
     for (size_t i = 0; i < task->n_inputs; i++) {
         inputs[i] = task->inputs[i].object->id;
     }
     for (size_t i = 0; i < task->n_outputs; i++) {
         const struct object *output = task_outputs(task)[i];
-        sizes[i] = output->is_size_unknown ? SIZE_UNKNOWN : output->size;
+        sizes[i] = output->is_size_late ? SIZE_UNKNOWN : output->size;
+        if (!output->is_being_made) {
+            unwanted[n_unwanted++] = i;
+        }
     }
     uintptr_t number_plus_one = (uintptr_t)id_map_get(&worker->functions, task->function->number);
     struct message_run run = {.id = task->id,
@@ -135,7 +144,8 @@ static void send_run(struct scheduler_core *core, const struct task *task, struc
                               .inputs = {inputs, task->n_inputs},
                               .output_sizes = {sizes, task->n_outputs},
                               .extras = task_extra_bytes(task),
-                              .resources = task_resources(task)};
+                              .resources = task_resources(task),
+                              .unwanted = {unwanted, n_unwanted}};
     worker->n_runs++;
     core_send(core, &worker->node, (struct message){MESSAGE_RUN, .run = run});
 }
@@ -165,10 +175,13 @@ void window_add(struct scheduler_core *core, struct window *window, struct task 
     }
     for (size_t i = 0; i < task->n_outputs; i++) {
         struct object *output = task_outputs(task)[i];
+        if (!output->is_being_made) {
+            continue;
+        }
         if (object_replica(output, worker) == NULL) {
             object_add_replica(core, output, worker);
         }
-        movement_read(core, output);
+        movement_answer(core, output);
         object_tidy(core, output);
     }
     /* It goes to the back of the line, so that placement looks at others first. */
@@ -197,6 +210,10 @@ void window_remove(struct scheduler_core *core, struct task *task)
     window->ended_work += task->work;
     window->is_starved = false;
     window->worker->sent_bytes -= output_bytes(task);
-    window->worker->is_reloading &= has_tasks(window->worker);
+    window->worker->is_reloading &= worker_task_count(window->worker) != 0;
+    if (window->worker->runs_suspect && task->is_suspect) {
+        window->worker->runs_suspect = false;
+        windows_review(core, window->worker);
+    }
     window_review(core, window);
 }

@@ -71,6 +71,7 @@ void inbound_end(struct worker_core *core, struct item *item, cc_status status)
         status_prepend("worker %s cannot get an object%s%s", core->name,
                        source != NULL ? " from " : "", blob_text(source));
     }
+    status = status == CC_ERROR_TRANSPORT ? CC_ERROR_LOST : status;
     settle(core, item, status, bytes_of_text(status == CC_OK ? "" : cc_last_error()));
 }
 
@@ -108,7 +109,6 @@ void inbound_fetch(struct worker_core *core, const struct message_placed *fetch)
     inbound_call_off(core, item);
     item->state = ITEM_EXPECTED;
     item->is_size_late = true;
-    item->is_lost = false;
     item->source = (uint32_t)fetch->node;
     ask_holder(core, item);
 }
@@ -133,6 +133,11 @@ static void start(struct worker_core *core, struct item *item)
     }
 }
 
+static void pull(struct worker_core *core, const struct item *item, uint64_t offset)
+{
+    tell_scheduler(core, (struct message){MESSAGE_PULL, .piece = {item->id, offset}});
+}
+
 void inbound_value(struct worker_core *core, const struct message_put *value)
 {
     struct item *item = store_find_or_add(core, value->id);
@@ -140,17 +145,37 @@ void inbound_value(struct worker_core *core, const struct message_put *value)
         return;
     }
     item->state = ITEM_EXPECTED;
-    item->is_lost = false;
-    item->object.view.size = value->value.size;
+    item->object.view.size = value->size;
     cc_status status = job_object_set_metadata(&item->object, value->metadata);
-    if (status == CC_OK && value->value.size != 0) {
-        item->value = blob_create(value->value);
+    if (status == CC_OK && value->size != 0) {
+        item->value = blob_allocate(value->size);
         status = item->value != NULL ? CC_OK : status_no_memory();
     }
-    if (item->value != NULL) {
-        wait_for_memory(core, item);
-    } else {
+    if (item->value == NULL) {
         inbound_end(core, item, status);
+    } else if (value->value.size != value->size) {
+        pull(core, item, 0);
+    } else {
+        blob_fill(item->value, 0, value->value);
+        wait_for_memory(core, item);
+    }
+}
+
+void inbound_piece(struct worker_core *core, struct item *item, const struct message_piece *piece)
+{
+    size_t size = item->object.view.size;
+    if (item->value == NULL || item->arrival != ARRIVAL_NONE || item->n_pins != 0 ||
+        piece->offset > size || piece->bytes.size > size - piece->offset) {
+        keep_going(core, status_set(CC_ERROR_PROTOCOL, "a piece of an object is out of place"));
+        return;
+    }
+    blob_fill(item->value, piece->offset, piece->bytes);
+    if (piece->bytes.size == 0) {
+        inbound_end(core, item, status_set(CC_ERROR_LOST, "the scheduler has given it up"));
+    } else if (piece->offset + piece->bytes.size < size) {
+        pull(core, item, piece->offset + piece->bytes.size);
+    } else {
+        wait_for_memory(core, item);
     }
 }
 
@@ -181,8 +206,9 @@ void inbound_answer(struct worker_core *core, uint32_t peer, const struct messag
     core->n_open_offers += offer != NULL;
     if (answer->type == MESSAGE_FAILED) {
         uint64_t status = answer->outcome.status;
-        settle(core, item, status != CC_OK ? (cc_status)status : CC_ERROR_PROTOCOL,
-               answer->outcome.text);
+        bool may_pass =
+            status == CC_OK || status == CC_ERROR_FUTURE || status == CC_ERROR_TRANSPORT;
+        settle(core, item, may_pass ? CC_ERROR_LOST : (cc_status)status, answer->outcome.text);
         return;
     }
     bool is_reserved = item->arrival == ARRIVAL_RESERVED;
@@ -266,7 +292,15 @@ void inbound_decline_offers(struct worker_core *core)
     }
 }
 
-/* Receives that have begun end by themselves. */
+/* A receive that has begun ends by itself. */
+void inbound_give_up(struct worker_core *core, struct item *item, struct bytes why)
+{
+    if (item->state == ITEM_EXPECTED && item->source != 0 && item->n_pins == 0) {
+        *slot_of(core, item) = item->id;
+        inbound_end(core, item, status_set(CC_ERROR_LOST, "%.*s", BYTES_FORMAT(why)));
+    }
+}
+
 void inbound_fail_peer(struct worker_core *core, uint32_t peer, struct bytes why)
 {
     struct list *lists[] = {&core->fetches, &core->arrivals};
@@ -274,8 +308,7 @@ void inbound_fail_peer(struct worker_core *core, uint32_t peer, struct bytes why
         LIST_FOR_EACH (link, lists[i]) {
             struct item *item = CONTAINER_OF(link, struct item, link);
             if (item->source == peer) {
-                *slot_of(core, item) = item->id;
-                inbound_end(core, item, status_set(CC_ERROR_LOST, "%.*s", BYTES_FORMAT(why)));
+                inbound_give_up(core, item, why);
             }
         }
     }

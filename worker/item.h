@@ -74,7 +74,7 @@ struct item {
     bool is_reload_unused; /* no job has read it since it was last reloaded */
     bool is_replica;       /* it came from another worker, which may still have it */
     bool is_offered;       /* the scheduler has been asked whether it may go */
-    bool is_lost;          /* its last copy was damaged, and the scheduler has been told */
+    bool is_interrupted;   /* an actor, one of whose methods has lost an input */
     bool is_counted;       /* only within reservation_need() */
 };
 

@@ -36,6 +36,13 @@ void local_task_destroy(struct worker_core *core, struct local_task *task)
     local_task_set_state(core, task, LOCAL_GONE);
     supplies_give_back(core, task);
     blob_release(task->job.why);
+    while (task->discards != NULL) {
+        struct item *discard = task->discards;
+        task->discards = discard->next_owned;
+        discard->state = ITEM_FAILED;
+        discard->n_pins--;
+        store_tidy(core, discard);
+    }
     core->n_tasks--;
     if (!task->is_in_heap) {
         recycler_give(&core->records, task, task->size);
@@ -118,6 +125,14 @@ static bool expect_output(struct worker_core *core, uint64_t id)
     return true;
 }
 
+/* For each output in turn, with a `cursor` that starts at zero. */
+static bool is_unwanted(const struct message_run *run, size_t index, size_t *cursor)
+{
+    bool is_listed = *cursor < run->unwanted.count && numbers_get(run->unwanted, *cursor) == index;
+    *cursor += is_listed;
+    return is_listed;
+}
+
 static bool make_way(struct worker_core *core, const struct message_run *run)
 {
     bool is_valid = run->function < core->n_functions;
@@ -127,8 +142,8 @@ static bool make_way(struct worker_core *core, const struct message_run *run)
     if (!is_valid) {
         return keep_going(core, status_set(CC_ERROR_PROTOCOL, "a task needs what is not here"));
     }
-    for (size_t i = 0; is_valid && i < run->output_sizes.count; i++) {
-        is_valid = expect_output(core, run->id + i);
+    for (size_t i = 0, cursor = 0; is_valid && i < run->output_sizes.count; i++) {
+        is_valid = is_unwanted(run, i, &cursor) || expect_output(core, run->id + i);
     }
     return is_valid;
 }
@@ -163,6 +178,7 @@ static struct local_task *create(struct worker_core *core, const struct message_
         .function = (uint32_t)run->function,
         .n_unmet = (uint32_t)n_inputs,
         .is_blocking = function->is_blocking,
+        .is_unrepeatable = function->is_unrepeatable,
     };
     bytes_copy(record + args_at, run->args);
     bytes_copy(record + resources_at, run->resources);
@@ -178,12 +194,27 @@ static struct local_task *create(struct worker_core *core, const struct message_
     return task;
 }
 
-static void link_outputs(struct worker_core *core, struct local_task *task, struct numbers sizes)
+static struct item *add_discard(struct worker_core *core, struct local_task *task)
+{
+    struct item *discard = store_add_nameless(core, &task->discards);
+    if (discard != NULL) {
+        discard->state = ITEM_EXPECTED;
+        discard->n_pins = 1;
+    }
+    return discard;
+}
+
+static bool link_outputs(struct worker_core *core, struct local_task *task,
+                         const struct message_run *run)
 {
     unsigned flags = task->job.extras->flags;
-    for (size_t i = 0; i < sizes.count; i++) {
-        struct item *output = id_map_get(&core->items, task->id + i);
-        uint64_t size = numbers_get(sizes, i);
+    for (size_t i = 0, cursor = 0; i < run->output_sizes.count; i++) {
+        struct item *output = is_unwanted(run, i, &cursor) ? add_discard(core, task)
+                                                           : id_map_get(&core->items, task->id + i);
+        if (output == NULL) {
+            return false;
+        }
+        uint64_t size = numbers_get(run->output_sizes, i);
         output->producer = task;
         output->is_actor = (flags & TASK_MAKES_ACTOR) != 0;
         output->is_size_late = size == SIZE_UNKNOWN;
@@ -192,16 +223,16 @@ static void link_outputs(struct worker_core *core, struct local_task *task, stru
             output->is_size_late && !(i == 0 && (flags & TASK_CONSUMES) != 0);
         task->job.objects[task->job.n_inputs + i] = &output->object.view;
     }
+    return true;
 }
 
 void local_tasks_add(struct worker_core *core, const struct message_run *run)
 {
     struct local_task *task = make_way(core, run) ? create(core, run) : NULL;
-    if (task == NULL) {
+    if (task == NULL || !link_outputs(core, task, run)) {
         return;
     }
     core->has_reported_idle = false;
-    link_outputs(core, task, run->output_sizes);
     local_task_set_state(core, task, run->inputs.count != 0 ? LOCAL_WAITING : LOCAL_READY);
     for (size_t i = 0; i < run->inputs.count; i++) {
         struct item *input = id_map_get(&core->items, numbers_get(run->inputs, i));
@@ -209,6 +240,9 @@ void local_tasks_add(struct worker_core *core, const struct message_run *run)
         task->uses[i] = (struct use){.task = task};
         list_append(&input->readers, &task->uses[i].link);
         review(core, &task->uses[i], input);
+        if (input->is_interrupted) {
+            local_task_put_out_of_turn(core, task);
+        }
     }
 }
 
@@ -247,76 +281,6 @@ void local_task_relink(struct worker_core *core, struct local_task *task)
     local_task_set_state(core, task, n_inputs != 0 ? LOCAL_WAITING : LOCAL_READY);
     for (size_t i = 0; i < n_inputs; i++) {
         review(core, &task->uses[i], input_of(task, i));
-    }
-}
-
-void local_task_report(struct worker_core *core, const struct local_task *task, cc_status status,
-                       struct blob *why)
-{
-    for (size_t i = 0; status == CC_OK && i < task->job.n_outputs; i++) {
-        const struct item *output = output_of(task, i);
-        if (output->is_size_late || output->object.metadata != NULL) {
-            struct message_object object = {output->id, output->object.view.size,
-                                            blob_bytes(output->object.metadata)};
-            tell_scheduler(core, (struct message){MESSAGE_OUTPUT, .object = object});
-        }
-    }
-    struct message done = {MESSAGE_DONE, .done = {task->id, (uint64_t)task->job.duration}};
-    tell_scheduler(core, status == CC_OK
-                             ? done
-                             : message_outcome(MESSAGE_FAILED, task->id, status, blob_bytes(why)));
-    for (size_t i = 0; i < task->job.n_outputs; i++) {
-        store_settle(core, output_of(task, i), status, why);
-    }
-}
-
-/* Says which task failed, and where, before this thread's message. */
-struct blob *local_task_explain(const struct worker_core *core, const struct local_task *task)
-{
-    status_prepend("'%s' failed on worker %s", core->functions[task->function].name, core->name);
-    return blob_create(bytes_of_text(cc_last_error()));
-}
-
-/* Ends a task that cannot be launched, for the reason in this thread's message. */
-void local_task_fail(struct worker_core *core, struct local_task *task, cc_status status)
-{
-    struct blob *why = local_task_explain(core, task);
-    local_task_report(core, task, status, why);
-    blob_release(why);
-    local_task_unlink(core, task);
-    local_task_destroy(core, task);
-}
-
-const struct item *local_task_failed_input(const struct local_task *task)
-{
-    for (size_t i = 0; i < task->job.n_inputs; i++) {
-        if (input_of(task, i)->state == ITEM_FAILED) {
-            return input_of(task, i);
-        }
-    }
-    return NULL;
-}
-
-void local_tasks_cancel(struct worker_core *core, uint64_t id)
-{
-    const struct item *output = id_map_get(&core->items, id);
-    if (output != NULL && output->producer != NULL) {
-        local_task_set_state(core, output->producer, LOCAL_DOOMED);
-    }
-}
-
-/* The scheduler has told the client why a task was cancelled. */
-void local_tasks_fail_doomed(struct worker_core *core)
-{
-    while (!list_is_empty(&core->doomed)) {
-        struct local_task *task = CONTAINER_OF(core->doomed.next, struct local_task, link);
-        const struct item *failed = local_task_failed_input(task);
-        struct blob *why = failed != NULL ? blob_retain(failed->why)
-                                          : blob_create(bytes_of_text("an input was cancelled"));
-        local_task_report(core, task, failed != NULL ? failed->status : CC_ERROR_CANCELLED, why);
-        blob_release(why);
-        local_task_unlink(core, task);
-        local_task_destroy(core, task);
     }
 }
 

@@ -52,7 +52,8 @@ static cc_status check(const cc_plugin *plugin)
             return status_set(CC_ERROR_PLUGIN, "'%s' has neither a host nor a CUDA form",
                               function.name);
         }
-        if ((function.flags & ~(uint64_t)CC_FUNCTION_BLOCKING) != 0) {
+        if ((function.flags & ~(uint64_t)(CC_FUNCTION_BLOCKING | CC_FUNCTION_NOT_REPEATABLE)) !=
+            0) {
             return status_set(CC_ERROR_PLUGIN, "'%s' has flags that cudacluster %s lacks",
                               function.name, cc_version());
         }

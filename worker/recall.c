@@ -13,10 +13,11 @@ static struct local_task *find_unlaunched(const struct worker_core *core, uint64
     return output != NULL ? output->producer : NULL;
 }
 
-/* What belongs to an actor stays, and so does what is about to fail. */
+/* What belongs to an actor stays, and so does what is about to fail or has nameless outputs. */
 static void add(struct worker_core *core, struct local_task *task, size_t *count)
 {
     if (task != NULL && !task->is_returning && task->state != LOCAL_DOOMED &&
+        task->discards == NULL &&
         (task->job.extras->flags & (TASK_MAKES_ACTOR | TASK_IS_METHOD)) == 0 &&
         keep_going(core, array_reserve(&core->returned, &core->returned_capacity, *count + 1))) {
         task->is_returning = true;

@@ -39,18 +39,26 @@ struct item *store_find_or_add(struct worker_core *core, uint64_t id)
     return item;
 }
 
-/* An item with no id and no block yet, which the task's job uses and which goes with that job. */
-struct item *store_add_owned(struct worker_core *core, struct local_task *task)
+/* An item with no id and no block yet, which goes when nothing uses it. */
+struct item *store_add_nameless(struct worker_core *core, struct item **chain)
 {
     struct item *item = create(core, 0);
     if (item != NULL) {
-        item->state = ITEM_PRESENT;
         item->is_last_use = true;
         item->is_forgotten = true;
-        item->n_pins = task->is_blocking;
-        item->n_jobs = !task->is_blocking;
-        item->next_owned = task->owned;
-        task->owned = item;
+        item->next_owned = *chain;
+        *chain = item;
+    }
+    return item;
+}
+
+/* Memory that the task's job uses, and that goes with that job. */
+struct item *store_add_owned(struct worker_core *core, struct local_task *task)
+{
+    struct item *item = store_add_nameless(core, &task->owned);
+    if (item != NULL) {
+        item->state = ITEM_PRESENT;
+        count_use(task, item, +1);
     }
     return item;
 }
@@ -94,13 +102,11 @@ void store_settle(struct worker_core *core, struct item *item, cc_status status,
     item->status = status;
     item->why = blob_retain(why);
     item->is_size_late = false;
-    item->is_lost = false;
     local_tasks_wake_readers(core, item);
     outbound_serve(core, item);
 }
 
-/* Its last copy is damaged, as this thread's message says. The scheduler finds another, or says
- * that there is none. */
+/* Its last copy is damaged, as this thread's message says. */
 void store_lose(struct worker_core *core, struct item *item)
 {
     if (item->is_last_use && list_is_empty(&item->readers)) {
@@ -108,20 +114,15 @@ void store_lose(struct worker_core *core, struct item *item)
     }
     status_prepend("worker %s lost an object", core->name);
     log_warning("%s", cc_last_error());
-    tell_scheduler(core, message_outcome(MESSAGE_LOST, item->id, CC_ERROR_LOST,
-                                         bytes_of_text(cc_last_error())));
+    struct blob *why = blob_create(bytes_of_text(cc_last_error()));
+    tell_scheduler(core, message_outcome(MESSAGE_LOST, item->id, CC_ERROR_LOST, blob_bytes(why)));
     copies_drop_all(core, item);
-    item->state = ITEM_EXPECTED;
-    item->source = 0;
-    item->is_lost = true;
-    local_tasks_stall_readers(core, item);
+    store_settle(core, item, CC_ERROR_LOST, why);
+    blob_release(why);
 }
 
 void store_forget(struct worker_core *core, struct item *item)
 {
-    if (item->is_lost) {
-        item->state = ITEM_PRESENT;
-    }
     /* Its task was handed back. A want that it still has may be for when that returns here. */
     if (item->state == ITEM_EXPECTED) {
         item->state = ITEM_RUMOURED;

@@ -136,7 +136,11 @@ static cc_status start_copy(struct worker_runtime *worker, struct bytes value,
 
 static cc_status upload(void *context, struct bytes value, struct transfer *transfer)
 {
-    return start_copy(context, value, transfer);
+    const struct worker_runtime *worker = context;
+    /* Pinning so much would take longer than the copy, and would hold the memory for good. */
+    return value.size > MAX_INLINE_SIZE ? copier_start(worker->copier, transfer->block->data,
+                                                       value.data, value.size, transfer)
+                                        : start_copy(context, value, transfer);
 }
 
 static cc_status download(void *context, struct transfer *transfer)
@@ -174,9 +178,11 @@ bool runtime_end_copies(struct worker_runtime *worker)
             break;
         }
         struct pool_block *staging = transfer->staging;
-        runtime_check(worker,
-                      worker_core_end_transfer(worker->core, transfer, status, staging->data));
-        pool_free(worker->staging, staging);
+        runtime_check(worker, worker_core_end_transfer(worker->core, transfer, status,
+                                                       staging != NULL ? staging->data : NULL));
+        if (staging != NULL) {
+            pool_free(worker->staging, staging);
+        }
         has_ended_any = true;
     }
     return has_ended_any;

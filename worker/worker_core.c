@@ -96,6 +96,7 @@ cc_status worker_core_define(struct worker_core *core, const char *name, cc_form
     function->form = form;
     function->state = state;
     function->is_blocking = (flags & CC_FUNCTION_BLOCKING) != 0;
+    function->is_unrepeatable = (flags & CC_FUNCTION_NOT_REPEATABLE) != 0;
     tell_scheduler(
         core, (struct message){MESSAGE_FUNCTION, .function = {number, flags, bytes_of_text(name)}});
     return CC_OK;
@@ -121,14 +122,12 @@ static void forget_peer(struct worker_core *core, const struct message_outcome *
     blob_release(id_map_remove(&core->peer_names, peer));
 }
 
-static void give_up_on(struct worker_core *core, struct item *item,
-                       const struct message_outcome *failure)
+static void note_last_use(struct worker_core *core, struct item *item)
 {
-    if (item->is_lost) {
-        struct blob *why = blob_create(failure->text);
-        store_settle(core, item, CC_ERROR_LOST, why);
-        blob_release(why);
-    }
+    item->is_last_use = true;
+    item->is_value_wanted = false;
+    outbound_serve(core, item);
+    store_tidy(core, item);
 }
 
 static void hear_about_item(struct worker_core *core, const struct message *message)
@@ -147,17 +146,22 @@ static void hear_about_item(struct worker_core *core, const struct message *mess
         store_forget(core, item);
         break;
     case MESSAGE_FAILED:
-        give_up_on(core, item, &message->outcome);
+        inbound_give_up(core, item, message->outcome.text);
+        break;
+    case MESSAGE_PIECE:
+        inbound_piece(core, item, &message->piece);
+        break;
+    case MESSAGE_RESUME:
+        item->is_interrupted = false;
         break;
     case MESSAGE_KEEP:
         moves_end_offer(core, item);
         store_tidy(core, item);
         break;
     default:
-        item->is_last_use = true;
-        item->is_value_wanted = false;
-        outbound_serve(core, item);
-        store_tidy(core, item);
+        if (message->last_use.n_bounces == core->n_bounces) {
+            note_last_use(core, item);
+        }
     }
 }
 
@@ -177,6 +181,8 @@ cc_status worker_core_hear_scheduler(struct worker_core *core, const struct mess
     case MESSAGE_LAST_USE:
     case MESSAGE_KEEP:
     case MESSAGE_FAILED:
+    case MESSAGE_PIECE:
+    case MESSAGE_RESUME:
         hear_about_item(core, message);
         break;
     case MESSAGE_CANCEL:
@@ -321,7 +327,7 @@ void worker_core_abandon_jobs(struct worker_core *core)
         const struct local_task *task = CONTAINER_OF(link, struct local_task, link);
         status_format("the device of worker %s failed while '%s' was in flight: %s", core->name,
                       core->functions[task->function].name, cause.message);
-        tell_scheduler(core, message_outcome(MESSAGE_FAILED, task->id, CC_ERROR_DEVICE,
+        tell_scheduler(core, message_outcome(MESSAGE_FAULTED, task->id, CC_ERROR_DEVICE,
                                              bytes_of_text(cc_last_error())));
     }
     failure_raise(&cause);

@@ -60,7 +60,7 @@ struct worker_actions {
     cc_status (*receive)(void *context, struct transport_payload *offer, struct transfer *transfer);
     void (*decline)(void *context, struct transport_payload *offer);
 
-    /* Between host memory and a block. The value is borrowed only for the call. */
+    /* Between host memory and a block. The value lasts until the transfer ends. */
     cc_status (*upload)(void *context, struct bytes value, struct transfer *transfer);
     cc_status (*download)(void *context, struct transfer *transfer);
 };
@@ -113,7 +113,7 @@ cc_status worker_core_end_transfer(struct worker_core *core, struct transfer *tr
 /* Starts the jobs, moves and receives that can start. Call it after a run of events. */
 cc_status worker_core_dispatch(struct worker_core *core);
 
-/* The device has failed: reports the jobs in flight as failed, without touching them. */
+/* The device has failed: names the jobs in flight to the scheduler, without touching them. */
 void worker_core_abandon_jobs(struct worker_core *core);
 
 struct worker_census {

@@ -29,6 +29,7 @@ struct known_function {
     cc_form *form;
     void *state;
     bool is_blocking;
+    bool is_unrepeatable;
     struct estimate estimate;
     size_t scratch_size; /* what its last run used */
 };
@@ -69,8 +70,9 @@ struct local_task {
     uint64_t rank;
     uint64_t place; /* in the line */
     struct bytes resources;
-    struct item *owned; /* its scratch memory */
-    uint32_t size;      /* of this record */
+    struct item *owned;    /* its scratch memory */
+    struct item *discards; /* the outputs that a second run is to throw away */
+    uint32_t size;         /* of this record */
     uint32_t function;
     uint32_t n_unmet;
     uint32_t lane;
@@ -79,6 +81,8 @@ struct local_task {
     bool is_blocking;
     bool is_in_place; /* its job updates its first input where that lies */
     bool has_yielded; /* its place in the line, to a full disk */
+    bool is_unrepeatable;
+    bool is_out_of_turn; /* an earlier method of its actor will come again, and so must it */
     bool has_supplies;
     bool is_in_heap;
     bool is_returning;
@@ -108,7 +112,7 @@ static inline bool task_consumes(const struct local_task *task)
 /* What a job has changed in its input or its actor cannot be undone. */
 static inline bool task_is_undoable(const struct local_task *task)
 {
-    return !task->is_in_place &&
+    return !task->is_in_place && !task->is_unrepeatable &&
            (task->job.extras->flags & (TASK_MAKES_ACTOR | TASK_IS_METHOD)) == 0;
 }
 
@@ -180,6 +184,7 @@ struct worker_core {
     uint64_t given_up[256]; /* the latest objects that we have stopped asking a peer for */
 
     uint64_t n_runs;
+    uint64_t n_bounces; /* tasks that have failed since an input was lost */
     size_t n_tasks;
     struct list waiting;  /* for inputs, or for their turn */
     struct list ready[2]; /* the clients' queues, by whether their tasks block */
@@ -235,6 +240,7 @@ static inline bool is_quiet(const struct worker_core *core)
 
 /* store.c: items */
 struct item *store_find_or_add(struct worker_core *core, uint64_t id);
+struct item *store_add_nameless(struct worker_core *core, struct item **chain);
 struct item *store_add_owned(struct worker_core *core, struct local_task *task);
 struct item *store_claim_spare(struct worker_core *core, size_t size);
 void store_unspare(struct worker_core *core, struct item *item);
@@ -249,19 +255,22 @@ void store_clear(struct worker_core *core);
 void local_tasks_add(struct worker_core *core, const struct message_run *run);
 void local_tasks_wake_readers(struct worker_core *core, struct item *item);
 void local_tasks_stall_readers(struct worker_core *core, struct item *item);
-void local_tasks_cancel(struct worker_core *core, uint64_t id);
-void local_tasks_fail_doomed(struct worker_core *core);
 void local_task_set_state(struct worker_core *core, struct local_task *task,
                           enum local_task_state state);
-const struct item *local_task_failed_input(const struct local_task *task);
 void local_task_unlink(struct worker_core *core, struct local_task *task);
 void local_task_relink(struct worker_core *core, struct local_task *task);
+void local_task_destroy(struct worker_core *core, struct local_task *task);
+void local_tasks_clear(struct worker_core *core);
+
+/* verdicts.c: how tasks end */
+void local_tasks_cancel(struct worker_core *core, uint64_t id);
+void local_tasks_fail_doomed(struct worker_core *core);
+const struct item *local_task_failed_input(const struct local_task *task);
 void local_task_fail(struct worker_core *core, struct local_task *task, cc_status status);
 void local_task_report(struct worker_core *core, const struct local_task *task, cc_status status,
                        struct blob *why);
 struct blob *local_task_explain(const struct worker_core *core, const struct local_task *task);
-void local_task_destroy(struct worker_core *core, struct local_task *task);
-void local_tasks_clear(struct worker_core *core);
+void local_task_put_out_of_turn(struct worker_core *core, struct local_task *task);
 
 /* ready_tasks.c: which task is next */
 void ready_tasks_add(struct worker_core *core, struct local_task *task);
@@ -289,6 +298,8 @@ void recall_task(struct worker_core *core, uint64_t id);
 void inbound_fetch(struct worker_core *core, const struct message_placed *fetch);
 void inbound_call_off(struct worker_core *core, struct item *item);
 void inbound_value(struct worker_core *core, const struct message_put *value);
+void inbound_piece(struct worker_core *core, struct item *item, const struct message_piece *piece);
+void inbound_give_up(struct worker_core *core, struct item *item, struct bytes why);
 void inbound_answer(struct worker_core *core, uint32_t peer, const struct message *answer,
                     struct transport_payload *offer, size_t offer_size);
 void inbound_admit(struct worker_core *core);

@@ -1,5 +1,6 @@
 #include "bytes.h"
 
+#include <stdint.h>
 #include <stdlib.h>
 
 struct blob {
@@ -8,14 +9,27 @@ struct blob {
     char data[];
 };
 
-struct blob *blob_create(struct bytes bytes)
+struct blob *blob_allocate(size_t size)
 {
-    struct blob *blob = malloc(sizeof *blob + bytes.size + 1);
+    struct blob *blob = size < SIZE_MAX / 2 ? malloc(sizeof *blob + size + 1) : NULL;
     if (blob != NULL) {
         blob->references = 1;
-        blob->size = bytes.size;
-        bytes_copy(blob->data, bytes);
-        blob->data[bytes.size] = '\0';
+        blob->size = size;
+        blob->data[size] = '\0';
+    }
+    return blob;
+}
+
+void blob_fill(struct blob *blob, size_t offset, struct bytes bytes)
+{
+    bytes_copy(blob->data + offset, bytes);
+}
+
+struct blob *blob_create(struct bytes bytes)
+{
+    struct blob *blob = blob_allocate(bytes.size);
+    if (blob != NULL) {
+        blob_fill(blob, 0, bytes);
     }
     return blob;
 }

@@ -37,6 +37,11 @@ struct blob;
 
 /* NULL without memory. */
 struct blob *blob_create(struct bytes bytes);
+
+/* For one that comes in pieces: it is filled before anything reads it. */
+struct blob *blob_allocate(size_t size);
+void blob_fill(struct blob *blob, size_t offset, struct bytes bytes);
+
 struct blob *blob_retain(struct blob *blob);
 void blob_release(struct blob *blob);
 struct bytes blob_bytes(const struct blob *blob);

@@ -48,6 +48,13 @@ static inline void list_remove(struct list *node)
     list_init(node);
 }
 
+/* Makes `to` a list of all that was in `from`, which is left empty. */
+static inline void list_move_all(struct list *to, struct list *from)
+{
+    list_append(from, to);
+    list_remove(from);
+}
+
 /* Removes and returns the first node, or NULL. */
 static inline struct list *list_pop(struct list *head)
 {

@@ -34,6 +34,9 @@ static const struct field placed[] = FIELDS(
 static const struct field object[] = FIELDS(
     FIELD(object.id), FIELD(object.size), FIELD(object.metadata));
 static const struct field question[] = FIELDS(FIELD(question.id), FIELD(question.object));
+static const struct field last_use[] = FIELDS(FIELD(last_use.id), FIELD(last_use.n_bounces));
+static const struct field piece[] = FIELDS(
+    FIELD(piece.id), FIELD(piece.offset), FIELD(piece.bytes));
 static const struct field function[] = FIELDS(
     FIELD(function.id), FIELD(function.flags), FIELD(function.name));
 static const struct field returned[] = FIELDS(FIELD(returned.id), FIELD(returned.tasks));
@@ -55,14 +58,15 @@ static const struct field submit[] = FIELDS(
     FIELD(submit.resources));
 static const struct field run[] = FIELDS(
     FIELD(run.id), FIELD(run.function), FIELD(run.args), FIELD(run.inputs), FIELD(run.output_sizes),
-    FIELD(run.extras), FIELD(run.resources));
+    FIELD(run.extras), FIELD(run.resources), FIELD(run.unwanted));
 static const struct field done[] = FIELDS(FIELD(done.id), FIELD(done.duration));
 static const struct field memory[] = FIELDS(
     FIELD(memory.device_bytes), FIELD(memory.host_bytes), FIELD(memory.disk_bytes),
     FIELD(memory.spilled_bytes), FIELD(memory.pool_bytes), FIELD(memory.peak_pool_bytes),
     FIELD(memory.bytes_to_host), FIELD(memory.bytes_to_disk), FIELD(memory.bytes_reloaded));
 static const struct field put[] = FIELDS(
-    FIELD(put.id), FIELD(put.size), FIELD(put.value), FIELD(put.workers), FIELD(put.metadata));
+    FIELD(put.id), FIELD(put.size), FIELD(put.value), FIELD(put.workers), FIELD(put.metadata),
+    FIELD(put.n_replicas), FIELD(put.flags));
 
 static const struct layout {
     const struct field *fields;
@@ -77,17 +81,19 @@ static const struct layout {
     LAYOUT(ROUTE, content),
 
     LAYOUT(DESCRIBE, subject), LAYOUT(SHUTDOWN, subject), LAYOUT(PLUGIN, plugin),
-    LAYOUT(WHO_HAS, question), LAYOUT(REPLY, outcome),
+    LAYOUT(WHO_HAS, question), LAYOUT(RETIRE, question), LAYOUT(RESTART, subject),
+    LAYOUT(SCALE, question), LAYOUT(REPLY, outcome),
 
     LAYOUT(SUBMIT, submit), LAYOUT(RUN, run), LAYOUT(OUTPUT, object), LAYOUT(DONE, done),
     LAYOUT(FINISHED, object), LAYOUT(FAILED, outcome), LAYOUT(CANCEL, subject),
     LAYOUT(RECALL, subject), LAYOUT(RETURNED, returned), LAYOUT(IDLE, subject),
+    LAYOUT(FAULTED, outcome), LAYOUT(RESUME, subject),
 
     LAYOUT(PUT, put), LAYOUT(FETCH, placed), LAYOUT(STORE, put), LAYOUT(FETCHED, outcome),
     LAYOUT(READ, subject), LAYOUT(VALUE, content), LAYOUT(LOCATE, subject),
-    LAYOUT(LOCATION, placed), LAYOUT(RELEASE, subject), LAYOUT(LAST_USE, subject),
+    LAYOUT(LOCATION, placed), LAYOUT(RELEASE, subject), LAYOUT(LAST_USE, last_use),
     LAYOUT(LOST, outcome), LAYOUT(SURPLUS, subject), LAYOUT(KEEP, subject),
-    LAYOUT(MEMORY, memory),
+    LAYOUT(MEMORY, memory), LAYOUT(PULL, piece), LAYOUT(PIECE, piece),
 
     LAYOUT(WANT, subject), LAYOUT(UNWANT, subject), LAYOUT(OBJECT, object),
 };

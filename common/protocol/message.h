@@ -20,6 +20,7 @@ enum { ID_COUNT_BITS = 40, MAX_NODE = (1 << 24) - 1 };
 
 /* Objects up to this size travel inside messages; larger ones go by UCX. */
 #define MAX_INLINE_SIZE (64 * KIB)
+#define MAX_PIECE_SIZE MIB
 #define MAX_PLUGIN_SIZE (256 * MIB)
 #define MAX_FRAME_SIZE (512 * MIB)
 
@@ -57,9 +58,15 @@ struct task_extras {
     uint32_t grid[3];
     uint32_t block[3];
     uint64_t shared_memory_size;
+    uint64_t deadline; /* the nanoseconds for which it may run, or zero */
 };
 
 enum role { ROLE_CLIENT = 1, ROLE_WORKER = 2 };
+
+/* The `id` of a GOODBYE to a worker that is to start afresh at once. */
+enum { GOODBYE_RESTART = 1 };
+
+enum put_flags { PUT_WITHOUT_COPY = 1 };
 
 /* Each comment gives the direction, between Client, Scheduler and Worker, and the member. */
 enum message_type {
@@ -80,34 +87,41 @@ enum message_type {
     MESSAGE_SHUTDOWN, /* C>S   subject */
     MESSAGE_PLUGIN,   /* C>S>W plugin */
     MESSAGE_WHO_HAS,  /* C>S   question: the reply's text is the holders, as numbers */
-    MESSAGE_REPLY,    /* W>S>C outcome: answers one of these four */
+    MESSAGE_RETIRE,   /* CW>S  question: its object is a worker; from a worker, it means itself */
+    MESSAGE_RESTART,  /* C>S   subject: answered once all workers have been told to go */
+    MESSAGE_SCALE,    /* C>S   question: its object is how many workers the launcher is to keep */
+    MESSAGE_REPLY,    /* W>S>C outcome: answers one of these */
 
     MESSAGE_SUBMIT,   /* C>S   submit */
     MESSAGE_RUN,      /* S>W   run: answered by DONE, FAILED or RETURNED */
     MESSAGE_OUTPUT,   /* W>S   object: before DONE, where the task has set a size or metadata */
     MESSAGE_DONE,     /* W>S   done */
     MESSAGE_FINISHED, /* S>C   object: it exists */
-    MESSAGE_FAILED,   /* any   outcome: of a task W>S, else of an object */
+    MESSAGE_FAILED,   /* any   outcome: of a task W>S, of a fetch S>W, else of an object */
+    MESSAGE_FAULTED,  /* W>S   outcome: the task was in flight when the device failed */
+    MESSAGE_RESUME,   /* S>W   subject: the actor's methods that lost an input are coming again */
     MESSAGE_CANCEL,   /* C>S>W subject: an object C>S, a task S>W */
     MESSAGE_RECALL,   /* S>W   subject: hand this task back if it has not started */
     MESSAGE_RETURNED, /* W>S   returned: answers every RECALL */
     MESSAGE_IDLE,     /* W>S   subject: after this many RUNs, all of its tasks wait for inputs */
 
-    MESSAGE_PUT,      /* C>S   put */
-    MESSAGE_FETCH,    /* S>W   placed: get the object from that node; answered by FETCHED */
-    MESSAGE_STORE,    /* S>W   put: here is its value; answered by FETCHED */
-    MESSAGE_FETCHED,  /* W>S   outcome */
-    MESSAGE_READ,     /* C>S>W subject: send the object as a VALUE once it exists, if it is small */
-    MESSAGE_VALUE,    /* W>S>C content */
-    MESSAGE_LOCATE,   /* C>S   subject: answered by LOCATION or FAILED */
+    MESSAGE_PUT,     /* C>S   put */
+    MESSAGE_FETCH,   /* S>W   placed: get the object from that node; answered by FETCHED */
+    MESSAGE_STORE,   /* S>W   put: its value, or if that is large, none; answered by FETCHED */
+    MESSAGE_PULL,    /* W>S>C piece, without bytes: of a put, for the scheduler's copy or from it */
+    MESSAGE_PIECE,   /* C>S>W piece: answers every PULL; without bytes if the value has gone */
+    MESSAGE_FETCHED, /* W>S   outcome */
+    MESSAGE_READ,    /* C>S>W subject: send the object as a VALUE once it exists, if it is small */
+    MESSAGE_VALUE,   /* W>S>C content */
+    MESSAGE_LOCATE,  /* C>S   subject: answered by LOCATION or FAILED */
     MESSAGE_LOCATION, /* S>C   placed */
     MESSAGE_RELEASE,  /* C>S>W subject: forget the object */
-    MESSAGE_LAST_USE, /* S>W   subject: nothing but the tasks already sent will read the object */
-    MESSAGE_LOST,    /* W>S   outcome: its replica is damaged; answered by FETCH, STORE or FAILED */
-    MESSAGE_SURPLUS, /* W>S   subject: it would be rid of its replica; answered by RELEASE or KEEP
-                      */
-    MESSAGE_KEEP,    /* S>W   subject */
-    MESSAGE_MEMORY,  /* W>S   memory: whenever it has changed */
+    MESSAGE_LAST_USE, /* S>W   last_use: nothing but the tasks already sent will read the object */
+    MESSAGE_LOST,     /* W>S   outcome: its replica is damaged; answered by RELEASE */
+    MESSAGE_SURPLUS,  /* W>S   subject: it would be rid of its replica; answered by RELEASE or KEEP
+                       */
+    MESSAGE_KEEP,     /* S>W   subject */
+    MESSAGE_MEMORY,   /* W>S   memory: whenever it has changed */
 
     MESSAGE_WANT,   /* by UCX subject: answered by OBJECT or FAILED, once it exists */
     MESSAGE_UNWANT, /* by UCX subject: its task has moved, and will be asked for there */
@@ -146,6 +160,17 @@ struct message {
             uint64_t id; /* the request's number */
             uint64_t object;
         } question;
+        struct message_last_use {
+            uint64_t id;
+            /* Tasks that the worker has failed with CC_ERROR_LOST are sent again, and may read the
+             * object after all. So this is void unless it counts all of them so far. */
+            uint64_t n_bounces;
+        } last_use;
+        struct message_piece {
+            uint64_t id;
+            uint64_t offset;
+            struct bytes bytes; /* MAX_PIECE_SIZE of them, or all that are left */
+        } piece;
         struct message_function {
             uint64_t id;    /* the worker's number for it */
             uint64_t flags; /* cc_function_flags */
@@ -206,6 +231,7 @@ struct message {
             struct numbers output_sizes;
             struct bytes extras;
             struct bytes resources;
+            struct numbers unwanted; /* the outputs, in order, that a second run is to throw away */
         } run;
         struct message_done {
             uint64_t id;
@@ -228,6 +254,8 @@ struct message {
             struct bytes value; /* all of the object, or none: then workers fetch it */
             struct numbers workers;
             struct bytes metadata;
+            uint64_t n_replicas; /* to keep up, unless it names workers; zero means one */
+            uint64_t flags;      /* put_flags */
         } put;
     };
 };

@@ -54,7 +54,10 @@ typedef void cc_destructor(void *state);
 enum cc_function_flags {
     /* The function may wait: for its stream, a file or a lock. It runs on one of the worker's
      * `threads_per_worker` threads, with a stream of its own, beside the worker's other tasks. */
-    CC_FUNCTION_BLOCKING = 1
+    CC_FUNCTION_BLOCKING = 1,
+    /* It has effects that must not happen twice, or gives another result each time. A task that may
+     * have started is never run again, so its results go with their worker. */
+    CC_FUNCTION_NOT_REPEATABLE = 2
 };
 
 /* A function needs at least one form. Workers get only the tasks that they have a form for. */
