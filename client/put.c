@@ -18,6 +18,16 @@ static cc_status read_options(const cc_put_options *given, cc_put_options *optio
     if (options->n_workers == CC_ALL_WORKERS && options->workers != NULL) {
         return status_set(CC_ERROR_ARGUMENT, "with CC_ALL_WORKERS, 'workers' must be NULL");
     }
+    if (options->replicas != 0 && options->n_workers != 0) {
+        return status_set(CC_ERROR_ARGUMENT, "give 'replicas' or 'workers', not both");
+    }
+    if (options->replicas > CC_MAX_REPLICAS) {
+        return status_set(CC_ERROR_ARGUMENT, "'replicas' is %u; the limit is %d", options->replicas,
+                          CC_MAX_REPLICAS);
+    }
+    if ((options->flags & ~(uint32_t)CC_PUT_NO_COPY) != 0) {
+        return status_set(CC_ERROR_ARGUMENT, "'flags' has unknown bits: %#x", options->flags);
+    }
     return CC_OK;
 }
 
@@ -25,12 +35,15 @@ static cc_status post(cc_client *client, size_t size, struct bytes value,
                       const cc_put_options *options, struct record **record)
 {
     TRY(records_await_credit(client));
+    bool has_copy = (options->flags & CC_PUT_NO_COPY) == 0;
     struct message message = {MESSAGE_PUT,
                               .put = {.id = client->next_id,
                                       .size = size,
                                       .value = value,
                                       .workers = {options->workers, options->n_workers},
-                                      .metadata = {options->metadata, options->metadata_size}}};
+                                      .metadata = {options->metadata, options->metadata_size},
+                                      .n_replicas = options->replicas,
+                                      .flags = has_copy ? 0 : PUT_WITHOUT_COPY}};
     TRY(options->n_workers == CC_ALL_WORKERS
             ? roster_select(client, 0, &message.put.workers)
             : roster_check(client, options->workers, options->n_workers));

@@ -35,12 +35,23 @@ static inline cc_buffer cc_host_buffer(const void *data, size_t size)
 /* For `n_workers`, with no array: every worker that runs now. */
 #define CC_ALL_WORKERS ((size_t)-1)
 
+#define CC_MAX_REPLICAS 255
+
+typedef enum cc_put_flags {
+    /* The scheduler keeps no copy, so the object is lost with the last worker that has it. */
+    CC_PUT_NO_COPY = 1
+} cc_put_flags;
+
+/* `replicas` and `flags` have no effect on up to 64 KiB of host memory: the scheduler keeps that.
+ */
 typedef struct cc_put_options {
     size_t struct_size;
     const cc_worker_id *workers; /* each gets a copy; by default the scheduler picks one */
     size_t n_workers;
     const void *metadata; /* at most CC_MAX_METADATA_SIZE bytes, which go with the object */
     size_t metadata_size;
+    uint32_t replicas; /* how many workers keep it, also after losses; not with `workers` */
+    uint32_t flags;    /* cc_put_flags */
 } cc_put_options;
 
 #define CC_PUT_OPTIONS_INIT .struct_size = sizeof(cc_put_options)
@@ -55,7 +66,7 @@ CC_API cc_status cc_put_async(cc_client *client, const cc_buffer *buffer,
                               const cc_put_options *options, cc_future *future);
 
 /* Waits like cc_wait(), then copies the object to the start of the buffer. The timeout is for the
- * wait alone. */
+ * wait, also that for an object which was lost; it never cuts a transfer short. */
 CC_API cc_status cc_get(cc_client *client, cc_future future, const cc_buffer *buffer,
                         double timeout);
 
