@@ -6,7 +6,7 @@
 
 _Static_assert(sizeof(size_t) == sizeof(uint64_t) && CC_SIZE_LATER == SIZE_UNKNOWN,
                "sizes go on the wire as they are");
-_Static_assert(sizeof(struct task_extras) == 10 * sizeof(uint32_t) + sizeof(uint64_t),
+_Static_assert(sizeof(struct task_extras) == 10 * sizeof(uint32_t) + 2 * sizeof(uint64_t),
                "extras have no padding, so they can be compared and sent as bytes");
 
 /* No memory is this large, and sums of such sizes do not overflow. */
