@@ -176,13 +176,25 @@ void object_free(struct scheduler_core *core, struct object *object)
     recycler_give(&core->records, object, sizeof *object);
 }
 
+/* A reader may be on a worker whose fetch has failed. All of them have been sent. */
+static bool is_read_only_at(const struct object *object, const struct worker *worker)
+{
+    LIST_FOR_EACH (link, &object->readers) {
+        if (CONTAINER_OF(link, struct edge, link)->task->window->worker != worker) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* The worker may drop the bytes as soon as its readers are launched. So there must be no reader
  * that could still move: to a worker that has dropped them, or from one that is about to. */
 static bool may_send_last_use(const struct object *object)
 {
     const struct replica *replica = object->replicas;
     return (object->size >= LAST_USE_MIN_SIZE || object->is_consumed) && object->is_placed &&
-           replica != NULL && replica->next == NULL && replica->worker->n_recalls == 0;
+           replica != NULL && replica->next == NULL && replica->worker->n_recalls == 0 &&
+           is_read_only_at(object, replica->worker);
 }
 
 static void shed(struct scheduler_core *core, struct object *object)

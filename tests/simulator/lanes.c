@@ -212,8 +212,7 @@ void lanes_answer(struct sim_worker *worker, size_t index)
                    cc_status_name(request->failure.status), request->unwinds ? ", unwind" : "");
     if (request->failure.status == CC_OK) {
         hold(lane->caller, request->data, USE_JOB_WRITES);
-    } else if (!request->unwinds && request->job->extras->flags != 0) {
-        /* A job that has changed its input or its actor cannot start anew with less in its way. */
+    } else if (!request->unwinds && !work_can_unwind(request->job)) {
         worker->node.sim->excuses |= excuse(CC_ERROR_MEMORY);
     }
     worker->node.sim->totals.n_jobs_unwound += request->unwinds;

@@ -46,7 +46,7 @@ static cc_status copy_bytes(const struct move *move)
         move->from->is_damaged |= random_chance(&sim->timeline, memory->damage_percent);
     }
     if (move->from->is_damaged) {
-        sim->excuses |= excuse(CC_ERROR_LOST);
+        sim->has_losses = true;
         return status_set(CC_ERROR_LOST, "the spill file is damaged");
     }
     memcpy(move->to->bytes, move->from->bytes, move->size);

@@ -66,7 +66,12 @@ void oracle_check_metadata(const struct sim_future *future, struct bytes metadat
 
 void oracle_check_outcome(const struct sim_future *future, cc_status status, struct bytes text)
 {
-    uint32_t excuses = future->excuses | future->client->node.sim->excuses;
+    const struct sim *sim = future->client->node.sim;
+    uint32_t excuses = future->excuses | sim->excuses;
+    excuses |= sim->has_losses ? future->loss_excuses | sim->loss_excuses : 0;
+    if (sim->has_chance_deaths && sim->totals.n_deaths >= sim->options.allowed_failures) {
+        excuses |= excuse(CC_ERROR_LOST);
+    }
     if (status == CC_OK) {
         EXPECT(timeline_of(future),
                !future->must_fail && (future->task == NULL || future->task->ended_at != 0),
@@ -82,6 +87,7 @@ static void inherit(struct sim_future *future, const struct sim_future *input)
 {
     if (input != NULL) {
         future->excuses |= input->excuses;
+        future->loss_excuses |= input->loss_excuses;
         future->must_fail |= input->must_fail;
     }
 }
@@ -155,10 +161,21 @@ void oracle_note_worker(const struct sim_worker *worker)
     }
 }
 
-void oracle_foresee_put(struct sim_future *future)
+void oracle_foresee_put(struct sim_future *future, bool is_safe)
 {
+    future->loss_excuses = is_safe ? 0 : excuse(CC_ERROR_LOST);
     future->excuses =
         excuses_of_need(future->client->node.sim, align_up(future->shape.size, POOL_ALIGNMENT));
+}
+
+/* Whatever else is lost must come about all the same. */
+static uint32_t loss_excuses_of(const struct sim_task_options *options)
+{
+    bool is_bound = options->workers[0] != NULL || options->makes_actor ||
+                    options->function == SIM_UNREPEATABLE;
+    bool is_choosy =
+        options->workers[0] != NULL || options->device != 0 || options->n_licences != 0;
+    return (is_bound ? excuse(CC_ERROR_LOST) : 0) | (is_choosy ? excuse(CC_ERROR_FUNCTION) : 0);
 }
 
 void oracle_foresee(struct sim_task *task)
@@ -167,10 +184,14 @@ void oracle_foresee(struct sim_task *task)
     bool fails = options->n_failures > options->retries;
     uint32_t excuses = fails ? excuse(CC_ERROR_TASK) : 0;
     excuses |= has_worker(task->outputs->client, options) ? 0 : excuse(CC_ERROR_FUNCTION);
+    excuses |= options->harm != SIM_HARMLESS ? excuse(CC_ERROR_LOST) : 0;
+    excuses |= options->harm == SIM_FAULTS ? excuse(CC_ERROR_DEVICE) : 0;
     excuses |= excuses_of_need(task->outputs->client->node.sim, sim_need(options));
     for (size_t i = 0; i < options->n_outputs; i++) {
         task->outputs[i].excuses = excuses;
-        task->outputs[i].must_fail = fails || options->function == SIM_UNKNOWN;
+        task->outputs[i].must_fail =
+            fails || options->function == SIM_UNKNOWN || options->harm != SIM_HARMLESS;
+        task->outputs[i].loss_excuses = loss_excuses_of(options);
         inherit_all(&task->outputs[i]);
     }
 }

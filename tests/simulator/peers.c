@@ -100,6 +100,10 @@ static void deliver(struct wire *wire, const struct message *message, void *atta
         }
         return;
     }
+    if (wire->sim->timeline.now < MAX(node->cut_off_until, connection->from->cut_off_until)) {
+        break_connection(connection);
+        return;
+    }
     peers_add(node, peer);
     const struct sim_connection *back = id_map_get(&node->peers, peer);
     if (back->is_removed) {
@@ -221,7 +225,7 @@ void sim_break_connection(struct sim *sim)
         }
     }
     if (chosen != NULL) {
-        sim->excuses |= excuse(CC_ERROR_LOST);
+        sim->has_losses = true;
         break_connection(chosen);
     }
 }

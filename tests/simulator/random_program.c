@@ -71,6 +71,12 @@ static struct sim_task_options random_work(struct random_run *run, const struct 
     if (sometimes(run, TRAIT_FAILURES, 1)) {
         options.function = SIM_UNKNOWN;
     }
+    if (sometimes(run, TRAIT_UNREPEATABLE, 10)) {
+        options.function = SIM_UNREPEATABLE;
+    }
+    if (sometimes(run, TRAIT_DEADLY_TASKS, 3)) {
+        options.harm = random_chance(timeline, 50) ? SIM_ABORTS : SIM_FAULTS;
+    }
     size_t n_inputs = random_below(timeline, random_chance(timeline, 10) ? SIM_MAX_INPUTS : 3);
     for (size_t i = 0; i < n_inputs && program->n_futures != 0; i++) {
         options.inputs[i] = pick(run, program);
@@ -162,7 +168,10 @@ static void put(struct random_run *run, struct program *program)
     }
     struct sim_shape shape = random_shape(run);
     shape.is_sized_later = false;
-    keep(program, sim_put(program->client, shape, workers));
+    keep(program, sometimes(run, TRAIT_SAFE_PUTS, 95)
+                      ? sim_put_safely(program->client, shape, random_below(run->timeline, 3),
+                                       random_chance(run->timeline, 90))
+                      : sim_put(program->client, shape, workers));
 }
 
 static void replace_actor(struct random_run *run, struct program *program)

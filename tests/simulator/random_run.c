@@ -43,13 +43,33 @@ static void add_worker(struct random_run *run)
     }
 }
 
+static void choose_losses(struct random_run *run, struct timeline *dice)
+{
+    static const struct {
+        enum trait trait;
+        unsigned percent;
+    } odds[] = {
+        {TRAIT_WORKERS_END, 80},   {TRAIT_BROKEN_CONNECTIONS, 30}, {TRAIT_DAMAGED_DISKS, 30},
+        {TRAIT_SAFE_PUTS, 80},     {TRAIT_UNREPEATABLE, 20},       {TRAIT_DEADLY_TASKS, 25},
+        {TRAIT_PARTITIONS, 30},    {TRAIT_RETIREMENTS, 30},        {TRAIT_RESTARTS, 5},
+        {TRAIT_SHORT_HISTORY, 20}, {TRAIT_CHOSEN_WORKERS, 20},     {TRAIT_ACTORS, 30}};
+    for (size_t i = 0; i < COUNT_OF(odds); i++) {
+        run->has[odds[i].trait] = random_chance(dice, odds[i].percent);
+    }
+    run->is_stormy = true;
+}
+
 static void choose_traits(struct random_run *run, struct timeline *dice, enum run_kind kind)
 {
-    static const unsigned fault_percents[] = {[RUN_ANY] = 15, [RUN_SPILLING_FAULTS] = 30};
-    for (size_t i = 0; i < TRAIT_COUNT; i++) {
+    static const unsigned fault_percents[] = {
+        [RUN_ANY] = 15, [RUN_SPILLING_FAULTS] = 30, [RUN_LOSSES] = 10};
+    for (size_t i = 0; i < TRAIT_FIRST_LOSS; i++) {
         run->has[i] = random_chance(dice, i < TRAIT_FIRST_FAULT ? 50 : fault_percents[kind]);
     }
-    run->has[TRAIT_SPILLING] |= kind != RUN_ANY;
+    run->has[TRAIT_SPILLING] |= kind == RUN_SPILLING || kind == RUN_SPILLING_FAULTS;
+    if (kind == RUN_LOSSES) {
+        choose_losses(run, dice);
+    }
     size_t object = run->has[TRAIT_LARGE_OBJECTS] ? MAX_INLINE_SIZE + POOL_ALIGNMENT : KIB;
     run->largest_need =
         run->has[TRAIT_SPILLING] ? object + random_size(dice, 6 * object) : SIZE_MAX;
@@ -63,9 +83,15 @@ static void start(struct random_run *run, uint64_t seed, enum run_kind kind)
     struct timeline dice = {.random = ~seed};
     choose_traits(run, &dice, kind);
     run->task_length = RANDOM_ELEMENT(&dice, lengths);
-    run->sim = sim_create((struct sim_options){.seed = seed,
-                                               .latency = RANDOM_ELEMENT(&dice, latencies),
-                                               .stall_percent = run->has[TRAIT_STALLS] ? 10 : 0});
+    run->sim = sim_create((struct sim_options){
+        .seed = seed,
+        .latency = RANDOM_ELEMENT(&dice, latencies),
+        .stall_percent = run->has[TRAIT_STALLS] ? 10 : 0,
+        .lineage_limit = run->has[TRAIT_SHORT_HISTORY]
+                             ? 1 + random_below(&dice, 100 * KIB) / (1 + random_below(&dice, 20))
+                             : 0,
+        .allowed_failures = run->has[TRAIT_DEADLY_TASKS] ? 3 : 0,
+        .is_audited = true});
     run->timeline = sim_timeline(run->sim);
     for (uint64_t n = 1 + random_below(&dice, 4); n > 0; n--) {
         add_worker(run);
@@ -93,6 +119,22 @@ static void disturb_memory(struct random_run *run)
     }
 }
 
+static void disturb_crew(struct random_run *run, const struct program *program)
+{
+    struct timeline *timeline = run->timeline;
+    struct sim_worker *worker = run->workers[random_below(timeline, run->n_workers)];
+    bool is_connected = sim_client_is_connected(program->client);
+    if (sometimes(run, TRAIT_PARTITIONS, 25)) {
+        sim_partition(worker, (int64_t)random_below(timeline, 20 * MILLISECOND));
+    }
+    if (sometimes(run, TRAIT_RETIREMENTS, 20) && sim_client_knows(program->client, worker)) {
+        sim_retire(worker, random_chance(timeline, 50) ? program->client : NULL);
+    }
+    if (sometimes(run, TRAIT_RESTARTS, 10) && is_connected) {
+        sim_restart(program->client);
+    }
+}
+
 static void disturb(struct random_run *run, struct program *program)
 {
     struct timeline *timeline = run->timeline;
@@ -101,7 +143,7 @@ static void disturb(struct random_run *run, struct program *program)
         sim_end_client(program->client, exit);
         *program = (struct program){.client = sim_add_client(run->sim)};
     }
-    if (sometimes(run, TRAIT_WORKERS_END, 10)) {
+    if (sometimes(run, TRAIT_WORKERS_END, run->is_stormy ? 30 : 10)) {
         sim_end_worker(run->workers[random_below(timeline, run->n_workers)], exit);
     }
     if (sometimes(run, TRAIT_BROKEN_CONNECTIONS, 50)) {
@@ -110,7 +152,10 @@ static void disturb(struct random_run *run, struct program *program)
     if (run->has[TRAIT_SPILLING]) {
         disturb_memory(run);
     }
-    if (random_chance(timeline, 5)) {
+    if (run->is_stormy) {
+        disturb_crew(run, program);
+    }
+    if (random_chance(timeline, run->is_stormy ? 35 : 5)) {
         add_worker(run);
     }
 }
@@ -155,7 +200,8 @@ struct sim_totals random_run(uint64_t seed, enum run_kind kind)
         return (struct sim_totals){0};
     }
     /* Tasks wait for as long as the cluster has no worker at all. */
-    if (run.has[TRAIT_WORKERS_END]) {
+    if (run.has[TRAIT_WORKERS_END] || run.is_stormy) {
+        sim_run_for(run.sim, 10 * MILLISECOND);
         sim_add_worker(run.sim, (struct sim_worker_options){0});
     }
     sim_run(run.sim);

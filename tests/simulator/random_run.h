@@ -28,7 +28,7 @@ enum trait {
     TRAIT_CLIENTS_END,
     TRAIT_SPILLING, /* memory is short, but each task fits */
 
-    /* These excuse an error of any future, so fewer runs have them. */
+    /* Some of these excuse an error of any future, so fewer runs have them. */
     TRAIT_WORKERS_END,
     TRAIT_FIRST_FAULT = TRAIT_WORKERS_END,
     TRAIT_BROKEN_CONNECTIONS,
@@ -38,10 +38,25 @@ enum trait {
     TRAIT_FULL_DISKS,
     TRAIT_DAMAGED_DISKS,
     TRAIT_SUDDEN_END,
+
+    /* Only in runs of the kind RUN_LOSSES. */
+    TRAIT_SAFE_PUTS,
+    TRAIT_FIRST_LOSS = TRAIT_SAFE_PUTS,
+    TRAIT_UNREPEATABLE,
+    TRAIT_DEADLY_TASKS,
+    TRAIT_PARTITIONS,
+    TRAIT_RETIREMENTS,
+    TRAIT_RESTARTS,
+    TRAIT_SHORT_HISTORY,
     TRAIT_COUNT
 };
 
-enum { RUN_MAX_WORKERS = 8, RUN_MAX_CLIENTS = 3, PROGRAM_MAX_FUTURES = 48, PROGRAM_MAX_ACTORS = 2 };
+enum {
+    RUN_MAX_WORKERS = 16,
+    RUN_MAX_CLIENTS = 3,
+    PROGRAM_MAX_FUTURES = 48,
+    PROGRAM_MAX_ACTORS = 2
+};
 
 /* A client, and the futures that it holds, oldest first. */
 struct program {
@@ -55,6 +70,7 @@ struct random_run {
     struct sim *sim;
     struct timeline *timeline;
     bool has[TRAIT_COUNT];
+    bool is_stormy; /* workers come and go often */
     int64_t task_length;
     size_t largest_need; /* that a program's task may have */
     struct sim_worker *workers[RUN_MAX_WORKERS];
@@ -65,8 +81,9 @@ struct random_run {
 
 enum run_kind {
     RUN_ANY,
-    RUN_SPILLING,       /* with no fault, so that nothing may fail for want of memory */
-    RUN_SPILLING_FAULTS /* with more than the usual faults */
+    RUN_SPILLING,        /* with no fault, so that nothing may fail for want of memory */
+    RUN_SPILLING_FAULTS, /* with more than the usual faults */
+    RUN_LOSSES           /* workers die often, and few traits excuse an error for that */
 };
 
 /* Returns the totals from before all is released. */

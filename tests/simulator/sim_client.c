@@ -106,6 +106,8 @@ static void hear_scheduler(struct sim_node *node, const struct message *message)
     case MESSAGE_VALUE:
         hear_of_future(client, message);
         break;
+    case MESSAGE_PULL:
+    case MESSAGE_REPLY:
     case MESSAGE_LOCATION:
     case MESSAGE_UNREACHABLE:
         break;
@@ -123,7 +125,7 @@ static void wind_down(struct sim_node *node)
         EXPECT(&node->sim->timeline, future->is_settled, ID_FORMAT " never ends",
                ID_PARTS(future->id));
         EXPECT(&node->sim->timeline,
-               future->get == GET_NONE || (future->is_released && future->get <= GET_READING),
+               future->get == GET_NONE || (future->is_released && future->get <= GET_LOCATING),
                "the get of " ID_FORMAT " is stuck at stage %d", ID_PARTS(future->id), future->get);
         if (!future->is_released) {
             sim_release(future);

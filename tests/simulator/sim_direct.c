@@ -13,22 +13,21 @@ static struct buffer *create_buffer(const struct sim_future *future)
                              sizeof(struct buffer) + future->shape.size);
 }
 
-/* This thread's message tells why. A release may overtake a get. */
-static void fail_get(struct sim_future *future, cc_status status)
+/* The scheduler knows whether there is hope. A release may overtake a get. */
+static void fail_get(struct sim_future *future)
 {
-    future->get = GET_NONE;
+    future->get = future->is_released ? GET_NONE : GET_LOCATING;
     if (!future->is_released) {
-        oracle_check_outcome(future, status, bytes_of_text(cc_last_error()));
+        sim_node_post(&future->client->node, message_subject(MESSAGE_LOCATE, future->id));
     }
 }
 
 static void fail_gets_from(struct sim_client *client, uint32_t peer)
 {
-    status_format("its holder cannot be reached");
     LIST_FOR_EACH (link, &client->futures) {
         struct sim_future *future = CONTAINER_OF(link, struct sim_future, link);
         if (future->get == GET_ASKING && future->holder == peer) {
-            fail_get(future, CC_ERROR_LOST);
+            fail_get(future);
         }
     }
 }
@@ -47,14 +46,29 @@ static void ask_holder(struct sim_future *future, uint32_t holder)
     future->holder = holder;
     peers_add(node, holder);
     struct message want = message_subject(MESSAGE_WANT, future->id);
-    cc_status status = peers_send(node, holder, &want, (struct bytes){0}, NULL);
-    if (status != CC_OK) {
-        fail_get(future, status);
+    if (peers_send(node, holder, &want, (struct bytes){0}, NULL) != CC_OK) {
+        fail_get(future);
     }
+}
+
+static void send_piece(struct sim_client *client, struct message_piece piece)
+{
+    const struct sim_future *future = id_map_get(&client->node.sim->futures, piece.id);
+    struct buffer *buffer = create_buffer(future);
+    oracle_fill(buffer->data, future->shape.size, future->id);
+    if (!future->is_settled) {
+        piece.bytes = (struct bytes){buffer->data + piece.offset,
+                                     MIN(future->shape.size - piece.offset, MAX_PIECE_SIZE)};
+    }
+    sim_node_post(&client->node, (struct message){MESSAGE_PIECE, .piece = piece});
+    timeline_free(buffer);
 }
 
 void sim_direct_hear_scheduler(struct sim_client *client, const struct message *message)
 {
+    if (message->type == MESSAGE_PULL) {
+        send_piece(client, message->piece);
+    }
     if (message->type == MESSAGE_PEER_GONE || message->type == MESSAGE_UNREACHABLE) {
         fail_gets_from(client, (uint32_t)message->outcome.id);
     }
@@ -103,9 +117,8 @@ static void receive(struct sim_future *future, struct transport_payload *offer, 
     struct buffer *buffer = create_buffer(future);
     buffer->get = future;
     future->get = GET_RECEIVING;
-    cc_status status = peers_receive(offer, buffer->data, buffer);
-    if (status != CC_OK) {
-        fail_get(future, status);
+    if (peers_receive(offer, buffer->data, buffer) != CC_OK) {
+        fail_get(future);
     }
 }
 
@@ -122,8 +135,7 @@ void sim_direct_hear_peer(struct sim_node *node, uint32_t peer, const struct mes
     } else if (message->type == MESSAGE_OBJECT && is_awaited) {
         receive(future, offer, offer_size);
     } else if (message->type == MESSAGE_FAILED && is_awaited) {
-        fail_get(future,
-                 status_set(message->outcome.status, "%.*s", BYTES_FORMAT(message->outcome.text)));
+        fail_get(future);
     } else if (offer != NULL) {
         peers_decline(offer);
     }
@@ -138,7 +150,7 @@ void sim_direct_end_transfer(struct sim_node *node, void *token, cc_status statu
         future->n_gets_done++;
         future->get = GET_NONE;
     } else if (future != NULL) {
-        fail_get(future, status);
+        fail_get(future);
     }
     timeline_free(buffer);
 }

@@ -2,6 +2,8 @@
  * nothing to do comes to rest. */
 #include "sim_state.h"
 
+#include "audit.h"
+
 struct alarm {
     struct event event;
     struct sim *sim;
@@ -36,10 +38,18 @@ static void set_alarm(struct sim *sim, int64_t time)
     }
 }
 
+static void audit(struct sim *sim)
+{
+    if (sim->options.is_audited) {
+        audit_scheduler(&sim->timeline, sim->scheduler);
+    }
+}
+
 static void take_turn(struct event *turn)
 {
     struct sim *sim = CONTAINER_OF(turn, struct sim, scheduler_turn);
     set_alarm(sim, scheduler_core_dispatch(sim->scheduler, sim->timeline.now));
+    audit(sim);
     LIST_FOR_EACH (link, &sim->nodes) {
         wire_flush(&CONTAINER_OF(link, struct sim_node, link)->down);
     }
@@ -52,6 +62,7 @@ static void on_send(void *context, uint64_t line, const struct message *message)
     EXPECT(&sim->timeline, !node->is_hung_up, "a message to %s follows the hang-up", node->name);
     EXPECT(&sim->timeline, message->type != MESSAGE_GOODBYE || message->outcome.status == CC_OK,
            "the scheduler drops %s: %.*s", node->name, BYTES_FORMAT(message->outcome.text));
+    node->is_let_go |= message->type == MESSAGE_GOODBYE;
     wire_post(&node->down, message);
 }
 
@@ -59,7 +70,8 @@ static void on_hang_up(void *context, uint64_t line)
 {
     struct sim *sim = context;
     struct sim_node *node = (struct sim_node *)(uintptr_t)line;
-    EXPECT(&sim->timeline, node->has_ended, "the scheduler hangs up on %s", node->name);
+    EXPECT(&sim->timeline, node->has_ended || node->is_let_go, "the scheduler hangs up on %s",
+           node->name);
     node->is_hung_up = true;
 }
 
@@ -67,7 +79,9 @@ void sim_scheduler_start(struct sim *sim)
 {
     struct scheduler_core_options options = {.address = "simulated",
                                              .host = "",
-                                             .heartbeat_timeout = 30 * SECOND,
+                                             .heartbeat_timeout = SIM_HEARTBEAT_TIMEOUT,
+                                             .lineage_limit = sim->options.lineage_limit,
+                                             .allowed_failures = sim->options.allowed_failures,
                                              .send = on_send,
                                              .hang_up = on_hang_up,
                                              .context = sim};
@@ -82,9 +96,12 @@ void sim_scheduler_hear(struct wire *wire, const struct message *message, void *
     if (message->type == MESSAGE_RETURNED) {
         sim->totals.n_tasks_returned += message->returned.tasks.count;
     }
-    scheduler_core_receive(sim->scheduler, (uintptr_t)CONTAINER_OF(wire, struct sim_node, up),
-                           message, sim->timeline.now);
-    wake(sim);
+    struct sim_node *node = CONTAINER_OF(wire, struct sim_node, up);
+    if (!node->is_hung_up) {
+        scheduler_core_receive(sim->scheduler, (uintptr_t)node, message, sim->timeline.now);
+        audit(sim);
+        wake(sim);
+    }
 }
 
 void sim_scheduler_drop(struct event *drop)
@@ -92,5 +109,6 @@ void sim_scheduler_drop(struct event *drop)
     struct sim_node *node = CONTAINER_OF(drop, struct sim_node, drop);
     timeline_trace(&node->sim->timeline, "the scheduler misses %s", node->name);
     scheduler_core_drop(node->sim->scheduler, (uintptr_t)node, "has died");
+    audit(node->sim);
     wake(node->sim);
 }

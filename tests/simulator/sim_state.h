@@ -12,6 +12,8 @@
 
 #include <inttypes.h>
 
+#define SIM_HEARTBEAT_TIMEOUT (30 * SECOND)
+
 #define ID_FORMAT "%" PRIu32 ".%" PRIu64
 #define ID_PARTS(id) id_owner(id), (id) & ((UINT64_C(1) << ID_COUNT_BITS) - 1)
 
@@ -20,7 +22,10 @@ struct sim {
     struct sim_options options;
     struct sim_totals totals;
     struct batch_reader *reader;
-    uint32_t excuses;        /* a bit for each cc_status that a fault anywhere accounts for */
+    uint32_t excuses;      /* a bit for each cc_status that a fault anywhere accounts for */
+    uint32_t loss_excuses; /* those that count once something has been lost */
+    bool has_losses;
+    bool has_chance_deaths;  /* for which the task that was running can be blamed */
     size_t largest_need;     /* of any task or put so far */
     size_t smallest_maximum; /* of any worker so far */
 
@@ -61,6 +66,8 @@ struct sim_node {
     bool has_ended;
     bool is_frozen;
     bool is_hung_up;
+    bool is_let_go;
+    int64_t cut_off_until; /* from its peers */
     struct wire up;
     struct wire down;
     struct event turn;
@@ -128,6 +135,8 @@ struct sim_worker {
     struct list ended_runs;
     size_t n_licences_held;
     size_t n_actors;
+    enum sim_harm harm;
+    struct event death;
 };
 
 static inline uint32_t excuse(cc_status status)
@@ -164,6 +173,10 @@ void peers_close(struct sim_node *node);
 
 /* sim_worker.c: fails the test if the core cannot go on */
 void sim_worker_check(const struct sim_worker *worker, cc_status status);
+
+/* sim_faults.c: how workers end */
+void sim_worker_harm(struct sim_worker *worker, enum sim_harm harm);
+void sim_worker_hear_goodbye(struct sim_worker *worker, const struct message_outcome *goodbye);
 
 /* sim_memory.c: tiers and their blocks */
 extern const char *const tier_names[TIER_VIEW + 1];
@@ -209,6 +222,7 @@ extern const char *const work_names[SIM_UNKNOWN + 1];
 
 struct bytes work_licences(size_t count, char text[RESOURCES_TEXT_SIZE]);
 bool work_may_ask(const struct job *job);
+bool work_can_unwind(const struct job *job);
 cc_status work_enqueue(cc_call *call);
 int64_t work_begin(const struct work *work);
 void work_end(const struct work *work);
@@ -228,7 +242,7 @@ void oracle_check_value(const struct sim_future *future, struct bytes value, con
 void oracle_check_metadata(const struct sim_future *future, struct bytes metadata);
 void oracle_check_outcome(const struct sim_future *future, cc_status status, struct bytes text);
 void oracle_foresee(struct sim_task *task);
-void oracle_foresee_put(struct sim_future *future);
+void oracle_foresee_put(struct sim_future *future, bool is_safe);
 void oracle_note_worker(const struct sim_worker *worker);
 void oracle_note_cancel(struct sim_future *future);
 

@@ -22,24 +22,39 @@ static struct numbers number_workers(struct sim_worker *const *workers,
     return (struct numbers){numbers, count};
 }
 
-struct sim_future *sim_put(struct sim_client *client, struct sim_shape shape,
-                           struct sim_worker *const workers[SIM_MAX_CHOSEN_WORKERS])
+static struct sim_future *post_put(struct sim_client *client, struct sim_shape shape,
+                                   struct message_put put)
 {
     struct sim_future *future = timeline_allocate(&client->node.sim->timeline, sizeof *future);
     add_future(client, future, NULL, shape);
-    oracle_foresee_put(future);
     char value[MAX_INLINE_SIZE];
-    size_t inline_size = shape.size <= sizeof value ? shape.size : 0;
-    oracle_fill(value, inline_size, future->id);
+    bool is_inline = shape.size <= sizeof value;
+    oracle_foresee_put(future, put.workers.count == 0 && (is_inline || put.flags == 0));
+    oracle_fill(value, is_inline ? shape.size : 0, future->id);
     char metadata[CC_MAX_METADATA_SIZE];
-    uint64_t numbers[SIM_MAX_CHOSEN_WORKERS];
-    struct message_put put = {.id = future->id,
-                              .size = shape.size,
-                              .value = {value, inline_size},
-                              .workers = number_workers(workers, numbers),
-                              .metadata = oracle_metadata(future, metadata)};
+    put.id = future->id;
+    put.size = shape.size;
+    put.value = (struct bytes){value, is_inline ? shape.size : 0};
+    put.metadata = oracle_metadata(future, metadata);
     sim_node_post(&client->node, (struct message){MESSAGE_PUT, .put = put});
     return future;
+}
+
+struct sim_future *sim_put(struct sim_client *client, struct sim_shape shape,
+                           struct sim_worker *const workers[SIM_MAX_CHOSEN_WORKERS])
+{
+    uint64_t numbers[SIM_MAX_CHOSEN_WORKERS];
+    return post_put(client, shape,
+                    (struct message_put){.workers = number_workers(workers, numbers),
+                                         .flags = PUT_WITHOUT_COPY});
+}
+
+struct sim_future *sim_put_safely(struct sim_client *client, struct sim_shape shape,
+                                  size_t n_replicas, bool has_copy)
+{
+    return post_put(
+        client, shape,
+        (struct message_put){.n_replicas = n_replicas, .flags = has_copy ? 0 : PUT_WITHOUT_COPY});
 }
 
 static struct task_extras extras_of(const struct sim_task_options *options)

@@ -178,11 +178,12 @@ static const struct worker_actions actions = {
 
 static void enrol(struct sim_worker *worker)
 {
+    static const uint64_t flags[SIM_UNKNOWN] = {
+        [SIM_BLOCKING] = CC_FUNCTION_BLOCKING, [SIM_UNREPEATABLE] = CC_FUNCTION_NOT_REPEATABLE};
     const struct sim_worker_options *options = &worker->options;
     for (enum sim_function function = 0; function < SIM_UNKNOWN; function++) {
-        sim_worker_check(worker,
-                         worker_core_define(worker->core, work_names[function], work_enqueue, NULL,
-                                            function == SIM_BLOCKING ? CC_FUNCTION_BLOCKING : 0));
+        sim_worker_check(worker, worker_core_define(worker->core, work_names[function],
+                                                    work_enqueue, NULL, flags[function]));
     }
     struct message_enrolment enrolment = {.name = bytes_of_text(worker->node.name),
                                           .host =
@@ -211,6 +212,8 @@ static void hear_scheduler(struct sim_node *node, const struct message *message)
     struct sim_worker *worker = worker_of(node);
     if (message->type == MESSAGE_WELCOME) {
         enrol(worker);
+    } else if (message->type == MESSAGE_GOODBYE) {
+        sim_worker_hear_goodbye(worker, &message->outcome);
     } else if (message->type != MESSAGE_PEER || message->peer.node != node->number) {
         sim_worker_check(worker, worker_core_hear_scheduler(worker->core, message));
     }
@@ -299,11 +302,4 @@ struct sim_worker *sim_add_worker(struct sim *sim, struct sim_worker_options opt
     sim_worker_check(worker, worker_core_create(&core, &worker->core));
     worker_core_set_limits(worker->core, &worker->memory.limits);
     return worker;
-}
-
-/* It may have been the only one that could run some task. */
-void sim_end_worker(struct sim_worker *worker, enum sim_exit exit)
-{
-    worker->node.sim->excuses |= excuse(CC_ERROR_LOST) | excuse(CC_ERROR_FUNCTION);
-    sim_node_end(&worker->node, exit);
 }

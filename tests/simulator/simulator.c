@@ -1,6 +1,7 @@
 /* A simulation from its start to its last checks. */
 #include "sim_state.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 /* Far more than any test needs. */
@@ -14,6 +15,10 @@ struct sim *sim_create(struct sim_options options)
     }
     sim->options = options;
     sim->options.latency = options.latency != 0 ? options.latency : 30 * MICROSECOND;
+    sim->options.lineage_limit = options.lineage_limit != 0 ? options.lineage_limit : UINT64_MAX;
+    sim->options.allowed_failures =
+        options.allowed_failures != 0 ? options.allowed_failures : UINT_MAX;
+    sim->loss_excuses = options.lineage_limit != 0 ? excuse(CC_ERROR_LOST) : 0;
     sim->smallest_maximum = SIZE_MAX;
     timeline_open(&sim->timeline, options.seed);
     list_init(&sim->nodes);
@@ -47,6 +52,11 @@ struct timeline *sim_timeline(struct sim *sim)
 const struct sim_totals *sim_totals(const struct sim *sim)
 {
     return &sim->totals;
+}
+
+struct scheduler_census sim_census(const struct sim *sim)
+{
+    return scheduler_core_census(sim->scheduler);
 }
 
 static int64_t vary(struct sim *sim, int64_t mean)
@@ -107,9 +117,9 @@ void sim_finish(struct sim *sim)
     }
     sim_run(sim);
     struct scheduler_census census = scheduler_core_census(sim->scheduler);
-    EXPECT(&sim->timeline, census.n_objects == 0 && census.n_tasks == 0,
-           "the scheduler is left with %zu objects and %zu tasks", census.n_objects,
-           census.n_tasks);
+    EXPECT(&sim->timeline, census.n_objects + census.n_tasks + census.lineage_bytes == 0,
+           "the scheduler is left with %zu objects, %zu tasks and %" PRIu64 " bytes of lineage",
+           census.n_objects, census.n_tasks, census.lineage_bytes);
     LIST_FOR_EACH (link, &sim->nodes) {
         struct sim_node *node = CONTAINER_OF(link, struct sim_node, link);
         if (!node->has_ended && node->handlers->check_empty != NULL) {

@@ -7,6 +7,7 @@
 #define SIMULATOR_SIMULATOR_H
 
 #include "message.h"
+#include "scheduler_core.h"
 #include "tier.h"
 #include "timeline.h"
 
@@ -22,6 +23,9 @@ struct sim_options {
     uint64_t seed;
     int64_t latency;        /* of a message, on average; by default 30 us */
     unsigned stall_percent; /* of the waits that are up to 100 times as long, and of cut batches */
+    uint64_t lineage_limit; /* by default none */
+    unsigned allowed_failures; /* by default any number */
+    bool is_audited; /* the scheduler's books are checked after each event, which is slow */
 };
 
 struct sim *sim_create(struct sim_options options);
@@ -54,9 +58,13 @@ struct sim_totals {
     size_t n_blocks_past_limit;
     size_t n_jobs_retracted;
     size_t n_jobs_unwound;
+    size_t n_reruns; /* calls of a function that had succeeded or been cut off */
+    size_t n_deaths;
 };
 
 const struct sim_totals *sim_totals(const struct sim *sim);
+
+struct scheduler_census sim_census(const struct sim *sim);
 
 /* Workers and clients have joined once the simulation has run for a while. */
 
@@ -89,6 +97,16 @@ enum sim_exit {
 void sim_end_worker(struct sim_worker *worker, enum sim_exit exit);
 void sim_end_client(struct sim_client *client, enum sim_exit exit);
 
+/* At a client's request, or with NULL at the worker's own. */
+void sim_retire(struct sim_worker *worker, struct sim_client *client);
+bool sim_worker_has_ended(const struct sim_worker *worker);
+
+/* Workers that are told to restart, or that a task kills, are replaced. */
+void sim_restart(struct sim_client *client);
+
+/* For that long, no message gets through between the worker and its peers. */
+void sim_partition(struct sim_worker *worker, int64_t span);
+
 /* Breaks one of the connections between peers, with what is on its way. */
 void sim_break_connection(struct sim *sim);
 
@@ -102,7 +120,10 @@ void sim_fill_disk(struct sim_worker *worker, int64_t span);
 void sim_damage_disk(struct sim_worker *worker, unsigned percent);
 
 /* Workers have all but the last. */
-enum sim_function { SIM_MAP, SIM_REDUCE, SIM_BLOCKING, SIM_UNKNOWN };
+enum sim_function { SIM_MAP, SIM_REDUCE, SIM_BLOCKING, SIM_UNREPEATABLE, SIM_UNKNOWN };
+
+/* What a task's work does to its worker. */
+enum sim_harm { SIM_HARMLESS, SIM_ABORTS, SIM_FAULTS };
 
 struct sim_shape {
     size_t size;
@@ -119,6 +140,7 @@ struct sim_task_options {
     size_t n_outputs; /* by default 1 */
     size_t scratch_size;
     unsigned n_failures; /* how many of its first calls fail */
+    enum sim_harm harm;
 
     struct sim_worker *workers[SIM_MAX_CHOSEN_WORKERS];
     cc_device device;
@@ -136,7 +158,8 @@ struct sim_future {
     struct sim_task *task; /* NULL if it was put */
     uint64_t id;
     struct sim_shape shape;
-    uint32_t excuses; /* a bit for each cc_status that its history accounts for */
+    uint32_t excuses;      /* a bit for each cc_status that its history accounts for */
+    uint32_t loss_excuses; /* those that count once something has been lost */
     bool must_fail;
 
     bool is_settled;
@@ -172,6 +195,10 @@ size_t sim_need(const struct sim_task_options *options);
 struct sim_task *sim_submit(struct sim_client *client, struct sim_task_options options);
 struct sim_future *sim_put(struct sim_client *client, struct sim_shape shape,
                            struct sim_worker *const workers[SIM_MAX_CHOSEN_WORKERS]);
+
+/* A large object that the scheduler places, and may keep a copy of. */
+struct sim_future *sim_put_safely(struct sim_client *client, struct sim_shape shape,
+                                  size_t n_replicas, bool has_copy);
 
 void sim_get(struct sim_future *future);
 void sim_cancel(struct sim_future *future);

@@ -51,6 +51,12 @@ START_TEST(faults_while_spilling_give_the_right_bytes_or_a_true_error)
 }
 END_TEST
 
+START_TEST(what_is_lost_is_made_again_unless_that_cannot_be)
+{
+    run_block(_i, RUN_LOSSES);
+}
+END_TEST
+
 /* In these runs it does so while the host has room for only some of them. */
 START_TEST(a_running_job_gets_the_memory_of_inputs_that_the_next_task_has_gathered)
 {
@@ -63,7 +69,8 @@ START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
 {
     struct sim_totals sum = {0};
     for (uint64_t seed = 1; seed <= 800; seed++) {
-        struct sim_totals totals = random_run(seed, seed % 2 == 0 ? RUN_ANY : RUN_SPILLING_FAULTS);
+        struct sim_totals totals =
+            random_run(seed, seed % 2 == 0 ? RUN_LOSSES : RUN_SPILLING_FAULTS);
         for (size_t type = 0; type < MESSAGE_TYPE_COUNT; type++) {
             sum.n_messages[type] += totals.n_messages[type];
         }
@@ -101,6 +108,8 @@ Suite *test_suite(void)
                         0, n_blocks);
     tcase_add_loop_test(test_case(suite, "faults"),
                         faults_while_spilling_give_the_right_bytes_or_a_true_error, 0, n_blocks);
+    tcase_add_loop_test(test_case(suite, "losses"),
+                        what_is_lost_is_made_again_unless_that_cannot_be, 0, n_blocks);
     if (getenv("CUDACLUSTER_TEST_SEEDS") == NULL) {
         tcase_add_loop_test(test_case(suite, "rare"),
                             a_running_job_gets_the_memory_of_inputs_that_the_next_task_has_gathered,

@@ -5,7 +5,7 @@
 #define TASK_FORMAT "task " ID_FORMAT " on %s"
 #define TASK_PARTS(work) ID_PARTS((work)->task->outputs->id), (work)->worker->node.name
 
-const char *const work_names[SIM_UNKNOWN + 1] = {"map", "reduce", "blocking", "unknown"};
+const char *const work_names[SIM_UNKNOWN + 1] = {"map", "reduce", "blocking", "once", "unknown"};
 
 struct bytes work_licences(size_t count, char text[RESOURCES_TEXT_SIZE])
 {
@@ -100,9 +100,26 @@ static cc_status prepare_output(struct work *work, cc_call *call, size_t index)
     return CC_OK;
 }
 
+/* Only a loss excuses another run, and not of every task. */
+static void note_rerun(const struct work *work)
+{
+    struct sim_task *task = work->task;
+    const struct sim_task_options *options = &task->options;
+    struct sim *sim = work->worker->node.sim;
+    if (task->n_calls != 0 &&
+        (task->has_succeeded || task->worker->node.has_ended || task->worker->node.is_let_go) &&
+        sim->has_losses && options->function != SIM_UNREPEATABLE && options->actor == NULL &&
+        !options->makes_actor) {
+        task->n_calls = 0;
+        task->has_succeeded = false;
+        sim->totals.n_reruns++;
+    }
+}
+
 static cc_status prepare(struct work *work, cc_call *call)
 {
     struct sim_task *task = work->task;
+    note_rerun(work);
     check_place(work);
     check_call(work, call);
     task->worker = work->worker;
@@ -132,6 +149,14 @@ bool work_may_ask(const struct job *job)
         may_ask |= task->outputs[i].shape.is_sized_later;
     }
     return may_ask;
+}
+
+/* One that may have changed something cannot start anew with less in its way. */
+bool work_can_unwind(const struct job *job)
+{
+    const struct sim_task *task;
+    memcpy(&task, job->args.data, sizeof task);
+    return job->extras->flags == 0 && task->options.function != SIM_UNREPEATABLE;
 }
 
 cc_status work_enqueue(cc_call *call)
@@ -189,6 +214,10 @@ int64_t work_begin(const struct work *work)
     oracle_spoil(work->scratch, task->options.scratch_size);
     for (size_t i = 0; i < task->options.n_outputs; i++) {
         oracle_spoil(work->outputs[i], task->outputs[i].shape.size);
+    }
+    if (task->options.harm != SIM_HARMLESS) {
+        sim_worker_harm(work->worker, task->options.harm);
+        return 1000 * SECOND;
     }
     return task->options.duration;
 }
