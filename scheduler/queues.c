@@ -59,6 +59,10 @@ static struct task *pop(struct scheduler_core *core, struct queue *queue, struct
         parked_at->backlog_work -= work;
         window_review(core, parked_at);
     }
+    if (task != NULL && task->is_misplaced) {
+        queues_add(core, task);
+        return NULL;
+    }
     return task;
 }
 
@@ -72,6 +76,7 @@ void queues_add(struct scheduler_core *core, struct task *task)
     struct client *client = nodes_find_client(core, id_owner(task->id));
     enum lane lane = task->function->lane;
     core->n_enqueued++;
+    task->is_misplaced = task->is_in_heap;
     if (task->is_in_heap) {
         return;
     }

@@ -234,6 +234,7 @@ struct task {
     uint16_t depth; /* the longest path from a root */
     bool has_extras : 1;
     bool is_in_heap : 1;
+    bool is_misplaced : 1; /* it has waited since it was pushed, so its inputs may have moved */
     bool is_deferred : 1;  /* it waits until its inputs have finished */
     bool is_cancelled : 1; /* it was sent, and its outputs have failed without waiting for the
                               report */

@@ -1,2 +1,3 @@
 cudacluster_test(balance SOURCES test_balance.c USES test_simulator m)
 cudacluster_test(scheduling SOURCES test_scheduling.c USES test_simulator)
+cudacluster_test(recovery SOURCES test_recovery.c USES test_simulator)

@@ -17,6 +17,9 @@ struct small_cluster {
 struct small_cluster small_cluster_start(uint64_t seed, size_t n_workers,
                                          struct sim_worker_options options);
 
+struct small_cluster small_cluster_start_with(struct sim_options cluster_options, size_t n_workers,
+                                              struct sim_worker_options options);
+
 /* SUBMIT(client, .duration = SECOND, .inputs = {x}) */
 #define SUBMIT(client, ...) sim_submit(client, (struct sim_task_options){__VA_ARGS__})
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* Each block is a test, and so has its own process and time limit. */
-enum { USUAL_SEEDS = 1000 / TEST_THINNING, BLOCK_SIZE = 1000 };
+enum { USUAL_SEEDS = 2000 / TEST_THINNING, BLOCK_SIZE = 1000 };
 
 struct seeds {
     uint64_t first;
@@ -76,6 +76,7 @@ START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
         }
         sum.n_tasks_returned += totals.n_tasks_returned;
         sum.n_jobs_retracted += totals.n_jobs_retracted;
+        sum.n_reruns += totals.n_reruns;
         sum.n_jobs_unwound += totals.n_jobs_unwound;
         sum.n_blocks_past_limit += totals.n_blocks_past_limit;
         for (enum tier tier = 0; tier <= TIER_VIEW; tier++) {
@@ -89,6 +90,7 @@ START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
     ck_assert_uint_ge(sum.n_tasks_returned, 200);
     ck_assert_uint_ge(sum.n_jobs_retracted, 20);
     ck_assert_uint_ge(sum.n_jobs_unwound, 20);
+    ck_assert_uint_ge(sum.n_reruns, 200);
     ck_assert_uint_ge(sum.n_blocks_past_limit, 20);
     for (enum tier tier = 0; tier <= TIER_VIEW; tier++) {
         ck_assert_uint_ge(sum.bytes_into[tier], MIB);

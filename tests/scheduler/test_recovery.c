@@ -1,0 +1,200 @@
+/* What comes of losses, on a simulated cluster. The simulator itself checks every byte and error.
+ */
+#include "small_cluster.h"
+#include "support.h"
+
+static struct small_cluster start(size_t n_workers, uint64_t lineage_limit)
+{
+    return small_cluster_start_with(
+        (struct sim_options){1, .lineage_limit = lineage_limit, .allowed_failures = 3}, n_workers,
+        (struct sim_worker_options){0});
+}
+
+static void expect_value(struct small_cluster *cluster, struct sim_future *future)
+{
+    size_t before = future->n_gets_done;
+    sim_get(future);
+    sim_run(cluster->sim);
+    ck_assert_int_eq(future->status, CC_OK);
+    ck_assert_uint_eq(future->n_gets_done, before + 1);
+}
+
+static void replace_all(struct small_cluster *cluster, size_t n_workers)
+{
+    for (size_t i = 0; i < n_workers; i++) {
+        sim_end_worker(cluster->workers[i], SIM_DIE);
+        cluster->workers[i] = sim_add_worker(cluster->sim, (struct sim_worker_options){0});
+    }
+    sim_run(cluster->sim);
+}
+
+/* Only its end is kept. */
+static struct sim_future *extend_chain(struct small_cluster *cluster, struct sim_future *end,
+                                       size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        struct sim_future *next =
+            SUBMIT(cluster->client, .inputs = {end}, .outputs = {{100}})->outputs;
+        if (end != NULL) {
+            sim_release(end);
+        }
+        end = next;
+    }
+    sim_run(cluster->sim);
+    return end;
+}
+
+START_TEST(a_chain_is_made_again_from_a_put_that_was_released)
+{
+    struct small_cluster cluster = start(2, 0);
+    struct sim_shape shape = {_i == 0 ? 100 : 3 * MAX_PIECE_SIZE + 5};
+    struct sim_future *end =
+        extend_chain(&cluster, sim_put_safely(cluster.client, shape, 1, true), 5000);
+    replace_all(&cluster, 2);
+    expect_value(&cluster, end);
+    ck_assert_uint_eq(cluster.totals->n_reruns, 5000);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(history_stays_within_its_limit_in_a_job_that_never_ends)
+{
+    struct small_cluster cluster = start(1, 64 * KIB);
+    struct sim_future *end = NULL;
+    for (size_t round = 0; round < 20; round++) {
+        end = extend_chain(&cluster, end, 500);
+        ck_assert_uint_le(sim_census(cluster.sim).lineage_bytes, 64 * KIB);
+    }
+    ck_assert_uint_ge(sim_census(cluster.sim).lineage_bytes, 32 * KIB);
+    struct sim_future *young = extend_chain(&cluster, NULL, 10);
+    replace_all(&cluster, 1);
+    expect_value(&cluster, young);
+    ck_assert_int_eq(end->status, CC_ERROR_LOST);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(an_output_that_survives_is_kept_even_if_its_sibling_cannot_be_made_again)
+{
+    struct small_cluster cluster = start(2, 0);
+    struct sim_future *input = sim_put_safely(cluster.client, (struct sim_shape){MIB}, 1, _i == 0);
+    struct sim_task *split =
+        SUBMIT(cluster.client, .inputs = {input}, .outputs = {{KIB}, {KIB}}, .n_outputs = 2);
+    sim_release(input);
+    sim_run(cluster.sim);
+    struct sim_worker *other = cluster.workers[split->worker == cluster.workers[0]];
+    SUBMIT(cluster.client, .inputs = {&split->outputs[0]}, .workers = {other});
+    sim_run(cluster.sim);
+    sim_end_worker(split->worker, SIM_DIE);
+    sim_run(cluster.sim);
+    expect_value(&cluster, &split->outputs[0]);
+    ck_assert_int_eq(split->outputs[1].status, _i == 0 ? CC_OK : CC_ERROR_LOST);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(replicas_of_a_put_are_kept_up)
+{
+    struct small_cluster cluster = start(2, 0);
+    struct sim_future *put = sim_put_safely(cluster.client, (struct sim_shape){MIB}, 2, false);
+    sim_run(cluster.sim);
+    for (size_t i = 0; i < 6; i++) {
+        sim_end_worker(cluster.workers[i % 2], SIM_DIE);
+        cluster.workers[i % 2] = sim_add_worker(cluster.sim, (struct sim_worker_options){0});
+        sim_run(cluster.sim);
+    }
+    expect_value(&cluster, put);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(a_deadly_task_kills_no_more_workers_than_it_may_and_its_neighbours_finish)
+{
+    struct small_cluster cluster = start(1, 0);
+    struct sim_task *tasks[200];
+    for (size_t i = 0; i < COUNT_OF(tasks); i++) {
+        tasks[i] = SUBMIT(cluster.client, .duration = MICROSECOND, .outputs = {{8}},
+                          .harm = i != 100  ? SIM_HARMLESS
+                                  : _i == 0 ? SIM_ABORTS
+                                            : SIM_FAULTS);
+    }
+    sim_run(cluster.sim);
+    for (size_t i = 0; i < COUNT_OF(tasks); i++) {
+        cc_status expected = i != 100 ? CC_OK : _i == 0 ? CC_ERROR_LOST : CC_ERROR_DEVICE;
+        ck_assert_int_eq(tasks[i]->outputs->status, expected);
+    }
+    ck_assert_uint_eq(cluster.totals->n_deaths, _i == 0 ? 3 : 2);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(a_worker_that_retires_hands_over_what_cannot_be_made_again)
+{
+    struct small_cluster cluster = start(2, 0);
+    struct sim_future *objects[3000];
+    for (size_t i = 0; i < COUNT_OF(objects); i++) {
+        objects[i] = SUBMIT(cluster.client, .function = SIM_UNREPEATABLE, .outputs = {{100}},
+                            .duration = 10 * MICROSECOND)
+                         ->outputs;
+    }
+    sim_run_for(cluster.sim, 12 * MILLISECOND);
+    sim_retire(cluster.workers[0], _i == 0 ? cluster.client : NULL);
+    sim_run(cluster.sim);
+    ck_assert(sim_worker_has_ended(cluster.workers[0]));
+    for (size_t i = 0; i < COUNT_OF(objects); i++) {
+        expect_value(&cluster, objects[i]);
+    }
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(the_last_worker_stays_for_its_objects_unless_it_asks_to_go_itself)
+{
+    struct small_cluster cluster = start(1, 0);
+    struct sim_future *object = extend_chain(&cluster, NULL, 1);
+    sim_retire(cluster.workers[0], cluster.client);
+    sim_run(cluster.sim);
+    ck_assert(!sim_worker_has_ended(cluster.workers[0]));
+    object = extend_chain(&cluster, object, 1);
+    expect_value(&cluster, object);
+    sim_retire(cluster.workers[0], NULL);
+    sim_run(cluster.sim);
+    ck_assert(sim_worker_has_ended(cluster.workers[0]));
+    sim_add_worker(cluster.sim, (struct sim_worker_options){0});
+    expect_value(&cluster, object);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(a_task_outwaits_a_partition_or_fails_when_it_does_not_heal)
+{
+    struct small_cluster cluster = start(2, 0);
+    struct sim_task *made =
+        SUBMIT(cluster.client, .outputs = {{100}}, .workers = {cluster.workers[0]});
+    sim_run(cluster.sim);
+    sim_partition(cluster.workers[0], (_i == 0 ? 20 : 2000) * SECOND);
+    struct sim_task *bound =
+        SUBMIT(cluster.client, .inputs = {made->outputs}, .workers = {cluster.workers[1]});
+    sim_run(cluster.sim);
+    ck_assert_int_eq(bound->outputs->status, _i == 0 ? CC_OK : CC_ERROR_LOST);
+    ck_assert_uint_lt(cluster.totals->n_messages[MESSAGE_RUN], 100);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("recovery");
+    TCase *tests = test_case(suite, "recovery");
+    tcase_add_loop_test(tests, a_chain_is_made_again_from_a_put_that_was_released, 0, 2);
+    tcase_add_test(tests, history_stays_within_its_limit_in_a_job_that_never_ends);
+    tcase_add_loop_test(
+        tests, an_output_that_survives_is_kept_even_if_its_sibling_cannot_be_made_again, 0, 2);
+    tcase_add_test(tests, replicas_of_a_put_are_kept_up);
+    tcase_add_loop_test(
+        tests, a_deadly_task_kills_no_more_workers_than_it_may_and_its_neighbours_finish, 0, 2);
+    tcase_add_loop_test(tests, a_worker_that_retires_hands_over_what_cannot_be_made_again, 0, 2);
+    tcase_add_test(tests, the_last_worker_stays_for_its_objects_unless_it_asks_to_go_itself);
+    tcase_add_loop_test(tests, a_task_outwaits_a_partition_or_fails_when_it_does_not_heal, 0, 2);
+    return suite;
+}
