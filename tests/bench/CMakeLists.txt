@@ -18,14 +18,18 @@ set_target_properties(bench_bare_transfer PROPERTIES ENABLE_EXPORTS ON)
 add_executable(bench_first_tasks programs/first_tasks.c)
 target_link_libraries(bench_first_tasks PRIVATE bench_session)
 
+add_executable(bench_scale scale/driven_core.c scale/light_workers.c scale/main.c)
+target_link_libraries(bench_scale PRIVATE bench_basics cc_scheduler)
+
 add_executable(cudacluster-bench bench.c main.c runner.c
-    cases/chain.c cases/round_trip.c cases/serving.c cases/spill.c cases/startup.c cases/stencil.c
-    cases/tasks.c cases/tiled_matrix.c cases/transfer.c cases/transpose_sum.c)
+    cases/chain.c cases/round_trip.c cases/scale.c cases/serving.c cases/spill.c cases/startup.c
+    cases/stencil.c cases/tasks.c cases/tiled_matrix.c cases/transfer.c cases/transpose_sum.c)
 target_link_libraries(cudacluster-bench PRIVATE
     bench_session bench_twins PkgConfig::JANSSON PkgConfig::ZMQ Threads::Threads)
 set_target_properties(cudacluster-bench PROPERTIES
     ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(cudacluster-bench bench_bare_context bench_bare_transfer bench_first_tasks)
+add_dependencies(cudacluster-bench
+    bench_bare_context bench_bare_transfer bench_first_tasks bench_scale)
 
 cudacluster_test(bench SOURCES test_bench.c every_case.c
     USES fake_cuda_support PkgConfig::JANSSON DEPENDS cudacluster-bench)

@@ -71,6 +71,7 @@ void case_transpose_sum(const struct bench *bench);
 void case_transfer(const struct bench *bench);
 void case_serving(const struct bench *bench);
 void case_spill(const struct bench *bench);
+void case_scale(const struct bench *bench);
 
 /* The median time from submitting a task to having its value. */
 struct session;

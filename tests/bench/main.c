@@ -31,6 +31,7 @@ static const struct bench_case {
     {"transfer", case_transfer, "N objects from worker to worker (64; 16)"},
     {"serving", case_serving, "1, 4, 16 and 64 threads that each make N requests (500)"},
     {"spill", case_spill, "transpose-sum with room for 5/18 of x (30000; 6000)"},
+    {"scale", case_scale, "The scheduler's core: N tasks on N / 10000 workers (10000000)"},
 };
 
 static void print_help(void)

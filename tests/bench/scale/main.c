@@ -1,0 +1,167 @@
+/* bench_scale run|hold WORKERS TASKS: the client's side of `scale`.
+ *
+ * The job is a band, 16 tasks wide for each worker. After a row of roots, each task reads the two
+ * neighbours one row back. `run` prints the core's CPU time for the job. `hold` submits all of it
+ * to a core without workers, and prints by how much the process has grown. */
+#include "driven_core.h"
+#include "light_workers.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { WIDTH_FOR_A_WORKER = 16 };
+
+/* As many of these tasks as a real client's credit lets it have unfinished. */
+enum { CREDIT = 220000, CREDIT_TO_RESUME = CREDIT - CREDIT / 8 };
+
+#define FIRST_ID ((uint64_t)CLIENT_LINE << ID_COUNT_BITS)
+
+struct job {
+    struct driven_core driven;
+    struct light_workers *workers;
+    size_t n_roots; /* and results */
+    size_t n_tasks; /* with the roots */
+    size_t n_submitted;
+    size_t n_finished;
+    size_t n_read;
+    uint64_t sum;
+    uint64_t peak_lineage_bytes;
+};
+
+static void post(struct job *job, enum message_type type, size_t index)
+{
+    letters_add(&job->driven.inbox, (struct letter){type, CLIENT_LINE, FIRST_ID + index});
+}
+
+static void submit(struct job *job, size_t count)
+{
+    for (; count > 0 && job->n_submitted < job->n_tasks; count--) {
+        size_t index = job->n_submitted++;
+        if (index < job->n_roots) {
+            post(job, MESSAGE_SUBMIT, index);
+            continue;
+        }
+        uint64_t id = FIRST_ID + index;
+        uint64_t older = id - job->n_roots;
+        letters_add(&job->driven.inbox,
+                    (struct letter){MESSAGE_SUBMIT, CLIENT_LINE, id, 2, {older, older + 1}});
+        post(job, MESSAGE_RELEASE, index - job->n_roots);
+    }
+}
+
+static void post_for_each_result(struct job *job, enum message_type type)
+{
+    for (size_t index = job->n_tasks - job->n_roots; index < job->n_tasks; index++) {
+        post(job, type, index);
+    }
+}
+
+static void deliver(struct job *job)
+{
+    struct letters *outbox = &job->driven.outbox;
+    for (size_t i = 0; i < outbox->count; i++) {
+        const struct letter *letter = &outbox->items[i];
+        if (letter->line != CLIENT_LINE) {
+            light_workers_receive(job->workers, letter);
+        } else if (letter->type == MESSAGE_FINISHED) {
+            job->n_finished++;
+        } else if (letter->type == MESSAGE_VALUE) {
+            job->n_read++;
+            job->sum += letter->numbers[0];
+        }
+    }
+    outbox->count = 0;
+}
+
+static void step(struct job *job)
+{
+    driven_core_step(&job->driven);
+    uint64_t lineage_bytes = scheduler_core_census(job->driven.core).lineage_bytes;
+    job->peak_lineage_bytes = MAX(job->peak_lineage_bytes, lineage_bytes);
+    deliver(job);
+    light_workers_advance(job->workers, job->driven.now);
+    /* By then one worker would have done it all. */
+    insist(job->driven.now < SECOND + (int64_t)job->n_finished * 2 * MILLISECOND,
+           "the job is stuck after %zu tasks", job->n_finished);
+}
+
+static uint64_t expected_sum(const struct job *job)
+{
+    size_t width = job->n_roots;
+    uint64_t *row = allocate(width, sizeof *row);
+    for (size_t i = 0; i < job->n_tasks; i++) {
+        row[i % width] = i < width ? mix(FIRST_ID + i, 0, 0)
+                                   : mix(FIRST_ID + i, row[i % width], row[(i + 1) % width]);
+    }
+    uint64_t sum = 0;
+    for (size_t i = 0; i < width; i++) {
+        sum += row[i];
+    }
+    free(row);
+    return sum;
+}
+
+static void run(struct job *job, size_t n_workers)
+{
+    driven_core_start(&job->driven, n_workers);
+    job->workers = light_workers_create(n_workers, &job->driven.inbox);
+    while (job->n_finished < job->n_tasks) {
+        size_t n_unfinished = job->n_submitted - job->n_finished;
+        submit(job, n_unfinished <= CREDIT_TO_RESUME ? CREDIT - n_unfinished : 0);
+        step(job);
+    }
+    double capacity = (double)job->driven.now * (double)n_workers;
+    post_for_each_result(job, MESSAGE_READ);
+    while (job->n_read < job->n_roots) {
+        step(job);
+    }
+    insist(job->sum == expected_sum(job), "the job's result is wrong");
+    post_for_each_result(job, MESSAGE_RELEASE);
+    step(job);
+    struct scheduler_census left = scheduler_core_census(job->driven.core);
+    insist(left.n_objects + left.n_tasks + left.lineage_bytes == 0,
+           "the core is left with records");
+    light_workers_destroy(job->workers);
+    printf("seconds %.9g\nbusy %.9g\nlineage %" PRIu64 "\n",
+           clock_seconds(job->driven.cpu_time) / (double)job->n_tasks,
+           (double)job->n_tasks * (double)MILLISECOND / capacity, job->peak_lineage_bytes);
+}
+
+static double resident_bytes(void)
+{
+    char line[128];
+    FILE *file = fopen("/proc/self/statm", "re");
+    insist_system(file != NULL && fgets(line, sizeof line, file) != NULL, "read our memory's size");
+    fclose(file);
+    return strtod(line + strcspn(line, " "), NULL) * (double)sysconf(_SC_PAGESIZE);
+}
+
+static void hold(struct job *job)
+{
+    enum { TASKS_IN_A_STEP = 256 };
+    driven_core_start(&job->driven, 0);
+    double before = resident_bytes();
+    while (job->n_submitted < job->n_tasks) {
+        submit(job, TASKS_IN_A_STEP);
+        driven_core_step(&job->driven);
+    }
+    insist(scheduler_core_census(job->driven.core).n_tasks == job->n_tasks, "tasks are missing");
+    printf("bytes %.9g\n", (resident_bytes() - before) / (double)job->n_tasks);
+}
+
+int main(int argc, char **argv)
+{
+    insist(argc == 4, "this is a part of cudacluster-bench");
+    size_t n_workers = strtoul(argv[2], NULL, 10);
+    struct job job = {.n_roots = n_workers * WIDTH_FOR_A_WORKER};
+    job.n_tasks = job.n_roots + strtoul(argv[3], NULL, 10);
+    if (strcmp(argv[1], "hold") == 0) {
+        hold(&job);
+    } else {
+        run(&job, n_workers);
+    }
+    driven_core_stop(&job.driven);
+    return 0;
+}
