@@ -349,7 +349,7 @@ int64_t scheduler_core_dispatch(struct scheduler_core *core, int64_t now)
 
 void scheduler_core_tick(struct scheduler_core *core, int64_t now)
 {
-    core->now = now;
+    core->now = MAX(core->now, now);
     int64_t timeout = core->options.heartbeat_timeout;
     struct list *lists[] = {&core->clients, &core->workers};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
