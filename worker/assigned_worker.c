@@ -49,7 +49,6 @@ static cc_status create(struct life *life)
         .config = config,
         .scheduler = {.address = assignment->target.address,
                       .scheduler_file = config->scheduler_file,
-                      .key = assignment->target.key,
                       .key_file = config->key_file,
                       .default_port = config->scheduler_port},
         .scheduler_timeout =

@@ -86,8 +86,11 @@ static cc_status parse_file(const char *text, struct contact *contact)
     const char *local_address = NULL;
     const char *key = NULL;
     cc_status status = CC_OK;
-    if (json == NULL || json_unpack_ex(json, &error, 0, "{s:s, s?s, s?s}", "address", &address,
-                                       "local_address", &local_address, "key", &key) != 0) {
+    if (json == NULL) {
+        /* Jansson's message would quote the text, which might be the key. */
+        status = status_set(CC_ERROR_CONFIG, "line %d is not JSON", error.line);
+    } else if (json_unpack_ex(json, &error, 0, "{s:s, s?s, s?s}", "address", &address,
+                              "local_address", &local_address, "key", &key) != 0) {
         status = status_set(CC_ERROR_CONFIG, "%s", error.text);
     }
     if (status == CC_OK) {
@@ -131,8 +134,7 @@ cc_status contact_find(const struct contact_source *source, struct contact *cont
     if (contact->tcp_address[0] == '\0' || contact->key.secret[0] != '\0') {
         return CC_OK;
     }
-    return source->key != NULL ? key_parse(source->key, &contact->key)
-                               : key_load(source->key_file, false, &contact->key);
+    return key_load(source->key_file, false, &contact->key);
 }
 
 const char *contact_address(const struct contact *contact)

@@ -21,7 +21,6 @@ struct contact {
 struct contact_source {
     const char *address;        /* beats the file */
     const char *scheduler_file; /* with neither, the scheduler is on this machine */
-    const char *key;            /* beats the key file */
     const char *key_file;
     int default_port;
 };

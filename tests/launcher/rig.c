@@ -46,7 +46,7 @@ static void set_up(void)
     for (; *variables != NULL; variables++) {
         unsetenv(*variables);
     }
-    rig = (struct rig){.target = {"tcp://127.0.0.1:1", RIG_KEY, .is_own = true}};
+    rig = (struct rig){.target = {"tcp://127.0.0.1:1", .is_own = true}};
     assert_ok(cc_config_create(&rig.config));
     kept = json_array();
     cc_set_log_handler(CC_LOG_DEBUG, note_line, NULL);

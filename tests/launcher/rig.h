@@ -7,8 +7,6 @@
 #include "process.h"
 #include "support.h"
 
-#define RIG_KEY "the-secret-of-this-cluster"
-
 struct rig {
     cc_config *config; /* not yet resolved */
     struct launcher_target target;

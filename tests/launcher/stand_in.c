@@ -76,14 +76,13 @@ static json_t *describe_assignment(json_t *descriptors)
     int policy = -1;
     syscall(SYS_get_mempolicy, &policy, NULL, 0UL, NULL, 0UL);
     /* clang-format off */
-    return json_pack("{si so sb sO so ss? ss? sb sb ss ss si si si}",
+    return json_pack("{si so sb sO so ss? sb sb ss ss si si si}",
         "pid", getpid(),
         "descriptors", descriptors,
         "prefers_a_node", policy == MPOL_PREFERRED,
         "plan", assignment->plan,
         "config", config_to_json(assignment->config),
         "address", assignment->target.address,
-        "key", assignment->target.key,
         "is_own", assignment->target.is_own,
         "has_gpu", assignment->device == CC_DEVICE_CUDA,
         "ucx_tls", assignment->ucx_tls,

@@ -40,22 +40,12 @@ START_TEST(the_assignment_has_the_options_the_target_and_the_plan)
     ck_assert_int_eq(json_integer_value(threads), 5);
     ck_assert_str_eq(json_string_value(json_object_get(rig_fact(file, "plan"), "name")), "2");
     ck_assert_str_eq(rig_text(file, "address"), rig.target.address);
-    ck_assert_str_eq(rig_text(file, "key"), RIG_KEY);
     ck_assert(json_is_true(rig_fact(file, "is_own")) && json_is_false(rig_fact(file, "has_gpu")));
     ck_assert_str_eq(rig_text(file, "rdma_devices"), "mlx5_0:1,mlx5_2:1");
     ck_assert_str_eq(rig_text(file, "ucx_tls"), "tcp,sm,rc");
     ck_assert_int_eq(rig_number(file, "index"), 2);
     ck_assert_int_eq(rig_number(file, "workers_on_cpus"), 3);
     ck_assert_int_eq(rig_number(file, "n_workers"), 3);
-}
-
-START_TEST(the_key_is_in_no_command_line_environment_or_log)
-{
-    assert_ok(rig_run("register"));
-    assert_contains(rig_read_proc(first_worker(), "cmdline"), "register");
-    ck_assert_ptr_null(strstr(rig_read_proc(first_worker(), "cmdline"), RIG_KEY));
-    ck_assert_ptr_null(strstr(rig_read_proc(first_worker(), "environ"), RIG_KEY));
-    ck_assert_uint_eq(rig_count_logged(RIG_KEY), 0);
 }
 
 START_TEST(two_hardware_queues_are_asked_for_unless_the_user_chose)
@@ -218,7 +208,6 @@ Suite *test_suite(void)
     TCase *tests = rig_case(suite, "worker process");
     tcase_add_checked_fixture(tests, rig_use_one_host_worker, NULL);
     tcase_add_test(tests, the_assignment_has_the_options_the_target_and_the_plan);
-    tcase_add_test(tests, the_key_is_in_no_command_line_environment_or_log);
     tcase_add_test(tests, two_hardware_queues_are_asked_for_unless_the_user_chose);
     tcase_add_test(tests, a_worker_inherits_no_descriptor_signal_setting_or_group);
     tcase_add_test(tests, a_tasks_children_get_neither_the_tie_nor_the_role);

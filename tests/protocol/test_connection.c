@@ -1,4 +1,5 @@
 /* A connection to a listener, with the test in the scheduler's part. */
+#include "channel.h"
 #include "clock.h"
 #include "connection.h"
 #include "listener.h"
@@ -7,6 +8,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 static struct key key;
 static struct listener *listener;
@@ -20,7 +22,7 @@ static void listen_on(const char *host)
 
 static void set_up(void)
 {
-    assert_ok(key_generate(&key));
+    assert_ok(key_load("key", true, &key));
     listen_on("127.0.0.1");
 }
 
@@ -54,7 +56,7 @@ static cc_status connect_to(const char *address, struct message answer)
 {
     pthread_t thread;
     assert_ok(thread_start(&thread, "scheduler", answer_hello, &answer));
-    struct connection_options options = {.source = {address, .key = key.secret},
+    struct connection_options options = {.source = {address, .key_file = "key"},
                                          .role = ROLE_CLIENT,
                                          .timeout = 100,
                                          .attempt_timeout = 100};
@@ -125,6 +127,28 @@ START_TEST(a_refusal_reaches_the_caller_with_the_schedulers_words)
                  "is not a cudacluster scheduler");
 }
 
+/* The bytes are never read, since the listener hangs up when it sees their number. */
+START_TEST(a_batch_over_the_limit_ends_its_connection_and_no_other)
+{
+    be_welcomed(true);
+    struct channel channel;
+    assert_ok(channel_open(&channel, ZMQ_DEALER, ZMQ_EVENT_DISCONNECTED));
+    ck_assert_int_eq(zmq_connect(channel.socket, listener_contact(listener)->local_address), 0);
+    size_t size = MAX_FRAME_SIZE + 1;
+    void *zeros = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ck_assert_int_eq(zmq_send_const(channel.socket, zeros, size, 0), (int)size);
+    struct bytes batch;
+    while (channel_next_event(&channel, &(int){0}) == 0) {
+        ck_assert(!listener_receive(listener, &(struct listener_peer){0}, &batch));
+        listener_attend(listener, &(int){0});
+        poll(NULL, 0, 1);
+    }
+    channel_close(&channel, 0);
+    munmap(zeros, size);
+    connection_keep_alive(connection, clock_now() + SECOND);
+    ck_assert_uint_lt(await_batch().size, KIB);
+}
+
 START_TEST(a_temporary_folder_too_long_for_a_socket_is_passed_over)
 {
     char folder[200];
@@ -146,6 +170,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, silence_past_the_schedulers_heartbeat_timeout_is_an_error);
     tcase_add_loop_test(tests, a_goodbye_carries_the_reason_and_the_line_then_fails, 0, 2);
     tcase_add_test(tests, a_refusal_reaches_the_caller_with_the_schedulers_words);
+    tcase_add_test(tests, a_batch_over_the_limit_ends_its_connection_and_no_other);
     tcase_add_test(tests, a_temporary_folder_too_long_for_a_socket_is_passed_over);
     return suite;
 }

@@ -123,6 +123,14 @@ START_TEST(a_bad_file_is_named_and_a_missing_one_may_be_waited_for)
     assert_contains(cc_last_error(), "s.json");
 }
 
+START_TEST(the_error_for_a_file_that_was_cut_short_quotes_nothing_of_its_key)
+{
+    struct contact contact;
+    test_write_file("s.json", "{\"address\": \"tcp://head:1\",\n\"key\": \"halfOfTheSecret");
+    assert_fails(contact_find(&by_file, &contact), CC_ERROR_CONFIG, "line 2");
+    ck_assert_ptr_null(strstr(cc_last_error(), "halfOf"));
+}
+
 START_TEST(the_local_socket_is_preferred_only_where_it_exists_and_was_made)
 {
     char host[CONTACT_HOST_SIZE] = "";
@@ -147,6 +155,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_file_with_only_an_address_is_joined_with_the_key_file);
     tcase_add_loop_test(tests, a_bad_file_is_named_and_a_missing_one_may_be_waited_for, 0,
                         COUNT_OF(bad_files));
+    tcase_add_test(tests, the_error_for_a_file_that_was_cut_short_quotes_nothing_of_its_key);
     tcase_add_loop_test(tests, the_local_socket_is_preferred_only_where_it_exists_and_was_made, 0,
                         2);
     return suite;

@@ -8,11 +8,10 @@ cc_status assignment_format(const cc_config *config, const struct launcher_targe
     const struct planned_worker *worker = &plan->workers[index];
     json_error_t error;
     /* clang-format off */
-    json_t *json = json_pack_ex(&error, 0, "{ss so ss* ss* sb so ss sb si sI sI sI}",
+    json_t *json = json_pack_ex(&error, 0, "{ss so ss* sb so ss sb si sI sI sI}",
         "version", cc_version(),
         "config", config_to_json(config),
         "address", target->address,
-        "key", target->key,
         "is_own", target->is_own,
         "plan", plan_worker_to_json(worker),
         "rdma_devices", worker->rdma.devices,
@@ -54,10 +53,9 @@ static cc_status unpack(struct parsed_assignment *parsed)
     json_error_t error;
     /* clang-format off */
     int result = json_unpack_ex(parsed->json, &error, 0,
-        "{so s?s s?s sb s{ss ss ss ss} ss sb si sI sI sI}",
+        "{so s?s sb s{ss ss ss ss} ss sb si sI sI sI}",
         "config", &config,
         "address", &assignment->target.address,
-        "key", &assignment->target.key,
         "is_own", &is_own,
         "plan",
             "name", &assignment->name,
@@ -86,7 +84,6 @@ static cc_status unpack(struct parsed_assignment *parsed)
 
 cc_status assignment_parse(const char *text, size_t size, struct parsed_assignment *parsed)
 {
-    /* Jansson's message quotes the text, which might be the key. */
     parsed->json = json_loadb(text, size, 0, NULL);
     if (parsed->json == NULL) {
         return status_set(CC_ERROR_PROTOCOL, "the assignment is not JSON");

@@ -1,4 +1,4 @@
-/* An assignment as it travels on the tie: JSON, with the cluster's key in it. */
+/* An assignment as it travels on the tie: JSON. */
 #ifndef LAUNCHER_ASSIGNMENT_TEXT_H
 #define LAUNCHER_ASSIGNMENT_TEXT_H
 

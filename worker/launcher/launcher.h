@@ -22,8 +22,7 @@ enum launcher_state {
 /* How workers reach the scheduler. With `address` NULL they read the `scheduler_file` option. */
 struct launcher_target {
     const char *address;
-    const char *key; /* NULL: from the scheduler file or the key file, if the address needs one */
-    bool is_own;     /* the scheduler is in this process, so workers never wait for another */
+    bool is_own; /* the scheduler is in this process, so workers never wait for another */
 };
 
 struct launcher_options {
