@@ -16,6 +16,7 @@ static const struct {
     {"status", "Show the workers and the tasks", command_status},
     {"wait", "Wait until enough workers run", command_wait},
     {"shutdown", "Stop the scheduler and all of its workers", command_shutdown},
+    {"keygen", "Make a key for a cluster", command_keygen},
     {"doctor", "Check this machine and the options, and say what to improve", command_doctor},
 };
 

@@ -1,12 +1,10 @@
 #include "key.h"
 
-#include "file.h"
 #include "log.h"
 #include "macros.h"
 #include "text.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,7 +35,7 @@ cc_status key_parse(const char *secret, struct key *key)
     return CC_OK;
 }
 
-static cc_status find_own_key_file(char path[PATH_MAX])
+cc_status key_find_own_file(char path[PATH_MAX])
 {
     const char *folder = getenv("XDG_CONFIG_HOME");
     const char *home = getenv("HOME");
@@ -62,16 +60,21 @@ static cc_status find_own_key_file(char path[PATH_MAX])
     return CC_OK;
 }
 
+cc_status key_create_file(const char *path, enum file_if_exists if_exists)
+{
+    struct key key;
+    TRY(key_generate(&key));
+    key.secret[KEY_LENGTH] = '\n';
+    return file_publish(path, key.secret, sizeof key.secret, if_exists);
+}
+
 /* Where two processes race, both then read the winner's key. */
 static cc_status create_if_missing(const char *path)
 {
     if (access(path, F_OK) == 0 || errno != ENOENT) {
         return CC_OK;
     }
-    struct key key;
-    TRY(key_generate(&key));
-    key.secret[KEY_LENGTH] = '\n';
-    cc_status status = file_publish(path, key.secret, sizeof key.secret, FILE_KEEP);
+    cc_status status = key_create_file(path, FILE_KEEP);
     return status == CC_OK ? CC_OK : status_wrap(status, "cannot make a key (see key_file)");
 }
 
@@ -89,7 +92,7 @@ cc_status key_load(const char *path, bool may_create, struct key *key)
 {
     char own_path[PATH_MAX];
     if (path == NULL) {
-        TRY(find_own_key_file(own_path));
+        TRY(key_find_own_file(own_path));
         path = own_path;
     }
     if (may_create || path == own_path) {

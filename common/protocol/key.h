@@ -2,8 +2,10 @@
 #ifndef PROTOCOL_KEY_H
 #define PROTOCOL_KEY_H
 
+#include "file.h"
 #include "status.h"
 
+#include <limits.h>
 #include <stdbool.h>
 
 enum { KEY_LENGTH = 40 };
@@ -18,6 +20,12 @@ cc_status key_generate(struct key *key);
 
 /* White space around the secret is ignored. */
 cc_status key_parse(const char *secret, struct key *key);
+
+/* Where the user's own key is, or will be. It makes the folder. */
+cc_status key_find_own_file(char path[PATH_MAX]);
+
+/* Writes a new key to a file that only this user can read. */
+cc_status key_create_file(const char *path, enum file_if_exists if_exists);
 
 /* Reads a key file, or with NULL the user's own. A missing file is made first if `may_create`;
  * the user's own always is. Whoever may create it is also warned if all users can read it. */

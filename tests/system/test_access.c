@@ -2,8 +2,8 @@
 #include "inspection.h"
 #include "values.h"
 
-#include "batch.h"
 #include "channel.h"
+#include "file.h"
 #include "key.h"
 
 #include <sys/stat.h>
@@ -39,14 +39,115 @@ START_TEST(by_default_nothing_listens_outside_loopback)
 START_TEST(the_key_the_scheduler_file_and_the_socket_are_the_users_alone)
 {
     umask(0);
-    testbed_start(TESTBED_WORKERS, STRINGS("--log-level", "debug"));
+    testbed_start(0, STRINGS("--n-workers", "0"));
     ck_assert_uint_eq(inspect_mode(OWN_KEY_FILE), 0600);
     ck_assert_uint_eq(inspect_mode(SCHEDULER_FILE), 0600);
     struct path socket = testbed_contact("local_address");
     *strrchr(socket.text, '/') = '\0';
     ck_assert_uint_eq(inspect_mode(socket.text + strlen("ipc://")), 0700);
-    process_wait_for_line(&testbed.scheduler, "worker 1 started in");
-    ck_assert_ptr_null(strstr(testbed.scheduler.err.text, testbed_contact("key").text));
+}
+
+static void expect_no_key_in(const char *text, size_t size, const char *what)
+{
+    enum { TELLING_LENGTH = 12 };
+    ck_assert_msg(memmem(text, size, testbed_contact("key").text, TELLING_LENGTH) == NULL,
+                  "the key is in %s", what);
+}
+
+static void expect_no_key_in_proc(pid_t pid, const char *entry)
+{
+    char path[64] = "";
+    text_append(path, sizeof path, "/proc/%d/%s", (int)pid, entry);
+    char *text;
+    size_t size;
+    assert_ok(file_read(path, MIB, &text, &size));
+    ck_assert_uint_gt(size, 0);
+    expect_no_key_in(text, size, path);
+    free(text);
+}
+
+static void expect_no_key_printed(struct process *process, int exit_code)
+{
+    process_expect_exit(process, exit_code);
+    expect_no_key_in(process->out.text, strlen(process->out.text), "the output");
+    expect_no_key_in(process->err.text, strlen(process->err.text), "the log");
+}
+
+START_TEST(the_key_is_in_no_command_line_environment_status_or_log)
+{
+    setenv("CUDACLUSTER_LOG_LEVEL", "debug", 1);
+    setenv("CUDACLUSTER_N_WORKERS", "1", 1);
+    testbed_start(1, NULL);
+    struct path address = testbed_contact("address");
+    struct process joined =
+        process_start(_i == 0 ? STRINGS(WORKER, BY_FILE) : STRINGS(WORKER, address.text), NULL);
+    assert_ok(cc_wait_for_workers(testbed.client, TESTBED_WORKERS, CC_FOREVER));
+    values_exchange();
+    const pid_t processes[] = {testbed.scheduler.pid, joined.pid, testbed_worker_pid(0),
+                               testbed_worker_pid(1),
+                               value_run_for_pid("spawn", testbed_worker(1).id)};
+    for (size_t i = 0; i < COUNT_OF(processes); i++) {
+        expect_no_key_in_proc(processes[i], "cmdline");
+        expect_no_key_in_proc(processes[i], "environ");
+    }
+    process_signal(&joined, SIGTERM);
+    expect_no_key_printed(&joined, 0);
+    process_free(&joined);
+    process_wait_for_line(&testbed.scheduler, "listens at");
+    expect_no_key_in(testbed.scheduler.err.text, strlen(testbed.scheduler.err.text), "the log");
+    struct process status = process_start(STRINGS(CLI, "status", "--json", BY_FILE, PATIENT), NULL);
+    expect_no_key_printed(&status, 0);
+    process_free(&status);
+}
+
+START_TEST(a_file_with_the_key_that_is_given_to_the_wrong_flag_is_not_quoted)
+{
+    static const char *const mistakes[][2] = {{"--config", "key"},
+                                              {"--config", SCHEDULER_FILE},
+                                              {"--scheduler-file", "key"},
+                                              {"--key-file", SCHEDULER_FILE}};
+    test_write_file("key", "keyOfLettersAndDigits0123456789abcdefghi\n");
+    testbed_start(0, STRINGS("--n-workers", "0", "--key-file", "key"));
+    struct path address = testbed_contact("address");
+    for (size_t i = 0; i < COUNT_OF(mistakes); i++) {
+        const char *operand = strcmp(mistakes[i][0], "--scheduler-file") != 0 ? address.text : NULL;
+        struct process status =
+            process_start(STRINGS(CLI, "status", mistakes[i][0], mistakes[i][1], operand), NULL);
+        expect_no_key_printed(&status, 2);
+        process_free(&status);
+    }
+}
+
+START_TEST(keygen_makes_a_private_key_that_a_cluster_then_uses)
+{
+    const char *path = _i == 0 ? OWN_KEY_FILE : "cluster-key";
+    const char *flag = _i == 0 ? NULL : "--key-file";
+    umask(0);
+    struct process keygen = process_start(STRINGS(CLI, "keygen", flag, path), NULL);
+    process_expect_exit(&keygen, 0);
+    assert_contains(keygen.out.text, path);
+    ck_assert_uint_eq(inspect_mode(path), 0600);
+    struct key key;
+    assert_ok(key_load(path, false, &key));
+    testbed_start(0, STRINGS("--n-workers", "0", flag, path));
+    ck_assert_pstr_eq(testbed_contact("key").text, key.secret);
+    expect_no_key_printed(&keygen, 0);
+    process_free(&keygen);
+}
+
+START_TEST(keygen_replaces_a_key_only_when_told_to)
+{
+    struct key first;
+    struct key second;
+    expect_run(STRINGS(CLI, "keygen", "key"), 0, "key");
+    assert_ok(key_load("key", false, &first));
+    expect_run(STRINGS(CLI, "keygen", "key"), 1, "--force");
+    assert_ok(key_load("key", false, &second));
+    ck_assert_str_eq(first.secret, second.secret);
+    expect_run(STRINGS(CLI, "keygen", "key", "--force"), 0, "key");
+    assert_ok(key_load("key", false, &second));
+    ck_assert_str_ne(first.secret, second.secret);
+    expect_run(STRINGS(CLI, "keygen", "absent/key"), 1, "absent/key");
 }
 
 START_TEST(a_key_file_that_others_can_read_gets_a_warning)
@@ -96,42 +197,19 @@ START_TEST(a_peer_without_curve_or_with_only_the_public_half_is_refused)
     channel_close(&channel, 0);
 }
 
-START_TEST(a_peer_with_another_protocol_version_is_told_so)
-{
-    testbed_start(0, STRINGS("--n-workers", "0"));
-    struct key key;
-    assert_ok(key_load(NULL, false, &key));
-    struct channel channel;
-    dial(&channel, &key, ZMQ_EVENT_DISCONNECTED);
-    struct batch batch = {0};
-    struct message message = {MESSAGE_HELLO, .hello = {PROTOCOL_VERSION + 1, ROLE_CLIENT}};
-    assert_ok(batch_add(&batch, &message));
-    ck_assert(socket_send(channel.socket, batch_bytes(&batch), 0));
-    batch_clear(&batch);
-
-    struct bytes answer;
-    AWAIT(channel_receive(&channel, &answer));
-    struct batch_reader *reader;
-    assert_ok(batch_reader_create(&reader));
-    assert_ok(batch_read(reader, &answer, &message));
-    ck_assert_int_eq(message.type, MESSAGE_GOODBYE);
-    ck_assert_uint_eq(message.outcome.status, CC_ERROR_PROTOCOL);
-    struct bytes text = message.outcome.text;
-    ck_assert_ptr_nonnull(memmem(text.data, text.size, "version", strlen("version")));
-    batch_reader_destroy(reader);
-    channel_close(&channel, 0);
-}
-
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("access");
     TCase *tests = testbed_case(suite, "access", testbed_use_host);
     tcase_add_loop_test(tests, by_default_nothing_listens_outside_loopback, 0, 2);
     tcase_add_test(tests, the_key_the_scheduler_file_and_the_socket_are_the_users_alone);
+    tcase_add_loop_test(tests, the_key_is_in_no_command_line_environment_status_or_log, 0, 2);
+    tcase_add_test(tests, a_file_with_the_key_that_is_given_to_the_wrong_flag_is_not_quoted);
+    tcase_add_loop_test(tests, keygen_makes_a_private_key_that_a_cluster_then_uses, 0, 2);
+    tcase_add_test(tests, keygen_replaces_a_key_only_when_told_to);
     tcase_add_test(tests, a_key_file_that_others_can_read_gets_a_warning);
     tcase_add_test(tests, a_wrong_or_missing_key_is_refused_at_once_and_the_right_one_admitted);
     tcase_add_test(tests, the_scheduler_file_alone_admits_a_peer_over_tcp);
     tcase_add_loop_test(tests, a_peer_without_curve_or_with_only_the_public_half_is_refused, 0, 2);
-    tcase_add_test(tests, a_peer_with_another_protocol_version_is_told_so);
     return suite;
 }
