@@ -1,0 +1,16 @@
+/* What a process holds, by the kernel's account. */
+#ifndef TESTS_HOSTS_FOOTPRINT_H
+#define TESTS_HOSTS_FOOTPRINT_H
+
+#include <stddef.h>
+#include <sys/types.h>
+
+struct footprint {
+    size_t memory_kib; /* resident, without the files that it has mapped */
+    size_t n_descriptors;
+    size_t n_threads;
+};
+
+struct footprint footprint_measure(pid_t pid);
+
+#endif

@@ -1,0 +1,46 @@
+/* Three machines, each a network namespace with a host name of its own, and the switch between
+ * them. The switch is a thread of the test, so it needs nothing of the kernel but TAP devices to
+ * lose packets. The machines reach nothing else, and go when the test ends. */
+#ifndef TESTS_HOSTS_HOSTS_H
+#define TESTS_HOSTS_HOSTS_H
+
+#include "testbed.h"
+
+/* Each has the interface "wire" with one of these addresses. EAST and WEST also have "aside", which
+ * is listed first and leads nowhere. */
+enum host { HEAD, EAST, WEST, HOST_COUNT };
+
+#define HEAD_ADDRESS "192.0.2.1"
+#define EAST_ADDRESS "192.0.2.2"
+#define WEST_ADDRESS "192.0.2.3"
+#define ON_THE_WIRE "--interface", "wire"
+
+/* For test_suite(): skips it where machines cannot be made. */
+void hosts_require(void);
+
+/* A fixture for testbed_case(), which leaves the test on HEAD. A launcher has one host worker. */
+void hosts_use(void);
+
+const char *host_name(enum host host);
+
+/* Moves the calling thread. Programs and threads stay where they were started. */
+void host_enter(enum host host);
+
+/* Starts a program there, and returns to HEAD. */
+struct process host_start(enum host host, const char *const *arguments);
+
+/* The newest worker that has joined from there, or zero. */
+cc_worker_id host_worker(enum host host);
+
+/* Waits for a worker there that is newer than `earlier`, which may be zero. */
+cc_worker_id host_await_worker(enum host host, cc_worker_id earlier);
+
+/* The switch drops that share of the packets between the two, in both directions. */
+void hosts_set_loss(enum host one, enum host other, unsigned percent);
+void hosts_cut(enum host one, enum host other);
+void hosts_heal(enum host one, enum host other);
+
+/* The packets that it has dropped so far. */
+size_t hosts_count_dropped(void);
+
+#endif

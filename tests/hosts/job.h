@@ -1,0 +1,28 @@
+/* A job of the testbed's client, in rounds. A round puts the results of the last one, and runs a
+ * deep graph over them in which every task reads its neighbour's output and one of the puts. Some
+ * objects travel inside messages and some by UCX. No task names a worker. */
+#ifndef TESTS_HOSTS_JOB_H
+#define TESTS_HOSTS_JOB_H
+
+#include "testbed.h"
+
+enum { JOB_WIDTH = 6, JOB_DEPTH = 16, JOB_MAX_LENGTH = 32 * KIB + 1 };
+
+/* All zero is a job before its first round. It is too large for the stack. */
+struct job {
+    uint64_t n_rounds;
+    uint64_t puts[JOB_WIDTH][JOB_MAX_LENGTH];
+    uint64_t layers[2][JOB_WIDTH][JOB_MAX_LENGTH]; /* what the tasks must make */
+    cc_future results[JOB_WIDTH];
+};
+
+/* Submits a round, and releases all but its results. */
+void job_begin_round(struct job *job);
+
+/* Gets the results and compares them. Returns the first failure. */
+cc_status job_end_round(struct job *job);
+
+/* Both, which must succeed. */
+void job_run_round(struct job *job);
+
+#endif

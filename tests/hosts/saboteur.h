@@ -1,0 +1,37 @@
+/* A thread that kills and stops the testbed's workers while the test runs a job. */
+#ifndef TESTS_HOSTS_SABOTEUR_H
+#define TESTS_HOSTS_SABOTEUR_H
+
+#include "testbed.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum fault {
+    FAULT_KILL,
+    FAULT_SHORT_STOP, /* for a part of the heartbeat timeout */
+    FAULT_LONG_STOP,  /* until the scheduler has given the worker up */
+    FAULT_COUNT
+};
+
+struct saboteur {
+    uint64_t random;
+    size_t n_workers; /* in a whole cluster */
+    cc_worker_id spared;
+    int heartbeat_timeout_ms;
+
+    /* The test counts its rounds here. At most two faults come before another round has ended,
+     * since a task may rightly fail once it has been on too many dead workers. */
+    atomic_size_t n_rounds;
+    atomic_bool is_done;
+
+    size_t n_faults[FAULT_COUNT];
+    size_t n_left;
+    pthread_t thread;
+};
+
+/* Sets `is_done` after that many faults, once the cluster is whole again. */
+void saboteur_start(struct saboteur *saboteur, size_t n_faults);
+void saboteur_join(struct saboteur *saboteur);
+
+#endif

@@ -1,0 +1,174 @@
+/* A job on three machines, with two workers on each, through random kills and stops of all workers
+ * but one. HOSTS_FAULTS gives their number, and HOSTS_SEED the seed. It prints what the processes
+ * that live throughout hold after each stage. */
+#include "footprint.h"
+#include "hosts.h"
+#include "job.h"
+#include "saboteur.h"
+
+#include <inttypes.h>
+
+#define LINEAGE_LIMIT (8 * MIB)
+
+enum { N_WORKERS = 2 * HOST_COUNT, N_STAGES = 4, DEFAULT_FAULTS = 12, HEARTBEAT_TIMEOUT_MS = 2000 };
+
+/* The spared worker's tasks in each round. Their arguments soon fill the lineage. */
+enum { LINKS_PER_ROUND = 16, LINK_ARGS_SIZE = 32 * KIB };
+
+enum watched { SCHEDULER_PROCESS, EAST_LAUNCHER, WEST_LAUNCHER, CLIENT, SPARED, WATCHED_COUNT };
+
+static const char *const watched_names[] = {"scheduler", "east's launcher", "west's launcher",
+                                            "client", "spared worker"};
+
+static struct job job;
+static struct saboteur saboteur;
+static struct process launchers[HOST_COUNT];
+static pid_t watched[WATCHED_COUNT];
+
+/* The end of a chain that is never put again, and so has a history without end. */
+static cc_future chain;
+
+static size_t number_from(const char *variable, size_t fallback)
+{
+    const char *text = getenv(variable);
+    return text != NULL ? strtoul(text, NULL, 10) : fallback;
+}
+
+static void lengthen_chain(size_t n_links)
+{
+    static const char args[LINK_ARGS_SIZE];
+    for (size_t i = 0; i < n_links; i++) {
+        cc_future last = chain;
+        cc_task task = {CC_TASK_INIT,
+                        .function = "noop",
+                        .args = args,
+                        .args_size = sizeof args,
+                        .inputs = &last,
+                        .n_inputs = last != 0,
+                        .workers = &saboteur.spared,
+                        .n_workers = 1};
+        assert_ok(cc_submit(testbed.client, &task, &chain));
+        assert_ok(cc_release_many(testbed.client, &last, task.n_inputs));
+    }
+    assert_ok(cc_wait(testbed.client, chain, CC_FOREVER));
+}
+
+static void start(void)
+{
+    char lineage_limit[32] = "";
+    char heartbeat_timeout[32] = "";
+    text_append(lineage_limit, sizeof lineage_limit, "%zuB", LINEAGE_LIMIT);
+    text_append(heartbeat_timeout, sizeof heartbeat_timeout, "%dms", HEARTBEAT_TIMEOUT_MS);
+    setenv("CUDACLUSTER_N_WORKERS", "2", 1);
+    testbed_start(2, STRINGS(ON_THE_WIRE, "--lineage-limit", lineage_limit, "--heartbeat-timeout",
+                             heartbeat_timeout));
+    for (enum host host = EAST; host < HOST_COUNT; host++) {
+        launchers[host] = host_start(host, STRINGS(WORKER, BY_FILE));
+    }
+    assert_ok(cc_wait_for_workers(testbed.client, N_WORKERS, CC_FOREVER));
+    saboteur.n_workers = N_WORKERS;
+    saboteur.heartbeat_timeout_ms = HEARTBEAT_TIMEOUT_MS;
+    saboteur.spared = testbed_worker(N_WORKERS - 1).id;
+    watched[SCHEDULER_PROCESS] = testbed.scheduler.pid;
+    watched[EAST_LAUNCHER] = launchers[EAST].pid;
+    watched[WEST_LAUNCHER] = launchers[WEST].pid;
+    watched[CLIENT] = getpid();
+    watched[SPARED] = testbed_worker_pid(N_WORKERS - 1);
+    lengthen_chain(LINEAGE_LIMIT / LINK_ARGS_SIZE);
+}
+
+/* Connections are made as they are needed. This needs all that the watched processes can have. */
+static void use_every_path(void)
+{
+    static uint64_t data[JOB_MAX_LENGTH];
+    cc_buffer buffer = cc_host_buffer(data, sizeof data);
+    for (size_t i = 0; i < N_WORKERS; i++) {
+        const cc_worker_id stops[] = {testbed_worker(i).id, saboteur.spared, testbed_worker(i).id};
+        cc_future futures[COUNT_OF(stops)];
+        cc_put_options options = {CC_PUT_OPTIONS_INIT, .workers = stops, .n_workers = 1};
+        assert_ok(cc_put(testbed.client, &buffer, &options, &futures[0]));
+        for (size_t stop = 1; stop < COUNT_OF(stops); stop++) {
+            cc_task task = {CC_TASK_INIT,  .function = "mix",          .inputs = &futures[stop - 1],
+                            .n_inputs = 1, .output_size = sizeof data, .workers = &stops[stop],
+                            .n_workers = 1};
+            assert_ok(cc_submit(testbed.client, &task, &futures[stop]));
+        }
+        assert_ok(cc_get(testbed.client, futures[COUNT_OF(stops) - 1], &buffer, CC_FOREVER));
+        assert_ok(cc_release_many(testbed.client, futures, COUNT_OF(futures)));
+    }
+}
+
+static void run_stage(size_t n_faults, struct footprint footprints[WATCHED_COUNT])
+{
+    saboteur_start(&saboteur, n_faults);
+    while (!atomic_load(&saboteur.is_done)) {
+        job_run_round(&job);
+        lengthen_chain(LINKS_PER_ROUND);
+        atomic_fetch_add(&saboteur.n_rounds, 1);
+    }
+    saboteur_join(&saboteur);
+    use_every_path();
+    const json_t *status = testbed_status();
+    const json_t *tasks = json_object_get(status, "tasks");
+    printf("%zu kills, %zu short and %zu long stops; %" PRIu64 " rounds, %lld tasks, %lld sent "
+           "again, %lld recomputed; lineage %lld KiB\n",
+           saboteur.n_faults[FAULT_KILL], saboteur.n_faults[FAULT_SHORT_STOP],
+           saboteur.n_faults[FAULT_LONG_STOP], job.n_rounds, number_at(tasks, "done"),
+           number_at(tasks, "resent"), number_at(tasks, "recomputed"),
+           number_at(status, "lineage_bytes") / 1024);
+    ck_assert_int_le(number_at(status, "lineage_bytes"), LINEAGE_LIMIT);
+    ck_assert_int_eq(number_at(tasks, "failed"), 0);
+    for (size_t i = 0; i < WATCHED_COUNT; i++) {
+        footprints[i] = footprint_measure(watched[i]);
+        printf("  %-16s %7zu KiB %4zu descriptors %3zu threads\n", watched_names[i],
+               footprints[i].memory_kib, footprints[i].n_descriptors, footprints[i].n_threads);
+    }
+    fflush(stdout);
+}
+
+/* The slack is for connections that are still closing, and for heaps and pools that have met a new
+ * peak. Sanitizers hold on to freed memory. */
+static void expect_flat(const char *name, struct footprint first, struct footprint last)
+{
+    enum { SPARE_DESCRIPTORS = 3, SPARE_KIB = 1024 };
+    ck_assert_msg(last.n_descriptors <= first.n_descriptors + SPARE_DESCRIPTORS,
+                  "the %s gains descriptors", name);
+    ck_assert_msg(last.n_threads <= first.n_threads, "the %s gains threads", name);
+    ck_assert_msg(TEST_THINNING != 1 || last.memory_kib <= first.memory_kib * 3 / 2 + SPARE_KIB,
+                  "the %s gains memory", name);
+}
+
+START_TEST(a_job_is_right_through_kills_and_stops_and_nothing_grows)
+{
+    size_t n_faults = number_from("HOSTS_FAULTS", DEFAULT_FAULTS);
+    saboteur.random = number_from("HOSTS_SEED", 1);
+    printf("HOSTS_SEED=%" PRIu64 "\n", saboteur.random);
+    fflush(stdout);
+    start();
+    struct footprint footprints[N_STAGES][WATCHED_COUNT];
+    for (size_t stage = 0; stage < N_STAGES; stage++) {
+        run_stage((n_faults + stage) / N_STAGES, footprints[stage]);
+    }
+    for (size_t i = 0; i < WATCHED_COUNT; i++) {
+        expect_flat(watched_names[i], footprints[0][i], footprints[N_STAGES - 1][i]);
+    }
+    ck_assert_int_ge(
+        number_at(testbed_status(), "workers_lost"),
+        (long long)(saboteur.n_faults[FAULT_KILL] + saboteur.n_faults[FAULT_LONG_STOP]));
+    testbed_stop();
+    for (enum host host = EAST; host < HOST_COUNT; host++) {
+        expect_end(&launchers[host], 0, "");
+    }
+}
+
+Suite *test_suite(void)
+{
+    enum { HANG_SECONDS_PER_FAULT = 10 };
+    hosts_require();
+    Suite *suite = suite_create("endurance");
+    TCase *tests = testbed_case(suite, "endurance", hosts_use);
+    size_t n_faults = MAX(number_from("HOSTS_FAULTS", 0), DEFAULT_FAULTS);
+    tcase_set_timeout(tests, (double)(n_faults * HANG_SECONDS_PER_FAULT));
+    tcase_add_test(tests, a_job_is_right_through_kills_and_stops_and_nothing_grows);
+    return suite;
+}
