@@ -41,6 +41,7 @@ struct cc_client {
     struct doorbell bell;
     atomic_bool has_outgoing; /* in the outbox, or handed over */
     atomic_bool is_closing;
+    atomic_bool has_unwanted; /* gets, which the courier is to end */
 
     pthread_mutex_t lock;   /* guards the next two paragraphs */
     struct failure failure; /* why the connection has ended */
@@ -107,6 +108,9 @@ cc_status roster_select(cc_client *client, cc_device device, struct numbers *wor
 
 /* requests.c */
 void requests_hear(cc_client *client, const struct message_outcome *reply);
+
+/* Without the lock. The caller frees `*answer`, unless it passes NULL for that. */
+cc_status requests_ask(cc_client *client, struct message message, int64_t deadline, char **answer);
 
 /* Without the lock. Returns when the running workers have loaded the image. */
 cc_status requests_upload(cc_client *client, const char *name, struct bytes image);

@@ -31,11 +31,13 @@ void requests_hear(cc_client *client, const struct message_outcome *reply)
     }
 }
 
-static cc_status await_reply(cc_client *client, const struct request *request)
+static cc_status await_reply(cc_client *client, const struct request *request, int64_t deadline)
 {
     while (!request->is_answered) {
         TRY(failure_raise(&client->failure));
-        client_wait(client, &client->changes, CLOCK_NEVER);
+        if (!client_wait(client, &client->changes, deadline) && !request->is_answered) {
+            return status_set(CC_ERROR_TIMEOUT, "the scheduler has not answered yet");
+        }
     }
     if (request->text == NULL) {
         return status_no_memory();
@@ -44,23 +46,23 @@ static cc_status await_reply(cc_client *client, const struct request *request)
 }
 
 /* With the lock. The caller frees the request's text, also after a failure. */
-static cc_status ask(cc_client *client, struct message message, struct request *request)
+static cc_status ask(cc_client *client, struct message message, int64_t deadline,
+                     struct request *request)
 {
     *request = (struct request){.id = ++client->last_request};
     message.subject.id = request->id;
     TRY(client_post(client, &message));
     list_append(&client->requests, &request->link);
-    cc_status status = await_reply(client, request);
+    cc_status status = await_reply(client, request, deadline);
     list_remove(&request->link);
     return status;
 }
 
-/* The caller frees `*answer`, unless it passes NULL for that. */
-static cc_status ask_for_text(cc_client *client, struct message message, char **answer)
+cc_status requests_ask(cc_client *client, struct message message, int64_t deadline, char **answer)
 {
     struct request request;
     client_lock(client);
-    cc_status status = client_unlock(client, ask(client, message, &request));
+    cc_status status = client_unlock(client, ask(client, message, deadline, &request));
     if (status == CC_OK && answer != NULL) {
         *answer = request.text;
     } else {
@@ -74,7 +76,7 @@ cc_status cc_describe(cc_client *client, char **json)
     REQUIRE(client);
     REQUIRE(json);
     *json = NULL;
-    return ask_for_text(client, message_subject(MESSAGE_DESCRIBE, 0), json);
+    return requests_ask(client, message_subject(MESSAGE_DESCRIBE, 0), CLOCK_NEVER, json);
 }
 
 cc_status cc_who_has(cc_client *client, cc_future future, cc_worker_id *workers, size_t capacity,
@@ -88,8 +90,8 @@ cc_status cc_who_has(cc_client *client, cc_future future, cc_worker_id *workers,
     cc_status status =
         records_find(client, future, RECORD_OBJECT | RECORD_ACTOR, &(struct record *){NULL});
     if (status == CC_OK) {
-        status =
-            ask(client, (struct message){MESSAGE_WHO_HAS, .question.object = future}, &request);
+        status = ask(client, (struct message){MESSAGE_WHO_HAS, .question.object = future},
+                     CLOCK_NEVER, &request);
     }
     if (client_unlock(client, status) == CC_OK) {
         *count = request.size / sizeof *workers;
@@ -102,13 +104,13 @@ cc_status cc_who_has(cc_client *client, cc_future future, cc_worker_id *workers,
 cc_status cc_shutdown(cc_client *client)
 {
     REQUIRE(client);
-    return ask_for_text(client, message_subject(MESSAGE_SHUTDOWN, 0), NULL);
+    return requests_ask(client, message_subject(MESSAGE_SHUTDOWN, 0), CLOCK_NEVER, NULL);
 }
 
 cc_status requests_upload(cc_client *client, const char *name, struct bytes image)
 {
     struct message upload = {MESSAGE_PLUGIN, .plugin = {0, bytes_of_text(name), image}};
-    return ask_for_text(client, upload, NULL);
+    return requests_ask(client, upload, CLOCK_NEVER, NULL);
 }
 
 cc_status cc_upload_plugin(cc_client *client, const char *path)

@@ -1,6 +1,7 @@
 #include "submission.h"
 
 #include "ascii.h"
+#include "clock.h"
 #include "quantity.h"
 #include "sized.h"
 
@@ -86,6 +87,9 @@ static cc_status check_options(const cc_task *task)
     if ((unsigned)task->device > CC_DEVICE_CUDA) {
         return refuse("a task's 'device' is %d, which is no cc_device", (int)task->device);
     }
+    if (!(task->deadline >= 0) && task->deadline != CC_FOREVER) {
+        return refuse("a task's 'deadline' is %g, which is no number of seconds", task->deadline);
+    }
     if (task->actor != 0 && task->retries != 0) {
         return refuse("a task with an 'actor' takes no 'retries'");
     }
@@ -138,6 +142,9 @@ static void read_extras(struct submission *submission, bool makes_actor)
                                    .retries = task->retries,
                                    .device = task->device,
                                    .shared_memory_size = task->shared_memory_size};
+    if (task->deadline > 0) {
+        extras->deadline = (uint64_t)MAX(clock_span(task->deadline), 1);
+    }
     memcpy(extras->grid, task->grid, sizeof extras->grid);
     memcpy(extras->block, task->block, sizeof extras->block);
     if (memcmp(extras, &(const struct task_extras){0}, sizeof *extras) != 0) {
@@ -160,7 +167,7 @@ static cc_status read_fields(struct submission *submission)
     TRY(check_array(task->function, submit->function.size, CC_MAX_FUNCTION_NAME, "function"));
     TRY(check_array(task->args, task->args_size, CC_MAX_ARGS_SIZE, "args"));
     TRY(check_array(task->inputs, task->n_inputs, CC_MAX_INPUTS - n_added_inputs, "inputs"));
-    TRY(check_array(task->workers, task->n_workers, CC_MAX_INPUTS, "workers"));
+    TRY(check_array(task->workers, task->n_workers, UINT16_MAX, "workers"));
     TRY(read_resources(task->resources, submission->resources));
     submit->resources = bytes_of_text(submission->resources);
     return find_output_sizes(task, &submit->output_sizes);

@@ -56,6 +56,20 @@ CC_API cc_status cc_wait_for_workers(cc_client *client, size_t count, double tim
 /* Stores what `cudacluster status --json` prints. The caller frees it with free(). */
 CC_API cc_status cc_describe(cc_client *client, char **json);
 
+/* The next three go on after CC_ERROR_TIMEOUT: only the wait has ended. */
+
+/* Returns once the worker has finished its running tasks, handed its objects to others and left. It
+ * is not replaced. If no other can take them, it stays: CC_ERROR_LOST. */
+CC_API cc_status cc_retire(cc_client *client, cc_worker_id worker, double timeout);
+
+/* Fails every client's futures with CC_ERROR_CANCELLED, and replaces the workers with fresh
+ * processes. Returns when as many run as launchers ran before. */
+CC_API cc_status cc_restart(cc_client *client, double timeout);
+
+/* Starts or retires workers on the scheduler's machine, and returns once its launcher runs
+ * `n_workers`. More than the machine can have is CC_ERROR_CONFIG, and changes nothing. */
+CC_API cc_status cc_scale(cc_client *client, size_t n_workers, double timeout);
+
 /* Stops the scheduler and all of its workers. */
 CC_API cc_status cc_shutdown(cc_client *client);
 

@@ -41,6 +41,10 @@ typedef struct cc_task {
     unsigned grid[3];
     unsigned block[3];
     size_t shared_memory_size;
+
+    /* The seconds for which it may run, from when it starts; zero for no limit. Past that it fails
+     * with CC_ERROR_TIMEOUT, and its worker ends, since nothing else stops a kernel. */
+    double deadline;
 } cc_task;
 
 #define CC_TASK_INIT .struct_size = sizeof(cc_task)
