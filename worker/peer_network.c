@@ -55,6 +55,7 @@ cc_status peer_network_open(struct peer_network *network,
         .needs_rdma = config->enable_infiniband == CONFIG_ON,
         .rdmacm_address = config->enable_rdmacm == CONFIG_ON ? interface.address : NULL,
         .connect_timeout = config->connect_timeout,
+        .n_predecessors = options->n_predecessors,
         .handlers = {on_message, on_done, on_peer_failed, network},
     };
     network->handlers = options->handlers;

@@ -21,6 +21,7 @@ struct peer_network_options {
     const char *scheduler_host; /* decides the interface if the configuration does not; or empty */
     const char *tls;
     const char *rdma_devices; /* with commas, or empty */
+    uint32_t n_predecessors;  /* as in transport_options */
     struct peer_handlers handlers;
 };
 

@@ -17,12 +17,23 @@
 #include <sys/stat.h>
 
 /* "ccu" and the version of what is on the wire. */
-enum { ADDRESS_FORMAT = 0x63637501 };
+enum { ADDRESS_FORMAT = 0x63637502 };
+
+/* No two transports come near so many connections. */
+enum { GENERATIONS_OF_A_TRANSPORT = 1 << 24 };
+
+static uint32_t find_media(const struct transport_abilities *abilities)
+{
+    const char *names = abilities->transports;
+    return (strstr(names, "posix/") != NULL ? MEDIUM_POSIX : 0U) |
+           (strstr(names, "sysv/") != NULL ? MEDIUM_SYSV : 0U) |
+           (strstr(names, "tcp/") != NULL ? MEDIUM_TCP : 0U) |
+           (abilities->has_rdma ? MEDIUM_RDMA : 0U);
+}
 
 static uint64_t find_memory_domain(const struct transport_abilities *abilities)
 {
-    bool shares_memory = strstr(abilities->transports, "posix/") != NULL ||
-                         strstr(abilities->transports, "sysv/") != NULL;
+    bool shares_memory = (find_media(abilities) & (MEDIUM_POSIX | MEDIUM_SYSV)) != 0;
     char *boot = NULL;
     size_t size = 0;
     if (!shares_memory ||
@@ -83,7 +94,7 @@ static cc_status start_listening(struct transport *transport, const char *rdmacm
     return CC_OK;
 }
 
-cc_status ucx_address_create(struct transport *transport, const char *rdmacm_address)
+cc_status ucx_address_create(struct transport *transport, const struct transport_options *options)
 {
     ucp_address_t *worker = NULL;
     size_t worker_size = 0;
@@ -94,12 +105,15 @@ cc_status ucx_address_create(struct transport *transport, const char *rdmacm_add
         address->format = ADDRESS_FORMAT;
         address->size = (uint32_t)(sizeof *address + worker_size);
         address->memory_domain = find_memory_domain(&transport->abilities);
+        address->media = find_media(&transport->abilities);
+        address->base_generation = options->n_predecessors * GENERATIONS_OF_A_TRANSPORT;
         address->has_cuda = transport->abilities.has_cuda && ucx_has_gpu(transport);
         memcpy(address->worker, worker, worker_size);
     }
     ucx.ucp_worker_release_address(transport->worker, worker);
     transport->address = address;
-    return address != NULL ? start_listening(transport, rdmacm_address) : status_no_memory();
+    return address != NULL ? start_listening(transport, options->rdmacm_address)
+                           : status_no_memory();
 }
 
 bool ucx_uses_listener(const struct transport *transport, const struct peer *peer)
@@ -109,6 +123,21 @@ bool ucx_uses_listener(const struct transport *transport, const struct peer *pee
     bool share_memory = ours->memory_domain != 0 && ours->memory_domain == theirs->memory_domain;
     return !share_memory && ours->listener_kind != LISTENER_NONE &&
            ours->listener_kind == theirs->listener_kind;
+}
+
+cc_status ucx_check_media(const struct transport *transport, const struct peer *peer)
+{
+    uint32_t common = transport->address->media & peer->address->media;
+    if (transport->address->memory_domain != peer->address->memory_domain) {
+        common &= MEDIUM_TCP | MEDIUM_RDMA;
+    }
+    if (common != 0) {
+        return CC_OK;
+    }
+    return status_set(CC_ERROR_CONFIG,
+                      "UCX has no transport in common with peer %u, since here it has only %s: "
+                      "compare 'protocol' and the UCX_* variables on both sides",
+                      peer->id, transport->abilities.transports);
 }
 
 cc_status ucx_address_copy(const void *bytes, size_t size, struct address **copy)

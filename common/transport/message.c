@@ -54,6 +54,7 @@ struct message *ucx_message_create(struct transport *transport, struct peer *pee
     struct message *message = take_message(transport);
     if (message != NULL) {
         message->peer = peer;
+        peer->n_references++;
         message->envelope.cluster_token = transport->cluster_token;
         message->envelope.sender = transport->self;
         message->envelope.generation = peer->generation;
@@ -73,6 +74,9 @@ void ucx_message_release(struct message *message)
     }
     if (message->window != NULL) {
         *message->window -= message->data.size;
+    }
+    if (message->peer != NULL) {
+        message->peer->n_references--;
     }
     free(message->address);
     message->address = NULL;

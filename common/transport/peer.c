@@ -1,4 +1,4 @@
-/* Peers, and the life of a connection to one.
+/* The life of a connection to a peer.
  *
  * A connection opens with a hello each way, which carries the sender's address. Other messages are
  * held until ours has left and the peer's has come, so none can overtake the address.
@@ -11,31 +11,6 @@
 #include "clock.h"
 #include "text.h"
 
-#include <stdlib.h>
-
-static cc_status find_or_create(struct transport *transport, uint32_t id, struct peer **found)
-{
-    *found = id_map_get(&transport->peers, id);
-    if (*found != NULL) {
-        return CC_OK;
-    }
-    struct peer *peer = calloc(1, sizeof *peer);
-    if (peer == NULL || id_map_put(&transport->peers, id, peer) != CC_OK) {
-        free(peer);
-        return status_no_memory();
-    }
-    peer->id = id;
-    text_copy(peer->failure, sizeof peer->failure, "the connection was replaced");
-    list_init(&peer->notice);
-    list_init(&peer->attempt);
-    list_init(&peer->held);
-    list_init(&peer->transfers);
-    list_init(&peer->to_cut);
-    list_init(&peer->to_fetch);
-    *found = peer;
-    return CC_OK;
-}
-
 static void close_endpoints(struct peer *peer)
 {
     ucx_endpoint_close(peer->outbound);
@@ -46,6 +21,7 @@ static void close_endpoints(struct peer *peer)
     peer->hello_came = false;
     peer->is_ready = false;
     list_remove(&peer->attempt);
+    list_remove(&peer->link);
 }
 
 static void drop_all(struct list *messages, const char *failure)
@@ -74,7 +50,7 @@ void ucx_peer_fail(struct transport *transport, struct peer *peer, const char *r
     drop_all(&peer->held, peer->failure);
     drop_all(&peer->to_fetch, peer->failure);
     ucx_transfers_abort(transport, peer);
-    if (peer->was_used && list_is_empty(&peer->notice)) {
+    if (peer->was_used && peer->id != transport->self && list_is_empty(&peer->notice)) {
         list_append(&transport->failed_peers, &peer->notice);
     }
     peer->was_used = false;
@@ -103,7 +79,9 @@ static cc_status connect_at(struct transport *transport, struct peer *peer, uint
         peer->generation++;
         TRY(ucx_endpoint_connect(transport, peer));
     }
-    if (transport->connect_timeout > 0) {
+    peer->n_silent_ticks = 0;
+    list_append(&transport->connected_peers, &peer->link);
+    if (transport->connect_timeout > 0 && peer->id != transport->self) {
         peer->deadline = clock_now() + clock_span(transport->connect_timeout);
         list_remove(&peer->attempt);
         list_append(&transport->connecting_peers, &peer->attempt);
@@ -136,7 +114,7 @@ int64_t ucx_peers_expire(struct transport *transport)
 cc_status ucx_peer_open(struct transport *transport, uint32_t id, struct peer **peer)
 {
     *peer = id_map_get(&transport->peers, id);
-    if (*peer != NULL && (*peer)->is_removed) {
+    if (ucx_peer_is_removed(transport, id)) {
         return status_set(CC_ERROR_TRANSPORT, "peer %u was removed", id);
     }
     if (*peer == NULL || (*peer)->address == NULL) {
@@ -146,7 +124,17 @@ cc_status ucx_peer_open(struct transport *transport, uint32_t id, struct peer **
     if ((*peer)->outbound == NULL) {
         connect_or_fail(transport, *peer, (*peer)->generation + 1);
     }
+    /* UCX has the same words for a peer that it can never reach as for one that has died. */
+    if ((*peer)->outbound == NULL && ucx_check_media(transport, *peer) != CC_OK) {
+        list_remove(&(*peer)->notice);
+        return CC_ERROR_CONFIG;
+    }
     return CC_OK;
+}
+
+cc_status transport_connect(struct transport *transport, uint32_t peer)
+{
+    return ucx_peer_open(transport, peer, &(struct peer *){NULL});
 }
 
 void ucx_peer_send(struct message *message)
@@ -175,6 +163,7 @@ static void start_if_greeted(struct transport *transport, struct peer *peer)
         return;
     }
     peer->is_ready = true;
+    peer->n_silent_ticks = 0;
     list_remove(&peer->attempt);
     for (struct list *node; (node = list_pop(&peer->held)) != NULL;) {
         ucx_peer_send(CONTAINER_OF(node, struct message, link));
@@ -203,8 +192,11 @@ static void agree_on_generation(struct transport *transport, struct peer *peer, 
 static void take_hello(struct transport *transport, struct message *hello)
 {
     struct peer *peer = hello->peer;
-    if (peer->address == NULL) {
-        peer->address = hello->address;
+    if (peer->address == NULL || hello->address->base_generation > peer->address->base_generation) {
+        if (peer->outbound != NULL) {
+            ucx_peer_fail(transport, peer, "the peer has a new address");
+        }
+        ucx_peer_set_address(transport, peer, hello->address);
         hello->address = NULL;
     }
     agree_on_generation(transport, peer, hello->envelope.generation);
@@ -229,55 +221,40 @@ static struct peer *find_sender(struct transport *transport, const struct messag
     }
     struct peer *peer = id_map_get(&transport->peers, message->envelope.sender);
     if (peer == NULL && message->address != NULL &&
-        find_or_create(transport, message->envelope.sender, &peer) != CC_OK) {
+        ucx_peer_find_or_create(transport, message->envelope.sender, &peer) != CC_OK) {
         return NULL;
     }
-    return peer != NULL && !peer->is_removed ? peer : NULL;
+    return peer;
 }
 
 bool ucx_peer_admit(struct message *message)
 {
     struct transport *transport = message->transport;
     struct peer *peer = find_sender(transport, message);
-    message->peer = peer;
     if (peer == NULL) {
         ucx_endpoint_close(ucx_endpoint_claim(transport, message->arrived_on));
-    } else if (message->address != NULL) {
+        ucx_message_release(message);
+        return false;
+    }
+    message->peer = peer;
+    peer->n_references++;
+    if (message->address != NULL) {
         take_hello(transport, message);
     } else if (message->envelope.kind == MESSAGE_GOODBYE) {
         if (ucx_message_is_current(message)) {
             ucx_peer_fail(transport, peer, "the peer closed the connection");
         }
     } else if (ucx_message_is_current(message)) {
-        return true;
+        peer->n_silent_ticks = 0;
+        if (message->envelope.kind == MESSAGE_PING) {
+            ucx_watch_signal(transport, peer, MESSAGE_PONG);
+        } else if (message->envelope.kind != MESSAGE_PONG) {
+            return true;
+        }
     } else if (peer->generation != 0 && message->envelope.generation == peer->generation) {
         /* It has not heard that this connection ended. A new one tells it. */
         connect_or_fail(transport, peer, peer->generation + 1);
     }
     ucx_message_release(message);
     return false;
-}
-
-cc_status transport_add_peer(struct transport *transport, uint32_t peer, const void *address,
-                             size_t address_size)
-{
-    struct peer *known = NULL;
-    TRY(find_or_create(transport, peer, &known));
-    if (known->address != NULL || known->is_removed) {
-        return CC_OK;
-    }
-    return ucx_address_copy(address, address_size, &known->address);
-}
-
-void transport_remove_peer(struct transport *transport, uint32_t peer)
-{
-    struct peer *removed = NULL;
-    if (find_or_create(transport, peer, &removed) != CC_OK) {
-        return;
-    }
-    ucx_peer_fail(transport, removed, "the peer was removed");
-    list_remove(&removed->notice);
-    removed->is_removed = true;
-    free(removed->address);
-    removed->address = NULL;
 }

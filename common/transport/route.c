@@ -160,6 +160,7 @@ cc_status ucx_read_route(const struct transport *transport, struct peer *peer)
     bool both_have_cuda = transport->address->has_cuda && peer->address->has_cuda;
     text_copy(peer->route.host, ROUTE_SIZE, lanes.local[0] != '\0' ? lanes.local : network);
     text_copy(peer->route.device, ROUTE_SIZE, both_have_cuda ? device : "");
+    peer->route.is_stream = lanes.local[0] == '\0' && lanes.rdma[0] == '\0';
     return CC_OK;
 }
 

@@ -3,7 +3,11 @@
  * An offer brings its payload along as rendezvous data whenever the route can carry that kind of
  * memory, and a receiver whose buffer is of the same kind fetches it in one step. In every other
  * case the receiver accepts the offer, and the payload follows in pieces (piece.c). Either way an
- * offer that is never taken holds nothing that another transfer needs. */
+ * offer that is never taken holds nothing that another transfer needs.
+ *
+ * On a route such as TCP a large payload goes in pieces too. UCX tells nothing of a transfer until
+ * it ends, and no sign of life would get past it, so a slow one could not be told from a stuck one.
+ */
 #include "transport_internal.h"
 
 #include "text.h"
@@ -38,6 +42,7 @@ static cc_status create(struct transport *transport, struct peer *peer,
     }
     list_init(&transfer->turn);
     list_append(&peer->transfers, &transfer->link);
+    peer->n_references++;
     *created = transfer;
     return CC_OK;
 }
@@ -110,6 +115,7 @@ bool ucx_transfer_report(struct transport *transport)
             transfer->is_sending ? "to" : "from", transfer->peer->id, transfer->failure);
     }
     void *token = transfer->token;
+    transfer->peer->n_references--;
     recycler_give(&transport->recycler, transfer, sizeof *transfer);
     transport->handlers.on_done(transport->handlers.context, token, status);
     return true;
@@ -131,7 +137,9 @@ static cc_status make_offer(struct message *message, const struct transport_buff
 void ucx_transfer_prepare_offer(struct message *offer)
 {
     struct transfer *transfer = offer->transfer;
-    if (!transfer->buffer.on_device || offer->peer->route.device[0] != '\0') {
+    const struct route *route = &offer->peer->route;
+    if (transfer->buffer.on_device ? route->device[0] != '\0'
+                                   : !route->is_stream || transfer->buffer.size <= PIECE_SIZE) {
         offer->data = transfer->buffer;
         transfer->remaining = 0;
     }

@@ -35,7 +35,7 @@ static cc_status start(struct transport *transport, const struct transport_optio
     TRY(ucx_check_abilities(transport, options));
     TRY(create_worker(transport));
     TRY(ucx_messages_listen(transport));
-    return ucx_address_create(transport, options->rdmacm_address);
+    return ucx_address_create(transport, options);
 }
 
 /* UCX's thread inherits the mask, so the application's signals never go to it. */
@@ -68,6 +68,8 @@ cc_status transport_open(const struct transport_options *options, struct transpo
     list_init(&opened->ended_transfers);
     list_init(&opened->failed_peers);
     list_init(&opened->connecting_peers);
+    list_init(&opened->connected_peers);
+    list_init(&opened->removed_peers);
     list_init(&opened->regions);
     list_init(&opened->spare_messages);
     cc_status status = start_without_signals(opened, options);
@@ -95,15 +97,21 @@ void transport_join(struct transport *transport, uint64_t cluster_token, uint32_
 static void take_completion(struct transport *transport, struct message *message)
 {
     struct peer *peer = message->peer;
-    if (message->status != UCS_OK) {
-        if (ucx_message_is_current(message)) {
+    bool is_current = ucx_message_is_current(message);
+    /* Data moves only when the peer takes part. */
+    if (is_current && message->data.size != 0 && message->envelope.kind != MESSAGE_HELLO) {
+        peer->n_silent_ticks = 0;
+    }
+    /* What was read after the connection had ended may come from a buffer that was reused. */
+    if (message->status != UCS_OK || (message->event == EVENT_RECEIVED && !is_current)) {
+        if (is_current) {
             ucx_peer_fail(transport, peer, ucx.ucs_status_string(message->status));
         }
         ucx_transfer_drop(message, peer->failure);
     } else if (message->event == EVENT_RECEIVED) {
         ucx_piece_received(message);
     } else {
-        if (message->envelope.kind == MESSAGE_HELLO && ucx_message_is_current(message)) {
+        if (message->envelope.kind == MESSAGE_HELLO && is_current) {
             ucx_peer_hello_left(transport, peer);
         }
         ucx_transfer_drop(message, NULL);
@@ -168,10 +176,12 @@ bool transport_progress(struct transport *transport)
         return false;
     }
     bool happened = ucx.ucp_worker_progress(transport->worker) != 0;
+    ucx_watch_tick(transport);
     happened |= ucx_pieces_poll_copies(transport);
     for (int i = 0; i < MAX_STEPS && step(transport); i++) {
         happened = true;
     }
+    ucx_peers_collect(transport);
     /* Only once all that has come is read: we may have been the ones who were slow. */
     if (!happened) {
         ucx_peers_expire(transport);
@@ -195,6 +205,10 @@ int64_t transport_arm(struct transport *transport)
         return 0;
     }
     int64_t longest = ucx_peers_expire(transport);
+    if (transport->silence_timeout != 0) {
+        int64_t until_tick = transport->next_tick - clock_now();
+        longest = MIN(longest, MAX(until_tick, 0));
+    }
     if (transport->copier != NULL && copier_is_busy(transport->copier)) {
         longest = MIN(longest, COPY_POLL_SPAN);
     }
@@ -237,7 +251,7 @@ static void stop_worker(struct transport *transport)
     }
     struct peer *peer = NULL;
     ID_MAP_FOR_EACH (peer, &transport->peers) {
-        transport_remove_peer(transport, peer->id);
+        ucx_peer_retire(transport, peer);
     }
     close_all(&transport->unclaimed_endpoints);
     close_all(&transport->broken_endpoints);
@@ -255,12 +269,8 @@ static void free_records(struct transport *transport)
         transfer = CONTAINER_OF(node, struct transfer, link);
         recycler_give(&transport->recycler, transfer, sizeof *transfer);
     }
-    struct peer *peer = NULL;
-    ID_MAP_FOR_EACH (peer, &transport->peers) {
-        free(peer);
-    }
+    ucx_peers_free(transport);
     id_map_clear(&transport->transfers);
-    id_map_clear(&transport->peers);
     recycler_clear(&transport->recycler);
     ucx_messages_free(transport);
     free(transport->address);

@@ -52,6 +52,9 @@ struct transport_options {
     bool needs_rdma;
     const char *rdmacm_address; /* peers connect through RDMA-CM at this IP address; or NULL */
     double connect_timeout;     /* seconds that a peer has to answer a first message; 0: no limit */
+    /* How many transports had our id before this one. Peers take its address in place of theirs
+     * once it connects to them. Of two that talk to each other, only one may be renewed so. */
+    uint32_t n_predecessors;
     struct transport_handlers handlers;
 };
 
@@ -72,9 +75,21 @@ const void *transport_address(const struct transport *transport, size_t *size);
  * dropped. */
 void transport_join(struct transport *transport, uint64_t cluster_token, uint32_t self);
 
+/* From now on a connection fails once its peer has shown no sign of life for so many nanoseconds.
+ * Peers answer from transport_progress(), so an offer or a request may wait for any time. */
+void transport_watch(struct transport *transport, int64_t timeout);
+
+/* Fails once a watched transport has found that no peer on this machine can reach it any more.
+ * Only another transport helps then. */
+cc_status transport_check(const struct transport *transport);
+
 /* Makes a peer known; the first send connects. A peer that sends to us becomes known by that. */
 cc_status transport_add_peer(struct transport *transport, uint32_t peer, const void *address,
                              size_t address_size);
+
+/* Begins a connection to a known peer, as the first send would. Both fail with CC_ERROR_CONFIG if
+ * the two have no transport in common. */
+cc_status transport_connect(struct transport *transport, uint32_t peer);
 
 /* Forgets a peer for good, known or not: transfers with it fail promptly even if it is stopped,
  * its later messages are dropped, and what we had mapped of its memory is let go. */

@@ -28,7 +28,9 @@ enum message_kind {
     MESSAGE_OFFER,   /* the user's header; its data, if it has any, is the whole payload */
     MESSAGE_ACCEPT,  /* asks for an offer's payload in pieces */
     MESSAGE_DECLINE, /* refuses an offer that had no data */
-    MESSAGE_PIECE    /* its data is a part of a payload, in host memory */
+    MESSAGE_PIECE,   /* its data is a part of a payload, in host memory */
+    MESSAGE_PING,    /* asks a silent peer for a sign of life */
+    MESSAGE_PONG
 };
 
 struct envelope {
@@ -50,10 +52,14 @@ union socket_address {
 
 enum listener_kind { LISTENER_NONE, LISTENER_TCP, LISTENER_RDMA };
 
+enum medium { MEDIUM_POSIX = 1, MEDIUM_SYSV = 2, MEDIUM_TCP = 4, MEDIUM_RDMA = 8 };
+
 struct address {
     uint32_t format;
     uint32_t size;          /* with `worker` */
     uint64_t memory_domain; /* the same for those that can share memory; 0 if it cannot */
+    uint32_t media;
+    uint32_t base_generation; /* beyond those of the transports that had its id before */
     uint32_t has_cuda;
     uint32_t listener_kind;
     union socket_address listener;
@@ -110,16 +116,19 @@ struct endpoint {
 struct route {
     char host[ROUTE_SIZE];
     char device[ROUTE_SIZE]; /* empty if device memory is staged */
+    bool is_stream;          /* payloads in host memory go the way of messages, and hold them up */
 };
 
 struct peer {
     struct list notice;  /* in the transport's failed peers */
     struct list attempt; /* in the transport's connecting peers, until it is ready */
+    struct list link;    /* in the transport's connected or removed peers, or in no list */
     int64_t deadline;
+    unsigned n_silent_ticks;
+    size_t n_references; /* messages and transfers */
     uint32_t id;
     uint32_t generation; /* counts connections; both sides agree on it before messages move */
-    bool is_removed;
-    bool was_used; /* these four are about the present connection */
+    bool was_used;       /* these four are about the present connection */
     bool hello_left;
     bool hello_came;
     bool is_ready;
@@ -158,6 +167,8 @@ struct transport {
     uint32_t self;
 
     struct id_map peers;
+    uint8_t *removed_ids; /* a bit for each */
+    size_t removed_ids_size;
     struct id_map transfers;
     uint64_t last_transfer_id;
     size_t n_requests; /* that UCX has not completed */
@@ -168,7 +179,12 @@ struct transport {
     struct list ended_transfers;
     struct list failed_peers;
     struct list connecting_peers; /* in the order of their deadlines */
+    struct list connected_peers;  /* and those that are connecting */
+    struct list removed_peers;    /* until nothing refers to them */
     double connect_timeout;
+    int64_t silence_timeout; /* zero unless it is watched */
+    int64_t next_tick;
+    bool is_blocked;
     struct list regions;
 
     struct list spare_messages;
@@ -208,9 +224,11 @@ void ucx_message_fetch(struct message *message);
 
 /* address.c */
 
-cc_status ucx_address_create(struct transport *transport, const char *rdmacm_address);
+cc_status ucx_address_create(struct transport *transport, const struct transport_options *options);
 cc_status ucx_address_copy(const void *bytes, size_t size, struct address **copy);
 bool ucx_uses_listener(const struct transport *transport, const struct peer *peer);
+/* CC_ERROR_CONFIG if no transport of ours could ever reach the peer. */
+cc_status ucx_check_media(const struct transport *transport, const struct peer *peer);
 
 /* endpoint.c */
 
@@ -221,6 +239,21 @@ cc_status ucx_endpoint_connect(struct transport *transport, struct peer *peer);
 struct endpoint *ucx_endpoint_claim(struct transport *transport, ucp_ep_h handle);
 /* Never waits for the peer. Its requests end at once, or in later progress. NULL is allowed. */
 void ucx_endpoint_close(struct endpoint *endpoint);
+
+/* peer_table.c */
+
+/* Stores NULL for a peer that was removed. */
+cc_status ucx_peer_find_or_create(struct transport *transport, uint32_t id, struct peer **found);
+bool ucx_peer_is_removed(const struct transport *transport, uint32_t id);
+/* Takes the address of a peer that has no connection. */
+void ucx_peer_set_address(const struct transport *transport, struct peer *peer,
+                          struct address *address);
+/* Ends the connection for good. The caller takes the peer out of the table. */
+void ucx_peer_retire(struct transport *transport, struct peer *peer);
+/* Frees the removed peers that nothing refers to. */
+void ucx_peers_collect(struct transport *transport);
+/* Frees all, once they have been retired. */
+void ucx_peers_free(struct transport *transport);
 
 /* peer.c */
 
@@ -235,6 +268,13 @@ bool ucx_peer_admit(struct message *message);
 void ucx_peer_hello_left(struct transport *transport, struct peer *peer);
 /* Fails the connections that have taken too long. Returns the time until the next one would. */
 int64_t ucx_peers_expire(struct transport *transport);
+
+/* watch.c */
+
+/* Call it after UCX's progress, and before acting on its events. */
+void ucx_watch_tick(struct transport *transport);
+/* Sends a ping or a pong. */
+void ucx_watch_signal(struct transport *transport, struct peer *peer, enum message_kind kind);
 
 /* transfer.c */
 
