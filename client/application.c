@@ -25,7 +25,8 @@ struct device *application_device(void)
 
 static cc_status open_network(const cc_config *config, struct device *device,
                               const struct own_place *place, const char *scheduler_host,
-                              struct peer_handlers handlers, struct peer_network *network)
+                              struct peer_handlers handlers, uint32_t n_predecessors,
+                              struct peer_network *network)
 {
     char tls[CONFIG_TLS_SIZE];
     config_ucx_tls(config, device != NULL, place->ports.has_rdma, tls);
@@ -34,13 +35,14 @@ static cc_status open_network(const cc_config *config, struct device *device,
                                            .scheduler_host = scheduler_host,
                                            .tls = tls,
                                            .rdma_devices = place->ports.devices,
+                                           .n_predecessors = n_predecessors,
                                            .handlers = handlers};
     return peer_network_open(network, &options);
 }
 
 cc_status application_open_network(const cc_config *config, struct device *device,
                                    const char *scheduler_host, struct peer_handlers handlers,
-                                   struct peer_network *network)
+                                   uint32_t n_predecessors, struct peer_network *network)
 {
     pthread_mutex_lock(&lock);
     struct setup setup = application;
@@ -49,7 +51,7 @@ cc_status application_open_network(const cc_config *config, struct device *devic
         TRY(own_place_find(config, false, &setup.place));
     }
     return open_network(setup.config != NULL ? setup.config : config, device, &setup.place,
-                        scheduler_host, handlers, network);
+                        scheduler_host, handlers, n_predecessors, network);
 }
 
 static cc_status set_up(struct setup *setup)
@@ -66,7 +68,7 @@ static cc_status set_up(struct setup *setup)
     /* Each client opens its own, on the interface that reaches its scheduler. This one loads UCX,
      * and shows now whether the options can be met. */
     struct peer_network network = {0};
-    TRY(open_network(config, setup->device, &setup->place, "", (struct peer_handlers){0},
+    TRY(open_network(config, setup->device, &setup->place, "", (struct peer_handlers){0}, 0,
                      &network));
     peer_network_close(&network);
     return CC_OK;

@@ -62,7 +62,6 @@ static cc_status hear(cc_client *client, const struct message *message)
         return status_set(CC_ERROR_CONNECTION, "the scheduler ended the connection: %.*s",
                           BYTES_FORMAT(message->outcome.text));
     case MESSAGE_PULL:
-        return client_post(client, &(struct message){MESSAGE_PIECE, .piece = message->piece});
     case MESSAGE_HEARTBEAT:
     case MESSAGE_LOCATION:
     case MESSAGE_UNREACHABLE:
@@ -86,7 +85,7 @@ static cc_status hear_some(cc_client *client, struct bytes *batch)
     }
     TRY(client_unlock(client, status));
     for (size_t i = 0; client->courier.uses_network && i < count; i++) {
-        direct_hear(client, &messages[i]);
+        TRY(direct_hear(client, &messages[i]));
     }
     return CC_OK;
 }
@@ -94,7 +93,7 @@ static cc_status hear_some(cc_client *client, struct bytes *batch)
 static cc_status take_turn(cc_client *client, int64_t now, bool *is_active)
 {
     TRY(send_outbox(client, is_active));
-    TRY(courier_progress(client, is_active));
+    TRY(courier_progress(client, now, is_active));
     struct bytes batch;
     TRY(connection_receive(client->connection, now, &batch));
     *is_active |= batch.size != 0;
@@ -108,7 +107,7 @@ static void rest(cc_client *client, int64_t now, int64_t idle_since, int64_t dea
 {
     const struct courier *courier = &client->courier;
     int fds[CONNECTION_FD_COUNT + 1] = {[CONNECTION_FD_COUNT] = -1};
-    int64_t longest = deadline - now;
+    int64_t longest = MIN(deadline, courier->next_due) - now;
     doorbell_arm(&client->bell);
     if (courier->uses_network) {
         int64_t allowed = transport_arm(courier->network.transport);

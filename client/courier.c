@@ -4,6 +4,7 @@
 
 void courier_init(struct courier *courier)
 {
+    courier->next_due = CLOCK_NEVER;
     for (size_t i = 0; i < STAGE_COUNT; i++) {
         list_init(&courier->stages[i]);
     }
@@ -77,7 +78,7 @@ static void proceed(cc_client *client, struct parcel *parcel)
     } else if (parcel->has_value) {
         deliver_value(client, parcel);
     } else {
-        direct_locate(client, parcel);
+        fetch_locate(client, parcel);
     }
 }
 
@@ -130,7 +131,7 @@ static bool poll_copies(cc_client *client)
     return is_active;
 }
 
-cc_status courier_progress(cc_client *client, bool *is_active)
+cc_status courier_progress(cc_client *client, int64_t now, bool *is_active)
 {
     struct courier *courier = &client->courier;
     if (!courier->uses_network && atomic_load(&client->has_network)) {
@@ -141,6 +142,9 @@ cc_status courier_progress(cc_client *client, bool *is_active)
     *is_active |= poll_copies(client);
     if (courier->uses_network) {
         *is_active |= transport_progress(courier->network.transport);
+        TRY(transport_check(courier->network.transport) == CC_OK ? CC_OK
+                                                                 : direct_renew_network(client));
+        fetch_progress(client, now);
     }
     return CC_OK;
 }
@@ -160,6 +164,7 @@ void courier_stop(cc_client *client)
     if (courier->copier != NULL) {
         copier_destroy(courier->copier);
     }
+    pieces_stop(client);
     if (courier->has_entered_device) {
         device_leave(client->device);
     }

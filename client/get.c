@@ -7,6 +7,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#define SHORTEST_GRACE (10 * MILLISECOND)
+#define LONGEST_GRACE (200 * MILLISECOND)
+
 static cc_status take_value(struct parcel *get, struct bytes value)
 {
     if (get->has_value || value.size > get->buffer.size) {
@@ -117,20 +120,50 @@ static cc_status prepare(cc_client *client, cc_future future, const cc_buffer *g
     return parcel_mark_stream(client, buffer, mark);
 }
 
-/* The deadline is for the object; once that exists, the get runs to its end. */
+/* Lets go of the lock for a round trip. That the object has finished is all that we are told
+ * unasked, not that it was lost and is being made again. */
+static bool has_no_holder(cc_client *client, cc_future object)
+{
+    size_t n_holders = 0;
+    client_unlock(client, CC_OK);
+    cc_status status = cc_who_has(client, object, NULL, 0, &n_holders);
+    client_lock(client);
+    return status == CC_OK && n_holders == 0;
+}
+
+static cc_status time_out(const struct record *object, double timeout)
+{
+    if (!object->is_settled) {
+        return record_timeout(object, timeout);
+    }
+    return status_set(CC_ERROR_TIMEOUT,
+                      "the object of the future %" PRIu64
+                      " was lost or is out of reach, and is not back after %g s",
+                      object->id, timeout);
+}
+
+/* The deadline is for the object. Past it a get goes on for as long as the object is at hand, which
+ * we look into ever more rarely. */
 static cc_status await_end(cc_client *client, cc_future done, double timeout, int64_t deadline)
 {
-    for (bool has_time = true;;) {
+    bool is_lost = false;
+    for (int64_t grace = 0;;) {
         struct record *record;
         TRY(records_find(client, done, RECORD_GET, &record));
         if (record->is_settled) {
             return record_outcome(record);
         }
-        const struct record *object = record->parcel->object;
-        if (!has_time && !object->is_settled) {
-            return record_timeout(object, timeout);
+        struct parcel *get = record->parcel;
+        is_lost = (is_lost || atomic_load(&get->is_troubled)) && !get->has_value;
+        if (grace != 0 && (!get->object->is_settled || is_lost)) {
+            return time_out(get->object, timeout);
         }
-        has_time = client_wait(client, &record->watchers, has_time ? deadline : CLOCK_NEVER);
+        cc_future object = get->id;
+        if (!client_wait(client, &record->watchers, deadline)) {
+            is_lost = grace != 0 && has_no_holder(client, object);
+            grace = MIN(MAX(2 * grace, SHORTEST_GRACE), LONGEST_GRACE);
+            deadline = clock_now() + grace;
+        }
     }
 }
 

@@ -119,6 +119,14 @@ void parcel_hand_over(cc_client *client, struct parcel *parcel)
     client_alert(client);
 }
 
+void parcel_call_off(cc_client *client, struct parcel *get)
+{
+    if (!atomic_exchange(&get->is_unwanted, true)) {
+        atomic_store(&client->has_unwanted, true);
+        client_alert(client);
+    }
+}
+
 void parcel_end(cc_client *client, struct parcel *parcel, cc_status status)
 {
     struct record *future = parcel->future;
@@ -139,6 +147,9 @@ cc_status parcel_release(cc_client *client, cc_future future)
     struct record *record;
     TRY(records_find(client, future, RECORD_ANY, &record));
     while (record->parcel != NULL && record->parcel->is_handed_over) {
+        if (record->kind == RECORD_GET) {
+            parcel_call_off(client, record->parcel);
+        }
         client_wait(client, &record->watchers, CLOCK_NEVER);
         TRY(records_find(client, future, RECORD_ANY, &record));
     }

@@ -25,11 +25,16 @@ struct parcel {
     struct blob *content; /* a put's metadata, or a small value on its way to the buffer */
     bool has_value;
     bool is_handed_over;
+    atomic_bool is_unwanted; /* a get that is to end, unless its bytes are on their way */
+    atomic_bool is_troubled; /* a get whose last try failed, until bytes move again */
 
     /* The courier's */
     enum parcel_stage stage;
     bool is_decided;
     uint32_t holder;
+    int64_t since;   /* when a get began to ask its holder, or to rest */
+    int64_t due;     /* the end of its rest */
+    int64_t trouble; /* the time that it has spent on tries that failed, and between them */
     size_t n_in_flight;
     uint32_t *askers; /* workers that want a put which still waits for its stream */
     size_t n_askers;
@@ -52,6 +57,9 @@ cc_status parcel_create(cc_client *client, const cc_buffer *buffer, struct strea
 void parcel_destroy(cc_client *client, struct parcel *parcel);
 
 void parcel_hand_over(cc_client *client, struct parcel *parcel);
+
+/* For a get that was handed over. It then ends soon, with CC_ERROR_TIMEOUT if it is not done. */
+void parcel_call_off(cc_client *client, struct parcel *get);
 
 /* Settles its future, with this thread's message if `status` is a failure, and destroys it. */
 void parcel_end(cc_client *client, struct parcel *parcel, cc_status status);

@@ -31,11 +31,12 @@ static cc_status read_options(const cc_put_options *given, cc_put_options *optio
     return CC_OK;
 }
 
-static cc_status post(cc_client *client, size_t size, struct bytes value,
+static cc_status post(cc_client *client, size_t size, struct bytes value, bool is_behind_stream,
                       const cc_put_options *options, struct record **record)
 {
     TRY(records_await_credit(client));
-    bool has_copy = (options->flags & CC_PUT_NO_COPY) == 0;
+    unsigned flags = ((options->flags & CC_PUT_NO_COPY) != 0 ? PUT_WITHOUT_COPY : 0U) |
+                     (is_behind_stream ? PUT_BEHIND_STREAM : 0U);
     struct message message = {MESSAGE_PUT,
                               .put = {.id = client->next_id,
                                       .size = size,
@@ -43,7 +44,7 @@ static cc_status post(cc_client *client, size_t size, struct bytes value,
                                       .workers = {options->workers, options->n_workers},
                                       .metadata = {options->metadata, options->metadata_size},
                                       .n_replicas = options->replicas,
-                                      .flags = has_copy ? 0 : PUT_WITHOUT_COPY}};
+                                      .flags = flags}};
     TRY(options->n_workers == CC_ALL_WORKERS
             ? roster_select(client, 0, &message.put.workers)
             : roster_check(client, options->workers, options->n_workers));
@@ -54,7 +55,7 @@ static cc_status send_value(cc_client *client, struct bytes value, const cc_put_
                             cc_future *future)
 {
     struct record *record;
-    TRY(post(client, value.size, value, options, &record));
+    TRY(post(client, value.size, value, false, options, &record));
     record->is_unpaid = true;
     *future = record->id;
     return CC_OK;
@@ -66,9 +67,9 @@ static cc_status offer(cc_client *client, const cc_buffer *buffer, struct stream
     struct parcel *put;
     TRY(parcel_create(client, buffer, mark, &put));
     put->content = blob_create((struct bytes){options->metadata, options->metadata_size});
-    cc_status status = put->content != NULL
-                           ? post(client, buffer->size, (struct bytes){0}, options, &put->future)
-                           : status_no_memory();
+    cc_status status = put->content != NULL ? post(client, buffer->size, (struct bytes){0},
+                                                   mark != NULL, options, &put->future)
+                                            : status_no_memory();
     if (status != CC_OK) {
         parcel_destroy(client, put);
         return status;

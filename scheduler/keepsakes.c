@@ -12,7 +12,7 @@ enum { PULLS_AT_ONCE = 8 };
 enum { HISTORY_SHARE = 16 };
 
 struct intake {
-    struct list link; /* in its client's, until all of it has been asked for */
+    struct list link; /* in its client's, while it is being asked for */
     struct object *object;
     struct blob *copy;
     uint64_t n_asked;
@@ -34,7 +34,7 @@ static void pull(struct scheduler_core *core, struct client *client)
 }
 
 /* Without the memory for it we do without. */
-void keepsakes_begin(struct scheduler_core *core, struct client *client, struct object *object)
+void keepsakes_begin(struct scheduler_core *core, struct object *object)
 {
     uint64_t limit = core->options.lineage_limit - core->options.lineage_limit / HISTORY_SHARE;
     if (object->size > limit - MIN(core->keepsake_bytes, limit)) {
@@ -50,8 +50,18 @@ void keepsakes_begin(struct scheduler_core *core, struct client *client, struct 
     intake->object = object;
     intake->copy = copy;
     core->keepsake_bytes += object->size;
-    list_append(&client->intakes, &intake->link);
-    pull(core, client);
+    list_init(&intake->link);
+}
+
+/* Not before the client can answer, or its other puts would wait for this one's stream. */
+void keepsakes_pull(struct scheduler_core *core, const struct object *object)
+{
+    struct intake *intake = id_map_get(&core->intakes, object->id);
+    struct client *client = nodes_find_client(core, id_owner(object->id));
+    if (intake != NULL && client != NULL && intake->n_asked == 0 && list_is_empty(&intake->link)) {
+        list_append(&client->intakes, &intake->link);
+        pull(core, client);
+    }
 }
 
 void keepsakes_give_up(struct scheduler_core *core, const struct object *object)
@@ -108,7 +118,7 @@ cc_status keepsakes_take_piece(struct scheduler_core *core, struct client *clien
 void keepsakes_give_piece(struct scheduler_core *core, const struct worker *worker,
                           const struct message_piece *pull)
 {
-    const struct object *object = id_map_get(&core->objects, pull->id);
+    const struct object *object = id_table_get(&core->objects, pull->id);
     struct message_piece piece = {pull->id, pull->offset};
     if (object != NULL && object_is_kept(object) && pull->offset < object->size) {
         piece.bytes = (struct bytes){blob_text(object->content) + pull->offset,

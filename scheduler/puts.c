@@ -81,6 +81,9 @@ void puts_advance(struct scheduler_core *core, struct object *object)
         }
         add_replica(core, object, worker);
     }
+    if (movement_find_holder(object, NULL) != NULL) {
+        keepsakes_pull(core, object);
+    }
     if (object->replicas == NULL || object->n_fetching != 0 || is_resting(core, object) ||
         id_map_get(&core->intakes, object->id) != NULL) {
         return;
@@ -168,7 +171,10 @@ cc_status puts_begin(struct scheduler_core *core, struct client *client,
         object_finish(core, object);
     } else {
         if ((put->flags & PUT_WITHOUT_COPY) == 0) {
-            keepsakes_begin(core, client, object);
+            keepsakes_begin(core, object);
+        }
+        if ((put->flags & PUT_BEHIND_STREAM) == 0) {
+            keepsakes_pull(core, object);
         }
         puts_advance(core, object);
     }

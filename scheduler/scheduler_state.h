@@ -89,7 +89,8 @@ void puts_note_failure(struct scheduler_core *core, struct object *object, cc_st
 void puts_note_worker(struct scheduler_core *core);
 
 /* keepsakes.c: our copies of puts that do not fit in a message */
-void keepsakes_begin(struct scheduler_core *core, struct client *client, struct object *object);
+void keepsakes_begin(struct scheduler_core *core, struct object *object);
+void keepsakes_pull(struct scheduler_core *core, const struct object *object);
 void keepsakes_give_up(struct scheduler_core *core, const struct object *object);
 cc_status keepsakes_take_piece(struct scheduler_core *core, struct client *client,
                                const struct message_piece *piece);

@@ -66,7 +66,10 @@ enum role { ROLE_CLIENT = 1, ROLE_WORKER = 2 };
 /* The `id` of a GOODBYE to a worker that is to start afresh at once. */
 enum { GOODBYE_RESTART = 1 };
 
-enum put_flags { PUT_WITHOUT_COPY = 1 };
+enum put_flags {
+    PUT_WITHOUT_COPY = 1,
+    PUT_BEHIND_STREAM = 2 /* its bytes may be long in coming: no PULL until a worker has them */
+};
 
 /* Each comment gives the direction, between Client, Scheduler and Worker, and the member. */
 enum message_type {
