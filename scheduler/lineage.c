@@ -3,7 +3,7 @@
  * it is the oldest and the history is over its limit. */
 #include "scheduler_state.h"
 
-/* An object's share of the table that finds it, at the table's emptiest. */
+/* An object's share of the table that finds it, where only every third id is left. */
 enum { TABLE_BYTES = 48 };
 
 bool task_is_repeatable(const struct task *task)

@@ -156,7 +156,7 @@ static void note_failed_fetch(struct scheduler_core *core, struct replica *repli
 cc_status movement_fetched(struct scheduler_core *core, struct worker *worker,
                            const struct message_outcome *outcome)
 {
-    struct object *object = id_map_get(&core->objects, outcome->id);
+    struct object *object = id_table_get(&core->objects, outcome->id);
     struct replica *replica = object != NULL ? object_replica(object, worker) : NULL;
     /* A fetch may fail just as the object's task moves to that very worker. */
     if (replica != NULL && !replica->is_fetching && outcome->status != CC_OK) {
@@ -210,7 +210,7 @@ void movement_answer(struct scheduler_core *core, struct object *object)
 
 void movement_pass_value(struct scheduler_core *core, const struct message_content *value)
 {
-    struct object *object = id_map_get(&core->objects, value->id);
+    struct object *object = id_table_get(&core->objects, value->id);
     const struct client *client = nodes_find_client(core, id_owner(value->id));
     if (object != NULL && object->is_being_read && client != NULL) {
         object->is_being_read = false;
@@ -222,7 +222,7 @@ void movement_pass_value(struct scheduler_core *core, const struct message_conte
 static struct replica *find_reported(const struct scheduler_core *core, const struct worker *worker,
                                      uint64_t id)
 {
-    const struct object *object = id_map_get(&core->objects, id);
+    const struct object *object = id_table_get(&core->objects, id);
     struct replica *replica = object != NULL ? object_replica(object, worker) : NULL;
     return replica != NULL && !replica->is_fetching ? replica : NULL;
 }

@@ -6,6 +6,7 @@
 #include "text.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 
 struct client *nodes_find_client(const struct scheduler_core *core, uint64_t number)
@@ -172,10 +173,26 @@ void nodes_start_worker(struct scheduler_core *core, struct worker *worker)
     setbacks_wake(core, CLOCK_NEVER);
 }
 
+/* Every fetch asks, and each worker may know every other, so a node takes only a bit. Returns
+ * whether that has changed. */
+static bool set_introduced(struct scheduler_core *core, struct worker *worker, uint32_t node,
+                           bool is_introduced)
+{
+    enum { BITS = sizeof(uintptr_t) * CHAR_BIT };
+    uintptr_t old = (uintptr_t)id_map_get(&worker->introduced, node / BITS);
+    uintptr_t bit = (uintptr_t)1 << (node % BITS);
+    uintptr_t bits = is_introduced ? old | bit : old & ~bit;
+    if (bits == 0) {
+        id_map_remove(&worker->introduced, node / BITS);
+    } else if (bits != old) {
+        core_check(core, id_map_put(&worker->introduced, node / BITS, (void *)bits) == CC_OK);
+    }
+    return bits != old;
+}
+
 void nodes_introduce(struct scheduler_core *core, struct worker *worker, const struct node *peer)
 {
-    if (id_map_get(&worker->introduced, peer->number) == NULL) {
-        core_check(core, id_map_put(&worker->introduced, peer->number, worker) == CC_OK);
+    if (set_introduced(core, worker, peer->number, true)) {
         core_send(core, &worker->node, describe_peer(peer));
     }
 }
@@ -188,7 +205,7 @@ static void announce_departure(struct scheduler_core *core, const struct node *n
         message_outcome(MESSAGE_PEER_GONE, node->number, CC_ERROR_LOST, blob_bytes(why));
     LIST_FOR_EACH (link, &core->workers) {
         struct worker *worker = CONTAINER_OF(link, struct worker, node.link);
-        id_map_remove(&worker->introduced, node->number);
+        set_introduced(core, worker, node->number, false);
         core_send(core, &worker->node, gone);
     }
     if (node->role == ROLE_WORKER) {

@@ -21,7 +21,7 @@ cc_status objects_claim_ids(struct client *client, uint64_t first, size_t count)
 cc_status objects_find(struct scheduler_core *core, struct client *client, uint64_t id,
                        struct object **object)
 {
-    *object = id_owner(id) == client->node.number ? id_map_get(&core->objects, id) : NULL;
+    *object = id_owner(id) == client->node.number ? id_table_get(&core->objects, id) : NULL;
     if (*object == NULL || (*object)->is_released) {
         return status_set(CC_ERROR_PROTOCOL, "the client has no object %" PRIu64, id);
     }
@@ -39,7 +39,7 @@ struct object *object_create(struct scheduler_core *core, struct client *client,
     *object = (struct object){.id = id, .size = is_unknown ? 0 : size, .is_size_late = is_unknown};
     list_init(&object->readers);
     list_append(&client->objects, &object->link);
-    core_check(core, id_map_put(&core->objects, id, object) == CC_OK);
+    core_check(core, id_table_put(&core->objects, id, object) == CC_OK);
     return object;
 }
 
@@ -169,7 +169,7 @@ void object_free(struct scheduler_core *core, struct object *object)
 {
     lineage_count(core, object, -1);
     core->n_shed--;
-    id_map_remove(&core->objects, object->id);
+    id_table_remove(&core->objects, object->id);
     list_remove(&object->link);
     blob_release(object->content);
     blob_release(object->metadata);

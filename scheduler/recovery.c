@@ -164,7 +164,7 @@ static void reopen(struct scheduler_core *core, struct task *task)
 /* A producer that was sent for the sake of its other outputs comes back to this when it ends. */
 void recovery_revive(struct scheduler_core *core, uint64_t id)
 {
-    struct object *object = id_map_get(&core->objects, id);
+    struct object *object = id_table_get(&core->objects, id);
     if (object == NULL || !is_needed(object)) {
         return;
     }

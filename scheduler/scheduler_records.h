@@ -17,6 +17,7 @@
 #include "estimate.h"
 #include "heap.h"
 #include "id_map.h"
+#include "id_table.h"
 #include "list.h"
 #include "recycler.h"
 #include "scheduler_core.h"
@@ -108,7 +109,7 @@ struct worker {
     json_t *details;
     json_t *routes;           /* transports, by the peer's name */
     struct id_map functions;  /* from our number for a function to the worker's, plus one */
-    struct id_map introduced; /* the nodes whose address it has */
+    struct id_map introduced; /* the nodes whose address it has, as words of bits */
     uint64_t plugins_sent;    /* the id of the last plugin sent, and of the last one answered */
     uint64_t plugins_loaded;
 
@@ -336,7 +337,7 @@ struct scheduler_core {
     struct list plugins;
     uint64_t last_plugin;
 
-    struct id_map objects;
+    struct id_table objects;
     size_t n_shed;
     bool lacks_workers;    /* some object waits for one to join */
     struct agenda doomed;  /* tasks with an input that has failed */

@@ -111,7 +111,7 @@ void setbacks_wake(struct scheduler_core *core, int64_t due)
             core->next_due = MIN(core->next_due, setback->due);
             continue;
         }
-        struct object *object = id_map_get(&core->objects, setback->id);
+        struct object *object = id_table_get(&core->objects, setback->id);
         if (object->producer != NULL) {
             object->producer->is_resting = false;
             readiness_change(core, object->producer, -1);

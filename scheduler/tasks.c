@@ -19,7 +19,7 @@ void task_set_state(struct scheduler_core *core, struct task *task, enum task_st
 /* Also one that is only kept. */
 struct task *tasks_find(const struct scheduler_core *core, uint64_t id)
 {
-    const struct object *output = id_map_get(&core->objects, id);
+    const struct object *output = id_table_get(&core->objects, id);
     return output != NULL ? output->producer : NULL;
 }
 
@@ -141,7 +141,7 @@ cc_status tasks_submit(struct scheduler_core *core, struct client *client,
     }
     for (size_t i = 0; i < task->n_inputs; i++) {
         add_edge(task, &task->inputs[i],
-                 id_map_get(&core->objects, numbers_get(submit->inputs, i)));
+                 id_table_get(&core->objects, numbers_get(submit->inputs, i)));
     }
     task_link_inputs(core, task);
     if ((extras.flags & TASK_CONSUMES) != 0) {
@@ -265,7 +265,7 @@ static void note_failure(struct scheduler_core *core, struct worker *worker, str
 cc_status tasks_report(struct scheduler_core *core, struct worker *worker,
                        const struct message *report)
 {
-    struct object *output = id_map_get(&core->objects, report->subject.id);
+    struct object *output = id_table_get(&core->objects, report->subject.id);
     struct task *task = output != NULL ? output->producer : NULL;
     if (task == NULL || task->window == NULL || task->window->worker != worker ||
         (report->type == MESSAGE_OUTPUT && !output->is_being_made) ||

@@ -2,6 +2,7 @@
 
 #include "heap.h"
 #include "id_map.h"
+#include "id_table.h"
 #include "recycler.h"
 
 #include <stdbool.h>
@@ -35,6 +36,41 @@ START_TEST(id_map_agrees_with_an_array_under_churn)
     }
     ck_assert_uint_eq(count, 0);
     id_map_clear(&map);
+}
+END_TEST
+
+START_TEST(id_table_agrees_with_an_array_and_keeps_no_empty_page)
+{
+    enum { IDS = 3000 };
+    static bool present[IDS];
+    struct id_table table = {0};
+    uint64_t seed = 3;
+    size_t disagreements = 0;
+    for (int step = 0; step < 200000; step++) {
+        size_t index = test_random(&seed) % IDS;
+        uint64_t id = (uint64_t)(index % 3) << 40 | index / 3;
+        disagreements += id_table_get(&table, id) != (present[index] ? &present[index] : NULL);
+        present[index] = test_random(&seed) % 4 == 0;
+        if (present[index]) {
+            disagreements += id_table_put(&table, id, &present[index]) != CC_OK;
+        } else {
+            id_table_remove(&table, id);
+        }
+    }
+    ck_assert_uint_eq(disagreements, 0);
+    size_t count = 0;
+    const bool *value;
+    ID_TABLE_FOR_EACH (value, &table) {
+        count += *value;
+    }
+    ck_assert_uint_eq(table.count, count);
+    for (size_t index = 0; index < IDS; index++) {
+        count -= present[index];
+        id_table_remove(&table, (uint64_t)(index % 3) << 40 | index / 3);
+    }
+    ck_assert_uint_eq(count, 0);
+    ck_assert_uint_eq(table.pages.count, 0);
+    id_table_clear(&table);
 }
 END_TEST
 
@@ -86,6 +122,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("containers");
     TCase *tests = test_case(suite, "containers");
     tcase_add_test(tests, id_map_agrees_with_an_array_under_churn);
+    tcase_add_test(tests, id_table_agrees_with_an_array_and_keeps_no_empty_page);
     tcase_add_test(tests, heap_pops_in_order_of_key);
     tcase_add_test(tests, recycled_records_are_aligned_and_never_overlap);
     return suite;

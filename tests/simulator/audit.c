@@ -65,7 +65,7 @@ void audit_scheduler(struct timeline *timeline, const struct scheduler_core *cor
     size_t n_tasks[TASK_ENDED] = {0};
     size_t n_shed = 0;
     const struct object *object;
-    ID_MAP_FOR_EACH (object, &core->objects) {
+    ID_TABLE_FOR_EACH (object, &core->objects) {
         audit_object(timeline, object);
         n_shed += object->is_shed;
         if (object->producer != NULL && object->producer->id == object->id) {

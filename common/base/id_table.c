@@ -1,0 +1,68 @@
+#include "id_table.h"
+
+#include <string.h>
+
+static const struct id_table_page empty_page;
+
+void id_table_clear(struct id_table *table)
+{
+    struct id_table_page *page;
+    ID_MAP_FOR_EACH (page, &table->pages) {
+        recycler_give(&table->memory, page, sizeof *page);
+    }
+    id_map_clear(&table->pages);
+    recycler_clear(&table->memory);
+    table->count = 0;
+}
+
+static cc_status add_page(struct id_table *table, uint64_t number, struct id_table_page **page)
+{
+    *page = recycler_take(&table->memory, sizeof **page);
+    if (*page == NULL) {
+        return status_no_memory();
+    }
+    **page = empty_page;
+    cc_status status = id_map_put(&table->pages, number, *page);
+    if (status != CC_OK) {
+        recycler_give(&table->memory, *page, sizeof **page);
+    }
+    return status;
+}
+
+cc_status id_table_put(struct id_table *table, uint64_t id, void *value)
+{
+    struct id_table_page *page = id_map_get(&table->pages, id / ID_TABLE_PAGE_IDS);
+    if (page == NULL) {
+        TRY(add_page(table, id / ID_TABLE_PAGE_IDS, &page));
+    }
+    table->count += page->values[id % ID_TABLE_PAGE_IDS] == NULL;
+    page->values[id % ID_TABLE_PAGE_IDS] = value;
+    return CC_OK;
+}
+
+void id_table_remove(struct id_table *table, uint64_t id)
+{
+    struct id_table_page *page = id_map_get(&table->pages, id / ID_TABLE_PAGE_IDS);
+    if (page == NULL || page->values[id % ID_TABLE_PAGE_IDS] == NULL) {
+        return;
+    }
+    page->values[id % ID_TABLE_PAGE_IDS] = NULL;
+    table->count--;
+    if (memcmp(page, &empty_page, sizeof *page) == 0) {
+        id_map_remove(&table->pages, id / ID_TABLE_PAGE_IDS);
+        recycler_give(&table->memory, page, sizeof *page);
+    }
+}
+
+void *id_table_next(const struct id_table *table, size_t *cursor)
+{
+    while (*cursor / ID_TABLE_PAGE_IDS < table->pages.capacity) {
+        const struct id_table_page *page = table->pages.slots[*cursor / ID_TABLE_PAGE_IDS].value;
+        void *value = page != NULL ? page->values[*cursor % ID_TABLE_PAGE_IDS] : NULL;
+        *cursor += page != NULL ? 1 : ID_TABLE_PAGE_IDS;
+        if (value != NULL) {
+            return value;
+        }
+    }
+    return NULL;
+}

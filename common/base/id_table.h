@@ -1,0 +1,42 @@
+/* An id_map for ids that mostly come in sequence, and in millions. Neighbours share a page, so an
+ * id takes at most 16 bytes in place of 32 to 64, and a lookup seldom misses the cache. An id with
+ * no neighbours takes a page of its own. All zero is an empty table. */
+#ifndef BASE_ID_TABLE_H
+#define BASE_ID_TABLE_H
+
+#include "id_map.h"
+#include "recycler.h"
+
+enum { ID_TABLE_PAGE_IDS = 8 };
+
+struct id_table_page {
+    void *values[ID_TABLE_PAGE_IDS];
+};
+
+struct id_table {
+    struct id_map pages;
+    struct recycler memory;
+    size_t count;
+};
+
+/* Frees the table, not the values, and leaves it empty. */
+void id_table_clear(struct id_table *table);
+
+static inline void *id_table_get(const struct id_table *table, uint64_t id)
+{
+    const struct id_table_page *page = id_map_get(&table->pages, id / ID_TABLE_PAGE_IDS);
+    return page != NULL ? page->values[id % ID_TABLE_PAGE_IDS] : NULL;
+}
+
+/* Adds or replaces. */
+cc_status id_table_put(struct id_table *table, uint64_t id, void *value);
+
+void id_table_remove(struct id_table *table, uint64_t id);
+
+/* As id_map_next() and ID_MAP_FOR_EACH. */
+void *id_table_next(const struct id_table *table, size_t *cursor);
+
+#define ID_TABLE_FOR_EACH(value, table) \
+    for (size_t value##_cursor = 0; ((value) = id_table_next(table, &value##_cursor)) != NULL;)
+
+#endif
