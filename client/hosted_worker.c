@@ -60,11 +60,33 @@ static cc_status start_and_serve(cc_worker *worker, struct worker_runtime *runti
     pthread_mutex_unlock(&worker->lock);
 
     cc_status status = worker_serve(runtime);
+    if (status == CC_ERROR_CANCELLED && worker_is_to_restart(runtime)) {
+        return status_set(status,
+                          "the cluster was restarted, and no launcher starts worker %s again",
+                          worker->name);
+    }
     if (status == CC_ERROR_CANCELLED) {
         return CC_OK;
     }
     log_error("worker %s has ended: %s", worker->name, cc_last_error());
     return status;
+}
+
+static void announce_end(cc_worker *worker, const struct failure *end)
+{
+    pthread_mutex_lock(&worker->lock);
+    worker->end = *end;
+    worker->has_ended = true;
+    pthread_cond_broadcast(&worker->changed);
+    pthread_mutex_unlock(&worker->lock);
+}
+
+/* The function may never return, and the application should hear of that. */
+static void on_overrun(void *context)
+{
+    struct failure end;
+    failure_capture(&end, CC_ERROR_TIMEOUT);
+    announce_end(context, &end);
 }
 
 static void *live(void *argument)
@@ -79,12 +101,7 @@ static void *live(void *argument)
     pthread_mutex_unlock(&worker->lock);
     worker_leave(runtime, end.status);
     worker_destroy(runtime);
-
-    pthread_mutex_lock(&worker->lock);
-    worker->end = end;
-    worker->has_ended = true;
-    pthread_cond_broadcast(&worker->changed);
-    pthread_mutex_unlock(&worker->lock);
+    announce_end(worker, &end);
     return NULL;
 }
 
@@ -109,6 +126,8 @@ static cc_status launch(cc_worker *worker, const char *address)
         .workers_on_cpus = 1,
         .details = worker->details,
         .functions = &worker->functions,
+        .on_overrun = on_overrun,
+        .context = worker,
     };
     TRY(worker_create(&options, &worker->runtime));
     cc_status status = thread_start(&worker->thread, "cc-worker", live, worker);
@@ -214,7 +233,13 @@ void cc_worker_stop(cc_worker *worker)
     if (worker == NULL) {
         return;
     }
+    int64_t deadline = clock_now() + clock_span(worker->config->retire_timeout);
     pthread_mutex_lock(&worker->lock);
+    if (worker->runtime != NULL) {
+        worker_retire(worker->runtime);
+    }
+    while (!worker->has_ended && condition_wait(&worker->changed, &worker->lock, deadline)) {
+    }
     if (worker->runtime != NULL) {
         worker_dismiss(worker->runtime);
     }

@@ -89,6 +89,7 @@ struct cc_config {
     double heartbeat_timeout;
     double startup_timeout;
     double death_timeout;
+    double retire_timeout;
     int allowed_failures;
 
     struct config_origins *origins; /* where each value came from */

@@ -146,6 +146,9 @@ const struct option option_table[] = {
              "the number of GPUs."},
     {OPTION(death_timeout, duration), .default_text = "60s",
      .help = "How long a worker keeps trying a scheduler that is absent or lost."},
+    {OPTION(retire_timeout, duration), .default_text = "30s",
+     .help = "How long a worker that must go may take to finish its tasks and hand over its "
+             "objects."},
     {OPTION(allowed_failures, integer), .maximum = MAX_FAILURES, .default_text = "3",
      .help = "Workers that one task may kill."},
     {OPTION(lineage_limit, bytes), .default_text = "1GB", .has_none = true,

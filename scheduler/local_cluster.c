@@ -17,6 +17,22 @@ static void on_server_end(void *context)
     note_end(cluster);
 }
 
+static cc_status scale(void *context, size_t n_workers)
+{
+    const struct local_cluster *cluster = context;
+    return launcher_scale(cluster->launcher, n_workers);
+}
+
+/* A worker that is stopped, or stuck in the driver, does not hear it. */
+static void on_goodbye(void *context, uint64_t node, const struct message_outcome *goodbye)
+{
+    const struct local_cluster *cluster = context;
+    launcher_see_out(cluster->launcher, node,
+                     goodbye->status != CC_OK         ? DEPARTURE_RETRY
+                     : goodbye->id == GOODBYE_RESTART ? DEPARTURE_RESTART
+                                                      : DEPARTURE_ORDERLY);
+}
+
 /* Clients then get the launcher's reason, where they would have waited for workers. */
 static void on_launcher_change(void *context)
 {
@@ -40,8 +56,8 @@ cc_status local_cluster_start(struct local_cluster *cluster)
     struct launcher_options launcher = {cluster->config, cluster->show_progress, on_launcher_change,
                                         cluster, is_cancelled};
     TRY(launcher_create(&launcher, &cluster->launcher));
-    struct server_options server = {cluster->config, cluster->listens_on_tcp, on_server_end,
-                                    cluster};
+    struct server_options server = {
+        cluster->config, cluster->listens_on_tcp, on_server_end, cluster, scale, on_goodbye};
     struct failure failure;
     failure_capture(&failure, server_start(&server, &cluster->server));
     if (failure.status != CC_OK) {

@@ -26,6 +26,7 @@ struct line {
     struct listener_peer peer;
     struct batch batch;
     struct list link; /* in the server's `unsent` */
+    uint64_t node;    /* zero until it is welcomed */
     bool is_suspect;
 };
 
@@ -57,10 +58,30 @@ static bool flush_line(struct server *server, struct line *line)
     return is_sent;
 }
 
+static void note_greeting(const struct server *server, struct line *line,
+                          const struct message *message)
+{
+    if (message->type == MESSAGE_WELCOME) {
+        line->node = message->welcome.node;
+    } else if (line->node != 0 && server->options.on_goodbye != NULL &&
+               !atomic_load(&server->is_ending)) {
+        server->options.on_goodbye(server->options.context, line->node, &message->outcome);
+    }
+}
+
+static cc_status on_scale(void *context, size_t n_workers)
+{
+    const struct server *server = context;
+    return server->options.scale(server->options.context, n_workers);
+}
+
 static void on_send(void *context, uint64_t id, const struct message *message)
 {
     struct server *server = context;
     struct line *line = id_map_get(&server->lines, id);
+    if (message->type == MESSAGE_WELCOME || message->type == MESSAGE_GOODBYE) {
+        note_greeting(server, line, message);
+    }
     /* If this fails, so does the flush of the message that follows. */
     if (line->batch.size >= BATCH_FULL_SIZE) {
         flush_line(server, line);
@@ -273,6 +294,7 @@ static cc_status set_up(struct server *server)
         .allowed_failures = (unsigned)config->allowed_failures,
         .send = on_send,
         .hang_up = on_hang_up,
+        .scale = server->options.scale != NULL ? on_scale : NULL,
         .context = server,
     };
     if (getrandom(&options.cluster_token, sizeof options.cluster_token, 0) < 0) {

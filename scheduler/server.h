@@ -4,6 +4,7 @@
 
 #include "config.h"
 #include "contact.h"
+#include "message.h"
 
 #include <stdbool.h>
 
@@ -16,6 +17,10 @@ struct server_options {
      * failed, and before workers are told. May be NULL. */
     void (*on_end)(void *context);
     void *context;
+    /* Also on the server's thread, and either may be NULL: as in scheduler_core.h, and for each
+     * node that is told goodbye while the server runs. */
+    cc_status (*scale)(void *context, size_t n_workers);
+    void (*on_goodbye)(void *context, uint64_t node, const struct message_outcome *goodbye);
 };
 
 /* Peers can connect once this returns. */

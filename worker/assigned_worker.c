@@ -31,6 +31,29 @@ static void on_dismiss(void *context)
     pthread_mutex_unlock(&life->lock);
 }
 
+/* The launcher asks this only of a worker that the scheduler has welcomed. */
+static void on_retire(void *context)
+{
+    struct life *life = context;
+    pthread_mutex_lock(&life->lock);
+    if (life->worker != NULL) {
+        worker_retire(life->worker);
+    }
+    pthread_mutex_unlock(&life->lock);
+}
+
+static void on_first_task(void *context)
+{
+    const struct life *life = context;
+    assignment_report_work(life->assignment);
+}
+
+static void on_overrun(void *context)
+{
+    const struct life *life = context;
+    assignment_give_up(life->assignment, CC_ERROR_TIMEOUT);
+}
+
 static void set_worker(struct life *life, struct worker_runtime *worker)
 {
     pthread_mutex_lock(&life->lock);
@@ -61,6 +84,10 @@ static cc_status create(struct life *life)
         .workers_on_cpus = assignment->workers_on_cpus,
         .details = assignment->plan,
         .functions = life->functions,
+        .launcher = assignment->target.is_own ? "own" : "joined",
+        .on_first_task = on_first_task,
+        .on_overrun = on_overrun,
+        .context = life,
     };
     struct worker_runtime *worker;
     TRY(worker_create(&options, &worker));
@@ -94,6 +121,7 @@ static cc_status open_network(struct life *life)
         assignment_begin_phase(life->assignment, PHASE_REGISTERED);
     }
     TRY(worker_connect(life->worker));
+    assignment_report_node(life->assignment, worker_id(life->worker));
     return run_phase(life, PHASE_UCX, worker_open_network);
 }
 
@@ -125,7 +153,7 @@ static cc_status start(struct life *life)
 static enum departure departure_for(const struct life *life, cc_status status, bool has_started)
 {
     if (status == CC_ERROR_CANCELLED) {
-        return DEPARTURE_ORDERLY;
+        return worker_is_to_restart(life->worker) ? DEPARTURE_RESTART : DEPARTURE_ORDERLY;
     }
     bool may_pass = status == CC_ERROR_MEMORY ||
                     (status == CC_ERROR_CONNECTION && worker_was_welcomed(life->worker));
@@ -137,7 +165,8 @@ int assigned_worker_run(const cc_plugin *functions)
     static char label[256];
     struct life life = {.functions = functions, .lock = PTHREAD_MUTEX_INITIALIZER};
     cc_set_log_handler(CC_LOG_WARNING, cc_log_to_stderr, "worker");
-    if (assignment_accept(on_dismiss, &life, &life.assignment) != CC_OK) {
+    if (assignment_accept((struct assignment_handlers){on_dismiss, on_retire, &life},
+                          &life.assignment) != CC_OK) {
         /* A launcher would have been told, and would log it. */
         if (launch_role() != LAUNCH_ROLE_WORKER) {
             log_error("%s", cc_last_error());
@@ -146,6 +175,7 @@ int assigned_worker_run(const cc_plugin *functions)
     }
     text_append(label, sizeof label, "worker %s", life.assignment->name);
     cc_set_log_handler(life.assignment->config->log_level, cc_log_to_stderr, label);
+    assignment_heed_signals(life.assignment);
 
     cc_status status = start(&life);
     bool has_started = status == CC_OK;
@@ -154,7 +184,7 @@ int assigned_worker_run(const cc_plugin *functions)
     }
     enum departure departure = departure_for(&life, status, has_started);
     struct failure end;
-    failure_capture(&end, departure == DEPARTURE_ORDERLY ? CC_OK : status);
+    failure_capture(&end, status == CC_ERROR_CANCELLED ? CC_OK : status);
 
     struct worker_runtime *worker = life.worker;
     set_worker(&life, NULL);

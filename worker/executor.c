@@ -33,6 +33,7 @@ struct executor {
     struct device_stream *stream;
     struct job_site site;
     struct doorbell *owner;
+    struct watchdog *watchdog;
     int64_t spin_span;
     pthread_t thread;
     struct job *ring[MAX_JOBS_IN_FLIGHT];
@@ -56,6 +57,7 @@ struct executor {
     struct mark marks[MAX_MARKS];
     uint64_t n_marks_set;
     uint64_t n_marks_reached;
+    struct alarm alarm;     /* set while a job with a deadline runs */
     struct failure failure; /* written before `has_failed` */
 };
 
@@ -83,6 +85,12 @@ static void end_jobs(struct executor *executor, uint64_t n_ended)
     doorbell_ring(executor->owner);
 }
 
+static cc_status clear_alarm(struct executor *executor)
+{
+    return executor->alarm.job != NULL ? watchdog_clear(executor->watchdog, &executor->alarm)
+                                       : CC_OK;
+}
+
 static cc_status poll_marks(struct executor *executor)
 {
     uint64_t n_ended = 0;
@@ -98,6 +106,7 @@ static cc_status poll_marks(struct executor *executor)
         executor->n_marks_reached++;
     }
     if (n_ended != 0) {
+        TRY(clear_alarm(executor));
         end_jobs(executor, n_ended);
     }
     return status;
@@ -161,6 +170,41 @@ static void rest(struct executor *executor, int64_t now)
         nap(executor, now);
     }
     doorbell_disarm(&executor->bell);
+}
+
+static cc_status drain(struct executor *executor)
+{
+    TRY(set_mark(executor));
+    while (!is_idle(executor) && !is_stopping(executor)) {
+        int64_t now = clock_now();
+        if (now - executor->busy_since < executor->spin_span) {
+            thread_relax();
+        } else {
+            nap(executor, now);
+        }
+        TRY(set_mark(executor));
+    }
+    return CC_OK;
+}
+
+/* It has the stream to itself. Otherwise a neighbour whose call blocks would hide when its work
+ * begins and ends. */
+static cc_status run_against_deadline(struct executor *executor, struct job *job)
+{
+    TRY(drain(executor));
+    if (is_stopping(executor)) {
+        return CC_OK;
+    }
+    TRY(watchdog_set(executor->watchdog, &executor->alarm, job));
+    TRY(start_job(executor, job));
+    return drain(executor);
+}
+
+static cc_status start_next(struct executor *executor)
+{
+    struct job *job = job_at(executor, executor->n_started);
+    return job->extras->deadline == 0 ? start_job(executor, job)
+                                      : run_against_deadline(executor, job);
 }
 
 static cc_status wait_for_work(struct executor *executor)
@@ -229,8 +273,7 @@ static cc_status drive(struct executor *executor)
 {
     executor->busy_since = clock_now();
     while (!is_stopping(executor)) {
-        TRY(has_work(executor) ? start_job(executor, job_at(executor, executor->n_started))
-                               : wait_for_work(executor));
+        TRY(has_work(executor) ? start_next(executor) : wait_for_work(executor));
     }
     return device_stream_wait(executor->device, executor->stream);
 }
@@ -244,6 +287,7 @@ static void *run(void *argument)
         device_leave(executor->device);
     }
     report_failure(executor, status);
+    clear_alarm(executor);
     return NULL;
 }
 
@@ -281,6 +325,11 @@ cc_status executor_create(struct device *device, struct doorbell *owner, int64_t
     }
     *executor = self;
     return CC_OK;
+}
+
+void executor_set_watchdog(struct executor *executor, struct watchdog *watchdog)
+{
+    executor->watchdog = watchdog;
 }
 
 void executor_destroy(struct executor *executor)

@@ -6,6 +6,7 @@
 #include "device.h"
 #include "doorbell.h"
 #include "job.h"
+#include "watchdog.h"
 
 struct executor;
 
@@ -13,6 +14,9 @@ struct executor;
  * `spin_span` before it sleeps. */
 cc_status executor_create(struct device *device, struct doorbell *owner, int64_t spin_span,
                           struct executor **executor);
+
+/* Before the first job with a deadline. The watchdog outlives the executor. */
+void executor_set_watchdog(struct executor *executor, struct watchdog *watchdog);
 
 /* Waits for the function that is running, and for the stream. Other jobs are not run. */
 void executor_destroy(struct executor *executor);

@@ -25,6 +25,8 @@ struct job_object {
 };
 
 struct job {
+    uint64_t task;
+    const char *name; /* of its function */
     cc_form *form;
     void *state;
     struct bytes args;

@@ -165,7 +165,9 @@ static struct local_task *create(struct worker_core *core, const struct message_
     const struct known_function *function = &core->functions[run->function];
     struct local_task *task = (void *)record;
     *task = (struct local_task){
-        .job = {.form = function->form,
+        .job = {.task = run->id,
+                .name = function->name,
+                .form = function->form,
                 .state = function->state,
                 .args = {record + args_at, run->args.size},
                 .extras = &no_extras,

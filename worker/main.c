@@ -31,6 +31,11 @@ static cc_status join(const cc_config *config, const char *address)
     while (end.status == CC_OK && launcher_state(launcher, &end) < LAUNCHER_FINISHED &&
            foreground_sleep()) {
     }
+    if (end.status == CC_OK && foreground_may_linger() && launcher_scale(launcher, 0) == CC_OK) {
+        while (launcher_state(launcher, &end) < LAUNCHER_FINISHED && foreground_may_linger()) {
+            foreground_sleep();
+        }
+    }
     launcher_destroy(launcher);
     return end.status == CC_ERROR_CANCELLED ? CC_OK : failure_raise(&end);
 }
@@ -41,7 +46,8 @@ static cc_status run(int argc, char **argv)
     const struct program program = {
         .name = "cudacluster-worker",
         .usage = "[ADDRESS] [--config FILE] [OPTIONS]",
-        .summary = "Joins a scheduler with one worker for each GPU of this machine.",
+        .summary = "Joins a scheduler with one worker for each GPU of this machine.\n"
+                   "SIGTERM retires them; a second one, or SIGINT, ends them at once.",
         .operands = &address,
         .max_operands = 1,
     };

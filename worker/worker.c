@@ -1,6 +1,7 @@
 /* A worker's start and end. */
 #include "worker_runtime.h"
 
+#include "clock.h"
 #include "kernel_compiler.h"
 #include "quantity.h"
 #include "thread.h"
@@ -48,10 +49,41 @@ static cc_status read_resources(const struct config_list *list, char text[RESOUR
     return CC_OK;
 }
 
+/* On the watchdog's thread. The goodbye clears the worker's other tasks of blame. */
+static void on_overrun(void *context, const struct job *job)
+{
+    struct worker_runtime *worker = context;
+    double deadline = clock_seconds((int64_t)job->extras->deadline);
+    struct failure verdict;
+    failure_capture(&verdict,
+                    status_set(CC_ERROR_TIMEOUT,
+                               "'%s' failed on worker %s: it ran past its deadline of %g s",
+                               job->name, worker->options.name, deadline));
+    failure_capture(
+        &worker->overrun,
+        status_set(CC_ERROR_TIMEOUT, "'%s' ran past its deadline of %g s", job->name, deadline));
+    const struct message last_words[] = {message_outcome(MESSAGE_FAILED, job->task,
+                                                         CC_ERROR_TIMEOUT,
+                                                         bytes_of_text(verdict.message)),
+                                         message_outcome(MESSAGE_GOODBYE, 0, CC_ERROR_TIMEOUT,
+                                                         bytes_of_text(worker->overrun.message))};
+    struct batch batch = {0};
+    if (batch_add(&batch, &last_words[0]) == CC_OK && batch_add(&batch, &last_words[1]) == CC_OK) {
+        connection_send(worker->connection, &batch);
+    }
+    batch_clear(&batch);
+    worker_dismiss(worker);
+    if (worker->options.on_overrun != NULL) {
+        failure_raise(&worker->overrun);
+        worker->options.on_overrun(worker->options.context);
+    }
+}
+
 static cc_status set_up(struct worker_runtime *worker)
 {
     const cc_config *config = worker->options.config;
     TRY(doorbell_open(&worker->bell));
+    TRY(watchdog_create(on_overrun, worker, &worker->watchdog));
     TRY(batch_reader_create(&worker->reader));
     TRY(read_resources(&config->resources, worker->resources));
     struct worker_core_options core = {.name = worker->options.name,
@@ -165,7 +197,7 @@ static cc_status add_lane(struct worker_runtime *worker)
     TRY(is_stream ? create_pools(worker) : CC_OK);
     TRY(executor_create(worker->device, &worker->bell, is_stream ? worker->spin_span : 0,
                         &worker->lanes[worker->n_lanes]));
-    worker->n_lanes++;
+    executor_set_watchdog(worker->lanes[worker->n_lanes++], worker->watchdog);
     return CC_OK;
 }
 
@@ -203,9 +235,9 @@ cc_status worker_load_plugins(struct worker_runtime *worker)
 static char *describe(const struct worker_runtime *worker)
 {
     const struct transport_abilities *ucx = transport_abilities(worker->network.transport);
-    json_t *details =
-        json_pack("{s:i, s:s, s:s, s:s}", "pid", (int)getpid(), "device_name", worker->device->name,
-                  "ucx_version", ucx->version, "ucx_transports", ucx->transports);
+    json_t *details = json_pack("{s:i, s:s, s:s, s:s, s:s*}", "pid", (int)getpid(), "device_name",
+                                worker->device->name, "ucx_version", ucx->version, "ucx_transports",
+                                ucx->transports, "launcher", worker->options.launcher);
     json_object_update_missing(details, (json_t *)worker->options.details);
     char *text = json_dumps(details, JSON_COMPACT);
     json_decref(details);
@@ -216,6 +248,7 @@ cc_status worker_register(struct worker_runtime *worker)
 {
     const struct connection_info *info = connection_info(worker->connection);
     transport_join(worker->network.transport, info->cluster_token, info->node);
+    transport_watch(worker->network.transport, info->heartbeat_timeout);
 
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
@@ -251,7 +284,20 @@ uint64_t worker_id(const struct worker_runtime *worker)
 
 cc_status worker_serve(struct worker_runtime *worker)
 {
-    return runtime_loop(worker, false);
+    cc_status status = runtime_loop(worker, false);
+    watchdog_stop(worker->watchdog);
+    return worker->overrun.status != CC_OK ? failure_raise(&worker->overrun) : status;
+}
+
+bool worker_is_to_restart(const struct worker_runtime *worker)
+{
+    return worker->is_to_restart;
+}
+
+void worker_retire(struct worker_runtime *worker)
+{
+    atomic_store(&worker->should_retire, true);
+    doorbell_ring(&worker->bell);
 }
 
 void worker_dismiss(struct worker_runtime *worker)
@@ -265,6 +311,7 @@ void worker_leave(struct worker_runtime *worker, cc_status reason)
     if (worker->connection == NULL) {
         return;
     }
+    watchdog_stop(worker->watchdog);
     if (reason == CC_ERROR_DEVICE) {
         worker_core_abandon_jobs(worker->core);
     }
@@ -288,6 +335,7 @@ void worker_destroy(struct worker_runtime *worker)
         executor_destroy(worker->lanes[i]);
     }
     free(worker->lanes);
+    watchdog_destroy(worker->watchdog);
     if (worker->copier != NULL) {
         copier_destroy(worker->copier);
     }

@@ -28,6 +28,14 @@ struct worker_options {
     size_t workers_on_cpus;
     const json_t *details;      /* for the status */
     const cc_plugin *functions; /* the program's own, or NULL */
+    const char *launcher;       /* for the status: "own", "joined", or NULL for none */
+
+    /* Either may be NULL. */
+    void (*on_first_task)(void *context);
+    /* From another thread, with its message: a task is past its deadline, and the scheduler has
+     * been told. worker_serve() returns next, unless it is stuck in the driver. */
+    void (*on_overrun)(void *context);
+    void *context;
 };
 
 cc_status worker_create(const struct worker_options *options, struct worker_runtime **worker);
@@ -58,6 +66,13 @@ uint64_t worker_id(const struct worker_runtime *worker);
 /* Runs tasks until the cluster shuts down or the worker is dismissed, which is CC_ERROR_CANCELLED,
  * or until it cannot go on. */
 cc_status worker_serve(struct worker_runtime *worker);
+
+/* Whether the scheduler's goodbye asked for a fresh process. */
+bool worker_is_to_restart(const struct worker_runtime *worker);
+
+/* Asks the scheduler to move its work and objects elsewhere, and then to let it go. From any
+ * thread. */
+void worker_retire(struct worker_runtime *worker);
 
 /* Makes the step that is waiting return CC_ERROR_CANCELLED. From any thread. */
 void worker_dismiss(struct worker_runtime *worker);

@@ -38,6 +38,12 @@ static cc_status move(void *context, const struct tier_move *order, struct trans
 static void launch(void *context, size_t lane, struct job *job)
 {
     struct worker_runtime *worker = context;
+    if (!worker->has_worked) {
+        worker->has_worked = true;
+        if (worker->options.on_first_task != NULL) {
+            worker->options.on_first_task(worker->options.context);
+        }
+    }
     if (runtime_need_lane(worker, lane) == CC_OK) {
         executor_add(worker->lanes[lane], job);
     }

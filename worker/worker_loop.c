@@ -26,6 +26,7 @@ static void load_uploaded_plugin(struct worker_runtime *worker, const struct mes
 static cc_status hear(struct worker_runtime *worker, const struct message *message)
 {
     if (message->type == MESSAGE_GOODBYE) {
+        worker->is_to_restart = message->outcome.id == GOODBYE_RESTART;
         return status_set(message->outcome.status == CC_OK ? CC_ERROR_CANCELLED
                                                            : CC_ERROR_CONNECTION,
                           "the scheduler let us go: %.*s", BYTES_FORMAT(message->outcome.text));
@@ -98,12 +99,17 @@ static cc_status take_turn(struct worker_runtime *worker, int64_t now, int64_t s
                            bool *is_active)
 {
     TRY(read_scheduler(worker, now, is_active));
+    if (atomic_load_explicit(&worker->should_retire, memory_order_relaxed)) {
+        atomic_store(&worker->should_retire, false);
+        runtime_tell_scheduler(worker, (struct message){.type = MESSAGE_RETIRE});
+    }
     for (size_t i = 0; i < worker->n_lanes; i++) {
         TRY(attend_to(worker, worker->lanes[i], is_active));
     }
     *is_active |= runtime_end_copies(worker);
     *is_active |= runtime_end_moves(worker);
     *is_active |= transport_progress(worker->network.transport);
+    TRY(transport_check(worker->network.transport));
     TRY(worker_core_dispatch(worker->core));
     for (size_t i = 0; i < worker->n_lanes; i++) {
         executor_flush(worker->lanes[i]);
@@ -129,7 +135,7 @@ static void rest(struct worker_runtime *worker, int64_t now)
     if (worker->tiers != NULL) {
         longest = MIN(longest, tiers_longest_sleep(worker->tiers));
     }
-    bool has_news = atomic_load(&worker->is_dismissed);
+    bool has_news = atomic_load(&worker->is_dismissed) || atomic_load(&worker->should_retire);
     for (size_t i = 0; i < worker->n_lanes; i++) {
         has_news |= executor_has_news(worker->lanes[i]);
     }

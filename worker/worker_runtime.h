@@ -21,6 +21,11 @@ struct worker_runtime {
     struct plugin_set plugins;
     struct doorbell bell;
     atomic_bool is_dismissed;
+    atomic_bool should_retire; /* until it has asked to */
+    bool is_to_restart;
+    bool has_worked;
+    struct watchdog *watchdog;
+    struct failure overrun; /* the watchdog's, until that has been stopped */
     struct failure failure; /* once set, the worker cannot go on */
     int64_t spin_span;
     char resources[RESOURCES_TEXT_SIZE];

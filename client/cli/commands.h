@@ -6,6 +6,9 @@
 
 cc_status command_status(int argc, char **argv);
 cc_status command_wait(int argc, char **argv);
+cc_status command_retire(int argc, char **argv);
+cc_status command_restart(int argc, char **argv);
+cc_status command_scale(int argc, char **argv);
 cc_status command_shutdown(int argc, char **argv);
 cc_status command_keygen(int argc, char **argv);
 cc_status command_doctor(int argc, char **argv);

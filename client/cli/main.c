@@ -15,6 +15,9 @@ static const struct {
 } commands[] = {
     {"status", "Show the workers and the tasks", command_status},
     {"wait", "Wait until enough workers run", command_wait},
+    {"retire", "Have workers hand over their work and leave", command_retire},
+    {"restart", "Drop all tasks and objects, and start the workers afresh", command_restart},
+    {"scale", "Set the number of workers on the scheduler's machine", command_scale},
     {"shutdown", "Stop the scheduler and all of its workers", command_shutdown},
     {"keygen", "Make a key for a cluster", command_keygen},
     {"doctor", "Check this machine and the options, and say what to improve", command_doctor},

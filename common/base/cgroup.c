@@ -16,14 +16,8 @@
 
 struct version {
     const char *file_system;
-    const char *controller; /* version 2 lists none */
-    const char *limit_files[2];
-};
-
-/* Past memory.high a process is all but stopped, and pinned memory cannot be reclaimed. */
-static const struct version versions[] = {
-    {"cgroup", "memory", {"memory.limit_in_bytes"}},
-    {"cgroup2", "", {"memory.max", "memory.high"}},
+    const char *controller;                     /* version 2 lists none */
+    uint64_t (*read_limit)(const char *folder); /* UINT64_MAX for none */
 };
 
 /* The caller frees it. NULL if it cannot be read. */
@@ -36,14 +30,49 @@ static char *read_text(const char *folder, const char *name)
     return file_read(path, 64 * MIB, &text, &size) == CC_OK ? text : NULL;
 }
 
-static uint64_t read_limit(const char *folder, const char *name)
+/* The file's number at this place, or UINT64_MAX for "max", -1 and the like. */
+static uint64_t read_number(const char *folder, const char *name, size_t place)
 {
-    char *text = name != NULL ? read_text(folder, name) : NULL;
-    char *end = text;
-    uint64_t limit = text != NULL ? strtoull(text, &end, 10) : 0;
-    bool is_limit = end != text && limit <= LARGEST_LIMIT;
+    char *text = read_text(folder, name);
+    char *word = text;
+    for (size_t i = 0; i < place; i++) {
+        strsep(&word, " ");
+    }
+    char *end = word;
+    uint64_t number = word != NULL ? strtoull(word, &end, 10) : 0;
+    bool is_limit = end != word && number <= LARGEST_LIMIT;
     free(text);
-    return is_limit ? limit : UINT64_MAX;
+    return is_limit ? number : UINT64_MAX;
+}
+
+static uint64_t read_memory_1(const char *folder)
+{
+    return read_number(folder, "memory.limit_in_bytes", 0);
+}
+
+/* Past memory.high a process is all but stopped, and pinned memory cannot be reclaimed. */
+static uint64_t read_memory_2(const char *folder)
+{
+    uint64_t maximum = read_number(folder, "memory.max", 0);
+    uint64_t high = read_number(folder, "memory.high", 0);
+    return MIN(maximum, high);
+}
+
+static uint64_t count_cpus(uint64_t quota, uint64_t period)
+{
+    bool is_limit = quota != UINT64_MAX && period != UINT64_MAX && quota != 0 && period != 0;
+    return is_limit ? (quota + period - 1) / period : UINT64_MAX;
+}
+
+static uint64_t read_cpus_1(const char *folder)
+{
+    return count_cpus(read_number(folder, "cpu.cfs_quota_us", 0),
+                      read_number(folder, "cpu.cfs_period_us", 0));
+}
+
+static uint64_t read_cpus_2(const char *folder)
+{
+    return count_cpus(read_number(folder, "cpu.max", 0), read_number(folder, "cpu.max", 1));
 }
 
 static bool lists(char *list, const char *word)
@@ -135,10 +164,8 @@ static uint64_t least_on_the_way_up(const char *root, const char *point, const c
     uint64_t least = UINT64_MAX;
     for (char *slash = strrchr(path, '/'); slash != NULL; slash = strrchr(path, '/')) {
         *slash = '\0';
-        for (size_t i = 0; i < COUNT_OF(version->limit_files); i++) {
-            uint64_t limit = read_limit(folder, version->limit_files[i]);
-            least = MIN(least, limit);
-        }
+        uint64_t limit = version->read_limit(folder);
+        least = MIN(least, limit);
     }
     return least;
 }
@@ -163,9 +190,23 @@ static uint64_t limit_in(const char *root, const struct version *version)
     return least;
 }
 
-uint64_t cgroup_memory_limit(const char *root)
+/* A controller is in only one of the two. */
+static uint64_t limit_in_either(const char *root, const struct version versions[2])
 {
-    /* The memory controller is in only one of the two. */
     uint64_t limit = limit_in(root, &versions[0]);
     return limit != UINT64_MAX ? limit : limit_in(root, &versions[1]);
+}
+
+uint64_t cgroup_memory_limit(const char *root)
+{
+    static const struct version versions[] = {{"cgroup", "memory", read_memory_1},
+                                              {"cgroup2", "", read_memory_2}};
+    return limit_in_either(root, versions);
+}
+
+uint64_t cgroup_cpu_limit(const char *root)
+{
+    static const struct version versions[] = {{"cgroup", "cpu", read_cpus_1},
+                                              {"cgroup2", "", read_cpus_2}};
+    return limit_in_either(root, versions);
 }

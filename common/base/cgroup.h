@@ -8,4 +8,7 @@
  * goes before every path, such as /proc/self/cgroup: "" for this machine. */
 uint64_t cgroup_memory_limit(const char *root);
 
+/* The same for its CPU quota, in CPUs, rounded up. */
+uint64_t cgroup_cpu_limit(const char *root);
+
 #endif

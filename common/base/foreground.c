@@ -17,12 +17,14 @@
 
 static sem_t wakes;
 static atomic_bool is_signalled;
+static atomic_bool is_urgent;
 static int pid_file_lock = -1;
 
 static void on_signal(int number)
 {
-    (void)number;
-    atomic_store(&is_signalled, true);
+    if (atomic_exchange(&is_signalled, true) || number != SIGTERM) {
+        atomic_store(&is_urgent, true);
+    }
     sem_post(&wakes);
 }
 
@@ -79,6 +81,11 @@ bool foreground_sleep(void)
 {
     sem_wait(&wakes);
     return !atomic_load(&is_signalled);
+}
+
+bool foreground_may_linger(void)
+{
+    return atomic_load(&is_signalled) && !atomic_load(&is_urgent);
 }
 
 void foreground_wake(void *unused)

@@ -14,6 +14,9 @@ void foreground_leave(const char *pid_file);
 /* Sleeps until foreground_wake() has been called. False once one of those signals has come. */
 bool foreground_sleep(void);
 
+/* Whether the only signal so far is one SIGTERM, which leaves time to end in good order. */
+bool foreground_may_linger(void);
+
 /* From any thread. They have this form to serve as callbacks. */
 void foreground_wake(void *unused);
 bool foreground_is_signalled(void *unused);

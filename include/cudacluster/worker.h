@@ -16,7 +16,8 @@ CC_API bool cc_started_as_worker(void);
 
 /* Runs as the worker that the launcher asked for, and returns the exit code for main(). Call it
  * before starting any thread. The process is then the worker's: it is bound to its CPUs, logs to
- * standard error, and is ended if a function still runs when the worker has to go. */
+ * standard error, takes over SIGTERM and SIGINT, and is ended if a function still runs when the
+ * worker has to go. */
 CC_API int cc_worker_main(const cc_function *functions, size_t stride, size_t count);
 
 typedef struct cc_worker cc_worker;
@@ -31,12 +32,13 @@ CC_API cc_status cc_worker_start(const char *address, const cc_config *config,
 /* What clients know it by. */
 CC_API cc_worker_id cc_worker_get_id(const cc_worker *worker);
 
-/* Waits until the worker has ended by itself: CC_OK if the cluster was shut down, else the failure
- * that ended it. Nothing restarts it. It must still be stopped. */
+/* Waits until the worker has ended by itself: CC_OK if it was retired or the cluster was shut down,
+ * else the failure that ended it. Nothing restarts it. It must still be stopped. */
 CC_API cc_status cc_worker_wait(cc_worker *worker, double timeout);
 
-/* Leaves the cluster, waits for the functions that are running, tears all down, and frees the
- * worker. One of the worker's own functions must not call it. */
+/* Hands its tasks and objects to other workers, for at most `retire_timeout`. Then leaves the
+ * cluster, waits for the functions that are running, tears all down, and frees the worker. One of
+ * the worker's own functions must not call it. */
 CC_API void cc_worker_stop(cc_worker *worker);
 
 #endif

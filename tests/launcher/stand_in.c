@@ -235,7 +235,8 @@ static int run_worker(int argc, char **argv)
     sem_init(&dismissal, 0, 0);
     pthread_t early; /* as an interpreter may have */
     if (pthread_create(&early, NULL, idle, NULL) != 0 || pthread_detach(early) != 0 ||
-        assignment_accept(note_dismissal, &dismissal, &assignment) != CC_OK) {
+        assignment_accept((struct assignment_handlers){note_dismissal, .context = &dismissal},
+                          &assignment) != CC_OK) {
         return EXIT_FAILURE;
     }
     int number = claim_number();

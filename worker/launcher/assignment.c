@@ -2,8 +2,8 @@
 
 #include "assignment_text.h"
 #include "binding.h"
-#include "dead_socket.h"
 #include "lifeline.h"
+#include "remains.h"
 
 #include <stdlib.h>
 
@@ -76,8 +76,7 @@ static struct tie_report departure_report(enum departure departure, cc_status st
     return farewell;
 }
 
-cc_status assignment_accept(void (*on_dismiss)(void *context), void *context,
-                            struct assignment **assignment)
+cc_status assignment_accept(struct assignment_handlers handlers, struct assignment **assignment)
 {
     if (launch_role() != LAUNCH_ROLE_WORKER) {
         return status_set(CC_ERROR_ARGUMENT, "no launcher started this process as a worker");
@@ -86,8 +85,9 @@ cc_status assignment_accept(void (*on_dismiss)(void *context), void *context,
     if (accepted == NULL) {
         return status_no_memory();
     }
-    accepted->lifeline.on_dismiss = on_dismiss;
-    accepted->lifeline.context = context;
+    accepted->lifeline.on_dismiss = handlers.on_dismiss;
+    accepted->lifeline.on_retire = handlers.on_retire;
+    accepted->lifeline.context = handlers.context;
     cc_status status = take_up(accepted);
     if (status != CC_OK) {
         struct tie_report farewell = departure_report(DEPARTURE_FATAL, status);
@@ -115,6 +115,31 @@ void assignment_end_phase(struct assignment *assignment, enum phase phase)
     }
 }
 
+void assignment_report_node(struct assignment *assignment, uint64_t node)
+{
+    (void)assignment;
+    report(&(struct tie_report){.kind = TIE_WELCOMED, .node = node});
+}
+
+void assignment_report_work(struct assignment *assignment)
+{
+    (void)assignment;
+    report(&(struct tie_report){.kind = TIE_AT_WORK});
+}
+
+void assignment_heed_signals(struct assignment *assignment)
+{
+    (void)assignment;
+    lifeline_pass_on_signals();
+}
+
+void assignment_give_up(struct assignment *assignment, cc_status status)
+{
+    (void)assignment;
+    struct tie_report farewell = departure_report(DEPARTURE_RETRY, status);
+    report(&farewell);
+}
+
 void assignment_finish(struct assignment *assignment, enum departure departure, cc_status status)
 {
     struct accepted *accepted = accepted_of(assignment);
@@ -122,7 +147,7 @@ void assignment_finish(struct assignment *assignment, enum departure departure, 
     const struct launcher_target *target = &assignment->target;
     bool is_orphaned = !lifeline_release(&accepted->lifeline, &farewell);
     if (is_orphaned && target->is_own && target->address != NULL) {
-        dead_socket_remove(target->address);
+        remains_remove(target->address, assignment->config);
     }
     assignment_clear(&accepted->parsed);
     free(accepted);

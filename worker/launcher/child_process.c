@@ -173,6 +173,11 @@ cc_status child_spawn(struct child *child, const struct child_options *options)
     return status;
 }
 
+void child_retire(const struct child *child)
+{
+    tie_send(child->tie, &(char){0}, 1);
+}
+
 /* Unlike close(), this works even if a fork of the application holds the socket too. */
 void child_dismiss(const struct child *child)
 {
@@ -210,6 +215,7 @@ static struct child_end describe_end(const siginfo_t *info)
     } else {
         text_append(end.text, sizeof end.text, "was killed by signal %d (%s)", info->si_status,
                     strsignal(info->si_status));
+        end.was_killed = info->si_status == SIGKILL;
     }
     return end;
 }

@@ -34,9 +34,13 @@ struct child {
 /* How a child ended: "exited with status 1", "was killed by signal 9 (Killed)". */
 struct child_end {
     char text[96];
+    bool was_killed; /* by SIGKILL, which is no crash */
 };
 
 cc_status child_spawn(struct child *child, const struct child_options *options);
+
+/* Asks a worker to hand over its work first. */
+void child_retire(const struct child *child);
 
 /* Asks the child to leave. It can still report. */
 void child_dismiss(const struct child *child);

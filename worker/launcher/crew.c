@@ -1,24 +1,42 @@
 #include "crew.h"
 
+#include "array.h"
 #include "assignment_text.h"
 #include "child_process.h"
 #include "log.h"
 #include "startup_progress.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
+
+/* What a slot's processes are started with. */
+struct post {
+    char *name;
+    char *assignment;
+    char *visible_devices;
+};
 
 struct member {
     struct child child;
     bool is_heard; /* its tie is open, and in the epoll set */
-    char *assignment;
-    const char *visible_devices;
+};
+
+struct request {
+    size_t count;  /* to scale to; or else: */
+    uint64_t node; /* to see out */
+    enum departure departure;
 };
 
 struct crew {
+    const cc_config *config;
+    const struct launcher_target *target;
     struct supervisor supervisor;
-    struct member *members; /* one for each slot */
+    struct post *posts; /* one for each slot */
+    struct member **members;
+    size_t n_members; /* at least one for each slot */
+    size_t members_capacity;
     struct worker_command command;
     int ties; /* an epoll set */
     struct doorbell bell;
@@ -26,41 +44,103 @@ struct crew {
     struct startup_progress progress;
     atomic_bool expects_exits;
     atomic_bool is_stopping;
+
+    pthread_mutex_t lock; /* guards the requests */
+    struct request *requests;
+    size_t n_requests;
+    size_t requests_capacity;
 };
 
-static cc_status enlist(struct crew *crew, const cc_config *config,
-                        const struct launcher_target *target, const struct plan *plan)
+static void free_posts(struct post *posts, size_t count)
 {
-    crew->members = calloc(plan->count + 1, sizeof *crew->members);
-    crew->supervisor.slots = calloc(plan->count + 1, sizeof *crew->supervisor.slots);
-    if (crew->members == NULL || crew->supervisor.slots == NULL) {
+    for (size_t i = 0; i < count; i++) {
+        free(posts[i].name);
+        free(posts[i].assignment);
+        free(posts[i].visible_devices);
+    }
+    free(posts);
+}
+
+static cc_status fill_posts(const struct crew *crew, const struct plan *plan, struct post *posts)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        posts[i].name = strdup(plan->workers[i].name);
+        posts[i].visible_devices = strdup(plan->workers[i].visible_devices);
+        if (posts[i].name == NULL || posts[i].visible_devices == NULL) {
+            return status_no_memory();
+        }
+        TRY(assignment_format(crew->config, crew->target, plan, i, &posts[i].assignment));
+    }
+    return CC_OK;
+}
+
+static cc_status make_room(struct crew *crew, size_t count)
+{
+    struct slot *slots = realloc(crew->supervisor.slots, count * sizeof *slots);
+    if (slots == NULL) {
         return status_no_memory();
     }
-    crew->supervisor.count = plan->count;
-    for (size_t i = 0; i < plan->count; i++) {
-        crew->supervisor.slots[i].name = plan->workers[i].name;
-        crew->members[i].visible_devices = plan->workers[i].visible_devices;
-        TRY(assignment_format(config, target, plan, i, &crew->members[i].assignment));
+    crew->supervisor.slots = slots;
+    TRY(array_reserve(&crew->members, &crew->members_capacity, count));
+    for (; crew->n_members < count; crew->n_members++) {
+        crew->members[crew->n_members] = calloc(1, sizeof(struct member));
+        if (crew->members[crew->n_members] == NULL) {
+            return status_no_memory();
+        }
     }
-    return plan->count > 0 ? worker_command_init(&crew->command, &config->worker_command) : CC_OK;
+    if (crew->supervisor.count != 0) {
+        return CC_OK;
+    }
+    worker_command_clear(&crew->command);
+    crew->command = (struct worker_command){0};
+    return worker_command_init(&crew->command, &crew->config->worker_command);
+}
+
+cc_status crew_adopt(struct crew *crew, const struct plan *plan)
+{
+    if (plan->count == 0) {
+        return CC_OK;
+    }
+    TRY(make_room(crew, plan->count));
+    struct post *posts = calloc(plan->count, sizeof *posts);
+    if (posts == NULL) {
+        return status_no_memory();
+    }
+    cc_status status = fill_posts(crew, plan, posts);
+    if (status != CC_OK) {
+        free_posts(posts, plan->count);
+        return status;
+    }
+    struct supervisor *supervisor = &crew->supervisor;
+    for (size_t i = 0; i < plan->count; i++) {
+        if (i >= supervisor->count) {
+            supervisor->slots[i] = (struct slot){.state = SLOT_GONE, .is_retired = true};
+        }
+        supervisor->slots[i].name = posts[i].name;
+    }
+    free_posts(crew->posts, supervisor->count);
+    crew->posts = posts;
+    supervisor->count = plan->count;
+    return CC_OK;
 }
 
 cc_status crew_create(const struct launcher_options *options, const struct launcher_target *target,
-                      const struct plan *plan, struct crew **crew)
+                      struct crew **crew)
 {
     struct crew *created = calloc(1, sizeof *created);
     if (created == NULL) {
         return status_no_memory();
     }
+    created->config = options->config;
+    created->target = target;
     created->supervisor.startup_timeout = options->config->startup_timeout;
+    created->supervisor.retire_timeout = options->config->retire_timeout;
     created->supervisor.is_scheduler_remote = !target->is_own;
     created->shows_progress = options->show_progress;
+    pthread_mutex_init(&created->lock, NULL);
     created->ties = epoll_create1(EPOLL_CLOEXEC);
     cc_status status = created->ties >= 0 ? doorbell_open(&created->bell)
                                           : status_errno("cannot create an epoll set");
-    if (status == CC_OK) {
-        status = enlist(created, options->config, target, plan);
-    }
     if (status != CC_OK) {
         crew_destroy(created);
         return status;
@@ -74,14 +154,17 @@ void crew_destroy(struct crew *crew)
     if (crew == NULL) {
         return;
     }
-    for (size_t i = 0; i < crew->supervisor.count; i++) {
-        free(crew->members[i].assignment);
+    free_posts(crew->posts, crew->supervisor.count);
+    for (size_t i = 0; i < crew->n_members; i++) {
+        free(crew->members[i]);
     }
     if (crew->ties >= 0) {
         close(crew->ties);
     }
     doorbell_close(&crew->bell);
     worker_command_clear(&crew->command);
+    pthread_mutex_destroy(&crew->lock);
+    free(crew->requests);
     free(crew->supervisor.slots);
     free(crew->members);
     free(crew);
@@ -102,12 +185,12 @@ static struct child_end reap(struct crew *crew, struct member *member, int64_t p
     return child_reap(&member->child, patience);
 }
 
-static cc_status spawn(struct crew *crew, struct member *member)
+static cc_status spawn(struct crew *crew, struct member *member, const struct post *post)
 {
     struct child_options options = {.command = &crew->command,
                                     .role = LAUNCH_ROLE_WORKER,
-                                    .visible_devices = member->visible_devices,
-                                    .first_message = member->assignment,
+                                    .visible_devices = post->visible_devices,
+                                    .first_message = post->assignment,
                                     .bell = &crew->bell};
     TRY(child_spawn(&member->child, &options));
     struct epoll_event readable = {.events = EPOLLIN};
@@ -120,17 +203,16 @@ static cc_status spawn(struct crew *crew, struct member *member)
     return CC_OK;
 }
 
-static void take_requests(struct crew *crew)
+static void read_flags(struct crew *crew)
 {
     crew->supervisor.expects_exits = crew->expects_exits;
     crew->supervisor.is_stopping = crew->is_stopping;
 }
 
-/* Only SUPERVISOR_DUE leads to an order beyond a line for the log. */
-static enum order_kind step(struct crew *crew, const struct supervisor_event *event)
+static enum order_kind consult(struct crew *crew, const struct supervisor_event *event)
 {
     struct supervisor_order order;
-    take_requests(crew);
+    read_flags(crew);
     supervisor_step(&crew->supervisor, event, clock_now(), &order);
     if (order.line[0] != '\0') {
         startup_progress_erase(&crew->progress);
@@ -139,9 +221,36 @@ static enum order_kind step(struct crew *crew, const struct supervisor_event *ev
     return order.kind;
 }
 
+static void step(struct crew *crew, const struct supervisor_event *event)
+{
+    struct member *member = crew->members[event->slot];
+    switch (consult(crew, event)) {
+    case ORDER_SPAWN:
+        if (spawn(crew, member, &crew->posts[event->slot]) != CC_OK) {
+            consult(crew, &(struct supervisor_event){SUPERVISOR_SPAWN_FAILED, event->slot,
+                                                     .text = cc_last_error()});
+        }
+        break;
+    case ORDER_RETIRE:
+        child_retire(&member->child);
+        break;
+    case ORDER_DISMISS:
+        child_dismiss(&member->child);
+        break;
+    case ORDER_KILL:
+        child_kill(&member->child);
+        break;
+    case ORDER_ABANDON:
+        reap(crew, member, 0);
+        break;
+    case ORDER_NONE:
+        break;
+    }
+}
+
 static void read_reports(struct crew *crew, size_t slot)
 {
-    struct member *member = &crew->members[slot];
+    struct member *member = crew->members[slot];
     while (member->is_heard) {
         struct tie_report report;
         enum tie_outcome outcome = tie_receive_report(member->child.tie, &report);
@@ -161,50 +270,56 @@ static void read_reports(struct crew *crew, size_t slot)
 
 static void listen_to(struct crew *crew, size_t slot)
 {
-    struct member *member = &crew->members[slot];
+    struct member *member = crew->members[slot];
     /* Read first, so that a process's last words are heard before its end is handled. */
     bool has_ended = member->child.pid != 0 && member->child.has_ended;
     read_reports(crew, slot);
     if (has_ended) {
         struct child_end end = reap(crew, member, 0);
-        step(crew, &(struct supervisor_event){SUPERVISOR_REAPED, slot, .text = end.text});
+        step(crew, &(struct supervisor_event){SUPERVISOR_REAPED, slot, .text = end.text,
+                                              .was_killed = end.was_killed});
     }
 }
 
-static void act_if_due(struct crew *crew, size_t slot)
+static void grant(struct crew *crew, const struct request *request)
 {
-    struct member *member = &crew->members[slot];
-    switch (step(crew, &(struct supervisor_event){.kind = SUPERVISOR_DUE, .slot = slot})) {
-    case ORDER_SPAWN:
-        if (spawn(crew, member) != CC_OK) {
-            step(crew, &(struct supervisor_event){SUPERVISOR_SPAWN_FAILED, slot,
-                                                  .text = cc_last_error()});
-        }
-        break;
-    case ORDER_DISMISS:
-        child_dismiss(&member->child);
-        break;
-    case ORDER_KILL:
-        child_kill(&member->child);
-        break;
-    case ORDER_ABANDON:
-        reap(crew, member, 0);
-        break;
-    case ORDER_NONE:
-        break;
+    if (request->node == 0) {
+        supervisor_scale(&crew->supervisor, request->count);
+        return;
     }
+    for (size_t slot = 0; slot < crew->supervisor.count; slot++) {
+        if (crew->supervisor.slots[slot].node == request->node) {
+            step(crew, &(struct supervisor_event){SUPERVISOR_SEEN_OUT, slot,
+                                                  .departure = request->departure});
+        }
+    }
+}
+
+static void grant_requests(struct crew *crew)
+{
+    pthread_mutex_lock(&crew->lock);
+    struct request *requests = crew->requests;
+    size_t count = crew->n_requests;
+    crew->requests = NULL;
+    crew->n_requests = crew->requests_capacity = 0;
+    pthread_mutex_unlock(&crew->lock);
+    for (size_t i = 0; i < count; i++) {
+        grant(crew, &requests[i]);
+    }
+    free(requests);
 }
 
 /* All reports come before any deadline: this process may have been the one that was stopped. */
 const struct supervisor *crew_work(struct crew *crew)
 {
     doorbell_arm(&crew->bell);
-    take_requests(crew);
+    read_flags(crew);
     for (size_t slot = 0; slot < crew->supervisor.count; slot++) {
         listen_to(crew, slot);
     }
+    grant_requests(crew);
     for (size_t slot = 0; slot < crew->supervisor.count; slot++) {
-        act_if_due(crew, slot);
+        step(crew, &(struct supervisor_event){.kind = SUPERVISOR_DUE, .slot = slot});
     }
     if (crew->shows_progress) {
         startup_progress_update(&crew->progress, &crew->supervisor);
@@ -220,6 +335,34 @@ void crew_sleep(struct crew *crew)
         deadline = MIN(deadline, due);
     }
     doorbell_sleep(&crew->bell, &crew->ties, 1, deadline);
+}
+
+static cc_status add_request(struct crew *crew, struct request request)
+{
+    pthread_mutex_lock(&crew->lock);
+    cc_status status =
+        array_reserve(&crew->requests, &crew->requests_capacity, crew->n_requests + 1);
+    if (status == CC_OK) {
+        crew->requests[crew->n_requests++] = request;
+    }
+    pthread_mutex_unlock(&crew->lock);
+    crew_wake(crew);
+    return status;
+}
+
+cc_status crew_scale(struct crew *crew, size_t count)
+{
+    return add_request(crew, (struct request){.count = count});
+}
+
+cc_status crew_see_out(struct crew *crew, uint64_t node, enum departure departure)
+{
+    return add_request(crew, (struct request){.node = node, .departure = departure});
+}
+
+void crew_wake(struct crew *crew)
+{
+    doorbell_ring(&crew->bell);
 }
 
 void crew_expect_exits(struct crew *crew)

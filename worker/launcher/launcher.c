@@ -1,12 +1,12 @@
 #include "launcher.h"
 
 #include "crew.h"
-#include "gpu_survey.h"
-#include "log.h"
+#include "planner.h"
 #include "text.h"
 #include "thread.h"
 
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -14,75 +14,33 @@
 
 struct launcher {
     struct launcher_options options;
-    struct gpu_survey *survey; /* NULL if no GPU is wanted, or none was found */
-    struct plan plan;
+    struct launcher_target target;
+    char *address; /* the target's */
+    struct planner planner;
+    size_t first_count;
     struct crew *crew; /* NULL until the thread runs */
     pthread_t thread;
+    atomic_bool is_stopping;
 
     /* What the thread shows to others. */
     pthread_mutex_t lock;
     pthread_cond_t changed;
     enum launcher_state state;
     struct failure failure;
-    struct phase_times *phases;
+    struct phase_times *phases; /* of the first workers */
     bool expects_exits;
+    size_t n_planned;
+    size_t n_to_plan; /* or zero */
+    size_t n_refused; /* or zero */
+    struct failure refusal;
 };
 
-static bool wants_gpus(const cc_config *config)
+static bool is_cancelled(void *context)
 {
-    return config->device != CONFIG_DEVICE_HOST && config->n_workers != 0;
-}
-
-static cc_status await_gpus(struct gpu_survey *survey, struct gpu_inventory *inventory)
-{
-    TRY(gpu_survey_wait(survey, inventory));
-    if (inventory->count > 0) {
-        log_info("found %zu GPU%s in %.3f s, with a driver for CUDA %d.%d", inventory->count,
-                 inventory->count == 1 ? "" : "s", clock_seconds(inventory->span),
-                 inventory->driver_version / 1000, inventory->driver_version % 1000 / 10);
-    }
-    return CC_OK;
-}
-
-/* The GPUs come from `survey`, or else from the file. The driver starts while the topology loads.
- */
-static cc_status make_plan(const cc_config *config, struct gpu_survey *survey,
-                           const char *topology_file, const char *name_prefix, struct plan *plan)
-{
-    if (config->n_workers == 0 && topology_file == NULL) {
-        return CC_OK;
-    }
-    struct topology *topology;
-    TRY(topology_load(topology_file, &topology));
-    struct gpu_inventory *inventory = calloc(1, sizeof *inventory);
-    cc_status status = inventory != NULL ? CC_OK : status_no_memory();
-    if (status == CC_OK && wants_gpus(config)) {
-        status = survey != NULL ? await_gpus(survey, inventory)
-                                : gpu_inventory_from_topology(config, topology, inventory);
-    }
-    if (status == CC_OK && config->n_workers != 0) {
-        status = plan_make(&(struct plan_input){config, topology, inventory, name_prefix}, plan);
-    }
-    free(inventory);
-    topology_destroy(topology);
-    return status;
-}
-
-cc_status launcher_describe_plan(const cc_config *config, const char *topology_file, json_t **plan)
-{
-    struct gpu_survey *survey = NULL;
-    if (topology_file == NULL && wants_gpus(config)) {
-        TRY(gpu_survey_begin(config, &survey));
-    }
-    struct plan made = {0};
-    cc_status status = make_plan(config, survey, topology_file, "", &made);
-    if (status == CC_OK) {
-        *plan = plan_to_json(&made);
-        status = *plan != NULL ? CC_OK : status_no_memory();
-    }
-    plan_clear(&made);
-    gpu_survey_destroy(survey);
-    return status;
+    const struct launcher *launcher = context;
+    const struct launcher_options *options = &launcher->options;
+    return launcher->is_stopping ||
+           (options->is_cancelled != NULL && options->is_cancelled(options->context));
 }
 
 cc_status launcher_create(const struct launcher_options *options, struct launcher **launcher)
@@ -92,25 +50,63 @@ cc_status launcher_create(const struct launcher_options *options, struct launche
         return status_no_memory();
     }
     created->options = *options;
+    created->planner = (struct planner){options->config, NULL, is_cancelled, created};
     pthread_mutex_init(&created->lock, NULL);
     condition_init(&created->changed);
-    if (wants_gpus(options->config)) {
-        cc_status status = gpu_survey_begin(options->config, &created->survey);
-        if (status != CC_OK) {
-            launcher_destroy(created);
-            return status;
-        }
-        gpu_survey_heed(created->survey, options->is_cancelled, options->context);
+    cc_status status = planner_begin(&created->planner);
+    if (status != CC_OK) {
+        launcher_destroy(created);
+        return status;
     }
     *launcher = created;
     return CC_OK;
+}
+
+static cc_status make_plan(struct launcher *launcher, struct crew *crew, size_t least_count,
+                           size_t *count)
+{
+    struct plan plan = {0};
+    cc_status status = planner_plan(&launcher->planner, least_count, &plan);
+    if (status == CC_OK) {
+        status = crew_adopt(crew, &plan);
+    }
+    *count = plan.count;
+    plan_clear(&plan);
+    return status;
+}
+
+/* Only a launcher that has had no worker waits for the driver here. */
+static void plan_if_asked(struct launcher *launcher)
+{
+    pthread_mutex_lock(&launcher->lock);
+    size_t wanted = launcher->n_to_plan;
+    pthread_mutex_unlock(&launcher->lock);
+    if (wanted == 0) {
+        return;
+    }
+    size_t count;
+    cc_status status = make_plan(launcher, launcher->crew, wanted, &count);
+    pthread_mutex_lock(&launcher->lock);
+    if (status == CC_OK) {
+        launcher->n_planned = count;
+        if (launcher->n_to_plan != 0 && launcher->n_to_plan <= count) {
+            crew_scale(launcher->crew, launcher->n_to_plan);
+            launcher->n_to_plan = 0;
+        }
+    } else {
+        failure_capture(&launcher->refusal, status);
+        launcher->n_refused = wanted;
+        launcher->n_to_plan = launcher->n_to_plan != wanted ? launcher->n_to_plan : 0;
+    }
+    pthread_mutex_unlock(&launcher->lock);
+    crew_wake(launcher->crew);
 }
 
 static void publish(struct launcher *launcher, const struct supervisor *supervisor)
 {
     enum launcher_state state = supervisor_state(supervisor);
     pthread_mutex_lock(&launcher->lock);
-    for (size_t i = 0; i < supervisor->count; i++) {
+    for (size_t i = 0; i < launcher->first_count; i++) {
         if (supervisor->slots[i].phases.of[PHASE_REGISTERED].has_ended) {
             launcher->phases[i] = supervisor->slots[i].phases;
         }
@@ -137,6 +133,7 @@ static void *supervise(void *argument)
         if (supervisor_is_done(supervisor)) {
             return NULL;
         }
+        plan_if_asked(launcher);
         crew_sleep(launcher->crew);
     }
 }
@@ -158,19 +155,23 @@ static void make_name_prefix(const struct launcher_target *target, char *prefix,
     text_append(prefix, size, "%.*s-%06x-", (int)strcspn(host, "."), host, tag & 0xffffff);
 }
 
-static cc_status start_thread(struct launcher *launcher, const struct launcher_target *target)
+static cc_status start_thread(struct launcher *launcher, struct crew *crew)
 {
-    struct crew *crew;
-    TRY(crew_create(&launcher->options, target, &launcher->plan, &crew));
+    TRY(make_plan(launcher, crew, 0, &launcher->first_count));
+    TRY(crew_scale(crew, launcher->first_count));
+    launcher->phases = calloc(launcher->first_count + 1, sizeof *launcher->phases);
+    if (launcher->phases == NULL) {
+        return status_no_memory();
+    }
     pthread_mutex_lock(&launcher->lock);
     if (launcher->expects_exits) {
         crew_expect_exits(crew);
     }
     launcher->crew = crew;
+    launcher->n_planned = launcher->first_count;
     cc_status status = thread_start(&launcher->thread, "cc-launcher", supervise, launcher);
     if (status != CC_OK) {
         launcher->crew = NULL;
-        crew_destroy(crew);
     }
     pthread_mutex_unlock(&launcher->lock);
     return status;
@@ -178,16 +179,20 @@ static cc_status start_thread(struct launcher *launcher, const struct launcher_t
 
 static cc_status start(struct launcher *launcher, const struct launcher_target *target)
 {
-    struct plan *plan = &launcher->plan;
-    char name_prefix[HOST_NAME_MAX + 16];
-    make_name_prefix(target, name_prefix, sizeof name_prefix);
-    TRY(make_plan(launcher->options.config, launcher->survey, NULL, name_prefix, plan));
-    if (plan->count > 0 && plan->workers[0].gpu < 0) {
-        gpu_survey_destroy(launcher->survey);
-        launcher->survey = NULL;
+    struct planner *planner = &launcher->planner;
+    make_name_prefix(target, planner->name_prefix, sizeof planner->name_prefix);
+    if (target->address != NULL && (launcher->address = strdup(target->address)) == NULL) {
+        return status_no_memory();
     }
-    launcher->phases = calloc(plan->count + 1, sizeof *launcher->phases);
-    return launcher->phases != NULL ? start_thread(launcher, target) : status_no_memory();
+    launcher->target = *target;
+    launcher->target.address = launcher->address;
+    struct crew *crew;
+    TRY(crew_create(&launcher->options, &launcher->target, &crew));
+    cc_status status = start_thread(launcher, crew);
+    if (status != CC_OK) {
+        crew_destroy(crew);
+    }
+    return status;
 }
 
 cc_status launcher_start(struct launcher *launcher, const struct launcher_target *target)
@@ -205,7 +210,7 @@ cc_status launcher_start(struct launcher *launcher, const struct launcher_target
 
 size_t launcher_worker_count(const struct launcher *launcher)
 {
-    return launcher->plan.count;
+    return launcher->first_count;
 }
 
 enum launcher_state launcher_state(struct launcher *launcher, struct failure *failure)
@@ -237,6 +242,42 @@ void launcher_phase_times(struct launcher *launcher, size_t worker, struct phase
     pthread_mutex_unlock(&launcher->lock);
 }
 
+static cc_status scale(struct launcher *launcher, size_t count)
+{
+    if (launcher->crew == NULL) {
+        return status_set(CC_ERROR_TIMEOUT, "the launcher still waits for the CUDA driver");
+    }
+    if (count <= launcher->n_planned) {
+        launcher->n_to_plan = 0;
+        return crew_scale(launcher->crew, count);
+    }
+    if (count == launcher->n_refused) {
+        launcher->n_refused = 0;
+        return failure_raise(&launcher->refusal);
+    }
+    launcher->n_to_plan = count;
+    crew_wake(launcher->crew);
+    return status_set(CC_ERROR_TIMEOUT, "the launcher still plans for %zu workers", count);
+}
+
+cc_status launcher_scale(struct launcher *launcher, size_t count)
+{
+    pthread_mutex_lock(&launcher->lock);
+    cc_status status = scale(launcher, count);
+    pthread_mutex_unlock(&launcher->lock);
+    return status;
+}
+
+/* Without memory for the request, the worker is left to hear the goodbye itself. */
+void launcher_see_out(struct launcher *launcher, uint64_t node, enum departure departure)
+{
+    pthread_mutex_lock(&launcher->lock);
+    if (launcher->crew != NULL && !launcher->expects_exits) {
+        crew_see_out(launcher->crew, node, departure);
+    }
+    pthread_mutex_unlock(&launcher->lock);
+}
+
 void launcher_expect_exits(struct launcher *launcher)
 {
     pthread_mutex_lock(&launcher->lock);
@@ -252,14 +293,18 @@ void launcher_destroy(struct launcher *launcher)
     if (launcher == NULL) {
         return;
     }
-    gpu_survey_cancel(launcher->survey);
+    launcher->is_stopping = true;
+    /* Otherwise the survey is the thread's. */
+    if (launcher->first_count != 0) {
+        gpu_survey_cancel(launcher->planner.survey);
+    }
     if (launcher->crew != NULL) {
         crew_stop(launcher->crew);
         pthread_join(launcher->thread, NULL);
         crew_destroy(launcher->crew);
     }
-    gpu_survey_destroy(launcher->survey);
-    plan_clear(&launcher->plan);
+    planner_clear(&launcher->planner);
+    free(launcher->address);
     free(launcher->phases);
     pthread_cond_destroy(&launcher->changed);
     pthread_mutex_destroy(&launcher->lock);

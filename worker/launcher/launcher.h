@@ -9,14 +9,23 @@
 #include "phase.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 struct launcher;
 
 enum launcher_state {
     LAUNCHER_STARTING,
     LAUNCHER_RUNNING,  /* every worker has registered once */
-    LAUNCHER_FINISHED, /* every worker has left in good order, as after a shutdown */
+    LAUNCHER_FINISHED, /* every worker has left in good order, and no other will be started */
     LAUNCHER_FAILED
+};
+
+/* Why a worker goes. */
+enum departure {
+    DEPARTURE_ORDERLY, /* told to stop: no replacement */
+    DEPARTURE_RESTART, /* told to make way for a fresh process */
+    DEPARTURE_RETRY,   /* a fresh process may do better */
+    DEPARTURE_FATAL    /* none would: the launcher fails with this status and message */
 };
 
 /* How workers reach the scheduler. With `address` NULL they read the `scheduler_file` option. */
@@ -31,7 +40,7 @@ struct launcher_options {
     /* Called on the launcher's thread after each change of state. May be NULL. */
     void (*on_change)(void *context);
     void *context;
-    /* Asked while launcher_start() waits for the driver. Once it is true, that call returns
+    /* Asked while the launcher waits for the driver. Once it is true, launcher_start() returns
      * CC_ERROR_CANCELLED. May be NULL. */
     bool (*is_cancelled)(void *context);
 };
@@ -42,6 +51,7 @@ cc_status launcher_create(const struct launcher_options *options, struct launche
 /* Makes the plan, on the calling thread, and starts the workers. It does not wait for them. */
 cc_status launcher_start(struct launcher *launcher, const struct launcher_target *target);
 
+/* How many it was started with. */
 size_t launcher_worker_count(const struct launcher *launcher);
 
 /* With LAUNCHER_FAILED, stores why. */
@@ -52,6 +62,14 @@ cc_status launcher_wait(struct launcher *launcher);
 
 /* How the worker with this index last started, once it has registered. */
 void launcher_phase_times(struct launcher *launcher, size_t worker, struct phase_times *times);
+
+/* Starts or retires workers until `count` run, and does not wait for that. While it has yet to plan
+ * for so many, it returns CC_ERROR_TIMEOUT and goes on: ask again to learn how that ended. */
+cc_status launcher_scale(struct launcher *launcher, size_t count);
+
+/* The scheduler has said goodbye to this node. If that is a worker of ours, it is seen out even if
+ * it cannot hear: with DEPARTURE_RETRY it is killed at once. */
+void launcher_see_out(struct launcher *launcher, uint64_t node, enum departure departure);
 
 /* From now on a worker that ends is not replaced. */
 void launcher_expect_exits(struct launcher *launcher);

@@ -83,11 +83,16 @@ static bool await_dismissal(struct lifeline *lifeline)
         int64_t interval = lifeline->pulse_interval;
         int64_t next_pulse = interval > 0 ? clock_now() + interval : CLOCK_NEVER;
         enum wake wake = sleep_until(lifeline, fds, COUNT_OF(fds), next_pulse);
-        if (wake != WAKE_DUE) {
-            return wake == WAKE_READABLE;
+        if (wake == WAKE_DUE) {
+            static const struct tie_report pulse = {.kind = TIE_PULSE};
+            tie_send(TIE_FD, &pulse, sizeof pulse);
+        } else if (wake == WAKE_RELEASED) {
+            return false;
+        } else if (tie_receive(TIE_FD, &(char){0}, 1, &(size_t){0}) != TIE_RECEIVED) {
+            return true;
+        } else if (lifeline->on_retire != NULL) {
+            lifeline->on_retire(lifeline->context);
         }
-        static const struct tie_report pulse = {.kind = TIE_PULSE};
-        tie_send(TIE_FD, &pulse, sizeof pulse);
     }
 }
 
@@ -129,6 +134,30 @@ cc_status lifeline_hold(struct lifeline *lifeline)
     return status;
 }
 
+/* A fork of the worker has no tie, and dies of the signal as usual. */
+static void on_signal(int number)
+{
+    static const struct tie_report reports[] = {{.kind = TIE_SIGNALLED_TO_RETIRE},
+                                                {.kind = TIE_SIGNALLED_TO_LEAVE}};
+    static atomic_bool was_signalled;
+    int saved = errno;
+    if (is_tied) {
+        bool is_urgent = atomic_exchange(&was_signalled, true) || number != SIGTERM;
+        send(TIE_FD, &reports[is_urgent], sizeof *reports, MSG_NOSIGNAL | MSG_DONTWAIT);
+    } else {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
+    errno = saved;
+}
+
+void lifeline_pass_on_signals(void)
+{
+    const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGINT, &action, NULL);
+}
+
 /* kill() cannot leave out its caller, which still has to exit in good order. */
 static void kill_rest_of_group(void)
 {
@@ -153,7 +182,7 @@ static bool is_launcher_alive(const struct lifeline *lifeline, const struct tie_
     if (tie_send(TIE_FD, farewell, sizeof *farewell) != CC_OK) {
         return false;
     }
-    struct pollfd signs[] = {{.fd = TIE_FD, .events = POLLIN},
+    struct pollfd signs[] = {{.fd = TIE_FD, .events = POLLRDHUP},
                              {.fd = lifeline->launcher_pidfd, .events = POLLIN}};
     while (poll(signs, COUNT_OF(signs), ANSWER_TIMEOUT_MS) < 0 && errno == EINTR) {
     }

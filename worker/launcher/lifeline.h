@@ -13,6 +13,7 @@
 struct lifeline {
     /* The owner sets these before lifeline_hold(). Without `on_dismiss` there is no grace. */
     void (*on_dismiss)(void *context);
+    void (*on_retire)(void *context); /* may be NULL */
     void *context;
     _Atomic int64_t pulse_interval; /* the owner may set it to 0, for none, at any time */
 
@@ -24,6 +25,9 @@ struct lifeline {
 
 /* The tie must have nothing left to read. */
 cc_status lifeline_hold(struct lifeline *lifeline);
+
+/* Reports SIGTERM and SIGINT to the launcher, for as long as the tie is open. */
+void lifeline_pass_on_signals(void);
 
 /* Ends the watch, sends `farewell` and closes the tie. If no launcher is left to clear up after
  * this process, kills the rest of its group and returns false. */

@@ -22,13 +22,15 @@ static void draw(struct startup_progress *progress, const char *line)
 static void describe(const struct supervisor *supervisor, char *line, size_t size)
 {
     size_t n_ready = 0;
+    size_t n_wanted = 0;
     size_t in_phase[PHASE_COUNT + 1] = {0};
     for (size_t i = 0; i < supervisor->count; i++) {
         const struct slot *slot = &supervisor->slots[i];
-        n_ready += slot->has_registered;
+        n_wanted += !slot->is_retired;
+        n_ready += !slot->is_retired && slot->has_registered;
         in_phase[phase_first_open(&slot->phases)] += slot->state == SLOT_STARTING;
     }
-    text_append(line, size, "starting workers: %zu of %zu ready", n_ready, supervisor->count);
+    text_append(line, size, "starting workers: %zu of %zu ready", n_ready, n_wanted);
     for (enum phase phase = PHASE_EXEC; phase < PHASE_COUNT; phase++) {
         if (in_phase[phase] > 0) {
             const char *name = phase == PHASE_REGISTERED ? "registration" : phase_name(phase);

@@ -2,16 +2,6 @@
 
 #include "text.h"
 
-/* A slot is given up after this many in a row. Each stall has cost a whole timeout. Tasks can kill
- * a worker as soon as it has registered, so early deaths are borne for much longer. */
-enum { MAX_STALLED_STARTS = 3, MAX_FAILED_STARTS = 5, MAX_SETBACKS = 20 };
-
-/* A worker that lives this long after it has registered clears its slot's record. */
-#define SETTLED_SPAN SECOND
-
-#define FIRST_BACKOFF (50 * MILLISECOND)
-#define MAX_BACKOFF (2 * SECOND)
-
 /* What one step works on. */
 struct step {
     struct supervisor *supervisor;
@@ -61,7 +51,8 @@ static void order_spawn(const struct step *step)
     slot->phases = (struct phase_times){0};
     phase_begin(&slot->phases, PHASE_EXEC, step->now);
     slot->heard_at = step->now;
-    slot->has_stalled = false;
+    slot->node = 0;
+    slot->has_stalled = slot->has_worked = slot->is_let_go = false;
     slot->cause[0] = '\0';
     step->order->kind = ORDER_SPAWN;
 }
@@ -81,6 +72,22 @@ static void order_dismissal(const struct step *step)
     }
     enter(step, SLOT_LEAVING, TIE_GRACE);
     step->order->kind = ORDER_DISMISS;
+}
+
+static bool is_in_service(const struct slot *slot)
+{
+    return slot->state == SLOT_STARTING || slot->state == SLOT_RUNNING;
+}
+
+static void order_retirement(const struct step *step)
+{
+    step->slot->is_let_go = true;
+    if (step->slot->node == 0) {
+        order_dismissal(step);
+        return;
+    }
+    enter(step, SLOT_RETIRING, clock_span(step->supervisor->retire_timeout));
+    step->order->kind = ORDER_RETIRE;
 }
 
 static void kill_stalled(const struct step *step)
@@ -110,7 +117,7 @@ static void on_due(const struct step *step)
 {
     switch (step->slot->state) {
     case SLOT_WAITING:
-        if (wants_workers(step->supervisor)) {
+        if (wants_workers(step->supervisor) && !step->slot->is_retired) {
             order_spawn(step);
         } else {
             step->slot->state = SLOT_GONE;
@@ -120,9 +127,17 @@ static void on_due(const struct step *step)
     case SLOT_RUNNING:
         if (is_winding_down(step->supervisor)) {
             order_dismissal(step);
+        } else if (step->slot->is_retired) {
+            order_retirement(step);
         } else {
             kill_stalled(step);
         }
+        break;
+    case SLOT_RETIRING:
+        if (step->now >= step->slot->due) {
+            say(step, CC_LOG_WARNING, " has not handed over its work within retire_timeout", "");
+        }
+        order_dismissal(step);
         break;
     case SLOT_LEAVING:
         say(step, CC_LOG_WARNING, " is slow to exit, and is killed", "");
@@ -141,7 +156,6 @@ static void on_registered(const struct step *step)
     struct slot *slot = step->slot;
     slot->state = SLOT_RUNNING;
     slot->has_registered = true;
-    slot->failed_starts = 0;
     int64_t span = slot->phases.of[PHASE_REGISTERED].ended - slot->phases.of[PHASE_EXEC].begun;
     char times[256] = "";
     text_append(times, sizeof times, "%.3f s: ", clock_seconds(span));
@@ -164,20 +178,43 @@ static void on_phase(const struct step *step, const struct tie_report *report)
     }
 }
 
-static void on_departure(const struct step *step, const struct tie_report *report)
+static void depart(const struct step *step, enum departure departure, const struct failure *failure)
 {
     struct slot *slot = step->slot;
-    if (slot->state != SLOT_STARTING && slot->state != SLOT_RUNNING) {
+    if (is_in_service(slot)) {
+        bool has_failed = failure->status != CC_OK;
+        const char *reason = has_failed ? failure->message : "it gave no reason";
+        if (departure == DEPARTURE_FATAL) {
+            fail(step, has_failed ? failure->status : CC_ERROR_STARTUP, ": ", reason);
+        }
+        slot->is_retired |= departure == DEPARTURE_ORDERLY;
+        slot->is_let_go = departure == DEPARTURE_ORDERLY || departure == DEPARTURE_RESTART;
+        text_append(slot->cause, sizeof slot->cause, "gave up: %s", reason);
+    } else if (slot->state != SLOT_RETIRING) {
         return;
     }
-    bool has_failed = report->failure.status != CC_OK;
-    const char *reason = has_failed ? report->failure.message : "it gave no reason";
-    if (report->departure == DEPARTURE_FATAL) {
-        fail(step, has_failed ? report->failure.status : CC_ERROR_STARTUP, ": ", reason);
-    }
-    slot->is_retired = report->departure == DEPARTURE_ORDERLY;
-    text_append(slot->cause, sizeof slot->cause, "gave up: %s", reason);
     enter(step, SLOT_LEAVING, TIE_GRACE);
+}
+
+static void on_seen_out(const struct step *step, enum departure departure)
+{
+    struct slot *slot = step->slot;
+    if (departure != DEPARTURE_RETRY) {
+        depart(step, departure, &(struct failure){CC_OK});
+    } else if (is_in_service(slot) || slot->state == SLOT_RETIRING) {
+        text_append(slot->cause, sizeof slot->cause, "was dropped by the scheduler, and killed");
+        order_kill(step);
+    }
+}
+
+static void on_signalled(const struct step *step, bool is_urgent)
+{
+    struct slot *slot = step->slot;
+    slot->is_retired = true;
+    if (is_urgent && (is_in_service(slot) || slot->state == SLOT_RETIRING)) {
+        slot->is_let_go = true;
+        order_dismissal(step);
+    }
 }
 
 static void on_report(const struct step *step, const struct tie_report *report)
@@ -189,55 +226,47 @@ static void on_report(const struct step *step, const struct tie_report *report)
         on_phase(step, report);
         break;
     case TIE_DEPARTURE:
-        on_departure(step, report);
+        depart(step, report->departure, &report->failure);
         break;
     case TIE_WARNING:
         say(step, CC_LOG_WARNING, ": ", report->failure.message);
+        break;
+    case TIE_WELCOMED:
+        step->slot->node = report->node;
+        break;
+    case TIE_AT_WORK:
+        step->slot->has_worked = true;
+        break;
+    case TIE_SIGNALLED_TO_RETIRE:
+    case TIE_SIGNALLED_TO_LEAVE:
+        on_signalled(step, report->kind == TIE_SIGNALLED_TO_LEAVE);
         break;
     case TIE_PULSE:
         break;
     }
 }
 
-static int64_t backoff(unsigned setbacks)
-{
-    return setbacks < 2 ? 0 : MIN(FIRST_BACKOFF << (setbacks - 2), MAX_BACKOFF);
-}
-
-static void count_setback(struct slot *slot, int64_t now)
-{
-    if (!slot->phases.of[PHASE_REGISTERED].has_ended) {
-        slot->failed_starts++;
-    } else if (now - slot->phases.of[PHASE_REGISTERED].ended >= SETTLED_SPAN) {
-        slot->setbacks = 0;
-    }
-    slot->setbacks++;
-}
-
-static void replace_or_give_up(const struct step *step)
+static void replace_or_give_up(const struct step *step, bool was_killed)
 {
     struct slot *slot = step->slot;
-    count_setback(slot, step->now);
-    char verdict[96] = "";
-    if (slot->failed_starts >= (slot->has_stalled ? MAX_STALLED_STARTS : MAX_FAILED_STARTS)) {
-        text_append(verdict, sizeof verdict, " failed to start %u times in a row; it last ",
-                    slot->failed_starts);
-    } else if (slot->setbacks >= MAX_SETBACKS) {
-        text_append(verdict, sizeof verdict, " died %u times in a row as it began work; it last ",
-                    slot->setbacks);
-    } else {
-        enter(step, SLOT_WAITING, backoff(slot->setbacks));
-        say(step, slot->has_stalled ? CC_LOG_ERROR : CC_LOG_WARNING, " ", slot->cause);
-        text_append(step->order->line, sizeof step->order->line, "; replacing it");
+    struct death death = {&slot->phases, step->now, slot->has_stalled, slot->has_worked,
+                          was_killed};
+    struct crash_verdict verdict =
+        crash_record_add(&slot->crashes, &death, clock_span(step->supervisor->startup_timeout));
+    if (verdict.loop[0] != '\0') {
+        fail(step, CC_ERROR_STARTUP, verdict.loop, slot->cause);
         return;
     }
-    fail(step, CC_ERROR_STARTUP, verdict, slot->cause);
+    enter(step, SLOT_WAITING, verdict.backoff);
+    say(step, slot->has_stalled ? CC_LOG_ERROR : CC_LOG_WARNING, " ", slot->cause);
+    text_append(step->order->line, sizeof step->order->line, "; replacing it");
 }
 
-static void on_reaped(const struct step *step, const char *end)
+static void on_reaped(const struct step *step, const char *end, bool was_killed)
 {
     struct slot *slot = step->slot;
-    if (slot->cause[0] == '\0') {
+    bool is_unforeseen = slot->cause[0] == '\0';
+    if (is_unforeseen) {
         text_append(slot->cause, sizeof slot->cause, "%s", end);
         if (slot->state == SLOT_STARTING) {
             text_append(slot->cause, sizeof slot->cause, " ");
@@ -245,8 +274,16 @@ static void on_reaped(const struct step *step, const char *end)
         }
     }
     slot->state = SLOT_GONE;
-    if (!slot->is_retired && wants_workers(step->supervisor)) {
-        replace_or_give_up(step);
+    if (slot->is_let_go) {
+        slot->crashes = (struct crash_record){0};
+    }
+    if (slot->is_retired || !wants_workers(step->supervisor)) {
+        return;
+    }
+    if (slot->is_let_go) {
+        enter(step, SLOT_WAITING, 0);
+    } else {
+        replace_or_give_up(step, was_killed && is_unforeseen);
     }
 }
 
@@ -258,7 +295,7 @@ static void on_spawn_failed(const struct step *step, const char *reason)
         fail(step, CC_ERROR_STARTUP, ": ", reason);
     }
     text_append(slot->cause, sizeof slot->cause, "was not started: %s", reason);
-    on_reaped(step, "");
+    on_reaped(step, "", false);
 }
 
 void supervisor_step(struct supervisor *supervisor, const struct supervisor_event *event,
@@ -280,8 +317,30 @@ void supervisor_step(struct supervisor *supervisor, const struct supervisor_even
         on_spawn_failed(&step, event->text);
         break;
     case SUPERVISOR_REAPED:
-        on_reaped(&step, event->text);
+        on_reaped(&step, event->text, event->was_killed);
         break;
+    case SUPERVISOR_SEEN_OUT:
+        on_seen_out(&step, event->departure);
+        break;
+    }
+}
+
+void supervisor_scale(struct supervisor *supervisor, size_t count)
+{
+    size_t n_kept = 0;
+    for (size_t i = 0; i < supervisor->count; i++) {
+        struct slot *slot = &supervisor->slots[i];
+        slot->is_retired |= n_kept == count;
+        n_kept += !slot->is_retired;
+    }
+    for (size_t i = 0; i < supervisor->count && n_kept < count; i++) {
+        struct slot *slot = &supervisor->slots[i];
+        n_kept += slot->is_retired;
+        if (slot->is_retired && slot->state == SLOT_GONE) {
+            slot->state = SLOT_WAITING;
+            slot->due = 0;
+        }
+        slot->is_retired = false;
     }
 }
 
@@ -299,13 +358,16 @@ static int64_t stall_deadline(const struct supervisor *supervisor, const struct 
 int64_t supervisor_deadline(const struct supervisor *supervisor, size_t slot)
 {
     const struct slot *subject = &supervisor->slots[slot];
+    bool must_go = is_winding_down(supervisor) || subject->is_retired;
     switch (subject->state) {
     case SLOT_WAITING:
-        return wants_workers(supervisor) ? subject->due : 0;
+        return must_go || !wants_workers(supervisor) ? 0 : subject->due;
     case SLOT_STARTING:
-        return is_winding_down(supervisor) ? 0 : stall_deadline(supervisor, subject);
+        return must_go ? 0 : stall_deadline(supervisor, subject);
     case SLOT_RUNNING:
-        return is_winding_down(supervisor) ? 0 : CLOCK_NEVER;
+        return must_go ? 0 : CLOCK_NEVER;
+    case SLOT_RETIRING:
+        return is_winding_down(supervisor) ? 0 : subject->due;
     case SLOT_LEAVING:
     case SLOT_KILLED:
         return subject->due;
@@ -322,8 +384,8 @@ bool supervisor_is_done(const struct supervisor *supervisor)
             return false;
         }
     }
-    /* A scheduler that runs alone is not finished for want of workers. */
-    return supervisor->count > 0 || supervisor->is_scheduler_remote || !wants_workers(supervisor);
+    /* A scheduler is not finished for want of workers: it may be scaled up. */
+    return supervisor->is_scheduler_remote || !wants_workers(supervisor);
 }
 
 enum launcher_state supervisor_state(const struct supervisor *supervisor)

@@ -6,12 +6,14 @@
 #ifndef LAUNCHER_SUPERVISOR_H
 #define LAUNCHER_SUPERVISOR_H
 
+#include "crash_record.h"
 #include "tie.h"
 
 enum slot_state {
     SLOT_WAITING, /* for its process to be started */
     SLOT_STARTING,
     SLOT_RUNNING,
+    SLOT_RETIRING,
     SLOT_LEAVING,
     SLOT_KILLED,
     SLOT_GONE
@@ -20,16 +22,18 @@ enum slot_state {
 struct slot {
     const char *name;
     enum slot_state state;
-    unsigned setbacks;      /* processes in a row that failed to start or died young */
-    unsigned failed_starts; /* those of them since one last registered */
-    bool has_registered;    /* with this process or an earlier one */
-    bool is_retired;        /* it left in good order */
+    struct crash_record crashes;
+    bool has_registered; /* with this process or an earlier one */
+    bool is_retired;     /* no process is to follow the present one */
 
     /* Of the present process. */
+    uint64_t node; /* zero until the scheduler has welcomed it */
     bool has_stalled;
+    bool has_worked;
+    bool is_let_go; /* its end is no failure */
     struct phase_times phases;
     int64_t heard_at;
-    int64_t due;                     /* while waiting, leaving or killed */
+    int64_t due;                     /* unless starting or running */
     char cause[STATUS_MESSAGE_SIZE]; /* of its end, where that is known beforehand */
 };
 
@@ -38,6 +42,7 @@ struct supervisor {
     struct slot *slots;
     size_t count;
     double startup_timeout;
+    double retire_timeout;
     bool is_scheduler_remote;
 
     bool expects_exits; /* the owner may set these two between steps */
@@ -52,14 +57,17 @@ struct supervisor_event {
         SUPERVISOR_DUE,          /* the slot's deadline may have come */
         SUPERVISOR_REPORT,       /* its process has sent `report` */
         SUPERVISOR_SPAWN_FAILED, /* `text` says why */
-        SUPERVISOR_REAPED        /* `text` says how it ended */
+        SUPERVISOR_REAPED,       /* `text` says how it ended */
+        SUPERVISOR_SEEN_OUT      /* the scheduler has said goodbye, which means `departure` */
     } kind;
     size_t slot;
     const struct tie_report *report;
     const char *text;
+    bool was_killed; /* it was reaped after SIGKILL */
+    enum departure departure;
 };
 
-enum order_kind { ORDER_NONE, ORDER_SPAWN, ORDER_DISMISS, ORDER_KILL, ORDER_ABANDON };
+enum order_kind { ORDER_NONE, ORDER_SPAWN, ORDER_RETIRE, ORDER_DISMISS, ORDER_KILL, ORDER_ABANDON };
 
 struct supervisor_order {
     enum order_kind kind;
@@ -70,6 +78,9 @@ struct supervisor_order {
 /* The order concerns the event's slot. */
 void supervisor_step(struct supervisor *supervisor, const struct supervisor_event *event,
                      int64_t now, struct supervisor_order *order);
+
+/* Retires the last slots, or revives the first, until `count` are to have workers. */
+void supervisor_scale(struct supervisor *supervisor, size_t count);
 
 /* When the slot needs SUPERVISOR_DUE. Any step may change that, for any slot. */
 int64_t supervisor_deadline(const struct supervisor *supervisor, size_t slot);

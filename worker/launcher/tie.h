@@ -1,8 +1,8 @@
 /* The socket between the launcher and a child, and what travels on it.
  *
  * Each packet is one message. A worker finds its assignment there, as JSON, when it starts, and
- * answers with reports. The launcher sends no more: it dismisses a child by closing its side, and
- * answers a departure in the same way. */
+ * answers with reports. Any further packet from the launcher retires it. The launcher dismisses a
+ * child by closing its side, and answers a departure in the same way. */
 #ifndef LAUNCHER_TIE_H
 #define LAUNCHER_TIE_H
 
@@ -30,7 +30,11 @@ enum tie_report_kind {
     TIE_PHASE_BEGUN,
     TIE_PHASE_ENDED,
     TIE_PULSE, /* the process is not stopped */
-    TIE_WARNING
+    TIE_WARNING,
+    TIE_WELCOMED, /* by the scheduler, as `node` */
+    TIE_AT_WORK,  /* it has begun its first task */
+    TIE_SIGNALLED_TO_RETIRE,
+    TIE_SIGNALLED_TO_LEAVE
 };
 
 struct tie_report {
@@ -39,6 +43,7 @@ struct tie_report {
     struct failure failure; /* of a departure; a warning has only the message */
     enum phase phase;
     int64_t time;
+    uint64_t node;
 };
 
 enum tie_outcome { TIE_RECEIVED, TIE_EMPTY, TIE_CLOSED };

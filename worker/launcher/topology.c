@@ -2,6 +2,7 @@
 
 #include "array.h"
 #include "binding.h"
+#include "cgroup.h"
 #include "macros.h"
 #include "text.h"
 #include "topology_source.h"
@@ -49,6 +50,7 @@ static cc_status read_cpus(hwloc_topology_t tree, bool is_this_machine, struct t
         TRY(binding_get_cpus(topology->allowed));
     }
     topology->n_cores = count_cores(tree, topology->allowed);
+    topology->cpu_quota = is_this_machine ? cgroup_cpu_limit("") : UINT64_MAX;
     return CC_OK;
 }
 

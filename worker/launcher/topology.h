@@ -7,6 +7,7 @@
 
 #include <hwloc.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 enum { PCI_BUS_ID_SIZE = 16 };
 
@@ -32,6 +33,7 @@ struct topology {
     hwloc_bitmap_t cpus;    /* that a process here can be bound to */
     hwloc_bitmap_t allowed; /* that a child inherits */
     size_t n_cores;         /* with an allowed CPU */
+    uint64_t cpu_quota;     /* of the cgroup, in CPUs, or UINT64_MAX */
 
     struct topology_node *nodes; /* the first for each set of CPUs, so none with a GPU's memory */
     size_t n_nodes;

@@ -1,6 +1,7 @@
 #include "worker_plan.h"
 
 #include "log.h"
+#include "macros.h"
 #include "text.h"
 
 #include <stdlib.h>
@@ -31,6 +32,16 @@ static cc_status shape_for_gpus(const struct plan_input *input, struct shape *sh
     *shape = (struct shape){.has_gpus = true,
                             .n_sites = config->n_workers < 0 ? n_gpus : (size_t)config->n_workers,
                             .workers_per_site = (size_t)config->workers_per_gpu};
+    if (input->least_count > n_gpus * shape->workers_per_site) {
+        return status_set(CC_ERROR_CONFIG,
+                          "%zu workers are wanted, but only %zu GPU%s visible, and "
+                          "workers_per_gpu is %zu",
+                          input->least_count, n_gpus, n_gpus == 1 ? " is" : "s are",
+                          shape->workers_per_site);
+    }
+    if (input->least_count != 0) {
+        shape->n_sites = (input->least_count - 1) / shape->workers_per_site + 1;
+    }
     if (shape->n_sites > n_gpus) {
         return status_set(CC_ERROR_CONFIG,
                           "n_workers is %zu, and only %zu GPU%s visible; workers_per_gpu puts "
@@ -58,7 +69,10 @@ static cc_status find_shape(const struct plan_input *input, struct shape *shape)
     if (!wants_host) {
         log_info("using host workers, because there is no GPU: %s", reason);
     }
-    size_t count = config->n_workers < 0 ? input->topology->n_cores : (size_t)config->n_workers;
+    const struct topology *topology = input->topology;
+    size_t count = input->least_count != 0  ? input->least_count
+                   : config->n_workers >= 0 ? (size_t)config->n_workers
+                                            : MIN(topology->n_cores, topology->cpu_quota);
     *shape = (struct shape){.n_sites = count, .workers_per_site = 1};
     return CC_OK;
 }
@@ -79,9 +93,9 @@ static cc_status check_shape(const struct plan_input *input, const struct shape 
     const cc_config *config = input->config;
     size_t count = shape->n_sites * shape->workers_per_site;
     if (count > MAX_WORKERS) {
-        return status_set(CC_ERROR_CONFIG,
-                          "n_workers and workers_per_gpu ask for %zu workers, and a launcher runs "
-                          "at most %d",
+        return status_set(CC_ERROR_CONFIG, "%s for %zu workers, and a launcher runs at most %d",
+                          input->least_count != 0 ? "scaling asks"
+                                                  : "n_workers and workers_per_gpu ask",
                           count, MAX_WORKERS);
     }
     TRY(check_list("cpu_affinity", &config->cpu_affinity, count, count, "worker"));

@@ -29,6 +29,7 @@ struct plan_input {
     const struct topology *topology;
     const struct gpu_inventory *inventory; /* not read for `device: host` */
     const char *name_prefix;               /* before each index, unless `name` is set */
+    size_t least_count;                    /* of workers, in place of `n_workers`; or zero */
 };
 
 /* `*plan` starts as zero, and needs plan_clear() even after a failure. */

@@ -1,0 +1,41 @@
+/* What the commands that talk to a running scheduler share: their options, and the connection. */
+#ifndef CLI_REMOTE_H
+#define CLI_REMOTE_H
+
+#include "config.h"
+
+#include <cudacluster/client.h>
+
+/* A command points its own flags and operands at these fields. */
+struct remote {
+    const char *address;
+    const char *timeout_text; /* NULL for no limit */
+    const char *count_text;
+    bool expects_late_scheduler; /* it is waited for, within the timeout */
+    void *context;
+
+    size_t count;
+    int64_t deadline;
+    cc_client *client;
+};
+
+#define REMOTE_TIMEOUT_FLAG(remote) \
+    { \
+        "timeout", "DURATION", "Fail after this long (default: never)", &(remote).timeout_text \
+    }
+
+struct remote_command {
+    struct program program; /* with no operands of its own, it takes an address */
+    cc_status (*check)(struct remote *remote); /* before it connects; may be NULL */
+    cc_status (*act)(const struct remote *remote);
+};
+
+cc_status remote_run(struct remote_command command, struct remote *remote, int argc, char **argv);
+
+/* Sets `count` from `count_text`, which the user knows by this name. */
+cc_status remote_parse_count(struct remote *remote, const char *name);
+
+/* What is left of the timeout, in seconds. */
+double remote_time_left(const struct remote *remote);
+
+#endif

@@ -1,0 +1,96 @@
+#include "planner.h"
+
+#include "clock.h"
+#include "launcher.h"
+#include "log.h"
+
+#include <stdlib.h>
+
+static cc_status begin_survey(struct planner *planner)
+{
+    if (planner->config->device != CONFIG_DEVICE_HOST && planner->topology_file == NULL &&
+        planner->survey == NULL) {
+        TRY(gpu_survey_begin(planner->config, &planner->survey));
+        gpu_survey_heed(planner->survey, planner->is_cancelled, planner->context);
+    }
+    return CC_OK;
+}
+
+cc_status planner_begin(struct planner *planner)
+{
+    return planner->config->n_workers != 0 ? begin_survey(planner) : CC_OK;
+}
+
+static cc_status list_gpus(struct planner *planner, struct gpu_inventory *inventory)
+{
+    if (planner->config->device == CONFIG_DEVICE_HOST) {
+        return CC_OK;
+    }
+    if (planner->topology_file != NULL) {
+        return gpu_inventory_from_topology(planner->config, planner->topology, inventory);
+    }
+    TRY(begin_survey(planner));
+    TRY(gpu_survey_wait(planner->survey, inventory));
+    if (inventory->count > 0) {
+        log_info("found %zu GPU%s in %.3f s, with a driver for CUDA %d.%d", inventory->count,
+                 inventory->count == 1 ? "" : "s", clock_seconds(inventory->span),
+                 inventory->driver_version / 1000, inventory->driver_version % 1000 / 10);
+    }
+    return CC_OK;
+}
+
+static cc_status take_inventory(struct planner *planner)
+{
+    struct gpu_inventory *inventory = calloc(1, sizeof *inventory);
+    cc_status status = inventory != NULL ? list_gpus(planner, inventory) : status_no_memory();
+    if (status != CC_OK || inventory->count == 0) {
+        gpu_survey_destroy(planner->survey);
+        planner->survey = NULL;
+    }
+    if (status != CC_OK) {
+        free(inventory);
+        return status;
+    }
+    planner->inventory = inventory;
+    return CC_OK;
+}
+
+/* The driver starts while the topology loads. */
+cc_status planner_plan(struct planner *planner, size_t least_count, struct plan *plan)
+{
+    bool wants_workers = least_count != 0 || planner->config->n_workers != 0;
+    if (planner->topology == NULL && (wants_workers || planner->topology_file != NULL)) {
+        TRY(topology_load(planner->topology_file, &planner->topology));
+    }
+    if (!wants_workers) {
+        return CC_OK;
+    }
+    TRY(planner->inventory == NULL ? take_inventory(planner) : CC_OK);
+    struct plan_input input = {planner->config, planner->topology, planner->inventory,
+                               planner->name_prefix, least_count};
+    return plan_make(&input, plan);
+}
+
+void planner_clear(struct planner *planner)
+{
+    gpu_survey_destroy(planner->survey);
+    if (planner->topology != NULL) {
+        topology_destroy(planner->topology);
+    }
+    free(planner->inventory);
+}
+
+cc_status launcher_describe_plan(const cc_config *config, const char *topology_file, json_t **plan)
+{
+    struct planner planner = {config, topology_file};
+    TRY(planner_begin(&planner));
+    struct plan made = {0};
+    cc_status status = planner_plan(&planner, 0, &made);
+    if (status == CC_OK) {
+        *plan = plan_to_json(&made);
+        status = *plan != NULL ? CC_OK : status_no_memory();
+    }
+    plan_clear(&made);
+    planner_clear(&planner);
+    return status;
+}

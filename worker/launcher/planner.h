@@ -1,0 +1,33 @@
+/* Gathers what a plan is made from, the topology and the GPUs, when that is first needed, and keeps
+ * it for later plans with more workers. */
+#ifndef LAUNCHER_PLANNER_H
+#define LAUNCHER_PLANNER_H
+
+#include "gpu_survey.h"
+#include "worker_plan.h"
+
+#include <limits.h>
+
+/* The owner fills in the first group and zeroes the rest. */
+struct planner {
+    const cc_config *config;
+    const char *topology_file;           /* NULL for this machine */
+    bool (*is_cancelled)(void *context); /* ends a wait for the driver; or NULL */
+    void *context;
+    char name_prefix[HOST_NAME_MAX + 16];
+
+    struct gpu_survey *survey; /* NULL if no GPU is wanted, or none was found */
+    struct topology *topology;
+    struct gpu_inventory *inventory;
+};
+
+/* Begins to list the GPUs, if the options ask for workers on them. */
+cc_status planner_begin(struct planner *planner);
+
+/* For at least `least_count` workers, or with zero for those that the options ask for. `*plan`
+ * starts as zero, and needs plan_clear() even after a failure. */
+cc_status planner_plan(struct planner *planner, size_t least_count, struct plan *plan);
+
+void planner_clear(struct planner *planner);
+
+#endif

@@ -1,0 +1,33 @@
+/* Keeps the time for jobs that have a deadline, on a thread of its own: their executor may never
+ * return from the function, and the control thread may be stuck in the driver behind their kernel.
+ * The thread starts with the first such job. */
+#ifndef WORKER_WATCHDOG_H
+#define WORKER_WATCHDOG_H
+
+#include "job.h"
+#include "list.h"
+
+struct watchdog;
+
+/* It must not move while it is set. */
+struct alarm {
+    struct list link;
+    const struct job *job;
+    int64_t due;
+};
+
+/* `on_overrun` is called once at most, on the watchdog's thread, and the job lasts meanwhile. */
+cc_status watchdog_create(void (*on_overrun)(void *context, const struct job *job), void *context,
+                          struct watchdog **watchdog);
+
+/* After this, `on_overrun` does not run. Both take NULL. */
+void watchdog_stop(struct watchdog *watchdog);
+void watchdog_destroy(struct watchdog *watchdog);
+
+/* From any thread. The job's time runs from now. */
+cc_status watchdog_set(struct watchdog *watchdog, struct alarm *alarm, const struct job *job);
+
+/* CC_ERROR_TIMEOUT once any job has overrun: the worker's last word has been said. */
+cc_status watchdog_clear(struct watchdog *watchdog, struct alarm *alarm);
+
+#endif
