@@ -44,7 +44,8 @@ static void submit_layer(struct job *job, size_t layer, const cc_future *puts)
                         .args_size = sizeof args,
                         .inputs = inputs,
                         .n_inputs = COUNT_OF(inputs),
-                        .output_size = size_at(layer, lane)};
+                        .output_size = size_at(layer, lane),
+                        .resources = job->resources[lane]};
         assert_ok(cc_submit(testbed.client, &task, &job->results[lane]));
     }
     if (layer != 1) {
@@ -71,13 +72,9 @@ static void compute_layer(struct job *job, size_t layer)
     }
 }
 
-/* The expected results come first, so that the caller returns to a round in progress. */
 void job_begin_round(struct job *job)
 {
     memcpy(job->puts, job->layers[JOB_DEPTH % 2], sizeof job->puts);
-    for (size_t layer = 1; layer <= JOB_DEPTH; layer++) {
-        compute_layer(job, layer);
-    }
     cc_future puts[JOB_WIDTH];
     for (size_t lane = 0; lane < JOB_WIDTH; lane++) {
         cc_buffer buffer = cc_host_buffer(job->puts[lane], size_at(0, lane));
@@ -91,6 +88,9 @@ void job_begin_round(struct job *job)
 
 cc_status job_end_round(struct job *job)
 {
+    for (size_t layer = 1; layer <= JOB_DEPTH; layer++) {
+        compute_layer(job, layer);
+    }
     static uint64_t received[JOB_WIDTH][JOB_MAX_LENGTH];
     cc_buffer buffers[JOB_WIDTH];
     for (size_t lane = 0; lane < JOB_WIDTH; lane++) {

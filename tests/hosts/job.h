@@ -10,6 +10,7 @@ enum { JOB_WIDTH = 6, JOB_DEPTH = 16, JOB_MAX_LENGTH = 32 * KIB + 1 };
 
 /* All zero is a job before its first round. It is too large for the stack. */
 struct job {
+    const char *resources[JOB_WIDTH]; /* that the tasks of each lane ask for, or NULL */
     uint64_t n_rounds;
     uint64_t puts[JOB_WIDTH][JOB_MAX_LENGTH];
     uint64_t layers[2][JOB_WIDTH][JOB_MAX_LENGTH]; /* what the tasks must make */

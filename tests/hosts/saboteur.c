@@ -4,7 +4,7 @@
 
 #include <sys/syscall.h>
 
-enum { MAX_AT_ONCE = 2, MAX_WORKERS = 16, LONGEST_DELAY_MS = 60 };
+enum { MAX_AT_ONCE = 2, MAX_WORKERS = 16, LONGEST_DELAY_MS = 20 };
 
 struct victim {
     cc_worker_id id;
@@ -47,10 +47,27 @@ static enum fault next_fault(struct saboteur *saboteur)
     return fault;
 }
 
-/* Any running worker but the spared one and `other`. */
-static struct victim choose(struct saboteur *saboteur, cc_worker_id other)
+/* The caller releases it. */
+static json_t *describe(void)
 {
-    const json_t *workers = json_object_get(testbed_status(), "workers");
+    char *text;
+    assert_ok(cc_describe(testbed.client, &text));
+    json_t *status = json_loads(text, 0, NULL);
+    free(text);
+    return status;
+}
+
+static size_t count_tasks_done(void)
+{
+    json_t *status = describe();
+    size_t count = (size_t)number_at(json_object_get(status, "tasks"), "done");
+    json_decref(status);
+    return count;
+}
+
+/* Any running worker but the spared one and `other`. */
+static struct victim choose(struct saboteur *saboteur, const json_t *workers, cc_worker_id other)
+{
     for (;;) {
         const json_t *worker = json_array_get(workers, draw(saboteur, json_array_size(workers)));
         cc_worker_id id = (cc_worker_id)number_at(worker, "id");
@@ -65,11 +82,15 @@ static struct victim choose(struct saboteur *saboteur, cc_worker_id other)
 
 static void strike(struct saboteur *saboteur)
 {
+    size_t moment = count_tasks_done() + draw(saboteur, saboteur->tasks_per_round);
+    AWAIT(count_tasks_done() >= moment);
+    json_t *status = describe();
     struct victim victims[MAX_AT_ONCE] = {0};
     size_t count = 1 + draw(saboteur, MIN(saboteur->n_left, MAX_AT_ONCE));
     for (size_t i = 0; i < count; i++) {
-        victims[i] = choose(saboteur, victims[0].id);
+        victims[i] = choose(saboteur, json_object_get(status, "workers"), victims[0].id);
     }
+    json_decref(status);
     for (size_t i = 0; i < count; i++) {
         poll(NULL, 0, (int)draw(saboteur, LONGEST_DELAY_MS));
         send_signal(&victims[i], victims[i].fault == FAULT_KILL ? SIGKILL : SIGSTOP);

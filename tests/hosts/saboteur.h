@@ -19,6 +19,7 @@ struct saboteur {
     size_t n_workers; /* in a whole cluster */
     cc_worker_id spared;
     int heartbeat_timeout_ms;
+    size_t tasks_per_round; /* faults come at any point of one */
 
     /* The test counts its rounds here. At most two faults come before another round has ended,
      * since a task may rightly fail once it has been on too many dead workers. */

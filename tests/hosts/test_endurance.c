@@ -20,6 +20,10 @@ enum watched { SCHEDULER_PROCESS, EAST_LAUNCHER, WEST_LAUNCHER, CLIENT, SPARED, 
 static const char *const watched_names[] = {"scheduler", "east's launcher", "west's launcher",
                                             "client", "spared worker"};
 
+/* Left to itself, the scheduler would keep so small a job on a worker or two. */
+static const char *const supplies[HOST_COUNT] = {"head=9", "east=9", "west=9"};
+static const char *const needs[HOST_COUNT] = {"head=1", "east=1", "west=1"};
+
 static struct job job;
 static struct saboteur saboteur;
 static struct process launchers[HOST_COUNT];
@@ -60,12 +64,16 @@ static void start(void)
     text_append(lineage_limit, sizeof lineage_limit, "%zuB", LINEAGE_LIMIT);
     text_append(heartbeat_timeout, sizeof heartbeat_timeout, "%dms", HEARTBEAT_TIMEOUT_MS);
     setenv("CUDACLUSTER_N_WORKERS", "2", 1);
-    testbed_start(2, STRINGS(ON_THE_WIRE, "--lineage-limit", lineage_limit, "--heartbeat-timeout",
-                             heartbeat_timeout));
+    testbed_start(2, STRINGS(ON_THE_WIRE, "--resources", supplies[HEAD], "--lineage-limit",
+                             lineage_limit, "--heartbeat-timeout", heartbeat_timeout));
     for (enum host host = EAST; host < HOST_COUNT; host++) {
-        launchers[host] = host_start(host, STRINGS(WORKER, BY_FILE));
+        launchers[host] = host_start(host, STRINGS(WORKER, BY_FILE, "--resources", supplies[host]));
     }
     assert_ok(cc_wait_for_workers(testbed.client, N_WORKERS, CC_FOREVER));
+    for (size_t lane = 0; lane + 1 < JOB_WIDTH; lane++) {
+        job.resources[lane] = needs[lane % HOST_COUNT];
+    }
+    saboteur.tasks_per_round = JOB_WIDTH * JOB_DEPTH + LINKS_PER_ROUND;
     saboteur.n_workers = N_WORKERS;
     saboteur.heartbeat_timeout_ms = HEARTBEAT_TIMEOUT_MS;
     saboteur.spared = testbed_worker(N_WORKERS - 1).id;
@@ -155,6 +163,8 @@ START_TEST(a_job_is_right_through_kills_and_stops_and_nothing_grows)
     ck_assert_int_ge(
         number_at(testbed_status(), "workers_lost"),
         (long long)(saboteur.n_faults[FAULT_KILL] + saboteur.n_faults[FAULT_LONG_STOP]));
+    const json_t *tasks = json_object_get(testbed_status(), "tasks");
+    ck_assert_int_gt(number_at(tasks, "resent") + number_at(tasks, "recomputed"), 0);
     testbed_stop();
     for (enum host host = EAST; host < HOST_COUNT; host++) {
         expect_end(&launchers[host], 0, "");

@@ -73,7 +73,8 @@ START_TEST(a_worker_that_is_cut_off_from_the_scheduler_is_dropped_and_returns_af
     hosts_cut(HEAD, EAST);
     const struct value *pinned = value_submit((struct recipe){.worker = east});
     assert_ok(job_end_round(&job));
-    assert_fails(value_wait(pinned), CC_ERROR_LOST, "2 s");
+    assert_fails(value_wait(pinned), CC_ERROR_LOST, "worker");
+    process_wait_for_line(&testbed.scheduler, "no heartbeat came for 2 s");
     process_wait_for_line(&launchers[EAST], "replacing it");
     hosts_heal(HEAD, EAST);
     host_await_worker(EAST, east);
@@ -104,27 +105,14 @@ START_TEST(a_task_that_needs_a_path_which_stays_down_fails_and_a_later_one_finds
         values_exchange();
     }
     hosts_cut(EAST, WEST);
-    assert_fails(value_wait(submit_crossing()), CC_ERROR_LOST, "east");
+    const struct value *crossing = submit_crossing();
+    job_begin_round(&job);
+    assert_fails(value_wait(crossing), CC_ERROR_LOST, "east");
+    assert_ok(job_end_round(&job));
     expect_same_workers();
     hosts_heal(EAST, WEST);
     value_check(submit_crossing());
     job_run_round(&job);
-    stop();
-}
-
-START_TEST(a_round_across_a_path_that_stays_down_is_right_or_names_the_cause)
-{
-    setenv("CUDACLUSTER_CONNECT_TIMEOUT", "2", 1);
-    start(SHORT);
-    values_exchange();
-    hosts_cut(EAST, WEST);
-    job_begin_round(&job);
-    cc_status status = job_end_round(&job);
-    if (status != CC_OK) {
-        assert_fails(status, CC_ERROR_LOST, "worker");
-    }
-    ck_assert_uint_gt(hosts_count_dropped(), 0);
-    expect_same_workers();
     stop();
 }
 
@@ -156,7 +144,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(
         tests, a_task_that_needs_a_path_which_stays_down_fails_and_a_later_one_finds_it_mended, 0,
         2);
-    tcase_add_test(tests, a_round_across_a_path_that_stays_down_is_right_or_names_the_cause);
     tests = testbed_case(suite, "passing", hosts_use);
     tcase_add_loop_test(tests, a_short_partition_costs_no_worker_and_no_task, 0, 2);
     tcase_add_test(tests, lost_packets_cost_only_time);
