@@ -3,7 +3,8 @@
  *
  * All peers on this machine write to one queue of ours. A writer claims a slot and then fills it,
  * and UCX waits at that slot for ever if the writer dies in between. So we are a peer of our own:
- * when we no longer hear ourselves, the queue is blocked. */
+ * when we no longer hear ourselves, the queue is blocked. That connection also keeps UCX polling
+ * the queue: once its last endpoint has closed, UCX 1.13 can sleep through the next message. */
 #include "transport_internal.h"
 
 #include "clock.h"
@@ -24,7 +25,7 @@ static int64_t tick_span(const struct transport *transport)
 void transport_watch(struct transport *transport, int64_t timeout)
 {
     transport->silence_timeout = timeout;
-    transport->next_tick = clock_now() + tick_span(transport);
+    transport->next_tick = clock_now();
 }
 
 cc_status transport_check(const struct transport *transport)
