@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 struct blob {
     size_t references;
@@ -9,10 +10,21 @@ struct blob {
     char data[];
 };
 
+/* Filling a large blob otherwise spends most of its time in page faults. */
+static void prefer_huge_pages(char *data, size_t size)
+{
+    const size_t huge_page = (size_t)2 << 20;
+    size_t skipped = -(uintptr_t)data % huge_page;
+    if (size >= skipped + 4 * huge_page) {
+        (void)madvise(data + skipped, (size - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
+    }
+}
+
 struct blob *blob_allocate(size_t size)
 {
     struct blob *blob = size < SIZE_MAX / 2 ? malloc(sizeof *blob + size + 1) : NULL;
     if (blob != NULL) {
+        prefer_huge_pages(blob->data, size);
         blob->references = 1;
         blob->size = size;
         blob->data[size] = '\0';
