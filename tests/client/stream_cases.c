@@ -1,10 +1,11 @@
 /* Device and pinned buffers, on the caller's stream. Each test pays for a context, so each tries
  * every kind of buffer. */
-#include "client_fixture.h"
+#include "loss_fixture.h"
 
 #include "device.h"
 
 #include <dlfcn.h>
+#include <signal.h>
 
 static struct device *device;
 static struct device_stream *stream;
@@ -153,8 +154,37 @@ START_TEST(an_asynchronous_get_follows_the_work_on_its_stream)
 }
 END_TEST
 
+START_TEST(the_schedulers_copy_follows_the_stream_and_holds_up_no_other_put)
+{
+    open_gpu();
+    cc_worker_id holder;
+    struct process joined = fixture_join_host_worker(&holder);
+    cc_put_options there = {CC_PUT_OPTIONS_INIT, .workers = &holder, .n_workers = 1};
+    const struct gate_args *gate = new_gate(0);
+    enqueue_fill(1, gate);
+    cc_future objects[3 * COUNT_OF(buffers)]; /* more than the scheduler pulls at once */
+    for (size_t i = 0; i < COUNT_OF(objects); i++) {
+        assert_ok(cc_put_async(client, &buffers[i % COUNT_OF(buffers)], &there, &objects[i]));
+    }
+    cc_future other;
+    assert_ok(cc_put(client, HOST_BUFFER(temporary(LARGE), LARGE), &there, &other));
+    gate_open(gate->path);
+    assert_ok(cc_wait_all(client, objects, COUNT_OF(objects), CC_FOREVER));
+    pid_t pid = loss_pid_of(holder);
+    kill(joined.pid, SIGSTOP); /* or it would replace its worker */
+    kill(pid, SIGKILL);
+    process_free(&joined);
+    WAIT_UNTIL(!loss_is_listed(holder));
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) {
+        expect_object(objects[i], mixed(1, buffers[i].size, NULL), buffers[i].size);
+    }
+    close_gpu();
+}
+END_TEST
+
 void add_stream_cases(TCase *tests)
 {
+    tcase_add_test(tests, the_schedulers_copy_follows_the_stream_and_holds_up_no_other_put);
     tcase_add_test(tests, device_and_pinned_buffers_are_put_and_got);
     tcase_add_test(tests, an_asynchronous_put_follows_the_work_on_its_stream);
     tcase_add_test(tests, an_asynchronous_get_follows_the_work_on_its_stream);

@@ -135,7 +135,7 @@ START_TEST(a_dead_worker_fails_its_actor_and_the_gets_of_its_objects)
 }
 END_TEST
 
-START_TEST(transfers_with_a_worker_that_dies_in_their_midst_fail)
+START_TEST(a_put_to_a_named_worker_fails_with_it_and_a_get_goes_elsewhere)
 {
     start_two();
     pid_t pid = (pid_t)get_number(client, SUBMIT(.function = "pid", NUMBER, ON(0)));
@@ -152,7 +152,7 @@ START_TEST(transfers_with_a_worker_that_dies_in_their_midst_fail)
     expect_pending(transfers[1]);
     kill(pid, SIGKILL);
     ck_assert_int_eq(cc_wait(client, transfers[1], CC_FOREVER), CC_ERROR_LOST);
-    ck_assert_int_ne(cc_wait(client, transfers[0], CC_FOREVER), CC_OK);
+    assert_ok(cc_wait(client, transfers[0], CC_FOREVER));
     assert_ok(cc_release_many(client, transfers, 2));
 }
 END_TEST
@@ -244,7 +244,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_set_up_that_fails_fails_the_loading);
     tcase_add_test(tests, each_worker_tears_its_functions_down_when_it_ends);
     tcase_add_test(tests, a_dead_worker_fails_its_actor_and_the_gets_of_its_objects);
-    tcase_add_test(tests, transfers_with_a_worker_that_dies_in_their_midst_fail);
+    tcase_add_test(tests, a_put_to_a_named_worker_fails_with_it_and_a_get_goes_elsewhere);
     tcase_add_test(tests, the_end_of_the_connection_ends_every_kind_of_wait);
     tcase_add_test(tests, a_client_may_disconnect_with_transfers_under_way);
     return suite;

@@ -9,5 +9,6 @@ add_dependencies(transport_fixture transport_remote)
 
 cudacluster_test(transport_open SOURCES test_open.c USES transport_fixture)
 cudacluster_test(transport_host SOURCES test_host.c USES transport_fixture)
+cudacluster_test(transport_silence SOURCES test_silence.c USES transport_fixture)
 cudacluster_test(transport_staged SOURCES test_staged.c USES transport_fixture fake_cuda_support)
 cudacluster_test(transport_gpu SOURCES test_gpu.c USES transport_fixture LABELS gpu)

@@ -7,7 +7,7 @@
 #include "process.h"
 #include "support.h"
 
-enum { SELF = 1, REMOTE = 2, OTHER = 3, N_IDS, MAX_HEARD = 1024 };
+enum { SELF = 1, REMOTE = 2, OTHER = 3, N_IDS = 10, MAX_HEARD = 1024 };
 
 #define ALL_TLS "tcp,sm,cuda_copy,cuda_ipc,rc"
 

@@ -2,6 +2,8 @@
  * killed: transport_remote ID TLS host|gpu [LISTENER_ADDRESS]. */
 #include "node.h"
 
+#include "clock.h"
+
 #include <cudacluster/log.h>
 
 #include <signal.h>
@@ -105,6 +107,7 @@ int main(int argc, char **argv)
     };
     node_open(&node, options, strcmp(argv[3], "gpu") == 0);
     transport_join(node.transport, NODE_TOKEN, (uint32_t)strtoul(argv[1], NULL, 10));
+    transport_watch(node.transport, 3600 * SECOND);
     print_address();
     while (!is_closing) {
         node_turn(&node);

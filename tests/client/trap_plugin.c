@@ -1,0 +1,38 @@
+/* A plugin whose function `trap` zeroes its output, and the first time makes the middle of it
+ * unreadable. A worker that sends it through a shared-memory queue then dies with a slot in hand.
+ */
+#include <cudacluster/function.h>
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void die(int number)
+{
+    (void)number;
+    raise(SIGKILL);
+}
+
+static cc_status trap(cc_call *call)
+{
+    const cc_object *output = call->outputs[0];
+    memset(output->data, 0, output->size);
+    int marker = open("trap-was-set", O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+    if (marker < 0) {
+        return CC_OK;
+    }
+    close(marker);
+    signal(SIGSEGV, die);
+    size_t page_size = (size_t)sysconf(_SC_PAGESIZE);
+    char *middle = (char *)output->data + output->size / 2;
+    return mprotect(middle - (uintptr_t)middle % page_size, page_size, PROT_NONE) == 0
+               ? CC_OK
+               : cc_fail(call, "cannot protect the output");
+}
+
+static const cc_function functions[] = {{.name = "trap", .host = trap}};
+
+CC_PLUGIN(functions)
