@@ -42,9 +42,12 @@ static void on_retire(void *context)
     pthread_mutex_unlock(&life->lock);
 }
 
+/* It may come with the news that the worker has registered, and kill it before that step returns.
+ */
 static void on_first_task(void *context)
 {
     const struct life *life = context;
+    assignment_end_phase(life->assignment, PHASE_REGISTERED);
     assignment_report_work(life->assignment);
 }
 

@@ -3,6 +3,7 @@
 #include "fake_cuda.h"
 #include "functions.h"
 #include "hosted_rig.h"
+#include "macros.h"
 #include "test_plugin.h"
 
 #include <signal.h>
@@ -74,6 +75,52 @@ START_TEST(waiting_tells_a_shutdown_from_a_lost_scheduler)
     process_free(&scheduler);
 }
 
+static cc_worker *start_with_plugin(cc_cluster *cluster)
+{
+    cc_worker *worker;
+    assert_ok(rig_start_worker(cc_cluster_address(cluster),
+                               STRINGS("preload", test_build_path(TEST_PLUGIN).text), &worker));
+    return worker;
+}
+
+START_TEST(a_worker_that_is_stopped_hands_its_objects_over)
+{
+    cc_cluster *cluster = rig_cluster(STRINGS("n_workers", "1"));
+    cc_client *client = cc_cluster_client(cluster);
+    cc_worker *worker = start_with_plugin(cluster);
+    static uint64_t elements[32 * KIB];
+    cc_future only_there;
+    cc_task task = {CC_TASK_INIT, .function = "mix", .output_size = sizeof elements};
+    assert_ok(cc_submit(client, &task, &only_there));
+    assert_ok(cc_wait(client, only_there, CC_FOREVER));
+    cc_worker_stop(worker);
+    rig_get(client, only_there, elements, sizeof elements);
+    ck_assert_uint_eq(elements[7], mix_element(0, 0, 7, NULL, 0));
+    cc_cluster_stop(cluster);
+}
+
+START_TEST(waiting_tells_of_a_deadline_while_the_function_still_runs_and_of_a_restart)
+{
+    cc_cluster *cluster = rig_cluster(STRINGS("n_workers", "0"));
+    cc_client *client = cc_cluster_client(cluster);
+    cc_worker *worker = start_with_plugin(cluster);
+    struct gate_args args = {.path = "gate"};
+    cc_task task = {CC_TASK_INIT, .function = "gate", .args = &args, .args_size = sizeof args,
+                    .deadline = 0.05};
+    cc_future late;
+    assert_ok(cc_submit(client, &task, &late));
+    assert_fails(cc_wait(client, late, CC_FOREVER), CC_ERROR_TIMEOUT, "deadline");
+    assert_fails(cc_worker_wait(worker, CC_FOREVER), CC_ERROR_TIMEOUT, "deadline");
+    gate_open(args.path);
+    cc_worker_stop(worker);
+
+    worker = start_with_plugin(cluster);
+    assert_ok(cc_restart(client, CC_FOREVER));
+    assert_fails(cc_worker_wait(worker, CC_FOREVER), CC_ERROR_CANCELLED, "restarted");
+    cc_worker_stop(worker);
+    cc_cluster_stop(cluster);
+}
+
 START_TEST(blocking_functions_get_their_threads)
 {
     cc_cluster *cluster = rig_cluster(STRINGS("n_workers", "0"));
@@ -142,6 +189,9 @@ Suite *test_suite(void)
     tcase_add_test(host, a_failing_set_up_fails_the_start);
     tcase_add_test(host, a_start_that_cannot_work_says_why);
     tcase_add_loop_test(host, waiting_tells_a_shutdown_from_a_lost_scheduler, 0, 2);
+    tcase_add_test(host, a_worker_that_is_stopped_hands_its_objects_over);
+    tcase_add_test(host,
+                   waiting_tells_of_a_deadline_while_the_function_still_runs_and_of_a_restart);
     tcase_add_test(host, blocking_functions_get_their_threads);
     if (fake_cuda_is_built()) {
         TCase *cuda = test_case(suite, "double");

@@ -4,6 +4,7 @@ target_link_libraries(launcher_stand_in PRIVATE cc_launcher cc_device)
 cudacluster_library(launcher_rig SOURCES machine.c rig.c USES cc_launcher test_support)
 add_dependencies(launcher_rig launcher_stand_in)
 
+cudacluster_test(launcher_cpu_quota SOURCES test_cpu_quota.c USES launcher_rig)
 cudacluster_test(launcher_plan SOURCES test_plan.c USES launcher_rig)
 cudacluster_test(launcher_real_machines SOURCES test_real_machines.c USES launcher_rig)
 cudacluster_test(launcher_supervisor SOURCES test_supervisor.c USES cc_launcher)

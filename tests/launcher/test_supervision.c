@@ -136,6 +136,7 @@ START_TEST(a_fatal_departure_is_reported_once)
 
 START_TEST(the_launcher_finishes_when_its_workers_have_left)
 {
+    rig.target.is_own = false;
     rig_set("n_workers", "2");
     assert_ok(rig_launch("register leave"));
     rig_await_state(LAUNCHER_FINISHED);

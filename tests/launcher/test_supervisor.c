@@ -164,6 +164,54 @@ START_TEST(dying_just_after_registering_is_a_crash_loop_too)
     assert_contains(supervisor.failure.message, "died 20 times in a row");
 }
 
+static void reap_killed(size_t slot)
+{
+    step((struct supervisor_event){SUPERVISOR_REAPED, slot, .text = "was killed",
+                                   .was_killed = true});
+}
+
+START_TEST(deaths_by_tasks_and_kills_of_young_workers_are_no_crash_loop)
+{
+    uint64_t random = 1;
+    begin(1);
+    for (int death = 0; death < 1000; death++) {
+        uint64_t stage = _i == 0 ? test_random(&random) % 4 : 4;
+        if (stage >= 3) {
+            tell(0, TIE_PHASE_ENDED, PHASE_REGISTERED);
+        }
+        if (stage == 4) {
+            tell(0, TIE_AT_WORK, PHASE_EXEC);
+            reap(0);
+        } else {
+            reap_killed(0);
+        }
+        ck_assert_int_le(await_order(0, ORDER_SPAWN), death == 0 ? 0 : 200 * MILLISECOND);
+    }
+}
+
+START_TEST(starts_that_are_killed_for_all_of_startup_timeout_are_a_crash_loop)
+{
+    begin(1);
+    int64_t start = now;
+    for (reap_killed(0); supervisor.failure.status == CC_OK; reap_killed(0)) {
+        ck_assert_int_lt(now - start, TIMEOUT * SECOND);
+        await_order(0, ORDER_SPAWN);
+    }
+    ck_assert_int_ge(now - start, TIMEOUT * SECOND);
+    assert_contains(supervisor.failure.message, "times in a row; it last was killed in phase exec");
+}
+
+START_TEST(restarts_never_back_off)
+{
+    begin(1);
+    for (int round = 0; round < 100; round++) {
+        depart(0, DEPARTURE_RESTART, (struct failure){0});
+        reap(0);
+        ck_assert_str_eq(order.line, "");
+        ck_assert_int_eq(await_order(0, ORDER_SPAWN), 0);
+    }
+}
+
 START_TEST(a_worker_that_had_settled_is_always_replaced_at_once)
 {
     begin(1);
@@ -192,6 +240,9 @@ START_TEST(a_worker_that_lingers_after_its_departure_is_killed_and_not_replaced)
     depart(0, DEPARTURE_ORDERLY, (struct failure){0});
     ck_assert_int_eq(await_order(0, ORDER_KILL), TIE_GRACE);
     reap(0);
+    ck_assert_int_eq(supervisor_deadline(&supervisor, 0), CLOCK_NEVER);
+    ck_assert_int_eq(supervisor_state(&supervisor), LAUNCHER_RUNNING);
+    supervisor.is_scheduler_remote = true;
     ck_assert_int_eq(supervisor_state(&supervisor), LAUNCHER_FINISHED);
 }
 
@@ -245,6 +296,9 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, pulses_excuse_only_the_wait_for_a_remote_scheduler, 0, 4);
     tcase_add_test(tests, replacements_back_off_until_a_crash_loop_is_given_up);
     tcase_add_test(tests, dying_just_after_registering_is_a_crash_loop_too);
+    tcase_add_loop_test(tests, deaths_by_tasks_and_kills_of_young_workers_are_no_crash_loop, 0, 2);
+    tcase_add_test(tests, starts_that_are_killed_for_all_of_startup_timeout_are_a_crash_loop);
+    tcase_add_test(tests, restarts_never_back_off);
     tcase_add_test(tests, a_worker_that_had_settled_is_always_replaced_at_once);
     tcase_add_test(tests, the_first_fatal_departure_fails_the_launcher_and_dismisses_the_rest);
     tcase_add_test(tests, a_worker_that_lingers_after_its_departure_is_killed_and_not_replaced);

@@ -27,6 +27,7 @@ static struct {
     __typeof__(cuLaunchKernel) *launch;
     CUfunction mix;
     CUfunction fill;
+    CUfunction spin;
     CUresult load_result;
 } gpu;
 
@@ -39,6 +40,9 @@ static CUresult load_kernels(void)
     }
     if (result == CUDA_SUCCESS) {
         result = DRIVER_FUNCTION(cuModuleGetFunction)(&gpu.fill, module, "fill");
+    }
+    if (result == CUDA_SUCCESS) {
+        result = DRIVER_FUNCTION(cuModuleGetFunction)(&gpu.spin, module, "spin");
     }
     return result;
 }
@@ -93,6 +97,11 @@ static cc_status mix(cc_call *call, const struct mix_pass *pass)
 static cc_status fill(cc_call *call, const struct fill_pass *pass)
 {
     return launch(call, &gpu.fill, pass, pass->length);
+}
+
+cc_status endless_cuda(cc_call *call)
+{
+    return launch(call, &gpu.spin, &(struct fill_pass){.value = UINT64_MAX}, 1);
 }
 
 static void pass_gate_on_stream(void *path)

@@ -123,6 +123,13 @@ static cc_status crash(cc_call *call)
     abort();
 }
 
+static cc_status endless_host(cc_call *call)
+{
+    while (pause() != 0) {
+    }
+    return cc_fail(call, "pause() has succeeded");
+}
+
 #define DEFINE_FORM(function, device) \
     static cc_status function##_##device(cc_call *call) \
     { \
@@ -164,6 +171,8 @@ static const cc_function functions[] = {
     {.name = "noop", .host = noop, .cuda = WITH_CUDA(noop)},
     {.name = "fail", .host = fail, .cuda = WITH_CUDA(fail)},
     {.name = "crash", .host = crash, .cuda = WITH_CUDA(crash)},
+    {.name = "endless", FORMS(endless)},
+    {.name = "unrepeatable_gate", FORMS(gate), .flags = CC_FUNCTION_NOT_REPEATABLE},
     {.name = "stall", FORMS(stall)},
     {.name = "blocking_gate", FORMS(stall), .flags = CC_FUNCTION_BLOCKING},
     {.name = "allocate", FORMS(allocate)},

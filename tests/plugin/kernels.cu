@@ -13,6 +13,12 @@ extern "C" __global__ void mix(const mix_pass pass)
     }
 }
 
+extern "C" __global__ void spin(const fill_pass pass)
+{
+    while (static_cast<uint64_t>(clock64()) != pass.value) {
+    }
+}
+
 extern "C" __global__ void fill(const fill_pass pass)
 {
     if (own_element() < pass.length) {

@@ -22,4 +22,7 @@ cc_status fill_outputs(cc_call *call, const struct steps *steps, uint64_t value)
 void mix_on_host(const struct mix_pass *pass);
 void fill_on_host(const struct fill_pass *pass);
 
+/* cuda_forms.c */
+cc_status endless_cuda(cc_call *call);
+
 #endif

@@ -17,6 +17,7 @@
  *   spawn      any          Starts a child that lives until it is killed, in the worker's process
  *                           group, and fills its outputs with that child's process id
  *   crash      any          Calls abort()
+ *   endless    any          Launches a kernel that never ends; the host form never returns
  *   fault      any          Launches a kernel that writes through a null pointer; no host form
  *
  *   stall          gate_args      Like gate, but both forms wait in the call, so that no later task
@@ -35,6 +36,7 @@
  *                                 outputs with that
  *
  * blocking_allocate, blocking_scratch and blocking_tally are their namesakes, declared blocking.
+ * unrepeatable_gate is gate, declared not repeatable.
  *
  * The set-up of `ticket` fails if TEST_PLUGIN_REFUSAL is set, with that message. Its tear-down
  * passes the gate that TEST_PLUGIN_FAREWELL names.

@@ -2,6 +2,8 @@
 #include "fake_cuda_twin.h"
 #include "plugin_forms.h"
 
+#include <unistd.h>
+
 static void *access_elements(const struct fake_cuda_launch *launch, const uint64_t *elements,
                              size_t length)
 {
@@ -36,5 +38,14 @@ static void run_fill(const struct fake_cuda_launch *launch)
     }
 }
 
+static void run_spin(const struct fake_cuda_launch *launch)
+{
+    (void)launch;
+    for (;;) {
+        pause();
+    }
+}
+
+FAKE_CUDA_TWIN(spin, run_spin, sizeof(struct fill_pass));
 FAKE_CUDA_TWIN(mix, run_mix, sizeof(struct mix_pass));
 FAKE_CUDA_TWIN(fill, run_fill, sizeof(struct fill_pass));

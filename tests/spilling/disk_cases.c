@@ -65,18 +65,16 @@ static void damage_spill_file(size_t worker, enum damage damage)
 
 enum reader { OWN_TASK, PEER_TASK, CLIENT, N_READERS };
 
-static cc_status try_to_read(const struct value *object, enum reader reader)
+static void check_by(const struct value *object, enum reader reader)
 {
-    if (reader != CLIENT) {
-        return value_wait(read_on(reader == OWN_TASK ? 0 : 1, object));
+    if (reader == CLIENT) {
+        value_check(object);
+    } else {
+        check_on(reader == OWN_TASK ? 0 : 1, object);
     }
-    cc_buffer buffer = cc_host_buffer(malloc(object->size), object->size);
-    cc_status status = cc_get(testbed.client, object->future, &buffer, CC_FOREVER);
-    free(buffer.data);
-    return status;
 }
 
-START_TEST(a_damaged_block_is_a_lost_object_and_never_data)
+START_TEST(a_damaged_block_is_recomputed_and_never_data)
 {
     pressure_start_without_host_tier(2, NULL);
     cc_worker_id worker = testbed_worker(0).id;
@@ -84,9 +82,10 @@ START_TEST(a_damaged_block_is_a_lost_object_and_never_data)
     const struct value *whole = spill_one();
     enum damage damage = (enum damage)(_i / N_READERS);
     damage_spill_file(0, damage);
-    assert_fails(try_to_read(damaged, (enum reader)(_i % N_READERS)), CC_ERROR_LOST, SPILL_FOLDER);
+    check_by(damaged, (enum reader)(_i % N_READERS));
+    ck_assert_int_gt(testbed_task_count("recomputed"), 0);
     for (enum reader reader = 0; reader < N_READERS; reader++) {
-        ck_assert_int_eq(try_to_read(damaged, reader), CC_ERROR_LOST);
+        check_by(damaged, reader);
     }
     check_on(0, damage == FLIP_A_BIT ? whole : spill_one());
     settle(0);
@@ -151,7 +150,8 @@ START_TEST(a_spill_write_that_outlasts_the_heartbeat_timeout_leaves_the_worker_i
     /* The other worker falls silent after the write has begun, and so shows when the time is up. */
     cc_worker_id silent = testbed_worker(1).id;
     ck_assert_int_eq(kill(testbed_worker_pid(1), SIGSTOP), 0);
-    assert_fails(value_wait(value_submit((struct recipe){.worker = silent})), CC_ERROR_LOST, "2 s");
+    assert_fails(value_wait(value_submit((struct recipe){.worker = silent})), CC_ERROR_LOST,
+                 "'mix'");
     value_check(first);
     gate_open(GATE);
     value_check(second);
@@ -161,7 +161,7 @@ START_TEST(a_spill_write_that_outlasts_the_heartbeat_timeout_leaves_the_worker_i
 void add_disk_cases(TCase *tests)
 {
     tcase_add_test(tests, a_spill_file_is_private_and_has_no_name_that_could_outlast_its_worker);
-    tcase_add_loop_test(tests, a_damaged_block_is_a_lost_object_and_never_data, 0,
+    tcase_add_loop_test(tests, a_damaged_block_is_recomputed_and_never_data, 0,
                         N_DAMAGES * N_READERS);
     tcase_add_loop_test(tests, a_damaged_block_is_made_good_by_a_replica_elsewhere, 0, 2);
     tcase_add_test(tests,

@@ -137,19 +137,6 @@ START_TEST(workers_that_put_off_their_context_run_tasks_and_take_objects)
     values_exchange();
 }
 
-START_TEST(a_faulting_kernel_fails_its_task_and_its_worker_is_replaced)
-{
-    testbed_start(TESTBED_WORKERS, NULL);
-    cc_worker_id victim = testbed_worker(0).id;
-    const struct value *kept =
-        value_submit((struct recipe){.size = LARGE_SIZE, .worker = testbed_worker(1).id});
-    const struct value *fault = value_submit((struct recipe){"fault", .size = 8, .worker = victim});
-    assert_fails(value_wait(fault), CC_ERROR_DEVICE, "CUDA_ERROR_ILLEGAL_ADDRESS");
-    testbed_await_replacement(victim);
-    value_check(kept);
-    values_exchange();
-}
-
 void add_job_cases(TCase *tests)
 {
     tcase_add_test(tests, objects_of_every_size_are_put_read_by_tasks_got_and_released);
@@ -166,5 +153,4 @@ void add_cuda_job_cases(TCase *tests)
     tcase_add_test(tests, cuda_ipc_is_used_where_ucx_has_it_and_enable_nvlink_insists_on_it);
     tcase_add_test(tests, without_nvlink_objects_pass_through_pinned_memory);
     tcase_add_test(tests, workers_that_put_off_their_context_run_tasks_and_take_objects);
-    tcase_add_test(tests, a_faulting_kernel_fails_its_task_and_its_worker_is_replaced);
 }

@@ -10,4 +10,8 @@ void add_job_cases(TCase *tests);
 /* Those that need CUDA workers. */
 void add_cuda_job_cases(TCase *tests);
 
+/* dying_cases.c: tasks that take their worker with them. The second needs CUDA workers. */
+void add_dying_cases(TCase *tests);
+void add_cuda_dying_cases(TCase *tests);
+
 #endif

@@ -1,69 +1,95 @@
 /* A cluster goes on when one of its parts is killed or stopped. */
 #include "inspection.h"
 #include "test_gate.h"
+#include "test_plugin.h"
 #include "values.h"
 
-#include <sys/resource.h>
+#include <math.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 /* Short for the tests' sake, and long enough for a loaded machine. */
 #define SHORT_HEARTBEAT "--heartbeat-timeout", "2"
 
-START_TEST(a_killed_workers_tasks_and_objects_fail_and_it_is_replaced)
-{
-    testbed_start(TESTBED_WORKERS, NULL);
-    cc_worker_info victim = testbed_worker(0);
-    cc_worker_id other = testbed_worker(1).id;
-    const struct value *held = value_submit((struct recipe){.size = MIB, .worker = victim.id});
-    const struct value *kept = value_submit((struct recipe){.size = MIB, .worker = other});
-    const struct value *running =
-        value_submit((struct recipe){"gate", .inputs = {held}, .size = 8, .worker = victim.id});
-    const struct value *next = value_submit((struct recipe){.inputs = {running}, .worker = other});
-    ck_assert_int_eq(kill(gate_await_arrival(GATE, 1), SIGKILL), 0);
-
-    char cause[sizeof victim.name + 32] = "";
-    text_append(cause, sizeof cause, "worker %s has died", victim.name);
-    assert_fails(value_wait(running), CC_ERROR_LOST, cause);
-    /* Its worker may find the holder gone before the scheduler does. */
-    char source[sizeof cause] = "";
-    text_append(source, sizeof source, "cannot get an object from %s", victim.name);
-    ck_assert_int_eq(value_wait(next), CC_ERROR_LOST);
-    ck_assert_msg(strstr(cc_last_error(), cause) || strstr(cc_last_error(), source), "%s",
-                  cc_last_error());
-    assert_fails(value_wait(value_submit((struct recipe){.inputs = {held}})), CC_ERROR_LOST, cause);
-    process_wait_for_line(&testbed.scheduler, "was killed by signal 9");
-    testbed_await_replacement(victim.id);
-    ck_assert_pstr_eq(testbed_worker(1).name, victim.name);
-    value_check(kept);
-    values_exchange();
-}
-
-START_TEST(a_task_that_aborts_takes_only_its_worker)
-{
-    ck_assert_int_eq(setrlimit(RLIMIT_CORE, &(struct rlimit){0}), 0);
-    testbed_start(TESTBED_WORKERS, NULL);
-    cc_worker_id victim = testbed_worker(0).id;
-    assert_fails(value_wait(value_submit((struct recipe){"crash", .worker = victim})),
-                 CC_ERROR_LOST, "has died");
-    testbed_await_replacement(victim);
-    values_exchange();
-}
-
-START_TEST(a_stopped_worker_is_dropped_and_joins_afresh_when_it_is_continued)
+START_TEST(a_stopped_worker_is_dropped_killed_and_replaced)
 {
     testbed_start(TESTBED_WORKERS, STRINGS(SHORT_HEARTBEAT));
-    cc_worker_id victim = testbed_worker(0).id;
+    const struct value *running = value_submit((struct recipe){"gate", .size = LARGE_SIZE});
+    pid_t pid = gate_await_arrival(GATE, 1);
+    ck_assert_int_eq(kill(pid, SIGSTOP), 0);
+    gate_open(GATE);
+    value_check(running);
+    process_wait_for_line(&testbed.scheduler, "dropped by the scheduler, and killed; replacing");
+    ck_assert_int_ne(kill(pid, 0), 0);
+    assert_ok(cc_wait_for_workers(testbed.client, TESTBED_WORKERS, CC_FOREVER));
+    values_exchange();
+}
+
+START_TEST(a_worker_that_was_given_up_is_not_believed_and_joins_afresh)
+{
+    setenv("CUDACLUSTER_N_WORKERS", "1", 1);
+    testbed_start(1, STRINGS(SHORT_HEARTBEAT));
+    struct process joined = process_start(STRINGS(WORKER, BY_FILE), NULL);
+    assert_ok(cc_wait_for_workers(testbed.client, TESTBED_WORKERS, CC_FOREVER));
+    cc_worker_id victim = testbed_worker(1).id;
     const struct value *running = value_submit((struct recipe){"gate", .worker = victim});
     pid_t pid = gate_await_arrival(GATE, 1);
     ck_assert_int_eq(kill(pid, SIGSTOP), 0);
-    assert_fails(value_wait(running), CC_ERROR_LOST, "2 s");
-    value_check(value_submit((struct recipe){.size = LARGE_SIZE}));
+    assert_fails(value_wait(running), CC_ERROR_LOST, "'gate'");
 
     gate_open(GATE);
     ck_assert_int_eq(kill(pid, SIGCONT), 0);
     testbed_await_replacement(victim);
-    ck_assert_int_eq(value_wait(running), CC_ERROR_LOST);
+    ck_assert_int_eq(testbed_task_count("done"), 0);
     values_exchange();
+    testbed_stop();
+    expect_end(&joined, 0, "");
+}
+
+/* The end of this actor waits, on its worker's control thread, for a reader that never comes. */
+static cc_future create_clinging_actor(cc_worker_id worker)
+{
+    struct gate_args args = {.path = "fifo"};
+    ck_assert_int_eq(mkfifo(args.path, 0600), 0);
+    cc_task task = {CC_TASK_INIT,       .function = "new_tally",
+                    .args = &args,      .args_size = sizeof args,
+                    .workers = &worker, .n_workers = 1};
+    cc_future actor;
+    assert_ok(cc_create_actor(testbed.client, &task, &actor));
+    assert_ok(cc_wait(testbed.client, actor, CC_FOREVER));
+    return actor;
+}
+
+START_TEST(a_worker_whose_control_thread_is_stuck_ends_at_a_deadline_or_a_restart)
+{
+    testbed_start(TESTBED_WORKERS, NULL);
+    cc_worker_id victim = testbed_worker(0).id;
+    cc_future actor = create_clinging_actor(victim);
+    const struct value *running =
+        value_submit((struct recipe){"gate", .worker = victim, .deadline = _i == 0 ? 1 : 0});
+    gate_await_arrival(GATE, 1);
+    assert_ok(cc_release(testbed.client, actor));
+    if (_i == 0) {
+        assert_fails(value_wait(running), CC_ERROR_TIMEOUT, "deadline");
+    } else {
+        assert_ok(cc_restart(testbed.client, CC_FOREVER));
+    }
+    testbed_await_replacement(victim);
+    values_exchange();
+}
+
+START_TEST(a_deadline_is_a_number_of_seconds)
+{
+    testbed_start(1, STRINGS("--n-workers", "1"));
+    cc_future future;
+    cc_task task = {CC_TASK_INIT, .function = "noop", .deadline = NAN};
+    assert_fails(cc_submit(testbed.client, &task, &future), CC_ERROR_ARGUMENT, "'deadline'");
+    task.deadline = -2;
+    assert_fails(cc_submit(testbed.client, &task, &future), CC_ERROR_ARGUMENT, "'deadline'");
+    value_check(value_submit((struct recipe){.deadline = CC_FOREVER}));
+    value_check(value_submit((struct recipe){.deadline = INFINITY}));
+    assert_fails(value_wait(value_submit((struct recipe){"endless", .deadline = 1e-12})),
+                 CC_ERROR_TIMEOUT, "deadline");
 }
 
 START_TEST(a_task_may_outlast_the_heartbeat_timeout)
@@ -134,9 +160,11 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("failures");
     TCase *tests = testbed_case(suite, "failures", testbed_use_host);
-    tcase_add_test(tests, a_killed_workers_tasks_and_objects_fail_and_it_is_replaced);
-    tcase_add_test(tests, a_task_that_aborts_takes_only_its_worker);
-    tcase_add_test(tests, a_stopped_worker_is_dropped_and_joins_afresh_when_it_is_continued);
+    tcase_add_test(tests, a_stopped_worker_is_dropped_killed_and_replaced);
+    tcase_add_test(tests, a_worker_that_was_given_up_is_not_believed_and_joins_afresh);
+    tcase_add_loop_test(
+        tests, a_worker_whose_control_thread_is_stuck_ends_at_a_deadline_or_a_restart, 0, 2);
+    tcase_add_test(tests, a_deadline_is_a_number_of_seconds);
     tcase_add_test(tests, a_task_may_outlast_the_heartbeat_timeout);
     tcase_add_test(tests, a_stopped_scheduler_fails_its_clients_and_gets_its_workers_back);
     tcase_add_test(tests, a_worker_that_outlives_its_wrapper_leaves_the_schedulers_socket);

@@ -11,5 +11,8 @@ Suite *test_suite(void)
     TCase *tests = testbed_case(suite, "gpu", testbed_use_gpu);
     add_job_cases(tests);
     add_cuda_job_cases(tests);
+    tests = testbed_case(suite, "dying", testbed_use_gpu);
+    add_dying_cases(tests);
+    add_cuda_dying_cases(tests);
     return suite;
 }

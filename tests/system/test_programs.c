@@ -33,6 +33,10 @@ static const struct {
     {2, "a command is missing", {CLI, BY_FILE}},
     {2, "statsu", {CLI, "statsu"}},
     {2, "--workers", {CLI, "wait", BY_FILE, "--workers", "all"}},
+    {2, "NAME or ID", {CLI, "retire", BY_FILE}},
+    {2, "give the number", {CLI, "scale", BY_FILE}},
+    {2, "the number of workers", {CLI, "scale", "many", BY_FILE}},
+    {2, "--timeout", {CLI, "restart", BY_FILE, "--timeout", "soon"}},
     {1, "does not exist", {CLI, "shutdown", BY_FILE, "--connect-timeout", "0.1"}},
 };
 

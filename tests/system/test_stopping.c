@@ -72,8 +72,10 @@ START_TEST(ctrl_c_of_workers_that_joined_leaves_the_cluster_running)
     const struct value *running = make_busy();
     ck_assert_int_eq(kill(-joined.pid, SIGINT), 0);
     expect_end(&joined, 0, "");
-    assert_fails(value_wait(running), CC_ERROR_LOST, "left");
     AWAIT(json_array_size(json_object_get(testbed_status(), "workers")) == 0);
+    gate_open(GATE);
+    assert_ok(cc_scale(testbed.client, 1, CC_FOREVER));
+    value_check(running);
     testbed_stop();
     expect_nothing_left();
 }
@@ -85,17 +87,6 @@ START_TEST(ctrl_c_ends_the_wait_for_a_scheduler)
     process_wait_for_line(&joined, "waiting for the scheduler");
     ck_assert_int_eq(kill(-joined.pid, SIGINT), 0);
     expect_end(&joined, 0, "");
-    expect_nothing_left();
-}
-
-START_TEST(sigkill_of_the_scheduler_leaves_only_its_scheduler_file)
-{
-    testbed_start(TESTBED_WORKERS, NULL);
-    const struct value *running = make_busy();
-    process_signal(&testbed.scheduler, SIGKILL);
-    assert_fails(value_wait(running), CC_ERROR_CONNECTION, "is gone");
-    testbed_expect_exit(128 + SIGKILL);
-    ck_assert_int_eq(unlink(SCHEDULER_FILE), 0);
     expect_nothing_left();
 }
 
@@ -123,7 +114,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_cluster_ends_while_its_workers_start, 0, n_endings);
     tcase_add_test(tests, ctrl_c_of_workers_that_joined_leaves_the_cluster_running);
     tcase_add_test(tests, ctrl_c_ends_the_wait_for_a_scheduler);
-    tcase_add_test(tests, sigkill_of_the_scheduler_leaves_only_its_scheduler_file);
     tcase_add_test(tests, sigkill_of_a_joined_launcher_leaves_the_schedulers_socket);
     return suite;
 }

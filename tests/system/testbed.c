@@ -130,6 +130,24 @@ void testbed_await_replacement(cc_worker_id worker)
     AWAIT(is_replaced(worker));
 }
 
+size_t testbed_worker_count(void)
+{
+    cc_worker_info workers[MAX_WORKERS];
+    return list_workers(workers);
+}
+
+void testbed_kill_worker(size_t index)
+{
+    cc_worker_id victim = testbed_worker(index).id;
+    ck_assert_int_eq(kill(testbed_worker_pid(index), SIGKILL), 0);
+    testbed_await_replacement(victim);
+}
+
+long long testbed_task_count(const char *key)
+{
+    return number_at(json_object_get(testbed_status(), "tasks"), key);
+}
+
 const json_t *testbed_status(void)
 {
     static json_t *status;

@@ -64,6 +64,14 @@ cc_client *testbed_connect(const char *address);
 cc_worker_info testbed_worker(size_t index);
 pid_t testbed_worker_pid(size_t index);
 
+size_t testbed_worker_count(void);
+
+/* Sends SIGKILL to the worker at this place, and waits until it is replaced. */
+void testbed_kill_worker(size_t index);
+
+/* A counter in the status's `tasks`. */
+long long testbed_task_count(const char *key);
+
 /* Waits until the worker is gone and all TESTBED_WORKERS run. */
 void testbed_await_replacement(cc_worker_id worker);
 

@@ -48,7 +48,8 @@ const struct value *value_submit(struct recipe recipe)
                     .output_sizes = sizes,
                     .n_outputs = MAX(recipe.n_outputs, 1),
                     .workers = recipe.worker != 0 ? &recipe.worker : NULL,
-                    .n_workers = recipe.worker != 0};
+                    .n_workers = recipe.worker != 0,
+                    .deadline = recipe.deadline};
     task.args_size = waits_at_gate(task.function) ? sizeof args : sizeof(struct mix_args);
     if (recipe.message != NULL) {
         task.args = recipe.message;

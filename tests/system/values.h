@@ -27,6 +27,7 @@ struct recipe {
     size_t n_outputs;     /* by default 1 */
     const struct value *inputs[RECIPE_MAX_OBJECTS];
     cc_worker_id worker; /* by default any */
+    double deadline;
 };
 
 const struct value *value_put(size_t size);
