@@ -120,6 +120,7 @@ fill_bundle() {
     copy_files "$root" include
     copy_files "$root" docs
     copy_files "$root" config -name '*.yaml'
+    copy_files "$root" config/deploy
     if $with_tests; then
         copy_tests
         built+=(tests)

@@ -70,7 +70,8 @@ lint_python() {
 command_lint() {
     local files selected checker failed=()
     local -A patterns=(
-        [format]='\.(c|h|cu|cuh)$' [tidy]='\.c$' [shell]='\.sh$|^dev$|^\.ci/' [python]='\.pyi?$')
+        [format]='\.(c|h|cu|cuh)$' [tidy]='\.c$' [python]='\.pyi?$'
+        [shell]='\.(sh|sbatch)$|^dev$|^\.ci/')
     configure
     require_lint_tools
     if (($# > 0)); then

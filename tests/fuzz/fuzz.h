@@ -1,0 +1,22 @@
+/* What the libFuzzer targets share. */
+#ifndef TESTS_FUZZ_H
+#define TESTS_FUZZ_H
+
+#include "status.h"
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static inline _Noreturn void fuzz_fail(const char *file, int line, const char *condition)
+{
+    fprintf(stderr, "%s:%d: not %s; the last error was: %s\n", file, line, condition,
+            cc_last_error());
+    abort();
+}
+
+#define require(condition) ((condition) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #condition))
+
+#endif

@@ -1,0 +1,43 @@
+/* The input is a configuration file. One that is refused is named in the error, and changes
+ * nothing. One that is accepted survives the way to a worker, before and after it is resolved. */
+#include "file.h"
+#include "round_trip.h"
+#include "text.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void check_accepted(const cc_config *config)
+{
+    require_round_trip(config);
+    cc_config *resolved;
+    cc_status status = config_resolve(config, &resolved);
+    require(status == CC_OK || status == CC_ERROR_CONFIG);
+    if (status == CC_OK) {
+        require_round_trip(resolved);
+        cc_config_destroy(resolved);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    int file = memfd_create("config", MFD_CLOEXEC);
+    require(file >= 0 && file_write(file, data, size) == CC_OK);
+    char path[32] = "";
+    text_append(path, sizeof path, "/proc/self/fd/%d", file);
+
+    cc_config *config;
+    require(cc_config_create(&config) == CC_OK);
+    char *before = printed(config);
+    cc_status status = cc_config_load(config, path);
+    if (status == CC_OK) {
+        check_accepted(config);
+    } else {
+        require(status == CC_ERROR_CONFIG && strstr(cc_last_error(), path) != NULL);
+        require_printed_as(config, before);
+    }
+    free(before);
+    cc_config_destroy(config);
+    close(file);
+    return 0;
+}

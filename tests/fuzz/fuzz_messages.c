@@ -1,0 +1,66 @@
+/* The input is a batch. What decodes must lie inside it, must not decode when cut short, and must
+ * encode to no more bytes, which decode to the same message. */
+#include "batch.h"
+#include "fuzz.h"
+
+/* A message's fields are 64-bit words. Two decodings may differ only in pointers, each into its own
+ * wire and followed by a length. */
+static void require_same(const struct message *first, struct bytes first_wire,
+                         const struct message *second, struct bytes second_wire)
+{
+    enum { START = offsetof(struct message, subject), COUNT = (sizeof *first - START) / 8 };
+    struct numbers words[] = {{(const char *)first + START, COUNT},
+                              {(const char *)second + START, COUNT}};
+    require(first->type == second->type);
+    for (size_t i = 0; i < COUNT; i++) {
+        uint64_t one = numbers_get(words[0], i);
+        uint64_t other = numbers_get(words[1], i);
+        if (one != other) {
+            require(i + 1 < COUNT);
+            uint64_t length = numbers_get(words[0], i + 1);
+            require(length <= first_wire.size &&
+                    one - (uintptr_t)first_wire.data <= first_wire.size - length);
+            require(other - (uintptr_t)second_wire.data <= second_wire.size - length);
+            require(memcmp((void *)(uintptr_t)one, (void *)(uintptr_t)other, length) == 0);
+        }
+    }
+}
+
+static cc_status decode(struct batch_reader *reader, struct bytes *rest, struct message *message)
+{
+    memset(message, 0, sizeof *message);
+    return batch_read(reader, rest, message);
+}
+
+static void check(struct batch_reader *reader, const struct message *message, struct bytes wire)
+{
+    struct message again;
+    struct bytes rest = {wire.data, wire.size - 1};
+    require(decode(reader, &rest, &again) == CC_ERROR_PROTOCOL);
+
+    struct batch batch = {0};
+    require(batch_add(&batch, message) == CC_OK && batch.size <= wire.size);
+    rest = batch_bytes(&batch);
+    require(decode(reader, &rest, &again) == CC_OK && rest.size == 0);
+    require_same(message, wire, &again, batch_bytes(&batch));
+    batch_clear(&batch);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct batch_reader *reader;
+    require(batch_reader_create(&reader) == CC_OK);
+    for (struct bytes rest = {data, size}; rest.size != 0;) {
+        struct bytes before = rest;
+        struct message message;
+        cc_status status = decode(reader, &rest, &message);
+        if (status != CC_OK) {
+            require(status == CC_ERROR_PROTOCOL && rest.size == before.size);
+            break;
+        }
+        require(rest.size < before.size && (const uint8_t *)rest.data + rest.size == data + size);
+        check(reader, &message, (struct bytes){before.data, before.size - rest.size});
+    }
+    batch_reader_destroy(reader);
+    return 0;
+}

@@ -1,0 +1,127 @@
+/* fuzz_seeds writes the first inputs of the targets that take messages, into the folders `messages`
+ * and `scheduler` of the working folder. They are made anew, so they follow the protocol. */
+#include "batch.h"
+#include "conversation.h"
+#include "file.h"
+#include "fuzz.h"
+#include "text.h"
+
+#define ID(count) (((uint64_t)CLIENT << ID_COUNT_BITS) + (count))
+#define NUMBERS(...) \
+    ((struct numbers){(const uint64_t[]){__VA_ARGS__}, COUNT_OF(((const uint64_t[]){__VA_ARGS__}))})
+
+static const struct numbers none;
+static struct batch seed;
+
+static void save(const char *folder)
+{
+    static unsigned count;
+    char path[64] = "";
+    text_append(path, sizeof path, "%s/seed-%u", folder, count++);
+    require(file_make_folder(folder) == CC_OK &&
+            file_publish(path, seed.data, seed.size, FILE_REPLACE) == CC_OK);
+    batch_clear(&seed);
+}
+
+/* The turn's byte takes the place of a message of two, which is the shortest. */
+static void say(unsigned turn, struct message message)
+{
+    require(batch_add(&seed, &(struct message){.type = MESSAGE_HEARTBEAT}) == CC_OK);
+    seed.data[--seed.size - 1] = (char)turn;
+    require(batch_add(&seed, &message) == CC_OK);
+}
+
+static void submit(uint64_t count, struct numbers inputs, struct numbers workers, unsigned flags)
+{
+    struct task_extras extras = {.flags = flags};
+    const char *function = flags > TASK_CONSUMES ? BLOCKING_FUNCTION : STREAM_FUNCTION;
+    say(CLIENT, (struct message){MESSAGE_SUBMIT,
+                                 .submit = {ID(count), bytes_of_text(function), .inputs = inputs,
+                                            .output_sizes = NUMBERS(MIB), .workers = workers,
+                                            .extras = {&extras, flags != 0 ? sizeof extras : 0}}});
+}
+
+static void report(unsigned turn, enum message_type type, uint64_t count, cc_status status)
+{
+    say(turn, message_outcome(type, ID(count), status, bytes_of_text("why")));
+}
+
+static void tell(unsigned turn, enum message_type type, uint64_t count)
+{
+    say(turn, message_subject(type, ID(count)));
+}
+
+/* Leaves object 0 on two workers, and task 1 on the second of them. */
+static void begin_chain(void)
+{
+    submit(0, none, none, 0);
+    submit(1, NUMBERS(ID(0)), NUMBERS(SECOND_WORKER), 0);
+    tell(WORKER, MESSAGE_DONE, 0);
+    report(SECOND_WORKER, MESSAGE_FETCHED, 0, CC_OK);
+}
+
+static void write_losses(void)
+{
+    begin_chain();
+    tell(CLIENT, MESSAGE_RELEASE, 0);
+    tell(SECOND_WORKER, MESSAGE_DONE, 1);
+    submit(2, NUMBERS(ID(1), ID(1)), none, TASK_CONSUMES);
+    tell(CLIENT, MESSAGE_READ, 2);
+    report(SECOND_WORKER | TURN_DROPS_LINE, MESSAGE_FAULTED, 2, CC_ERROR_DEVICE);
+    save("scheduler");
+
+    begin_chain();
+    tell(WORKER, MESSAGE_SURPLUS, 0);
+    report(SECOND_WORKER, MESSAGE_LOST, 0, CC_ERROR_LOST);
+    report(SECOND_WORKER, MESSAGE_FAILED, 1, CC_ERROR_LOST);
+    tell(CLIENT | TURN_IS_VERY_LATE, MESSAGE_LOCATE, 0);
+    tell(CLIENT, MESSAGE_CANCEL, 1);
+    save("scheduler");
+}
+
+static void write_retirement(void)
+{
+    submit(0, none, none, 0);
+    submit(1, NUMBERS(ID(0)), none, 0);
+    say(CLIENT, (struct message){MESSAGE_RETIRE, .question = {1, WORKER}});
+    say(WORKER, (struct message){MESSAGE_RETURNED, .returned = {ID(0), NUMBERS(ID(0), ID(1))}});
+    say(WORKER | TURN_IS_LATE, (struct message){MESSAGE_RETURNED, .returned = {ID(1)}});
+    say(SECOND_WORKER, (struct message){MESSAGE_OUTPUT, .object = {ID(0), 8, bytes_of_text("m")}});
+    say(SECOND_WORKER, message_subject(MESSAGE_IDLE, 2));
+    save("scheduler");
+}
+
+static void write_puts_and_actors(void)
+{
+    say(CLIENT, (struct message){MESSAGE_PUT, .put = {ID(0), 3, bytes_of_text("put")}});
+    say(CLIENT,
+        (struct message){MESSAGE_PUT, .put = {ID(1), 2 * MAX_INLINE_SIZE, .n_replicas = 2}});
+    report(WORKER, MESSAGE_FETCHED, 1, CC_OK);
+    say(CLIENT, (struct message){MESSAGE_PIECE, .piece = {ID(1)}});
+    say(WORKER, (struct message){MESSAGE_PULL, .piece = {ID(1)}});
+    submit(2, NUMBERS(ID(0)), NUMBERS(WORKER), TASK_MAKES_ACTOR);
+    submit(3, NUMBERS(ID(1), ID(2)), none, TASK_IS_METHOD);
+    submit(4, NUMBERS(ID(2)), none, TASK_IS_METHOD);
+    tell(WORKER, MESSAGE_DONE, 2);
+    report(WORKER, MESSAGE_FAILED, 3, CC_ERROR_LOST);
+    save("scheduler");
+}
+
+int main(void)
+{
+    for (enum message_type type = 0; type < MESSAGE_TYPE_COUNT; type++) {
+        struct message message;
+        memset(&message, 0, sizeof message);
+        message.type = type;
+        require(batch_add(&seed, &message) == CC_OK);
+        save("messages");
+        begin_chain();
+        say(CLIENT, message);
+        say(SECOND_WORKER, message);
+        save("scheduler");
+    }
+    write_losses();
+    write_retirement();
+    write_puts_and_actors();
+    return 0;
+}

@@ -1,0 +1,1 @@
+cudacluster_test(slurm SOURCES slurm.c test_slurm.c USES hosts DEPENDS kmeans make-blobs)
