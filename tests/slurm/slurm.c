@@ -94,6 +94,15 @@ static void configure(void)
     free(text);
 }
 
+/* Under Debian's names the daemons do not know that they are daemons, and ignore the GPUs. */
+static struct path link_daemon(const char *name)
+{
+    ck_assert_int_eq(symlink(daemon_path(name).text, name), 0);
+    struct path path = {""};
+    text_append(path.text, sizeof path.text, "%s/%s", getenv("HOME"), name);
+    return path;
+}
+
 static struct process daemons[HOST_COUNT];
 
 void slurm_use(void)
@@ -106,14 +115,15 @@ void slurm_use(void)
     search_first("PATH", test_build_path("bin").text, "");
     search_first("LD_LIBRARY_PATH", plugins.text, "");
     configure();
+    struct path slurmd = link_daemon("slurmd");
+    struct path slurmstepd = link_daemon("slurmstepd");
     daemons[HEAD] =
-        process_start(STRINGS(WITH_OWN_PROCESSES, daemon_path("slurmctld").text, "-D"), NULL);
+        process_start(STRINGS(WITH_OWN_PROCESSES, link_daemon("slurmctld").text, "-D"), NULL);
     process_wait_for_line(&daemons[HEAD], "Running as primary controller");
     for (enum host node = EAST; node < HOST_COUNT; node++) {
         assert_ok(file_make_folder(host_name(node)));
-        daemons[node] =
-            host_start(node, STRINGS(WITH_OWN_PROCESSES, daemon_path("slurmd").text, "-D", "-N",
-                                     host_name(node), "-d", daemon_path("slurmstepd").text));
+        daemons[node] = host_start(node, STRINGS(WITH_OWN_PROCESSES, slurmd.text, "-D", "-N",
+                                                 host_name(node), "-d", slurmstepd.text));
     }
     for (enum host node = EAST; node < HOST_COUNT; node++) {
         process_wait_for_line(&daemons[node], " started on ");
