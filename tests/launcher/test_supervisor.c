@@ -174,6 +174,7 @@ START_TEST(deaths_by_tasks_and_kills_of_young_workers_are_no_crash_loop)
 {
     uint64_t random = 1;
     begin(1);
+    tell(0, TIE_PHASE_ENDED, PHASE_REGISTERED);
     for (int death = 0; death < 1000; death++) {
         uint64_t stage = _i == 0 ? test_random(&random) % 4 : 4;
         if (stage >= 3) {
@@ -192,6 +193,7 @@ START_TEST(deaths_by_tasks_and_kills_of_young_workers_are_no_crash_loop)
 START_TEST(starts_that_are_killed_for_all_of_startup_timeout_are_a_crash_loop)
 {
     begin(1);
+    tell(0, TIE_PHASE_ENDED, PHASE_REGISTERED);
     int64_t start = now;
     for (reap_killed(0); supervisor.failure.status == CC_OK; reap_killed(0)) {
         ck_assert_int_lt(now - start, TIMEOUT * SECOND);

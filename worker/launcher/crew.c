@@ -1,22 +1,14 @@
 #include "crew.h"
 
 #include "array.h"
-#include "assignment_text.h"
 #include "child_process.h"
 #include "log.h"
+#include "posts.h"
 #include "startup_progress.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
-
-/* What a slot's processes are started with. */
-struct post {
-    char *name;
-    char *assignment;
-    char *visible_devices;
-};
 
 struct member {
     struct child child;
@@ -51,29 +43,6 @@ struct crew {
     size_t requests_capacity;
 };
 
-static void free_posts(struct post *posts, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        free(posts[i].name);
-        free(posts[i].assignment);
-        free(posts[i].visible_devices);
-    }
-    free(posts);
-}
-
-static cc_status fill_posts(const struct crew *crew, const struct plan *plan, struct post *posts)
-{
-    for (size_t i = 0; i < plan->count; i++) {
-        posts[i].name = strdup(plan->workers[i].name);
-        posts[i].visible_devices = strdup(plan->workers[i].visible_devices);
-        if (posts[i].name == NULL || posts[i].visible_devices == NULL) {
-            return status_no_memory();
-        }
-        TRY(assignment_format(crew->config, crew->target, plan, i, &posts[i].assignment));
-    }
-    return CC_OK;
-}
-
 static cc_status make_room(struct crew *crew, size_t count)
 {
     struct slot *slots = realloc(crew->supervisor.slots, count * sizeof *slots);
@@ -102,15 +71,8 @@ cc_status crew_adopt(struct crew *crew, const struct plan *plan)
         return CC_OK;
     }
     TRY(make_room(crew, plan->count));
-    struct post *posts = calloc(plan->count, sizeof *posts);
-    if (posts == NULL) {
-        return status_no_memory();
-    }
-    cc_status status = fill_posts(crew, plan, posts);
-    if (status != CC_OK) {
-        free_posts(posts, plan->count);
-        return status;
-    }
+    struct post *posts;
+    TRY(posts_create(crew->config, crew->target, plan, &posts));
     struct supervisor *supervisor = &crew->supervisor;
     for (size_t i = 0; i < plan->count; i++) {
         if (i >= supervisor->count) {
@@ -118,7 +80,7 @@ cc_status crew_adopt(struct crew *crew, const struct plan *plan)
         }
         supervisor->slots[i].name = posts[i].name;
     }
-    free_posts(crew->posts, supervisor->count);
+    posts_destroy(crew->posts, supervisor->count);
     crew->posts = posts;
     supervisor->count = plan->count;
     return CC_OK;
@@ -154,7 +116,7 @@ void crew_destroy(struct crew *crew)
     if (crew == NULL) {
         return;
     }
-    free_posts(crew->posts, crew->supervisor.count);
+    posts_destroy(crew->posts, crew->supervisor.count);
     for (size_t i = 0; i < crew->n_members; i++) {
         free(crew->members[i]);
     }

@@ -283,7 +283,8 @@ static void on_reaped(const struct step *step, const char *end, bool was_killed)
     if (slot->is_let_go) {
         enter(step, SLOT_WAITING, 0);
     } else {
-        replace_or_give_up(step, was_killed && is_unforeseen);
+        /* SIGKILL excuses only a worker that is known to be able to start. */
+        replace_or_give_up(step, was_killed && is_unforeseen && slot->has_registered);
     }
 }
 

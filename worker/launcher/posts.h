@@ -1,0 +1,20 @@
+/* What each worker's processes are started with, as a plan has it. */
+#ifndef LAUNCHER_POSTS_H
+#define LAUNCHER_POSTS_H
+
+#include "launcher.h"
+#include "worker_plan.h"
+
+struct post {
+    char *name;
+    char *assignment;
+    char *visible_devices;
+};
+
+/* One for each worker of the plan, which they do not borrow from. */
+cc_status posts_create(const cc_config *config, const struct launcher_target *target,
+                       const struct plan *plan, struct post **posts);
+
+void posts_destroy(struct post *posts, size_t count);
+
+#endif
