@@ -182,6 +182,16 @@ void task_free(struct scheduler_core *core, struct task *task)
     recycler_give(&core->records, task, task_size(task));
 }
 
+static bool makes_every_output(const struct task *task)
+{
+    for (size_t i = 0; i < task->n_outputs; i++) {
+        if (!task_outputs(task)[i]->is_being_made) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static void end(struct scheduler_core *core, struct task *task, cc_status status, struct blob *why)
 {
     if (task->state == TASK_SENT) {
@@ -193,6 +203,8 @@ static void end(struct scheduler_core *core, struct task *task, cc_status status
         setback_end(core, task->id);
     }
     task->has_finished |= status == CC_OK && !task->is_cancelled;
+    /* A second run that leaves only failures would push useful history out. */
+    task->has_finished &= status == CC_OK || !makes_every_output(task);
     task->has_setback = task->is_resting = task->is_suspect = task->shuns_fetches = false;
     task->is_cancelled = task->is_started = task->is_deferred = task->has_faulted = false;
     lineage_keep(core, task);
