@@ -117,7 +117,11 @@ void puts_note_worker(struct scheduler_core *core)
     LIST_FOR_EACH (client_link, &core->clients) {
         const struct client *client = CONTAINER_OF(client_link, struct client, node.link);
         LIST_FOR_EACH (link, &client->objects) {
-            puts_advance(core, CONTAINER_OF(link, struct object, link));
+            struct object *object = CONTAINER_OF(link, struct object, link);
+            if (object->origin == ORIGIN_PUT) {
+                puts_advance(core, object);
+                object_tidy(core, object);
+            }
         }
     }
 }

@@ -162,7 +162,7 @@ int64_t retirement_advance(struct scheduler_core *core)
     return next;
 }
 
-/* Nothing is freed before tasks_settle(), so the lists hold still. */
+/* No other object is freed before tasks_settle(), so the lists hold still. */
 void retirement_restart_all(struct scheduler_core *core)
 {
     struct blob *why = blob_create(bytes_of_text("the cluster was restarted"));
@@ -174,6 +174,7 @@ void retirement_restart_all(struct scheduler_core *core)
                 task_cancel(core, object->producer, CC_ERROR_CANCELLED, why);
             }
             object_fail(core, object, CC_ERROR_CANCELLED, why);
+            object_tidy(core, object);
         }
     }
     blob_release(why);

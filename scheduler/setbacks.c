@@ -117,6 +117,7 @@ void setbacks_wake(struct scheduler_core *core, int64_t due)
             readiness_change(core, object->producer, -1);
         } else {
             puts_advance(core, object);
+            object_tidy(core, object);
         }
     }
 }

@@ -44,7 +44,8 @@ static void destroy_want(struct worker_core *core, struct want *want)
 void outbound_want(struct worker_core *core, uint32_t peer, uint64_t id)
 {
     /* A worker can be ahead of the scheduler's word to us. A client asks only for what exists. */
-    if (id_owner(id) == peer && id_map_get(&core->items, id) == NULL) {
+    const struct item *known = id_map_get(&core->items, id);
+    if (id_owner(id) == peer && (known == NULL || known->state < ITEM_PRESENT)) {
         outbound_refuse(core, peer, id, CC_ERROR_FUTURE, bytes_of_text("it was released"));
         return;
     }

@@ -24,6 +24,9 @@ static void audit_object(struct timeline *timeline, const struct object *object)
     CHECK(object->n_unsent_readers == n_unsent && object->n_edges >= n_readers, id);
     CHECK(object->n_fetching == n_fetching, id);
     CHECK(!object->is_shed || (n_readers == 0 && object->replicas == NULL), id);
+    CHECK(object->is_shed || !object->is_released || n_readers + n_fetching != 0 ||
+              object->is_being_made || object_is_being_put(object),
+          id);
     CHECK(!object->is_being_made || object->producer->state < TASK_KEPT, id);
     CHECK(object->state != OBJECT_PENDING || object->is_being_made || object->origin == ORIGIN_PUT,
           id);

@@ -88,6 +88,12 @@ static void call(struct sim_lane *lane, struct run *run)
 {
     lane->caller = run;
     run->stage = RUN_IN_CALL;
+    /* Until now, the job that makes such an input could give it other memory. */
+    for (size_t i = 0; i < run->job->n_inputs; i++) {
+        if (job_object(run->job, i)->is_sized_by_job) {
+            hold(run, run->job->objects[i]->data, USE_JOB_READS);
+        }
+    }
     if (!work_may_ask(run->job)) {
         call_function(lane);
         return;
@@ -195,7 +201,9 @@ void lanes_launch(struct sim_worker *worker, size_t index, struct job *job)
     struct run *run = timeline_allocate(&sim->timeline, sizeof *run);
     *run = (struct run){.job = job, .lane = lane, .work = {.worker = worker}};
     for (size_t i = 0; i < job->n_inputs + job->n_outputs; i++) {
-        hold(run, job->objects[i]->data, i < job->n_inputs ? USE_JOB_READS : USE_JOB_WRITES);
+        if (i >= job->n_inputs || !job_object(job, i)->is_sized_by_job) {
+            hold(run, job->objects[i]->data, i < job->n_inputs ? USE_JOB_READS : USE_JOB_WRITES);
+        }
     }
     hold(run, job->scratch, USE_JOB_WRITES);
     list_append(&lane->runs, &run->link);

@@ -47,6 +47,7 @@ static cc_status copy_bytes(const struct move *move)
     }
     if (move->from->is_damaged) {
         sim->has_losses = true;
+        sim->excuses |= sim->timeline.now > 2 * SIM_HEARTBEAT_TIMEOUT ? excuse(CC_ERROR_LOST) : 0;
         return status_set(CC_ERROR_LOST, "the spill file is damaged");
     }
     memcpy(move->to->bytes, move->from->bytes, move->size);

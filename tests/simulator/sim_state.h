@@ -215,6 +215,7 @@ struct work {
     void *scratch;
     struct bytes copy_source; /* a copy that goes before it */
     void *copy_target;
+    unsigned n_tries;
     bool unwinds;
 };
 

@@ -29,7 +29,8 @@ static struct sim_future *post_put(struct sim_client *client, struct sim_shape s
     add_future(client, future, NULL, shape);
     char value[MAX_INLINE_SIZE];
     bool is_inline = shape.size <= sizeof value;
-    oracle_foresee_put(future, put.workers.count == 0 && (is_inline || put.flags == 0));
+    oracle_foresee_put(future,
+                       put.workers.count == 0 && (is_inline || put.flags != PUT_WITHOUT_COPY));
     oracle_fill(value, is_inline ? shape.size : 0, future->id);
     char metadata[CC_MAX_METADATA_SIZE];
     put.id = future->id;
@@ -52,9 +53,11 @@ struct sim_future *sim_put(struct sim_client *client, struct sim_shape shape,
 struct sim_future *sim_put_safely(struct sim_client *client, struct sim_shape shape,
                                   size_t n_replicas, bool has_copy)
 {
-    return post_put(
-        client, shape,
-        (struct message_put){.n_replicas = n_replicas, .flags = has_copy ? 0 : PUT_WITHOUT_COPY});
+    return post_put(client, shape,
+                    (struct message_put){.n_replicas = n_replicas,
+                                         .flags = !has_copy                  ? PUT_WITHOUT_COPY
+                                                  : client->next_id % 2 != 0 ? PUT_BEHIND_STREAM
+                                                                             : 0});
 }
 
 static struct task_extras extras_of(const struct sim_task_options *options)

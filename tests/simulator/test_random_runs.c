@@ -64,6 +64,14 @@ START_TEST(a_running_job_gets_the_memory_of_inputs_that_the_next_task_has_gather
 }
 END_TEST
 
+/* In these runs it is consumed before it has arrived, and then ends by a restart or after a rest.
+ */
+START_TEST(a_put_that_was_released_early_goes_however_it_ends)
+{
+    random_run(_i == 0 ? 145355 : 177381, RUN_LOSSES);
+}
+END_TEST
+
 /* A change of policy must not leave the races untested. */
 START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
 {
@@ -113,6 +121,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(test_case(suite, "losses"),
                         what_is_lost_is_made_again_unless_that_cannot_be, 0, n_blocks);
     if (getenv("CUDACLUSTER_TEST_SEEDS") == NULL) {
+        tcase_add_loop_test(test_case(suite, "early release"),
+                            a_put_that_was_released_early_goes_however_it_ends, 0, 2);
         tcase_add_loop_test(test_case(suite, "rare"),
                             a_running_job_gets_the_memory_of_inputs_that_the_next_task_has_gathered,
                             0, 2);

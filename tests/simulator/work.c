@@ -107,7 +107,8 @@ static void note_rerun(const struct work *work)
     const struct sim_task_options *options = &task->options;
     struct sim *sim = work->worker->node.sim;
     if (task->n_calls != 0 &&
-        (task->has_succeeded || task->worker->node.has_ended || task->worker->node.is_let_go) &&
+        (task->has_succeeded || task->ended_at != 0 || task->worker->node.has_ended ||
+         task->worker->node.is_let_go) &&
         sim->has_losses && options->function != SIM_UNREPEATABLE && options->actor == NULL &&
         !options->makes_actor) {
         task->n_calls = 0;
@@ -119,7 +120,9 @@ static void note_rerun(const struct work *work)
 static cc_status prepare(struct work *work, cc_call *call)
 {
     struct sim_task *task = work->task;
-    note_rerun(work);
+    if (work->n_tries++ == 0) {
+        note_rerun(work);
+    }
     check_place(work);
     check_call(work, call);
     task->worker = work->worker;
