@@ -149,6 +149,23 @@ cc_status cc_stat(cc_client *client, cc_future future, cc_object_info *info, dou
     return sized_write(info, &known, sizeof known, "cc_object_info");
 }
 
+cc_status cc_error_detail(cc_client *client, cc_future future, void *detail, size_t capacity,
+                          size_t *size)
+{
+    REQUIRE(client);
+    REQUIRE_ARRAY(detail, capacity);
+    REQUIRE(size);
+    struct record *record;
+    client_lock(client);
+    cc_status status = records_find(client, future, RECORD_ANY, &record);
+    if (status == CC_OK) {
+        struct bytes found = blob_after_text(record->status != CC_OK ? record->content : NULL);
+        *size = found.size;
+        bytes_copy(detail, (struct bytes){found.data, MIN(found.size, capacity)});
+    }
+    return client_unlock(client, status);
+}
+
 cc_status cc_cancel(cc_client *client, cc_future future)
 {
     REQUIRE(client);

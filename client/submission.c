@@ -165,6 +165,8 @@ static cc_status read_fields(struct submission *submission)
                                       .workers = {task->workers, task->n_workers}};
     size_t n_added_inputs = (size_t)(submission->item != NULL) + (task->actor != 0);
     TRY(check_array(task->function, submit->function.size, CC_MAX_FUNCTION_NAME, "function"));
+    submit->label = bytes_of_text(task->label != NULL ? task->label : "");
+    TRY(check_array(task->label, submit->label.size, CC_MAX_FUNCTION_NAME, "label"));
     TRY(check_array(task->args, task->args_size, CC_MAX_ARGS_SIZE, "args"));
     TRY(check_array(task->inputs, task->n_inputs, CC_MAX_INPUTS - n_added_inputs, "inputs"));
     TRY(check_array(task->workers, task->n_workers, UINT16_MAX, "workers"));

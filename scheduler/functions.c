@@ -8,15 +8,25 @@
 /* A function that has not run is taken to be slow, so that few of its tasks go to each worker. */
 #define UNKNOWN_ESTIMATE MILLISECOND
 
-struct function *functions_intern(struct scheduler_core *core, struct bytes name)
+/* Labels are never forgotten. Past this many, tasks go by their function's name. */
+enum { MAX_LABELS = 4096 };
+
+static struct function *find(const struct scheduler_core *core, const struct function *base,
+                             struct bytes name)
+{
+    struct function *function = id_map_get(&core->functions, id_of_bytes(name.data, name.size));
+    while (function != NULL &&
+           (function->base != base ||
+            !bytes_equal(name, (struct bytes){function->name, function->name_size}))) {
+        function = function->next;
+    }
+    return function;
+}
+
+static struct function *create(struct scheduler_core *core, struct bytes name)
 {
     uint64_t hash = id_of_bytes(name.data, name.size);
     struct function *first = id_map_get(&core->functions, hash);
-    for (struct function *function = first; function != NULL; function = function->next) {
-        if (bytes_equal(name, (struct bytes){function->name, function->name_size})) {
-            return function;
-        }
-    }
     struct function *function = calloc(1, sizeof *function + name.size + 1);
     if (!core_check(core,
                     function != NULL && id_map_put(&core->functions, hash, function) == CC_OK)) {
@@ -24,9 +34,38 @@ struct function *functions_intern(struct scheduler_core *core, struct bytes name
         return NULL;
     }
     function->next = first;
-    function->number = ++core->last_function;
     function->name_size = name.size;
     bytes_copy(function->name, name);
+    return function;
+}
+
+struct function *functions_intern(struct scheduler_core *core, struct bytes name)
+{
+    struct function *function = find(core, NULL, name);
+    if (function == NULL && (function = create(core, name)) != NULL) {
+        function->number = ++core->last_function;
+    }
+    return function;
+}
+
+struct function *functions_label(struct scheduler_core *core, struct function *base,
+                                 struct bytes label)
+{
+    struct function *function = base != NULL && label.size != 0 ? find(core, base, label) : base;
+    if (function != NULL || base == NULL) {
+        return function;
+    }
+    if (core->n_labels == MAX_LABELS || (function = create(core, label)) == NULL) {
+        return base;
+    }
+    core->n_labels++;
+    function->base = base;
+    function->next_label = base->next_label;
+    base->next_label = function;
+    function->number = base->number;
+    function->lane = base->lane;
+    function->is_unrepeatable = base->is_unrepeatable;
+    function->awaited_until = base->awaited_until;
     return function;
 }
 
@@ -34,9 +73,11 @@ void functions_add(struct scheduler_core *core, struct worker *worker,
                    const struct message_function *function)
 {
     struct function *known = functions_intern(core, function->name);
+    for (struct function *each = known; each != NULL; each = each->next_label) {
+        each->lane = (function->flags & CC_FUNCTION_BLOCKING) != 0 ? LANE_THREADS : LANE_STREAM;
+        each->is_unrepeatable = (function->flags & CC_FUNCTION_NOT_REPEATABLE) != 0;
+    }
     if (known != NULL) {
-        known->lane = (function->flags & CC_FUNCTION_BLOCKING) != 0 ? LANE_THREADS : LANE_STREAM;
-        known->is_unrepeatable = (function->flags & CC_FUNCTION_NOT_REPEATABLE) != 0;
         void *number_plus_one = (void *)((uintptr_t)(uint32_t)function->id + 1);
         core_check(core, id_map_put(&worker->functions, known->number, number_plus_one) == CC_OK);
     }

@@ -208,7 +208,7 @@ static void weigh_candidates(struct scheduler_core *core, struct choice *choice)
 static cc_status explain(const struct choice *choice)
 {
     const struct task *task = choice->task;
-    const char *name = task->function->name;
+    const char *name = (task->function->base != NULL ? task->function->base : task->function)->name;
     const char *workers = task->n_workers != 0 || task_actor(task) != NULL
                               ? "no worker that the task may run on"
                               : "no worker";

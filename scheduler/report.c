@@ -52,6 +52,8 @@ static json_t *report_worker(const struct worker *worker)
         "tasks_done", (json_int_t)worker->n_done,
         "routes", report_routes(worker));
     /* clang-format on */
+    json_object_set_new(report, "nthreads",
+                        json_integer((json_int_t)worker->windows[LANE_THREADS].width));
     json_object_update_missing(report, worker->details);
     return report;
 }

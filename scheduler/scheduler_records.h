@@ -131,6 +131,8 @@ struct worker {
 
 struct function {
     struct function *next; /* with the same hash */
+    struct function *base; /* if this is a label: the function that runs, whose number it shares */
+    struct function *next_label; /* of this function, or of its base */
     uint64_t number;
     enum lane lane;
     struct estimate estimates[CC_DEVICE_CUDA + 1]; /* of one run, by device */
@@ -334,6 +336,7 @@ struct scheduler_core {
 
     struct id_map functions; /* by the hash of the name */
     uint64_t last_function;
+    size_t n_labels;
     struct list plugins;
     uint64_t last_plugin;
 

@@ -27,6 +27,8 @@ struct worker *nodes_find_worker(const struct scheduler_core *core, uint64_t num
 
 /* functions.c: what workers can run */
 struct function *functions_intern(struct scheduler_core *core, struct bytes name);
+struct function *functions_label(struct scheduler_core *core, struct function *base,
+                                 struct bytes label);
 void functions_add(struct scheduler_core *core, struct worker *worker,
                    const struct message_function *function);
 int64_t function_estimate(const struct function *function, const struct worker *worker);

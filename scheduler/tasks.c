@@ -36,8 +36,8 @@ static cc_status check_submit(struct scheduler_core *core, struct client *client
 {
     size_t n_inputs = submit->inputs.count;
     bool is_method = (flags & TASK_IS_METHOD) != 0;
-    if (submit->function.size > CC_MAX_FUNCTION_NAME || submit->args.size > CC_MAX_ARGS_SIZE ||
-        n_inputs > (size_t)CC_MAX_INPUTS + is_method ||
+    if (MAX(submit->function.size, submit->label.size) > CC_MAX_FUNCTION_NAME ||
+        submit->args.size > CC_MAX_ARGS_SIZE || n_inputs > (size_t)CC_MAX_INPUTS + is_method ||
         submit->output_sizes.count > CC_MAX_OUTPUTS || submit->workers.count > UINT16_MAX ||
         submit->resources.size > RESOURCES_TEXT_SIZE ||
         n_inputs < (size_t)((flags & TASK_CONSUMES) != 0) + is_method) {
@@ -77,14 +77,15 @@ static void add_edge(struct task *task, struct edge *edge, struct object *input)
 static struct task *create(struct scheduler_core *core, const struct message_submit *submit,
                            const struct task_extras *extras)
 {
-    struct task header = {.id = submit->id,
-                          .function = functions_intern(core, submit->function),
-                          .n_inputs = (uint32_t)submit->inputs.count,
-                          .n_outputs = (uint32_t)submit->output_sizes.count,
-                          .n_workers = (uint16_t)submit->workers.count,
-                          .args_size = (uint32_t)submit->args.size,
-                          .resources_size = (uint16_t)submit->resources.size,
-                          .has_extras = submit->extras.size != 0};
+    struct task header = {
+        .id = submit->id,
+        .function = functions_label(core, functions_intern(core, submit->function), submit->label),
+        .n_inputs = (uint32_t)submit->inputs.count,
+        .n_outputs = (uint32_t)submit->output_sizes.count,
+        .n_workers = (uint16_t)submit->workers.count,
+        .args_size = (uint32_t)submit->args.size,
+        .resources_size = (uint16_t)submit->resources.size,
+        .has_extras = submit->extras.size != 0};
     size_t size = sizeof header + header.n_inputs * sizeof(struct edge) +
                   header.n_outputs * sizeof(struct object *) + header.n_workers * sizeof(uint64_t) +
                   (header.has_extras ? sizeof *extras : 0) + header.args_size +

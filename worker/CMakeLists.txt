@@ -1,5 +1,6 @@
 cudacluster_library(cc_worker
-    SOURCES asks.c copies.c eviction.c executor.c inbound.c job.c jobs.c kernel_compiler.c
+    SOURCES asks.c copies.c eviction.c executor.c inbound.c job.c job_services.c
+            loans.c jobs.c kernel_compiler.c
             kernel_launch.c kernel_package.c kernel_set.c line.c local_tasks.c moves.c outbound.c
             peer_network.c plugin_set.c prefetch.c pulse.c ready_tasks.c recall.c reservation.c
             retraction.c store.c supplies.c transfer.c verdicts.c watchdog.c worker.c

@@ -10,6 +10,7 @@ static struct local_task *asker_of(const struct memory_request *request)
 
 void worker_core_ask(struct worker_core *core, struct memory_request *request)
 {
+    loans_take_notes(core, asker_of(request), false);
     core->asks[asker_of(request)->lane] = request;
     core->n_asks++;
     core->has_news = true;
@@ -30,6 +31,11 @@ static void grant(struct worker_core *core, struct memory_request *request,
                   struct pool_block *block)
 {
     struct local_task *task = asker_of(request);
+    if (request->output == MEMORY_ON_LOAN) {
+        request->data = block->data;
+        answer(core, request, loans_add_block(core, block) ? CC_OK : CC_ERROR_MEMORY);
+        return;
+    }
     struct item *item =
         request->output != MEMORY_FOR_SCRATCH ? output_of(task, request->output) : NULL;
     if (item == NULL || item->copies[TIER_DEVICE] != NULL) {
@@ -64,10 +70,11 @@ static bool can_unwind(const struct local_task *task)
 }
 
 /* With the request. A job that can unwind would not get its guess of scratch memory again. */
-static uint64_t need_of(const struct memory_request *request)
+static uint64_t need_of(const struct worker_core *core, const struct memory_request *request)
 {
     const struct local_task *task = asker_of(request);
-    uint64_t need = with_block(reservation_need(task, task->is_in_place), request->size);
+    uint64_t need =
+        with_block(reservation_need(task, task->is_in_place) + core->loan_bytes, request->size);
     if (can_unwind(task)) {
         return with_block(need, task->job.scratch_used);
     }
@@ -92,7 +99,8 @@ static enum room try_to_grant(struct worker_core *core, struct memory_request *r
 static enum force last_resort_for(const struct worker_core *core,
                                   const struct memory_request *request)
 {
-    return need_of(request) > core->limits.tiers[TIER_DEVICE] ? FORCE_PAST_LIMIT : FORCE_EXACT;
+    return need_of(core, request) > core->limits.tiers[TIER_DEVICE] ? FORCE_PAST_LIMIT
+                                                                    : FORCE_EXACT;
 }
 
 static enum room attend_to(struct worker_core *core, struct memory_request *request)
@@ -140,7 +148,7 @@ static void break_impasse(struct worker_core *core)
     if (may_unwind) {
         unwind(core, request);
     } else {
-        answer(core, request, eviction_explain(core, need_of(request)));
+        answer(core, request, eviction_explain(core, need_of(core, request)));
     }
 }
 

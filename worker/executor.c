@@ -269,6 +269,12 @@ static cc_status copy(void *context, void *to, const void *from, size_t size)
     return device_copy(executor->device, executor->stream, to, from, size);
 }
 
+static cc_status wait_for_stream(void *context)
+{
+    const struct executor *executor = context;
+    return device_stream_wait(executor->device, executor->stream);
+}
+
 static cc_status drive(struct executor *executor)
 {
     executor->busy_since = clock_now();
@@ -316,7 +322,8 @@ cc_status executor_create(struct device *device, struct doorbell *owner, int64_t
         status = device_stream_create(device, &self->stream);
     }
     if (status == CC_OK) {
-        self->site = (struct job_site){device->kind, self->stream, ask_core, copy, self};
+        self->site =
+            (struct job_site){device->kind, self->stream, ask_core, copy, self, wait_for_stream};
         status = thread_start(&self->thread, "cc-executor", run, self);
     }
     if (status != CC_OK) {

@@ -55,6 +55,7 @@ struct item {
     struct list wants;
     struct list view_link; /* in the core's `awaiting_views` */
     uint32_t n_jobs;       /* in flight on the stream, that read or write it */
+    uint32_t n_loans;      /* each has a pin */
     uint32_t n_pins;       /* other users of its memory: transfers, blocking jobs, a SURPLUS */
 
     struct list link; /* in the core's `fetches`, `arrivals` or `spare` */

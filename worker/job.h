@@ -24,6 +24,13 @@ struct job_object {
     bool is_spoiled;
 };
 
+/* A change to the loans that a job has made, which the core carries out. */
+struct loan_note {
+    enum loan_change { LOAN_KEEP_INPUT, LOAN_GIVE_BACK, LOAN_ADOPT } change;
+    size_t index; /* of the input or the output */
+    void *data;
+};
+
 struct job {
     uint64_t task;
     const char *name; /* of its function */
@@ -37,11 +44,14 @@ struct job {
     void *scratch; /* reserved on the guess that it needs what the last run did */
     size_t scratch_size;
     int64_t estimate; /* nanoseconds */
-    bool is_awaited;  /* a peer or a client waits for an output */
+    bool is_blocking;
+    bool is_awaited; /* a peer or a client waits for an output */
 
     /* The executor's findings. A job with a spoiled input is not run, and has none. */
     cc_status status;
-    struct blob *why;
+    struct blob *why; /* with the function's detail after the text */
+    struct loan_note *loan_notes;
+    size_t n_loan_notes;
     bool is_unwound; /* it gave up for want of memory, and may be run again with more */
     size_t scratch_used;
     int64_t duration;
@@ -55,11 +65,13 @@ static inline struct job_object *job_object(const struct job *job, size_t index)
 cc_status job_object_set_metadata(struct job_object *object, struct bytes metadata);
 
 #define MEMORY_FOR_SCRATCH SIZE_MAX
+#define MEMORY_ON_LOAN (SIZE_MAX - 1)
 
-/* A running job's request for more memory, which only the core can give. */
+/* A running job's request for more memory, which only the core can give. All work on
+ * what the job has given back is over. */
 struct memory_request {
     struct job *job;
-    size_t output; /* its index, or MEMORY_FOR_SCRATCH */
+    size_t output; /* its index, or one of the two above */
     size_t size;
     void *data; /* the answer */
     struct failure failure;
@@ -73,6 +85,7 @@ struct job_site {
     void (*ask_core)(void *context, struct memory_request *request); /* waits for the answer */
     cc_status (*copy)(void *context, void *to, const void *from, size_t size); /* on the stream */
     void *context;
+    cc_status (*wait)(void *context); /* for the stream; only blocking jobs do */
 };
 
 /* Calls the job's function. If that fails, or an input is spoiled, it spoils the outputs. */

@@ -133,6 +133,7 @@ void jobs_end(struct worker_core *core, struct job *job)
     struct local_task *task = CONTAINER_OF(job, struct local_task, job);
     jobs_vacate_lane(core, task);
     core->solo = core->solo != task ? core->solo : NULL;
+    loans_take_notes(core, task, true);
     if (job->is_unwound) {
         task->solitude = SOLITUDE_ALONE;
         retraction_undo(core, task);
@@ -141,10 +142,12 @@ void jobs_end(struct worker_core *core, struct job *job)
     const struct item *failed = local_task_failed_input(task);
     if (failed != NULL) {
         local_task_report(core, task, failed->status, failed->why);
-    } else if (job->status != CC_OK) {
-        status_format("%s", blob_text(job->why));
+    } else if (job->status != CC_OK || task->has_misused_loan) {
+        status_format("%s", job->status != CC_OK
+                                ? blob_text(job->why)
+                                : "it gave back or adopted what it had not borrowed");
         struct blob *why = local_task_explain(core, task);
-        local_task_report(core, task, job->status, why);
+        local_task_report(core, task, job->status != CC_OK ? job->status : CC_ERROR_TASK, why);
         blob_release(why);
     } else {
         struct known_function *function = &core->functions[task->function];

@@ -188,7 +188,7 @@ void line_serve(struct worker_core *core)
         local_task_set_state(core, task, LOCAL_HELD);
         return;
     }
-    uint64_t need = reservation_need(task, reservation_is_in_place(task));
+    uint64_t need = reservation_need(task, reservation_is_in_place(task)) + core->loan_bytes;
     bool is_sharing = core->stage == STAGE_SHARING;
     enum room room = try_stage(core, task, need > core->limits.tiers[TIER_DEVICE]);
     core->is_short = room != ROOM_MADE || !is_sharing;

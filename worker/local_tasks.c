@@ -3,6 +3,7 @@
 #include "worker_state.h"
 
 #include <stdalign.h>
+#include <stdlib.h>
 
 void local_task_set_state(struct worker_core *core, struct local_task *task,
                           enum local_task_state state)
@@ -36,6 +37,9 @@ void local_task_destroy(struct worker_core *core, struct local_task *task)
     local_task_set_state(core, task, LOCAL_GONE);
     supplies_give_back(core, task);
     blob_release(task->job.why);
+    if (task->job.loan_notes != NULL) {
+        free(task->job.loan_notes);
+    }
     while (task->discards != NULL) {
         struct item *discard = task->discards;
         task->discards = discard->next_owned;
@@ -173,7 +177,8 @@ static struct local_task *create(struct worker_core *core, const struct message_
                 .extras = &no_extras,
                 .objects = (cc_object **)(void *)(task->uses + n_inputs),
                 .n_inputs = (uint32_t)n_inputs,
-                .n_outputs = (uint32_t)run->output_sizes.count},
+                .n_outputs = (uint32_t)run->output_sizes.count,
+                .is_blocking = function->is_blocking},
         .id = run->id,
         .resources = {record + resources_at, run->resources.size},
         .size = (uint32_t)(resources_at + run->resources.size),

@@ -14,7 +14,10 @@ void outbound_refuse(struct worker_core *core, uint32_t peer, uint64_t id, cc_st
 static void answer(struct worker_core *core, struct item *item, uint32_t peer)
 {
     if (item->state == ITEM_FAILED) {
-        outbound_refuse(core, peer, item->id, item->status, blob_bytes(item->why));
+        /* A detail does not fit in this answer. The scheduler has it, for the tasks that bounce. */
+        bool has_detail = blob_after_text(item->why).size != 0;
+        outbound_refuse(core, peer, item->id, has_detail ? CC_ERROR_LOST : item->status,
+                        bytes_of_text(blob_text(item->why)));
         return;
     }
     if (item->is_last_use) {

@@ -78,6 +78,11 @@ void prefetch(struct worker_core *core);
 /* asks.c: memory for jobs that are running */
 void asks_serve(struct worker_core *core);
 
+/* loans.c: memory that functions hold beyond their call */
+bool loans_add_block(struct worker_core *core, struct pool_block *block);
+void loans_take_notes(struct worker_core *core, struct local_task *task, bool has_ended);
+void loans_clear(struct worker_core *core);
+
 /* retraction.c: undoing a launch */
 void retraction_undo(struct worker_core *core, struct local_task *task);
 void retraction_clear_behind(struct worker_core *core, const struct local_task *asker);

@@ -26,7 +26,7 @@ void local_task_report(struct worker_core *core, const struct local_task *task, 
 struct blob *local_task_explain(const struct worker_core *core, const struct local_task *task)
 {
     status_prepend("'%s' failed on worker %s", core->functions[task->function].name, core->name);
-    return blob_create(bytes_of_text(cc_last_error()));
+    return blob_create_with_text(cc_last_error(), blob_after_text(task->job.why));
 }
 
 /* Ends a task that cannot be launched, for the reason in this thread's message. */

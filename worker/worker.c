@@ -190,12 +190,13 @@ static cc_status create_pools(struct worker_runtime *worker)
     return copier_create(device, &worker->copier);
 }
 
-/* Only the stream's executor spins: the threads of blocking jobs are not in the budget. */
+/* The threads of blocking jobs are not in the budget: the first spins if there are CPUs to spare. */
 static cc_status add_lane(struct worker_runtime *worker)
 {
     bool is_stream = worker->n_lanes == 0;
     TRY(is_stream ? create_pools(worker) : CC_OK);
-    TRY(executor_create(worker->device, &worker->bell, is_stream ? worker->spin_span : 0,
+    bool spins = is_stream || (worker->n_lanes == 1 && thread_spin_span(2 * worker->options.workers_on_cpus) != 0);
+    TRY(executor_create(worker->device, &worker->bell, spins ? worker->spin_span : 0,
                         &worker->lanes[worker->n_lanes]));
     executor_set_watchdog(worker->lanes[worker->n_lanes++], worker->watchdog);
     return CC_OK;

@@ -54,6 +54,7 @@ void worker_core_destroy(struct worker_core *core)
         recycler_give(&core->records, CONTAINER_OF(link, struct want, core_link),
                       sizeof(struct want));
     }
+    loans_clear(core);
     store_clear(core);
     struct blob *name;
     ID_MAP_FOR_EACH (name, &core->peer_names) {

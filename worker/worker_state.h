@@ -83,6 +83,7 @@ struct local_task {
     bool has_yielded; /* its place in the line, to a full disk */
     bool is_unrepeatable;
     bool is_out_of_turn; /* an earlier method of its actor will come again, and so must it */
+    bool has_misused_loan;
     bool has_supplies;
     bool is_in_heap;
     bool is_returning;
@@ -143,6 +144,8 @@ struct worker_core {
     struct id_map items;
     struct list spare; /* items that only jobs in flight still need, oldest first */
     uint64_t spare_bytes;
+    struct id_map loans; /* items, by the address of their block */
+    uint64_t loan_bytes;
 
     struct memory_limits limits;
     uint64_t used[TIER_VIEW + 1];

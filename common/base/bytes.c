@@ -70,3 +70,22 @@ const char *blob_text(const struct blob *blob)
 {
     return blob != NULL ? blob->data : "";
 }
+
+struct blob *blob_create_with_text(const char *text, struct bytes after)
+{
+    size_t length = strlen(text) + (after.size != 0);
+    struct blob *blob = blob_allocate(length + after.size);
+    if (blob != NULL) {
+        blob_fill(blob, 0, (struct bytes){text, length});
+        blob_fill(blob, length, after);
+    }
+    return blob;
+}
+
+struct bytes blob_after_text(const struct blob *blob)
+{
+    size_t start = strlen(blob_text(blob)) + 1;
+    return blob != NULL && start < blob->size
+               ? (struct bytes){blob->data + start, blob->size - start}
+               : (struct bytes){0};
+}

@@ -49,4 +49,8 @@ struct bytes blob_bytes(const struct blob *blob);
 /* The bytes, with a NUL after them. */
 const char *blob_text(const struct blob *blob);
 
+/* A text that carries other bytes behind its NUL, and those bytes. */
+struct blob *blob_create_with_text(const char *text, struct bytes after);
+struct bytes blob_after_text(const struct blob *blob);
+
 #endif

@@ -55,7 +55,7 @@ static const struct field plugin[] = FIELDS(
 static const struct field submit[] = FIELDS(
     FIELD(submit.id), FIELD(submit.function), FIELD(submit.args), FIELD(submit.inputs),
     FIELD(submit.output_sizes), FIELD(submit.workers), FIELD(submit.extras),
-    FIELD(submit.resources));
+    FIELD(submit.resources), FIELD(submit.label));
 static const struct field run[] = FIELDS(
     FIELD(run.id), FIELD(run.function), FIELD(run.args), FIELD(run.inputs), FIELD(run.output_sizes),
     FIELD(run.extras), FIELD(run.resources), FIELD(run.unwanted));

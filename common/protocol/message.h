@@ -225,6 +225,7 @@ struct message {
             struct numbers workers;
             struct bytes extras;    /* a task_extras, or none */
             struct bytes resources; /* as in resources.h */
+            struct bytes label;
         } submit;
         struct message_run {
             uint64_t id;

@@ -18,6 +18,7 @@ typedef enum cc_device { CC_DEVICE_HOST = 1, CC_DEVICE_CUDA = 2 } cc_device;
 
 #define CC_MAX_FUNCTION_NAME 255
 #define CC_MAX_METADATA_SIZE 256
+#define CC_MAX_ERROR_DETAIL 65536
 
 /* An object in the worker's memory, aligned to 256 bytes. `data` is NULL if it is empty. */
 typedef struct cc_object {
@@ -77,6 +78,13 @@ struct cc_services {
     cc_status (*scratch)(cc_call *call, size_t size, void **data);
     cc_status (*set_metadata)(cc_call *call, size_t output, const void *metadata, size_t size);
     cc_status (*set_actor)(cc_call *call, void *state, cc_destructor *destroy);
+    cc_status (*set_error_detail)(cc_call *call, const void *detail, size_t size);
+    cc_status (*borrow)(cc_call *call, size_t size, void **data);
+    cc_status (*keep_input)(cc_call *call, size_t input);
+    cc_status (*give_back)(cc_call *call, void *data);
+    cc_status (*adopt)(cc_call *call, size_t output, void *data, size_t size);
+    cc_status (*copy)(cc_call *call, void *to, const void *from, size_t size);
+    cc_status (*synchronize)(cc_call *call);
 };
 
 /* Gives an output that was submitted as CC_SIZE_LATER its memory. Without this it is empty. */
@@ -102,6 +110,54 @@ static inline cc_status cc_set_metadata(cc_call *call, size_t output, const void
 static inline cc_status cc_set_actor(cc_call *call, void *state, cc_destructor *destroy)
 {
     return call->services->set_actor(call, state, destroy);
+}
+
+/* Enqueues a copy on the call's stream. Each side may be in host or in device memory. */
+static inline cc_status cc_copy(cc_call *call, void *to, const void *from, size_t size)
+{
+    return call->services->copy(call, to, from, size);
+}
+
+/* In a blocking function: waits for the work on the call's stream. */
+static inline cc_status cc_synchronize(cc_call *call)
+{
+    return call->services->synchronize(call);
+}
+
+/* The next four are for a blocking function that puts the pool behind another library's allocator.
+ * What it has on loan outlasts the call, counts against the limits and is never spilled. */
+
+/* Takes memory of the worker's device on loan. `size` is not zero. */
+static inline cc_status cc_borrow(cc_call *call, size_t size, void **data)
+{
+    return call->services->borrow(call, size, data);
+}
+
+/* Takes an input's `data` on loan, still only to be read. The input is not empty. */
+static inline cc_status cc_keep_input(cc_call *call, size_t input)
+{
+    return call->services->keep_input(call, input);
+}
+
+/* Ends a loan, of this call or an earlier one on this worker, after the work that is on the stream.
+ * The task fails if `data` is not on loan. */
+static inline cc_status cc_give_back(cc_call *call, void *data)
+{
+    return call->services->give_back(call, data);
+}
+
+/* Ends a loan from cc_borrow() by making its first `size` bytes, without a copy, an output that was
+ * submitted as CC_SIZE_LATER. */
+static inline cc_status cc_adopt(cc_call *call, size_t output, void *data, size_t size)
+{
+    return call->services->adopt(call, output, data, size);
+}
+
+/* Copies up to CC_MAX_ERROR_DETAIL bytes, such as an exception, that go with the failure if the
+ * function then fails. cc_error_detail() gets them, also for the task's dependents. */
+static inline cc_status cc_set_error_detail(cc_call *call, const void *detail, size_t size)
+{
+    return call->services->set_error_detail(call, detail, size);
 }
 
 /* Fails the task, and its dependents, with a message: `return cc_fail(call, "k is %d", k);` */

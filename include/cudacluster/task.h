@@ -45,6 +45,10 @@ typedef struct cc_task {
     /* The seconds for which it may run, from when it starts; zero for no limit. Past that it fails
      * with CC_ERROR_TIMEOUT, and its worker ends, since nothing else stops a kernel. */
     double deadline;
+
+    /* For a function that does many kinds of work: the kind, as it is to be shown. The scheduler
+     * learns a run time for each. At most CC_MAX_FUNCTION_NAME bytes. */
+    const char *label;
 } cc_task;
 
 #define CC_TASK_INIT .struct_size = sizeof(cc_task)

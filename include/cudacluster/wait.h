@@ -9,6 +9,11 @@
  * task's status and message. */
 CC_API cc_status cc_wait(cc_client *client, cc_future future, double timeout);
 
+/* Stores what cc_set_error_detail() gave the future's failure: its size, which is zero if there is
+ * none, and as many of its bytes as `capacity` allows. It does not wait. */
+CC_API cc_status cc_error_detail(cc_client *client, cc_future future, void *detail, size_t capacity,
+                                 size_t *size);
+
 /* Waits until all have settled, and returns the failure of the first in the array that failed. It
  * may notice that another thread has released one only when those after it have settled. */
 CC_API cc_status cc_wait_all(cc_client *client, const cc_future *futures, size_t count,
