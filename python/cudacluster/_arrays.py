@@ -1,0 +1,141 @@
+"""Arrays of NumPy, CuPy and PyTorch as plain bytes and a description, and back.
+
+No library is imported for a value that does not need it.
+"""
+
+import importlib
+import sys
+from typing import Any, NamedTuple
+
+from cudacluster import _native
+
+
+class Layout(NamedTuple):
+    library: str  # "numpy", "cupy", "torch" or "torch.cuda"; "any" is that of the memory it lies in
+    dtype: str
+    shape: tuple[int, ...]
+    order: str = "C"
+
+
+class Frame(NamedTuple):
+    """Contiguous bytes. `owner` keeps them: a view on the host, an array on the device."""
+
+    address: int
+    size: int
+    on_device: bool
+    owner: Any
+
+    def on_host(self) -> memoryview:
+        if not self.on_device:
+            view: memoryview = self.owner
+            return view
+        if hasattr(self.owner, "get"):
+            return _view_of(self.owner.get(order="A"))
+        return _view_of(self.owner.cpu().numpy())
+
+    def stream(self) -> int:
+        """The one that the array's library is using."""
+        if hasattr(self.owner, "get"):
+            return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+        return int(sys.modules["torch"].cuda.current_stream().cuda_stream)
+
+
+def host_frame(view: memoryview) -> Frame:
+    return Frame(_native.address_of(view), view.nbytes, False, view)
+
+
+def _view_of(array: Any) -> memoryview:
+    return memoryview(array.reshape(-1, order="A").view("u1"))
+
+
+def _is_plain(dtype: Any) -> bool:
+    return dtype.kind in "biufcmM" and dtype.metadata is None
+
+
+def _contiguous(array: Any) -> tuple[Any, str]:
+    if array.flags.c_contiguous:
+        return array, "C"
+    return (array, "F") if array.flags.f_contiguous else (array.copy(order="C"), "C")
+
+
+def _split_tensor(torch: Any, tensor: Any) -> tuple[Layout, Frame] | None:
+    is_special = tensor.requires_grad or tensor.is_quantized or tensor.layout != torch.strided
+    if is_special or tensor.device.type not in ("cpu", "cuda"):
+        return None
+    flat = tensor.resolve_conj().resolve_neg().contiguous().reshape(-1).view(torch.uint8)
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    if tensor.is_cuda:
+        frame = Frame(flat.data_ptr(), flat.numel(), True, flat)
+        return Layout("torch.cuda", dtype, tuple(tensor.shape)), frame
+    return Layout("torch", dtype, tuple(tensor.shape)), host_frame(memoryview(flat.numpy()))
+
+
+def split(value: Any) -> tuple[Layout, Frame] | None:
+    """None for anything but an array that is not empty, and is all in its bytes."""
+    kind = type(value)
+    library = kind.__module__
+    if library == "torch" and kind.__name__ == "Tensor":
+        return _split_tensor(sys.modules["torch"], value) if value.numel() != 0 else None
+    if library not in ("numpy", "cupy") or kind.__name__ != "ndarray":
+        return None
+    if value.size == 0 or not _is_plain(value.dtype):
+        return None
+    array, order = _contiguous(value)
+    layout = Layout(library, array.dtype.str, array.shape, order)
+    if library == "cupy":
+        return layout, Frame(array.data.ptr, array.nbytes, True, array)
+    return layout, host_frame(_view_of(array))
+
+
+def belongs_on_device(layout: Layout) -> bool:
+    return layout.library in ("cupy", "torch.cuda")
+
+
+def join_from_host(layout: Layout, memory: memoryview) -> Any:
+    """Shares the memory, unless the array belongs on the device."""
+    if layout.library.startswith("torch"):
+        torch = importlib.import_module("torch")
+        # PyTorch has no read-only tensors, and warns of a buffer that is.
+        region = _native.Region.from_address(_native.address_of(memory))
+        region.kept = memory  # type: ignore[attr-defined]
+        flat = torch.frombuffer(memoryview(region)[: memory.nbytes], dtype=torch.uint8)
+        flat = flat.cuda() if layout.library == "torch.cuda" else flat
+        return flat.view(getattr(torch, layout.dtype)).reshape(layout.shape)
+    numpy = importlib.import_module("numpy")
+    array = numpy.frombuffer(memory, layout.dtype).reshape(layout.shape, order=layout.order)
+    return importlib.import_module("cupy").asarray(array) if layout.library == "cupy" else array
+
+
+class _DeviceBytes:
+    def __init__(self, frame: Frame) -> None:
+        self.owner = frame.owner
+        self.__cuda_array_interface__ = {
+            "version": 2,
+            "data": (frame.address, False),
+            "shape": (frame.size,),
+            "typestr": "|u1",
+        }
+
+
+def join_from_device(layout: Layout, frame: Frame) -> Any:
+    """Shares the memory, and keeps the frame's owner."""
+    if layout.library == "torch.cuda":
+        torch = importlib.import_module("torch")
+        flat = torch.as_tensor(_DeviceBytes(frame), device="cuda")
+        return flat.view(getattr(torch, layout.dtype)).reshape(layout.shape)
+    cupy = importlib.import_module("cupy")
+    memory = cupy.cuda.UnownedMemory(frame.address, frame.size, frame.owner, cupy.cuda.Device().id)
+    pointer = cupy.cuda.MemoryPointer(memory, 0)
+    return cupy.ndarray(layout.shape, layout.dtype, pointer, order=layout.order)
+
+
+def allocate_on_device(layout: Layout) -> tuple[Any, Frame]:
+    """An array that is not cleared, and its bytes."""
+    if layout.library == "torch.cuda":
+        torch = importlib.import_module("torch")
+        array = torch.empty(layout.shape, dtype=getattr(torch, layout.dtype), device="cuda")
+    else:
+        array = importlib.import_module("cupy").empty(layout.shape, layout.dtype, layout.order)
+    parts = split(array)
+    assert parts is not None
+    return array, parts[1]

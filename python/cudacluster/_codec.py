@@ -1,0 +1,130 @@
+"""Python values as objects: bytes and a little metadata.
+
+| Value | Metadata | Bytes |
+| bytes | none | themselves |
+| an array | ARRAY, its layout | its elements, so that a kernel can read them |
+| anything small | INLINE, its pickle | none, so it arrives with the news that it exists |
+| the rest | FRAMED, the size of the host part | a header, host frames, device frames |
+"""
+
+import mmap
+import pickle
+import struct
+from typing import Any, NamedTuple, Protocol
+
+from cudacluster import _arrays, _native, _pickling
+from cudacluster._arrays import Frame, Layout
+
+ARRAY, INLINE, FRAMED = (b"\x93py" + tag for tag in (b"A", b"I", b"F"))
+_TAG_SIZE = len(ARRAY)
+_NUMBER = struct.Struct("<Q")
+_ALIGNMENT = 256
+
+
+class Packed(NamedTuple):
+    metadata: bytes
+    size: int
+    parts: list[tuple[int, Frame]]  # each with its offset
+
+
+def _place(frames: list[Frame], start: int) -> tuple[list[int], int, int]:
+    """Returns their offsets, the end of those on the host, and the end of all."""
+    offsets = [0] * len(frames)
+    end = host_end = start
+    for index in sorted(range(len(frames)), key=lambda each: frames[each].on_device):
+        offsets[index] = -(-end // _ALIGNMENT) * _ALIGNMENT
+        end = offsets[index] + frames[index].size
+        host_end = host_end if frames[index].on_device else end
+    return offsets, host_end, end
+
+
+def pack_pickled(pickled: _pickling.Pickled) -> Packed:
+    if pickled.is_whole and _TAG_SIZE + len(pickled.data) <= _native.MAX_METADATA_SIZE:
+        return Packed(INLINE + pickled.data, 0, [])
+    frames = [_arrays.host_frame(memoryview(pickled.data)), *pickled.buffers, *pickled.arrays]
+    offsets, host_end, end = _place(frames, _NUMBER.size * (2 + 2 * len(frames)))
+    table = [len(frames), len(pickled.buffers), *offsets, *(frame.size for frame in frames)]
+    header = _arrays.host_frame(memoryview(struct.pack(f"<{len(table)}Q", *table)))
+    return Packed(FRAMED + _NUMBER.pack(host_end), end, [(0, header), *zip(offsets, frames)])
+
+
+def pack(value: Any) -> Packed:
+    if type(value) is bytes:
+        return Packed(b"", len(value), [(0, _arrays.host_frame(memoryview(value)))])
+    parts = _arrays.split(value)
+    if parts is not None:
+        metadata = ARRAY + pickle.dumps(tuple(parts[0]), 5)
+        if len(metadata) <= _native.MAX_METADATA_SIZE:
+            return Packed(metadata, parts[1].size, [(0, parts[1])])
+    return pack_pickled(_pickling.dump(value))
+
+
+class Bytes(Protocol):
+    """Where an object lies."""
+
+    size: int
+
+    def on_host(self, size: int) -> memoryview:
+        """Its first bytes."""
+
+    def on_device(self, offset: int, size: int) -> Frame | None:
+        """None if it does not lie there."""
+
+
+class HostBytes:
+    def __init__(self, memory: memoryview) -> None:
+        self.memory = memory
+        self.size = memory.nbytes
+
+    def on_host(self, size: int) -> memoryview:
+        return self.memory[:size]
+
+    def on_device(self, offset: int, size: int) -> None:
+        return None
+
+
+def layout_of(metadata: bytes) -> Layout | None:
+    return Layout(*pickle.loads(metadata[_TAG_SIZE:])) if metadata.startswith(ARRAY) else None
+
+
+def _join(layout: Layout, source: Bytes, offset: int, size: int) -> Any:
+    may_stay = _arrays.belongs_on_device(layout) or layout.library == "any"
+    frame = source.on_device(offset, size) if may_stay else None
+    if frame is not None:
+        return _arrays.join_from_device(layout, frame)
+    return _arrays.join_from_host(layout, source.on_host(offset + size)[offset:])
+
+
+class _Frames:
+    def __init__(self, source: Bytes, host_size: int) -> None:
+        self.source = source
+        self.memory = source.on_host(min(host_size, source.size))
+        count, self.n_buffers = struct.unpack_from("<QQ", self.memory)
+        table = struct.unpack_from(f"<{2 * count}Q", self.memory, 2 * _NUMBER.size)
+        self.places = list(zip(table[:count], table[count:]))
+
+    def array(self, index: int, layout: Layout) -> Any:
+        return _join(layout, self.source, *self.places[1 + self.n_buffers + index])
+
+    def load(self) -> Any:
+        places = self.places[: 1 + self.n_buffers]
+        memory = self.source.on_host(max(offset + size for offset, size in places))
+        data, *buffers = (memory[offset : offset + size] for offset, size in places)
+        return _pickling.load(data, buffers, self)
+
+
+def unpack(metadata: bytes, source: Bytes, layout: Layout | None = None) -> Any:
+    """`layout` is for an output of a native function."""
+    if metadata.startswith(INLINE):
+        return pickle.loads(metadata[_TAG_SIZE:])
+    if metadata.startswith(FRAMED):
+        return _Frames(source, _NUMBER.unpack_from(metadata, _TAG_SIZE)[0]).load()
+    layout = layout_of(metadata) or layout
+    if layout is not None:
+        return _join(layout, source, 0, source.size)
+    return bytes(source.on_host(source.size))
+
+
+def allocate_on_host(size: int) -> memoryview:
+    """Large ones are mapped, which leaves them untouched until they are filled."""
+    return memoryview(mmap.mmap(-1, size, mmap.MAP_PRIVATE) if size >= 2**20 else bytearray(size))

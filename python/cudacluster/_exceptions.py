@@ -1,0 +1,42 @@
+"""A task's exception on its way to the client, as the detail of its failure."""
+
+import pickle
+import traceback
+
+import cloudpickle
+
+from cudacluster import _native
+from cudacluster.errors import RemoteError
+
+_TAG = b"\x93pyE"
+
+
+def _pickle(error: BaseException) -> bytes | None:
+    from tblib import pickling_support
+
+    try:
+        pickling_support.install(error)
+        pickled: bytes = cloudpickle.dumps(error)
+    except Exception:  # noqa: BLE001
+        return None
+    return pickled
+
+
+def pack(error: BaseException) -> bytes:
+    """With its traceback as text too, in case the client cannot make the exception itself."""
+    text = "".join(traceback.format_exception(error))[-_native.MAX_ERROR_DETAIL // 8 :]
+    packed = pickle.dumps((text, _pickle(error)))
+    fits = len(_TAG) + len(packed) <= _native.MAX_ERROR_DETAIL
+    return _TAG + (packed if fits else pickle.dumps((text, None)))
+
+
+def unpack(detail: bytes) -> BaseException | None:
+    """None if it is the detail of a native function."""
+    if not detail.startswith(_TAG):
+        return None
+    text, pickled = pickle.loads(detail[len(_TAG) :])
+    try:
+        error = pickle.loads(pickled)
+    except Exception:  # noqa: BLE001
+        error = None
+    return error if isinstance(error, BaseException) else RemoteError(text)

@@ -1,0 +1,126 @@
+"""A Python worker: the library's worker, with one function that runs pickled calls."""
+
+import ctypes
+import importlib
+import os
+import pickle
+import runpy
+import sys
+import threading
+import traceback
+from typing import Any, NoReturn
+
+from cudacluster import _codec, _device_libraries, _exceptions, _native, _pickling, errors
+from cudacluster._arrays import Layout
+from cudacluster._running_call import Input, RunningCall, current
+from cudacluster._submission import FUNCTION
+
+_thread = threading.local()
+
+
+def _keep_thread_state() -> None:
+    """Else Python would forget the thread after each task, with its streams and handles."""
+    if not hasattr(_thread, "is_kept"):
+        _thread.is_kept = True
+        ctypes.pythonapi.PyGILState_Ensure()
+
+
+def _bind(call: RunningCall) -> None:
+    if call.on_device:
+        _device_libraries.bind(call.native.stream)
+
+
+class _Inputs:
+    def __init__(self, call: RunningCall) -> None:
+        self.call = call
+        self.values: dict[int, Any] = {}
+
+    def read(self, index: int, layout: Layout | None) -> Any:
+        if index not in self.values:
+            source = Input(self.call, index)
+            self.values[index] = _codec.unpack(source.metadata, source, layout)
+        return self.values[index]
+
+
+def _load(call: RunningCall) -> Any:
+    inputs = _Inputs(call)
+    _pickling.context.read_input = inputs.read
+    try:
+        if call.native.args_size == 0:
+            return inputs.read(call.native.n_inputs - 1, None)
+        return pickle.loads(ctypes.string_at(call.native.args, call.native.args_size))
+    finally:
+        _pickling.context.read_input = None
+
+
+def _evaluate(call: RunningCall) -> _codec.Packed:
+    function, args, kwargs = _load(call)
+    _bind(call)
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        _bind(call)
+    return _codec.pack(result)
+
+
+def _fail(address: int, error: BaseException) -> int:
+    native = _native.Call.from_address(address)
+    summary = traceback.format_exception_only(error)[-1].strip().replace("\0", "")
+    message = summary.encode(errors="replace")[: native.error_size - 1] + b"\0"
+    ctypes.memmove(native.error, message, len(message))
+    return errors.MEMORY if isinstance(error, MemoryError) else errors.TASK
+
+
+def _without_our_frames(error: BaseException) -> BaseException:
+    frames = error.__traceback__
+    while frames is not None and frames.tb_frame.f_globals is globals():
+        frames = frames.tb_next
+    return error.with_traceback(frames)
+
+
+def _try(call: RunningCall) -> int:
+    try:
+        call.store(_evaluate(call))
+    except BaseException as error:  # noqa: BLE001
+        detail = _exceptions.pack(_without_our_frames(error))
+        call.services.set_error_detail(call.address, detail, len(detail))
+        traceback.clear_frames(error.__traceback__)
+        return _fail(call.address, error)
+    return errors.OK
+
+
+def _run(address: int) -> int:
+    """Nothing may be raised past this: ctypes would report success."""
+    try:
+        _keep_thread_state()
+        call = current.call = RunningCall(address)
+        try:
+            return _try(call)
+        finally:
+            call.end()
+    except BaseException as error:  # noqa: BLE001
+        return _fail(address, error)
+
+
+def _preload(modules: list[str], address: int) -> int:
+    try:
+        for name in modules:
+            if name.endswith(".py"):
+                runpy.run_path(name)
+            else:
+                importlib.import_module(name)
+    except BaseException as error:  # noqa: BLE001
+        return _fail(address, error)
+    return errors.OK
+
+
+def serve(modules: list[str]) -> NoReturn:
+    """The modules are imported once the worker has its CPUs and its GPU."""
+    run = _native.Form(_run)
+    set_up = _native.Form(lambda address: _preload(modules, address))
+    function = _native.Function(FUNCTION, run, run, set_up, None, _native.FUNCTION_BLOCKING)
+    code = _native.library().cc_worker_main(ctypes.byref(function), ctypes.sizeof(function), 1)
+    # The device has gone, so no finalizer may run that would use it.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)

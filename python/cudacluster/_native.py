@@ -1,0 +1,260 @@
+"""The public headers of libcudacluster, for ctypes. Calls release the GIL."""
+
+import ctypes
+import os
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_double, c_int, c_size_t, c_uint, c_void_p
+from ctypes import c_uint32 as u32
+from ctypes import c_uint64 as u64
+from functools import cache
+from typing import Any, TypeVar
+
+from cudacluster import errors
+
+MAX_ARGS_SIZE = 65536
+MAX_ERROR_DETAIL = 65536
+MAX_METADATA_SIZE = 256
+MAX_NAME_SIZE = 255
+MAX_PRIORITY = 32767
+SIZE_LATER = ALL_WORKERS = 2**64 - 1
+DEVICE_CUDA = 2
+MEMORY_DEVICE = 1
+FUNCTION_BLOCKING = 1
+LOG_WARNING = 2
+
+
+def _struct(**fields: Any) -> list[tuple[str, Any]]:
+    return list(fields.items())
+
+
+class Buffer(ctypes.Structure):
+    _fields_ = _struct(
+        struct_size=c_size_t, data=c_void_p, size=c_size_t, memory=c_int, stream=c_void_p
+    )
+
+
+class PutOptions(ctypes.Structure):
+    _fields_ = _struct(
+        struct_size=c_size_t,
+        workers=POINTER(u64),
+        n_workers=c_size_t,
+        metadata=c_char_p,
+        metadata_size=c_size_t,
+        replicas=u32,
+        flags=u32,
+    )
+
+
+class ObjectInfo(ctypes.Structure):
+    _fields_ = _struct(
+        struct_size=c_size_t,
+        size=c_size_t,
+        metadata_size=c_size_t,
+        metadata=ctypes.c_ubyte * MAX_METADATA_SIZE,
+    )
+
+
+class WorkerInfo(ctypes.Structure):
+    _fields_ = _struct(id=u64, device=c_int, name=ctypes.c_char * 128)
+
+
+class Task(ctypes.Structure):
+    _fields_ = _struct(
+        struct_size=c_size_t,
+        function=c_char_p,
+        args=c_char_p,
+        args_size=c_size_t,
+        inputs=POINTER(u64),
+        n_inputs=c_size_t,
+        output_size=c_size_t,
+        output_sizes=c_void_p,
+        n_outputs=c_size_t,
+        workers=POINTER(u64),
+        n_workers=c_size_t,
+        resources=c_char_p,
+        actor=u64,
+        device=c_int,
+        priority=c_int,
+        retries=c_uint,
+        flags=c_uint,
+        grid=c_uint * 3,
+        block=c_uint * 3,
+        shared_memory_size=c_size_t,
+        deadline=c_double,
+        label=c_char_p,
+    )
+
+
+class Kernel(ctypes.Structure):
+    _fields_ = _struct(
+        struct_size=c_size_t,
+        name=c_char_p,
+        source=c_char_p,
+        options=POINTER(c_char_p),
+        n_options=c_size_t,
+    )
+
+
+class Object(ctypes.Structure):
+    _fields_ = _struct(data=c_void_p, size=c_size_t, metadata=c_void_p, metadata_size=c_size_t)
+
+
+def _service(*parameters: Any) -> Any:
+    return CFUNCTYPE(c_int, c_void_p, *parameters)
+
+
+class Services(ctypes.Structure):
+    _fields_ = _struct(
+        allocate=_service(c_size_t, c_size_t),
+        scratch=c_void_p,
+        set_metadata=_service(c_size_t, c_char_p, c_size_t),
+        set_actor=c_void_p,
+        set_error_detail=_service(c_char_p, c_size_t),
+        borrow=_service(c_size_t, POINTER(c_void_p)),
+        keep_input=_service(c_size_t),
+        give_back=_service(c_void_p),
+        adopt=_service(c_size_t, c_void_p, c_size_t),
+        copy=_service(c_void_p, c_void_p, c_size_t),
+        synchronize=_service(),
+    )
+
+
+class Call(ctypes.Structure):
+    _fields_ = _struct(
+        struct_size=c_size_t,
+        args=c_void_p,
+        args_size=c_size_t,
+        inputs=POINTER(POINTER(Object)),
+        n_inputs=c_size_t,
+        outputs=POINTER(POINTER(Object)),
+        n_outputs=c_size_t,
+        stream=c_void_p,
+        error=c_void_p,
+        error_size=c_size_t,
+        services=POINTER(Services),
+        device=c_int,
+    )
+
+
+Form = CFUNCTYPE(c_int, c_void_p)
+Callback = CFUNCTYPE(None, c_void_p, u64, c_int)
+NetDevicesCallback = CFUNCTYPE(c_void_p, c_void_p, c_int)
+
+
+class Function(ctypes.Structure):
+    _fields_ = _struct(
+        name=c_char_p, host=Form, cuda=Form, set_up=Form, tear_down=c_void_p, flags=u64
+    )
+
+
+_P = c_void_p
+_PARAMETERS: dict[str, list[Any]] = {
+    "cancel": [_P, u64],
+    "cluster_address": [_P],
+    "cluster_client": [_P],
+    "cluster_start": [_P, _P],
+    "cluster_stop": [_P],
+    "config_create": [_P],
+    "config_destroy": [_P],
+    "config_set": [_P, c_char_p, c_char_p],
+    "config_set_net_devices": [_P, NetDevicesCallback, _P],
+    "connect": [c_char_p, _P, _P],
+    "describe": [_P, _P],
+    "disconnect": [_P],
+    "error_detail": [_P, u64, _P, c_size_t, _P],
+    "get_async": [_P, u64, _P, _P],
+    "initialize": [_P],
+    "last_error": [],
+    "list_workers": [_P, _P, c_size_t, c_size_t, _P],
+    "on_settled": [_P, u64, Callback, _P],
+    "put": [_P, _P, _P, _P],
+    "put_async": [_P, _P, _P, _P],
+    "register_kernel": [_P, _P, _P],
+    "release": [_P, u64],
+    "restart": [_P, c_double],
+    "retire": [_P, u64, c_double],
+    "scale": [_P, c_size_t, c_double],
+    "set_log_handler": [c_int, _P, c_char_p],
+    "shutdown": [_P],
+    "started_as_worker": [],
+    "stat": [_P, u64, _P, c_double],
+    "submit": [_P, _P, _P],
+    "upload_plugin": [_P, c_char_p],
+    "wait": [_P, u64, c_double],
+    "wait_any": [_P, _P, c_size_t, c_double, _P],
+    "wait_for_workers": [_P, c_size_t, c_double],
+    "who_has": [_P, u64, _P, c_size_t, _P],
+    "worker_main": [_P, c_size_t, c_size_t],
+}
+_RESULTS: dict[str, Any] = {
+    "cluster_address": c_char_p,
+    "cluster_client": c_void_p,
+    "last_error": c_char_p,
+    "started_as_worker": ctypes.c_bool,
+}
+
+
+def prefix() -> str:
+    """The folder with the library's `lib` and `bin`: the wheel's own, unless another is named."""
+    return os.environ.get("CUDACLUSTER_PREFIX") or os.path.join(os.path.dirname(__file__), "native")
+
+
+@cache
+def library() -> ctypes.CDLL:
+    path = os.path.join(prefix(), "lib", "libcudacluster.so.0")
+    try:
+        loaded = ctypes.CDLL(path)
+    except OSError as error:
+        raise ImportError(f"cannot load libcudacluster: {error}") from None
+    for name, parameters in _PARAMETERS.items():
+        function = getattr(loaded, f"cc_{name}")
+        function.argtypes = parameters
+        function.restype = _RESULTS.get(name, c_int)
+    loaded.cc_set_log_handler(LOG_WARNING, loaded.cc_log_to_stderr, b"cudacluster")
+    return loaded
+
+
+def last_error() -> str:
+    message: bytes = library().cc_last_error()
+    return message.decode(errors="replace")
+
+
+def check(status: int) -> None:
+    if status != errors.OK:
+        raise errors.from_status(status, last_error())
+
+
+def take_text(text: c_void_p) -> str:
+    """Frees a string that the library has allocated."""
+    if text.value is None:
+        return ""
+    taken = ctypes.string_at(text.value).decode(errors="replace")
+    ctypes.CDLL(None).free(text)
+    return taken
+
+
+S = TypeVar("S", bound=ctypes.Structure)
+
+
+def sized(kind: type[S], **fields: Any) -> S:
+    return kind(ctypes.sizeof(kind), **fields)
+
+
+def numbers(values: list[int]) -> Any:
+    return (u64 * len(values))(*values) if values else None
+
+
+class _BufferView(ctypes.Structure):
+    _fields_ = _struct(address=c_void_p, rest=c_void_p * 15)
+
+
+def address_of(memory: memoryview) -> int:
+    """Valid while the view lasts. Unlike ctypes, it takes a view that is read-only."""
+    view = _BufferView()
+    ctypes.pythonapi.PyObject_GetBuffer(ctypes.py_object(memory), ctypes.byref(view), 0)
+    address: int = view.address or 0
+    ctypes.pythonapi.PyBuffer_Release(ctypes.byref(view))
+    return address
+
+
+# One type for any size, since making an array type is slow. Only slices of it are touched.
+Region = ctypes.c_ubyte * 2**47

@@ -1,0 +1,137 @@
+"""Pickles, with large buffers, device arrays and futures taken out of them.
+
+What was taken out is found again through the `Source` that is current on the thread.
+"""
+
+import io
+import pickle
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import cloudpickle
+
+from cudacluster import _arrays
+
+# Smaller buffers stay in the pickle, where they cost less than a frame does.
+SMALLEST_FRAME = 16384
+
+
+class Source(Protocol):
+    def array(self, index: int, layout: _arrays.Layout) -> Any: ...
+
+
+class _Context(threading.local):
+    inputs: dict[Any, int] | None = None  # while a task is pickled: its futures, with their index
+    source: Source | None = None
+    read_input: Callable[[int, _arrays.Layout | None], Any] | None = None
+
+
+context = _Context()
+
+
+class FutureOutsideTask(TypeError):
+    pass
+
+
+def _array(index: int, *layout: Any) -> Any:
+    assert context.source is not None
+    return context.source.array(index, _arrays.Layout(*layout))
+
+
+def _input(index: int, layout: _arrays.Layout | None) -> Any:
+    assert context.read_input is not None
+    return context.read_input(index, layout)
+
+
+def reduce_future(future: Any, layout: _arrays.Layout | None) -> tuple[Any, ...]:
+    if context.inputs is None:
+        raise FutureOutsideTask("a future can be pickled only as a part of a task")
+    return _input, (context.inputs.setdefault(future, len(context.inputs)), layout)
+
+
+class Pickled:
+    """A pickle, the buffers that it takes in order, and the arrays that it takes by index."""
+
+    def __init__(self) -> None:
+        self.data = b""
+        self.buffers: list[_arrays.Frame] = []
+        self.arrays: list[_arrays.Frame] = []
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.buffers and not self.arrays
+
+    def keeps_buffer(self, buffer: pickle.PickleBuffer) -> bool:
+        view = buffer.raw()
+        if view.nbytes >= SMALLEST_FRAME:
+            self.buffers.append(_arrays.host_frame(view))
+        return view.nbytes < SMALLEST_FRAME
+
+    def reduce_array(self, value: Any) -> Any:
+        parts = _arrays.split(value) if type(value).__module__ in ("cupy", "torch") else None
+        if parts is None:
+            return NotImplemented
+        self.arrays.append(parts[1])
+        return _array, (len(self.arrays) - 1, *parts[0])
+
+
+class _ArrayPickler(pickle.Pickler):
+    target: Pickled
+
+    def reducer_override(self, value: Any) -> Any:
+        return self.target.reduce_array(value)
+
+
+class _CloudPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    target: Pickled
+
+    def reducer_override(self, value: Any) -> Any:
+        reduced = self.target.reduce_array(value)
+        return super().reducer_override(value) if reduced is NotImplemented else reduced
+
+
+def _dump_with(kind: Any, value: Any) -> Pickled:
+    pickled = Pickled()
+    if kind is None:
+        pickled.data = pickle.dumps(value, 5, buffer_callback=pickled.keeps_buffer)
+        return pickled
+    file = io.BytesIO()
+    pickler = kind(file, 5, buffer_callback=pickled.keeps_buffer)
+    pickler.target = pickled
+    pickler.dump(value)
+    pickled.data = file.getvalue()
+    return pickled
+
+
+def dump(value: Any) -> Pickled:
+    """Plain pickle is several times faster, so it is tried first."""
+    if not cloudpickle.list_registry_pickle_by_value():
+        has_arrays = "cupy" in sys.modules or "torch" in sys.modules
+        try:
+            pickled = _dump_with(_ArrayPickler if has_arrays else None, value)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            pass
+        else:
+            if b"__main__" not in pickled.data:
+                return pickled
+    return _dump_with(_CloudPickler, value)
+
+
+def dump_task(value: Any) -> tuple[Pickled, list[Any]]:
+    """Also returns the futures in it."""
+    inputs: dict[Any, int] = {}
+    outer, context.inputs = context.inputs, inputs
+    try:
+        return dump(value), list(inputs)
+    finally:
+        context.inputs = outer
+
+
+def load(data: bytes | memoryview, buffers: list[memoryview], source: Source) -> Any:
+    outer, context.source = context.source, source
+    try:
+        return pickle.loads(data, buffers=buffers)
+    finally:
+        context.source = outer

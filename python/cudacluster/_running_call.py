@@ -1,0 +1,180 @@
+"""A cc_call, and the memory that Python has from it.
+
+Arrays share the memory of inputs and of the worker's pool, and may outlive their task in a global or
+a cache. So each piece has an owner that the arrays refer to. What is still owned when the task ends
+stays on loan, and goes back with a later task once its owner has gone.
+"""
+
+import ctypes
+import gc
+import threading
+import weakref
+from ctypes import byref, c_void_p
+from typing import Any
+
+from cudacluster import _codec, _native, errors
+from cudacluster._arrays import Frame, host_frame
+
+# Freed blocks serve the same task again, until they come to this much.
+_MOST_CACHED = 64 * 2**20
+
+
+class _Current(threading.local):
+    call: "RunningCall | None" = None
+
+
+current = _Current()
+_orphans: list[int] = []  # loans whose owner went while no task ran on its thread
+
+
+def _end_loan(address: int, size: int, lender: "RunningCall | None") -> None:
+    """Work on the stream of the task that drops the last array may still use the memory."""
+    call = current.call or (lender if lender is not None and lender.is_running else None)
+    if call is None:
+        _orphans.append(address)
+    elif call is lender and call is current.call:
+        call.cached.setdefault(size, []).append(address)
+        call.cached_bytes += size
+    else:
+        call.returned.append(address)
+
+
+class _Loan:
+    __slots__ = ("address", "lender", "size")
+
+    def __init__(self, address: int, size: int, lender: "RunningCall") -> None:
+        self.address, self.size, self.lender = address, size, lender
+
+    def __del__(self) -> None:
+        _end_loan(self.address, self.size, self.lender)
+
+
+class Input:
+    def __init__(self, call: "RunningCall", index: int) -> None:
+        native = call.native.inputs[index].contents
+        self.call = call
+        self.address: int = native.data or 0
+        self.size: int = native.size
+        self.metadata = ctypes.string_at(native.metadata or 0, native.metadata_size)
+        self._index = index
+        self._owner: Any = None
+        self._copy = memoryview(b"")
+
+    def _share(self) -> Any:
+        if self._owner is None:
+            self._owner = _native.Region.from_address(self.address)
+            self.call.shared_inputs.append((self._index, self.address, weakref.ref(self._owner)))
+        return self._owner
+
+    def on_host(self, size: int) -> memoryview:
+        if size > len(self._copy) and not self.call.on_device:
+            return memoryview(self._share()).cast("B")[:size].toreadonly()
+        if size > len(self._copy):
+            self._copy = _codec.allocate_on_host(size)
+            self.call.copy(_native.address_of(self._copy), self.address, size)
+            self.call.synchronize()
+        return self._copy[:size]
+
+    def on_device(self, offset: int, size: int) -> Frame | None:
+        return (
+            Frame(self.address + offset, size, True, self._share()) if self.call.on_device else None
+        )
+
+
+class RunningCall:
+    def __init__(self, address: int) -> None:
+        self.address = address
+        self.native = _native.Call.from_address(address)
+        self.services = self.native.services.contents
+        self.on_device: bool = self.native.device == _native.DEVICE_CUDA
+        self.is_running = True
+        self.shared_inputs: list[tuple[int, int, weakref.ref[Any]]] = []
+        self.borrowed: dict[int, int] = {}  # sizes, by address
+        self.cached: dict[int, list[int]] = {}  # addresses, by size
+        self.cached_bytes = 0
+        self.returned: list[int] = []
+
+    def check(self, status: int) -> None:
+        if status != errors.OK:
+            message = ctypes.string_at(self.native.error).decode(errors="replace")
+            raise errors.from_status(status, message)
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        self.check(self.services.copy(self.address, target, source, size))
+
+    def synchronize(self) -> None:
+        self.check(self.services.synchronize(self.address))
+
+    def _give_back(self) -> None:
+        cached, self.cached, self.cached_bytes = self.cached, {}, 0
+        for addresses in (*cached.values(), self.returned, _orphans):
+            while addresses:
+                try:
+                    address = addresses.pop()
+                except IndexError:  # another thread took the last orphan
+                    break
+                self.borrowed.pop(address, None)
+                self.check(self.services.give_back(self.address, address))
+
+    def _borrow_anew(self, size: int) -> int:
+        address = c_void_p()
+        if self.cached_bytes > _MOST_CACHED or _orphans:
+            self._give_back()
+        if self.services.borrow(self.address, size, byref(address)) != errors.OK:
+            gc.collect()
+            self._give_back()
+            self.check(self.services.borrow(self.address, size, byref(address)))
+        assert address.value is not None
+        self.borrowed[address.value] = size
+        return address.value
+
+    def borrow(self, size: int) -> Frame:
+        """The memory is on loan for as long as the frame's owner lives."""
+        if self.cached.get(size):
+            address = self.cached[size].pop()
+            self.cached_bytes -= size
+        else:
+            address = self._borrow_anew(size)
+        return Frame(address, size, True, _Loan(address, size, self))
+
+    def _adopt(self, packed: _codec.Packed) -> bool:
+        """An array that nothing else refers to becomes the output where it lies."""
+        address, size = packed.parts[0][1][:2]
+        room = self.borrowed.get(address)
+        if len(packed.parts) != 1 or room is None or room > 2 * size + 512:
+            return False
+        packed.parts[0] = (0, Frame(address, size, True, None))
+        if address not in self.cached.get(room, ()):
+            return False
+        self.cached[room].remove(address)
+        self.check(self.services.adopt(self.address, 0, address, size))
+        return True
+
+    def store(self, packed: _codec.Packed) -> None:
+        """`packed` is the only thing left that refers to the result."""
+        metadata = packed.metadata
+        self.check(self.services.set_metadata(self.address, 0, metadata, len(metadata)))
+        if packed.size == 0 or self._adopt(packed):
+            return
+        self.check(self.services.allocate(self.address, 0, packed.size))
+        target = self.native.outputs[0].contents.data
+        frames = [
+            (
+                offset,
+                frame if self.on_device or not frame.on_device else host_frame(frame.on_host()),
+            )
+            for offset, frame in packed.parts
+        ]
+        for offset, frame in frames:
+            self.copy(target + offset, frame.address, frame.size)
+        self.synchronize()
+
+    def end(self) -> None:
+        for index, address, reference in self.shared_inputs:
+            owner = reference()
+            if owner is not None:
+                self.check(self.services.keep_input(self.address, index))
+                weakref.finalize(owner, _end_loan, address, 0, None).atexit = False
+        self.is_running = False
+        current.call = None
+        self._give_back()

@@ -1,0 +1,117 @@
+"""Calls as tasks. A call's pickle is the task's arguments, or if it is large its last input."""
+
+import pickle
+from collections.abc import Callable, Iterable, Mapping
+from ctypes import byref, c_uint64
+from typing import TYPE_CHECKING, Any
+
+from cudacluster import _codec, _native, _pickling, _transfers
+from cudacluster._native import check
+from cudacluster.future import Future
+
+if TYPE_CHECKING:
+    from cudacluster.client import Client
+
+FUNCTION = b"python"
+
+Workers = str | int | Iterable[str | int] | None
+
+
+def label_of(function: Any) -> str:
+    while hasattr(function, "func"):
+        function = function.func
+    return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
+
+
+def find_workers(client: "Client", workers: Workers) -> list[int]:
+    """Each is a worker's name or id, or a host."""
+    if workers is None:
+        return []
+    wanted = [workers] if isinstance(workers, str | int) else list(workers)
+    known = client.connection.workers()
+    ids = {name: id for id, name in known.items()}
+    found: list[int] = []
+    for each in wanted:
+        if isinstance(each, int) or each in ids:
+            found.append(each if isinstance(each, int) else ids[each])
+            continue
+        status = client.connection.describe()["workers"]
+        on_host = [worker["id"] for worker in status if worker["host"] == each]
+        if not on_host:
+            raise ValueError(f"there is no worker {each!r}; there are {sorted(ids)}")
+        found += on_host
+    return found
+
+
+def describe_task(
+    client: "Client",
+    *,
+    workers: Workers = None,
+    resources: Mapping[str, float] | None = None,
+    retries: int | None = None,
+    priority: int = 0,
+    deadline: float | None = None,
+    allow_other_workers: bool = False,
+) -> _native.Task:
+    """With `allow_other_workers`, `workers` is only a wish, and the scheduler knows better."""
+    task = _native.sized(_native.Task, function=FUNCTION, output_size=_native.SIZE_LATER)
+    if workers is not None and not allow_other_workers:
+        ids = find_workers(client, workers)
+        task.workers, task.n_workers = _native.numbers(ids), len(ids)
+    if resources:
+        task.resources = ",".join(f"{name}={n}" for name, n in resources.items()).encode()
+    if retries is not None and retries < 0:
+        raise ValueError(f"retries is {retries}, and cannot be negative")
+    task.retries = retries or 0
+    task.priority = max(-_native.MAX_PRIORITY, min(int(priority), _native.MAX_PRIORITY))
+    task.deadline = deadline or 0
+    return task
+
+
+def submit(client: "Client", task: _native.Task, args: bytes, inputs: list[Future]) -> int:
+    if any(future.client is not client for future in inputs):
+        raise ValueError("a future can be used only with the client that made it")
+    task.args, task.args_size = args, len(args)
+    task.inputs, task.n_inputs = _native.numbers([each.id for each in inputs]), len(inputs)
+    output = c_uint64()
+    with client.connection as handle:
+        check(client.connection.native.cc_submit(handle, byref(task), byref(output)))
+    return output.value
+
+
+def _is_small(pickled: _pickling.Pickled) -> bool:
+    return pickled.is_whole and len(pickled.data) <= _native.MAX_ARGS_SIZE
+
+
+def _put(client: "Client", pickled: _pickling.Pickled) -> Future:
+    return Future(client, _transfers.put(client.connection, _codec.pack_pickled(pickled)), "call")
+
+
+def submit_call(
+    client: "Client",
+    task: _native.Task,
+    label: str,
+    call: tuple[Any, tuple[Any, ...], Mapping[str, Any]],
+) -> Future:
+    pickled, inputs = _pickling.dump_task(call)
+    task.label = label.encode(errors="replace")[: _native.MAX_NAME_SIZE]
+    if _is_small(pickled):
+        return Future(client, submit(client, task, pickled.data, inputs), label)
+    return Future(client, submit(client, task, b"", [*inputs, _put(client, pickled)]), label)
+
+
+class _AlreadyPickled:
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    def __reduce__(self) -> tuple[Callable[[bytes], Any], tuple[bytes]]:
+        return pickle.loads, (self.data,)
+
+
+def share(client: "Client", value: Any) -> Any:
+    """What stands for a value in many calls, so that it is pickled, and if large sent, only once."""
+    pickled, inputs = _pickling.dump_task(value)
+    if inputs:
+        return value
+    is_short = _is_small(pickled) and len(pickled.data) <= _pickling.SMALLEST_FRAME
+    return _AlreadyPickled(pickled.data) if is_short else _put(client, pickled)

@@ -1,0 +1,31 @@
+"""The command line with which a launcher starts a Python worker."""
+
+import os
+import re
+import shlex
+import sys
+from typing import Any
+
+# The package is found where this process found it, whatever the worker's folder and path.
+_START = (
+    "import sys; sys.path[:] = {path!r}; "
+    "from cudacluster._execution import serve; serve({modules!r})"
+)
+
+
+def split_preload(given: list[Any]) -> tuple[list[str], list[str]]:
+    """Returns the shared objects, and the modules and scripts."""
+    names: list[str] = []
+    for each in given:
+        if isinstance(each, list | tuple):
+            names += map(os.fspath, each)
+        elif each is not None:
+            names += [name.strip() for name in os.fspath(each).split(",")]
+    plugins = [name for name in names if re.search(r"\.so(\.\d+)*$", name)]
+    modules = [name for name in names if name not in (*plugins, "", "dask_cuda.initialize")]
+    return plugins, [os.path.abspath(name) if name.endswith(".py") else name for name in modules]
+
+
+def make(modules: list[str]) -> str:
+    path = [os.path.abspath(folder) for folder in sys.path]
+    return shlex.join([sys.executable, "-u", "-c", _START.format(path=path, modules=modules)])

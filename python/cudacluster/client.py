@@ -1,0 +1,331 @@
+"""A connection to a cluster, with the calls of `distributed.Client`."""
+
+import atexit
+import ctypes
+import importlib
+import importlib.util
+import math
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from ctypes import byref, c_void_p
+from typing import Any, Self
+
+from cudacluster import _codec, _display, _native, _nesting, _options, _submission, _transfers
+from cudacluster._arrays import Layout
+from cudacluster._connection import Connection
+from cudacluster._native import check, library
+from cudacluster._submission import Workers
+from cudacluster.cluster import LocalCUDACluster
+from cudacluster.future import Future
+from cudacluster.waiting import futures_of
+
+_TASK_OPTIONS = ("workers", "resources", "retries", "priority", "deadline", "allow_other_workers")
+_WITHOUT_EFFECT = ("pure", "fifo_timeout", "batch_size")
+
+_defaults: list["Client"] = []
+
+
+def get_client() -> "Client":
+    """The latest client of this process that is open."""
+    if not _defaults:
+        raise ValueError("there is no client in this process")
+    return _defaults[-1]
+
+
+def _tell_dask() -> None:
+    """Dask's other shuffles need `distributed`, or a disk that all workers share."""
+    if importlib.util.find_spec("dask") is None:
+        return
+    config = importlib.import_module("dask.config")
+    if _dask_settings:
+        _dask_settings.pop().__exit__(None, None, None)
+    if _defaults:
+        settings = {"scheduler": _defaults[-1].get, "dataframe.shuffle.method": "tasks"}
+        _dask_settings.append(config.set(settings))
+
+
+_dask_settings: list[Any] = []
+
+
+class Client:
+    """Takes a cluster, an address or a scheduler file. With none, it starts a LocalCUDACluster.
+
+    Further keywords are options: of that cluster, or else of the connection, such as `key_file`.
+    """
+
+    asynchronous = False
+
+    def __init__(
+        self,
+        address: LocalCUDACluster | str | None = None,
+        *,
+        scheduler_file: str | os.PathLike[str] | None = None,
+        timeout: float | str | None = None,
+        set_as_default: bool = True,
+        **options: Any,
+    ) -> None:
+        if not isinstance(address, LocalCUDACluster | str | None):
+            raise TypeError(f"a Client takes a LocalCUDACluster or an address, not {address!r}")
+        self._owns_cluster = address is None and scheduler_file is None
+        if self._owns_cluster:
+            address, options = LocalCUDACluster(**options), {}
+        self.cluster = address if isinstance(address, LocalCUDACluster) else None
+        if isinstance(address, LocalCUDACluster):
+            options.setdefault("key_file", address.key_file)
+            address = address.scheduler_address
+        options |= {"scheduler_file": scheduler_file, "connect_timeout": timeout}
+        handle = c_void_p()
+        with _options.configured(options) as config:
+            check(library().cc_connect(address and address.encode(), config, byref(handle)))
+        assert handle.value is not None
+        self.connection = Connection(handle.value)
+        self.id = f"Client-{uuid.uuid4()}"
+        atexit.register(self.close)
+        if set_as_default:
+            _defaults.append(self)
+            _tell_dask()
+
+    def close(self) -> None:
+        """Its results go, and so does a cluster that it started."""
+        atexit.unregister(self.close)
+        if self in _defaults:
+            _defaults.remove(self)
+            _tell_dask()
+        self.connection.close(library().cc_disconnect)
+        if self._owns_cluster and self.cluster is not None:
+            self.cluster.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _take_task(self, keywords: dict[str, Any]) -> _native.Task:
+        for key in _WITHOUT_EFFECT:
+            keywords.pop(key, None)
+        options = {key: keywords.pop(key) for key in _TASK_OPTIONS if key in keywords}
+        return _submission.describe_task(self, **options)
+
+    def submit(self, func: Callable[..., Any], /, *args: Any, key: Any = None, **kw: Any) -> Future:
+        """Futures anywhere in the arguments are replaced by their results.
+
+        `workers`, `resources`, `retries`, `priority` and `deadline` are for the scheduler.
+        """
+        if not callable(func):
+            raise TypeError(f"{func!r} is not callable")
+        task = self._take_task(kw)
+        future = _submission.submit_call(self, task, _submission.label_of(func), (func, args, kw))
+        future.key = key
+        return future
+
+    def map(
+        self, func: Callable[..., Any], /, *iterables: Iterable[Any], key: Any = None, **kw: Any
+    ) -> list[Future]:
+        """Submits a call for each set of items. `key` is a name for all, or a list of keys."""
+        if not callable(func):
+            raise TypeError(f"{func!r} is not callable")
+        task = self._take_task(kw)
+        label = key if isinstance(key, str) else _submission.label_of(func)
+        shared, kwargs = _submission.share(self, func), kw and _submission.share(self, kw)
+        futures = [
+            _submission.submit_call(self, task, label, (shared, args, kwargs))
+            for args in zip(*iterables)
+        ]
+        for future, each in zip(futures, key if isinstance(key, list) else ()):
+            future.key = each
+        return futures
+
+    def gather(self, futures: Any, errors: str = "raise", direct: bool | None = None) -> Any:
+        """The results, nested as the futures are. With errors="skip", failures are left out."""
+        if errors not in ("raise", "skip"):
+            raise ValueError(f"errors is {errors!r}, not 'raise' or 'skip'")
+        futures = list(futures) if isinstance(futures, Iterator) else futures
+        found: dict[Future, Any] = {}
+        _nesting.replace(futures, found.setdefault)
+        if any(future.client is not self for future in found):
+            raise ValueError("a future can be used only with the client that made it")
+        wanted = [each for each in found if errors == "raise" or each.exception() is None]
+        results = dict(zip(wanted, _transfers.get_all(self.connection, wanted, None)))
+        gathered = _nesting.replace(futures, lambda each: results.get(each, _nesting.SKIP))
+        return None if gathered is _nesting.SKIP else gathered
+
+    def put(
+        self, value: Any, workers: Workers = None, broadcast: bool = False, replicas: int = 0
+    ) -> Future:
+        """One value, whatever it is, on each of the workers or on as many as `replicas`."""
+        ids = _submission.find_workers(self, workers)
+        count = _native.ALL_WORKERS if broadcast and not ids else len(ids)
+        options = {"workers": _native.numbers(ids), "n_workers": count, "replicas": replicas}
+        future = _transfers.put(self.connection, _codec.pack(value), **options)
+        return Future(self, future, type(value).__name__)
+
+    def scatter(
+        self,
+        data: Any,
+        workers: Workers = None,
+        broadcast: bool = False,
+        direct: bool | None = None,
+        hash: bool = True,
+        replicas: int = 0,
+    ) -> Any:
+        """A future for each item of a list, tuple, set or dict, and one for anything else."""
+        ids = _submission.find_workers(self, workers)
+
+        def put(index: int, value: Any) -> Future:
+            chosen = ids if broadcast or not ids else [ids[index % len(ids)]]
+            return self.put(value, chosen or None, broadcast, replicas)
+
+        if type(data) is dict:
+            return {key: put(index, value) for index, (key, value) in enumerate(data.items())}
+        data = list(data) if isinstance(data, range | Iterator) else data
+        if type(data) in (list, tuple, set, frozenset):
+            return type(data)(put(index, value) for index, value in enumerate(data))
+        return put(0, data)
+
+    def run(
+        self, function: Callable[..., Any], /, *args: Any, workers: Workers = None, **kwargs: Any
+    ) -> dict[str, Any]:
+        """Calls the function on each worker, ahead of the tasks that wait. Results are by name."""
+        names = self.connection.workers()
+        futures = {}
+        for worker in _submission.find_workers(self, workers) or names:
+            task = _submission.describe_task(self, workers=worker, priority=_native.MAX_PRIORITY)
+            label = _submission.label_of(function)
+            call = _submission.submit_call(self, task, label, (function, args, kwargs))
+            futures[names.get(worker, str(worker))] = call
+        results: dict[str, Any] = self.gather(futures)
+        return results
+
+    def cancel(self, futures: Any, force: bool = False) -> None:
+        """Their dependents are cancelled too."""
+        for future in futures_of(futures):
+            future.cancel()
+
+    def _submit_graph(self, task: _native.Task) -> Callable[..., Any]:
+        graphs = importlib.import_module("cudacluster._graphs")
+        return lambda graph, keys: graphs.submit_graph(self, graph, keys, task)
+
+    def get(self, dsk: Any, keys: Any, sync: bool = True, **options: Any) -> Any:
+        """Computes keys of a Dask graph. Options of other schedulers are ignored."""
+        futures = self._submit_graph(self._take_task(options))(dsk, keys)
+        return self.gather(futures) if sync else futures
+
+    def _through_dask(self, verb: str, collections: Any, optimize: bool, options: Any) -> Any:
+        is_many = isinstance(collections, list | tuple | set)
+        results = getattr(importlib.import_module("dask"), verb)(
+            *(collections if is_many else [collections]),
+            scheduler=self._submit_graph(self._take_task(options)),
+            optimize_graph=optimize,
+        )
+        return list(results) if is_many else results[0]
+
+    def compute(
+        self, collections: Any, sync: bool = False, optimize_graph: bool = True, **options: Any
+    ) -> Any:
+        """A future for a Dask collection, or a list for several."""
+        futures = self._through_dask("compute", collections, optimize_graph, options)
+        return self.gather(futures) if sync else futures
+
+    def persist(self, collections: Any, optimize_graph: bool = True, **options: Any) -> Any:
+        """The same collections, made of futures whose results stay on the workers."""
+        return self._through_dask("persist", collections, optimize_graph, options)
+
+    def upload_plugin(self, path: str | os.PathLike[str]) -> None:
+        """Has every worker load a shared object with native functions."""
+        with self.connection as handle:
+            check(library().cc_upload_plugin(handle, os.fsencode(path)))
+
+    def register_kernel(self, name: str, source: str, options: Sequence[str] = ()) -> None:
+        """Compiles a __global__ function, for submit_native()."""
+        flags = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
+        kernel = _native.sized(_native.Kernel, name=name.encode(), source=source.encode())
+        kernel.options, kernel.n_options = flags, len(flags)
+        with self.connection as handle:
+            check(library().cc_register_kernel(handle, byref(kernel), None))
+
+    def submit_native(
+        self,
+        function: str,
+        /,
+        *inputs: Future,
+        args: bytes = b"",
+        size: int | None = None,
+        shape: int | Sequence[int] | None = None,
+        dtype: Any = "u1",
+        grid: Sequence[int] = (),
+        block: Sequence[int] = (),
+        shared_memory_size: int = 0,
+        **options: Any,
+    ) -> Future:
+        """Submits a plugin's function or a kernel, whose inputs are arrays or bytes.
+
+        Its output is an array of `shape` and `dtype`; or `size` bytes; or those that it allocates.
+        """
+        task = _submission.describe_task(self, **options)
+        layout = None
+        if shape is not None:
+            kind = importlib.import_module("numpy").dtype(dtype)
+            layout = Layout("any", kind.str, (shape,) if isinstance(shape, int) else tuple(shape))
+            size = math.prod(layout.shape) * kind.itemsize
+        task.function = function.encode()
+        task.output_size = _native.SIZE_LATER if size is None else size
+        task.grid, task.block = tuple(grid), tuple(block)
+        task.shared_memory_size = shared_memory_size
+        return Future(self, _submission.submit(self, task, args, list(inputs)), function, layout)
+
+    def wait_for_workers(self, n_workers: int, timeout: float | None = None) -> None:
+        self.connection.wait_for_workers(n_workers, timeout)
+
+    def scheduler_info(self, n_workers: int = -1) -> dict[str, Any]:
+        """What `cudacluster status --json` prints, with the workers by name."""
+        info = self.connection.describe()
+        info["workers"] = {worker["name"]: worker for worker in info["workers"]}
+        return info
+
+    def nthreads(self) -> dict[str, int]:
+        return {name: each["nthreads"] for name, each in self.scheduler_info()["workers"].items()}
+
+    def who_has(self, futures: Any) -> dict[Any, list[str]]:
+        names = self.connection.workers()
+        holders = (ctypes.c_uint64 * (len(names) + 1))()
+        count = ctypes.c_size_t()
+        found = {}
+        for future in futures_of(futures):
+            with self.connection as handle:
+                check(library().cc_who_has(handle, future.id, holders, len(holders), byref(count)))
+            found[future.key] = [names[each] for each in holders[: count.value] if each in names]
+        return found
+
+    @property
+    def dashboard_link(self) -> str | None:
+        link: str | None = self.connection.describe()["dashboard"]
+        return link
+
+    def restart(self, timeout: float = 120) -> None:
+        """Replaces the workers with fresh processes, and cancels every client's futures."""
+        with self.connection as handle:
+            check(library().cc_restart(handle, timeout))
+
+    def retire_workers(self, workers: Workers, timeout: float = 120) -> None:
+        """They hand their results to others, and leave."""
+        for worker in _submission.find_workers(self, workers):
+            with self.connection as handle:
+                check(library().cc_retire(handle, worker, timeout))
+
+    def shutdown(self) -> None:
+        """Stops the scheduler and all its workers, and closes the client."""
+        with self.connection as handle:
+            check(library().cc_shutdown(handle))
+        self.close()
+
+    def __repr__(self) -> str:
+        if not self.connection.is_open:
+            return "<Client: closed>"
+        return f"<Client: workers={len(self.connection.workers())}>"
+
+    def _repr_html_(self) -> str | None:
+        if not self.connection.is_open:
+            return None
+        return _display.summary("Client", self.connection.describe())

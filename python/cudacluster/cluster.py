@@ -1,0 +1,116 @@
+"""A scheduler on a thread of this process, and a Python worker for each GPU."""
+
+import atexit
+import os
+from ctypes import byref, c_void_p
+from typing import Any, Self
+
+from cudacluster import _display, _options, _transfers, _worker_command
+from cudacluster._connection import Connection
+from cudacluster._native import check, library
+
+_NEED_UCX = ("enable_tcp_over_ucx", "enable_infiniband", "enable_nvlink", "enable_rdmacm")
+
+
+def _adapt(options: dict[str, Any]) -> None:
+    """Where Dask-CUDA's keywords mean something else than our options, or raise something else."""
+    if options.get("protocol") not in (None, "ucx", "ucxx", "ucx://", "ucxx://"):
+        for key in _NEED_UCX:
+            if options.get(key):
+                raise TypeError(f"{key} needs protocol='ucx', not {options['protocol']!r}")
+    if options.get("n_workers") == 0:
+        raise ValueError("n_workers must be at least 1; scale(0) leaves the scheduler alone")
+    if options.get("device_memory_limit") == "default":
+        del options["device_memory_limit"]
+    for key in ("dashboard_address", "device_memory_limit", "memory_limit"):
+        if key in options and options[key] is None:
+            options[key] = "none"
+    if "CUDACLUSTER_DASHBOARD" not in os.environ:
+        options.setdefault("dashboard", True)
+    preload = [options.pop(key, None) for key in ("preload", "plugins", "pre_import")]
+    plugins, modules = _worker_command.split_preload(preload)
+    options["preload"] = plugins or None
+    options.setdefault("worker_command", _worker_command.make(modules))
+
+
+class LocalCUDACluster:
+    """Takes Dask-CUDA's keywords and any of our options, and returns when the workers run."""
+
+    def __init__(
+        self,
+        CUDA_VISIBLE_DEVICES: Any = None,
+        n_workers: int | None = None,
+        threads_per_worker: int | None = None,
+        **options: Any,
+    ) -> None:
+        first = {
+            "cuda_visible_devices": CUDA_VISIBLE_DEVICES,
+            "n_workers": n_workers,
+            "threads_per_worker": threads_per_worker,
+        }
+        options = {key: value for key, value in first.items() if value is not None} | options
+        _adapt(options)
+        self._handle = c_void_p()
+        with _options.configured(options) as config:
+            check(library().cc_cluster_start(config, byref(self._handle)))
+        self.scheduler_address: str = library().cc_cluster_address(self._handle).decode()
+        self.key_file = options.get("key_file")
+        self._connection = Connection(library().cc_cluster_client(self._handle))
+        atexit.register(self.close)
+
+    @property
+    def dashboard_link(self) -> str | None:
+        link: str | None = self._connection.describe()["dashboard"]
+        return link
+
+    @property
+    def workers(self) -> dict[str, dict[str, Any]]:
+        """The status of each, by name."""
+        return {worker["name"]: worker for worker in self._connection.describe()["workers"]}
+
+    def scale(self, n: int, timeout: float = 120) -> None:
+        """Returns when this machine runs that many workers. Those that go hand over their objects."""
+        if n < 0:
+            raise ValueError(f"a cluster cannot have {n} workers")
+        with self._connection as handle:
+            check(library().cc_scale(handle, n, timeout))
+
+    def wait_for_workers(self, n_workers: int, timeout: float | None = None) -> None:
+        self._connection.wait_for_workers(n_workers, timeout)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._connection.close(lambda client: library().cc_cluster_stop(self._handle))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        if not self._connection.is_open:
+            return "LocalCUDACluster(closed)"
+        n_workers = len(self._connection.workers())
+        return f"LocalCUDACluster({self.scheduler_address!r}, workers={n_workers})"
+
+    def _repr_html_(self) -> str | None:
+        if not self._connection.is_open:
+            return None
+        return _display.summary("LocalCUDACluster", self._connection.describe())
+
+
+def initialize(
+    create_cuda_context: bool = True,
+    enable_tcp_over_ucx: bool | None = None,
+    enable_infiniband: bool | None = None,
+    enable_nvlink: bool | None = None,
+    enable_rdmacm: bool | None = None,
+    **options: Any,
+) -> None:
+    """Lets device arrays go straight between this process and workers. Call it before Client()."""
+    given = (enable_tcp_over_ucx, enable_infiniband, enable_nvlink, enable_rdmacm)
+    options |= dict(zip(_NEED_UCX, given), create_cuda_context=create_cuda_context)
+    with _options.configured(options) as config:
+        check(library().cc_initialize(config))
+    _transfers.reaches_device = create_cuda_context

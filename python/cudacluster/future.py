@@ -1,0 +1,109 @@
+"""A result on the cluster, which may still be in the making."""
+
+from collections.abc import Callable
+from types import TracebackType
+from typing import TYPE_CHECKING, Any
+
+from cudacluster import _pickling, _transfers, errors
+from cudacluster._arrays import Layout
+from cudacluster._native import check
+
+if TYPE_CHECKING:
+    from cudacluster.client import Client
+
+_STATUS_NAMES = {errors.OK: "finished", errors.CANCELLED: "cancelled"}
+
+
+class Future:
+    """The cluster keeps the result for as long as this object lives."""
+
+    __slots__ = ("__weakref__", "_key", "client", "id", "label", "layout")
+
+    def __init__(self, client: "Client", id: int, label: str, layout: Layout | None = None) -> None:
+        self.client = client
+        self.id = id
+        self.label = label
+        self.layout = layout
+        self._key: Any = None
+
+    @property
+    def key(self) -> Any:
+        return self._key if self._key is not None else f"{self.label}-{self.id:x}"
+
+    @key.setter
+    def key(self, key: Any) -> None:
+        self._key = key
+
+    def _outcome(self) -> int:
+        with self.client.connection as handle:
+            status: int = self.client.connection.native.cc_wait(handle, self.id, 0)
+        return status
+
+    def done(self) -> bool:
+        connection = self.client.connection
+        return not connection.is_open or connection.find_settled([self.id], 0) is not None
+
+    @property
+    def status(self) -> str:
+        """One of "pending", "finished", "error" and "cancelled"."""
+        if not self.client.connection.is_open:
+            return "cancelled"
+        return _STATUS_NAMES.get(self._outcome(), "error") if self.done() else "pending"
+
+    def cancelled(self) -> bool:
+        return self.status == "cancelled"
+
+    def _settle(self, timeout: float | None) -> None:
+        if self.client.connection.find_settled([self.id], timeout) is None:
+            raise TimeoutError(f"{self.key} is not ready after {timeout} s")
+
+    def result(self, timeout: float | None = None) -> Any:
+        """Raises what its task raised, or one that it depends on."""
+        return _transfers.get_all(self.client.connection, [self], timeout)[0]
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        self._settle(timeout)
+        status = self._outcome()
+        return self.client.connection.failure_of(self.id, status) if status != errors.OK else None
+
+    def traceback(self, timeout: float | None = None) -> TracebackType | None:
+        error = self.exception(timeout)
+        return error.__traceback__ if error is not None else None
+
+    def cancel(self) -> None:
+        """A function that is running is not interrupted, and a result that exists stays."""
+        with self.client.connection as handle:
+            check(self.client.connection.native.cc_cancel(handle, self.id))
+
+    def add_done_callback(self, callback: Callable[["Future"], object]) -> None:
+        """Callbacks run one at a time, on a thread of the client's."""
+
+        def call() -> None:
+            callback(self)
+
+        self.client.connection.on_settled(self.id, call)
+
+    def release(self) -> None:
+        """Lets the result go now. Tasks that were submitted still get it."""
+        self.client.connection.release(self.id)
+
+    __del__ = release
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickling.reduce_future(self, self.layout)
+
+    def __copy__(self) -> "Future":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Future":
+        return self
+
+    def __dask_tokenize__(self) -> tuple[str, int]:
+        return self.client.id, self.id
+
+    def __repr__(self) -> str:
+        try:
+            status = self.status
+        except errors.ClusterError:
+            status = "released"
+        return f"<Future: {status}, key: {self.key}>"

@@ -1,0 +1,57 @@
+"""A bar that shows how many of some futures have ended."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from cudacluster.future import Future
+from cudacluster.waiting import futures_of
+
+_WIDTH = 40
+
+
+def _follow(futures: list[Future], interval: float, show: Callable[[int, str], object]) -> None:
+    start = time.monotonic()
+    pending = futures
+    while True:
+        pending = [future for future in pending if not future.done()]
+        n_done = len(futures) - len(pending)
+        show(n_done, f"{n_done} of {len(futures)} done, {time.monotonic() - start:.1f} s")
+        if not pending:
+            return
+        try:
+            pending[-1].client.connection.find_settled([pending[-1].id], interval)
+        except ConnectionError:
+            return
+
+
+def _notebook() -> Any:
+    ipython = sys.modules.get("IPython")
+    return ipython if ipython is not None and hasattr(ipython.get_ipython(), "kernel") else None
+
+
+def progress(*futures: Any, interval: float = 0.1) -> None:
+    """Takes futures and persisted collections.
+
+    In a notebook it returns at once, and the bar goes on. Elsewhere it returns when all have ended.
+    """
+    found = futures_of(futures)
+    total = max(len(found), 1)
+    ipython = _notebook()
+    if ipython is None:
+
+        def write(n_done: int, text: str) -> None:
+            print(f"\r[{'#' * (_WIDTH * n_done // total):{_WIDTH}}] {text}", end="", flush=True)
+
+        _follow(found, interval, write)
+        print()
+        return
+    output = ipython.display.display(ipython.display.HTML(""), display_id=True)
+
+    def update(n_done: int, text: str) -> None:
+        bar = f'<progress value="{n_done}" max="{total}"></progress> {text}'
+        output.update(ipython.display.HTML(bar))
+
+    threading.Thread(target=_follow, args=(found, interval, update), daemon=True).start()

@@ -1,0 +1,123 @@
+"""Waiting for several futures, as `distributed` does."""
+
+import queue
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from cudacluster.future import Future
+
+
+def _find(value: Any) -> Iterator[Future]:
+    if isinstance(value, Future):
+        yield value
+    elif isinstance(value, Mapping):
+        for each in value.values():
+            yield from _find(each)
+    elif isinstance(value, list | tuple | set | frozenset | Iterator):
+        for each in value:
+            yield from _find(each)
+    elif hasattr(value, "__dask_graph__") and not isinstance(value, type):
+        for node in value.__dask_graph__().values():
+            held = getattr(node, "value", node)
+            if isinstance(held, Future):
+                yield held
+
+
+def futures_of(value: Any) -> list[Future]:
+    """Those in containers and in persisted Dask collections, each once."""
+    return list(dict.fromkeys(_find(value)))
+
+
+class DoneAndNotDone(NamedTuple):
+    done: set[Future]
+    not_done: set[Future]
+
+
+def wait(
+    fs: Any, timeout: float | None = None, return_when: str = "ALL_COMPLETED"
+) -> DoneAndNotDone:
+    """A task that has failed counts as done. Raises TimeoutError."""
+    if return_when not in ("ALL_COMPLETED", "FIRST_COMPLETED"):
+        raise ValueError(f"return_when is {return_when!r}, not ALL_COMPLETED or FIRST_COMPLETED")
+    futures = futures_of(fs)
+    deadline = None if timeout is None else time.monotonic() + timeout
+    groups = [[future] for future in reversed(futures)]
+    if return_when == "FIRST_COMPLETED" and futures:
+        if len({future.client for future in futures}) != 1:
+            raise ValueError("FIRST_COMPLETED takes the futures of one client")
+        groups = [futures]
+    for group in groups:
+        left = None if deadline is None else deadline - time.monotonic()
+        if group[0].client.connection.find_settled([each.id for each in group], left) is None:
+            raise TimeoutError(f"the futures are not ready after {timeout} s")
+    done = {each for each in futures if return_when == "ALL_COMPLETED" or each.done()}
+    return DoneAndNotDone(done, set(futures) - done)
+
+
+class as_completed:
+    """Yields futures as they end, with their results if asked. More may be added meanwhile."""
+
+    def __init__(
+        self,
+        futures: Iterable[Future] = (),
+        with_results: bool = False,
+        raise_errors: bool = True,
+        timeout: float | None = None,
+    ) -> None:
+        self._with_results = with_results
+        self._raises_errors = raise_errors
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._count = 0
+        self.update(futures)
+
+    def add(self, future: Future) -> None:
+        if not isinstance(future, Future):
+            raise TypeError(f"{future!r} is not a future")
+        future.add_done_callback(self._ended.put)
+        with self._lock:
+            self._count += 1
+
+    def update(self, futures: Iterable[Future]) -> None:
+        for future in futures:
+            self.add(future)
+
+    def count(self) -> int:
+        return self._count
+
+    def is_empty(self) -> bool:
+        return self._count == 0
+
+    def has_ready(self) -> bool:
+        return not self._ended.empty()
+
+    def __iter__(self) -> "as_completed":
+        return self
+
+    def __next__(self) -> Any:
+        if self.is_empty():
+            raise StopIteration
+        left = None if self._deadline is None else max(self._deadline - time.monotonic(), 0)
+        try:
+            future = self._ended.get(timeout=left)
+        except queue.Empty:
+            raise TimeoutError(f"{self._count} futures were not ready in time") from None
+        with self._lock:
+            self._count -= 1
+        if not self._with_results:
+            return future
+        error = None if self._raises_errors else future.exception()
+        if error is not None:
+            return future, (type(error), error, error.__traceback__)
+        return future, future.result()
+
+    def batches(self) -> Iterator[list[Any]]:
+        """Each has all that are ready, and at least one."""
+        for first in self:
+            batch = [first]
+            while self.has_ready():
+                batch.append(next(self))
+            yield batch

@@ -1,0 +1,39 @@
+"""The tests run on a build tree, named by CUDACLUSTER_PREFIX. Those of test_gpu.py need a GPU."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from cudacluster import Client, LocalCUDACluster
+from support import Gate
+
+BUILD = Path(os.environ["CUDACLUSTER_PREFIX"])
+HOST = {"device": "host", "dashboard_address": None}
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    with LocalCUDACluster(n_workers=2, resources={"licence": 1}, **HOST) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(shared_cluster):
+    with Client(shared_cluster) as client:
+        yield client
+
+
+@pytest.fixture
+def own_client():
+    """For a test that harms its cluster."""
+    with Client(n_workers=2, **HOST) as client:
+        yield client
+
+
+@pytest.fixture
+def gate(tmp_path):
+
+    gate = Gate(tmp_path / "gate")
+    yield gate
+    gate.open()

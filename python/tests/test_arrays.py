@@ -1,0 +1,100 @@
+"""Arrays on host workers, and on CUDA workers of the driver's double."""
+
+import gc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import support
+from conftest import BUILD, HOST
+from cudacluster import Client, wait
+from support import device_bytes, wait_until
+
+MIB = 2**20
+VALUES = {
+    "plain": np.arange(12.0).reshape(3, 4),
+    "fortran": np.asfortranarray(np.arange(60_000).reshape(200, 300)),
+    "strided": np.arange(100_000)[::-3],
+    "scalar": np.array(1.5),
+    "empty": np.zeros((0, 3)),
+    "dates": np.arange(5).astype("datetime64[s]"),
+    "big-endian": np.arange(5, dtype=">i4"),
+    "text": np.array(["a", "bcd"]),
+    "records": np.zeros(5000, dtype=[("a", "i4"), ("b", "f8")]),
+    "objects": np.array([{}, None]),
+    "masked": np.ma.array([1, 2], mask=[0, 1]),
+}
+
+
+@pytest.fixture(scope="module")
+def double_client():
+    double = BUILD / "tests/fake_cuda"
+    if not double.exists():
+        pytest.skip("this build has no CUDA")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LD_LIBRARY_PATH", str(double))
+        patch.setenv("FAKE_CUDA_GPUS", "1")
+        client = Client(device="cuda", workers_per_gpu=2, dashboard_address=None)
+    with client:
+        yield client
+
+
+@pytest.fixture(params=["client", "double_client"])
+def any_client(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_arrays_come_back_as_they_were(any_client):
+    first, second = any_client.nthreads()
+    for name, value in VALUES.items():
+        there = any_client.submit(lambda a: a, any_client.scatter(value), workers=first)
+        for back in (
+            there.result(),
+            any_client.submit(lambda a: [a], there, workers=second).result()[0],
+        ):
+            assert (type(back), back.dtype, back.shape) == (
+                type(value),
+                value.dtype,
+                value.shape,
+            ), name
+            assert back.tolist() == value.tolist(), name
+
+
+def test_a_frame_with_large_columns_comes_back(any_client):
+    frame = pd.DataFrame({"a": np.arange(50_000), "b": np.arange(50_000) / 2, "c": "text"})
+    back = any_client.submit(lambda df: df.assign(d=df.a + df.b), frame).result()
+    pd.testing.assert_frame_equal(back, frame.assign(d=frame.a + frame.b))
+
+
+def test_readers_share_the_objects_memory_and_cannot_write_to_it(client):
+    name = next(iter(client.nthreads()))
+    x = client.submit(np.ones, MIB, workers=name)
+    addresses = client.gather(
+        [client.submit(lambda a: a.ctypes.data, x, workers=name) for _ in "ab"]
+    )
+    assert addresses[0] == addresses[1] and addresses[0] % 256 == 0
+    with pytest.raises(ValueError, match="read-only"):
+        client.submit(lambda a: a.fill(0), x).result()
+    assert x.result().flags.writeable
+
+
+def test_an_input_that_a_task_keeps_stays_whole_until_it_is_dropped(client):
+    name = next(iter(client.nthreads()))
+    x = client.submit(np.full, MIB, 7, workers=name)
+    client.submit(lambda a: support.kept.update(a=a[5:]), x, workers=name).result()
+    del x
+    wait([client.submit(np.zeros, MIB, workers=name) for _ in range(4)])
+    assert client.run(lambda: int(support.kept["a"].min()), workers=name) == {name: 7}
+    assert device_bytes(client) >= 8 * MIB
+    client.run(lambda: (support.kept.clear(), gc.collect()))
+    wait_until(lambda: device_bytes(client) == 0)
+
+
+def test_arrays_spill_like_any_object():
+    with Client(n_workers=1, memory_limit=8 * MIB, **HOST) as client:
+        parts = client.map(lambda i: np.full(MIB // 8, i), range(40))
+        wait(parts)
+        assert client.gather(client.map(np.mean, parts)) == list(range(40))
+        (worker,) = client.scheduler_info()["workers"].values()
+        assert worker["memory"]["bytes_to_disk"] >= 32 * MIB

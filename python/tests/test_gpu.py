@@ -1,0 +1,124 @@
+"""CuPy and PyTorch on a real GPU."""
+
+import gc
+
+import numpy as np
+import pytest
+
+import support
+from cudacluster import Client, initialize, wait
+from support import device_bytes, wait_until
+
+cupy = pytest.importorskip("cupy")
+if not cupy.cuda.is_available():
+    pytest.skip("there is no GPU", allow_module_level=True)
+
+MIB = 2**20
+
+
+@pytest.fixture(scope="module", params=["through the host", "direct"])
+def gpu_cluster(request):
+    if request.param == "direct":
+        initialize()
+    with Client(n_workers=1, workers_per_gpu=2, dashboard_address=None, preload="cupy") as owner:
+        yield owner.cluster
+
+
+@pytest.fixture
+def client(gpu_cluster):
+    with Client(gpu_cluster) as client:
+        yield client
+
+
+def test_device_arrays_come_back_as_they_were(client):
+    first, second = client.nthreads()
+    base = cupy.arange(600_000.0).reshape(600, 1000)
+    for value in (base, base.T, base[::2, 5:], base[0, 0], base[:0], base.astype("c8")):
+        there = client.submit(lambda a: a, client.scatter(value), workers=first)
+        nested = client.submit(
+            lambda a, b: {"a": a[...], "b": b, "n": np.ones(9000)}, there, value, workers=second
+        )
+        for back in (there.result(), nested.result()["a"], nested.result()["b"]):
+            assert type(back) is cupy.ndarray and back.dtype == value.dtype
+            cupy.testing.assert_array_equal(back, value)
+
+
+def test_a_result_stays_where_cupy_made_it_in_the_workers_pool(client):
+    def make():
+        made = cupy.ones(MIB) * 2
+        support.kept["facts"] = made.data.ptr, cupy.cuda.get_current_stream().ptr
+        return made
+
+    name = next(iter(client.nthreads()))
+    x = client.submit(make, workers=name)
+    address = client.submit(lambda a: a.data.ptr, x, workers=name).result()
+    made_at, stream = client.run(lambda: support.kept["facts"], workers=name)[name]
+    assert address == made_at and stream != 0
+    assert set(client.run(lambda: cupy.get_default_memory_pool().total_bytes()).values()) == {0}
+    wait_until(lambda: device_bytes(client) == 8 * MIB)
+
+
+def test_arrays_that_a_task_keeps_stay_whole_until_they_are_dropped(client):
+    def keep(a):
+        support.kept.update(input=a, own=a + 1)
+        return support.kept["own"]
+
+    name = next(iter(client.nthreads()))
+    result = client.submit(keep, client.submit(cupy.full, MIB, 7), workers=name)
+    wait(result)
+    client.run(lambda: support.kept["own"].fill(9), workers=name)
+    wait([client.submit(cupy.zeros, MIB, workers=name) for _ in range(4)])
+    least = client.run(lambda: [int(support.kept[k].min()) for k in ("input", "own")], workers=name)
+    assert least == {name: [7, 9]} and int(result.result().max()) == 8
+    del result
+    client.run(lambda: (support.kept.clear(), gc.collect()))
+    wait_until(lambda: device_bytes(client) == 0)
+
+
+def test_a_kernel_reads_and_writes_pythons_arrays(client):
+    source = """extern "C" __global__ void scale(const float *in, float *out, float by) {
+        out[blockIdx.x * blockDim.x + threadIdx.x] = by * in[blockIdx.x * blockDim.x + threadIdx.x];
+    }"""
+    client.register_kernel("scale", source)
+    x = client.submit(cupy.arange, 512, dtype="f4")
+    by = np.float32(3).tobytes()
+    y = client.submit_native("scale", x, args=by, shape=512, dtype="f4", grid=[2], block=[256])
+    assert client.submit(lambda a: (type(a), float(a.sum())), y).result() == (cupy.ndarray, 392448)
+
+
+def test_tensors_pass_on_the_device_and_on_the_host(client):
+    torch = pytest.importorskip("torch")
+    name = next(iter(client.nthreads()))
+    x = client.submit(lambda: torch.arange(4096, device="cuda").to(torch.bfloat16), workers=name)
+    seen = client.gather([client.submit(lambda t: t.data_ptr(), x, workers=name) for _ in "ab"])
+    assert seen[0] == seen[1]
+    both = client.submit(
+        lambda t, u: (t * 2, u.T + 1), x, torch.ones(100, 70), workers=name
+    ).result()
+    assert torch.equal(both[0], x.result() * 2) and both[0].is_cuda
+    assert torch.equal(both[1], torch.full((70, 100), 2.0))
+
+
+def test_dask_arrays_of_cupy_chunks_equal_cupy(client):
+    da = pytest.importorskip("dask.array")
+    whole = cupy.random.default_rng(1).random((1200, 1200))
+    x = da.from_array(whole, 300, asarray=False).persist()
+    cupy.testing.assert_allclose((x + x.T).sum().compute(), 2 * whole.sum())
+    cupy.testing.assert_allclose((x @ x.T).compute(), whole @ whole.T)
+    cupy.testing.assert_allclose(x.rechunk((1200, 70)).std(0).compute(), whole.std(0))
+
+
+def test_device_arrays_spill_and_one_that_can_never_fit_fails():
+    limits = {"device_memory_limit": 64 * MIB, "rmm_maximum_pool_size": 256 * MIB}
+    with Client(n_workers=1, dashboard_address=None, preload="cupy", **limits) as client:
+        parts = client.map(lambda i: cupy.full(MIB, float(i)) + 1, range(40))
+        wait(parts)
+        assert client.gather(client.map(lambda a: float((a * 2).mean()), parts)) == list(
+            range(2, 82, 2)
+        )
+        (worker,) = client.scheduler_info()["workers"].values()
+        assert worker["memory"]["bytes_to_host"] >= 256 * MIB
+        assert worker["memory"]["peak_pool_bytes"] <= 80 * MIB
+        assert client.submit(lambda: float(cupy.ones(16 * MIB).sum())).result() == 16 * MIB
+        with pytest.raises(MemoryError, match="maximum_pool_size"):
+            client.submit(cupy.ones, 64 * MIB).result()
