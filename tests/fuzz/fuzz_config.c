@@ -1,11 +1,42 @@
 /* The input is a configuration file. One that is refused is named in the error, and changes
  * nothing. One that is accepted survives the way to a worker, before and after it is resolved. */
 #include "file.h"
-#include "round_trip.h"
+#include "fuzz.h"
+#include "options.h"
 #include "text.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
+
+/* The caller frees it. */
+static char *printed(const cc_config *config)
+{
+    json_t *json = config_to_json(config);
+    char *text = json_dumps(json, OPTION_JSON_DIGITS);
+    require(text != NULL);
+    json_decref(json);
+    return text;
+}
+
+static void require_printed_as(const cc_config *config, const char *expected)
+{
+    char *text = printed(config);
+    require_same_text(text, expected);
+    free(text);
+}
+
+/* This is how a configuration reaches a worker. */
+static void require_round_trip(const cc_config *config)
+{
+    char *text = printed(config);
+    json_t *json = json_loads(text, 0, NULL);
+    cc_config *restored;
+    require(config_from_json(json, &restored) == CC_OK);
+    require_printed_as(restored, text);
+    cc_config_destroy(restored);
+    json_decref(json);
+    free(text);
+}
 
 static void check_accepted(const cc_config *config)
 {

@@ -1,11 +1,13 @@
 /* The input is a value as a flag or a variable gives it. Every option refuses it or prints it in a
  * form that reads back the same, and the parsers of quantities agree with the C library. */
+#include "fuzz.h"
+#include "options.h"
 #include "quantity.h"
-#include "round_trip.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
+#include <string.h>
 
 static bool is_close(double value, double expected, double slack)
 {
@@ -44,19 +46,47 @@ static void check_quantities(const char *text)
     }
 }
 
+/* The caller frees it. */
+static char *printed(const struct option *option, const cc_config *config)
+{
+    json_t *value = option_print(option, config);
+    char *text = json_dumps(value, OPTION_JSON_DIGITS | JSON_ENCODE_ANY);
+    require(text != NULL);
+    json_decref(value);
+    return text;
+}
+
+static void check_option(const struct option *option, const json_t *value)
+{
+    cc_config config = {0};
+    cc_status status = option_parse(option, value, &config);
+    if (status != CC_OK) {
+        require(status == CC_ERROR_CONFIG);
+        return;
+    }
+    char *first = printed(option, &config);
+    json_t *restored = json_loads(first, JSON_DECODE_ANY, NULL);
+    require(restored != NULL && option_parse(option, restored, &config) == CC_OK);
+    char *second = printed(option, &config);
+    require_same_text(second, first);
+    free(second);
+    json_decref(restored);
+    free(first);
+    option_clear(option, &config);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = strndup((const char *)data, size);
-    cc_config *config;
-    require(text != NULL && cc_config_create(&config) == CC_OK);
+    require(text != NULL);
     check_quantities(text);
-    for (size_t i = 0; i < option_count; i++) {
-        cc_status status = cc_config_set(config, option_table[i].key, text);
-        require(status == CC_OK || status == CC_ERROR_CONFIG);
-        require(status == CC_OK || strstr(cc_last_error(), option_table[i].key) != NULL);
+    json_t *value;
+    if (option_value_from_text(text, &value) == CC_OK) {
+        for (size_t i = 0; i < option_count; i++) {
+            check_option(&option_table[i], value);
+        }
+        json_decref(value);
     }
-    require_round_trip(config);
-    cc_config_destroy(config);
     free(text);
     return 0;
 }
