@@ -21,7 +21,7 @@ setting() {
 job_memory() {
     local by_cpu=$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_ON_NODE))
     local by_gpu=$((${SLURM_MEM_PER_GPU:-0} * ${SLURM_GPUS_ON_NODE:-0}))
-    echo $(((by_gpu > 0 ? by_gpu : ${SLURM_MEM_PER_NODE:-by_cpu}) << 20))
+    echo $(((by_gpu > 0 ? by_gpu : ${SLURM_MEM_PER_NODE:-$by_cpu}) << 20))
 }
 
 # Sets `n_workers`, and `limits` to the flags that keep them inside the job where no cgroup does.

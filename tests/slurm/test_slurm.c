@@ -55,12 +55,11 @@ END_TEST
 
 START_TEST(a_command_finds_the_cluster_and_gives_the_job_its_exit_code)
 {
+    const char *command = "\"$0\" --scheduler-file \"$CUDACLUSTER_SCHEDULER_FILE\" blobs.npy 3 && "
+                          "cudacluster status --json && exit 7";
     expect_run(STRINGS("examples/make-blobs", "blobs.npy", "2000", "4", "3"), 0, "");
-    slurm_submit(STRINGS("--mem=2G"),
-                 STRINGS("--memory-limit", "123 MB", "--", "sh", "-c",
-                         "\"$0\" --scheduler-file \"$CUDACLUSTER_SCHEDULER_FILE\" blobs.npy 3 && "
-                         "cudacluster status --json && exit 7",
-                         test_build_path("examples/kmeans").text));
+    slurm_submit(STRINGS("--mem=2G"), STRINGS("--memory-limit", "123 MB", "--", "sh", "-c", command,
+                                              test_build_path("examples/kmeans").text));
     slurm_expect_end("ExitCode=7:0");
     assert_contains(slurm_output(), "inertia");
     assert_contains(slurm_output(), "\"host\": \"west\"");

@@ -90,6 +90,7 @@ static void step(struct job *job)
 static uint64_t expected_sum(const struct job *job)
 {
     size_t width = job->n_roots;
+    insist(width != 0, "the job needs a worker");
     uint64_t *row = allocate(width, sizeof *row);
     for (size_t i = 0; i < job->n_tasks; i++) {
         row[i % width] = i < width ? mix(FIRST_ID + i, 0, 0)
