@@ -139,6 +139,7 @@ void fixture_add_cases(Suite *suite, cc_device device, void (*prepare)(void))
     tcase_add_checked_fixture(tests, fixture_connect, end_test);
     add_task_cases(tests);
     add_function_cases(tests);
+    add_loan_cases(tests);
     add_object_cases(tests);
     add_wait_cases(tests);
     add_scheduling_cases(tests);

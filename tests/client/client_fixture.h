@@ -81,6 +81,7 @@ void fixture_pause(void);
 
 void add_task_cases(TCase *tests);
 void add_function_cases(TCase *tests);
+void add_loan_cases(TCase *tests);
 void add_object_cases(TCase *tests);
 void add_wait_cases(TCase *tests);
 void add_scheduling_cases(TCase *tests);

@@ -1,4 +1,4 @@
-add_library(test_plugin MODULE functions.c host_forms.c service_functions.c)
+add_library(test_plugin MODULE functions.c host_forms.c loan_functions.c service_functions.c)
 target_link_libraries(test_plugin PRIVATE cc_headers cc_test_gate)
 set_target_properties(test_plugin PROPERTIES PREFIX "")
 

@@ -1,4 +1,5 @@
 /* The functions that test_plugin.h lists, each written once for both sets of steps. */
+#include "loan_functions.h"
 #include "plugin_forms.h"
 
 #include "service_functions.h"
@@ -149,6 +150,7 @@ static cc_status fault_cuda(cc_call *call)
 #define DEFINE_FORMS(function) DEFINE_FORM(function, host)
 #endif
 
+#define ON_ANY(form) .host = form, .cuda = WITH_CUDA(form)
 #define FORMS(function) .host = function##_host, .cuda = WITH_CUDA(function##_cuda)
 
 DEFINE_FORMS(mix)
@@ -186,6 +188,12 @@ static const cc_function functions[] = {
     {.name = "new_tally", .host = new_tally, .cuda = WITH_CUDA(new_tally)},
     {.name = "tally", FORMS(tally)},
     {.name = "blocking_tally", FORMS(tally), .flags = CC_FUNCTION_BLOCKING},
+    {.name = "hoard", ON_ANY(hoard), .flags = CC_FUNCTION_BLOCKING},
+    {.name = "stream_hoard", ON_ANY(hoard)},
+    {.name = "unhoard", ON_ANY(unhoard), .flags = CC_FUNCTION_BLOCKING},
+    {.name = "adopt_copy", ON_ANY(adopt_copy), .flags = CC_FUNCTION_BLOCKING},
+    {.name = "give_back_stranger", ON_ANY(give_back_stranger), .flags = CC_FUNCTION_BLOCKING},
+    {.name = "fail_in_detail", ON_ANY(fail_in_detail)},
     {.name = "host_only", .host = mix_host},
 #ifdef KERNEL_IMAGE
     {.name = "cuda_only", .cuda = mix_cuda},

@@ -35,6 +35,14 @@
  *   tally          mix_args       Sets the actor's value to mix_step(value, seed), and fills its
  *                                 outputs with that
  *
+ *   hoard          any            Keeps its input on loan, and a borrowed copy of it. Blocking,
+ *                                 unlike its twin stream_hoard
+ *   unhoard        any            Copies those two to its outputs, and gives them back
+ *   adopt_copy     any            Its output is a borrowed copy of its input, which it claims to be
+ *                                 longer by the size of the arguments
+ *   give_back_stranger            Gives back what it never borrowed
+ *   fail_in_detail any            Fails, with its arguments as the detail
+ *
  * blocking_allocate, blocking_scratch and blocking_tally are their namesakes, declared blocking.
  * unrepeatable_gate is gate, declared not repeatable.
  *
