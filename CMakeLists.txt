@@ -3,6 +3,8 @@ project(cudacluster VERSION 0.1.0 LANGUAGES C DESCRIPTION "A GPU cluster runtime
 
 option(CUDACLUSTER_CUDA "Build the CUDA back end if the CUDA Toolkit is found" ON)
 option(CUDACLUSTER_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(CUDACLUSTER_EXAMPLES "Build the examples, as the tests also do" ${PROJECT_IS_TOP_LEVEL})
+option(CUDACLUSTER_MANUAL "Make man pages, by running the programs" ${PROJECT_IS_TOP_LEVEL})
 option(CUDACLUSTER_WERROR "Treat compiler warnings as errors" OFF)
 set(CUDACLUSTER_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 set(CUDACLUSTER_UCX_ROOT "" CACHE PATH "The prefix of the UCX to use; by default pkg-config's")
@@ -12,9 +14,11 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 
 # The build tree has the layout of an installed one, so programs find each other in both.
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# The generator expressions keep CMake from adding a folder for each configuration.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/bin>)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/lib>)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # for libraries outside the loader's search path
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 set(CMAKE_C_STANDARD 11)
@@ -70,6 +74,13 @@ if(CUDACLUSTER_CUDA)
 endif()
 if(CUDACLUSTER_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
     set(CUDACLUSTER_HAVE_CUDA ON)
+else()
+    message(NOTICE "cudacluster: building without the CUDA Toolkit (12 or later), so clusters "
+                   "from this build have host workers only")
+endif()
+
+# The product itself has no kernels.
+if(CUDACLUSTER_HAVE_CUDA AND (CUDACLUSTER_EXAMPLES OR CUDACLUSTER_TESTS))
     set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
     if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
         set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90-real)
@@ -80,13 +91,13 @@ if(CUDACLUSTER_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
     set(CMAKE_CUDA_STANDARD 17)
     set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
     enable_language(CUDA)
-else()
-    message(NOTICE "cudacluster: building without the CUDA Toolkit (12 or later), so clusters "
-                   "from this build have host workers only")
 endif()
 
 add_library(cc_headers INTERFACE)
-target_include_directories(cc_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
+add_library(cudacluster::headers ALIAS cc_headers)
+set_target_properties(cc_headers PROPERTIES EXPORT_NAME headers)
+target_include_directories(cc_headers INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 
 # One folder's static library. Only the folders that it USES are on its include path.
 function(cudacluster_library name)
@@ -106,7 +117,11 @@ add_subdirectory(worker/memory)
 add_subdirectory(worker)
 add_subdirectory(scheduler)
 add_subdirectory(client)
-add_subdirectory(examples)
+add_subdirectory(config/install)
+
+if(CUDACLUSTER_EXAMPLES OR CUDACLUSTER_TESTS)
+    add_subdirectory(examples)
+endif()
 
 if(CUDACLUSTER_TESTS)
     enable_testing()

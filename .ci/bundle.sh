@@ -58,12 +58,14 @@ copy_ucx() {
 }
 
 list_suites() {
-    ctest --test-dir "$build" --show-only "$@" | sed -n 's/^ *Test *#[0-9]*: //p'
+    ctest --test-dir "$build" --show-only --label-exclude checkout "$@" |
+        sed -n 's/^ *Test *#[0-9]*: //p'
 }
 
 copy_tests() {
     copy_built tests
-    copy_files "$root" tests ! -name '*.[ch]' ! -name '*.cu' ! -name '.*' ! -name CMakeLists.txt
+    copy_files "$root" tests ! -name '*.[ch]' ! -name '*.cu' ! -name '.*' ! -name CMakeLists.txt \
+        ! -path 'tests/install/*'
     cp "$root/.ci/run-bundled-tests" "$bundle/tests/run"
     list_suites >"$bundle/tests/all-suites"
     list_suites --label-regex gpu >"$bundle/tests/gpu-suites"

@@ -63,14 +63,20 @@ lint_shell() {
 lint_python() {
     local ruff=$deps/ruff-$ruff_version
     pip_unpack "$ruff" "ruff~=$ruff_version.0" &&
-        "$ruff/bin/ruff" check --no-cache --config line-length=100 "$@" &&
-        "$ruff/bin/ruff" format --no-cache --config line-length=100 --diff "$@"
+        "$ruff/bin/ruff" check --no-cache "$@" &&
+        "$ruff/bin/ruff" format --no-cache --diff "$@"
+}
+
+# The package is checked as a whole, whichever of its files are named.
+lint_types() {
+    require_python_environment && "$python_environment/bin/python" -m mypy
 }
 
 command_lint() {
     local files selected checker failed=()
     local -A patterns=(
         [format]='\.(c|h|cu|cuh)$' [tidy]='\.c$' [python]='\.pyi?$'
+        [types]='^python/cudacluster/.*\.pyi?$'
         [shell]='\.(sh|sbatch)$|^dev$|^\.ci/')
     configure
     require_lint_tools
@@ -79,7 +85,7 @@ command_lint() {
     fi
     cd "$root" || exit
     files=${files:-$(project_files)}
-    for checker in format shell python tidy; do
+    for checker in format shell python types tidy; do
         mapfile -t selected < <(grep -E "${patterns[$checker]}" <<<"$files")
         if ((${#selected[@]} > 0)); then
             say "lint: $checker, ${#selected[@]} files"

@@ -1,0 +1,37 @@
+# Part of ./dev: the virtual environment in which the Python package is checked and tested.
+# shellcheck shell=bash disable=SC2154
+
+python_environment=$deps/python # where tests/install looks for it
+python_packages=(cloudpickle tblib 'dask[array,dataframe]==2026.7.1' scipy pytest 'mypy~=2.5.0' pip)
+# What `pip install` of the project fetches, kept so that its test needs no network.
+python_wheels=(scikit-build-core cloudpickle tblib)
+
+have_python() {
+    python3 -c "import sys; sys.exit(sys.version_info < (${1/./, }))" 2>/dev/null
+}
+
+environment_pip() {
+    PIP_ROOT_USER_ACTION=ignore PIP_DISABLE_PIP_VERSION_CHECK=1 \
+        python3 -m pip --python "$python_environment/bin/python" --quiet "$@" >&2
+}
+
+require_python_environment() {
+    local requested="${python_packages[*]}, ${python_wheels[*]}"
+    [[ $(cat "$python_environment/requested" 2>/dev/null) != "$requested" ]] || return 0
+    require "have_python 3.11 python3" "have_python_module pip python3-pip"
+    say "installing from PyPI into $python_environment: ${python_packages[*]}"
+    python3 -m venv --clear --without-pip "$python_environment" &&
+        environment_pip install --no-compile "${python_packages[@]}" &&
+        environment_pip download --dest "$python_environment/wheels" "${python_wheels[@]}" &&
+        echo "$requested" >"$python_environment/requested"
+}
+
+# Where nothing may be installed, the suites that lack something are skipped.
+require_test_environment() {
+    [[ $(package_source) != none ]] || { have_python 3.11 && [[ ${DEV_PACKAGES:-} != none ]]; } ||
+        return 0
+    if [[ $(package_source) == apt ]]; then
+        require "have git git" "have dpkg-shlibdeps dpkg-dev" "have file file" "have groff groff-base"
+    fi
+    require_python_environment
+}
