@@ -7,7 +7,7 @@ add_dependencies(testbed cudacluster cudacluster_cli cudacluster-scheduler cudac
 add_executable(system_host_application host_application.c)
 target_link_libraries(system_host_application PRIVATE cudacluster Threads::Threads)
 
-foreach(name access dying failures joining limits recovery steering stopping host)
+foreach(name access dying failures guest joining limits recovery steering stopping host)
     cudacluster_test(system_${name} SOURCES test_${name}.c USES testbed)
 endforeach()
 cudacluster_test(system_double SOURCES test_double.c USES testbed launcher_rig)
