@@ -33,6 +33,10 @@ static cc_status judge(struct scheduler_core *core, struct task *task, bool is_s
                               core->options.allowed_failures, blob_text(why));
         }
     }
+    if (!placement_has_worker_left(core, task)) {
+        return status_set(CC_ERROR_LOST, "the workers that '%s' may run on have left: %s", name,
+                          blob_text(why));
+    }
     if (task->is_cancelled || !task_is_repeatable(task)) {
         return status_set(CC_ERROR_LOST, "'%s' is not run again, since it %s: %s", name,
                           task->function->is_unrepeatable ? "is not repeatable"

@@ -99,6 +99,16 @@ static bool is_allowed(const struct task *task, const struct worker *worker)
     return is_listed;
 }
 
+/* False if it names its workers, and all of them have gone. */
+bool placement_has_worker_left(const struct scheduler_core *core, const struct task *task)
+{
+    bool has_worker = task->n_workers == 0;
+    for (size_t i = 0; i < task->n_workers; i++) {
+        has_worker |= nodes_find_worker(core, task_workers(task)[i]) != NULL;
+    }
+    return has_worker;
+}
+
 bool placement_allows(const struct task *task, const struct worker *worker)
 {
     return is_allowed(task, worker) && least_memory(task) <= worker->memory_size &&

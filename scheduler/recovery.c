@@ -132,15 +132,17 @@ static void give_up(struct scheduler_core *core, struct object *object)
         [ORIGIN_PUT] = "it was put, and the scheduler has no copy (see lineage_limit and replicas)",
         [ORIGIN_UNREPEATABLE] = "its function is not repeatable",
         [ORIGIN_ACTOR] = "an actor made it"};
+    const char *reason = object->producer != NULL ? "the workers that its task may run on have left"
+                                                  : reasons[object->origin];
     char text[STATUS_MESSAGE_SIZE] = "";
     if (object->content != NULL) {
-        text_append(text, sizeof text, "an object cannot be made again, since %s: %s",
-                    reasons[object->origin], blob_text(object->content));
+        text_append(text, sizeof text, "an object cannot be made again, since %s: %s", reason,
+                    blob_text(object->content));
     } else {
         text_append(text, sizeof text,
                     "an object was lost, and one that it was made from cannot be made again, "
                     "since %s",
-                    reasons[object->origin]);
+                    reason);
     }
     struct blob *why = blob_create(bytes_of_text(text));
     object_fail(core, object, CC_ERROR_LOST, why);
@@ -169,7 +171,7 @@ void recovery_revive(struct scheduler_core *core, uint64_t id)
         return;
     }
     struct task *task = object->producer;
-    if (task == NULL) {
+    if (task == NULL || (task->state == TASK_KEPT && !placement_has_worker_left(core, task))) {
         give_up(core, object);
     } else if (task->state != TASK_SENT) {
         object_set_content(core, object, NULL);

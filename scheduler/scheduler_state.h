@@ -186,6 +186,7 @@ void queues_remove_client(struct scheduler_core *core, struct client *client);
 /* placement.c: where tasks go */
 cc_status placement_choose(struct scheduler_core *core, const struct task *task, enum lane lane,
                            struct window **window);
+bool placement_has_worker_left(const struct scheduler_core *core, const struct task *task);
 bool placement_allows(const struct task *task, const struct worker *worker);
 int64_t placement_start_delay(const struct task *task, const struct window *window);
 bool placement_is_worth_moving(const struct task *task, const struct worker *worker,

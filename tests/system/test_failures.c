@@ -35,7 +35,7 @@ START_TEST(a_worker_that_was_given_up_is_not_believed_and_joins_afresh)
     const struct value *running = value_submit((struct recipe){"gate", .worker = victim});
     pid_t pid = gate_await_arrival(GATE, 1);
     ck_assert_int_eq(kill(pid, SIGSTOP), 0);
-    assert_fails(value_wait(running), CC_ERROR_LOST, "'gate'");
+    assert_fails(value_wait(running), CC_ERROR_LOST, "no heartbeat came for 2 s");
 
     gate_open(GATE);
     ck_assert_int_eq(kill(pid, SIGCONT), 0);
