@@ -1,10 +1,10 @@
 """Dask's graphs as tasks. Only this file needs Dask."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from dask._task_spec import Alias, DataNode, convert_legacy_graph
+from dask._task_spec import Alias, DataNode, Task, convert_legacy_graph
 from dask.core import flatten
 from dask.utils import key_split
 
@@ -13,6 +13,8 @@ from cudacluster.future import Future
 
 if TYPE_CHECKING:
     from cudacluster.client import Client
+
+_GIVEN = Task(None, object)  # a node without needs
 
 
 def _depth_first(nodes: Mapping[Hashable, Any], keys: list[Hashable]) -> Iterator[Hashable]:
@@ -36,6 +38,27 @@ def _depth_first(nodes: Mapping[Hashable, Any], keys: list[Hashable]) -> Iterato
             raise RuntimeError(f"the graph has a cycle through {key!r}")
 
 
+def _note_read(
+    keys: Iterable[Hashable], n_readers: Counter[Hashable], values: dict[Hashable, Any]
+) -> None:
+    for key in keys:
+        n_readers[key] -= 1
+        if n_readers[key] == 0:
+            del values[key]
+
+
+def _run_fused(nodes: Mapping[Hashable, Any], output: Hashable, names: Any, *inputs: Any) -> Any:
+    """Dask's own way to run a fused task spends longer on finding an order than most take to run."""
+    values = dict(zip(names, inputs))
+    nodes = {**nodes, **dict.fromkeys(values, _GIVEN)}
+    order = [key for key in _depth_first(nodes, [output]) if key not in values]
+    n_readers = Counter(need for key in order for need in nodes[key].dependencies)
+    for key in order:
+        values[key] = nodes[key](values)
+        _note_read(nodes[key].dependencies, n_readers, values)
+    return values[output]
+
+
 def _submit_node(
     client: "Client", task: _native.Task, key: Hashable, node: Any, inputs: dict[Hashable, Future]
 ) -> Future:
@@ -48,6 +71,8 @@ def _submit_node(
             return client.put(node.value)
         except _pickling.FutureOutsideTask:
             pass
+    if type(node) is Task and getattr(node.func, "__name__", "") == "_execute_subgraph":
+        node = Task(node.key, _run_fused, *node.args)
     return _submission.submit_call(client, task, key_split(key), (node, (inputs,), {}))
 
 
@@ -66,8 +91,5 @@ def submit_graph(client: "Client", graph: Any, keys: Any, task: _native.Task) ->
     for key in order:
         inputs = {need: futures[need] for need in nodes[key].dependencies}
         futures[key] = _submit_node(client, task, key, nodes[key], inputs)
-        for need in inputs:
-            n_readers[need] -= 1
-            if n_readers[need] == 0:
-                del futures[need]
+        _note_read(inputs, n_readers, futures)
     return _nest(keys, futures)
