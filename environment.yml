@@ -21,4 +21,5 @@ dependencies:
   - msgpack-c
   - xxhash>=0.8
   - ucx>=1.13
+  - libmicrohttpd
   - check

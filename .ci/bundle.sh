@@ -57,6 +57,13 @@ copy_ucx() {
         copy_needed_libraries "$folder"/libuc[mpst].so.0 "${modules[@]}"
 }
 
+copy_microhttpd() {
+    local folder
+    folder=$(sed -n 's/^CUDACLUSTER_MICROHTTPD_LIBDIR:INTERNAL=//p' "$build/CMakeCache.txt")
+    cp "$folder/libmicrohttpd.so.12" "$bundle/lib"
+    copy_needed_libraries "$folder/libmicrohttpd.so.12"
+}
+
 list_suites() {
     ctest --test-dir "$build" --show-only --label-exclude checkout "$@" |
         sed -n 's/^ *Test *#[0-9]*: //p'
@@ -128,6 +135,7 @@ fill_bundle() {
         built+=(tests)
     fi
     copy_ucx
+    copy_microhttpd
     mapfile -t files < <(cd "$bundle" && find "${built[@]}" -type f -printf "$build/%p\n")
     copy_needed_libraries "${files[@]}"
     for_each_binary relocate

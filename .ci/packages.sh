@@ -14,6 +14,7 @@ build_needs=(
     "have_library jansson libjansson-dev"
     "have_library msgpack libmsgpack-dev"
     "have_library libxxhash libxxhash-dev"
+    "have_library libmicrohttpd libmicrohttpd-dev"
     "have_library check check"
 )
 
@@ -43,12 +44,20 @@ can_use_apt() {
     ((EUID == 0)) || sudo -n true 2>/dev/null || { have sudo && [[ " $(id -Gn) " == *" sudo "* ]]; }
 }
 
-apt_install() {
+apt_as_root() {
     local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
     ((EUID == 0)) || apt=(sudo "${apt[@]}")
+    "${apt[@]}" "$@" >&2
+}
+
+apt_refresh() {
+    apt_as_root update || say "could not refresh every package list; trying with the old ones"
+}
+
+apt_install() {
     say "installing with apt: $*"
-    "${apt[@]}" update >&2 || say "could not refresh every package list; trying with the old ones"
-    "${apt[@]}" install --yes --no-install-recommends "$@" >&2
+    apt_refresh
+    apt_as_root install --yes --no-install-recommends "$@"
 }
 
 # A shell that has set up conda has these as functions, and exports the programs' paths.

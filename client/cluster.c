@@ -35,6 +35,11 @@ static cc_status start(cc_cluster *cluster, const cc_config *config)
     if (!config_is_set(cluster->config, "scheduler_port")) {
         cluster->config->scheduler_port = 0;
     }
+    if (!config_is_set(cluster->config, "dashboard") &&
+        !config_is_set(cluster->config, "dashboard_address")) {
+        free(cluster->config->dashboard_address);
+        cluster->config->dashboard_address = NULL;
+    }
     TRY(local_cluster_start(&cluster->local));
     struct failure failure;
     failure_capture(&failure, connect_when_ready(cluster));

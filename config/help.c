@@ -54,8 +54,7 @@ static void print_option(const struct option *option, FILE *stream)
         text_append(names.text, sizeof names.text, ", %s", help_negative_flag(option).text);
     }
     char help[STATUS_MESSAGE_SIZE] = "";
-    text_append(help, sizeof help, "%s%s Default: %s.",
-                option->is_inert ? OPTION_INERT_NOTE " " : "", option->help, help_default(option));
+    text_append(help, sizeof help, "%s Default: %s.", option->help, help_default(option));
     print_flag(names.text, option->type->value_name, help, stream);
 }
 

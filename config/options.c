@@ -103,11 +103,12 @@ const struct option option_table[] = {
     {OPTION(key_file, path), .shown_default = "the user's own, made on first use",
      .help = "The file with the cluster's key, which every TCP peer needs."},
     {OPTION(pid_file, path), .help = "Where the program writes its process id."},
-    {OPTION(dashboard, boolean), .default_text = "true", .is_inert = true,
-     .help = "False turns the dashboard off, whatever its address."},
+    {OPTION(dashboard, boolean), .default_text = "true",
+     .help = "False turns the dashboard off, whatever its address. A cluster inside a C "
+             "application has none unless this or `dashboard_address` is set."},
     {OPTION(dashboard_address, address), .default_text = "127.0.0.1:8787", .has_none = true,
-     .is_inert = true,
-     .help = "Where the dashboard listens, or `none`. A port alone means the loopback address."},
+     .help = "Where the dashboard and `/metrics` listen, or `none`. A port alone means the "
+             "loopback address. If the port is taken, or 0, a free one is used."},
 
     {OPTION(pool_size, share), .heading = "Memory", .alias = "rmm_pool_size", .takes_auto = true,
      .default_text = "auto", .has_none = true,

@@ -51,7 +51,6 @@ struct option {
 
     bool has_none;   /* null and `none` are a value of their own, not the default */
     bool takes_auto; /* for an integer, which is then -1, and for a share */
-    bool is_inert;   /* parsed and checked, but nothing acts on it */
 };
 
 extern const struct option option_table[];
@@ -61,7 +60,6 @@ extern const size_t option_count;
 #define OPTION_JSON_DIGITS JSON_REAL_PRECISION(15)
 
 #define OPTION_VARIABLE_PREFIX "CUDACLUSTER_"
-#define OPTION_INERT_NOTE "Checked, but has no effect yet."
 /* Dask-CUDA's preload module, whose work every worker does anyway. */
 #define OPTION_DASK_PRELOAD "dask_cuda.initialize"
 #define OPTION_TLS_ADVICE \

@@ -1,5 +1,6 @@
 #include "local_cluster.h"
 
+#include "dashboard.h"
 #include "log.h"
 
 static void note_end(struct local_cluster *cluster)
@@ -51,23 +52,41 @@ static bool is_cancelled(void *context)
            (cluster->is_interrupted != NULL && cluster->is_interrupted(NULL));
 }
 
+static cc_status start_server(struct local_cluster *cluster)
+{
+    struct server_options options = {
+        cluster->config, cluster->listens_on_tcp, on_server_end, cluster, scale, on_goodbye};
+    if (cluster->config->dashboard_address != NULL) {
+        TRY(dashboard_open(cluster->config, &cluster->dashboard));
+        options.dashboard_link = dashboard_link(cluster->dashboard);
+    }
+    return server_start(&options, &cluster->server);
+}
+
+static cc_status start_around_server(struct local_cluster *cluster)
+{
+    const struct contact *contact = server_contact(cluster->server);
+    log_info("the scheduler listens at %s", contact_address(contact));
+    if (cluster->dashboard != NULL) {
+        TRY(dashboard_start(cluster->dashboard, cluster->server));
+    }
+    struct launcher_target target = {.address = contact->local_address, .is_own = true};
+    return launcher_start(cluster->launcher, &target);
+}
+
 cc_status local_cluster_start(struct local_cluster *cluster)
 {
     struct launcher_options launcher = {cluster->config, cluster->show_progress, on_launcher_change,
                                         cluster, is_cancelled};
     TRY(launcher_create(&launcher, &cluster->launcher));
-    struct server_options server = {
-        cluster->config, cluster->listens_on_tcp, on_server_end, cluster, scale, on_goodbye};
     struct failure failure;
-    failure_capture(&failure, server_start(&server, &cluster->server));
+    failure_capture(&failure, start_server(cluster));
     if (failure.status != CC_OK) {
+        dashboard_destroy(cluster->dashboard);
         launcher_destroy(cluster->launcher);
         return failure_raise(&failure);
     }
-    const struct contact *contact = server_contact(cluster->server);
-    log_info("the scheduler listens at %s", contact_address(contact));
-    struct launcher_target target = {.address = contact->local_address, .is_own = true};
-    failure_capture(&failure, launcher_start(cluster->launcher, &target));
+    failure_capture(&failure, start_around_server(cluster));
     if (failure.status == CC_ERROR_CANCELLED) {
         note_end(cluster);
         return CC_OK;
@@ -85,6 +104,7 @@ cc_status local_cluster_stop(struct local_cluster *cluster)
     launcher_expect_exits(cluster->launcher);
     struct failure failure;
     failure_capture(&failure, server_stop(cluster->server));
+    dashboard_destroy(cluster->dashboard);
     launcher_destroy(cluster->launcher);
     server_destroy(cluster->server);
     return failure_raise(&failure);

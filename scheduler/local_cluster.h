@@ -17,6 +17,7 @@ struct local_cluster {
     bool (*is_interrupted)(void *unused); /* ends the wait for the driver; or NULL */
 
     struct server *server;
+    struct dashboard *dashboard; /* or NULL */
     struct launcher *launcher;
     atomic_bool has_ended;
 };

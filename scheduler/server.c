@@ -10,6 +10,7 @@
 #include "list.h"
 #include "listener.h"
 #include "scheduler_core.h"
+#include "snapshot.h"
 #include "thread.h"
 
 #include <stdlib.h>
@@ -48,6 +49,11 @@ struct server {
     pthread_mutex_t lock;
     atomic_bool is_ending;
     struct failure reason; /* set before `is_ending`, under the lock */
+
+    atomic_bool has_visitor; /* changes under the lock, as do the next two */
+    void (*look)(struct scheduler_core *core, void *context);
+    void *look_context;
+    pthread_cond_t visit_ended;
 };
 
 static bool flush_line(struct server *server, struct line *line)
@@ -181,11 +187,23 @@ static void watch_lines(struct server *server, int64_t now)
     server->probe_interval *= 2;
 }
 
+static void receive_visitor(struct server *server)
+{
+    pthread_mutex_lock(&server->lock);
+    if (atomic_load(&server->has_visitor)) {
+        server->look(server->core, server->look_context);
+        atomic_store(&server->has_visitor, false);
+        pthread_cond_signal(&server->visit_ended);
+    }
+    pthread_mutex_unlock(&server->lock);
+}
+
 static void rest(struct server *server)
 {
     int fds[LISTENER_FD_COUNT];
     doorbell_arm(&server->bell);
-    if (!atomic_load(&server->is_ending) && listener_may_sleep(server->listener, fds)) {
+    if (!atomic_load(&server->is_ending) && !atomic_load(&server->has_visitor) &&
+        listener_may_sleep(server->listener, fds)) {
         int64_t deadline = MIN(server->next_tick, server->next_probe);
         doorbell_sleep(&server->bell, fds, LISTENER_FD_COUNT, MIN(deadline, server->next_dispatch));
     }
@@ -223,6 +241,9 @@ static void serve(struct server *server)
         }
         server->next_dispatch = scheduler_core_dispatch(server->core, now);
         flush(server);
+        if (atomic_load(&server->has_visitor)) {
+            receive_visitor(server);
+        }
 
         struct scheduler_census census = scheduler_core_census(server->core);
         if (census.is_out_of_memory || server->is_out_of_memory) {
@@ -292,6 +313,8 @@ static cc_status set_up(struct server *server)
                              ? config->lineage_limit.bytes
                              : UINT64_MAX,
         .allowed_failures = (unsigned)config->allowed_failures,
+        .started_at = clock_now(),
+        .clock = clock_identity(),
         .send = on_send,
         .hang_up = on_hang_up,
         .scale = server->options.scale != NULL ? on_scale : NULL,
@@ -301,6 +324,7 @@ static cc_status set_up(struct server *server)
         return status_errno("getrandom");
     }
     TRY(scheduler_core_create(&options, &server->core));
+    snapshot_set_dashboard(server->core, server->options.dashboard_link);
     cc_status status = CC_OK;
     if (config->scheduler_file != NULL) {
         status = contact_write_file(contact, config->scheduler_file);
@@ -323,6 +347,7 @@ void server_destroy(struct server *server)
     batch_reader_destroy(server->reader);
     id_map_clear(&server->lines);
     doorbell_close(&server->bell);
+    pthread_cond_destroy(&server->visit_ended);
     pthread_mutex_destroy(&server->lock);
     free(server);
 }
@@ -337,6 +362,7 @@ cc_status server_start(const struct server_options *options, struct server **ser
     self->next_probe = CLOCK_NEVER;
     list_init(&self->unsent);
     pthread_mutex_init(&self->lock, NULL);
+    condition_init(&self->visit_ended);
     cc_status status = set_up(self);
     if (status != CC_OK) {
         server_destroy(self);
@@ -351,12 +377,29 @@ const struct contact *server_contact(const struct server *server)
     return listener_contact(server->listener);
 }
 
+bool server_visit(struct server *server, void (*look)(struct scheduler_core *core, void *context),
+                  void *context, int64_t deadline)
+{
+    pthread_mutex_lock(&server->lock);
+    server->look = look;
+    server->look_context = context;
+    atomic_store(&server->has_visitor, true);
+    doorbell_ring(&server->bell);
+    while (atomic_load(&server->has_visitor) && !atomic_load(&server->is_ending) &&
+           condition_wait(&server->visit_ended, &server->lock, deadline)) {
+    }
+    bool was_received = !atomic_exchange(&server->has_visitor, false);
+    pthread_mutex_unlock(&server->lock);
+    return was_received;
+}
+
 void server_end(struct server *server, const struct failure *reason)
 {
     pthread_mutex_lock(&server->lock);
     if (!atomic_load(&server->is_ending)) {
         server->reason = *reason;
         atomic_store(&server->is_ending, true);
+        pthread_cond_signal(&server->visit_ended);
     }
     pthread_mutex_unlock(&server->lock);
     doorbell_ring(&server->bell);

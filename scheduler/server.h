@@ -8,6 +8,7 @@
 
 #include <stdbool.h>
 
+struct scheduler_core;
 struct server;
 
 struct server_options {
@@ -21,12 +22,18 @@ struct server_options {
      * node that is told goodbye while the server runs. */
     cc_status (*scale)(void *context, size_t n_workers);
     void (*on_goodbye)(void *context, uint64_t node, const struct message_outcome *goodbye);
+    const char *dashboard_link; /* for the status, or NULL; it outlives the server's thread */
 };
 
 /* Peers can connect once this returns. */
 cc_status server_start(const struct server_options *options, struct server **server);
 
 const struct contact *server_contact(const struct server *server);
+
+/* Has the server's thread call `look`, and waits for that. False if it was not called, because the
+ * deadline came or the server has ended. For one other thread at a time. */
+bool server_visit(struct server *server, void (*look)(struct scheduler_core *core, void *context),
+                  void *context, int64_t deadline);
 
 /* Makes the server say goodbye to everyone, with this failure as the reason if it is one, and
  * returns at once. From any thread; only the first call counts. */

@@ -21,7 +21,7 @@ target_link_libraries(bench_first_tasks PRIVATE bench_session)
 add_executable(bench_scale scale/driven_core.c scale/light_workers.c scale/main.c)
 target_link_libraries(bench_scale PRIVATE bench_basics cc_scheduler)
 
-add_executable(cudacluster-bench bench.c main.c runner.c
+add_executable(cudacluster-bench bench.c main.c onlooker.c runner.c
     cases/chain.c cases/round_trip.c cases/scale.c cases/serving.c cases/spill.c cases/startup.c
     cases/stencil.c cases/tasks.c cases/tiled_matrix.c cases/transfer.c cases/transpose_sum.c)
 target_link_libraries(cudacluster-bench PRIVATE

@@ -14,6 +14,7 @@ struct bench {
     bool on_gpu;
     struct worker_facts worker;
     bool as_json;
+    bool with_dashboard;
     /* Zero leaves these to the case. */
     size_t size;
     size_t tile;

@@ -13,7 +13,7 @@ static const struct tiny_case {
     const char *size;
     size_t n_lines;
 } tiny_cases[] = {
-    {"startup", "2", 1}, {"tasks", "300", 1},         {"chain", "300", 1},  {"round-trip", "10", 1},
+    {"startup", "2", 1}, {"tasks", "300", 2},         {"chain", "300", 1},  {"round-trip", "10", 1},
     {"stencil", "3", 2}, {"transpose-sum", "180", 1}, {"transfer", "3", 2}, {"serving", "3", 4},
     {"spill", "360", 1}, {"scale", "5000", 1},
 };
@@ -53,10 +53,10 @@ static void check_line(const char *text, const struct tiny_case *tiny, const cha
 START_TEST(a_case_finds_its_result_right_and_reports_it)
 {
     const struct tiny_case *tiny = &tiny_cases[_i];
-    struct process bench =
-        process_start(STRINGS(BENCH, tiny->name, "--device", bench_device, "--json", "--size",
-                              tiny->size, "--repeats", "1", "--tile", "45", "--bytes", "300000"),
-                      NULL);
+    struct process bench = process_start(
+        STRINGS(BENCH, tiny->name, "--device", bench_device, "--json", "--size", tiny->size,
+                "--repeats", "1", "--tile", "45", "--bytes", "300000", "--dashboard"),
+        NULL);
     process_expect_exit(&bench, 0);
     size_t n_lines = 0;
     for (char *line = strtok(bench.out.text, "\n"); line != NULL; line = strtok(NULL, "\n")) {

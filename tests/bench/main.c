@@ -49,6 +49,7 @@ static void print_help(void)
            "  --size N            See the cases\n"
            "  --tile N            The side of a tile in transpose-sum (1000) and spill (N / 12)\n"
            "  --bytes N           The size of an object in transfer (256 MiB; 16 MiB)\n"
+           "  --dashboard         In tasks, also time what an open dashboard costs\n"
            "  --repeats N         How many timings a median is taken of\n"
            "  --timeout SECONDS   Give up a case after so long (%d)\n"
            "  --help, --version\n",
@@ -82,11 +83,17 @@ static const char *parse_device(const char *text)
 static void parse_options(int argc, char **argv, struct bench *bench, size_t *timeout)
 {
     static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'},  {"json", no_argument, NULL, 'j'},
-        {"size", required_argument, NULL, 's'},    {"tile", required_argument, NULL, 't'},
-        {"bytes", required_argument, NULL, 'b'},   {"repeats", required_argument, NULL, 'r'},
-        {"timeout", required_argument, NULL, 'T'}, {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},       {0},
+        {"device", required_argument, NULL, 'd'},
+        {"json", no_argument, NULL, 'j'},
+        {"size", required_argument, NULL, 's'},
+        {"tile", required_argument, NULL, 't'},
+        {"bytes", required_argument, NULL, 'b'},
+        {"repeats", required_argument, NULL, 'r'},
+        {"timeout", required_argument, NULL, 'T'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},
+        {"dashboard", no_argument, NULL, 'D'},
+        {0},
     };
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         switch (option) {
@@ -95,6 +102,9 @@ static void parse_options(int argc, char **argv, struct bench *bench, size_t *ti
             break;
         case 'j':
             bench->as_json = true;
+            break;
+        case 'D':
+            bench->with_dashboard = true;
             break;
         case 's':
             bench->size = parse_number(optarg);

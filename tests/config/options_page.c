@@ -99,8 +99,7 @@ static void print_option(const struct option *option)
         printf(" or `%s`", option->alias);
     }
     const char *quote = help_default(option) == option->default_text ? "`" : "";
-    printf(" | %s%s%s | %s%s |\n", quote, help_default(option), quote,
-           option->is_inert ? "**" OPTION_INERT_NOTE "** " : "", option->help);
+    printf(" | %s%s%s | %s |\n", quote, help_default(option), quote, option->help);
 }
 
 static void print_dask_keys(const char *title, enum dask_treatment treatment)

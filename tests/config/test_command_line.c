@@ -186,14 +186,13 @@ START_TEST(help_lists_every_option_whatever_else_is_wrong)
 }
 END_TEST
 
-START_TEST(help_shows_only_the_options_of_the_program_and_marks_inert_ones)
+START_TEST(help_shows_only_the_options_of_the_program)
 {
     for (size_t i = 0; i < option_count; i++) {
         const char *shown[] = {option_table[i].key, NULL};
         program.shown_options = shown;
         assert_ok(read_line("-h"));
         program.shown_options = NULL;
-        ck_assert_int_eq(strstr(output, OPTION_INERT_NOTE) != NULL, option_table[i].is_inert);
         ck_assert_int_eq(strstr(output, "--pid-file") != NULL, strcmp(*shown, "pid_file") == 0);
     }
 }
@@ -220,7 +219,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_log_level_holds_for_warnings_about_earlier_flags);
     add_table_test(tests, a_bad_line_is_refused_with_its_cause, mistakes);
     tcase_add_test(tests, help_lists_every_option_whatever_else_is_wrong);
-    tcase_add_test(tests, help_shows_only_the_options_of_the_program_and_marks_inert_ones);
+    tcase_add_test(tests, help_shows_only_the_options_of_the_program);
     tcase_add_test(tests, version_prints_the_name_and_number);
     return suite;
 }

@@ -2,6 +2,7 @@
 #include "child.h"
 #include "gpu.h"
 #include "insist.h"
+#include "onlooker.h"
 #include "runner.h"
 
 #include <glob.h>
@@ -86,11 +87,44 @@ static void compare_with_starpu(struct tasks *tasks, size_t repeats, struct meas
     globfree(&found);
 }
 
+/* Trials with and without a page take turns on one cluster, so that drift hits both alike. Each
+ * watched trial begins with an update, which makes a short one dearer than it would be. */
+static void compare_with_dashboard(const struct bench *bench, struct tasks *tasks, size_t n_workers)
+{
+    size_t repeats = chosen_or(bench->repeats, 15);
+    tasks->runner = (struct runner){
+        session_start(bench->device, n_workers, WORDS("dashboard_address", "127.0.0.1:0"))};
+    struct onlooker onlooker;
+    onlooker_init(&onlooker, &tasks->runner.session);
+    double *watched = allocate(repeats, sizeof *watched);
+    double *alone = allocate(repeats, sizeof *alone);
+    time_cluster(tasks);
+    for (size_t i = 0; i < repeats; i++) {
+        alone[i] = time_cluster(tasks);
+        onlooker_start(&onlooker);
+        watched[i] = time_cluster(tasks);
+        onlooker_stop(&onlooker);
+    }
+    runner_stop(&tasks->runner);
+    double n_updates = (double)onlooker.n_updates;
+    report(bench, &(struct measurement){
+                      .variant = "dashboard open",
+                      .size = tasks->count,
+                      .seconds = median(watched, repeats),
+                      .baseline = "nobody looking",
+                      .baseline_seconds = median(alone, repeats),
+                      .figures = {{"updates", n_updates},
+                                  {"bytes_per_update", (double)onlooker.n_bytes / n_updates}}});
+    free(watched);
+    free(alone);
+}
+
 void case_tasks(const struct bench *bench)
 {
     struct tasks tasks = {.count = chosen_or(bench->size, bench->on_gpu ? 100000 : 1000000)};
     size_t repeats = chosen_or(bench->repeats, bench->on_gpu ? 5 : 3);
-    tasks.runner = runner_start_cluster(bench, bench->on_gpu ? 1 : 2);
+    size_t n_workers = bench->on_gpu ? 1 : 2;
+    tasks.runner = runner_start_cluster(bench, n_workers);
     struct measurement line = {.size = tasks.count,
                                .seconds = median_when_warm(repeats, time_cluster, &tasks)};
     runner_stop(&tasks.runner);
@@ -106,4 +140,7 @@ void case_tasks(const struct bench *bench)
     line.figures[0].name = "microseconds_per_task";
     line.figures[0].value = line.seconds / (double)tasks.count * 1e6;
     report(bench, &line);
+    if (bench->with_dashboard) {
+        compare_with_dashboard(bench, &tasks, n_workers);
+    }
 }

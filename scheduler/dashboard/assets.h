@@ -1,0 +1,14 @@
+/* The files of page/, built into the binary. */
+#ifndef DASHBOARD_ASSETS_H
+#define DASHBOARD_ASSETS_H
+
+struct asset {
+    const char *path;
+    const char *type;
+    const char *text;
+};
+
+/* NULL if no file has this path. */
+const struct asset *asset_find(const char *path);
+
+#endif

@@ -1,0 +1,155 @@
+/* The dashboard's thread, which drives libmicrohttpd. */
+#include "dashboard.h"
+
+#include "clock.h"
+#include "doorbell.h"
+#include "log.h"
+#include "macros.h"
+#include "site.h"
+#include "thread.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MAX_CONNECTIONS = 128, IDLE_SECONDS = 20 };
+
+struct dashboard {
+    struct site site;
+    struct doorbell bell;
+    pthread_t thread;
+    bool has_thread;
+    atomic_bool is_ending;
+};
+
+/* Until `fd` is readable, or the deadline. False once the dashboard is to end. */
+static bool rest(struct dashboard *dashboard, int fd, int64_t deadline)
+{
+    doorbell_arm(&dashboard->bell);
+    if (!atomic_load(&dashboard->is_ending)) {
+        doorbell_sleep(&dashboard->bell, &fd, 1, deadline);
+    }
+    return !atomic_load(&dashboard->is_ending);
+}
+
+static cc_status start_daemon(struct site *site, struct MHD_Daemon **daemon)
+{
+    TRY(http_library_load(&site->http));
+    /* clang-format off */
+    *daemon = site->http.MHD_start_daemon(
+        MHD_USE_EPOLL, 0, NULL, NULL, site_answer, site,
+        MHD_OPTION_LISTEN_SOCKET, site->entrance.fd,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,
+        MHD_OPTION_END);
+    /* clang-format on */
+    /* It closes the socket in the end, and in some releases also if it fails. */
+    site->entrance.fd = -1;
+    return *daemon != NULL ? CC_OK : status_errno("libmicrohttpd cannot start");
+}
+
+static void serve(struct dashboard *dashboard, struct MHD_Daemon *daemon)
+{
+    const struct http_library *http = &dashboard->site.http;
+    int fd = http->MHD_get_daemon_info(daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    int64_t deadline;
+    do {
+        http->MHD_run(daemon);
+        MHD_UNSIGNED_LONG_LONG milliseconds;
+        deadline = http->MHD_get_timeout(daemon, &milliseconds) == MHD_YES
+                       ? clock_now() + (int64_t)milliseconds * MILLISECOND
+                       : CLOCK_NEVER;
+    } while (rest(dashboard, fd, deadline));
+    http->MHD_stop_daemon(daemon);
+}
+
+/* The link is out, so those who follow it are told why there is no page. */
+static void apologize(struct dashboard *dashboard)
+{
+    static const char answer[] = "HTTP/1.0 503 Service Unavailable\r\n"
+                                 "Content-Type: text/plain\r\n\r\n"
+                                 "The dashboard needs libmicrohttpd. See the scheduler's log.\n";
+    int listening = dashboard->site.entrance.fd;
+    do {
+        int fd = accept4(listening, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (fd < 0) {
+            rest(dashboard, -1, clock_now() + 100 * MILLISECOND);
+            continue;
+        }
+        /* Closing with the request unread would reset the connection. */
+        char request[8 * KIB];
+        rest(dashboard, fd, clock_now() + SECOND);
+        if (recv(fd, request, sizeof request, 0) > 0) {
+            send(fd, answer, sizeof answer - 1, MSG_NOSIGNAL);
+        }
+        close(fd);
+    } while (rest(dashboard, listening, CLOCK_NEVER));
+}
+
+static void *run(void *argument)
+{
+    struct dashboard *dashboard = argument;
+    if (!rest(dashboard, dashboard->site.entrance.fd, CLOCK_NEVER)) {
+        return NULL;
+    }
+    struct MHD_Daemon *daemon;
+    if (start_daemon(&dashboard->site, &daemon) == CC_OK) {
+        serve(dashboard, daemon);
+    } else {
+        log_error("there is no dashboard: %s", cc_last_error());
+        apologize(dashboard);
+    }
+    return NULL;
+}
+
+cc_status dashboard_open(const cc_config *config, struct dashboard **dashboard)
+{
+    struct dashboard *self = calloc(1, sizeof *self);
+    if (self == NULL) {
+        return status_no_memory();
+    }
+    cc_status status = entrance_open(&self->site.entrance, config);
+    if (status == CC_OK) {
+        status = doorbell_open(&self->bell);
+    }
+    if (status != CC_OK) {
+        dashboard_destroy(self);
+        return status_wrap(status, "dashboard_address %s", config->dashboard_address);
+    }
+    *dashboard = self;
+    return CC_OK;
+}
+
+const char *dashboard_link(const struct dashboard *dashboard)
+{
+    return dashboard->site.entrance.link;
+}
+
+cc_status dashboard_start(struct dashboard *dashboard, struct server *server)
+{
+    const struct entrance *entrance = &dashboard->site.entrance;
+    views_init(&dashboard->site.views, server);
+    TRY(thread_start(&dashboard->thread, "cc-dashboard", run, dashboard));
+    dashboard->has_thread = true;
+    log_info("the dashboard is at %s%s", entrance->url,
+             entrance->token[0] != '\0' ? "; `cudacluster status` gives the link with its token"
+                                        : "");
+    return CC_OK;
+}
+
+void dashboard_destroy(struct dashboard *dashboard)
+{
+    if (dashboard == NULL) {
+        return;
+    }
+    if (dashboard->has_thread) {
+        atomic_store(&dashboard->is_ending, true);
+        doorbell_ring(&dashboard->bell);
+        pthread_join(dashboard->thread, NULL);
+    }
+    if (dashboard->site.entrance.fd >= 0) {
+        close(dashboard->site.entrance.fd);
+    }
+    views_clear(&dashboard->site.views);
+    doorbell_close(&dashboard->bell);
+    free(dashboard);
+}

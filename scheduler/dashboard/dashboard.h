@@ -1,0 +1,22 @@
+/* The dashboard, /metrics and /health, on a thread of their own. It only reads, and sleeps while
+ * nobody asks. libmicrohttpd is loaded for the first visitor, so starting costs one socket. */
+#ifndef DASHBOARD_DASHBOARD_H
+#define DASHBOARD_DASHBOARD_H
+
+#include "server.h"
+
+struct dashboard;
+
+/* Listens at the configuration's `dashboard_address`. Visitors wait until dashboard_start(). */
+cc_status dashboard_open(const cc_config *config, struct dashboard **dashboard);
+
+/* With the token, if there is one. It lasts as long as the dashboard. */
+const char *dashboard_link(const struct dashboard *dashboard);
+
+/* The server may end at any time, but is destroyed only after the dashboard. */
+cc_status dashboard_start(struct dashboard *dashboard, struct server *server);
+
+/* Takes NULL. */
+void dashboard_destroy(struct dashboard *dashboard);
+
+#endif

@@ -1,0 +1,186 @@
+#include "entrance.h"
+
+#include "log.h"
+#include "macros.h"
+#include "network.h"
+#include "text.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netdb.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define BEARER "Bearer "
+
+enum { BACKLOG = 64 };
+
+union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+static in_port_t *port_of(union socket_address *address)
+{
+    return address->any.sa_family == AF_INET ? &address->v4.sin_port : &address->v6.sin6_port;
+}
+
+static bool is_loopback(const union socket_address *address)
+{
+    return address->any.sa_family == AF_INET
+               ? ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+               : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+}
+
+static bool is_wildcard(const union socket_address *address)
+{
+    return address->any.sa_family == AF_INET ? address->v4.sin_addr.s_addr == htonl(INADDR_ANY)
+                                             : IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
+}
+
+/* Takes the host, without brackets, from "HOST" or "HOST:PORT". False if it is neither. */
+static bool split_host(const char *text, char host[ENTRANCE_NAME_SIZE])
+{
+    bool has_brackets = text[0] == '[';
+    const char *start = text + has_brackets;
+    size_t length = strcspn(start, has_brackets ? "]" : ":");
+    if (length == 0 || length >= ENTRANCE_NAME_SIZE || (has_brackets && start[length] != ']')) {
+        return false;
+    }
+    text_copy(host, length + 1, start);
+    const char *rest = start + length + has_brackets;
+    return rest[0] == '\0' || (rest[0] == ':' && rest[1 + strspn(rest + 1, "0123456789")] == '\0');
+}
+
+/* IPv4 where the name has both kinds, as for the scheduler. */
+static cc_status resolve(const char *host, const char *port, union socket_address *address)
+{
+    struct addrinfo *found;
+    struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    int error = getaddrinfo(host, port, &hints, &found);
+    if (error != 0) {
+        return status_set(CC_ERROR_CONFIG, "cannot resolve '%s': %s", host, gai_strerror(error));
+    }
+    const struct addrinfo *chosen = found;
+    for (const struct addrinfo *entry = found; entry != NULL; entry = entry->ai_next) {
+        if (entry->ai_family == AF_INET && chosen->ai_family != AF_INET) {
+            chosen = entry;
+        }
+    }
+    memcpy(address, chosen->ai_addr, MIN(sizeof *address, chosen->ai_addrlen));
+    freeaddrinfo(found);
+    return CC_OK;
+}
+
+/* Returns the socket and notes its port in `address`, or returns -1 with errno set. */
+static int listen_at(union socket_address *address)
+{
+    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    socklen_t size = sizeof *address;
+    if (fd >= 0 && (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+                    bind(fd, &address->any, size) != 0 || listen(fd, BACKLOG) != 0 ||
+                    getsockname(fd, &address->any, &size) != 0)) {
+        int error = errno;
+        close(fd);
+        errno = error;
+        return -1;
+    }
+    return fd;
+}
+
+static cc_status make_token(struct entrance *entrance)
+{
+    unsigned char secret[ENTRANCE_TOKEN_LENGTH / 2];
+    if (getrandom(secret, sizeof secret, 0) != sizeof secret) {
+        return status_errno("getrandom");
+    }
+    for (size_t i = 0; i < sizeof secret; i++) {
+        text_append(entrance->token, sizeof entrance->token, "%02x", secret[i]);
+    }
+    return CC_OK;
+}
+
+static void make_link(struct entrance *entrance, const char *host, unsigned port)
+{
+    bool is_v6 = strchr(host, ':') != NULL;
+    text_append(entrance->url, sizeof entrance->url, "http://%s%s%s:%u/", is_v6 ? "[" : "", host,
+                is_v6 ? "]" : "", port);
+    text_append(entrance->link, sizeof entrance->link, "%s%s%s", entrance->url,
+                entrance->token[0] != '\0' ? "?token=" : "", entrance->token);
+}
+
+cc_status entrance_open(struct entrance *entrance, const cc_config *config)
+{
+    *entrance = (struct entrance){.fd = -1};
+    char *host = entrance->names[0];
+    if (!split_host(config->dashboard_address, host)) {
+        return status_set(CC_ERROR_CONFIG, "that is not HOST:PORT, or [HOST]:PORT for IPv6");
+    }
+    gethostname(entrance->names[1], ENTRANCE_NAME_SIZE - 1);
+    text_copy(entrance->names[2], ENTRANCE_NAME_SIZE, config->host != NULL ? config->host : "");
+
+    union socket_address address = {0};
+    TRY(resolve(host, strrchr(config->dashboard_address, ':') + 1, &address));
+    if (!is_loopback(&address)) {
+        TRY(make_token(entrance));
+    }
+    struct network_interface reachable = NETWORK_LOOPBACK;
+    if (is_wildcard(&address)) {
+        bool is_chosen = config->interface != NULL || config->host != NULL;
+        TRY(is_chosen ? config_find_interface(config, NULL, &reachable)
+                      : network_find_by_host(host, &reachable));
+    }
+    entrance->fd = listen_at(&address);
+    if (entrance->fd < 0 && errno == EADDRINUSE) {
+        log_info("%s is taken, so the dashboard uses another port", config->dashboard_address);
+        *port_of(&address) = 0;
+        entrance->fd = listen_at(&address);
+    }
+    if (entrance->fd < 0) {
+        status_format_errno("cannot listen there");
+        return CC_ERROR_CONFIG;
+    }
+    make_link(entrance, is_wildcard(&address) ? reachable.address : host,
+              ntohs(*port_of(&address)));
+    return CC_OK;
+}
+
+/* Any port will do, and so will any numeric address: a tunnel or a container changes both, and
+ * nobody can point either at us. */
+bool entrance_knows_host(const struct entrance *entrance, const char *host)
+{
+    char name[ENTRANCE_NAME_SIZE];
+    if (host == NULL || !split_host(host, name)) {
+        return false;
+    }
+    struct in6_addr number;
+    bool is_known = inet_pton(host[0] == '[' ? AF_INET6 : AF_INET, name, &number) == 1 ||
+                    strcasecmp(name, "localhost") == 0;
+    for (size_t i = 0; i < COUNT_OF(entrance->names); i++) {
+        is_known |= strcasecmp(name, entrance->names[i]) == 0;
+    }
+    return is_known;
+}
+
+/* Takes the same time wherever the two differ. */
+static bool is_token(const struct entrance *entrance, const char *text)
+{
+    if (text == NULL || strlen(text) != ENTRANCE_TOKEN_LENGTH) {
+        return false;
+    }
+    volatile unsigned difference = 0;
+    for (size_t i = 0; i < ENTRANCE_TOKEN_LENGTH; i++) {
+        difference |= (unsigned char)text[i] ^ (unsigned char)entrance->token[i];
+    }
+    return difference == 0;
+}
+
+bool entrance_admits(const struct entrance *entrance, const char *authorization, const char *token)
+{
+    bool is_bearer =
+        authorization != NULL && strncasecmp(authorization, BEARER, strlen(BEARER)) == 0;
+    return entrance->token[0] == '\0' || is_token(entrance, token) ||
+           (is_bearer && is_token(entrance, authorization + strlen(BEARER)));
+}
