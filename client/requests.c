@@ -71,6 +71,21 @@ cc_status requests_ask(cc_client *client, struct message message, int64_t deadli
     return status;
 }
 
+cc_status requests_ask_for_bytes(cc_client *client, struct message message, char **answer,
+                                 size_t *size)
+{
+    struct request request;
+    client_lock(client);
+    cc_status status = client_unlock(client, ask(client, message, CLOCK_NEVER, &request));
+    if (status != CC_OK) {
+        free(request.text);
+        return status;
+    }
+    *answer = request.text;
+    *size = request.size;
+    return CC_OK;
+}
+
 cc_status cc_describe(cc_client *client, char **json)
 {
     REQUIRE(client);

@@ -28,12 +28,16 @@ static struct function *create(struct scheduler_core *core, struct bytes name)
     uint64_t hash = id_of_bytes(name.data, name.size);
     struct function *first = id_map_get(&core->functions, hash);
     struct function *function = calloc(1, sizeof *function + name.size + 1);
-    if (!core_check(core,
-                    function != NULL && id_map_put(&core->functions, hash, function) == CC_OK)) {
+    if (!core_check(core, function != NULL &&
+                              array_reserve(&core->functions_by_id, &core->functions_capacity,
+                                            core->n_functions + 1) == CC_OK &&
+                              id_map_put(&core->functions, hash, function) == CC_OK)) {
         free(function);
         return NULL;
     }
     function->next = first;
+    function->id = (uint32_t)core->n_functions;
+    core->functions_by_id[core->n_functions++] = function;
     function->name_size = name.size;
     bytes_copy(function->name, name);
     return function;
@@ -91,25 +95,19 @@ int64_t function_estimate(const struct function *function, const struct worker *
 /* Tasks that only this worker could run wait for its replacement, for a while. */
 void functions_await(struct scheduler_core *core, const struct worker *lost)
 {
-    struct function *first;
-    ID_MAP_FOR_EACH (first, &core->functions) {
-        for (struct function *function = first; function != NULL; function = function->next) {
-            if (id_map_get(&lost->functions, function->number) != NULL) {
-                function->awaited_until = core->now + core_patience(core);
-            }
+    for (size_t i = 0; i < core->n_functions; i++) {
+        struct function *function = core->functions_by_id[i];
+        if (id_map_get(&lost->functions, function->number) != NULL) {
+            function->awaited_until = core->now + core_patience(core);
         }
     }
 }
 
 void functions_clear(struct scheduler_core *core)
 {
-    struct function *function;
-    ID_MAP_FOR_EACH (function, &core->functions) {
-        while (function != NULL) {
-            struct function *next = function->next;
-            free(function);
-            function = next;
-        }
+    for (size_t i = 0; i < core->n_functions; i++) {
+        free(core->functions_by_id[i]);
     }
+    free(core->functions_by_id);
     id_map_clear(&core->functions);
 }

@@ -156,6 +156,7 @@ cc_status nodes_register(struct scheduler_core *core, struct worker *worker,
     worker->windows[LANE_THREADS].width = MAX(enrolment->n_threads, 1);
     worker->details = json_loadb(enrolment->details.data, enrolment->details.size, 0, NULL);
     worker->routes = json_object();
+    worker->seen.shares_clock = enrolment->clock != 0 && enrolment->clock == core->options.clock;
     worker->state = WORKER_LOADING;
     plugins_send_all(core, worker);
     return CC_OK;
@@ -229,6 +230,7 @@ static void remove_worker(struct scheduler_core *core, struct worker *worker, en
     }
     if (parting != PARTING_PLANNED) {
         core->n_lost_workers++;
+        errors_note(core, NULL, worker, text);
         functions_await(core, worker);
     }
     core->clearing = core->clearing != worker ? core->clearing : NULL;
@@ -241,6 +243,7 @@ static void remove_worker(struct scheduler_core *core, struct worker *worker, en
     }
     retirement_end(core, worker, parting == PARTING_PLANNED ? CC_OK : CC_ERROR_LOST, text);
     plugins_answer_uploads(core);
+    spans_note_departure(core, worker);
 
     blob_release(why);
     blob_release(worker->name);

@@ -128,6 +128,7 @@ void queues_refuse(struct scheduler_core *core, struct task *task, cc_status sta
     bool is_awaited = status == CC_ERROR_FUNCTION && task->n_workers == 0 &&
                       core->now < task->function->awaited_until;
     if (is_awaited && setbacks_rest_task(core, task)) {
+        task->awaits_worker = true;
         readiness_count(core, task);
         return;
     }

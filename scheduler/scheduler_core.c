@@ -24,6 +24,8 @@ cc_status scheduler_core_create(const struct scheduler_core_options *options,
     list_init(&self->history);
     list_init(&self->obsolete);
     list_init(&self->resting);
+    list_init(&self->waiting);
+    spans_init(self);
     self->next_due = CLOCK_NEVER;
     for (size_t lane = 0; lane < LANE_COUNT; lane++) {
         list_init(&self->lanes[lane].turns);
@@ -57,6 +59,8 @@ void scheduler_core_destroy(struct scheduler_core *core, cc_status reason)
     id_map_clear(&core->intakes);
     id_map_clear(&core->setbacks);
     plugins_clear(core);
+    spans_clear(core);
+    errors_clear(core);
     functions_clear(core);
     id_map_clear(&core->lines);
     id_map_clear(&core->nodes);
@@ -131,6 +135,18 @@ static void reply(struct scheduler_core *core, const struct client *client, uint
                               bytes_of_text(status == CC_OK ? "" : cc_last_error())));
 }
 
+static void send_trace(struct scheduler_core *core, const struct client *client, uint64_t request)
+{
+    struct blob *trace = report_trace(core);
+    if (trace == NULL) {
+        reply(core, client, request, status_no_memory());
+        return;
+    }
+    core_send(core, &client->node,
+              message_outcome(MESSAGE_REPLY, request, CC_OK, blob_bytes(trace)));
+    blob_release(trace);
+}
+
 static void retire(struct scheduler_core *core, const struct client *client,
                    const struct message_question *question)
 {
@@ -174,6 +190,9 @@ static cc_status receive_from_client(struct scheduler_core *core, struct client 
     case MESSAGE_DESCRIBE:
         describe(core, client, message->subject.id);
         return CC_OK;
+    case MESSAGE_TRACE:
+        send_trace(core, client, message->subject.id);
+        return CC_OK;
     case MESSAGE_SHUTDOWN:
         core->is_told_to_stop = true;
         reply(core, client, message->subject.id, CC_OK);
@@ -208,6 +227,7 @@ static cc_status receive_from_worker(struct scheduler_core *core, struct worker 
 {
     switch (message->type) {
     case MESSAGE_DONE:
+    case MESSAGE_RAN:
     case MESSAGE_FAILED:
     case MESSAGE_FAULTED:
     case MESSAGE_OUTPUT:
@@ -230,6 +250,14 @@ static cc_status receive_from_worker(struct scheduler_core *core, struct worker 
         return CC_OK;
     case MESSAGE_MEMORY:
         windows_note_memory(core, worker, &message->memory);
+        return CC_OK;
+    case MESSAGE_MOVED:
+        return spans_note_moves(core, worker, message->content.bytes);
+    case MESSAGE_HELD:
+        worker->seen.held = message->held;
+        return CC_OK;
+    case MESSAGE_GPU_USE:
+        worker->seen.gpu_use = message->gpu_use;
         return CC_OK;
     case MESSAGE_SURPLUS:
         movement_weigh_surplus(core, worker, message->subject.id);

@@ -14,11 +14,13 @@
 #define SCHEDULER_RECORDS_H
 
 #include "array.h"
+#include "clock.h"
 #include "estimate.h"
 #include "heap.h"
 #include "id_map.h"
 #include "id_table.h"
 #include "list.h"
+#include "observations.h"
 #include "recycler.h"
 #include "scheduler_core.h"
 
@@ -127,7 +129,11 @@ struct worker {
     size_t n_faulted;
     bool runs_suspect;
     struct retirement *retirement; /* once it is on its way out */
+    struct worker_observations seen;
 };
+
+/* An ended task stays until it comes off the heap that it is in. */
+enum task_state { TASK_WAITING, TASK_QUEUED, TASK_SENT, TASK_KEPT, TASK_ENDED };
 
 struct function {
     struct function *next; /* with the same hash */
@@ -138,6 +144,11 @@ struct function {
     struct estimate estimates[CC_DEVICE_CUDA + 1]; /* of one run, by device */
     bool is_unrepeatable;
     int64_t awaited_until; /* a worker that had it has died, and its replacement may be coming */
+    uint32_t id;           /* its place in `functions_by_id` */
+    size_t n_tasks[TASK_ENDED];
+    uint64_t n_done;
+    uint64_t n_failed;
+    uint64_t run_time;
     size_t name_size;
     char name[];
 };
@@ -215,11 +226,8 @@ struct edge {
     struct object *object;
 };
 
-/* An ended task stays until it comes off the heap that it is in. */
-enum task_state { TASK_WAITING, TASK_QUEUED, TASK_SENT, TASK_KEPT, TASK_ENDED };
-
 struct task {
-    struct list link; /* in its window's `sent`, or in the core's `history` or `obsolete` */
+    struct list link; /* in its window's `sent`, or the core's `waiting`, `history` or `obsolete` */
     uint64_t id;
     struct function *function;
     struct window *window;
@@ -245,6 +253,7 @@ struct task {
     bool has_finished : 1; /* at least once */
     bool has_setback : 1;
     bool is_resting : 1;    /* until its setback is due */
+    bool awaits_worker : 1; /* which is why it rests */
     bool shuns_fetches : 1; /* they keep failing */
     bool is_suspect : 1;    /* of killing a worker, so it runs alone */
     bool has_faulted : 1;   /* it was in flight when its worker's device failed */
@@ -334,7 +343,10 @@ struct scheduler_core {
     struct list workers;
     size_t n_running_workers;
 
-    struct id_map functions; /* by the hash of the name */
+    struct id_map functions;           /* by the hash of the name */
+    struct function **functions_by_id; /* labels too */
+    size_t n_functions;
+    size_t functions_capacity;
     uint64_t last_function;
     size_t n_labels;
     struct list plugins;
@@ -356,6 +368,7 @@ struct scheduler_core {
     struct heap suspects;
     struct worker *clearing; /* gets no other tasks, so that a suspect can have it alone */
     size_t n_retiring;
+    struct list waiting; /* the tasks in TASK_WAITING */
     size_t n_tasks[TASK_ENDED];
     uint64_t n_recomputed;
     uint64_t n_resent;
@@ -374,6 +387,7 @@ struct scheduler_core {
     int64_t balance_interval;
     uint64_t *scratch; /* for the numbers in a RUN */
     size_t scratch_capacity;
+    struct observations seen;
 };
 
 static inline void core_send(struct scheduler_core *core, const struct node *node,
@@ -395,6 +409,11 @@ static inline void agenda_add(struct scheduler_core *core, struct agenda *agenda
                    array_reserve(&agenda->ids, &agenda->capacity, agenda->count + 1) == CC_OK)) {
         agenda->ids[agenda->count++] = id;
     }
+}
+
+static inline int64_t core_age(const struct scheduler_core *core)
+{
+    return MAX(core->now - core->options.started_at, 0);
 }
 
 /* How long we keep trying what fails for no known reason. By then a worker that has died has been

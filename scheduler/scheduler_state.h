@@ -200,7 +200,28 @@ int64_t balance_run(struct scheduler_core *core);
 cc_status balance_note_returned(struct scheduler_core *core, struct worker *worker,
                                 const struct message_returned *returned);
 
-/* report.c: the status, as JSON that the caller frees; NULL without memory */
+/* spans.c: what workers did, and when */
+void spans_init(struct scheduler_core *core);
+void spans_note_run(struct scheduler_core *core, const struct task *task,
+                    const struct message_done *run, bool has_failed);
+cc_status spans_note_moves(struct scheduler_core *core, struct worker *worker, struct bytes spans);
+void spans_note_departure(struct scheduler_core *core, struct worker *worker);
+void spans_close_stretches(struct scheduler_core *core, struct worker *worker);
+int64_t spans_resolution(const struct scheduler_core *core);
+void spans_clear(struct scheduler_core *core);
+
+/* errors.c: the last few; the function and the worker may be NULL */
+void errors_note(struct scheduler_core *core, const struct function *function,
+                 const struct worker *worker, const char *message);
+json_t *errors_report(const struct scheduler_core *core);
+void errors_clear(struct scheduler_core *core);
+
+/* waits.c: why tasks wait */
+json_t *waits_report(const struct scheduler_core *core);
+
+/* report.c and report_timeline.c. The caller owns each result, which is NULL without memory. */
 char *report_status(const struct scheduler_core *core);
+json_t *report_text(const char *text); /* with what is not UTF-8 replaced */
+struct blob *report_trace(const struct scheduler_core *core);
 
 #endif

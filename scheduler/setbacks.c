@@ -64,6 +64,7 @@ bool setback_rest(struct scheduler_core *core, uint64_t id)
 bool setbacks_rest_task(struct scheduler_core *core, struct task *task)
 {
     task->has_setback = true;
+    task->awaits_worker = false;
     task->is_resting = setback_rest(core, task->id);
     return task->is_resting;
 }

@@ -18,8 +18,8 @@
  *       of their ids. `name` is the label, if there is one. Past 100, those with unfinished tasks
  *       come first, and `functions_omitted` counts the rest.
  *   waits: [{reason, text, tasks, is_estimate, example}], `reason` being one of input, put,
- *       no_worker, window, resource, rest, recovery, suspect and actor
- *   errors: [{time, function (or null), worker (or null), message, count}], the last 32, oldest
+ *       no_worker, window, resource, memory, rest, recovery, suspect and actor; `example` may be
+ * null errors: [{time, function (or null), worker (or null), message, count}], the last 32, oldest
  *       first
  *   workers: [{id, name, host, device, state, nthreads, memory_bytes, object_bytes, tasks_sent,
  *       tasks_done, busy_seconds, bytes_sent, bytes_received, routes: [{peer, transport}],

@@ -10,9 +10,17 @@
 void task_set_state(struct scheduler_core *core, struct task *task, enum task_state state)
 {
     core->n_tasks[task->state]--;
+    task->function->n_tasks[task->state]--;
+    if (task->state == TASK_WAITING) {
+        list_remove(&task->link);
+    }
+    if (state == TASK_WAITING) {
+        list_append(&core->waiting, &task->link);
+    }
     task->state = (uint8_t)state;
     if (state != TASK_ENDED) {
         core->n_tasks[state]++;
+        task->function->n_tasks[state]++;
     }
 }
 
@@ -95,8 +103,9 @@ static struct task *create(struct scheduler_core *core, const struct message_sub
         return NULL;
     }
     *task = header;
-    list_init(&task->link);
+    list_append(&core->waiting, &task->link);
     core->n_tasks[TASK_WAITING]++;
+    task->function->n_tasks[TASK_WAITING]++;
     const struct bytes parts[] = {{submit->workers.data, task->n_workers * sizeof(uint64_t)},
                                   {extras, task_extra_bytes(task).size},
                                   submit->args,
@@ -231,6 +240,11 @@ static void end(struct scheduler_core *core, struct task *task, cc_status status
 void task_fail(struct scheduler_core *core, struct task *task, cc_status status, struct blob *why)
 {
     core->n_failed++;
+    task->function->n_failed++;
+    if (status != CC_ERROR_CANCELLED) {
+        errors_note(core, task->function, task->window != NULL ? task->window->worker : NULL,
+                    blob_text(why));
+    }
     end(core, task, status, why);
 }
 
@@ -292,7 +306,11 @@ cc_status tasks_report(struct scheduler_core *core, struct worker *worker,
         estimate_learn(&task->function->estimates[worker->device], (int64_t)report->done.duration);
         core->n_done++;
         worker->n_done++;
+        task->function->n_done++;
+        spans_note_run(core, task, &report->done, false);
         end(core, task, CC_OK, NULL);
+    } else if (report->type == MESSAGE_RAN) {
+        spans_note_run(core, task, &report->done, true);
     } else if (report->type == MESSAGE_FAULTED) {
         blame_note_fault(core, task, report->outcome.text);
     } else {

@@ -3,6 +3,7 @@
 #include "assigned_worker.h"
 
 #include "assignment.h"
+#include "clock.h"
 #include "log.h"
 #include "text.h"
 #include "thread.h"
@@ -18,6 +19,8 @@ struct life {
     struct worker_runtime *worker;
     bool is_dismissed;
     struct failure context_failure;
+    struct phase_times phases;
+    json_t *details; /* for the status */
 };
 
 static void on_dismiss(void *context)
@@ -71,6 +74,7 @@ static cc_status create(struct life *life)
 {
     const struct assignment *assignment = life->assignment;
     const cc_config *config = assignment->config;
+    life->details = json_deep_copy(assignment->plan);
     struct worker_options options = {
         .config = config,
         .scheduler = {.address = assignment->target.address,
@@ -85,7 +89,7 @@ static cc_status create(struct life *life)
         .rdma_devices = assignment->rdma_devices,
         .workers_on_machine = assignment->n_workers,
         .workers_on_cpus = assignment->workers_on_cpus,
-        .details = assignment->plan,
+        .details = life->details,
         .functions = life->functions,
         .launcher = assignment->target.is_own ? "own" : "joined",
         .on_first_task = on_first_task,
@@ -102,7 +106,9 @@ static cc_status run_phase(struct life *life, enum phase phase,
                            cc_status (*step)(struct worker_runtime *))
 {
     assignment_begin_phase(life->assignment, phase);
+    phase_begin(&life->phases, phase, clock_now());
     TRY(step(life->worker));
+    phase_end(&life->phases, phase, clock_now());
     assignment_end_phase(life->assignment, phase);
     return CC_OK;
 }
@@ -143,11 +149,25 @@ static cc_status set_up_device_and_network(struct life *life)
     return run_phase(life, PHASE_POOL, worker_prepare_device);
 }
 
+static json_t *describe_phases(const struct phase_times *times)
+{
+    json_t *phases = json_array();
+    for (enum phase phase = PHASE_EXEC; phase < PHASE_COUNT; phase++) {
+        if (times->of[phase].has_ended) {
+            double seconds = clock_seconds(times->of[phase].ended - times->of[phase].begun);
+            json_array_append_new(
+                phases, json_pack("{s:s, s:f}", "phase", phase_name(phase), "seconds", seconds));
+        }
+    }
+    return phases;
+}
+
 static cc_status start(struct life *life)
 {
     TRY(create(life));
     TRY(set_up_device_and_network(life));
     TRY(run_phase(life, PHASE_PLUGINS, worker_load_plugins));
+    json_object_set_new(life->details, "startup", describe_phases(&life->phases));
     return run_phase(life, PHASE_REGISTERED, worker_register);
 }
 
@@ -199,6 +219,7 @@ int assigned_worker_run(const cc_plugin *functions)
             worker_destroy(worker);
         }
     }
+    json_decref(life.details);
     assignment_finish(life.assignment, departure, failure_raise(&end));
     if (is_busy) {
         /* Exit handlers would wait for the device, or pull the library from under the function. */

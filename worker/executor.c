@@ -7,6 +7,7 @@
 #include "executor.h"
 
 #include "clock.h"
+#include "nvtx_range.h"
 #include "thread.h"
 
 #include <stdalign.h>
@@ -76,9 +77,12 @@ static void end_jobs(struct executor *executor, uint64_t n_ended)
         estimated += job_at(executor, i)->estimate;
     }
     double scale = (double)(now - executor->busy_since) / (double)estimated;
+    int64_t start = executor->busy_since;
     for (uint64_t i = first; i < n_ended; i++) {
         struct job *job = job_at(executor, i);
         job->duration = (int64_t)((double)job->estimate * scale);
+        job->start = start;
+        start += job->duration;
     }
     executor->busy_since = now;
     atomic_store_explicit(&executor->n_ended, n_ended, memory_order_release);
@@ -134,7 +138,9 @@ static cc_status start_job(struct executor *executor, struct job *job)
     if (executor->unmarked_work != 0 && executor->unmarked_work + job->estimate > MARK_SPAN) {
         TRY(set_mark(executor));
     }
+    nvtx_range_begin(job->name);
     job_run(job, &executor->site);
+    nvtx_range_end();
     executor->n_started++;
     executor->unmarked_work += job->estimate;
     /* On the host a mark is free, and without it a long job would hide the ones before it. */
@@ -324,6 +330,7 @@ cc_status executor_create(struct device *device, struct doorbell *owner, int64_t
     if (status == CC_OK) {
         self->site =
             (struct job_site){device->kind, self->stream, ask_core, copy, self, wait_for_stream};
+        nvtx_range_prepare();
         status = thread_start(&self->thread, "cc-executor", run, self);
     }
     if (status != CC_OK) {

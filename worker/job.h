@@ -54,6 +54,7 @@ struct job {
     size_t n_loan_notes;
     bool is_unwound; /* it gave up for want of memory, and may be run again with more */
     size_t scratch_used;
+    int64_t start;
     int64_t duration;
 };
 

@@ -20,6 +20,8 @@ void local_task_set_state(struct worker_core *core, struct local_task *task,
         core->head = NULL;
     }
     core->has_news = true;
+    core->n_held += (size_t)((state == LOCAL_HELD) - (task->state == LOCAL_HELD));
+    core->n_in_line += (size_t)((state == LOCAL_IN_LINE) - (task->state == LOCAL_IN_LINE));
     task->state = state;
     list_remove(&task->link);
     if (lists[state] != NULL) {

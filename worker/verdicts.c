@@ -13,10 +13,15 @@ void local_task_report(struct worker_core *core, const struct local_task *task, 
             tell_scheduler(core, (struct message){MESSAGE_OUTPUT, .object = object});
         }
     }
-    struct message done = {MESSAGE_DONE, .done = {task->id, (uint64_t)task->job.duration}};
-    tell_scheduler(core, status == CC_OK
-                             ? done
-                             : message_outcome(MESSAGE_FAILED, task->id, status, blob_bytes(why)));
+    if (status == CC_OK || task->job.status != CC_OK) {
+        struct message_done run = {task->id, (uint64_t)task->job.duration,
+                                   (uint64_t)task->job.start};
+        tell_scheduler(core,
+                       (struct message){status == CC_OK ? MESSAGE_DONE : MESSAGE_RAN, .done = run});
+    }
+    if (status != CC_OK) {
+        tell_scheduler(core, message_outcome(MESSAGE_FAILED, task->id, status, blob_bytes(why)));
+    }
     for (size_t i = 0; i < task->job.n_outputs; i++) {
         store_settle(core, output_of(task, i), status, why);
     }

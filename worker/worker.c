@@ -190,12 +190,14 @@ static cc_status create_pools(struct worker_runtime *worker)
     return copier_create(device, &worker->copier);
 }
 
-/* The threads of blocking jobs are not in the budget: the first spins if there are CPUs to spare. */
+/* The threads of blocking jobs are not in the budget: the first spins if there are CPUs to spare.
+ */
 static cc_status add_lane(struct worker_runtime *worker)
 {
     bool is_stream = worker->n_lanes == 0;
     TRY(is_stream ? create_pools(worker) : CC_OK);
-    bool spins = is_stream || (worker->n_lanes == 1 && thread_spin_span(2 * worker->options.workers_on_cpus) != 0);
+    bool spins = is_stream || (worker->n_lanes == 1 &&
+                               thread_spin_span(2 * worker->options.workers_on_cpus) != 0);
     TRY(executor_create(worker->device, &worker->bell, spins ? worker->spin_span : 0,
                         &worker->lanes[worker->n_lanes]));
     executor_set_watchdog(worker->lanes[worker->n_lanes++], worker->watchdog);
@@ -266,6 +268,7 @@ cc_status worker_register(struct worker_runtime *worker)
         .n_threads = (uint64_t)worker->options.config->threads_per_worker,
         .resources = bytes_of_text(worker->resources),
         .details = bytes_of_text(details),
+        .clock = clock_identity(),
     };
     runtime_tell_scheduler(worker, peer_network_address(&worker->network));
     runtime_tell_scheduler(worker, (struct message){MESSAGE_REGISTER, .enrolment = enrolment});
@@ -285,6 +288,9 @@ uint64_t worker_id(const struct worker_runtime *worker)
 
 cc_status worker_serve(struct worker_runtime *worker)
 {
+    if (worker->device->kind == CC_DEVICE_CUDA) {
+        TRY(gauge_start(worker->device->pci_bus_id, &worker->bell, &worker->gauge));
+    }
     cc_status status = runtime_loop(worker, false);
     watchdog_stop(worker->watchdog);
     return worker->overrun.status != CC_OK ? failure_raise(&worker->overrun) : status;
@@ -332,6 +338,7 @@ bool worker_is_busy(const struct worker_runtime *worker)
 void worker_destroy(struct worker_runtime *worker)
 {
     worker_leave(worker, CC_OK);
+    gauge_stop(worker->gauge);
     for (size_t i = 0; i < worker->n_lanes; i++) {
         executor_destroy(worker->lanes[i]);
     }

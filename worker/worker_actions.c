@@ -2,6 +2,8 @@
  * them. */
 #include "worker_runtime.h"
 
+#include "clock.h"
+
 static void tell_scheduler(void *context, const struct message *message)
 {
     runtime_tell_scheduler(context, *message);
@@ -32,6 +34,7 @@ static void trim(void *context)
 static cc_status move(void *context, const struct tier_move *order, struct transfer *transfer)
 {
     const struct worker_runtime *worker = context;
+    transfer->start = clock_now();
     return tiers_start_move(worker->tiers, order, transfer);
 }
 
@@ -105,6 +108,7 @@ static cc_status tell_peer(void *context, uint32_t peer, const struct message *m
     if (payload == NULL) {
         return peer_network_send(&worker->network, peer, message, NULL, NULL);
     }
+    payload->start = clock_now();
     struct transport_buffer buffer = buffer_of(worker, payload);
     return peer_network_send(&worker->network, peer, message, &buffer, payload);
 }
@@ -112,6 +116,7 @@ static cc_status tell_peer(void *context, uint32_t peer, const struct message *m
 static cc_status receive(void *context, struct transport_payload *offer, struct transfer *transfer)
 {
     const struct worker_runtime *worker = context;
+    transfer->start = clock_now();
     struct transport_buffer buffer = buffer_of(worker, transfer);
     return transport_receive(worker->network.transport, offer, &buffer, transfer);
 }
@@ -204,6 +209,7 @@ bool runtime_end_moves(struct worker_runtime *worker)
             runtime_check(worker, status);
             break;
         }
+        runtime_note_transfer(worker, transfer, status);
         runtime_check(worker, worker_core_end_transfer(worker->core, transfer, status, NULL));
         has_ended_any = true;
     }
@@ -234,6 +240,7 @@ static void on_done(void *context, void *token, cc_status status)
     if (status == CC_OK) {
         report_route(worker, transfer->peer);
     }
+    runtime_note_transfer(worker, transfer, status);
     runtime_check(worker, worker_core_end_transfer(worker->core, transfer, status, NULL));
 }
 

@@ -348,3 +348,15 @@ struct message_memory worker_core_memory(const struct worker_core *core)
     memory.disk_bytes = core->used[TIER_DISK];
     return memory;
 }
+
+static uint64_t first_task_of(const struct list *tasks)
+{
+    return list_is_empty(tasks) ? 0 : CONTAINER_OF(tasks->next, struct local_task, link)->id;
+}
+
+struct message_held worker_core_held(const struct worker_core *core)
+{
+    return (struct message_held){
+        core->n_held, first_task_of(&core->held), core->n_in_line,
+        MAX(first_task_of(&core->lines[0]), first_task_of(&core->lines[1]))};
+}

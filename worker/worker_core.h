@@ -27,7 +27,8 @@ struct transfer {
     enum tier to_tier; /* a move's target */
     struct pool_block *to;
     size_t size;
-    void *staging; /* for whoever carries it out */
+    void *staging; /* these two are for whoever carries it out */
+    int64_t start;
     struct item *item;
     struct list link;
 };
@@ -126,5 +127,7 @@ struct worker_census worker_core_census(const struct worker_core *core);
 
 /* The pool's figures are left at zero. */
 struct message_memory worker_core_memory(const struct worker_core *core);
+
+struct message_held worker_core_held(const struct worker_core *core);
 
 #endif

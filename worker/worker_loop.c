@@ -81,20 +81,6 @@ static cc_status attend_to(struct worker_runtime *worker, struct executor *lane,
     return CC_OK;
 }
 
-static void report_memory(struct worker_runtime *worker)
-{
-    if (worker->tiers == NULL) {
-        return;
-    }
-    struct message_memory memory = worker_core_memory(worker->core);
-    memory.pool_bytes = tiers_pool_bytes(worker->tiers);
-    memory.peak_pool_bytes = tiers_peak_pool_bytes(worker->tiers);
-    if (memcmp(&memory, &worker->reported_memory, sizeof memory) != 0) {
-        worker->reported_memory = memory;
-        runtime_tell_scheduler(worker, (struct message){MESSAGE_MEMORY, .memory = memory});
-    }
-}
-
 static cc_status take_turn(struct worker_runtime *worker, int64_t now, int64_t spin_until,
                            bool *is_active)
 {
@@ -116,7 +102,7 @@ static cc_status take_turn(struct worker_runtime *worker, int64_t now, int64_t s
     }
     /* The figures travel with other news, and by themselves only before a rest. */
     if (worker->outbox.size != 0 || (!*is_active && now >= spin_until)) {
-        report_memory(worker);
+        runtime_report_figures(worker);
     }
     TRY(failure_raise(&worker->failure));
     return connection_send(worker->connection, &worker->outbox);

@@ -7,10 +7,12 @@
 #include "connection.h"
 #include "copier.h"
 #include "executor.h"
+#include "gauge.h"
 #include "peer_network.h"
 #include "plugin_set.h"
 #include "pulse.h"
 #include "resources.h"
+#include "span.h"
 #include "tiers.h"
 #include "worker.h"
 #include "worker_core.h"
@@ -43,11 +45,16 @@ struct worker_runtime {
     bool has_entered_device;
     struct memory_plan plan;
     struct tiers *tiers;
-    struct message_memory reported_memory;
     struct pool *staging; /* pinned, for the values that travel in messages */
     struct copier *copier;
     struct executor **lanes; /* the stream, then the threads that blocking jobs have needed */
     size_t n_lanes;          /* zero until the device is prepared */
+
+    struct gauge *gauge; /* NULL on the host */
+    struct message_memory reported_memory;
+    struct message_held reported_held;
+    struct span spans[64]; /* that are still to be reported */
+    size_t n_spans;
 };
 
 /* Keeps the first failure, which ends the worker at the next turn of its loop. */
@@ -71,6 +78,11 @@ extern const struct worker_actions runtime_actions;
 struct peer_handlers runtime_peer_handlers(struct worker_runtime *worker);
 bool runtime_end_copies(struct worker_runtime *worker);
 bool runtime_end_moves(struct worker_runtime *worker);
+
+/* worker_figures.c */
+void runtime_report_figures(struct worker_runtime *worker); /* those that are news */
+void runtime_note_transfer(struct worker_runtime *worker, const struct transfer *transfer,
+                           cc_status status); /* which has just ended */
 
 /* worker_loop.c: runs until a failure, or with `until_registered` until that */
 cc_status runtime_loop(struct worker_runtime *worker, bool until_registered);

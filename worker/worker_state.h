@@ -189,6 +189,8 @@ struct worker_core {
     uint64_t n_runs;
     uint64_t n_bounces; /* tasks that have failed since an input was lost */
     size_t n_tasks;
+    size_t n_held;
+    size_t n_in_line;
     struct list waiting;  /* for inputs, or for their turn */
     struct list ready[2]; /* the clients' queues, by whether their tasks block */
     struct list held;

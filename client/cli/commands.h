@@ -5,6 +5,7 @@
 #include "status.h"
 
 cc_status command_status(int argc, char **argv);
+cc_status command_trace(int argc, char **argv);
 cc_status command_wait(int argc, char **argv);
 cc_status command_retire(int argc, char **argv);
 cc_status command_restart(int argc, char **argv);

@@ -14,6 +14,7 @@ static const struct {
     cc_status (*run)(int argc, char **argv);
 } commands[] = {
     {"status", "Show the workers and the tasks", command_status},
+    {"trace", "Write the workers' timeline to a file, for Perfetto", command_trace},
     {"wait", "Wait until enough workers run", command_wait},
     {"retire", "Have workers hand over their work and leave", command_retire},
     {"restart", "Drop all tasks and objects, and start the workers afresh", command_restart},

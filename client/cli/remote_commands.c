@@ -1,10 +1,12 @@
 /* The commands that look at a running scheduler, or end it. */
 #include "commands.h"
 
+#include "log.h"
 #include "macros.h"
 #include "remote.h"
 #include "status_table.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 static cc_status print_status(const struct remote *remote)
@@ -19,7 +21,7 @@ static cc_status print_status(const struct remote *remote)
         return status_set(CC_ERROR_PROTOCOL, "the scheduler's status is malformed: %s", error.text);
     }
     if (*as_json != NULL) {
-        json_dumpf(status, stdout, JSON_INDENT(2));
+        json_dumpf(status, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
         putchar('\n');
     } else {
         status_table_print(status);
@@ -36,6 +38,39 @@ cc_status command_status(int argc, char **argv)
     struct program program = {"cudacluster status", "[ADDRESS] [--json] [OPTIONS]",
                               "Shows a cluster's workers and tasks.", .flags = &flag, .n_flags = 1};
     return remote_run((struct remote_command){program, .act = print_status}, &remote, argc, argv);
+}
+
+static cc_status check_trace(struct remote *remote)
+{
+    const char **operands = remote->context;
+    if (operands[1] != NULL) {
+        remote->address = operands[0];
+        operands[0] = operands[1];
+    }
+    return operands[0] != NULL ? CC_OK : status_set(CC_ERROR_CONFIG, "give the FILE to write");
+}
+
+static cc_status write_trace(const struct remote *remote)
+{
+    const char *const *path = remote->context;
+    uint64_t n_dropped;
+    TRY(cc_write_trace(remote->client, *path, &n_dropped));
+    if (n_dropped != 0) {
+        log_info("%s has the latest events: %" PRIu64 " earlier ones were dropped", *path,
+                 n_dropped);
+    }
+    return CC_OK;
+}
+
+cc_status command_trace(int argc, char **argv)
+{
+    const char *operands[2] = {NULL};
+    struct remote remote = {.context = operands};
+    struct program program = {"cudacluster trace", "[ADDRESS] FILE [OPTIONS]",
+                              "Writes the latest tasks, transfers and spills for Perfetto.",
+                              .operands = operands, .max_operands = COUNT_OF(operands)};
+    return remote_run((struct remote_command){program, check_trace, write_trace}, &remote, argc,
+                      argv);
 }
 
 static cc_status check_wait(struct remote *remote)

@@ -9,14 +9,20 @@
 
 enum { LINE_WIDTH = 80, LABEL_WIDTH = 12, COLUMN_GAP = 2 };
 
-/* Names come from other machines, and must not steer the terminal. */
+/* Names come from other machines, and must not steer the terminal. That takes in U+0080 to U+009F,
+ * and bytes that are no UTF-8, which some terminals read as those. */
 static void mask_control_characters(char *text)
 {
-    for (; *text != '\0'; text++) {
-        if ((unsigned char)*text < ' ' || *text == '\x7f') {
-            *text = '?';
-        }
+    char *out = text;
+    while (*text != '\0') {
+        size_t size = text_character_size(text);
+        bool is_control = size == 0 || (unsigned char)*text < ' ' || *text == '\x7f' ||
+                          (*text == '\xc2' && (unsigned char)text[1] < 0xa0);
+        memmove(out, is_control ? "?" : text, is_control ? 1 : size);
+        out += is_control ? 1 : size;
+        text += MAX(size, 1);
     }
+    *out = '\0';
 }
 
 /* Characters of UTF-8, each taken to fill one place. */

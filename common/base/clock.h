@@ -17,6 +17,9 @@ static inline int64_t clock_now(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
+/* The same in all processes whose clock_now() agree. Zero if it cannot be told. */
+uint64_t clock_identity(void);
+
 /* Negative seconds mean no limit. The longest span is a century, so adding it cannot overflow. */
 static inline int64_t clock_span(double seconds)
 {

@@ -20,8 +20,9 @@ struct device_event;
 struct device {
     const struct device_ops *ops;
     cc_device kind;
-    char name[128];     /* "NVIDIA H100 80GB HBM3", or "host" */
-    size_t memory_size; /* of the GPU or MIG instance, or the machine's RAM */
+    char name[128];      /* "NVIDIA H100 80GB HBM3", or "host" */
+    char pci_bus_id[16]; /* empty for the host */
+    size_t memory_size;  /* of the GPU or MIG instance, or the machine's RAM */
 };
 
 cc_status device_open_host(struct device **device);

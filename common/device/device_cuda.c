@@ -196,6 +196,9 @@ cc_status device_open_cuda(int index, struct device **device)
                      "cuDeviceGetName"));
     TRY(driver_check(cuda_driver.device_memory_size(&found.memory_size, handle),
                      "cuDeviceTotalMem"));
+    TRY(driver_check(
+        cuda_driver.device_bus_id(found.pci_bus_id, sizeof found.pci_bus_id - 1, handle),
+        "cuDeviceGetPCIBusId"));
 
     struct cuda_device *gpu = malloc(sizeof *gpu);
     if (gpu == NULL) {

@@ -14,6 +14,10 @@ struct memory_info {
     unsigned long long total, free, used;
 };
 
+struct utilization {
+    unsigned gpu, memory;
+};
+
 struct nvml {
     int (*init)(void);
     int (*shutdown)(void);
@@ -22,6 +26,7 @@ struct nvml {
     int (*find_gpu)(const char *pci_bus_id, void **gpu);
     int (*persistence)(void *gpu, int *is_on);
     int (*memory)(void *gpu, struct memory_info *memory);
+    int (*utilization)(void *gpu, struct utilization *utilization);
 };
 
 /* The library stays loaded, since it may leave threads and exit handlers behind. */
@@ -38,6 +43,7 @@ static cc_status load(struct nvml *nvml)
         {"nvmlDeviceGetHandleByPciBusId_v2", &nvml->find_gpu},
         {"nvmlDeviceGetPersistenceMode", &nvml->persistence},
         {"nvmlDeviceGetMemoryInfo", &nvml->memory},
+        {"nvmlDeviceGetUtilizationRates", &nvml->utilization},
     };
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (library == NULL) {
@@ -108,4 +114,13 @@ struct nvml_gpu nvml_read_gpu(const struct nvml *nvml, const char *pci_bus_id)
         gpu.free_memory = memory.free;
     }
     return gpu;
+}
+
+int nvml_read_utilization(const struct nvml *nvml, const char *pci_bus_id)
+{
+    void *handle;
+    struct utilization utilization;
+    return nvml->find_gpu(pci_bus_id, &handle) == 0 && nvml->utilization(handle, &utilization) == 0
+               ? (int)utilization.gpu
+               : -1;
 }

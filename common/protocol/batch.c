@@ -47,7 +47,7 @@ static const struct field welcome[] = FIELDS(
 static const struct field enrolment[] = FIELDS(
     FIELD(enrolment.name), FIELD(enrolment.host), FIELD(enrolment.device),
     FIELD(enrolment.memory_size), FIELD(enrolment.memory_limit), FIELD(enrolment.n_threads),
-    FIELD(enrolment.resources), FIELD(enrolment.details));
+    FIELD(enrolment.resources), FIELD(enrolment.details), FIELD(enrolment.clock));
 static const struct field peer[] = FIELDS(
     FIELD(peer.node), FIELD(peer.device), FIELD(peer.name), FIELD(peer.host), FIELD(peer.address));
 static const struct field plugin[] = FIELDS(
@@ -59,7 +59,12 @@ static const struct field submit[] = FIELDS(
 static const struct field run[] = FIELDS(
     FIELD(run.id), FIELD(run.function), FIELD(run.args), FIELD(run.inputs), FIELD(run.output_sizes),
     FIELD(run.extras), FIELD(run.resources), FIELD(run.unwanted));
-static const struct field done[] = FIELDS(FIELD(done.id), FIELD(done.duration));
+static const struct field done[] = FIELDS(FIELD(done.id), FIELD(done.duration), FIELD(done.start));
+static const struct field held[] = FIELDS(
+    FIELD(held.n_for_resource), FIELD(held.first_for_resource), FIELD(held.n_for_memory),
+    FIELD(held.first_for_memory));
+static const struct field gpu_use[] = FIELDS(
+    FIELD(gpu_use.percent), FIELD(gpu_use.used_bytes), FIELD(gpu_use.total_bytes));
 static const struct field memory[] = FIELDS(
     FIELD(memory.device_bytes), FIELD(memory.host_bytes), FIELD(memory.disk_bytes),
     FIELD(memory.spilled_bytes), FIELD(memory.pool_bytes), FIELD(memory.peak_pool_bytes),
@@ -94,6 +99,9 @@ static const struct layout {
     LAYOUT(LOCATION, placed), LAYOUT(RELEASE, subject), LAYOUT(LAST_USE, last_use),
     LAYOUT(LOST, outcome), LAYOUT(SURPLUS, subject), LAYOUT(KEEP, subject),
     LAYOUT(MEMORY, memory), LAYOUT(PULL, piece), LAYOUT(PIECE, piece),
+
+    LAYOUT(TRACE, subject), LAYOUT(RAN, done), LAYOUT(MOVED, content), LAYOUT(HELD, held),
+    LAYOUT(GPU_USE, gpu_use),
 
     LAYOUT(WANT, subject), LAYOUT(UNWANT, subject), LAYOUT(OBJECT, object),
 };

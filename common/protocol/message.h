@@ -126,6 +126,12 @@ enum message_type {
     MESSAGE_KEEP,     /* S>W   subject */
     MESSAGE_MEMORY,   /* W>S   memory: whenever it has changed */
 
+    MESSAGE_TRACE,   /* C>S   subject: answered by a REPLY, as span.h describes */
+    MESSAGE_RAN,     /* W>S   done: before FAILED, where the task's function has failed */
+    MESSAGE_MOVED,   /* W>S   content: the spans of transfers, spills and reloads */
+    MESSAGE_HELD,    /* W>S   held: whenever it has changed */
+    MESSAGE_GPU_USE, /* W>S   gpu_use */
+
     MESSAGE_WANT,   /* by UCX subject: answered by OBJECT or FAILED, once it exists */
     MESSAGE_UNWANT, /* by UCX subject: its task has moved, and will be asked for there */
     MESSAGE_OBJECT, /* by UCX object, with the bytes as the payload unless there are none */
@@ -203,6 +209,7 @@ struct message {
             uint64_t n_threads;     /* for blocking functions */
             struct bytes resources; /* as in resources.h */
             struct bytes details;   /* a JSON object, for the status */
+            uint64_t clock;         /* its clock_identity() */
         } enrolment;
         struct message_peer {
             uint64_t node;
@@ -240,7 +247,19 @@ struct message {
         struct message_done {
             uint64_t id;
             uint64_t duration; /* nanoseconds */
+            uint64_t start;    /* on the worker's clock */
         } done;
+        struct message_held { /* the tasks that have their inputs, and still cannot be launched */
+            uint64_t n_for_resource;
+            uint64_t first_for_resource;
+            uint64_t n_for_memory;
+            uint64_t first_for_memory;
+        } held;
+        struct message_gpu_use {
+            uint64_t percent; /* above 100 if it is not known */
+            uint64_t used_bytes;
+            uint64_t total_bytes; /* zero if nothing is known */
+        } gpu_use;
         struct message_memory {
             uint64_t device_bytes; /* in blocks, in each tier: an object may be in several */
             uint64_t host_bytes;

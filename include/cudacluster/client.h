@@ -56,6 +56,10 @@ CC_API cc_status cc_wait_for_workers(cc_client *client, size_t count, double tim
 /* Stores what `cudacluster status --json` prints. The caller frees it with free(). */
 CC_API cc_status cc_describe(cc_client *client, char **json);
 
+/* Writes what the workers did last as a file that Perfetto opens. `n_dropped`, unless it is NULL,
+ * gets the number of older events that the scheduler no longer has. */
+CC_API cc_status cc_write_trace(cc_client *client, const char *path, uint64_t *n_dropped);
+
 /* The next three go on after CC_ERROR_TIMEOUT: only the wait has ended. */
 
 /* Returns once the worker has finished its running tasks, handed its objects to others and left. It

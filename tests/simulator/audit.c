@@ -76,6 +76,20 @@ void audit_scheduler(struct timeline *timeline, const struct scheduler_core *cor
             n_tasks[object->producer->state]++;
         }
     }
+    size_t n_listed = 0;
+    LIST_FOR_EACH (link, &core->waiting) {
+        n_listed++;
+    }
+    size_t by_function[TASK_ENDED] = {0};
+    for (size_t i = 0; i < core->n_functions; i++) {
+        for (size_t state = 0; state < TASK_ENDED; state++) {
+            by_function[state] += core->functions_by_id[i]->n_tasks[state];
+        }
+    }
+    EXPECT(timeline,
+           n_listed == n_tasks[TASK_WAITING] && memcmp(n_tasks, by_function, sizeof n_tasks) == 0,
+           "the status would miscount the tasks");
+    json_decref(waits_report(core));
     EXPECT(timeline, n_shed == core->n_shed && memcmp(n_tasks, core->n_tasks, sizeof n_tasks) == 0,
            "the scheduler miscounts its objects or tasks");
     EXPECT(timeline,

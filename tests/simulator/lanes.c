@@ -130,6 +130,7 @@ static void advance(struct sim_lane *lane)
     }
     if (run->stage == RUN_CALLED) {
         lane->is_busy = true;
+        run->job->start = timeline_of(lane)->now;
         run->job->duration = work_begin(&run->work);
         timeline_schedule(timeline_of(lane), &lane->work_end, run->job->duration, end_work);
     }

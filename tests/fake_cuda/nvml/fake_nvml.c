@@ -1,5 +1,5 @@
 /* A test double of NVML, tests/fake_cuda/nvml/libnvidia-ml.so.1. Its release is 555.44.33, and each
- * GPU has 4 GiB of which 3 are free.
+ * GPU has 4 GiB of which 3 are free, and is 42% busy.
  *
  *   FAKE_NVML_GPUS   The GPUs that it knows, with their persistence mode, `on`, `off` or anything
  *                    else for one that has none: `0000:1a:00.0=on,0000:1b:00.0=off`.
@@ -18,6 +18,7 @@ int nvmlSystemGetDriverVersion(char *text, unsigned size);
 int nvmlDeviceGetHandleByPciBusId_v2(const char *pci_bus_id, const char **gpu);
 int nvmlDeviceGetPersistenceMode(const char *gpu, int *is_on);
 int nvmlDeviceGetMemoryInfo(const char *gpu, unsigned long long total_free_and_used[3]);
+int nvmlDeviceGetUtilizationRates(const char *gpu, unsigned gpu_and_memory[2]);
 
 static bool is_started;
 
@@ -53,7 +54,7 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char *pci_bus_id, const char **gpu)
         return UNINITIALIZED;
     }
     const char *gpus = getenv("FAKE_NVML_GPUS");
-    *gpu = gpus != NULL ? strstr(gpus, pci_bus_id) : NULL;
+    *gpu = gpus != NULL ? strcasestr(gpus, pci_bus_id) : NULL;
     return *gpu != NULL ? SUCCESS : NOT_FOUND;
 }
 
@@ -70,5 +71,13 @@ int nvmlDeviceGetMemoryInfo(const char *gpu, unsigned long long total_free_and_u
     total_free_and_used[0] = 4ULL << 30;
     total_free_and_used[1] = 3ULL << 30;
     total_free_and_used[2] = 1ULL << 30;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetUtilizationRates(const char *gpu, unsigned gpu_and_memory[2])
+{
+    (void)gpu;
+    gpu_and_memory[0] = 42;
+    gpu_and_memory[1] = 7;
     return SUCCESS;
 }

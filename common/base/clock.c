@@ -1,0 +1,25 @@
+#include "clock.h"
+
+#include "file.h"
+#include "id_map.h"
+#include "macros.h"
+
+#include <stdlib.h>
+
+static uint64_t id_of_file(const char *path)
+{
+    char *text;
+    size_t size;
+    if (file_read(path, KIB, &text, &size) != CC_OK) {
+        return 0;
+    }
+    uint64_t id = id_of_bytes(text, size);
+    free(text);
+    return id;
+}
+
+uint64_t clock_identity(void)
+{
+    uint64_t boot = id_of_file("/proc/sys/kernel/random/boot_id");
+    return boot != 0 ? boot ^ id_of_file("/proc/self/timens_offsets") : 0;
+}
