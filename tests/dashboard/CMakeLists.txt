@@ -1,4 +1,5 @@
 cudacluster_library(dashboard_visitor SOURCES visitor.c USES testbed)
+add_dependencies(dashboard_visitor fake_nvml)
 
 cudacluster_test(dashboard_http SOURCES test_http.c USES dashboard_visitor)
 cudacluster_test(dashboard_metrics SOURCES test_metrics.c USES dashboard_visitor)

@@ -1,5 +1,6 @@
 #include "browser.h"
 
+#include "clock.h"
 #include "testbed.h"
 
 #include <stdio.h>
@@ -12,6 +13,8 @@
     "--no-first-run --disable-gpu --disable-dev-shm-usage --disable-background-networking " \
     "--disable-component-update --no-proxy-server --window-size=1400,1000 " \
     "'--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1' 3<commands 4>answers"
+
+#define HANG (60 * SECOND)
 
 static struct {
     struct process process;
@@ -99,14 +102,28 @@ void browser_allow_failed_requests(void)
     browser.may_requests_fail = true;
 }
 
-bool browser_finds(const char *expression)
+static const json_t *evaluate(const char *expression)
 {
     json_t *script = json_sprintf(
-        "((text) => Boolean(%s))((id) => document.getElementById(id)?.textContent ?? '')",
-        expression);
+        "((text) => (%s))((id) => document.getElementById(id)?.textContent ?? '')", expression);
     const json_t *answer = call("Runtime.evaluate", json_pack("{s:o}", "expression", script));
     ck_assert_msg(json_object_get(answer, "exceptionDetails") == NULL, "%s throws", expression);
-    return json_is_true(json_object_get(json_object_get(answer, "result"), "value"));
+    return json_object_get(json_object_get(answer, "result"), "value");
+}
+
+bool browser_finds(const char *expression)
+{
+    return json_is_true(evaluate(expression));
+}
+
+void browser_await(const char *expression)
+{
+    for (int64_t deadline = clock_now() + HANG; !browser_finds(expression); poll(NULL, 0, 50)) {
+        if (clock_now() > deadline) {
+            const char *page = json_string_value(evaluate("document.body.textContent"));
+            ck_abort_msg("never so: %.500s, in: %.3000s", expression, page);
+        }
+    }
 }
 
 void browser_close(void)

@@ -14,6 +14,9 @@ void browser_allow_failed_requests(void);
 /* Whether this JavaScript is true now. In it, text(ID) is the text of an element. */
 bool browser_finds(const char *expression);
 
+/* Waits until it is true. If it never is, the test fails with what the page says. */
+void browser_await(const char *expression);
+
 void browser_close(void);
 
 #endif

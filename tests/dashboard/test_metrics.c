@@ -51,9 +51,9 @@ START_TEST(gpus_pools_spills_and_transfers_are_measured)
     await_metric("spill_written_bytes_total{", "tier=\"host\"", moved);
     await_metric("tier_bytes{", "tier=\"host\"", moved);
     await_metric("pool_bytes{", "", 1);
-    const char *metrics = await_metric("gpu_memory_used_bytes{", "", 1);
+    const char *metrics = await_metric("gpu_memory_used_bytes{", "", 2 * GIB);
     ck_assert_double_eq(sum_of(metrics, "device_limit_bytes{", ""), 2 * 8 * MIB);
-    assert_contains(metrics, "\ncudacluster_gpu_utilization_ratio{");
+    ck_assert_double_eq_tol(sum_of(metrics, "gpu_utilization_ratio{", ""), 2 * 0.42, 1e-9);
 }
 END_TEST
 
@@ -62,7 +62,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("dashboard_metrics");
     tcase_add_test(testbed_case(suite, "host", testbed_use_host),
                    tasks_and_losses_are_counted_and_names_are_escaped);
-    tcase_add_test(testbed_case(suite, "double", testbed_use_double),
+    tcase_add_test(testbed_case(suite, "double", visitor_use_doubles),
                    gpus_pools_spills_and_transfers_are_measured);
     return suite;
 }

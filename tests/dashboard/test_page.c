@@ -24,7 +24,7 @@ static void expect_names_to_stay_text(void)
     char *literal = json_dumps(name, JSON_ENCODE_ANY);
     char *is_shown =
         text_format("['functions', 'errors'].every((id) => text(id).includes(%s))", literal);
-    AWAIT(browser_finds(is_shown));
+    browser_await(is_shown);
     assert_page("!document.querySelector('main img, main b') && window.ran === undefined");
     free(is_shown);
     free(literal);
@@ -39,23 +39,23 @@ START_TEST(the_page_follows_a_cluster_from_its_start_to_its_end)
     char url[128];
     snprintf(url, sizeof url, "http://127.0.0.1:%u/?token=%s", visited.port, visited.token);
     browser_open(chromium.text, url);
-    AWAIT(browser_finds("text('connection') == 'live'"));
+    browser_await("text('connection') == 'live'");
     assert_page("text('functions').includes('No task') && !" STREAM_HAS_COLOR);
     assert_page("text('workers').match(/<b>w/g).length == 2 && text('lanes').includes('<b>w')");
     assert_page("text('memory').includes('8.00 MiB') && text('phases').includes('context')");
 
     visitor_run_tasks(12345, NULL);
-    AWAIT(browser_finds("text('functions').includes('noop12,345 / 12,345')"));
+    browser_await("text('functions').includes('noop12,345 / 12,345')");
     assert_page("text('totals').includes('Tasks done12,345')");
     visitor_move_objects(8);
-    AWAIT(browser_finds(STREAM_HAS_COLOR));
-    AWAIT(browser_finds("/Spilled[1-9].*16.0 MiB in all/.test(text('totals'))"));
-    AWAIT(browser_finds("/GPU use.*%.*GiB.* × 1/.test(text('workers'))"));
+    browser_await(STREAM_HAS_COLOR);
+    browser_await("/Spilled[1-9].*16.0 MiB in all/.test(text('totals'))");
+    browser_await("/GPU use.*42%1.00 GiB . 4.00 GiB.* × 1/.test(text('workers'))");
     expect_names_to_stay_text();
 
     browser_allow_failed_requests();
     testbed_stop();
-    AWAIT(browser_finds("text('notice').includes('The scheduler has gone')"));
+    browser_await("text('notice').includes('The scheduler has gone')");
     assert_page("text('connection') == 'disconnected' && text('functions').includes('12,345')");
     browser_close();
 }
@@ -65,7 +65,7 @@ Suite *test_suite(void)
 {
     chromium = visitor_require_program("chromium");
     Suite *suite = suite_create("dashboard_page");
-    tcase_add_test(testbed_case(suite, "double", testbed_use_double),
+    tcase_add_test(testbed_case(suite, "double", visitor_use_doubles),
                    the_page_follows_a_cluster_from_its_start_to_its_end);
     return suite;
 }

@@ -5,6 +5,16 @@
 
 struct visited visited;
 
+void visitor_use_doubles(void)
+{
+    testbed_use_double();
+    char *folders = text_format("%s:%s", test_build_path("tests/fake_cuda/nvml").text,
+                                getenv("LD_LIBRARY_PATH"));
+    setenv("LD_LIBRARY_PATH", folders, 1);
+    free(folders);
+    setenv("FAKE_NVML_GPUS", "0000:1a:00.0=on,0000:1b:00.0=on", 1);
+}
+
 bool visitor_find_link(cc_client *client)
 {
     char *text;

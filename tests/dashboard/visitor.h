@@ -13,6 +13,9 @@ extern struct visited {
     const char *token; /* empty if the link has none */
 } visited;
 
+/* A fixture: the driver's double, with NVML's. */
+void visitor_use_doubles(void);
+
 /* Starts the testbed's cluster, with a dashboard on any free port unless `flags` say otherwise. */
 void visitor_start(size_t n_workers, const char *const *flags);
 

@@ -1,7 +1,7 @@
 // Figures for people, and the colours of functions.
 
-const PALETTE = ["#3f83f0", "#22a884", "#9b6be6", "#f08c2e", "#1fb0d1", "#df62a6", "#82b22f",
-                 "#5f63d8", "#b5835a", "#0e7f86"];
+const PALETTE = ["#5f63d8", "#9b6be6", "#3f83f0", "#22a884", "#f0a04b", "#df62a6", "#1fb0d1",
+                 "#82b22f", "#b5835a", "#0e7f86"];
 
 export const colorOf = (index) => PALETTE[index % PALETTE.length];
 

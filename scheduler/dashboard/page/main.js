@@ -11,6 +11,7 @@ const RATE_UPDATES = 5; // rates are taken over so many
 
 const token = new URLSearchParams(location.search).get("token");
 const headers = token ? { Authorization: `Bearer ${encodeURIComponent(token)}` } : {};
+const collator = new Intl.Collator("en", { numeric: true });
 
 let birth = null;
 let since = 0;
@@ -45,6 +46,7 @@ function show(update) {
     statuses = [];
     resetStream();
   }
+  update.status.workers.sort((a, b) => collator.compare(a.name, b.name));
   statuses = [...statuses, update.status].slice(-RATE_UPDATES);
   lastHeard = new Date();
   showPanels(update.status, statuses[0]);

@@ -16,7 +16,8 @@ function showTotals(status, earlier) {
   const elapsed = status.time - earlier.time;
   const rate = elapsed > 0 ? (tasks.done - earlier.tasks.done) / elapsed : 0;
   const memory = (key) => bytes(sum(workers, (worker) => worker.memory[key]));
-  const transferRate = sum(workers, (worker) => workerRate(status, earlier, worker, "bytes_sent"));
+  const transferRate =
+    sum(workers, (worker) => workerRate(status, earlier, worker, "bytes_received"));
   const ofSome = workers.length < status.worker_count ? ` (${workers.length} workers)` : "";
   const totals = [
     ["Workers", count(status.worker_count), `${count(status.workers_lost)} lost`],
@@ -26,7 +27,7 @@ function showTotals(status, earlier) {
     [`Device memory${ofSome}`, memory("device_bytes"), `${count(status.objects)} objects`],
     [`Spilled${ofSome}`, memory("spilled_bytes"), `${memory("bytes_reloaded")} reloaded`],
     [`Transfers${ofSome}`, `${bytes(transferRate)}/s`,
-     `${bytes(sum(workers, (worker) => worker.bytes_sent))} in all`],
+     `${bytes(sum(workers, (worker) => worker.bytes_received))} in all`],
   ];
   update(byId("totals"), totals.map(([title, value, detail]) => element("div", "total",
     element("small", "quiet", title), element("strong", "", value),

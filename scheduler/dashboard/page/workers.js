@@ -31,24 +31,23 @@ function transports(worker) {
 function showPlacement(status, earlier) {
   const busy = (worker) => Math.min(workerRate(status, earlier, worker, "busy_seconds"), 1);
   const gpuShare = ({ gpu_use: use }) => (use?.percent == null ? null : use.percent / 100);
-  const gauge = (title, shareOf) => [
-    [title, "gauge", (worker) => bar(1, [shareOf(worker) ?? 0, "var(--used)"])],
-    ["", "number", (worker) => (shareOf(worker) === null ? null : percent(shareOf(worker)))],
-  ];
+  const gauge = (share) => (share === null ? null
+    : element("div", "gauge", bar(1, [share, "var(--used)"]), percent(share)));
+  const hasSeveralHosts = new Set(status.workers.map(({ host }) => host)).size > 1;
   const gpuColumns = [
-    ...gauge("GPU use", gpuShare),
-    ["GPU memory", "number",
+    ["GPU use", "", (worker) => gauge(gpuShare(worker))],
+    ["GPU memory", "",
      ({ gpu_use: use }) => use && `${bytes(use.used_bytes)} / ${bytes(use.total_bytes)}`],
   ];
   table("workers", status.workers, [
     NAME,
     ["State", "", ({ state }) => element("span", state === "running" ? "good" : "warning", state)],
-    ["Host", "", (worker) => worker.host],
+    ...(hasSeveralHosts ? [["Host", "", (worker) => worker.host]] : []),
     ["Device", "", (worker) => (worker.device === "host" ? "host"
       : [worker.gpu, worker.device_name].filter((part) => part != null).join(": "))],
-    ...gauge("Busy", busy),
+    ["Busy", "", (worker) => gauge(busy(worker))],
     ...(status.workers.some(({ device }) => device === "cuda") ? gpuColumns : []),
-    ["Tasks done", "number", (worker) => count(worker.tasks_done)],
+    ["Tasks done", "", (worker) => count(worker.tasks_done)],
     ["CPUs", "", (worker) => worker.cpus],
     ["RDMA", "", (worker) => worker.rdma_devices?.join(", ") || null],
     ["Transports to peers", "", transports],
@@ -60,12 +59,13 @@ function showPlacement(status, earlier) {
 function showStartup(workers) {
   const started = workers.filter((worker) => worker.startup?.length);
   const names = [...new Set(started.flatMap(({ startup }) => startup.map(({ phase }) => phase)))];
+  const colorOfPhase = (name) => colorOf(names.indexOf(name) + 1);
   const total = (worker) => sum(worker.startup, ({ seconds }) => seconds);
   const longest = Math.max(...started.map(total));
   const phases = ({ startup }) => Object.assign(
-    bar(longest, ...startup.map(({ phase, seconds }) => [seconds, colorOf(names.indexOf(phase))])),
+    bar(longest, ...startup.map(({ phase, seconds }) => [seconds, colorOfPhase(phase)])),
     { title: startup.map(({ phase, seconds }) => `${phase} ${duration(seconds)}`).join("\n") });
-  update(byId("phases"), names.map((name, index) => swatch(colorOf(index), name)));
+  update(byId("phases"), names.map((name) => swatch(colorOfPhase(name), name)));
   table("startup", started, [
     NAME,
     ["Phases, which can overlap", "fill", phases],
