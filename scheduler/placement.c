@@ -15,18 +15,23 @@ enum { MAX_HOLDERS = 8, MAX_HOLDERS_OF_ONE_INPUT = 4, MAX_IDLE_WORKERS = 1, MAX_
 #define VALUE_LATENCY (10 * MICROSECOND)
 enum { BYTES_PER_NANOSECOND_NEARBY = 20, BYTES_PER_NANOSECOND_REMOTE = 3 };
 
+static int64_t time_to_fetch(const struct object *object, bool is_nearby)
+{
+    if ((object_is_kept(object) && object->size <= MAX_INLINE_SIZE) || object->replicas == NULL) {
+        return VALUE_LATENCY;
+    }
+    uint64_t time = is_nearby ? object->size / BYTES_PER_NANOSECOND_NEARBY
+                              : object->size / BYTES_PER_NANOSECOND_REMOTE;
+    return FETCH_LATENCY + (int64_t)MIN(time, (uint64_t)(3600 * SECOND));
+}
+
 static int64_t fetch_time(const struct object *object, const struct worker *worker)
 {
     if (object_replica(object, worker) != NULL) {
         return 0;
     }
-    if ((object_is_kept(object) && object->size <= MAX_INLINE_SIZE) || object->replicas == NULL) {
-        return VALUE_LATENCY;
-    }
-    bool is_nearby = object->replicas->worker->host_id == worker->host_id;
-    uint64_t time =
-        object->size / (is_nearby ? BYTES_PER_NANOSECOND_NEARBY : BYTES_PER_NANOSECOND_REMOTE);
-    return FETCH_LATENCY + (int64_t)MIN(time, (uint64_t)(3600 * SECOND));
+    return time_to_fetch(object, object->replicas != NULL &&
+                                     object->replicas->worker->host_id == worker->host_id);
 }
 
 /* Fetches are added in full, though they may overlap the wait: they also cost the holder time, and
@@ -79,9 +84,9 @@ static uint64_t least_memory(const struct task *task)
     uint64_t bytes = 0;
     for (size_t i = 0; i < task->n_inputs; i++) {
         const struct edge *edge = &task->inputs[i];
-        const struct list *previous = edge->link.previous;
-        bool is_repeated = previous != &edge->object->readers &&
-                           CONTAINER_OF(previous, struct edge, link)->task == task;
+        uintptr_t previous = (uintptr_t)edge->link.previous;
+        bool is_repeated = previous >= (uintptr_t)task->inputs && previous < (uintptr_t)edge;
+        prefetch_range(edge->object->replicas, sizeof(struct replica));
         bytes += is_repeated ? 0 : edge->object->size;
     }
     for (size_t i = (task_extras(task)->flags & TASK_CONSUMES) != 0; i < task->n_outputs; i++) {
@@ -138,14 +143,30 @@ struct choice {
     struct window *best;
     int64_t best_finish;
     struct window *cramped; /* of those that lack only memory, that with the most */
+    const struct worker *weighed[MAX_HOLDERS];
+    size_t n_weighed;
     enum obstacle obstacle; /* the most telling one so far */
     struct resource need;
 };
 
+/* Inputs often share their holders. */
+static bool was_weighed(struct choice *choice, const struct worker *worker)
+{
+    for (size_t i = 0; i < choice->n_weighed; i++) {
+        if (choice->weighed[i] == worker) {
+            return true;
+        }
+    }
+    if (choice->n_weighed < COUNT_OF(choice->weighed)) {
+        choice->weighed[choice->n_weighed++] = worker;
+    }
+    return false;
+}
+
 static void weigh(struct choice *choice, struct worker *worker)
 {
     struct window *window = &worker->windows[choice->lane];
-    if (window == choice->best) {
+    if (window == choice->best || was_weighed(choice, worker)) {
         return;
     }
     enum obstacle obstacle = find_obstacle(choice->task, worker, &choice->need);
@@ -189,6 +210,17 @@ static void weigh_first(struct scheduler_core *core, struct choice *choice, enum
     }
 }
 
+/* On an idle worker of the best one's kind that is near all the inputs, and has none. */
+static int64_t least_finish_elsewhere(const struct choice *choice)
+{
+    const struct task *task = choice->task;
+    int64_t finish = function_estimate(task->function, choice->best->worker);
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        finish += time_to_fetch(task->inputs[i].object, true);
+    }
+    return finish;
+}
+
 static void weigh_candidates(struct scheduler_core *core, struct choice *choice)
 {
     const struct task *task = choice->task;
@@ -206,8 +238,10 @@ static void weigh_candidates(struct scheduler_core *core, struct choice *choice)
         return;
     }
     weigh_holders(choice);
-    weigh_first(core, choice, WINDOWS_IDLE, MAX_IDLE_WORKERS);
-    weigh_first(core, choice, WINDOWS_OPEN, MAX_OPEN_WORKERS);
+    if (choice->best == NULL || choice->best_finish > least_finish_elsewhere(choice)) {
+        weigh_first(core, choice, WINDOWS_IDLE, MAX_IDLE_WORKERS);
+        weigh_first(core, choice, WINDOWS_OPEN, MAX_OPEN_WORKERS);
+    }
     if (choice->best == NULL) {
         LIST_FOR_EACH (link, &core->workers) {
             weigh(choice, CONTAINER_OF(link, struct worker, node.link));
@@ -245,6 +279,11 @@ cc_status placement_choose(struct scheduler_core *core, const struct task *task,
                            struct window **window)
 {
     struct choice choice = {.task = task, .lane = lane, .memory = least_memory(task)};
+    /* If it is sent, its readers are next. */
+    const struct list *readers = &task_outputs(task)[0]->readers;
+    prefetch_range((const char *)readers->next - sizeof *task, sizeof *task + sizeof(struct edge));
+    prefetch_range((const char *)readers->previous - sizeof *task,
+                   sizeof *task + sizeof(struct edge));
     weigh_candidates(core, &choice);
     *window = choice.best != NULL ? choice.best : choice.cramped;
     return *window != NULL ? CC_OK : explain(&choice);

@@ -30,6 +30,10 @@ struct task *queues_pop_heap(struct scheduler_core *core, struct heap *heap)
 {
     struct task *task = heap_pop(heap);
     enum task_state state = task->state;
+    task_prefetch(heap_peek(heap));
+    if (state == TASK_QUEUED) {
+        task_prefetch_objects(task);
+    }
     task->is_in_heap = false;
     if (state == TASK_ENDED) {
         task_free(core, task);

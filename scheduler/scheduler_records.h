@@ -307,6 +307,21 @@ static inline size_t task_size(const struct task *task)
     return (size_t)((const char *)last.data - (const char *)task) + last.size;
 }
 
+/* In a large cluster each step of a task finds its records gone from the cache. These start the
+ * loads together, in place of one after the other. They follow no pointer that they are given. */
+static inline void task_prefetch(const struct task *task)
+{
+    prefetch_range(task, sizeof *task + 2 * sizeof(struct edge) + sizeof(struct object *));
+}
+
+static inline void task_prefetch_objects(const struct task *task)
+{
+    for (size_t i = 0; i < MIN(task->n_inputs, 4); i++) {
+        prefetch_range(task->inputs[i].object, sizeof(struct object));
+    }
+    prefetch_range(task_outputs(task)[0], sizeof(struct object));
+}
+
 static inline bool task_is_unsent(const struct task *task)
 {
     return task->state < TASK_SENT;

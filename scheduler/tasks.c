@@ -204,6 +204,7 @@ static bool makes_every_output(const struct task *task)
 
 static void end(struct scheduler_core *core, struct task *task, cc_status status, struct blob *why)
 {
+    task_prefetch_objects(task);
     if (task->state == TASK_SENT) {
         window_remove(core, task);
     } else {
@@ -219,6 +220,7 @@ static void end(struct scheduler_core *core, struct task *task, cc_status status
     task->is_cancelled = task->is_started = task->is_deferred = task->has_faulted = false;
     lineage_keep(core, task);
     for (size_t i = 0; i < task->n_inputs; i++) {
+        prefetch_range(task->inputs[i].object->replicas, sizeof(struct replica));
         list_remove(&task->inputs[i].link);
         task->inputs[i].object->n_unsent_readers--;
     }
@@ -294,6 +296,7 @@ cc_status tasks_report(struct scheduler_core *core, struct worker *worker,
 {
     struct object *output = id_table_get(&core->objects, report->subject.id);
     struct task *task = output != NULL ? output->producer : NULL;
+    task_prefetch(task);
     if (task == NULL || task->window == NULL || task->window->worker != worker ||
         (report->type == MESSAGE_OUTPUT && !output->is_being_made) ||
         (report->type == MESSAGE_FAILED && report->outcome.status == CC_OK)) {

@@ -2,6 +2,7 @@
 #define BASE_MACROS_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
@@ -21,6 +22,15 @@
 static inline size_t align_up(size_t size, size_t alignment)
 {
     return (size + alignment - 1) & ~(alignment - 1);
+}
+
+/* Has the cache load memory that is needed soon. Any address will do. */
+static inline void prefetch_range(const void *start, size_t size)
+{
+    enum { LINE = 64 };
+    for (size_t offset = 0; offset < size + LINE - 1; offset += LINE) {
+        __builtin_prefetch((const void *)((uintptr_t)start + MIN(offset, size - 1)));
+    }
 }
 
 #endif

@@ -2,9 +2,15 @@
 
 #include "macros.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #define CHUNK_SIZE (64 * KIB)
+
+/* With millions of records, misses in the address cache cost more than the work on them. */
+#define HUGE_CHUNK_SIZE (2 * MIB)
+enum { CHUNKS_BEFORE_HUGE = 128 };
 
 /* AddressSanitizer finds a stale or leaked record only if each has its own allocation. */
 #ifdef __SANITIZE_ADDRESS__
@@ -24,6 +30,23 @@ static void push(struct recycler_link **head, void *memory)
     *head = link;
 }
 
+static bool add_chunk(struct recycler *recycler)
+{
+    bool is_huge = recycler->n_chunks >= CHUNKS_BEFORE_HUGE;
+    char *chunk = is_huge ? aligned_alloc(HUGE_CHUNK_SIZE, HUGE_CHUNK_SIZE) : malloc(CHUNK_SIZE);
+    if (chunk == NULL) {
+        return false;
+    }
+    if (is_huge) {
+        (void)madvise(chunk, HUGE_CHUNK_SIZE, MADV_HUGEPAGE);
+    }
+    push(&recycler->chunks, chunk);
+    recycler->n_chunks++;
+    recycler->unused = chunk + RECYCLER_GRAIN;
+    recycler->unused_size = (is_huge ? HUGE_CHUNK_SIZE : CHUNK_SIZE) - RECYCLER_GRAIN;
+    return true;
+}
+
 void *recycler_take(struct recycler *recycler, size_t size)
 {
     if (size > LARGEST_RECYCLED) {
@@ -34,16 +57,11 @@ void *recycler_take(struct recycler *recycler, size_t size)
     if (*spare != NULL) {
         struct recycler_link *record = *spare;
         *spare = record->next;
+        prefetch_range(record->next, size);
         return record;
     }
-    if (recycler->unused_size < size) {
-        char *chunk = malloc(CHUNK_SIZE);
-        if (chunk == NULL) {
-            return NULL;
-        }
-        push(&recycler->chunks, chunk);
-        recycler->unused = chunk + RECYCLER_GRAIN;
-        recycler->unused_size = CHUNK_SIZE - RECYCLER_GRAIN;
+    if (recycler->unused_size < size && !add_chunk(recycler)) {
+        return NULL;
     }
     void *record = recycler->unused;
     recycler->unused += size;

@@ -10,6 +10,7 @@ enum { RECYCLER_GRAIN = 16, RECYCLER_LARGEST = 1024 };
 struct recycler {
     struct recycler_link *spare[RECYCLER_LARGEST / RECYCLER_GRAIN + 1];
     struct recycler_link *chunks;
+    size_t n_chunks;
     char *unused;
     size_t unused_size;
 };
