@@ -41,6 +41,7 @@ struct stretch {
 struct worker_observations {
     bool shares_clock;
     bool has_clock_offset;
+    uint32_t open_rows;   /* a bit for each stretch that may still grow */
     int64_t clock_offset; /* our clock less its clock */
     int64_t clock_checked_at;
     uint64_t busy_time;
@@ -48,7 +49,6 @@ struct worker_observations {
     uint64_t bytes_received;
     struct message_gpu_use gpu_use;
     struct message_held held;
-    uint32_t open_rows; /* a bit for each stretch that may still grow */
     struct stretch stretches[ROW_COUNT];
 };
 

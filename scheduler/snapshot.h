@@ -8,7 +8,7 @@
 #include <jansson.h>
 
 /* The status, as `cudacluster status --json` prints it, with only the first `max_workers` workers:
- * each costs about 20 us. The caller releases it. NULL without memory. docs/observing.md describes
+ * each costs about 6 us. The caller releases it. NULL without memory. docs/observing.md describes
  * every member. In short:
  *
  *   address, dashboard (or null), version, objects, lineage_bytes, workers_lost, worker_count

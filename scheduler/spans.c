@@ -164,6 +164,23 @@ void spans_note_run(struct scheduler_core *core, const struct task *task,
                       .has_failed = has_failed});
 }
 
+/* A send also ends well if a worker with no room declines it, so between workers the receiver's
+ * word counts for both. */
+static void count_bytes(const struct scheduler_core *core, struct worker *worker,
+                        const struct span *span)
+{
+    uint64_t bytes = span->has_failed ? 0 : span->subject;
+    struct worker *peer = nodes_find_worker(core, span->detail);
+    if (span->kind == SPAN_SEND && peer == NULL) {
+        worker->seen.bytes_sent += bytes;
+    } else if (span->kind == SPAN_RECEIVE) {
+        worker->seen.bytes_received += bytes;
+        if (peer != NULL) {
+            peer->seen.bytes_sent += bytes;
+        }
+    }
+}
+
 cc_status spans_note_moves(struct scheduler_core *core, struct worker *worker, struct bytes spans)
 {
     for (size_t i = 0; i < spans.size / sizeof(struct span); i++) {
@@ -171,9 +188,7 @@ cc_status spans_note_moves(struct scheduler_core *core, struct worker *worker, s
         if (span.kind >= SPAN_STREAM_TASK) {
             return status_set(CC_ERROR_PROTOCOL, "a transfer of kind %d is reported", span.kind);
         }
-        uint64_t bytes = span.has_failed ? 0 : span.subject;
-        worker->seen.bytes_sent += span.kind == SPAN_SEND ? bytes : 0;
-        worker->seen.bytes_received += span.kind == SPAN_RECEIVE ? bytes : 0;
+        count_bytes(core, worker, &span);
         add(core, worker, span);
     }
     return CC_OK;

@@ -122,6 +122,34 @@ START_TEST(a_status_shows_memory_by_tier_and_peers_by_transport)
 }
 END_TEST
 
+START_TEST(a_status_shows_progress_waits_and_the_newest_error_first)
+{
+    json_t *status = json_pack(
+        "{ss ss sf s[{ss si si si si si sf}] si s[{si sb ss ss}] s[{sf si ss} {sf si ss}]}",
+        "address", "here", "dashboard", "http://127.0.0.1:8787/", "time", 100.0, "functions",
+        "name", "sum\xc2\x9b", "waiting", 600, "queued", 90, "sent", 10, "done", 299, "failed", 1,
+        "seconds", 0.25, "functions_omitted", 2, "waits", "tasks", 600, "is_estimate", true, "text",
+        "for an input", "example", "'sum'", "errors", "time", 10.0, "count", 1, "message", "old",
+        "time", 98.0, "count", 3, "message", "new");
+    status_table_print(status);
+    json_decref(status);
+    assert_printed("Scheduler   here\n"
+                   "Dashboard   http://127.0.0.1:8787/\n"
+                   "Workers     0\n"
+                   "Tasks       0 waiting, 0 queued, 0 sent, 0 done, 0 failed\n"
+                   "Objects     0\n"
+                   "\n"
+                   "FUNCTION  WAITING  QUEUED  SENT  DONE  FAILED      TIME  PROGRESS\n"
+                   "sum?          600      90    10   299       1  250.0 ms  ###.......\n"
+                   "and 2 more\n"
+                   "\n"
+                   "Waiting     about 600 for an input, such as: 'sum'\n"
+                   "\n"
+                   "Errors      2.0 s ago, 3 times: new\n"
+                   "            1.5 min ago: old\n");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("terminal");
@@ -132,5 +160,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_table_without_rows_prints_nothing);
     tcase_add_test(tests, control_characters_do_not_reach_the_terminal);
     tcase_add_test(tests, a_status_shows_memory_by_tier_and_peers_by_transport);
+    tcase_add_test(tests, a_status_shows_progress_waits_and_the_newest_error_first);
     return suite;
 }

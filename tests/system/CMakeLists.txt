@@ -15,3 +15,12 @@ cudacluster_test(system_programs SOURCES test_programs.c USES testbed launcher_r
 cudacluster_test(system_gpu SOURCES test_gpu.c USES testbed LABELS gpu)
 cudacluster_test(system_library SOURCES test_library.c USES testbed DEPENDS system_host_application)
 cudacluster_test(system_interface SOURCES test_interface.c DEPENDS cudacluster)
+
+cudacluster_test(system_observing SOURCES test_observing.c USES testbed m DEPENDS fake_nvml)
+find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH)
+if(CUDACLUSTER_HAVE_CUDA AND NVTX_INCLUDE_DIR)
+    add_library(nvtx_tool MODULE nvtx_tool.c)
+    set_target_properties(nvtx_tool PROPERTIES PREFIX "")
+    target_include_directories(nvtx_tool SYSTEM PRIVATE ${NVTX_INCLUDE_DIR})
+    add_dependencies(test_system_observing nvtx_tool)
+endif()
