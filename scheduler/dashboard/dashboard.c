@@ -130,7 +130,8 @@ cc_status dashboard_start(struct dashboard *dashboard, struct server *server)
     views_init(&dashboard->site.views, server);
     TRY(thread_start(&dashboard->thread, "cc-dashboard", run, dashboard));
     dashboard->has_thread = true;
-    log_info("the dashboard is at %s%s", entrance->url,
+    log_info("the dashboard is at %s%s%s", entrance->url,
+             entrance->has_moved ? " (the port of dashboard_address is taken)" : "",
              entrance->token[0] != '\0' ? "; `cudacluster status` gives the link with its token"
                                         : "");
     return CC_OK;

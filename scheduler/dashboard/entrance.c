@@ -1,6 +1,5 @@
 #include "entrance.h"
 
-#include "log.h"
 #include "macros.h"
 #include "network.h"
 #include "text.h"
@@ -64,7 +63,7 @@ static cc_status resolve(const char *host, const char *port, union socket_addres
         return status_set(CC_ERROR_CONFIG, "cannot resolve '%s': %s", host, gai_strerror(error));
     }
     const struct addrinfo *chosen = found;
-    for (const struct addrinfo *entry = found; entry != NULL; entry = entry->ai_next) {
+    for (const struct addrinfo *entry = found->ai_next; entry != NULL; entry = entry->ai_next) {
         if (entry->ai_family == AF_INET && chosen->ai_family != AF_INET) {
             chosen = entry;
         }
@@ -134,7 +133,7 @@ cc_status entrance_open(struct entrance *entrance, const cc_config *config)
     }
     entrance->fd = listen_at(&address);
     if (entrance->fd < 0 && errno == EADDRINUSE) {
-        log_info("%s is taken, so the dashboard uses another port", config->dashboard_address);
+        entrance->has_moved = true;
         *port_of(&address) = 0;
         entrance->fd = listen_at(&address);
     }

@@ -10,6 +10,7 @@ enum { ENTRANCE_NAME_SIZE = 256, ENTRANCE_TOKEN_LENGTH = 32 };
 
 struct entrance {
     int fd;                                /* the caller's to close */
+    bool has_moved;                        /* from a port that was taken */
     char token[ENTRANCE_TOKEN_LENGTH + 1]; /* empty on loopback */
     char url[ENTRANCE_NAME_SIZE + 32];     /* without the token, so it may be logged */
     char link[ENTRANCE_NAME_SIZE + 80];

@@ -8,11 +8,11 @@
 
 /* Chromium's own services get no name resolved. Its sandbox does not start as root, nor in most
  * containers. */
-#define COMMAND \
-    "exec \"$0\" --headless --remote-debugging-pipe --user-data-dir=profile --no-sandbox " \
-    "--no-first-run --disable-gpu --disable-dev-shm-usage --disable-background-networking " \
-    "--disable-component-update --no-proxy-server --window-size=1400,1000 " \
-    "'--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1' 3<commands 4>answers"
+static const char launch[] =
+    "exec \"$0\" --headless --remote-debugging-pipe --user-data-dir=profile --no-sandbox "
+    "--no-first-run --disable-gpu --disable-dev-shm-usage --disable-background-networking "
+    "--disable-component-update --no-proxy-server --window-size=1400,1000 "
+    "'--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1' 3<commands 4>answers";
 
 #define HANG (60 * SECOND)
 
@@ -79,7 +79,7 @@ void browser_open(const char *program, const char *url)
 {
     ck_assert(mkfifo("commands", 0600) == 0 && mkfifo("answers", 0600) == 0);
     /* A path in the scratch folder may be too long for Chromium's socket. */
-    browser.process = process_start(STRINGS("sh", "-c", COMMAND, program), STRINGS("TMPDIR=."));
+    browser.process = process_start(STRINGS("sh", "-c", launch, program), STRINGS("TMPDIR=."));
     browser.commands = fopen("commands", "we");
     browser.answers = fopen("answers", "re");
     ck_assert(browser.commands != NULL && browser.answers != NULL);
