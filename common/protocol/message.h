@@ -86,7 +86,12 @@ enum message_type {
     MESSAGE_UNREACHABLE, /* CW<>S outcome: UCX cannot reach this node; passed on to it */
     MESSAGE_ROUTE,       /* W>S   content: a node, and the transport that reaches it */
 
+    MESSAGE_MOVED,   /* W>S   content: the spans of transfers, spills and reloads */
+    MESSAGE_HELD,    /* W>S   held: whenever it has changed */
+    MESSAGE_GPU_USE, /* W>S   gpu_use */
+
     MESSAGE_DESCRIBE, /* C>S   subject: a request's number */
+    MESSAGE_TRACE,    /* C>S   subject: span.h describes the reply */
     MESSAGE_SHUTDOWN, /* C>S   subject */
     MESSAGE_PLUGIN,   /* C>S>W plugin */
     MESSAGE_WHO_HAS,  /* C>S   question: the reply's text is the holders, as numbers */
@@ -99,6 +104,7 @@ enum message_type {
     MESSAGE_RUN,      /* S>W   run: answered by DONE, FAILED or RETURNED */
     MESSAGE_OUTPUT,   /* W>S   object: before DONE, where the task has set a size or metadata */
     MESSAGE_DONE,     /* W>S   done */
+    MESSAGE_RAN,      /* W>S   done: before FAILED, where the task's function has failed */
     MESSAGE_FINISHED, /* S>C   object: it exists */
     MESSAGE_FAILED,   /* any   outcome: of a task W>S, of a fetch S>W, else of an object */
     MESSAGE_FAULTED,  /* W>S   outcome: the task was in flight when the device failed */
@@ -125,12 +131,6 @@ enum message_type {
                        */
     MESSAGE_KEEP,     /* S>W   subject */
     MESSAGE_MEMORY,   /* W>S   memory: whenever it has changed */
-
-    MESSAGE_TRACE,   /* C>S   subject: answered by a REPLY, as span.h describes */
-    MESSAGE_RAN,     /* W>S   done: before FAILED, where the task's function has failed */
-    MESSAGE_MOVED,   /* W>S   content: the spans of transfers, spills and reloads */
-    MESSAGE_HELD,    /* W>S   held: whenever it has changed */
-    MESSAGE_GPU_USE, /* W>S   gpu_use */
 
     MESSAGE_WANT,   /* by UCX subject: answered by OBJECT or FAILED, once it exists */
     MESSAGE_UNWANT, /* by UCX subject: its task has moved, and will be asked for there */
