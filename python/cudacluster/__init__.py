@@ -1,13 +1,17 @@
 """Dask-CUDA's LocalCUDACluster, and a Client for it, on libcudacluster."""
 
-from cudacluster.client import Client, get_client
-from cudacluster.cluster import LocalCUDACluster, initialize
+from concurrent.futures import CancelledError
+
+from cudacluster.client import Client, default_client, get_client
+from cudacluster.cluster import LocalCUDACluster
 from cudacluster.errors import ClusterError, KilledWorker, RemoteError
 from cudacluster.future import Future
+from cudacluster.initialize import initialize
 from cudacluster.progress_bar import progress
 from cudacluster.waiting import as_completed, futures_of, wait
 
 __all__ = [
+    "CancelledError",
     "Client",
     "ClusterError",
     "Future",
@@ -15,6 +19,7 @@ __all__ = [
     "LocalCUDACluster",
     "RemoteError",
     "as_completed",
+    "default_client",
     "futures_of",
     "get_client",
     "initialize",

@@ -5,6 +5,7 @@ No library is imported for a value that does not need it.
 
 import importlib
 import sys
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from cudacluster import _native
@@ -85,6 +86,14 @@ def split(value: Any) -> tuple[Layout, Frame] | None:
     if library == "cupy":
         return layout, Frame(array.data.ptr, array.nbytes, True, array)
     return layout, host_frame(_view_of(array))
+
+
+def as_writable(value: Any) -> Any:
+    """The memory of a read-only NumPy array, to be pickled without that mark. Else None."""
+    if type(value).__name__ != "ndarray" or value.flags.writeable or not _is_plain(value.dtype):
+        return None
+    interface = {**value.__array_interface__, "data": (value.ctypes.data, False)}
+    return sys.modules["numpy"].asarray(SimpleNamespace(__array_interface__=interface, kept=value))
 
 
 def belongs_on_device(layout: Layout) -> bool:

@@ -1,84 +1,100 @@
-"""A cc_client, which stays valid for each thread that is inside a `with` on it."""
+"""A cc_client that any thread may call or close, also from a callback or a signal handler."""
 
 import ctypes
 import json
 import os
-import time
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable
 from ctypes import byref, c_size_t, c_void_p
 from itertools import count
 from typing import Any
 
 from cudacluster import _exceptions, _native, errors
 from cudacluster._native import check, library
-
-# Waits are cut into slices of this many seconds, between which Python sees Ctrl-C.
-SLICE = 0.05
-
-
-def slices(timeout: float | None) -> Iterator[float]:
-    """Ends when the time is up. The first comes even then."""
-    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    while True:
-        left = deadline - time.monotonic()
-        yield min(max(left, 0.0), SLICE)
-        if left <= SLICE:
-            return
-
+from cudacluster._timing import Timeout, interruptibly, seconds, slices
 
 _callbacks: dict[int, Callable[[], None]] = {}
 _callback_numbers = count(1)
+_threads_in_callbacks: set[int] = set()
 
 
-_on_settled = _native.Callback(lambda number, future, status: _callbacks.pop(number)())
+def _call_back(number: int, future: int, status: int) -> None:
+    _threads_in_callbacks.add(threading.get_ident())
+    try:
+        _callbacks.pop(number)()
+    finally:
+        _threads_in_callbacks.remove(threading.get_ident())
+
+
+_on_settled = _native.Callback(_call_back)
+
+_process = [os.getpid()]  # asked for with every call, which is too often for the system
+os.register_at_fork(after_in_child=lambda: _process.insert(0, os.getpid()))
 
 
 class Connection:
     def __init__(self, handle: int) -> None:
-        self.native = library()
+        self._library = library()
         self._handle = handle
         self._pid = os.getpid()
-        # A finalizer may come here at any moment, also under a lock, so there is none.
-        self._users: list[None] = []
+        # Each thread holds a lock of its own during a call. A finalizer may enter it again, and
+        # KeyboardInterrupt cannot leave it held, as it could a count that Python code keeps.
+        self._locks: dict[int, Any] = {}
         self._open = [None]
+        # Memory that a transfer may be using. What an exception leaves here goes with the client.
+        self.lent: dict[int, object] = {}
 
     @property
     def is_open(self) -> bool:
-        return bool(self._open) and self._pid == os.getpid()
+        return bool(self._open) and self._pid == _process[0]
 
-    def __enter__(self) -> int:
-        self._users.append(None)
-        if not self._open:
-            self._users.pop()
-            raise ConnectionError("the client is closed")
-        return self._handle
+    def _own_lock(self) -> Any:
+        return self._locks.setdefault(threading.get_ident(), threading.RLock())
 
-    def __exit__(self, *exception: object) -> None:
-        self._users.pop()
+    def call(self, function: str, *arguments: Any) -> int:
+        """Calls a function of the library whose first parameter is the client."""
+        with self._locks.get(threading.get_ident()) or self._own_lock():
+            if not self._open or self._pid != _process[0]:
+                reason = "belongs to the process that made it" if self._open else "is closed"
+                raise ConnectionError(f"the client {reason}")
+            status: int = getattr(self._library, function)(self._handle, *arguments)
+            return status
+
+    def call_at_length(self, function: str, *arguments: Any) -> None:
+        """For one whose wait cannot be cut into slices. After Ctrl-C it goes on unseen."""
+        interruptibly(lambda: check(self.call(function, *arguments)))
 
     def close(self, destroy: Callable[[int], None]) -> None:
         try:
             self._open.pop()
         except IndexError:
             return
-        if self._pid == os.getpid():
-            while self._users:
-                time.sleep(SLICE / 10)
-            destroy(self._handle)
+        if self._pid != os.getpid():
+            return
+        if self._own_lock()._is_owned() or threading.get_ident() in _threads_in_callbacks:
+            # It would wait for this very thread.
+            threading.Thread(target=self._end, args=(destroy,), daemon=False).start()
+        else:
+            self._end(destroy)
+
+    def _end(self, destroy: Callable[[int], None]) -> None:
+        for lock in list(self._locks.values()):
+            with lock:
+                pass
+        destroy(self._handle)
+        self.lent.clear()
 
     def release(self, future: int) -> None:
-        self._users.append(None)
-        if self.is_open:
-            self.native.cc_release(self._handle, future)
-        self._users.pop()
+        with self._locks.get(threading.get_ident()) or self._own_lock():
+            if self.is_open:
+                self._library.cc_release(self._handle, future)
 
-    def find_settled(self, futures: list[int], timeout: float | None) -> int | None:
+    def find_settled(self, futures: list[int], timeout: Timeout) -> int | None:
         """The index of one that has settled in that time, well or not."""
         array = _native.numbers(futures)
         index = c_size_t()
         for span in slices(timeout):
-            with self as handle:
-                status = self.native.cc_wait_any(handle, array, len(futures), span, byref(index))
+            status = self.call("cc_wait_any", array, len(futures), span, byref(index))
             if status != errors.TIMEOUT:
                 check(status)
                 return index.value
@@ -89,8 +105,7 @@ class Connection:
         message = _native.last_error()
         detail = ctypes.create_string_buffer(_native.MAX_ERROR_DETAIL)
         size = c_size_t()
-        with self as handle:
-            self.native.cc_error_detail(handle, future, detail, len(detail), byref(size))
+        self.call("cc_error_detail", future, detail, len(detail), byref(size))
         error = _exceptions.unpack(detail.raw[: size.value])
         return error if error is not None else errors.from_status(status, message)
 
@@ -98,8 +113,7 @@ class Connection:
         number = next(_callback_numbers)
         _callbacks[number] = callback
         try:
-            with self as handle:
-                check(self.native.cc_on_settled(handle, future, _on_settled, number))
+            check(self.call("cc_on_settled", future, _on_settled, number))
         except Exception:
             del _callbacks[number]
             raise
@@ -110,22 +124,20 @@ class Connection:
         while True:
             infos = (_native.WorkerInfo * found.value)()
             stride = ctypes.sizeof(_native.WorkerInfo)
-            with self as handle:
-                check(self.native.cc_list_workers(handle, infos, stride, len(infos), byref(found)))
+            check(self.call("cc_list_workers", infos, stride, len(infos), byref(found)))
             if found.value <= len(infos):
                 return {info.id: info.name.decode() for info in infos[: found.value]}
 
-    def wait_for_workers(self, n_workers: int, timeout: float | None) -> None:
+    def wait_for_workers(self, n_workers: int, timeout: Timeout) -> None:
+        timeout = seconds(timeout)
         for span in slices(timeout):
-            with self as handle:
-                status = self.native.cc_wait_for_workers(handle, n_workers, span)
+            status = self.call("cc_wait_for_workers", n_workers, span)
             if status != errors.TIMEOUT:
                 return check(status)
         raise TimeoutError(f"only {len(self.workers())} of {n_workers} workers came in {timeout} s")
 
     def describe(self) -> dict[str, Any]:
         text = c_void_p()
-        with self as handle:
-            check(self.native.cc_describe(handle, byref(text)))
+        check(self.call("cc_describe", byref(text)))
         status: dict[str, Any] = json.loads(_native.take_text(text))
         return status

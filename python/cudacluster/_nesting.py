@@ -1,6 +1,7 @@
 """Futures inside lists, tuples, sets and dicts."""
 
-from collections.abc import Callable
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, KeysView, ValuesView
 from typing import Any
 
 from cudacluster.future import Future
@@ -12,10 +13,15 @@ def replace(value: Any, result_of: Callable[[Future], Any]) -> Any:
     """A copy in which each future is what `result_of` says; left out where that is SKIP."""
     if isinstance(value, Future):
         return result_of(value)
-    if type(value) is dict:
+    if type(value) in (dict, OrderedDict, defaultdict):
         items = ((key, replace(each, result_of)) for key, each in value.items())
         return {key: each for key, each in items if each is not SKIP}
+    if isinstance(value, KeysView | ValuesView | deque):
+        value = list(value)
     if type(value) in (list, tuple, set, frozenset):
         parts = (replace(each, result_of) for each in value)
         return type(value)(each for each in parts if each is not SKIP)
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        fields = (replace(each, result_of) for each in value)
+        return value._make(None if each is SKIP else each for each in fields)
     return value

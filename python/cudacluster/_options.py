@@ -11,6 +11,7 @@ from typing import Any
 from cudacluster import _native, errors
 from cudacluster._native import check, library
 
+NEED_UCX = ("enable_tcp_over_ucx", "enable_infiniband", "enable_nvlink", "enable_rdmacm")
 _LOG_LEVELS = {logging.DEBUG: "debug", logging.INFO: "info", logging.WARNING: "warning"}
 
 

@@ -58,6 +58,7 @@ class Pickled:
         self.data = b""
         self.buffers: list[_arrays.Frame] = []
         self.arrays: list[_arrays.Frame] = []
+        self.has_read_only = False
 
     @property
     def is_whole(self) -> bool:
@@ -65,11 +66,16 @@ class Pickled:
 
     def keeps_buffer(self, buffer: pickle.PickleBuffer) -> bool:
         view = buffer.raw()
+        self.has_read_only |= view.readonly
         if view.nbytes >= SMALLEST_FRAME:
             self.buffers.append(_arrays.host_frame(view))
         return view.nbytes < SMALLEST_FRAME
 
     def reduce_array(self, value: Any) -> Any:
+        if type(value).__module__ == "numpy":
+            # Else a result that has a part of an input in it would be read-only in the client.
+            writable = _arrays.as_writable(value)
+            return NotImplemented if writable is None else writable.__reduce_ex__(5)
         parts = _arrays.split(value) if type(value).__module__ in ("cupy", "torch") else None
         if parts is None:
             return NotImplemented
@@ -111,6 +117,8 @@ def dump(value: Any) -> Pickled:
         has_arrays = "cupy" in sys.modules or "torch" in sys.modules
         try:
             pickled = _dump_with(_ArrayPickler if has_arrays else None, value)
+            if pickled.has_read_only and not has_arrays:
+                pickled = _dump_with(_ArrayPickler, value)
         except (pickle.PicklingError, AttributeError, TypeError):
             pass
         else:

@@ -74,8 +74,7 @@ def submit(client: "Client", task: _native.Task, args: bytes, inputs: list[Futur
     task.args, task.args_size = args, len(args)
     task.inputs, task.n_inputs = _native.numbers([each.id for each in inputs]), len(inputs)
     output = c_uint64()
-    with client.connection as handle:
-        check(client.connection.native.cc_submit(handle, byref(task), byref(output)))
+    check(client.connection.call("cc_submit", byref(task), byref(output)))
     return output.value
 
 

@@ -1,7 +1,7 @@
 """Values between this process and the cluster. An array goes straight from its memory or into it."""
 
 import ctypes
-import time
+from contextlib import suppress
 from ctypes import byref, c_uint64
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,7 @@ from cudacluster import _arrays, _codec, _native, errors
 from cudacluster._arrays import Frame
 from cudacluster._connection import Connection
 from cudacluster._native import check, sized
+from cudacluster._timing import Deadline, Timeout
 
 if TYPE_CHECKING:
     from cudacluster.future import Future
@@ -46,19 +47,19 @@ def put(connection: Connection, packed: _codec.Packed, **options: Any) -> int:
     future = c_uint64()
     buffer = byref(_buffer_of(frame))
     is_quick = frame.size <= _native.MAX_ARGS_SIZE and not frame.on_device
-    with connection as handle:
-        check(connection.native.cc_put_async(handle, buffer, byref(given), byref(future)))
+    connection.lent[id(frame)] = frame
     try:
+        check(connection.call("cc_put_async", buffer, byref(given), byref(future)))
         if not is_quick:
             connection.find_settled([future.value], None)
-            with connection as handle:
-                check(connection.native.cc_wait(handle, future, 0))
+            check(connection.call("cc_wait", future, 0))
     except BaseException:
-        if connection.is_open:
-            with connection as handle:
-                connection.native.cc_cancel(handle, future)
-        connection.release(future.value)
+        with suppress(ConnectionError):
+            connection.call("cc_cancel", future)
+            connection.call("cc_release", future)
+            del connection.lent[id(frame)]
         raise
+    connection.lent.pop(id(frame), None)
     return future.value
 
 
@@ -72,8 +73,7 @@ class _Get:
         self.array: Any = None
         self.source = _NOTHING
         info = sized(_native.ObjectInfo)
-        with connection as handle:
-            status = connection.native.cc_stat(handle, future.id, byref(info), 0)
+        status = connection.call("cc_stat", future.id, byref(info), 0)
         if status != errors.OK:
             raise connection.failure_of(future.id, status)
         self.metadata = ctypes.string_at(info.metadata, info.metadata_size)
@@ -88,16 +88,15 @@ class _Get:
         else:
             self.source = _codec.HostBytes(_codec.allocate_on_host(self.size))
             frame = _arrays.host_frame(self.source.memory)
-        with self.connection as handle:
-            get = self.connection.native.cc_get_async
-            check(get(handle, self.future.id, byref(_buffer_of(frame)), byref(self.done)))
+        self.connection.lent[id(self)] = self, frame
+        buffer = byref(_buffer_of(frame))
+        check(self.connection.call("cc_get_async", self.future.id, buffer, byref(self.done)))
 
     def finish(self, timeout: float | None) -> Any:
         if self.done.value != 0:
             if self.connection.find_settled([self.done.value], timeout) is None:
                 raise TimeoutError(f"{self.future.key} did not arrive in time")
-            with self.connection as handle:
-                status = self.connection.native.cc_wait(handle, self.done, 0)
+            status = self.connection.call("cc_wait", self.done, 0)
             if status != errors.OK:
                 raise self.connection.failure_of(self.future.id, status)
         if self.array is not None:
@@ -105,25 +104,25 @@ class _Get:
         return _codec.unpack(self.metadata, self.source, self.future.layout)
 
     def close(self) -> None:
-        if self.done.value != 0:
-            self.connection.release(self.done.value)
+        if id(self) not in self.connection.lent:
+            return
+        with suppress(ConnectionError):
+            if self.done.value != 0:
+                self.connection.call("cc_release", self.done)
+            self.connection.lent.pop(id(self), None)
 
 
-def get_all(connection: Connection, futures: list["Future"], timeout: float | None) -> list[Any]:
+def get_all(connection: Connection, futures: list["Future"], timeout: Timeout) -> list[Any]:
     """Each transfer starts when its turn has come and its object exists, and they overlap."""
-    deadline = None if timeout is None else time.monotonic() + timeout
-
-    def time_left() -> float | None:
-        return None if deadline is None else deadline - time.monotonic()
-
+    deadline = Deadline(timeout)
     gets: list[_Get] = []
     try:
         for future in futures:
-            if connection.find_settled([future.id], time_left()) is None:
-                raise TimeoutError(f"{future.key} is not ready after {timeout} s")
+            if connection.find_settled([future.id], deadline.left()) is None:
+                raise TimeoutError(f"{future.key} is not ready after {deadline.span} s")
             gets.append(_Get(connection, future))
             gets[-1].begin()
-        return [get.finish(None if timeout == 0 else time_left()) for get in gets]
+        return [get.finish(None if timeout == 0 else deadline.left()) for get in gets]
     finally:
         for get in gets:
             get.close()

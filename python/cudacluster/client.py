@@ -8,20 +8,22 @@ import math
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from ctypes import byref, c_void_p
+from ctypes import byref
 from typing import Any, Self
 
-from cudacluster import _codec, _display, _native, _nesting, _options, _submission, _transfers
+from cudacluster import _codec, _display, _joining, _native, _nesting, _submission, _transfers
 from cudacluster._arrays import Layout
-from cudacluster._connection import Connection
 from cudacluster._native import check, library
 from cudacluster._submission import Workers
+from cudacluster._timing import Timeout, seconds
 from cudacluster.cluster import LocalCUDACluster
 from cudacluster.future import Future
 from cudacluster.waiting import futures_of
 
 _TASK_OPTIONS = ("workers", "resources", "retries", "priority", "deadline", "allow_other_workers")
 _WITHOUT_EFFECT = ("pure", "fifo_timeout", "batch_size")
+_CLIENT_OPTIONS_WITHOUT_EFFECT = ("direct_to_workers", "heartbeat_interval", "connection_limit")
+_CLUSTER_OPTIONS = ("n_workers", "threads_per_worker", "memory_limit", "device_memory_limit")
 
 _defaults: list["Client"] = []
 
@@ -31,6 +33,9 @@ def get_client() -> "Client":
     if not _defaults:
         raise ValueError("there is no client in this process")
     return _defaults[-1]
+
+
+default_client = get_client
 
 
 def _tell_dask() -> None:
@@ -61,25 +66,36 @@ class Client:
         address: LocalCUDACluster | str | None = None,
         *,
         scheduler_file: str | os.PathLike[str] | None = None,
-        timeout: float | str | None = None,
+        timeout: Timeout = None,
         set_as_default: bool = True,
         **options: Any,
     ) -> None:
         if not isinstance(address, LocalCUDACluster | str | None):
             raise TypeError(f"a Client takes a LocalCUDACluster or an address, not {address!r}")
+        if options.pop("asynchronous", False):
+            raise NotImplementedError("the client is synchronous")
+        for key in _CLIENT_OPTIONS_WITHOUT_EFFECT:
+            options.pop(key, None)
+        connecting = {"scheduler_file": scheduler_file, "connect_timeout": seconds(timeout)}
+        if address is None and scheduler_file is None:
+            address = _joining.preset_address()
         self._owns_cluster = address is None and scheduler_file is None
         if self._owns_cluster:
             address, options = LocalCUDACluster(**options), {}
+        for key in _CLUSTER_OPTIONS:
+            if key in options:
+                raise ValueError(f"{key} is for a new cluster, and this client joins one")
         self.cluster = address if isinstance(address, LocalCUDACluster) else None
         if isinstance(address, LocalCUDACluster):
+            if address.status == "closed":
+                raise RuntimeError("the cluster is closed")
             options.setdefault("key_file", address.key_file)
             address = address.scheduler_address
-        options |= {"scheduler_file": scheduler_file, "connect_timeout": timeout}
-        handle = c_void_p()
-        with _options.configured(options) as config:
-            check(library().cc_connect(address and address.encode(), config, byref(handle)))
-        assert handle.value is not None
-        self.connection = Connection(handle.value)
+        try:
+            self.connection = _joining.connect(address, options | connecting)
+        except BaseException:
+            self._close_own_cluster()
+            raise
         self.id = f"Client-{uuid.uuid4()}"
         atexit.register(self.close)
         if set_as_default:
@@ -93,6 +109,9 @@ class Client:
             _defaults.remove(self)
             _tell_dask()
         self.connection.close(library().cc_disconnect)
+        self._close_own_cluster()
+
+    def _close_own_cluster(self) -> None:
         if self._owns_cluster and self.cluster is not None:
             self.cluster.close()
 
@@ -105,6 +124,8 @@ class Client:
     def _take_task(self, keywords: dict[str, Any]) -> _native.Task:
         for key in _WITHOUT_EFFECT:
             keywords.pop(key, None)
+        if keywords.pop("actor", False) or keywords.pop("actors", False):
+            raise NotImplementedError("Python has no actors yet")
         options = {key: keywords.pop(key) for key in _TASK_OPTIONS if key in keywords}
         return _submission.describe_task(self, **options)
 
@@ -185,9 +206,17 @@ class Client:
         return put(0, data)
 
     def run(
-        self, function: Callable[..., Any], /, *args: Any, workers: Workers = None, **kwargs: Any
+        self,
+        function: Callable[..., Any],
+        /,
+        *args: Any,
+        workers: Workers = None,
+        on_error: str = "raise",
+        **kwargs: Any,
     ) -> dict[str, Any]:
         """Calls the function on each worker, ahead of the tasks that wait. Results are by name."""
+        if on_error not in ("raise", "return", "ignore"):
+            raise ValueError(f"on_error is {on_error!r}, not 'raise', 'return' or 'ignore'")
         names = self.connection.workers()
         futures = {}
         for worker in _submission.find_workers(self, workers) or names:
@@ -195,7 +224,9 @@ class Client:
             label = _submission.label_of(function)
             call = _submission.submit_call(self, task, label, (function, args, kwargs))
             futures[names.get(worker, str(worker))] = call
-        results: dict[str, Any] = self.gather(futures)
+        results: dict[str, Any] = self.gather(futures, "raise" if on_error == "raise" else "skip")
+        if on_error == "return":
+            return {name: results.get(name, each.exception()) for name, each in futures.items()}
         return results
 
     def cancel(self, futures: Any, force: bool = False) -> None:
@@ -234,16 +265,14 @@ class Client:
 
     def upload_plugin(self, path: str | os.PathLike[str]) -> None:
         """Has every worker load a shared object with native functions."""
-        with self.connection as handle:
-            check(library().cc_upload_plugin(handle, os.fsencode(path)))
+        self.connection.call_at_length("cc_upload_plugin", os.fsencode(path))
 
     def register_kernel(self, name: str, source: str, options: Sequence[str] = ()) -> None:
         """Compiles a __global__ function, for submit_native()."""
         flags = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
         kernel = _native.sized(_native.Kernel, name=name.encode(), source=source.encode())
         kernel.options, kernel.n_options = flags, len(flags)
-        with self.connection as handle:
-            check(library().cc_register_kernel(handle, byref(kernel), None))
+        self.connection.call_at_length("cc_register_kernel", byref(kernel), None)
 
     def submit_native(
         self,
@@ -275,7 +304,7 @@ class Client:
         task.shared_memory_size = shared_memory_size
         return Future(self, _submission.submit(self, task, args, list(inputs)), function, layout)
 
-    def wait_for_workers(self, n_workers: int, timeout: float | None = None) -> None:
+    def wait_for_workers(self, n_workers: int, timeout: Timeout = None) -> None:
         self.connection.wait_for_workers(n_workers, timeout)
 
     def scheduler_info(self, n_workers: int = -1) -> dict[str, Any]:
@@ -293,8 +322,9 @@ class Client:
         count = ctypes.c_size_t()
         found = {}
         for future in futures_of(futures):
-            with self.connection as handle:
-                check(library().cc_who_has(handle, future.id, holders, len(holders), byref(count)))
+            check(
+                self.connection.call("cc_who_has", future.id, holders, len(holders), byref(count))
+            )
             found[future.key] = [names[each] for each in holders[: count.value] if each in names]
         return found
 
@@ -305,19 +335,16 @@ class Client:
 
     def restart(self, timeout: float = 120) -> None:
         """Replaces the workers with fresh processes, and cancels every client's futures."""
-        with self.connection as handle:
-            check(library().cc_restart(handle, timeout))
+        self.connection.call_at_length("cc_restart", timeout)
 
     def retire_workers(self, workers: Workers, timeout: float = 120) -> None:
         """They hand their results to others, and leave."""
         for worker in _submission.find_workers(self, workers):
-            with self.connection as handle:
-                check(library().cc_retire(handle, worker, timeout))
+            self.connection.call_at_length("cc_retire", worker, timeout)
 
     def shutdown(self) -> None:
         """Stops the scheduler and all its workers, and closes the client."""
-        with self.connection as handle:
-            check(library().cc_shutdown(handle))
+        check(self.connection.call("cc_shutdown"))
         self.close()
 
     def __repr__(self) -> str:

@@ -5,17 +5,16 @@ import os
 from ctypes import byref, c_void_p
 from typing import Any, Self
 
-from cudacluster import _display, _options, _transfers, _worker_command
+from cudacluster import _display, _options, _worker_command
 from cudacluster._connection import Connection
 from cudacluster._native import check, library
-
-_NEED_UCX = ("enable_tcp_over_ucx", "enable_infiniband", "enable_nvlink", "enable_rdmacm")
+from cudacluster._timing import Timeout
 
 
 def _adapt(options: dict[str, Any]) -> None:
     """Where Dask-CUDA's keywords mean something else than our options, or raise something else."""
     if options.get("protocol") not in (None, "ucx", "ucxx", "ucx://", "ucxx://"):
-        for key in _NEED_UCX:
+        for key in _options.NEED_UCX:
             if options.get(key):
                 raise TypeError(f"{key} needs protocol='ucx', not {options['protocol']!r}")
     if options.get("n_workers") == 0:
@@ -59,6 +58,10 @@ class LocalCUDACluster:
         atexit.register(self.close)
 
     @property
+    def status(self) -> str:
+        return "running" if self._connection.is_open else "closed"
+
+    @property
     def dashboard_link(self) -> str | None:
         link: str | None = self._connection.describe()["dashboard"]
         return link
@@ -72,10 +75,9 @@ class LocalCUDACluster:
         """Returns when this machine runs that many workers. Those that go hand over their objects."""
         if n < 0:
             raise ValueError(f"a cluster cannot have {n} workers")
-        with self._connection as handle:
-            check(library().cc_scale(handle, n, timeout))
+        self._connection.call_at_length("cc_scale", n, timeout)
 
-    def wait_for_workers(self, n_workers: int, timeout: float | None = None) -> None:
+    def wait_for_workers(self, n_workers: int, timeout: Timeout = None) -> None:
         self._connection.wait_for_workers(n_workers, timeout)
 
     def close(self) -> None:
@@ -98,19 +100,3 @@ class LocalCUDACluster:
         if not self._connection.is_open:
             return None
         return _display.summary("LocalCUDACluster", self._connection.describe())
-
-
-def initialize(
-    create_cuda_context: bool = True,
-    enable_tcp_over_ucx: bool | None = None,
-    enable_infiniband: bool | None = None,
-    enable_nvlink: bool | None = None,
-    enable_rdmacm: bool | None = None,
-    **options: Any,
-) -> None:
-    """Lets device arrays go straight between this process and workers. Call it before Client()."""
-    given = (enable_tcp_over_ucx, enable_infiniband, enable_nvlink, enable_rdmacm)
-    options |= dict(zip(_NEED_UCX, given), create_cuda_context=create_cuda_context)
-    with _options.configured(options) as config:
-        check(library().cc_initialize(config))
-    _transfers.reaches_device = create_cuda_context

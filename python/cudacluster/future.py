@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from cudacluster import _pickling, _transfers, errors
 from cudacluster._arrays import Layout
 from cudacluster._native import check
+from cudacluster._timing import Timeout, seconds
 
 if TYPE_CHECKING:
     from cudacluster.client import Client
@@ -35,9 +36,7 @@ class Future:
         self._key = key
 
     def _outcome(self) -> int:
-        with self.client.connection as handle:
-            status: int = self.client.connection.native.cc_wait(handle, self.id, 0)
-        return status
+        return self.client.connection.call("cc_wait", self.id, 0)
 
     def done(self) -> bool:
         connection = self.client.connection
@@ -53,27 +52,26 @@ class Future:
     def cancelled(self) -> bool:
         return self.status == "cancelled"
 
-    def _settle(self, timeout: float | None) -> None:
+    def _settle(self, timeout: Timeout) -> None:
         if self.client.connection.find_settled([self.id], timeout) is None:
-            raise TimeoutError(f"{self.key} is not ready after {timeout} s")
+            raise TimeoutError(f"{self.key} is not ready after {seconds(timeout)} s")
 
-    def result(self, timeout: float | None = None) -> Any:
+    def result(self, timeout: Timeout = None) -> Any:
         """Raises what its task raised, or one that it depends on."""
         return _transfers.get_all(self.client.connection, [self], timeout)[0]
 
-    def exception(self, timeout: float | None = None) -> BaseException | None:
+    def exception(self, timeout: Timeout = None) -> BaseException | None:
         self._settle(timeout)
         status = self._outcome()
         return self.client.connection.failure_of(self.id, status) if status != errors.OK else None
 
-    def traceback(self, timeout: float | None = None) -> TracebackType | None:
+    def traceback(self, timeout: Timeout = None) -> TracebackType | None:
         error = self.exception(timeout)
         return error.__traceback__ if error is not None else None
 
     def cancel(self) -> None:
         """A function that is running is not interrupted, and a result that exists stays."""
-        with self.client.connection as handle:
-            check(self.client.connection.native.cc_cancel(handle, self.id))
+        check(self.client.connection.call("cc_cancel", self.id))
 
     def add_done_callback(self, callback: Callable[["Future"], object]) -> None:
         """Callbacks run one at a time, on a thread of the client's."""

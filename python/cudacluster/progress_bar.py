@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from cudacluster._timing import Timeout
 from cudacluster.future import Future
 from cudacluster.waiting import futures_of
 
 _WIDTH = 40
 
 
-def _follow(futures: list[Future], interval: float, show: Callable[[int, str], object]) -> None:
+def _follow(futures: list[Future], interval: Timeout, show: Callable[[int, str], object]) -> None:
     start = time.monotonic()
     pending = futures
     while True:
@@ -32,14 +33,14 @@ def _notebook() -> Any:
     return ipython if ipython is not None and hasattr(ipython.get_ipython(), "kernel") else None
 
 
-def progress(*futures: Any, interval: float = 0.1) -> None:
+def progress(*futures: Any, notebook: bool | None = None, interval: Timeout = 0.1) -> None:
     """Takes futures and persisted collections.
 
     In a notebook it returns at once, and the bar goes on. Elsewhere it returns when all have ended.
     """
     found = futures_of(futures)
     total = max(len(found), 1)
-    ipython = _notebook()
+    ipython = None if notebook is False else _notebook()
     if ipython is None:
 
         def write(n_done: int, text: str) -> None:

@@ -2,10 +2,12 @@
 
 import queue
 import threading
-import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, ValuesView
+from collections.abc import Set as AbstractSet
 from typing import Any, NamedTuple
 
+from cudacluster._timing import Deadline, Timeout
 from cudacluster.future import Future
 
 
@@ -13,9 +15,9 @@ def _find(value: Any) -> Iterator[Future]:
     if isinstance(value, Future):
         yield value
     elif isinstance(value, Mapping):
-        for each in value.values():
+        for each in (*value.keys(), *value.values()):
             yield from _find(each)
-    elif isinstance(value, list | tuple | set | frozenset | Iterator):
+    elif isinstance(value, list | tuple | AbstractSet | deque | ValuesView | Iterator):
         for each in value:
             yield from _find(each)
     elif hasattr(value, "__dask_graph__") and not isinstance(value, type):
@@ -35,23 +37,21 @@ class DoneAndNotDone(NamedTuple):
     not_done: set[Future]
 
 
-def wait(
-    fs: Any, timeout: float | None = None, return_when: str = "ALL_COMPLETED"
-) -> DoneAndNotDone:
+def wait(fs: Any, timeout: Timeout = None, return_when: str = "ALL_COMPLETED") -> DoneAndNotDone:
     """A task that has failed counts as done. Raises TimeoutError."""
     if return_when not in ("ALL_COMPLETED", "FIRST_COMPLETED"):
         raise ValueError(f"return_when is {return_when!r}, not ALL_COMPLETED or FIRST_COMPLETED")
     futures = futures_of(fs)
-    deadline = None if timeout is None else time.monotonic() + timeout
+    deadline = Deadline(timeout)
     groups = [[future] for future in reversed(futures)]
     if return_when == "FIRST_COMPLETED" and futures:
         if len({future.client for future in futures}) != 1:
             raise ValueError("FIRST_COMPLETED takes the futures of one client")
         groups = [futures]
     for group in groups:
-        left = None if deadline is None else deadline - time.monotonic()
+        left = deadline.left()
         if group[0].client.connection.find_settled([each.id for each in group], left) is None:
-            raise TimeoutError(f"the futures are not ready after {timeout} s")
+            raise TimeoutError(f"the futures are not ready after {deadline.span} s")
     done = {each for each in futures if return_when == "ALL_COMPLETED" or each.done()}
     return DoneAndNotDone(done, set(futures) - done)
 
@@ -64,11 +64,11 @@ class as_completed:
         futures: Iterable[Future] = (),
         with_results: bool = False,
         raise_errors: bool = True,
-        timeout: float | None = None,
+        timeout: Timeout = None,
     ) -> None:
         self._with_results = with_results
         self._raises_errors = raise_errors
-        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._deadline = Deadline(timeout)
         self._ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._count = 0
@@ -100,9 +100,8 @@ class as_completed:
     def __next__(self) -> Any:
         if self.is_empty():
             raise StopIteration
-        left = None if self._deadline is None else max(self._deadline - time.monotonic(), 0)
         try:
-            future = self._ended.get(timeout=left)
+            future = self._ended.get(timeout=self._deadline.left())
         except queue.Empty:
             raise TimeoutError(f"{self._count} futures were not ready in time") from None
         with self._lock:
@@ -114,10 +113,13 @@ class as_completed:
             return future, (type(error), error, error.__traceback__)
         return future, future.result()
 
+    def next_batch(self, block: bool = True) -> list[Any]:
+        """All that are ready; with `block`, at least one unless none is left."""
+        batch = [next(self)] if block and not self.is_empty() else []
+        while self.has_ready():
+            batch.append(next(self))
+        return batch
+
     def batches(self) -> Iterator[list[Any]]:
-        """Each has all that are ready, and at least one."""
-        for first in self:
-            batch = [first]
-            while self.has_ready():
-                batch.append(next(self))
-            yield batch
+        while not self.is_empty():
+            yield self.next_batch()

@@ -3,6 +3,9 @@
 import fcntl
 import os
 import signal
+import subprocess
+import sys
+import textwrap
 import time
 
 
@@ -41,6 +44,14 @@ def kill_worker_at_third_call(value, path):
         if calls.tell() == 3:
             os.kill(os.getpid(), signal.SIGKILL)
     return value
+
+
+def start_script(tmp_path, text):
+    script = tmp_path / "script.py"
+    script.write_text(textwrap.dedent(text))
+    return subprocess.Popen(
+        [sys.executable, script], stdout=subprocess.PIPE, text=True, start_new_session=True
+    )
 
 
 def device_bytes(client):

@@ -2,7 +2,6 @@ import os
 import signal
 import subprocess
 import sys
-import textwrap
 import urllib.request
 from concurrent.futures import CancelledError
 
@@ -10,6 +9,7 @@ import pytest
 
 from conftest import BUILD, HOST
 from cudacluster import Client, ClusterError, LocalCUDACluster, initialize
+from support import start_script
 
 
 @pytest.mark.parametrize(
@@ -88,14 +88,6 @@ def test_a_notebook_shows_the_dashboards_link():
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(link) as page:
             assert page.status == 200
-
-
-def start_script(tmp_path, text):
-    script = tmp_path / "script.py"
-    script.write_text(textwrap.dedent(text))
-    return subprocess.Popen(
-        [sys.executable, script], stdout=subprocess.PIPE, text=True, start_new_session=True
-    )
 
 
 def test_a_script_needs_no_main_guard_and_no_close(tmp_path):

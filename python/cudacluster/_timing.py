@@ -1,0 +1,74 @@
+"""Timeouts as `distributed` takes them, and waits that Ctrl-C can interrupt."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from datetime import timedelta
+from typing import TypeVar
+
+Timeout = float | str | timedelta | None
+T = TypeVar("T")
+
+# Waits are cut into slices of this many seconds, between which Python sees Ctrl-C.
+SLICE = 0.05
+
+_UNITS = {
+    **dict.fromkeys(["us", "microsecond", "microseconds"], 1e-6),
+    **dict.fromkeys(["ms", "millisecond", "milliseconds"], 1e-3),
+    **dict.fromkeys(["", "s", "second", "seconds"], 1.0),
+    **dict.fromkeys(["m", "min", "minute", "minutes"], 60.0),
+    **dict.fromkeys(["h", "hour", "hours"], 3600.0),
+}
+
+
+def seconds(timeout: Timeout) -> float | None:
+    if isinstance(timeout, timedelta):
+        return timeout.total_seconds()
+    if not isinstance(timeout, str):
+        return timeout
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([a-z]*)", timeout.strip().lower())
+    if match is None or match[2] not in _UNITS:
+        raise ValueError(f"{timeout!r} is not a time such as '500ms', '10s' or '2 minutes'")
+    return float(match[1]) * _UNITS[match[2]]
+
+
+class Deadline:
+    def __init__(self, timeout: Timeout) -> None:
+        self.span = seconds(timeout)
+        self._start = time.monotonic()
+
+    def left(self) -> float | None:
+        return None if self.span is None else max(self._start + self.span - time.monotonic(), 0)
+
+
+def slices(timeout: Timeout) -> Iterator[float]:
+    """Ends when the time is up. The first comes even then."""
+    if timeout is None:
+        while True:
+            yield SLICE
+    deadline = Deadline(timeout)
+    while (left := deadline.left() or 0) > SLICE:
+        yield SLICE
+    yield left
+
+
+def interruptibly(work: Callable[[], T], discard: Callable[[T], object] = id) -> T:
+    """Waits here while another thread works. `discard` gets a result that comes too late."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:  # noqa: BLE001
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    try:
+        thread.start()
+        outcome.exception()
+    except BaseException:
+        outcome.add_done_callback(lambda _: outcome.exception() or discard(outcome.result()))
+        raise
+    return outcome.result()

@@ -1,0 +1,22 @@
+"""Prepares the client's process for device arrays. Dask-CUDA has a module of this name too."""
+
+from typing import Any
+
+from cudacluster import _options, _transfers
+from cudacluster._native import check, library
+
+
+def initialize(
+    create_cuda_context: bool = True,
+    enable_tcp_over_ucx: bool | None = None,
+    enable_infiniband: bool | None = None,
+    enable_nvlink: bool | None = None,
+    enable_rdmacm: bool | None = None,
+    **options: Any,
+) -> None:
+    """Lets device arrays go straight between this process and workers. Call it before Client()."""
+    given = (enable_tcp_over_ucx, enable_infiniband, enable_nvlink, enable_rdmacm)
+    options |= dict(zip(_options.NEED_UCX, given), create_cuda_context=create_cuda_context)
+    with _options.configured(options) as config:
+        check(library().cc_initialize(config))
+    _transfers.reaches_device = create_cuda_context

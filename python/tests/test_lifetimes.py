@@ -1,0 +1,153 @@
+"""Closing, interrupts, forks and threads, at awkward moments."""
+
+import os
+import signal
+import sys
+import threading
+import weakref
+
+import numpy as np
+import pytest
+
+import support
+from cudacluster import Client, _codec, as_completed, wait
+from support import pass_gate, start_script, wait_until
+
+
+def output_of(tmp_path, text):
+    with start_script(tmp_path, text) as script:
+        try:
+            output = script.communicate(timeout=60)[0]
+        except BaseException:
+            os.killpg(script.pid, signal.SIGKILL)
+            raise
+    assert script.returncode == 0
+    return output.split()
+
+
+def test_threads_of_a_worker_drop_inputs_that_others_kept():
+    def keep(array):
+        sys.setswitchinterval(1e-6)
+        support.kept["latest"] = array
+        return int(array[0])
+
+    with Client(n_workers=1, threads_per_worker=4, device="host", dashboard_address=None) as client:
+        arrays = client.map(np.full, [100] * 1000, range(1000))
+        assert client.gather(client.map(keep, arrays)) == list(range(1000))
+
+
+def test_a_callback_can_close_its_client(shared_cluster, gate):
+    client = Client(shared_cluster)
+    quick = client.submit(int)
+    wait(quick)
+    stream = as_completed([client.submit(pass_gate, gate.path)], timeout=60)
+    quick.add_done_callback(lambda future: client.close())
+    ended = next(stream)
+    assert ended.cancelled()
+
+
+def test_memory_of_a_get_outlasts_a_client_that_closes_meanwhile(shared_cluster, monkeypatch):
+    client = Client(shared_cluster)
+    future = client.submit(bytes, 2**22)
+    wait(future)
+    buffers, alive = [], []
+    disconnect, find_settled = (
+        client.connection._library.cc_disconnect,
+        client.connection.find_settled,
+    )
+    has_ended = threading.Event()
+
+    def allocate(size):
+        array = np.empty(size, "u1")
+        buffers.append(weakref.ref(array))
+        return memoryview(array)
+
+    def disconnect_late(handle):
+        has_ended.wait()
+        alive.append(buffers[0]() is not None)
+        disconnect(handle)
+
+    closer = threading.Thread(target=client.connection.close, args=(disconnect_late,))
+
+    def close_during_transfer(futures, timeout):
+        if buffers:
+            closer.start()
+            wait_until(lambda: not client.connection.is_open)
+        return find_settled(futures, timeout)
+
+    monkeypatch.setattr(_codec, "allocate_on_host", allocate)
+    client.connection.find_settled = close_during_transfer
+    try:
+        future.result()
+    except ConnectionError:
+        pass
+    finally:
+        has_ended.set()
+    closer.join()
+    client.close()
+    assert alive == [True] and buffers[0]() is None
+
+
+def test_interrupts_forks_and_a_closing_handler_leave_nothing_stuck(tmp_path, shared_cluster, gate):
+    text = f"""
+        import os, signal, sys
+        sys.path.append({os.path.dirname(__file__)!r})
+        import support
+        from cudacluster import Client
+        address = {shared_cluster.scheduler_address!r}
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        with Client(address) as client:
+            future = client.submit(int)
+            for _ in range(300):
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, 1e-4)
+                    while True:
+                        future.done()
+                except KeyboardInterrupt:
+                    pass
+        client = Client(address)
+        future = client.submit(support.pass_gate, {gate.path!r})
+        try:
+            if os.fork() == 0:
+                future.result()
+            os.wait()
+            signal.signal(signal.SIGALRM, lambda *_: client.close())
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+            future.result()
+        except ConnectionError as error:
+            print(str(error).split()[-1], flush=True)
+    """
+    assert output_of(tmp_path, text) == ["it", "closed"]
+
+
+def test_ctrl_c_interrupts_the_wait_for_a_scheduler(tmp_path):
+    text = f"""
+        import signal
+        from cudacluster import Client
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            Client(scheduler_file={str(tmp_path / "absent")!r}, timeout="1h")
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert output_of(tmp_path, text) == ["interrupted"]
+
+
+def test_ctrl_c_interrupts_the_wait_for_a_worker_to_retire(own_client, gate):
+    name = next(iter(own_client.nthreads()))
+    future = own_client.submit(pass_gate, gate.path, "passed", workers=name)
+    gate.await_arrival()
+
+    def interrupt():
+        wait_until(lambda: own_client.cluster.workers[name]["state"] != "running")
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    threading.Thread(target=interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        own_client.retire_workers(name, timeout=60)
+    signal.signal(signal.SIGUSR1, before)
+    assert name in own_client.nthreads()
+    gate.open()
+    assert future.result() == "passed"
