@@ -126,7 +126,8 @@ const struct option option_table[] = {
              "one GPU divide it. `auto`, `none` and 0 set no limit."},
     {OPTION(memory_limit, share), .takes_auto = true, .default_text = "auto", .has_none = true,
      .help = "The size or fraction of host memory at which a worker spills to disk. `auto` "
-             "divides RAM, or the cgroup's limit, among the workers. `none` and 0 set no limit."},
+             "divides 80% of RAM, or of the cgroup's limit, among the workers. `none` and 0 set "
+             "no limit."},
     {OPTION(local_directory, path), .shown_default = "the temporary folder",
      .help = "The folder for spill files."},
     {OPTION(max_spill, bytes), .default_text = "none",

@@ -106,6 +106,10 @@ static enum force last_resort_for(const struct worker_core *core,
 static enum room attend_to(struct worker_core *core, struct memory_request *request)
 {
     struct local_task *task = asker_of(request);
+    if (request->output == MEMORY_NONE) {
+        answer(core, request, CC_OK);
+        return ROOM_MADE;
+    }
     if (task->solitude == SOLITUDE_UNWINDS) {
         unwind(core, request);
         return ROOM_MADE;

@@ -67,12 +67,13 @@ cc_status job_object_set_metadata(struct job_object *object, struct bytes metada
 
 #define MEMORY_FOR_SCRATCH SIZE_MAX
 #define MEMORY_ON_LOAN (SIZE_MAX - 1)
+#define MEMORY_NONE (SIZE_MAX - 2) /* the job only wants its notes taken */
 
 /* A running job's request for more memory, which only the core can give. All work on
  * what the job has given back is over. */
 struct memory_request {
     struct job *job;
-    size_t output; /* its index, or one of the two above */
+    size_t output; /* its index, or one of the three above */
     size_t size;
     void *data; /* the answer */
     struct failure failure;

@@ -162,13 +162,16 @@ static cc_status borrow(cc_call *call, size_t size, void **data)
                                      : cc_fail(call, "cc_borrow: 'size' is zero, or 'data' NULL");
 }
 
+/* The core hears of it at once, since another thread's task may give the input back. */
 static cc_status keep_input(cc_call *call, size_t index)
 {
     TRY(check_blocking(call, "cc_keep_input"));
-    return index < call->n_inputs && call->inputs[index]->size != 0 &&
-                   (index != 0 || (job_extras_of_call(call)->flags & TASK_CONSUMES) == 0)
-               ? add_note(call, (struct loan_note){LOAN_KEEP_INPUT, index})
-               : cc_fail(call, "cc_keep_input: input %zu is absent, empty or consumed", index);
+    if (index >= call->n_inputs || call->inputs[index]->size == 0 ||
+        (index == 0 && (job_extras_of_call(call)->flags & TASK_CONSUMES) != 0)) {
+        return cc_fail(call, "cc_keep_input: input %zu is absent, empty or consumed", index);
+    }
+    TRY(add_note(call, (struct loan_note){LOAN_KEEP_INPUT, index}));
+    return ask_core(call, MEMORY_NONE, 1, &(void *){NULL});
 }
 
 static cc_status give_back(cc_call *call, void *data)

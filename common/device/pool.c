@@ -194,7 +194,7 @@ static cc_status refuse_past(const struct pool *pool, size_t size, size_t bound)
  * leave two fifths of the device unused. */
 static size_t slab_size_for(size_t size, size_t most)
 {
-    size_t blocks = most / size;
+    size_t blocks = most / MAX(size, 1);
     return blocks < 128 ? MAX(blocks, 1) * size : most;
 }
 

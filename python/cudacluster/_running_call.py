@@ -169,28 +169,14 @@ class RunningCall:
             self.copy(target + offset, frame.address, frame.size)
         self.synchronize()
 
-    def _announce_loans(self) -> None:
-        """The worker learns of kept inputs when the task next asks for memory, or has ended.
-
-        A task on another thread may give one back before this one has ended, so we ask.
-        """
-        address = c_void_p()
-        if self.services.borrow(self.address, 1, byref(address)) == errors.OK:
-            assert address.value is not None
-            self.returned.append(address.value)
+    def _keep_if_owned(self, index: int, address: int, owner: Any) -> None:
+        if owner is not None:
+            self.check(self.services.keep_input(self.address, index))
+            weakref.finalize(owner, _end_loan, address, 0, None).atexit = False
 
     def end(self) -> None:
-        kept = []
         for index, address, reference in self.shared_inputs:
-            owner = reference()
-            if owner is not None:
-                self.check(self.services.keep_input(self.address, index))
-                weakref.finalize(owner, _end_loan, address, 0, None).atexit = False
-                kept.append(owner)
-        if kept:
-            self._announce_loans()
-            kept.clear()
-            del owner
+            self._keep_if_owned(index, address, reference())
         self.is_running = False
         current.call = None
         self._give_back()

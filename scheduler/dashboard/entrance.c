@@ -62,13 +62,15 @@ static cc_status resolve(const char *host, const char *port, union socket_addres
     if (error != 0) {
         return status_set(CC_ERROR_CONFIG, "cannot resolve '%s': %s", host, gai_strerror(error));
     }
-    const struct addrinfo *chosen = found;
-    for (const struct addrinfo *entry = found->ai_next; entry != NULL; entry = entry->ai_next) {
-        if (entry->ai_family == AF_INET && chosen->ai_family != AF_INET) {
-            chosen = entry;
+    /* The first IPv4 address, or else the first. */
+    for (const struct addrinfo *entry = found; entry != NULL; entry = entry->ai_next) {
+        if (entry == found || entry->ai_family == AF_INET) {
+            memcpy(address, entry->ai_addr, MIN(sizeof *address, entry->ai_addrlen));
+        }
+        if (entry->ai_family == AF_INET) {
+            break;
         }
     }
-    memcpy(address, chosen->ai_addr, MIN(sizeof *address, chosen->ai_addrlen));
     freeaddrinfo(found);
     return CC_OK;
 }

@@ -78,8 +78,9 @@ static const json_t *call(const char *method, json_t *parameters)
 void browser_open(const char *program, const char *url)
 {
     ck_assert(mkfifo("commands", 0600) == 0 && mkfifo("answers", 0600) == 0);
+    const char *script = launch;
     /* A path in the scratch folder may be too long for Chromium's socket. */
-    browser.process = process_start(STRINGS("sh", "-c", launch, program), STRINGS("TMPDIR=."));
+    browser.process = process_start(STRINGS("sh", "-c", script, program), STRINGS("TMPDIR=."));
     browser.commands = fopen("commands", "we");
     browser.answers = fopen("answers", "re");
     ck_assert(browser.commands != NULL && browser.answers != NULL);

@@ -52,7 +52,7 @@ START_TEST(gpus_pools_spills_and_transfers_are_measured)
     await_metric("tier_bytes{", "tier=\"host\"", moved);
     await_metric("pool_bytes{", "", 1);
     const char *metrics = await_metric("gpu_memory_used_bytes{", "", 2 * GIB);
-    ck_assert_double_eq(sum_of(metrics, "device_limit_bytes{", ""), 16 * MIB);
+    ck_assert_double_eq(sum_of(metrics, "device_limit_bytes{", ""), 16.0 * (double)MIB);
     ck_assert_double_eq_tol(sum_of(metrics, "gpu_utilization_ratio{", ""), 2 * 0.42, 1e-9);
 }
 END_TEST

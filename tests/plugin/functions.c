@@ -150,7 +150,7 @@ static cc_status fault_cuda(cc_call *call)
 #define DEFINE_FORMS(function) DEFINE_FORM(function, host)
 #endif
 
-#define ON_ANY(form) .host = form, .cuda = WITH_CUDA(form)
+#define ON_ANY(form) .host = (form), .cuda = WITH_CUDA(form)
 #define FORMS(function) .host = function##_host, .cuda = WITH_CUDA(function##_cuda)
 
 DEFINE_FORMS(mix)

@@ -20,12 +20,12 @@ static void wait_if_spilling(int fd)
     }
 }
 
-__attribute__((visibility("default"))) ssize_t pwrite(int fd, const void *data, size_t size,
+__attribute__((visibility("default"))) ssize_t pwrite(int fd, const void *buf, size_t n,
                                                       off_t offset)
 {
     __typeof__(pwrite) *next = NULL;
     void *address = dlsym(RTLD_NEXT, "pwrite");
     memcpy(&next, &address, sizeof address);
     wait_if_spilling(fd);
-    return next(fd, data, size, offset);
+    return next(fd, buf, n, offset);
 }

@@ -27,10 +27,10 @@ struct slot {
     bool is_retired;     /* no process is to follow the present one */
 
     /* Of the present process. */
-    uint64_t node; /* zero until the scheduler has welcomed it */
     bool has_stalled;
     bool has_worked;
     bool is_let_go; /* its end is no failure */
+    uint64_t node;  /* zero until the scheduler has welcomed it */
     struct phase_times phases;
     int64_t heard_at;
     int64_t due;                     /* unless starting or running */
