@@ -1,6 +1,7 @@
 /* Primary contexts, and each thread's stack of current ones. */
 #include "fake_driver.h"
 
+#include <string.h>
 #include <unistd.h>
 
 enum { MAX_STACK_DEPTH = 64 };
@@ -24,11 +25,25 @@ void context_publish(const struct context *context)
     ledger_update(context->ledger_entry, &context->holdings);
 }
 
+/* A caller who learns of a fault may free its memory, so no copy goes on past one. */
+static pthread_rwlock_t copying = PTHREAD_RWLOCK_INITIALIZER;
+
+void context_copy(const struct context *context, void *to, const void *from, size_t size)
+{
+    pthread_rwlock_rdlock(&copying);
+    if (context->fault == CUDA_SUCCESS) {
+        memcpy(to, from, size);
+    }
+    pthread_rwlock_unlock(&copying);
+}
+
 void context_fail(struct context *context, CUresult fault)
 {
+    pthread_rwlock_wrlock(&copying);
     if (context->fault == CUDA_SUCCESS) {
         context->fault = fault;
     }
+    pthread_rwlock_unlock(&copying);
     pthread_cond_broadcast(&driver_progress);
 }
 

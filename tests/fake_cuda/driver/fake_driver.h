@@ -85,6 +85,8 @@ struct context {
 /* NULL if this thread has none, or if it has been destroyed. */
 struct context *context_current(void);
 void context_publish(const struct context *context);
+/* Without the lock. It copies nothing after a fault. */
+void context_copy(const struct context *context, void *to, const void *from, size_t size);
 void context_fail(struct context *context, CUresult fault);
 CUresult context_wait_until_idle(struct context *context);
 

@@ -252,7 +252,7 @@ static CUresult run_copy(struct work *work)
     static atomic_uint count;
     CUDA_TRY(steer("copy", &count));
     const struct copy *copy = CONTAINER_OF(work, struct copy, work);
-    memcpy(copy->to, copy->from, copy->size);
+    context_copy(work->context, copy->to, copy->from, copy->size);
     return CUDA_SUCCESS;
 }
 
