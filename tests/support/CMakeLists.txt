@@ -1,4 +1,6 @@
-cudacluster_library(test_support SOURCES main.c process.c support.c USES cc_base PkgConfig::CHECK)
+cudacluster_library(test_support SOURCES main.c process.c selection.c support.c
+                    USES cc_base PkgConfig::CHECK)
+target_link_options(test_support PUBLIC LINKER:--wrap=_tcase_add_test,--undefined=__wrap__tcase_add_test)
 target_compile_definitions(test_support PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 cudacluster_library(test_real_gpu SOURCES real_gpu.c USES test_support cc_device)

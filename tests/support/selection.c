@@ -1,0 +1,35 @@
+/* Runs a part of a suite, where Check can choose only whole cases. CUDACLUSTER_TEST_SHARD=I/N takes
+ * every Nth test from the Ith, counted from 0. CUDACLUSTER_TEST_NAMES is a pattern for their names,
+ * as in a shell with `extglob`. The linker sends Check's registration of each test here. */
+#include <check.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+
+__typeof__(_tcase_add_test) __real__tcase_add_test, __wrap__tcase_add_test;
+
+static int is_next_in_shard(void)
+{
+    static unsigned long count;
+    const char *shard = getenv("CUDACLUSTER_TEST_SHARD");
+    if (shard == NULL) {
+        return 1;
+    }
+    char *end;
+    unsigned long index = strtoul(shard, &end, 10);
+    unsigned long n_shards = *end == '/' ? strtoul(end + 1, NULL, 10) : 0;
+    return n_shards == 0 || count++ % n_shards == index;
+}
+
+void __wrap__tcase_add_test(TCase *tc, const TTest *ttest, int _signal, int allowed_exit_value,
+                            int start, int end)
+{
+    const char *names = getenv("CUDACLUSTER_TEST_NAMES");
+    if (names != NULL && fnmatch(names, ttest->name, FNM_EXTMATCH) != 0) {
+        return;
+    }
+    for (int i = start; i < end; i++) {
+        if (is_next_in_shard()) {
+            __real__tcase_add_test(tc, ttest, _signal, allowed_exit_value, i, i + 1);
+        }
+    }
+}
