@@ -41,7 +41,7 @@ START_TEST(a_spill_file_is_private_and_has_no_name_that_could_outlast_its_worker
 
     pid_t child = value_run_for_pid("spawn", testbed_worker(0).id);
     ck_assert_str_eq(inspect_open_file(child, SPILL_FOLDER).text, "");
-    kill_first_worker();
+    testbed_kill_worker(0);
     ck_assert_int_eq(rmdir(SPILL_FOLDER), 0);
 }
 

@@ -149,13 +149,6 @@ size_t count_holders(const struct value *value)
     return count;
 }
 
-void kill_first_worker(void)
-{
-    cc_worker_id worker = testbed_worker(0).id;
-    ck_assert_int_eq(kill(testbed_worker_pid(0), SIGKILL), 0);
-    ck_assert_int_eq(value_wait(value_submit((struct recipe){.worker = worker})), CC_ERROR_LOST);
-}
-
 const struct value *make_on(size_t worker, size_t size)
 {
     const struct value *value =

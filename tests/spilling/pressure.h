@@ -57,9 +57,6 @@ size_t bytes_moved_out(size_t worker);
 
 size_t count_holders(const struct value *value);
 
-/* Sends SIGKILL, and waits until the scheduler knows. */
-void kill_first_worker(void);
-
 /* Makes an object there, and waits for it. */
 const struct value *make_on(size_t worker, size_t size);
 

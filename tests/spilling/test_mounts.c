@@ -65,7 +65,7 @@ START_TEST(the_disk_gets_its_space_back_after_a_release_and_after_sigkill)
     assert_ok(cc_release(testbed.client, objects[0].future));
     AWAIT(bytes_on_disk() == MIB);
     value_check(&objects[1]);
-    kill_first_worker();
+    testbed_kill_worker(0);
     AWAIT(bytes_on_disk() == 0);
 }
 

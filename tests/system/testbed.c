@@ -118,16 +118,21 @@ pid_t testbed_worker_pid(size_t index)
     return (pid_t)number_at(testbed_worker_status(index), "pid");
 }
 
-static bool is_replaced(cc_worker_id worker)
+static bool is_replaced(cc_worker_id worker, size_t n_workers)
 {
     cc_worker_info workers[MAX_WORKERS];
-    return list_workers(workers) == TESTBED_WORKERS && workers[0].id != worker &&
-           workers[1].id != worker;
+    size_t count = list_workers(workers);
+    for (size_t i = 0; i < count; i++) {
+        if (workers[i].id == worker) {
+            return false;
+        }
+    }
+    return count == n_workers;
 }
 
 void testbed_await_replacement(cc_worker_id worker)
 {
-    AWAIT(is_replaced(worker));
+    AWAIT(is_replaced(worker, TESTBED_WORKERS));
 }
 
 size_t testbed_worker_count(void)
@@ -139,8 +144,9 @@ size_t testbed_worker_count(void)
 void testbed_kill_worker(size_t index)
 {
     cc_worker_id victim = testbed_worker(index).id;
+    size_t n_workers = testbed_worker_count();
     ck_assert_int_eq(kill(testbed_worker_pid(index), SIGKILL), 0);
-    testbed_await_replacement(victim);
+    AWAIT(is_replaced(victim, n_workers));
 }
 
 long long testbed_task_count(const char *key)
