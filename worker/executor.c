@@ -13,7 +13,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
-enum { MAX_MARKS = 64, CACHE_LINE = 64 };
+enum { MAX_MARKS = 64 };
 
 /* The most estimated work that one mark covers, unless it is a single job. */
 #define MARK_SPAN (100 * MICROSECOND)

@@ -18,6 +18,8 @@
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
 
+enum { CACHE_LINE = 64 };
+
 /* `alignment` is a power of two. */
 static inline size_t align_up(size_t size, size_t alignment)
 {
@@ -27,8 +29,7 @@ static inline size_t align_up(size_t size, size_t alignment)
 /* Has the cache load memory that is needed soon. Any address will do. */
 static inline void prefetch_range(const void *start, size_t size)
 {
-    enum { LINE = 64 };
-    for (size_t offset = 0; offset < size + LINE - 1; offset += LINE) {
+    for (size_t offset = 0; offset < size + CACHE_LINE - 1; offset += CACHE_LINE) {
         __builtin_prefetch((const void *)((uintptr_t)start + MIN(offset, size - 1)));
     }
 }

@@ -117,6 +117,64 @@ START_TEST(recycled_records_are_aligned_and_never_overlap)
 }
 END_TEST
 
+enum { RECORD_SIZE = 96, N_RECORDS = 100000 };
+
+static void take_all(struct recycler *recycler, char *records[N_RECORDS])
+{
+    for (size_t i = 0; i < N_RECORDS; i++) {
+        records[i] = recycler_take(recycler, RECORD_SIZE);
+    }
+}
+
+static void give_all(struct recycler *recycler, char *records[N_RECORDS])
+{
+    for (size_t i = 0; i < N_RECORDS; i++) {
+        recycler_give(recycler, records[i], RECORD_SIZE);
+    }
+}
+
+START_TEST(records_lie_in_a_row_again_after_they_came_back_in_any_order)
+{
+    static char *records[N_RECORDS];
+    struct recycler recycler = {0};
+    take_all(&recycler, records);
+    uint64_t seed = 5;
+    for (size_t i = 0; i < N_RECORDS; i++) {
+        char **other = &records[i + test_random(&seed) % (N_RECORDS - i)];
+        char *record = *other;
+        *other = records[i];
+        records[i] = record;
+    }
+    give_all(&recycler, records);
+    take_all(&recycler, records);
+    size_t n_jumps = 0;
+    for (size_t i = 1; i < N_RECORDS; i++) {
+        n_jumps += records[i] != records[i - 1] + RECORD_SIZE;
+    }
+    ck_assert_uint_lt(n_jumps, N_RECORDS / 100);
+    give_all(&recycler, records);
+    recycler_clear(&recycler);
+}
+END_TEST
+
+START_TEST(gaps_are_used_when_no_slab_ever_empties)
+{
+    static char *records[N_RECORDS];
+    struct recycler recycler = {0};
+    take_all(&recycler, records);
+    size_t n_slabs = recycler.n_slabs;
+    uint64_t seed = 7;
+    for (size_t step = 0; step < (size_t)10 * N_RECORDS; step++) {
+        char **record = &records[test_random(&seed) % (N_RECORDS / 2) * 2];
+        recycler_give(&recycler, *record, RECORD_SIZE);
+        *record = recycler_take(&recycler, RECORD_SIZE);
+    }
+    ck_assert_uint_le(recycler.n_slabs, n_slabs + n_slabs / 6);
+    give_all(&recycler, records);
+    recycler_clear(&recycler);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("containers");
@@ -125,5 +183,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, id_table_agrees_with_an_array_and_keeps_no_empty_page);
     tcase_add_test(tests, heap_pops_in_order_of_key);
     tcase_add_test(tests, recycled_records_are_aligned_and_never_overlap);
+    if (RECYCLER_USES_SLABS) {
+        tcase_add_test(tests, records_lie_in_a_row_again_after_they_came_back_in_any_order);
+        tcase_add_test(tests, gaps_are_used_when_no_slab_ever_empties);
+    }
     return suite;
 }
