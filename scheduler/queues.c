@@ -160,6 +160,20 @@ static void place(struct scheduler_core *core, struct task *task, enum lane lane
     }
 }
 
+/* Loads the first task of the next window to drain, and the heap of the one after. */
+static void prefetch_backlogs(const struct list *draining)
+{
+    struct list *next = draining->next->next;
+    if (next == draining) {
+        return;
+    }
+    task_prefetch(heap_peek(&next_in_turn(&window_of_link(next, WINDOWS_DRAINING)->turns)->tasks));
+    if (next->next != draining) {
+        struct window *after = window_of_link(next->next, WINDOWS_DRAINING);
+        prefetch_range(next_in_turn(&after->turns)->tasks.entries, CACHE_LINE);
+    }
+}
+
 void queues_dispatch(struct scheduler_core *core, enum lane lane)
 {
     struct list *turns = &core->lanes[lane].turns;
@@ -173,6 +187,7 @@ void queues_dispatch(struct scheduler_core *core, enum lane lane)
             place(core, task, lane);
         }
         if (!list_is_empty(draining)) {
+            prefetch_backlogs(draining);
             struct window *window = window_of_link(draining->next, WINDOWS_DRAINING);
             task = pop(core, next_in_turn(&window->turns), &window->turns, window);
             if (task != NULL) {

@@ -156,9 +156,9 @@ struct function {
 /* A copy of an object that a worker has, or is going to have. */
 struct replica {
     struct replica *next;
+    struct worker *worker;
     struct list link; /* in the worker's */
     struct object *object;
-    struct worker *worker;
     bool is_fetching;
     bool is_dying;   /* its worker has been sent LAST_USE */
     bool is_chosen;  /* it is where the client's put went */

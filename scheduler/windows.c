@@ -69,7 +69,9 @@ void window_review(struct scheduler_core *core, struct window *window)
     bool is_idle = (window->n_sent < window->width || window->is_starved) && !has_backlog;
     bool is_crowded = !is_idle && (window->n_sent > window->width || has_backlog);
     set_listed(core, window, WINDOWS_OPEN, has_room);
-    set_listed(core, window, WINDOWS_DRAINING, has_room && has_backlog);
+    if (set_listed(core, window, WINDOWS_DRAINING, has_room && has_backlog)) {
+        prefetch_range(CONTAINER_OF(window->turns.next, struct queue, turn), sizeof(struct queue));
+    }
     bool turns_idle = set_listed(core, window, WINDOWS_IDLE, is_running && is_idle);
     bool turns_crowded = set_listed(core, window, WINDOWS_CROWDED, is_running && is_crowded);
     if (turns_idle || turns_crowded) {
