@@ -3,6 +3,8 @@
  * it is the oldest and the history is over its limit. */
 #include "scheduler_state.h"
 
+#include "prefetch.h"
+
 /* An object's share of the table that finds it, where only every third id is left. */
 enum { TABLE_BYTES = 48 };
 

@@ -5,6 +5,8 @@
  * it has begun, and frees its memory, before it starts on more roots. */
 #include "scheduler_state.h"
 
+#include "prefetch.h"
+
 #include <stdlib.h>
 
 static uint64_t rank_of(const struct task *task)

@@ -97,38 +97,40 @@ static inline bool window_has_room(const struct window *window)
 
 enum worker_state { WORKER_JOINING, WORKER_LOADING, WORKER_RUNNING };
 
+/* What every task touches comes first. */
 struct worker {
     struct node node;
     enum worker_state state;
-    struct blob *name;
-    struct blob *host;
-    uint64_t host_id;
     cc_device device;
+    uint64_t host_id;
     uint64_t memory_size;
     uint64_t memory_limit;
-    struct message_memory memory; /* as last reported */
-    struct blob *resources;
-    json_t *details;
-    json_t *routes;           /* transports, by the peer's name */
-    struct id_map functions;  /* from our number for a function to the worker's, plus one */
-    struct id_map introduced; /* the nodes whose address it has, as words of bits */
-    uint64_t plugins_sent;    /* the id of the last plugin sent, and of the last one answered */
-    uint64_t plugins_loaded;
+    struct retirement *retirement; /* once it is on its way out */
+    struct id_map functions;       /* from our number for a function to the worker's, plus one */
+    struct id_map introduced;      /* the nodes whose address it has, as words of bits */
 
     struct list replicas;
     uint64_t replica_bytes;
 
-    struct window windows[LANE_COUNT];
-    uint64_t sent_bytes;  /* the outputs of the tasks in both */
+    uint64_t sent_bytes;  /* the outputs of the tasks in its windows */
     uint64_t dying_bytes; /* the replicas that go with those tasks */
     bool is_reloading;    /* it has brought objects back since its windows were last empty */
+    bool runs_suspect;
     uint64_t n_runs;
     uint64_t n_done;
     size_t n_recalls; /* that it has not answered */
     uint64_t n_bounces;
+    struct window windows[LANE_COUNT];
+
     size_t n_faulted;
-    bool runs_suspect;
-    struct retirement *retirement; /* once it is on its way out */
+    struct blob *name;
+    struct blob *host;
+    struct message_memory memory; /* as last reported */
+    struct blob *resources;
+    json_t *details;
+    json_t *routes;        /* transports, by the peer's name */
+    uint64_t plugins_sent; /* the id of the last plugin sent, and of the last one answered */
+    uint64_t plugins_loaded;
     struct worker_observations seen;
 };
 
@@ -305,21 +307,6 @@ static inline size_t task_size(const struct task *task)
 {
     struct bytes last = task_resources(task);
     return (size_t)((const char *)last.data - (const char *)task) + last.size;
-}
-
-/* In a large cluster each step of a task finds its records gone from the cache. These start the
- * loads together, in place of one after the other. They follow no pointer that they are given. */
-static inline void task_prefetch(const struct task *task)
-{
-    prefetch_range(task, sizeof *task + 2 * sizeof(struct edge) + sizeof(struct object *));
-}
-
-static inline void task_prefetch_objects(const struct task *task)
-{
-    for (size_t i = 0; i < MIN(task->n_inputs, 4); i++) {
-        prefetch_range(task->inputs[i].object, sizeof(struct object));
-    }
-    prefetch_range(task_outputs(task)[0], sizeof(struct object));
 }
 
 static inline bool task_is_unsent(const struct task *task)

@@ -9,6 +9,7 @@
 #include "id_map.h"
 #include "list.h"
 #include "listener.h"
+#include "lobby.h"
 #include "scheduler_core.h"
 #include "snapshot.h"
 #include "thread.h"
@@ -36,6 +37,7 @@ struct server {
     struct listener *listener;
     struct batch_reader *reader;
     struct scheduler_core *core;
+    struct lobby lobby;
     struct id_map lines;
     struct list unsent;
     bool is_out_of_memory;
@@ -142,10 +144,13 @@ static void read_batch(struct server *server, struct listener_peer from, struct 
     do {
         struct message message;
         if (batch_read(server->reader, &batch, &message) != CC_OK) {
-            scheduler_core_drop(server->core, from.id, "sent a malformed message");
+            lobby_flush(&server->lobby, now);
+            if (id_map_get(&server->lines, from.id) != NULL) {
+                scheduler_core_drop(server->core, from.id, "sent a malformed message");
+            }
             return;
         }
-        scheduler_core_receive(server->core, from.id, &message, now);
+        lobby_receive(&server->lobby, from.id, &message, now);
     } while (batch.size != 0 && id_map_get(&server->lines, from.id) != NULL);
 }
 
@@ -159,6 +164,7 @@ static size_t read_batches(struct server *server, int64_t now)
         total += batch.size;
         read_batch(server, from, batch, now);
     }
+    lobby_flush(&server->lobby, now);
     return total;
 }
 
@@ -324,6 +330,7 @@ static cc_status set_up(struct server *server)
         return status_errno("getrandom");
     }
     TRY(scheduler_core_create(&options, &server->core));
+    server->lobby.core = server->core;
     snapshot_set_dashboard(server->core, server->options.dashboard_link);
     cc_status status = CC_OK;
     if (config->scheduler_file != NULL) {

@@ -1,6 +1,7 @@
 /* The graph: tasks enter it, find a place, and end. */
 #include "scheduler_state.h"
 
+#include "prefetch.h"
 #include "resources.h"
 
 #include <cudacluster/task.h>

@@ -28,6 +28,12 @@ static inline void *id_table_get(const struct id_table *table, uint64_t id)
     return page != NULL ? page->values[id % ID_TABLE_PAGE_IDS] : NULL;
 }
 
+/* Starts the load that id_table_get() would wait for. */
+static inline void id_table_prefetch(const struct id_table *table, uint64_t id)
+{
+    __builtin_prefetch(id_map_get(&table->pages, id / ID_TABLE_PAGE_IDS));
+}
+
 /* Adds or replaces. */
 cc_status id_table_put(struct id_table *table, uint64_t id, void *value);
 

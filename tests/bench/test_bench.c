@@ -63,6 +63,16 @@ START_TEST(a_failed_case_is_named_and_the_next_still_runs)
 }
 END_TEST
 
+/* Only so large a cluster takes its reports in groups. The program checks the job's result. */
+START_TEST(the_job_of_scale_comes_out_right_on_200_workers)
+{
+    struct process job = process_start(STRINGS("tests/bench_scale", "run", "200", "30000"), NULL);
+    process_expect_exit(&job, 0);
+    assert_contains(job.out.text, "seconds ");
+    process_free(&job);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("bench");
@@ -73,6 +83,7 @@ Suite *test_suite(void)
     TCase *host = test_case(suite, "host");
     tcase_add_checked_fixture(host, use_host, NULL);
     add_every_case(host);
+    tcase_add_test(host, the_job_of_scale_comes_out_right_on_200_workers);
 
     if (fake_cuda_is_built()) {
         TCase *on_double = test_case(suite, "double");

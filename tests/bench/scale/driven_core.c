@@ -1,6 +1,7 @@
 #include "driven_core.h"
 
 #include "config.h"
+#include "lobby.h"
 #include "text.h"
 
 #include <cudacluster/function.h>
@@ -119,13 +120,15 @@ static int64_t cpu_time(void)
 void driven_core_step(struct driven_core *driven)
 {
     driven->now += TICK;
+    struct lobby lobby = {.core = driven->core};
     int64_t start = cpu_time();
     for (size_t i = 0; i < driven->inbox.count; i++) {
         const struct letter *letter = &driven->inbox.items[i];
         struct message message = unfold(letter);
-        scheduler_core_receive(driven->core, letter->line, &message, driven->now);
+        lobby_receive(&lobby, letter->line, &message, driven->now);
         free(letter->returned);
     }
+    lobby_flush(&lobby, driven->now);
     while (scheduler_core_dispatch(driven->core, driven->now) <= driven->now) {
     }
     driven->cpu_time += cpu_time() - start;

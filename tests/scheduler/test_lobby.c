@@ -1,0 +1,153 @@
+/* The lobby before a core with just enough workers for reports to wait. Each has one task. */
+#include "clock.h"
+#include "lobby.h"
+#include "support.h"
+#include "text.h"
+
+#include <cudacluster/function.h>
+
+enum { CLIENT = 1, FIRST_WORKER = 2, N_WORKERS = LOBBY_MIN_WORKERS };
+enum { N_LINES = FIRST_WORKER + N_WORKERS + 1, STRANGER = N_LINES - 1 };
+
+#define FIRST_ID ((uint64_t)CLIENT << ID_COUNT_BITS)
+
+static struct lobby lobby;
+static uint64_t task_at[N_LINES];
+static bool is_closed[N_LINES];
+static uint64_t finished[N_WORKERS];
+static size_t n_finished;
+
+static void on_send(void *context, uint64_t line, const struct message *message)
+{
+    (void)context;
+    if (is_closed[line]) {
+        ck_abort_msg("a message of type %d went to a closed line", message->type);
+    } else if (message->type == MESSAGE_RUN) {
+        task_at[line] = message->run.id;
+    } else if (message->type == MESSAGE_FINISHED) {
+        finished[n_finished++] = message->object.id;
+    }
+}
+
+static void on_hang_up(void *context, uint64_t line)
+{
+    (void)context;
+    ck_assert(!is_closed[line]);
+    is_closed[line] = true;
+}
+
+static void say(uint64_t line, struct message message)
+{
+    lobby_receive(&lobby, line, &message, 0);
+}
+
+static void report(uint64_t line, uint64_t task)
+{
+    say(line, (struct message){MESSAGE_DONE, .done = {task, MICROSECOND}});
+}
+
+static void join(uint64_t line)
+{
+    char name[32] = "";
+    text_append(name, sizeof name, "%u", (unsigned)line);
+    say(line, (struct message){MESSAGE_HELLO, .hello = {PROTOCOL_VERSION, ROLE_WORKER}});
+    say(line, (struct message){MESSAGE_FUNCTION, .function = {.name = bytes_of_text("noop")}});
+    say(line,
+        (struct message){MESSAGE_REGISTER,
+                         .enrolment = {bytes_of_text(name), bytes_of_text("host"), CC_DEVICE_HOST,
+                                       GIB, GIB, .n_threads = 1, .details = bytes_of_text("{}")}});
+}
+
+static void start(void)
+{
+    const struct scheduler_core_options options = {.address = "address",
+                                                   .host = "host",
+                                                   .heartbeat_timeout = SECOND,
+                                                   .send = on_send,
+                                                   .hang_up = on_hang_up};
+    assert_ok(scheduler_core_create(&options, &lobby.core));
+    say(CLIENT, (struct message){MESSAGE_HELLO, .hello = {PROTOCOL_VERSION, ROLE_CLIENT}});
+    const uint64_t size = 8;
+    for (uint64_t i = 0; i < N_WORKERS; i++) {
+        uint64_t line = FIRST_WORKER + i;
+        join(line);
+        say(CLIENT, (struct message){MESSAGE_SUBMIT, .submit = {FIRST_ID + i, bytes_of_text("noop"),
+                                                                .output_sizes = {&size, 1},
+                                                                .workers = {&line, 1}}});
+    }
+    scheduler_core_dispatch(lobby.core, 0);
+}
+
+static void stop(void)
+{
+    scheduler_core_destroy(lobby.core, CC_OK);
+}
+
+START_TEST(reports_arrive_in_their_order_when_the_lobby_fills_or_is_flushed)
+{
+    enum { COUNT = 2 * LOBBY_SEATS + 3 };
+    for (size_t i = 0; i < COUNT; i++) {
+        report(FIRST_WORKER + COUNT - i, task_at[FIRST_WORKER + COUNT - i]);
+    }
+    ck_assert_uint_eq(n_finished, (size_t)2 * LOBBY_SEATS);
+    lobby_flush(&lobby, 0);
+    ck_assert_uint_eq(n_finished, COUNT);
+    for (size_t i = 0; i < COUNT; i++) {
+        ck_assert_uint_eq(finished[i], FIRST_ID + COUNT - i);
+    }
+}
+END_TEST
+
+START_TEST(a_goodbye_does_not_pass_its_workers_report)
+{
+    report(FIRST_WORKER, task_at[FIRST_WORKER]);
+    ck_assert_uint_eq(n_finished, 0);
+    say(FIRST_WORKER, message_outcome(MESSAGE_GOODBYE, 0, CC_OK, (struct bytes){0}));
+    ck_assert_uint_eq(n_finished, 1);
+    ck_assert(is_closed[FIRST_WORKER]);
+}
+END_TEST
+
+START_TEST(a_senseless_report_ends_its_line_once_and_spares_the_others)
+{
+    const uint64_t unknown = FIRST_ID + N_WORKERS;
+    report(FIRST_WORKER, _i == 0 ? unknown : task_at[FIRST_WORKER + 1]);
+    report(FIRST_WORKER + 1, task_at[FIRST_WORKER + 1]);
+    report(FIRST_WORKER, task_at[FIRST_WORKER]);
+    say(FIRST_WORKER, (struct message){.type = MESSAGE_HEARTBEAT});
+    ck_assert(is_closed[FIRST_WORKER] && !is_closed[FIRST_WORKER + 1]);
+    ck_assert_uint_eq(n_finished, 1);
+    ck_assert_uint_eq(finished[0], task_at[FIRST_WORKER + 1]);
+}
+END_TEST
+
+START_TEST(a_report_from_a_client_or_a_stranger_is_refused)
+{
+    uint64_t line = _i == 0 ? CLIENT : STRANGER;
+    report(line, task_at[FIRST_WORKER]);
+    lobby_flush(&lobby, 0);
+    ck_assert(is_closed[line]);
+    ck_assert_uint_eq(n_finished, 0);
+}
+END_TEST
+
+START_TEST(no_report_waits_in_a_smaller_cluster)
+{
+    scheduler_core_drop(lobby.core, FIRST_WORKER + 1, "has died");
+    report(FIRST_WORKER, task_at[FIRST_WORKER]);
+    ck_assert_uint_eq(n_finished, 1);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("lobby");
+    TCase *tests = test_case(suite, "lobby");
+    tcase_add_checked_fixture(tests, start, stop);
+    tcase_add_test(tests, reports_arrive_in_their_order_when_the_lobby_fills_or_is_flushed);
+    tcase_add_test(tests, a_goodbye_does_not_pass_its_workers_report);
+    tcase_add_loop_test(tests, a_senseless_report_ends_its_line_once_and_spares_the_others, 0, 2);
+    tcase_add_loop_test(tests, a_report_from_a_client_or_a_stranger_is_refused, 0, 2);
+    tcase_add_test(tests, no_report_waits_in_a_smaller_cluster);
+    return suite;
+}
