@@ -6,6 +6,7 @@
 #include "macros.h"
 #include "text.h"
 
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -115,6 +116,31 @@ static const char *choose_transports(const char *wanted, bool has_gpu, char chos
     return chosen[0] != '\0' ? chosen : wanted;
 }
 
+static int is_uct_with_text(struct dl_phdr_info *library, size_t size, void *text)
+{
+    (void)size;
+    if (strstr(library->dlpi_name, "libuct") == NULL) {
+        return false;
+    }
+    for (size_t i = 0; i < library->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
+        const void *start = (const void *)(library->dlpi_addr + segment->p_vaddr);
+        if (segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R &&
+            memmem(start, segment->p_filesz, text, strlen(text)) != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* When a peer dies within a TCP segment that is sent without a copy, UCX completes the send twice.
+ * Release builds survive that, but one with assertions, such as Debian's, aborts. No call tells the
+ * two apart, so we look for the text of the assertion. */
+static bool aborts_in_zero_copy_sends(void)
+{
+    return dl_iterate_phdr(is_uct_with_text, "comp->count > 0") != 0;
+}
+
 static cc_status configure(ucp_config_t *config, const struct transport_options *options,
                            bool has_gpu)
 {
@@ -123,6 +149,7 @@ static cc_status configure(ucp_config_t *config, const struct transport_options 
         {"", "TLS", choose_transports(options->tls, has_gpu, transports), {0}},
         {"", "NET_DEVICES", options->net_devices, {0}},
         {"", "SOCKADDR_TLS_PRIORITY", options->rdmacm_address != NULL ? "rdmacm" : "tcp", {0}},
+        {"", "ZCOPY_THRESH", aborts_in_zero_copy_sends() ? "inf" : NULL, {0}},
     };
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
         TRY(apply(config, &choices[i]));
