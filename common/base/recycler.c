@@ -74,11 +74,15 @@ static bool has_many_gaps(const struct recycler_shelf *shelf, size_t size)
 /* The current slab, if there is one, is full. */
 static bool change_slab(struct recycler *recycler, struct recycler_shelf *shelf, size_t size)
 {
-    struct recycler_slab *slab = shelf->first_waiting;
-    if (slab != NULL && (slab->n_records == 0 || has_many_gaps(shelf, size))) {
-        shelf->first_waiting = slab->next_waiting;
-    } else if ((slab = add_slab(recycler, shelf)) == NULL) {
-        return false;
+    struct recycler_slab *waiting = shelf->first_waiting;
+    bool is_due = waiting != NULL && (waiting->n_records == 0 || has_many_gaps(shelf, size));
+    struct recycler_slab *slab = is_due ? NULL : add_slab(recycler, shelf);
+    if (slab == NULL) {
+        if (waiting == NULL) {
+            return false;
+        }
+        slab = waiting;
+        shelf->first_waiting = waiting->next_waiting;
     }
     if (slab->n_records == 0) {
         slab->gaps = NULL;

@@ -6,6 +6,7 @@
 #include "recycler.h"
 
 #include <stdbool.h>
+#include <sys/resource.h>
 
 START_TEST(id_map_agrees_with_an_array_under_churn)
 {
@@ -175,6 +176,25 @@ START_TEST(gaps_are_used_when_no_slab_ever_empties)
 }
 END_TEST
 
+START_TEST(a_few_gaps_are_used_when_memory_has_run_out)
+{
+    static char *records[N_RECORDS];
+    struct recycler recycler = {0};
+    take_all(&recycler, records);
+    recycler_give(&recycler, records[0], RECORD_SIZE);
+    struct rlimit before;
+    ck_assert_int_eq(getrlimit(RLIMIT_AS, &before), 0);
+    ck_assert_int_eq(setrlimit(RLIMIT_AS, &(struct rlimit){0, before.rlim_max}), 0);
+    bool was_used = false;
+    for (char *record; (record = recycler_take(&recycler, RECORD_SIZE)) != NULL;) {
+        was_used |= record == records[0];
+    }
+    ck_assert_int_eq(setrlimit(RLIMIT_AS, &before), 0);
+    ck_assert(was_used);
+    recycler_clear(&recycler);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("containers");
@@ -186,6 +206,9 @@ Suite *test_suite(void)
     if (RECYCLER_USES_SLABS) {
         tcase_add_test(tests, records_lie_in_a_row_again_after_they_came_back_in_any_order);
         tcase_add_test(tests, gaps_are_used_when_no_slab_ever_empties);
+    }
+    if (RECYCLER_USES_SLABS && !TEST_UNDER_TSAN) { /* which aborts for want of memory */
+        tcase_add_test(tests, a_few_gaps_are_used_when_memory_has_run_out);
     }
     return suite;
 }
