@@ -5,7 +5,7 @@ target_compile_definitions(test_support PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR
 
 cudacluster_library(test_real_gpu SOURCES real_gpu.c USES test_support cc_device)
 
-cudacluster_test(process SOURCES test_process.c)
+cudacluster_test(process SOURCES test_process.c DEPENDS test_containers)
 
 if(CUDACLUSTER_SANITIZE)
     add_executable(faulty faulty.c)

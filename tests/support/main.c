@@ -55,6 +55,10 @@ int main(void)
     }
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);
+    if (srunner_ntests_run(runner) == 0) {
+        fputs("no test was run\n", stderr);
+        failed = 1;
+    }
     srunner_free(runner);
     nftw(scratch_root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
     return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

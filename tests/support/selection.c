@@ -3,6 +3,7 @@
  * as in a shell with `extglob`. The linker sends Check's registration of each test here. */
 #include <check.h>
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 __typeof__(_tcase_add_test) __real__tcase_add_test, __wrap__tcase_add_test;
@@ -16,8 +17,12 @@ static int is_next_in_shard(void)
     }
     char *end;
     unsigned long index = strtoul(shard, &end, 10);
-    unsigned long n_shards = *end == '/' ? strtoul(end + 1, NULL, 10) : 0;
-    return n_shards == 0 || count++ % n_shards == index;
+    unsigned long n_shards = *end == '/' ? strtoul(end + 1, &end, 10) : 0;
+    if (*end != '\0' || index >= n_shards) {
+        fprintf(stderr, "CUDACLUSTER_TEST_SHARD is '%s', not I/N with 0 <= I < N\n", shard);
+        _Exit(EXIT_FAILURE);
+    }
+    return count++ % n_shards == index;
 }
 
 void __wrap__tcase_add_test(TCase *tc, const TTest *ttest, int _signal, int allowed_exit_value,

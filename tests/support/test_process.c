@@ -35,6 +35,20 @@ START_TEST(waits_for_a_line_and_reports_a_signal)
 }
 END_TEST
 
+START_TEST(a_selection_that_is_malformed_or_empty_fails_the_suite)
+{
+    const char *const selections[][2] = {{"CUDACLUSTER_TEST_SHARD=2/2", "0 <= I < N"},
+                                         {"CUDACLUSTER_TEST_SHARD=1", "0 <= I < N"},
+                                         {"CUDACLUSTER_TEST_SHARD=0/2x", "0 <= I < N"},
+                                         {"CUDACLUSTER_TEST_NAMES=none", "no test was run"}};
+    struct process suite =
+        process_run(STRINGS("tests/test_containers"), STRINGS(selections[_i][0]));
+    ck_assert_int_eq(suite.exit_code, EXIT_FAILURE);
+    assert_contains(suite.err.text, selections[_i][1]);
+    process_free(&suite);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("process");
@@ -42,5 +56,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, keeps_the_streams_apart_and_the_exit_code);
     tcase_add_test(tests, changes_only_the_childs_environment);
     tcase_add_test(tests, waits_for_a_line_and_reports_a_signal);
+    tcase_add_loop_test(tests, a_selection_that_is_malformed_or_empty_fails_the_suite, 0, 4);
     return suite;
 }
