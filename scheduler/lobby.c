@@ -40,12 +40,16 @@ static void prefetch_records(const struct lobby *lobby)
 {
     const struct scheduler_core *core = lobby->core;
     for (size_t i = 0; i < lobby->count; i++) {
-        id_table_prefetch(&core->objects, lobby->reports[i].subject.id);
+        if (lobby->reports[i].type != MESSAGE_IDLE) {
+            id_table_prefetch(&core->objects, lobby->reports[i].subject.id);
+        }
         worker_prefetch(id_map_get(&core->lines, lobby->lines[i]));
     }
     const struct object *objects[LOBBY_SEATS];
     for (size_t i = 0; i < lobby->count; i++) {
-        objects[i] = id_table_get(&core->objects, lobby->reports[i].subject.id);
+        const struct message *report = &lobby->reports[i];
+        objects[i] =
+            report->type != MESSAGE_IDLE ? id_table_get(&core->objects, report->subject.id) : NULL;
         prefetch_range(objects[i], sizeof(struct object));
     }
     const struct task *tasks[LOBBY_SEATS];

@@ -18,7 +18,8 @@ struct lobby {
     struct message reports[LOBBY_SEATS];
 };
 
-/* As scheduler_core_receive(). What follows a message that closes its line is dropped. */
+/* As scheduler_core_receive(), so the caller passes nothing more once a line has been hung up. The
+ * line's reports that still wait then are dropped. */
 void lobby_receive(struct lobby *lobby, uint64_t line, const struct message *message, int64_t now);
 
 /* Passes on all that waits. It must come before any other call to the core. */

@@ -21,6 +21,12 @@ static inline void task_prefetch_objects(const struct task *task)
     prefetch_range(task_outputs(task)[0], sizeof(struct object));
 }
 
+/* The queue whose turn comes next. */
+static inline void backlog_prefetch(const struct window *window)
+{
+    prefetch_range(CONTAINER_OF(window->turns.next, struct queue, turn), sizeof(struct queue));
+}
+
 /* What a report from the node touches, if it is a worker. */
 static inline void worker_prefetch(const struct node *node)
 {

@@ -139,6 +139,11 @@ cc_status tasks_submit(struct scheduler_core *core, struct client *client,
     if (task == NULL) {
         return CC_OK;
     }
+    /* First, so that no output leads to a task without its inputs if memory runs out. */
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        add_edge(task, &task->inputs[i],
+                 id_table_get(&core->objects, numbers_get(submit->inputs, i)));
+    }
     for (size_t i = 0; i < task->n_outputs; i++) {
         struct object *output =
             object_create(core, client, task->id + i, numbers_get(submit->output_sizes, i));
@@ -149,10 +154,6 @@ cc_status tasks_submit(struct scheduler_core *core, struct client *client,
         output->is_being_made = true;
         output->is_actor = (extras.flags & TASK_MAKES_ACTOR) != 0;
         task_outputs(task)[i] = output;
-    }
-    for (size_t i = 0; i < task->n_inputs; i++) {
-        add_edge(task, &task->inputs[i],
-                 id_table_get(&core->objects, numbers_get(submit->inputs, i)));
     }
     task_link_inputs(core, task);
     if ((extras.flags & TASK_CONSUMES) != 0) {

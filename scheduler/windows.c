@@ -4,6 +4,7 @@
 #include "scheduler_state.h"
 
 #include "array.h"
+#include "prefetch.h"
 
 enum { MAX_TASKS = 8192, MAX_EXTRA_TASKS = 8, MEMORY_SHARE = 8 };
 #define MAX_WORK (5 * MILLISECOND)
@@ -70,7 +71,7 @@ void window_review(struct scheduler_core *core, struct window *window)
     bool is_crowded = !is_idle && (window->n_sent > window->width || has_backlog);
     set_listed(core, window, WINDOWS_OPEN, has_room);
     if (set_listed(core, window, WINDOWS_DRAINING, has_room && has_backlog)) {
-        prefetch_range(CONTAINER_OF(window->turns.next, struct queue, turn), sizeof(struct queue));
+        backlog_prefetch(window);
     }
     bool turns_idle = set_listed(core, window, WINDOWS_IDLE, is_running && is_idle);
     bool turns_crowded = set_listed(core, window, WINDOWS_CROWDED, is_running && is_crowded);

@@ -25,7 +25,8 @@ void context_publish(const struct context *context)
     ledger_update(context->ledger_entry, &context->holdings);
 }
 
-/* A caller who learns of a fault may free its memory, so no copy goes on past one. */
+/* A caller who learns of a fault may free its memory, so no copy goes on past one. Taken after
+ * the driver's lock. */
 static pthread_rwlock_t copying = PTHREAD_RWLOCK_INITIALIZER;
 
 void context_copy(const struct context *context, void *to, const void *from, size_t size)
