@@ -1,6 +1,7 @@
 /* Finds and loads UCX, and takes back the signal handlers that its constructors install. */
 #include "ucx_library.h"
 
+#include "library.h"
 #include "log.h"
 #include "macros.h"
 #include "text.h"
@@ -20,20 +21,6 @@ struct ucx_symbols ucx;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const char *loaded_path;
-
-/* Leaves `path` empty if the file that holds this code cannot be found. */
-static void find_bundled(char path[PATH_MAX])
-{
-    Dl_info info;
-    struct link_map *holder = NULL;
-    if (dladdr1(&ucx, &info, (void **)&holder, RTLD_DL_LINKMAP) == 0 ||
-        realpath(holder->l_name[0] != '\0' ? holder->l_name : "/proc/self/exe", path) == NULL) {
-        path[0] = '\0';
-        return;
-    }
-    *strrchr(path, '/') = '\0';
-    text_append(path, PATH_MAX, "/../lib/" LIBRARY_NAME);
-}
 
 /* The constructor of libucs has libucm patch the code of libc's mmap and its kin, which takes 0.4 s
  * in recent releases. libucm does that only when it is first initialized, so we initialize it
@@ -88,7 +75,7 @@ static cc_status search(void **library)
                                              LIBRARY_VARIABLE, reasons);
     }
     char bundled[PATH_MAX];
-    find_bundled(bundled);
+    library_find_bundled(LIBRARY_NAME, bundled);
     const char *paths[] = {bundled, UCX_BUILD_DIRECTORY "/" LIBRARY_NAME, LIBRARY_NAME};
     for (size_t i = bundled[0] != '\0' ? 0 : 1; i < COUNT_OF(paths); i++) {
         *library = try_path(paths[i], reasons);
@@ -103,17 +90,11 @@ static cc_status search(void **library)
 static cc_status resolve(void *library)
 {
 #define ENTRY(name) {#name, &ucx.name},
-    static const struct {
-        const char *name;
-        void *slot;
-    } entries[] = {UCX_SYMBOLS(ENTRY) ENTRY(ucs_debug_disable_signals)};
+    static const struct library_entry entries[] = {UCX_SYMBOLS(ENTRY)
+                                                       ENTRY(ucs_debug_disable_signals)};
 #undef ENTRY
-    for (size_t i = 0; i < COUNT_OF(entries); i++) {
-        void *address = dlsym(library, entries[i].name);
-        if (address == NULL) {
-            return status_set(CC_ERROR_TRANSPORT, "UCX 1.13 or later is needed: %s", dlerror());
-        }
-        memcpy(entries[i].slot, &address, sizeof address);
+    if (!library_bind(library, entries, COUNT_OF(entries))) {
+        return status_set(CC_ERROR_TRANSPORT, "UCX 1.13 or later is needed: %s", dlerror());
     }
     return CC_OK;
 }
