@@ -61,7 +61,6 @@ struct recent_error {
 };
 
 struct observations {
-    const char *dashboard;
     struct ring spans;
     struct ring stretches;
     struct recent_error errors[MAX_ERRORS]; /* oldest first */

@@ -171,7 +171,7 @@ json_t *snapshot_status(const struct scheduler_core *core, size_t max_workers)
         "{s:s, s:s?, s:s, s:f, s:I, s:o, s:I, s:I, s:I, s:{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I},"
         " s:o, s:I, s:o, s:o}",
         "address", core->options.address,
-        "dashboard", core->seen.dashboard,
+        "dashboard", core->options.dashboard,
         "version", cc_version(),
         "time", clock_seconds(core_age(core)),
         "worker_count", (json_int_t)n_workers,
@@ -193,11 +193,6 @@ json_t *snapshot_status(const struct scheduler_core *core, size_t max_workers)
         "waits", waits_report(core),
         "errors", errors_report(core));
     /* clang-format on */
-}
-
-void snapshot_set_dashboard(struct scheduler_core *core, const char *link)
-{
-    core->seen.dashboard = link;
 }
 
 char *report_status(const struct scheduler_core *core)

@@ -42,15 +42,15 @@ static char *write_stretch(char *out, const struct stretch *stretch)
     return out;
 }
 
-char *snapshot_timeline(struct scheduler_core *core, uint64_t cursor, size_t max_spans)
+char *snapshot_timeline(struct scheduler_core *core, uint64_t *cursor, size_t max_spans)
 {
     LIST_FOR_EACH (link, &core->workers) {
         spans_close_stretches(core, CONTAINER_OF(link, struct worker, node.link));
     }
     const struct ring *ring = &core->seen.stretches;
     /* One from the future is that of an earlier scheduler at this address. */
-    cursor = cursor <= ring->count ? cursor : 0;
-    size_t count = MIN(ring->count - MAX(cursor, ring_oldest(ring)), max_spans);
+    uint64_t since = *cursor <= ring->count ? *cursor : 0;
+    size_t count = MIN(ring->count - MAX(since, ring_oldest(ring)), max_spans);
     uint64_t first = ring->count - count;
     char *text = malloc(HEADER_SIZE + count * (NUMBERS_IN_A_STRETCH * (LONGEST_NUMBER + 1) + 2));
     if (text == NULL) {
@@ -60,7 +60,7 @@ char *snapshot_timeline(struct scheduler_core *core, uint64_t cursor, size_t max
                                 "{\"cursor\":%" PRIu64 ",\"time\":%" PRId64
                                 ",\"resolution\":%" PRId64 ",\"skipped\":%" PRIu64 ",\"spans\":[",
                                 ring->count, core_age(core) / MICROSECOND,
-                                spans_resolution(core) / MICROSECOND, first - cursor);
+                                spans_resolution(core) / MICROSECOND, first - since);
     for (uint64_t position = first; position < ring->count; position++) {
         if (position != first) {
             *out++ = ',';
@@ -68,6 +68,7 @@ char *snapshot_timeline(struct scheduler_core *core, uint64_t cursor, size_t max
         out = write_stretch(out, ring_at(ring, position));
     }
     memcpy(out, "]}", sizeof "]}");
+    *cursor = ring->count;
     return text;
 }
 

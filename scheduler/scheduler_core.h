@@ -19,8 +19,9 @@ struct scheduler_core_options {
     int64_t heartbeat_timeout;
     uint64_t lineage_limit;
     unsigned allowed_failures;
-    int64_t started_at; /* what the times that it shows count from */
-    uint64_t clock;     /* the clock_identity() of the times that it is given, or zero */
+    int64_t started_at;    /* what the times that it shows count from */
+    uint64_t clock;        /* the clock_identity() of the times that it is given, or zero */
+    const char *dashboard; /* its link, for the status, or NULL; it outlives the core */
 
     /* The actions. None calls back into the core. */
     void (*send)(void *context, uint64_t line, const struct message *message);

@@ -11,7 +11,6 @@
 #include "listener.h"
 #include "lobby.h"
 #include "scheduler_core.h"
-#include "snapshot.h"
 #include "thread.h"
 
 #include <stdlib.h>
@@ -321,6 +320,7 @@ static cc_status set_up(struct server *server)
         .allowed_failures = (unsigned)config->allowed_failures,
         .started_at = clock_now(),
         .clock = clock_identity(),
+        .dashboard = server->options.dashboard_link,
         .send = on_send,
         .hang_up = on_hang_up,
         .scale = server->options.scale != NULL ? on_scale : NULL,
@@ -331,7 +331,6 @@ static cc_status set_up(struct server *server)
     }
     TRY(scheduler_core_create(&options, &server->core));
     server->lobby.core = server->core;
-    snapshot_set_dashboard(server->core, server->options.dashboard_link);
     cc_status status = CC_OK;
     if (config->scheduler_file != NULL) {
         status = contact_write_file(contact, config->scheduler_file);

@@ -30,11 +30,8 @@
  *       and what the worker says of itself: pid, device_name, ucx_transports, its placement}] */
 json_t *snapshot_status(const struct scheduler_core *core, size_t max_workers);
 
-/* The status's `dashboard`. The text outlives the core. */
-void snapshot_set_dashboard(struct scheduler_core *core, const char *link);
-
-/* What workers have done since `cursor`, which is zero or the `cursor` of an earlier answer, as
- * JSON text that the caller frees. NULL without memory.
+/* What workers have done since `*cursor`, which is zero or the `cursor` of an earlier answer, as
+ * JSON text that the caller frees. `*cursor` becomes that of this answer. NULL without memory.
  *
  *   {"cursor": 812, "time": 5210000, "resolution": 20000, "skipped": 0,
  *    "spans": [[worker, row, start, duration, busy, count, subject], ...]}
@@ -47,7 +44,7 @@ void snapshot_set_dashboard(struct scheduler_core *core, const char *link);
  *
  * `row` is a timeline_row. In a row of tasks, `subject` is the id, in the status's `functions`, of
  * the one that took most of the time; in the others it is the bytes moved. */
-char *snapshot_timeline(struct scheduler_core *core, uint64_t cursor, size_t max_spans);
+char *snapshot_timeline(struct scheduler_core *core, uint64_t *cursor, size_t max_spans);
 
 enum timeline_row {
     ROW_SEND,

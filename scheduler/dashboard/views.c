@@ -39,7 +39,7 @@ static void look(struct scheduler_core *core, void *context)
         json_decref(status);
     }
     if (visit->wants_timeline) {
-        visit->timeline = snapshot_timeline(core, visit->cursor, CHAPTER_SPANS);
+        visit->timeline = snapshot_timeline(core, &visit->cursor, CHAPTER_SPANS);
     }
     visit->cost = clock_now() - start;
 }
@@ -70,18 +70,13 @@ static void drop_first_chapter(struct views *views)
     free(text);
 }
 
-static void add_chapter(struct views *views, char *text)
+static void add_chapter(struct views *views, char *text, uint64_t cursor)
 {
-    json_t *timeline = json_loads(text, 0, NULL);
-    bool has_spans = json_array_size(json_object_get(timeline, "spans")) != 0;
-    if (has_spans) {
-        views->cursor = (uint64_t)json_integer_value(json_object_get(timeline, "cursor"));
-    }
-    json_decref(timeline);
-    if (!has_spans) {
+    if (cursor == views->cursor) {
         free(text);
         return;
     }
+    views->cursor = cursor;
     size_t size = strlen(text);
     while (views->next_chapter - views->first_chapter == VIEWS_MAX_CHAPTERS ||
            (views->chapter_bytes != 0 && views->chapter_bytes + size > MAX_CHAPTER_BYTES)) {
@@ -129,7 +124,7 @@ char *views_update(struct views *views, uint64_t since)
     if (renew(views, &views->status, &visit)) {
         views->status.text = visit.status;
         if (visit.timeline != NULL) {
-            add_chapter(views, visit.timeline);
+            add_chapter(views, visit.timeline, visit.cursor);
         }
     }
     char *text = NULL;

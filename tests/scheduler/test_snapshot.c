@@ -107,7 +107,7 @@ static json_t *status(const char *key)
 
 static json_t *timeline(uint64_t cursor, size_t max_spans)
 {
-    char *text = snapshot_timeline(core, cursor, max_spans);
+    char *text = snapshot_timeline(core, &cursor, max_spans);
     json_decref(shown);
     shown = json_loads(text, 0, NULL);
     free(text);
