@@ -112,9 +112,11 @@ void requests_hear(cc_client *client, const struct message_outcome *reply);
 /* Without the lock. The caller frees `*answer`, unless it passes NULL for that. */
 cc_status requests_ask(cc_client *client, struct message message, int64_t deadline, char **answer);
 
+/* The same, for an answer of any bytes. A NUL follows them. */
+cc_status requests_ask_for_bytes(cc_client *client, struct message message, int64_t deadline,
+                                 char **answer, size_t *size);
+
 /* Without the lock. Returns when the running workers have loaded the image. */
-cc_status requests_ask_for_bytes(cc_client *client, struct message message, char **answer,
-                                 size_t *size); /* with a NUL after them */
 cc_status requests_upload(cc_client *client, const char *name, struct bytes image);
 
 /* completion.c, without the lock, once the connection has ended. Runs those that are left. */

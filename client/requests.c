@@ -58,32 +58,24 @@ static cc_status ask(cc_client *client, struct message message, int64_t deadline
     return status;
 }
 
-cc_status requests_ask(cc_client *client, struct message message, int64_t deadline, char **answer)
+cc_status requests_ask_for_bytes(cc_client *client, struct message message, int64_t deadline,
+                                 char **answer, size_t *size)
 {
     struct request request;
     client_lock(client);
     cc_status status = client_unlock(client, ask(client, message, deadline, &request));
     if (status == CC_OK && answer != NULL) {
         *answer = request.text;
+        *size = request.size;
     } else {
         free(request.text);
     }
     return status;
 }
 
-cc_status requests_ask_for_bytes(cc_client *client, struct message message, char **answer,
-                                 size_t *size)
+cc_status requests_ask(cc_client *client, struct message message, int64_t deadline, char **answer)
 {
-    struct request request;
-    client_lock(client);
-    cc_status status = client_unlock(client, ask(client, message, CLOCK_NEVER, &request));
-    if (status != CC_OK) {
-        free(request.text);
-        return status;
-    }
-    *answer = request.text;
-    *size = request.size;
-    return CC_OK;
+    return requests_ask_for_bytes(client, message, deadline, answer, &(size_t){0});
 }
 
 cc_status cc_describe(cc_client *client, char **json)

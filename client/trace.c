@@ -213,7 +213,8 @@ cc_status cc_write_trace(cc_client *client, const char *path, uint64_t *n_droppe
     REQUIRE(path);
     char *answer;
     size_t size;
-    TRY(requests_ask_for_bytes(client, message_subject(MESSAGE_TRACE, 0), &answer, &size));
+    TRY(requests_ask_for_bytes(client, message_subject(MESSAGE_TRACE, 0), CLOCK_NEVER, &answer,
+                               &size));
     struct trace trace = {.first_track = 1};
     cc_status status = read_answer(&trace, (struct bytes){answer, size});
     free(answer);

@@ -47,7 +47,7 @@ struct function *functions_intern(struct scheduler_core *core, struct bytes name
 {
     struct function *function = find(core, NULL, name);
     if (function == NULL && (function = create(core, name)) != NULL) {
-        function->number = ++core->last_function;
+        function->number = core->n_functions - core->n_labels;
     }
     return function;
 }

@@ -3,9 +3,9 @@
  * gets another whenever it loses one. */
 #include "scheduler_state.h"
 
-#include <inttypes.h>
+#include <cudacluster/object.h>
 
-enum { MAX_REPLICAS = 255 };
+#include <inttypes.h>
 
 static bool has_replica_on_host(const struct object *object, uint64_t host_id)
 {
@@ -164,7 +164,7 @@ cc_status puts_begin(struct scheduler_core *core, struct client *client,
         object->content = blob_create(put->value);
         core_check(core, object->content != NULL);
     } else if (put->workers.count == 0) {
-        object->n_wanted_replicas = (uint8_t)MIN(MAX(put->n_replicas, 1), MAX_REPLICAS);
+        object->n_wanted_replicas = (uint8_t)MIN(MAX(put->n_replicas, 1), CC_MAX_REPLICAS);
     }
     cc_status status = send_to_named(core, object, put->workers);
     if (status != CC_OK) {

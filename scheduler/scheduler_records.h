@@ -349,7 +349,6 @@ struct scheduler_core {
     struct function **functions_by_id; /* labels too */
     size_t n_functions;
     size_t functions_capacity;
-    uint64_t last_function;
     size_t n_labels;
     struct list plugins;
     uint64_t last_plugin;

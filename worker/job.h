@@ -52,6 +52,7 @@ struct job {
     struct blob *why; /* with the function's detail after the text */
     struct loan_note *loan_notes;
     size_t n_loan_notes;
+    size_t loan_notes_capacity;
     bool is_unwound; /* it gave up for want of memory, and may be run again with more */
     size_t scratch_used;
     int64_t start;

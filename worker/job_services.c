@@ -1,5 +1,6 @@
 #include "job_services.h"
 
+#include "array.h"
 #include "pool.h"
 #include "text.h"
 
@@ -139,18 +140,11 @@ static cc_status check_blocking(cc_call *call, const char *service)
                : cc_fail(call, "%s: it is for the task of a blocking function", service);
 }
 
-/* The array doubles whenever its count is a power of two. */
 static cc_status add_note(cc_call *call, struct loan_note note)
 {
     struct job *job = running_of(call)->job;
-    size_t count = job->n_loan_notes;
-    if ((count & (count - 1)) == 0) {
-        struct loan_note *notes = reallocarray(job->loan_notes, MAX(2 * count, 1), sizeof note);
-        if (notes == NULL) {
-            return pass_on(call, status_no_memory());
-        }
-        job->loan_notes = notes;
-    }
+    TRY(pass_on(call,
+                array_reserve(&job->loan_notes, &job->loan_notes_capacity, job->n_loan_notes + 1)));
     job->loan_notes[job->n_loan_notes++] = note;
     return CC_OK;
 }

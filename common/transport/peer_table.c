@@ -6,7 +6,6 @@
 
 #include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 
 bool ucx_peer_is_removed(const struct transport *transport, uint32_t id)
 {
@@ -17,10 +16,8 @@ bool ucx_peer_is_removed(const struct transport *transport, uint32_t id)
 /* Without the memory for it, a peer that comes back is taken for a new one. */
 static void note_removal(struct transport *transport, uint32_t id)
 {
-    size_t old_size = transport->removed_ids_size;
     if (array_reserve(&transport->removed_ids, &transport->removed_ids_size, id / CHAR_BIT + 1) ==
         CC_OK) {
-        memset(transport->removed_ids + old_size, 0, transport->removed_ids_size - old_size);
         transport->removed_ids[id / CHAR_BIT] |= (uint8_t)(1U << id % CHAR_BIT);
     }
 }

@@ -166,7 +166,6 @@ _PARAMETERS: dict[str, list[Any]] = {
     "last_error": [],
     "list_workers": [_P, _P, c_size_t, c_size_t, _P],
     "on_settled": [_P, u64, Callback, _P],
-    "put": [_P, _P, _P, _P],
     "put_async": [_P, _P, _P, _P],
     "register_kernel": [_P, _P, _P],
     "release": [_P, u64],
@@ -175,7 +174,6 @@ _PARAMETERS: dict[str, list[Any]] = {
     "scale": [_P, c_size_t, c_double],
     "set_log_handler": [c_int, _P, c_char_p],
     "shutdown": [_P],
-    "started_as_worker": [],
     "stat": [_P, u64, _P, c_double],
     "submit": [_P, _P, _P],
     "upload_plugin": [_P, c_char_p],
@@ -189,7 +187,6 @@ _RESULTS: dict[str, Any] = {
     "cluster_address": c_char_p,
     "cluster_client": c_void_p,
     "last_error": c_char_p,
-    "started_as_worker": ctypes.c_bool,
 }
 
 

@@ -80,7 +80,7 @@ void pressure_start_without_host_tier(size_t n_workers, const char *const *flags
 
 struct process pressure_join(const char *const *flags)
 {
-    size_t count = count_workers();
+    size_t count = testbed_worker_count();
     struct arguments arguments = {0};
     append(&arguments, STRINGS(WORKER, BY_FILE, "--name", "joined", "--n-workers", "1"));
     append(&arguments, flags);
@@ -94,13 +94,6 @@ void pressure_dismiss(struct process *joined)
 {
     process_signal(joined, SIGTERM);
     expect_end(joined, 0, "");
-}
-
-size_t count_workers(void)
-{
-    size_t count;
-    assert_ok(cc_list_workers(testbed.client, NULL, sizeof(cc_worker_info), 0, &count));
-    return count;
 }
 
 size_t figure(size_t worker, const char *key)

@@ -40,8 +40,6 @@ void pressure_start_without_host_tier(size_t n_workers, const char *const *flags
 struct process pressure_join(const char *const *flags);
 void pressure_dismiss(struct process *joined);
 
-size_t count_workers(void);
-
 /* A member of `memory` in the worker's status. It may lag behind the worker. */
 size_t figure(size_t worker, const char *key);
 

@@ -98,7 +98,7 @@ START_TEST(a_thousand_chains_of_a_producer_and_a_reducer_need_no_more_memory_tha
     cc_task reduce = {CC_TASK_INIT, .function = "mix", .output_size = sizeof(uint64_t)};
     assert_ok(cc_map(testbed.client, &reduce, products, N_CHAINS, sums));
     assert_ok(cc_release_many(testbed.client, products, N_CHAINS));
-    count_workers(); /* a round trip, behind all of that */
+    testbed_worker_count(); /* a round trip, behind all of that */
     gate_open(GATE);
 
     assert_ok(cc_wait_all(testbed.client, sums, N_CHAINS, CC_FOREVER));

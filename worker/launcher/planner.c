@@ -74,9 +74,7 @@ cc_status planner_plan(struct planner *planner, size_t least_count, struct plan 
 void planner_clear(struct planner *planner)
 {
     gpu_survey_destroy(planner->survey);
-    if (planner->topology != NULL) {
-        topology_destroy(planner->topology);
-    }
+    topology_destroy(planner->topology);
     free(planner->inventory);
 }
 
