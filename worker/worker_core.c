@@ -160,7 +160,8 @@ static void hear_about_item(struct worker_core *core, const struct message *mess
         store_tidy(core, item);
         break;
     default:
-        if (message->last_use.n_bounces == core->n_bounces) {
+        /* A doomed task may be a bounce that is not counted yet. */
+        if (message->last_use.n_bounces == core->n_bounces && list_is_empty(&core->doomed)) {
             note_last_use(core, item);
         }
     }

@@ -72,6 +72,13 @@ START_TEST(a_put_that_was_released_early_goes_however_it_ends)
 }
 END_TEST
 
+/* In this run the input's fetch fails just as the input's own task moves to that worker. */
+START_TEST(an_input_stays_for_a_reader_that_is_about_to_bounce)
+{
+    random_run(144294, RUN_LOSSES);
+}
+END_TEST
+
 /* A change of policy must not leave the races untested. */
 START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
 {
@@ -126,6 +133,8 @@ Suite *test_suite(void)
         tcase_add_loop_test(test_case(suite, "rare"),
                             a_running_job_gets_the_memory_of_inputs_that_the_next_task_has_gathered,
                             0, 2);
+        tcase_add_test(test_case(suite, "bounce"),
+                       an_input_stays_for_a_reader_that_is_about_to_bounce);
         tcase_add_test(test_case(suite, "reach"),
                        runs_reach_every_message_about_work_and_every_way_to_find_room);
     }
