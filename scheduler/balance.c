@@ -139,13 +139,28 @@ static bool may_move(const struct task *task)
     return !task->is_cancelled;
 }
 
+/* A fetch of an object that is made again can overtake the RELEASE of the old one, and get that.
+ * The worker then has the output before it has the task. */
+static bool may_have_old_output(const struct task *task, const struct worker *worker)
+{
+    for (size_t i = 0; i < task->n_outputs; i++) {
+        const struct object *output = task_outputs(task)[i];
+        if (output->is_being_made && output->is_announced &&
+            object_replica(output, worker) != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void resend(struct scheduler_core *core, struct task *task, struct window *old,
                    struct worker *thief)
 {
     struct window *window =
         thief != NULL && worker_takes_work(thief) ? &thief->windows[old->lane] : NULL;
     if (!may_move(task) ||
-        (window == NULL && placement_choose(core, task, old->lane, &window) != CC_OK)) {
+        (window == NULL && placement_choose(core, task, old->lane, &window) != CC_OK) ||
+        may_have_old_output(task, window->worker)) {
         window = old;
     }
     for (size_t i = 0; i < task->n_outputs; i++) {

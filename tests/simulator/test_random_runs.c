@@ -79,6 +79,13 @@ START_TEST(an_input_stays_for_a_reader_that_is_about_to_bounce)
 }
 END_TEST
 
+/* In this run a fetch overtakes the RELEASE of the first run's output, and gets that. */
+START_TEST(a_second_run_does_not_move_to_where_its_output_is_fetched)
+{
+    random_run(156485, RUN_LOSSES);
+}
+END_TEST
+
 /* A change of policy must not leave the races untested. */
 START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
 {
@@ -135,6 +142,8 @@ Suite *test_suite(void)
                             0, 2);
         tcase_add_test(test_case(suite, "bounce"),
                        an_input_stays_for_a_reader_that_is_about_to_bounce);
+        tcase_add_test(test_case(suite, "second run"),
+                       a_second_run_does_not_move_to_where_its_output_is_fetched);
         tcase_add_test(test_case(suite, "reach"),
                        runs_reach_every_message_about_work_and_every_way_to_find_room);
     }
