@@ -1,7 +1,8 @@
 cudacluster_library(cc_client
     SOURCES application.c client.c client_thread.c cluster.c completion.c courier.c direct.c
-            futures.c get.c fetch.c own_place.c hosted_worker.c kernel.c parcel.c pieces.c put.c records.c
-            requests.c roster.c steering.c submission.c submit.c trace.c watcher.c
+            fetch.c futures.c get.c hosted_worker.c kernel.c own_place.c parcel.c pieces.c
+            process_exit.c put.c records.c requests.c roster.c steering.c submission.c submit.c
+            trace.c watcher.c
     USES cc_assigned_worker cc_launcher cc_local_cluster cc_worker)
 
 # libcudacluster. The public functions lie in these three; the rest comes in as they need it.

@@ -9,7 +9,7 @@
 static void destroy(cc_client *client)
 {
     connection_close(client->connection, CC_OK);
-    peer_network_close(&client->courier.network);
+    direct_close_network(client);
     parcel_destroy_marks(client);
     records_clear(client);
     recycler_clear(&client->memory);
@@ -86,6 +86,7 @@ cc_status client_open(const char *address, cc_config *config, cc_client **client
     list_init(&self->changes);
     list_init(&self->spare_marks);
     list_init(&self->requests);
+    list_init(&self->exit_link);
     courier_init(&self->courier);
     cc_status status = start(self, address);
     if (status != CC_OK) {

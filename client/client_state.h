@@ -41,6 +41,7 @@ struct cc_client {
     struct doorbell bell;
     atomic_bool has_outgoing; /* in the outbox, or handed over */
     atomic_bool is_closing;
+    atomic_bool is_process_exiting;
     atomic_bool has_unwanted; /* gets, which the courier is to end */
 
     pthread_mutex_t lock;   /* guards the next two paragraphs */
@@ -72,6 +73,7 @@ struct cc_client {
 
     pthread_mutex_t network_lock; /* held by the caller that opens the courier's network */
     atomic_bool has_network;
+    struct list exit_link; /* process_exit.c has it while the network is open */
 
     /* The client's thread's own */
     struct connection *connection;

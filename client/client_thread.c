@@ -103,6 +103,11 @@ static cc_status take_turn(cc_client *client, int64_t now, bool *is_active)
     return CC_OK;
 }
 
+static bool is_to_stop(const cc_client *client)
+{
+    return atomic_load(&client->is_closing) || atomic_load(&client->is_process_exiting);
+}
+
 static void rest(cc_client *client, int64_t now, int64_t idle_since, int64_t deadline)
 {
     const struct courier *courier = &client->courier;
@@ -118,18 +123,31 @@ static void rest(cc_client *client, int64_t now, int64_t idle_since, int64_t dea
         int64_t nap = MIN(SHORTEST_NAP + (now - idle_since) / 8, LONGEST_NAP);
         longest = MIN(longest, nap);
     }
-    if (longest > 0 && !atomic_load(&client->has_outgoing) && !atomic_load(&client->is_closing) &&
+    if (longest > 0 && !atomic_load(&client->has_outgoing) && !is_to_stop(client) &&
         connection_may_sleep(client->connection, fds)) {
         doorbell_sleep(&client->bell, fds, COUNT_OF(fds), now + longest);
     }
     doorbell_disarm(&client->bell);
 }
 
+/* See process_exit.h. It returns only if some later destructor disconnects the client. */
+static cc_status sit_out_exit(cc_client *client)
+{
+    pthread_mutex_lock(&client->network_lock); /* a caller may be about to finish opening it */
+    direct_close_network(client);
+    pthread_mutex_unlock(&client->network_lock);
+    for (doorbell_arm(&client->bell); !atomic_load(&client->is_closing);
+         doorbell_arm(&client->bell)) {
+        doorbell_sleep(&client->bell, NULL, 0, CLOCK_NEVER);
+    }
+    return status_set(CC_ERROR_CONNECTION, "the process is exiting");
+}
+
 static cc_status serve(cc_client *client)
 {
     int64_t idle_since = 0;
     bool is_active = false;
-    while (!atomic_load(&client->is_closing)) {
+    while (!is_to_stop(client)) {
         int64_t now = clock_now();
         is_active = false;
         TRY(take_turn(client, now, &is_active));
@@ -140,7 +158,8 @@ static cc_status serve(cc_client *client)
             rest(client, now, idle_since, next_beat);
         }
     }
-    return send_outbox(client, &is_active);
+    return atomic_load(&client->is_process_exiting) ? sit_out_exit(client)
+                                                    : send_outbox(client, &is_active);
 }
 
 /* Nothing settles for the connection's end before the courier has let go of the buffers. */

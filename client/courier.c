@@ -159,7 +159,7 @@ void courier_stop(cc_client *client)
 {
     struct courier *courier = &client->courier;
     if (courier->uses_network) {
-        peer_network_close(&courier->network);
+        direct_close_network(client);
     }
     if (courier->copier != NULL) {
         copier_destroy(courier->copier);

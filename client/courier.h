@@ -60,6 +60,7 @@ void courier_fail_all(cc_client *client);
 
 /* direct.c. The first is for callers. */
 cc_status direct_open_network(cc_client *client);
+void direct_close_network(cc_client *client);
 
 /* Replaces a network that peers no longer reach. What was in flight is tried again. */
 cc_status direct_renew_network(cc_client *client);

@@ -4,6 +4,7 @@
 #include "array.h"
 #include "log.h"
 #include "parcel.h"
+#include "process_exit.h"
 
 struct transport_buffer direct_memory_of(const struct parcel *parcel)
 {
@@ -162,12 +163,19 @@ cc_status direct_hear(cc_client *client, const struct message *message)
 }
 
 /* It is slow the first time, so the caller does it: the client's thread has heartbeats to send. */
+void direct_close_network(cc_client *client)
+{
+    peer_network_close(&client->courier.network);
+    process_exit_remove(client);
+}
+
 static cc_status open_network(cc_client *client)
 {
     struct peer_network *network = &client->courier.network;
     struct peer_handlers handlers = {on_message, on_done, on_peer_failed, client};
     TRY(application_open_network(client->config, client->device, client->info.host, handlers,
                                  client->courier.n_renewals, network));
+    process_exit_add(client);
     transport_join(network->transport, client->info.cluster_token, client->info.node);
     transport_watch(network->transport, client->info.heartbeat_timeout);
     struct message address = peer_network_address(network);
@@ -177,7 +185,7 @@ static cc_status open_network(cc_client *client)
         atomic_store(&client->has_network, true);
     }
     if (client_unlock(client, status) != CC_OK) {
-        peer_network_close(network);
+        direct_close_network(client);
     }
     return status;
 }
@@ -196,7 +204,7 @@ cc_status direct_renew_network(cc_client *client)
     struct failure why;
     failure_capture(&why, CC_ERROR_TRANSPORT);
     log_warning("%s. UCX starts afresh", why.message);
-    peer_network_close(&courier->network);
+    direct_close_network(client);
     LIST_FOR_EACH (link, &courier->stages[STAGE_OFFERED]) {
         struct parcel *put = parcel_of(link);
         put->n_in_flight = 0;

@@ -6,6 +6,9 @@
 
 #include <dlfcn.h>
 #include <signal.h>
+#include <stdlib.h>
+
+enum { EXIT_UNSTOPPED = 42 };
 
 static struct device *device;
 static struct device_stream *stream;
@@ -182,8 +185,20 @@ START_TEST(the_schedulers_copy_follows_the_stream_and_holds_up_no_other_put)
 }
 END_TEST
 
+/* By then the driver may have shut down, with a worker's memory still mapped. */
+START_TEST(a_process_may_exit_in_the_midst_of_a_get)
+{
+    open_gpu();
+    cc_future object = SUBMIT(.function = "mix", .output_size = LARGE);
+    assert_ok(cc_get(client, object, &buffers[1], CC_FOREVER));
+    assert_ok(cc_get_async(client, object, &buffers[1], &(cc_future){0}));
+    exit(EXIT_UNSTOPPED);
+}
+END_TEST
+
 void add_stream_cases(TCase *tests)
 {
+    tcase_add_exit_test(tests, a_process_may_exit_in_the_midst_of_a_get, EXIT_UNSTOPPED);
     tcase_add_test(tests, the_schedulers_copy_follows_the_stream_and_holds_up_no_other_put);
     tcase_add_test(tests, device_and_pinned_buffers_are_put_and_got);
     tcase_add_test(tests, an_asynchronous_put_follows_the_work_on_its_stream);

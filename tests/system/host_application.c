@@ -3,6 +3,7 @@
 #include <cudacluster/cudacluster.h>
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -149,11 +150,53 @@ static void fail_to_start(void)
     cc_config_destroy(config);
 }
 
+static bool has_ucx_thread(void)
+{
+    glob_t files;
+    CHECK(glob("/proc/self/task/*/comm", 0, NULL, &files) == 0);
+    bool found = false;
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        char name[32] = "";
+        FILE *file = fopen(files.gl_pathv[i], "re");
+        if (file != NULL) {
+            found |= fgets(name, sizeof name, file) != NULL && strcmp(name, "async\n") == 0;
+            fclose(file);
+        }
+    }
+    globfree(&files);
+    return found;
+}
+
+static cc_cluster *abandoned;
+
+static void work_on_the_way_out(void)
+{
+    work(abandoned);
+    CHECK(has_ucx_thread());
+}
+
+/* A thread that was joined is listed for a moment longer. */
+static void await_end_of_ucx(int status, void *unused)
+{
+    (void)status, (void)unused;
+    while (has_ucx_thread()) {
+        sched_yield();
+    }
+}
+
+/* What is registered this late runs after the destructors of all libraries. */
+__attribute__((destructor)) static void look_last(void)
+{
+    if (abandoned != NULL) {
+        CHECK(on_exit(await_end_of_ucx, NULL) == 0);
+    }
+}
+
 static void exit_without_stopping(void)
 {
-    static cc_cluster *cluster;
-    cluster = start(NULL);
-    work(cluster);
+    CHECK(atexit(work_on_the_way_out) == 0);
+    abandoned = start(NULL);
+    work(abandoned);
 }
 
 int main(int argc, char **argv)
