@@ -21,9 +21,7 @@ command_fetch-checkers() {
         package=promtool
     fi
     say "unpacking promtool into $folder"
-    rm -rf "$folder.partial"
-    mkdir -p "$folder.partial"
-    (cd "$folder.partial" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package")
+    apt_download "$folder.partial" "$package"
     dpkg-deb --fsys-tarfile "$folder.partial"/*.deb |
         tar -x -C "$folder.partial" --strip-components=3 ./usr/bin/promtool
     rm "$folder.partial"/*.deb

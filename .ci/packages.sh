@@ -54,6 +54,13 @@ apt_refresh() {
     apt_as_root update || say "could not refresh every package list; trying with the old ones"
 }
 
+# apt_download FOLDER PACKAGES...: leaves their files, and nothing else, in the folder.
+apt_download() {
+    rm -rf "$1"
+    mkdir -p "$1"
+    (cd "$1" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${@:2}")
+}
+
 apt_install() {
     say "installing with apt: $*"
     apt_refresh

@@ -13,9 +13,7 @@ command_fetch-slurm() {
     fi
     apt_install libhwloc15 libnuma1
     say "unpacking into $folder: ${packages[*]}"
-    rm -rf "$folder.partial"
-    mkdir -p "$folder.partial"
-    (cd "$folder.partial" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${packages[@]}")
+    apt_download "$folder.partial" "${packages[@]}"
     for package in "$folder.partial"/*.deb; do
         dpkg-deb --extract "$package" "$folder.partial"
         rm "$package"

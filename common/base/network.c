@@ -1,5 +1,6 @@
 #include "network.h"
 
+#include "macros.h"
 #include "text.h"
 
 #include <arpa/inet.h>
@@ -8,6 +9,9 @@
 #include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
+
+/* Where only the host matters. A datagram socket cannot connect to port 0. */
+#define ANY_PORT "9"
 
 /* False for an address that is not IP. */
 static bool format_address(const struct sockaddr *address, char text[INET6_ADDRSTRLEN])
@@ -55,11 +59,11 @@ static bool find(const char *name, const char *address, struct network_interface
     return is_found;
 }
 
-/* The host's first IPv4 address, or else its first. */
-static cc_status resolve(const char *host, struct sockaddr_storage *address)
+cc_status network_resolve(const char *host, const char *port, union socket_address *address)
 {
     struct addrinfo *entries;
-    int error = getaddrinfo(host, "9", &(struct addrinfo){.ai_socktype = SOCK_DGRAM}, &entries);
+    struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    int error = getaddrinfo(host, port, &hints, &entries);
     if (error != 0) {
         return status_set(CC_ERROR_CONFIG, "cannot resolve the host '%s': %s", host,
                           gai_strerror(error));
@@ -68,7 +72,8 @@ static cc_status resolve(const char *host, struct sockaddr_storage *address)
     for (const struct addrinfo *next = entry->ai_next; next != NULL; next = next->ai_next) {
         entry = entry->ai_family != AF_INET && next->ai_family == AF_INET ? next : entry;
     }
-    memcpy(address, entry->ai_addr, entry->ai_addrlen);
+    *address = (union socket_address){0};
+    memcpy(address, entry->ai_addr, MIN(sizeof *address, entry->ai_addrlen));
     freeaddrinfo(entries);
     return CC_OK;
 }
@@ -84,10 +89,10 @@ cc_status network_find_by_name(const char *name, struct network_interface *found
 
 cc_status network_find_by_host(const char *host, struct network_interface *found)
 {
-    struct sockaddr_storage address = {0};
-    TRY(resolve(host, &address));
+    union socket_address address;
+    TRY(network_resolve(host, ANY_PORT, &address));
     char text[INET6_ADDRSTRLEN] = "";
-    format_address((struct sockaddr *)&address, text);
+    format_address(&address.any, text);
     if (strcmp(text, "0.0.0.0") == 0 || strcmp(text, "::") == 0) {
         if (!find(NULL, NULL, found)) {
             *found = NETWORK_LOOPBACK;
@@ -103,19 +108,19 @@ cc_status network_find_by_host(const char *host, struct network_interface *found
 
 cc_status network_find_route(const char *host, struct network_interface *found)
 {
-    struct sockaddr_storage address = {0};
-    TRY(resolve(host, &address));
+    union socket_address address;
+    TRY(network_resolve(host, ANY_PORT, &address));
     /* Connecting a datagram socket only asks the kernel for the route. */
-    int fd = socket(address.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     socklen_t size = sizeof address;
-    bool routed = fd >= 0 && connect(fd, (struct sockaddr *)&address, size) == 0 &&
-                  getsockname(fd, (struct sockaddr *)&address, &size) == 0;
+    bool routed = fd >= 0 && connect(fd, &address.any, size) == 0 &&
+                  getsockname(fd, &address.any, &size) == 0;
     cc_status status = routed ? CC_OK : status_errno("no route to %s", host);
     if (fd >= 0) {
         close(fd);
     }
     TRY(status);
     char text[INET6_ADDRSTRLEN] = "";
-    format_address((struct sockaddr *)&address, text);
+    format_address(&address.any, text);
     return network_find_by_host(text, found);
 }

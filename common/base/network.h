@@ -12,7 +12,16 @@ struct network_interface {
     char address[INET6_ADDRSTRLEN]; /* "10.0.0.7"; IPv4 where the interface has both */
 };
 
+union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
 #define NETWORK_LOOPBACK ((struct network_interface){"lo", "127.0.0.1"})
+
+/* The host's first IPv4 address, or else its first. `port` is a number. */
+cc_status network_resolve(const char *host, const char *port, union socket_address *address);
 
 cc_status network_find_by_name(const char *name, struct network_interface *found);
 

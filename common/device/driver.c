@@ -1,6 +1,7 @@
 /* Opens libcuda, and tells why it did not start. */
 #include "driver.h"
 
+#include "library.h"
 #include "macros.h"
 
 #include <dlfcn.h>
@@ -17,21 +18,12 @@ static bool library_is_absent;
 
 static cc_status bind_entry_points(void *library)
 {
-#define BINDING(member, symbol, type) {#symbol, offsetof(struct driver, member)},
-    static const struct {
-        const char *symbol;
-        size_t offset;
-    } bindings[] = {DRIVER_ENTRY_POINTS(BINDING)};
-
     struct driver bound;
-    for (size_t i = 0; i < COUNT_OF(bindings); i++) {
-        void *address = dlsym(library, bindings[i].symbol);
-        if (address == NULL) {
-            return status_set(CC_ERROR_DEVICE,
-                              "the NVIDIA driver lacks %s: one for CUDA 12.0 or later is needed",
-                              bindings[i].symbol);
-        }
-        memcpy((char *)&bound + bindings[i].offset, &address, sizeof address);
+#define ENTRY(member, symbol, type) {#symbol, &bound.member},
+    const struct library_entry entries[] = {DRIVER_ENTRY_POINTS(ENTRY)};
+    if (!library_bind(library, entries, COUNT_OF(entries))) {
+        return status_set(CC_ERROR_DEVICE, "an NVIDIA driver for CUDA 12.0 or later is needed: %s",
+                          dlerror());
     }
     cuda_driver = bound;
     return CC_OK;

@@ -2,11 +2,11 @@
  * returns zero for success, and NVIDIA never changes one without giving it a new name. */
 #include "nvml_query.h"
 
+#include "library.h"
 #include "macros.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define LIBRARY "libnvidia-ml.so.1"
 
@@ -32,10 +32,7 @@ struct nvml {
 /* The library stays loaded, since it may leave threads and exit handlers behind. */
 static cc_status load(struct nvml *nvml)
 {
-    const struct {
-        const char *symbol;
-        void *slot;
-    } bindings[] = {
+    const struct library_entry entries[] = {
         {"nvmlInit_v2", &nvml->init},
         {"nvmlShutdown", &nvml->shutdown},
         {"nvmlErrorString", &nvml->error_text},
@@ -46,15 +43,8 @@ static cc_status load(struct nvml *nvml)
         {"nvmlDeviceGetUtilizationRates", &nvml->utilization},
     };
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    if (library == NULL) {
+    if (library == NULL || !library_bind(library, entries, COUNT_OF(entries))) {
         return status_set(CC_ERROR_DEVICE, "cannot load NVML: %s", dlerror());
-    }
-    for (size_t i = 0; i < COUNT_OF(bindings); i++) {
-        void *address = dlsym(library, bindings[i].symbol);
-        if (address == NULL) {
-            return status_set(CC_ERROR_DEVICE, "NVML lacks %s", bindings[i].symbol);
-        }
-        memcpy(bindings[i].slot, &address, sizeof address);
     }
     return CC_OK;
 }

@@ -1,6 +1,7 @@
 /* Finds NVRTC, and the headers of its toolkit. */
 #include "nvrtc_library.h"
 
+#include "library.h"
 #include "macros.h"
 #include "text.h"
 
@@ -64,17 +65,10 @@ static cc_status search(int driver_version, void **library)
 
 static cc_status bind_entry_points(void *library, struct nvrtc *nvrtc)
 {
-#define BINDING(member, symbol) {#symbol, &nvrtc->member},
-    const struct {
-        const char *symbol;
-        void *slot;
-    } bindings[] = {NVRTC_ENTRY_POINTS(BINDING)};
-    for (size_t i = 0; i < COUNT_OF(bindings); i++) {
-        void *address = dlsym(library, bindings[i].symbol);
-        if (address == NULL) {
-            return status_set(CC_ERROR_PLUGIN, "NVRTC 12 or later is needed: %s", dlerror());
-        }
-        memcpy(bindings[i].slot, &address, sizeof address);
+#define ENTRY(member, symbol) {#symbol, &nvrtc->member},
+    const struct library_entry entries[] = {NVRTC_ENTRY_POINTS(ENTRY)};
+    if (!library_bind(library, entries, COUNT_OF(entries))) {
+        return status_set(CC_ERROR_PLUGIN, "NVRTC 12 or later is needed: %s", dlerror());
     }
     return CC_OK;
 }

@@ -8,7 +8,6 @@
 
 #include "file.h"
 #include "log.h"
-#include "network.h"
 #include "text.h"
 
 #include <arpa/inet.h>

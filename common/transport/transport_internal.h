@@ -8,12 +8,11 @@
 #include "copier.h"
 #include "id_map.h"
 #include "list.h"
+#include "network.h"
 #include "pool.h"
 #include "recycler.h"
 #include "transport.h"
 #include "ucx_library.h"
-
-#include <netinet/in.h>
 
 enum { REASON_SIZE = 200, ROUTE_SIZE = 96 };
 
@@ -42,12 +41,6 @@ struct envelope {
     uint32_t generation;
     uint32_t kind;
     uint32_t on_device; /* of the data */
-};
-
-union socket_address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
 };
 
 enum listener_kind { LISTENER_NONE, LISTENER_TCP, LISTENER_RDMA };

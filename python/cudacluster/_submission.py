@@ -28,7 +28,8 @@ def find_workers(client: "Client", workers: Workers) -> list[int]:
     if workers is None:
         return []
     wanted = [workers] if isinstance(workers, str | int) else list(workers)
-    known = client.connection.workers()
+    has_names = any(isinstance(each, str) for each in wanted)
+    known = client.connection.workers() if has_names else {}
     ids = {name: id for id, name in known.items()}
     found: list[int] = []
     for each in wanted:

@@ -6,7 +6,6 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <netdb.h>
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -14,12 +13,6 @@
 #define BEARER "Bearer "
 
 enum { BACKLOG = 64 };
-
-union socket_address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
 
 static in_port_t *port_of(union socket_address *address)
 {
@@ -51,28 +44,6 @@ static bool split_host(const char *text, char host[ENTRANCE_NAME_SIZE])
     text_copy(host, length + 1, start);
     const char *rest = start + length + has_brackets;
     return rest[0] == '\0' || (rest[0] == ':' && rest[1 + strspn(rest + 1, "0123456789")] == '\0');
-}
-
-/* IPv4 where the name has both kinds, as for the scheduler. */
-static cc_status resolve(const char *host, const char *port, union socket_address *address)
-{
-    struct addrinfo *found;
-    struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-    int error = getaddrinfo(host, port, &hints, &found);
-    if (error != 0) {
-        return status_set(CC_ERROR_CONFIG, "cannot resolve '%s': %s", host, gai_strerror(error));
-    }
-    /* The first IPv4 address, or else the first. */
-    for (const struct addrinfo *entry = found; entry != NULL; entry = entry->ai_next) {
-        if (entry == found || entry->ai_family == AF_INET) {
-            memcpy(address, entry->ai_addr, MIN(sizeof *address, entry->ai_addrlen));
-        }
-        if (entry->ai_family == AF_INET) {
-            break;
-        }
-    }
-    freeaddrinfo(found);
-    return CC_OK;
 }
 
 /* Returns the socket and notes its port in `address`, or returns -1 with errno set. */
@@ -122,8 +93,8 @@ cc_status entrance_open(struct entrance *entrance, const cc_config *config)
     gethostname(entrance->names[1], ENTRANCE_NAME_SIZE - 1);
     text_copy(entrance->names[2], ENTRANCE_NAME_SIZE, config->host != NULL ? config->host : "");
 
-    union socket_address address = {0};
-    TRY(resolve(host, strrchr(config->dashboard_address, ':') + 1, &address));
+    union socket_address address;
+    TRY(network_resolve(host, strrchr(config->dashboard_address, ':') + 1, &address));
     if (!is_loopback(&address)) {
         TRY(make_token(entrance));
     }

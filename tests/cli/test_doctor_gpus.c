@@ -7,18 +7,10 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-static void search_first(const char *folder)
-{
-    char *folders = text_format("%s:%s", folder, getenv("LD_LIBRARY_PATH"));
-    ck_assert_ptr_nonnull(folders);
-    setenv("LD_LIBRARY_PATH", folders, 1);
-    free(folders);
-}
-
 static void use_doubles(void)
 {
     fake_cuda_use("4");
-    search_first(test_build_path("tests/fake_cuda/nvml").text);
+    test_search_first("LD_LIBRARY_PATH", test_build_path("tests/fake_cuda/nvml").text);
     setenv("FAKE_NVML_GPUS", "0000:1c:00.0=unsupported,0000:1b:00.0=off,0000:1a:00.0=on", 1);
     machine_use((struct machine){0});
 }
@@ -76,7 +68,7 @@ START_TEST(it_does_without_an_nvml_that_cannot_be_loaded)
 {
     ck_assert_int_eq(mkdir("damaged", 0700), 0);
     test_write_file("damaged/libnvidia-ml.so.1", "");
-    search_first("damaged");
+    test_search_first("LD_LIBRARY_PATH", "damaged");
     const char *report = doctor_run(DOCTOR("--n-workers", "1"), NULL, 0);
     assert_contains(report, "GPU PCI NAME MEMORY NEAR CPUS");
     assert_contains(report, "Warning persistence mode is unknown: cannot load NVML");

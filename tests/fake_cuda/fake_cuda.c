@@ -17,16 +17,6 @@ bool fake_cuda_is_built(void)
 #endif
 }
 
-static void search_first(const char *folder)
-{
-    const char *others = getenv("LD_LIBRARY_PATH");
-    bool has_others = others != NULL && others[0] != '\0';
-    char *folders = text_format("%s%s%s", folder, has_others ? ":" : "", has_others ? others : "");
-    ck_assert_ptr_nonnull(folders);
-    setenv("LD_LIBRARY_PATH", folders, 1);
-    free(folders);
-}
-
 void fake_cuda_use(const char *gpus)
 {
     char state[PATH_MAX];
@@ -37,7 +27,7 @@ void fake_cuda_use(const char *gpus)
     unsetenv("CUDA_VISIBLE_DEVICES");
     unsetenv("CUDA_DEVICE_ORDER");
 
-    search_first(test_build_path("tests/fake_cuda").text);
+    test_search_first("LD_LIBRARY_PATH", test_build_path("tests/fake_cuda").text);
     void *library = dlopen(test_build_path("tests/fake_cuda/libcuda.so.1").text, RTLD_NOW);
     ck_assert_msg(library != NULL, "%s", dlerror());
 }

@@ -45,16 +45,6 @@ void slurm_require(void)
     hosts_require();
 }
 
-static void search_first(const char *variable, const char *folder, const char *below)
-{
-    const char *others = getenv(variable);
-    char *folders = text_format("%s%s%s%s", folder, below, others != NULL ? ":" : "",
-                                others != NULL ? others : "");
-    ck_assert_ptr_nonnull(folders);
-    setenv(variable, folders, 1);
-    free(folders);
-}
-
 /* With so long a KillWait, a job that ignores scancel fails its test. */
 static void configure(void)
 {
@@ -111,9 +101,11 @@ void slurm_use(void)
     unsetenv("CUDACLUSTER_DEVICE");
     unsetenv("CUDACLUSTER_N_WORKERS");
     unsetenv("CUDACLUSTER_SCHEDULER_PORT");
-    search_first("PATH", root.text, "/usr/bin");
-    search_first("PATH", test_build_path("bin").text, "");
-    search_first("LD_LIBRARY_PATH", plugins.text, "");
+    struct path programs = root;
+    text_append(programs.text, sizeof programs.text, "/usr/bin");
+    test_search_first("PATH", programs.text);
+    test_search_first("PATH", test_build_path("bin").text);
+    test_search_first("LD_LIBRARY_PATH", plugins.text);
     configure();
     struct path slurmd = link_daemon("slurmd");
     struct path slurmstepd = link_daemon("slurmstepd");

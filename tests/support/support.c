@@ -34,6 +34,16 @@ struct path test_shared_path(const char *relative)
     return join(folder != NULL ? folder : test_source_path("../shared").text, relative);
 }
 
+void test_search_first(const char *variable, const char *folder)
+{
+    const char *others = getenv(variable);
+    bool has_others = others != NULL && others[0] != '\0';
+    char *folders = text_format("%s%s%s", folder, has_others ? ":" : "", has_others ? others : "");
+    ck_assert_ptr_nonnull(folders);
+    setenv(variable, folders, 1);
+    free(folders);
+}
+
 void test_write_file(const char *path, const char *text)
 {
     assert_ok(file_publish(path, text, strlen(text), FILE_REPLACE));

@@ -7,6 +7,7 @@
 
 #include <check.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -57,6 +58,9 @@ struct path test_build_path(const char *relative);
  * CUDACLUSTER_TEST_SHARED name other places for them. */
 struct path test_source_path(const char *relative);
 struct path test_shared_path(const char *relative);
+
+/* Puts `folder` first in a list such as PATH. */
+void test_search_first(const char *variable, const char *folder);
 
 void test_write_file(const char *path, const char *text);
 
