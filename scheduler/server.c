@@ -1,5 +1,5 @@
 /* Carries messages between the listener and the core. What the core sends collects in a batch for
- * each line, which leaves when it is full or the server has nothing more to read. */
+ * each line, which leaves when it is full or the server pauses in its reading. */
 #include "server.h"
 
 #include "batch.h"
@@ -18,6 +18,10 @@
 
 /* Reading stops after this much, so that a flood from one peer cannot hold up answers. */
 #define READ_QUANTUM (64 * KIB)
+
+/* When tasks come to an idle cluster, the first are sent on before the others are read: after this
+ * many, and again each time that their number has doubled. */
+enum { FIRST_PAUSE = 16 };
 
 /* A line whose descriptor hung up is probed at growing intervals, until it fails or proves to be a
  * later connection with the same descriptor. */
@@ -40,6 +44,8 @@ struct server {
     struct id_map lines;
     struct list unsent;
     bool is_out_of_memory;
+    uint64_t n_submitted; /* since the cluster last had no task */
+    uint64_t next_pause;
     int64_t next_dispatch;
     int64_t next_tick;
     int64_t next_probe;
@@ -120,6 +126,12 @@ static void flush(struct server *server)
     }
 }
 
+static void dispatch(struct server *server, int64_t now)
+{
+    server->next_dispatch = scheduler_core_dispatch(server->core, now);
+    flush(server);
+}
+
 static bool open_line(struct server *server, struct listener_peer peer)
 {
     struct line *line = calloc(1, sizeof *line);
@@ -150,6 +162,11 @@ static void read_batch(struct server *server, struct listener_peer from, struct 
             return;
         }
         lobby_receive(&server->lobby, from.id, &message, now);
+        if (message.type == MESSAGE_SUBMIT && ++server->n_submitted == server->next_pause) {
+            server->next_pause *= 2;
+            lobby_flush(&server->lobby, now);
+            dispatch(server, now);
+        }
     } while (batch.size != 0 && id_map_get(&server->lines, from.id) != NULL);
 }
 
@@ -244,8 +261,7 @@ static void serve(struct server *server)
             scheduler_core_tick(server->core, amount < READ_QUANTUM ? now : 0);
             server->next_tick = now + interval;
         }
-        server->next_dispatch = scheduler_core_dispatch(server->core, now);
-        flush(server);
+        dispatch(server, now);
         if (atomic_load(&server->has_visitor)) {
             receive_visitor(server);
         }
@@ -258,6 +274,10 @@ static void serve(struct server *server)
         } else if (census.n_workers != n_workers) {
             n_workers = census.n_workers;
             spin_span = thread_spin_span(n_workers);
+        }
+        if (census.n_tasks == 0) {
+            server->n_submitted = 0;
+            server->next_pause = FIRST_PAUSE;
         }
         if (amount != 0) {
             spin_until = now + spin_span;

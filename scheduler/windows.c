@@ -9,7 +9,7 @@
 enum { MAX_TASKS = 8192, MAX_EXTRA_TASKS = 8, MEMORY_SHARE = 8 };
 #define MAX_WORK (5 * MILLISECOND)
 
-/* Windows narrow to this as the unsent tasks run out, so that workers finish together. */
+/* Windows narrow to this as the unsent tasks run out, so that several workers finish together. */
 #define MIN_WORK (500 * MICROSECOND)
 
 void window_init(struct window *window, struct worker *worker, enum lane lane)
@@ -28,7 +28,8 @@ static bool is_below_limits(const struct scheduler_core *core, const struct wind
 {
     const struct worker *worker = window->worker;
     size_t n_unsent = core->n_tasks[TASK_WAITING] + core->n_tasks[TASK_QUEUED];
-    int64_t limit = window->n_sent * core->n_running_workers < n_unsent ? MAX_WORK : MIN_WORK;
+    size_t n_workers = core->n_running_workers;
+    int64_t limit = n_workers == 1 || window->n_sent * n_workers < n_unsent ? MAX_WORK : MIN_WORK;
     bool is_short = worker->is_reloading ||
                     (window->sent_work < limit && worker->sent_bytes < worker->memory_limit / 2);
     return window->n_sent <= window->width ||

@@ -113,6 +113,21 @@ START_TEST(graphs_run_depth_first_so_memory_does_not_grow_with_them)
 }
 END_TEST
 
+START_TEST(the_window_of_a_lone_worker_stays_wide_to_the_end)
+{
+    struct small_cluster cluster = start(1);
+    struct sim_task *tasks[40];
+    for (size_t round = 0; round < 2; round++) {
+        for (size_t i = 0; i < COUNT_OF(tasks); i++) {
+            tasks[i] = SUBMIT(cluster.client, .duration = 100 * MICROSECOND);
+        }
+        sim_run(cluster.sim);
+    }
+    ck_assert_int_lt(tasks[COUNT_OF(tasks) - 1]->arrived_at, tasks[0]->ended_at);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
 static size_t peak_window(size_t n_tasks, int64_t duration, size_t output_size, bool keeps)
 {
     struct small_cluster cluster =
@@ -252,6 +267,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, chains_stay_on_their_workers, 0, 3);
     tcase_add_loop_test(tests, a_task_goes_to_its_largest_input, 0, 4);
     tcase_add_test(tests, a_task_follows_the_producer_that_ends_last);
+    tcase_add_test(tests, the_window_of_a_lone_worker_stays_wide_to_the_end);
     tcase_add_loop_test(tests, graphs_run_depth_first_so_memory_does_not_grow_with_them, 0, 2);
     tcase_add_test(tests, windows_are_bounded_in_time_bytes_and_tasks);
     tcase_add_loop_test(tests, windows_are_wide_enough_to_keep_a_device_busy_with_short_tasks, 0,
