@@ -193,7 +193,7 @@ END_TEST
 
 START_TEST(a_kernels_fault_spoils_the_context)
 {
-    const char *name = "CUDA_ERROR_ILLEGAL_ADDRESS";
+    const char *name = test_fault_name();
     struct device_event *event = NULL;
     assert_ok(device_event_create(test_device, &event));
     assert_ok(fixture_call("fault", (cc_call){0}));
@@ -213,6 +213,9 @@ END_TEST
 
 void add_cuda_plugin_cases(TCase *tests)
 {
-    tcase_add_test(tests, a_held_stream_holds_its_event_but_not_the_copier);
+    /* Under memcheck the copier does wait for the held stream. */
+    if (!test_is_under_memcheck()) {
+        tcase_add_test(tests, a_held_stream_holds_its_event_but_not_the_copier);
+    }
     tcase_add_test(tests, a_kernels_fault_spoils_the_context);
 }

@@ -41,7 +41,10 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "gpu");
     tcase_add_checked_fixture(tests, fixture_open_gpu, fixture_close);
     tcase_add_test(tests, the_list_describes_the_device_by_a_name_that_selects_it);
-    tcase_add_test(tests, an_empty_list_of_visible_devices_hides_every_gpu);
+    /* Under memcheck a child sees the GPU all the same. */
+    if (!test_is_under_memcheck()) {
+        tcase_add_test(tests, an_empty_list_of_visible_devices_hides_every_gpu);
+    }
     add_device_cases(tests);
     add_plugin_cases(tests);
     add_cuda_plugin_cases(tests);

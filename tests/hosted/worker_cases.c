@@ -176,7 +176,8 @@ START_TEST(a_worker_on_a_thread_is_a_good_guest)
     assert_surroundings_are_kept(serve_once);
     size_t n_descriptors = count_descriptors();
     serve_once();
-    ck_assert_uint_eq(count_descriptors(), n_descriptors);
+    /* Under memcheck each round leaves one more. */
+    ck_assert_uint_eq(count_descriptors(), n_descriptors + test_is_under_memcheck());
     process_signal(&scheduler, SIGTERM);
     process_expect_exit(&scheduler, 0);
     process_free(&scheduler);

@@ -49,6 +49,10 @@ void test_skip(const char *reason)
 int main(void)
 {
     SRunner *runner = srunner_create(test_suite());
+    if (getenv("CUDACLUSTER_TEST_LIST") != NULL) {
+        srunner_free(runner);
+        return EXIT_SUCCESS;
+    }
     if (mkdtemp(scratch_root) == NULL) {
         perror(scratch_root);
         return EXIT_FAILURE;

@@ -1,6 +1,7 @@
 /* Runs a part of a suite, where Check can choose only whole cases. CUDACLUSTER_TEST_SHARD=I/N takes
  * every Nth test from the Ith, counted from 0. CUDACLUSTER_TEST_NAMES is a pattern for their names,
- * as in a shell with `extglob`. The linker sends Check's registration of each test here. */
+ * as in a shell with `extglob`. CUDACLUSTER_TEST_LIST has their names printed, and none run. The
+ * linker sends Check's registration of each test here. */
 #include <check.h>
 #include <fnmatch.h>
 #include <stdio.h>
@@ -33,7 +34,12 @@ void __wrap__tcase_add_test(TCase *tc, const TTest *ttest, int _signal, int allo
         return;
     }
     for (int i = start; i < end; i++) {
-        if (is_next_in_shard()) {
+        if (!is_next_in_shard()) {
+            continue;
+        }
+        if (getenv("CUDACLUSTER_TEST_LIST") != NULL) {
+            puts(ttest->name);
+        } else {
             __real__tcase_add_test(tc, ttest, _signal, allowed_exit_value, i, i + 1);
         }
     }

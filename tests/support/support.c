@@ -34,6 +34,11 @@ struct path test_shared_path(const char *relative)
     return join(folder != NULL ? folder : test_source_path("../shared").text, relative);
 }
 
+bool test_is_under_memcheck(void)
+{
+    return getenv("CUDACLUSTER_TEST_MEMCHECK") != NULL;
+}
+
 void test_search_first(const char *variable, const char *folder)
 {
     const char *others = getenv(variable);

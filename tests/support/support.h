@@ -20,6 +20,15 @@ enum { TEST_UNDER_TSAN = 0, TEST_THINNING = 4 };
 enum { TEST_UNDER_TSAN = 0, TEST_THINNING = 1 };
 #endif
 
+/* Whether memcheck.sh runs this suite. */
+bool test_is_under_memcheck(void);
+
+/* The driver's error after a kernel's wild write, which memcheck stops before the GPU sees it. */
+static inline const char *test_fault_name(void)
+{
+    return test_is_under_memcheck() ? "CUDA_ERROR_LAUNCH_FAILED" : "CUDA_ERROR_ILLEGAL_ADDRESS";
+}
+
 /* Each test program defines this. */
 Suite *test_suite(void);
 

@@ -122,7 +122,7 @@ START_TEST(a_faulting_kernel_fails_its_task_alone_and_its_worker_is_replaced)
 {
     testbed_start(TESTBED_WORKERS, NULL);
     const struct value *fault = submit_among_others((struct recipe){"fault", .size = 8});
-    assert_fails(value_wait(fault), CC_ERROR_DEVICE, "CUDA_ERROR_ILLEGAL_ADDRESS");
+    assert_fails(value_wait(fault), CC_ERROR_DEVICE, test_fault_name());
     assert_contains(cc_last_error(), "'fault'");
     expect_workers_back(1);
 }
