@@ -11,7 +11,8 @@ add_library(cudacluster SHARED
 add_library(cudacluster::cudacluster ALIAS cudacluster)
 target_link_libraries(cudacluster PUBLIC cc_headers PRIVATE cc_client)
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/cudacluster.map)
-target_link_options(cudacluster PRIVATE LINKER:--version-script=${version_script})
+# It outlasts dlclose(), as UCX does, which holds our log handler.
+target_link_options(cudacluster PRIVATE LINKER:--version-script=${version_script},-z,nodelete)
 set_target_properties(cudacluster PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${version_script})
 add_dependencies(cudacluster cudacluster-worker)

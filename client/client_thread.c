@@ -8,6 +8,9 @@ enum { MESSAGES_AT_ONCE = 64 };
 #define SHORTEST_NAP (20 * MICROSECOND)
 #define LONGEST_NAP MILLISECOND
 
+/* See process_exit.h. */
+#define EXIT_PAUSE SECOND
+
 void client_alert(cc_client *client)
 {
     if (!atomic_load_explicit(&client->has_outgoing, memory_order_relaxed)) {
@@ -130,24 +133,30 @@ static void rest(cc_client *client, int64_t now, int64_t idle_since, int64_t dea
     doorbell_disarm(&client->bell);
 }
 
-/* See process_exit.h. It returns only if some later destructor disconnects the client. */
 static cc_status sit_out_exit(cc_client *client)
 {
     pthread_mutex_lock(&client->network_lock); /* a caller may be about to finish opening it */
     direct_close_network(client);
     pthread_mutex_unlock(&client->network_lock);
-    for (doorbell_arm(&client->bell); !atomic_load(&client->is_closing);
-         doorbell_arm(&client->bell)) {
-        doorbell_sleep(&client->bell, NULL, 0, CLOCK_NEVER);
+    int64_t deadline = clock_now() + EXIT_PAUSE;
+    cc_status status = status_set(CC_ERROR_CONNECTION, "the process is exiting");
+    while (clock_now() < deadline) {
+        doorbell_arm(&client->bell);
+        if (atomic_load(&client->is_closing)) {
+            return status;
+        }
+        doorbell_sleep(&client->bell, NULL, 0, deadline);
     }
-    return status_set(CC_ERROR_CONNECTION, "the process is exiting");
+    atomic_store(&client->is_process_exiting, false);
+    return direct_renew_network(client);
 }
 
 static cc_status serve(cc_client *client)
 {
     int64_t idle_since = 0;
     bool is_active = false;
-    while (!is_to_stop(client)) {
+    while (!atomic_load(&client->is_closing)) {
+        TRY(atomic_load(&client->is_process_exiting) ? sit_out_exit(client) : CC_OK);
         int64_t now = clock_now();
         is_active = false;
         TRY(take_turn(client, now, &is_active));
@@ -158,8 +167,7 @@ static cc_status serve(cc_client *client)
             rest(client, now, idle_since, next_beat);
         }
     }
-    return atomic_load(&client->is_process_exiting) ? sit_out_exit(client)
-                                                    : send_outbox(client, &is_active);
+    return send_outbox(client, &is_active);
 }
 
 /* Nothing settles for the connection's end before the courier has let go of the buffers. */

@@ -162,13 +162,13 @@ cc_status direct_hear(cc_client *client, const struct message *message)
     }
 }
 
-/* It is slow the first time, so the caller does it: the client's thread has heartbeats to send. */
 void direct_close_network(cc_client *client)
 {
     peer_network_close(&client->courier.network);
     process_exit_remove(client);
 }
 
+/* It is slow the first time, so the caller does it: the client's thread has heartbeats to send. */
 static cc_status open_network(cc_client *client)
 {
     struct peer_network *network = &client->courier.network;

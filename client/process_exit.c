@@ -5,8 +5,8 @@
 
 #include <unistd.h>
 
-/* Longer than closing takes. A signal handler that exits may hold a lock that a client needs. */
-#define PATIENCE (5 * SECOND)
+/* A signal handler that exits may hold a lock that a client's thread needs. */
+#define PATIENCE SECOND
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t removed;
@@ -37,7 +37,7 @@ void process_exit_remove(cc_client *client)
 
 __attribute__((destructor)) static void close_networks(void)
 {
-    if (owner != getpid()) {
+    if (owner != getpid() || transport_library_has_ended()) {
         return;
     }
     int64_t deadline = clock_now() + PATIENCE;

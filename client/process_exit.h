@@ -2,7 +2,8 @@
  * thread and ours still use, so each client's thread closes its network first.
  *
  * That comes after the application's exit handlers, which may still use a client. Their state is
- * gone by then, so nothing else is ended: no wait returns for it, and no callback runs. */
+ * gone by then, so the thread fails nothing, and only pauses. If the process outlasts the pause,
+ * some other library's destructor may be waiting for the client, so it opens the network again. */
 #ifndef CLIENT_PROCESS_EXIT_H
 #define CLIENT_PROCESS_EXIT_H
 

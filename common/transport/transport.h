@@ -62,6 +62,9 @@ struct transport_options {
  * which spares transport_open() 0.4 s with builds of UCX such as conda-forge's. Not required. */
 void transport_prepare_process(void);
 
+/* True once the process's exit has run UCX's destructors. No transport opens or closes then. */
+bool transport_library_has_ended(void);
+
 /* Loads UCX if this is its first use, leaving signal handlers and the environment as they were. */
 cc_status transport_open(const struct transport_options *options, struct transport **transport);
 

@@ -5,6 +5,7 @@
 #include "log.h"
 #include "macros.h"
 #include "text.h"
+#include "transport.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -20,7 +21,7 @@
 struct ucx_symbols ucx;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static const char *loaded_path;
+static const char *_Atomic loaded_path;
 
 /* The constructor of libucs has libucm patch the code of libc's mmap and its kin, which takes 0.4 s
  * in recent releases. libucm does that only when it is first initialized, so we initialize it
@@ -127,8 +128,17 @@ static cc_status load(void)
     return CC_OK;
 }
 
+/* The destructor of libucs forgets the log handlers, of which one is ours. */
+bool transport_library_has_ended(void)
+{
+    return loaded_path != NULL && ucx.ucs_log_num_handlers() == 0;
+}
+
 cc_status ucx_load(void)
 {
+    if (transport_library_has_ended()) {
+        return status_set(CC_ERROR_TRANSPORT, "the process is exiting, and UCX has ended");
+    }
     pthread_mutex_lock(&lock);
     cc_status status = loaded_path != NULL ? CC_OK : load();
     pthread_mutex_unlock(&lock);

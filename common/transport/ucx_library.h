@@ -41,6 +41,7 @@
     X(ucp_worker_release_address) \
     X(ucp_worker_set_am_recv_handler) \
     X(ucs_global_opts_set_value) \
+    X(ucs_log_num_handlers) \
     X(ucs_log_push_handler) \
     X(ucs_status_string)
 

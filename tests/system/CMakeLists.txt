@@ -4,8 +4,9 @@ cudacluster_library(testbed
 add_dependencies(testbed cudacluster cudacluster_cli cudacluster-scheduler cudacluster-worker)
 
 # An application that knows only the shared library and its public headers.
+add_library(late_library SHARED late_library.c)
 add_executable(system_host_application host_application.c)
-target_link_libraries(system_host_application PRIVATE cudacluster Threads::Threads)
+target_link_libraries(system_host_application PRIVATE cudacluster late_library Threads::Threads)
 
 foreach(name access dying failures guest joining limits recovery steering stopping host)
     cudacluster_test(system_${name} SOURCES test_${name}.c USES testbed)
@@ -14,7 +15,7 @@ cudacluster_test(system_double SOURCES test_double.c USES testbed launcher_rig)
 cudacluster_test(system_programs SOURCES test_programs.c USES testbed launcher_rig)
 cudacluster_test(system_gpu SOURCES test_gpu.c USES testbed LABELS gpu)
 cudacluster_test(system_library SOURCES test_library.c USES testbed DEPENDS system_host_application)
-cudacluster_test(system_interface SOURCES test_interface.c DEPENDS cudacluster)
+cudacluster_test(system_interface SOURCES test_interface.c USES ${CMAKE_DL_LIBS} DEPENDS cudacluster)
 
 cudacluster_test(system_observing SOURCES test_observing.c USES testbed m DEPENDS fake_nvml)
 find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH)

@@ -1,5 +1,7 @@
 /* An application of libcudacluster, which checks that the library leaves its process as it was. It
  * plays the scene that its argument names, and prints nothing unless a check fails. */
+#include "late_library.h"
+
 #include <cudacluster/cudacluster.h>
 
 #include <dlfcn.h>
@@ -176,25 +178,53 @@ static void work_on_the_way_out(void)
 }
 
 /* A thread that was joined is listed for a moment longer. */
-static void await_end_of_ucx(int status, void *unused)
+static void await_end_of_ucx_thread(void)
 {
-    (void)status, (void)unused;
     while (has_ucx_thread()) {
         sched_yield();
-    }
-}
-
-/* What is registered this late runs after the destructors of all libraries. */
-__attribute__((destructor)) static void look_last(void)
-{
-    if (abandoned != NULL) {
-        CHECK(on_exit(await_end_of_ucx, NULL) == 0);
     }
 }
 
 static void exit_without_stopping(void)
 {
     CHECK(atexit(work_on_the_way_out) == 0);
+    late_library_set_last_act(await_end_of_ucx_thread);
+    abandoned = start(NULL);
+    work(abandoned);
+}
+
+static void work_late(void)
+{
+    await_end_of_ucx_thread();
+    work(abandoned);
+    cc_cluster_stop(abandoned);
+}
+
+static void work_in_a_late_destructor(void)
+{
+    late_library_set_last_act(work_late);
+    abandoned = start(NULL);
+    work(abandoned);
+}
+
+static void fail_to_work(int status, void *unused)
+{
+    (void)status, (void)unused;
+    static char sent[1 << 20];
+    cc_buffer buffer = cc_host_buffer(sent, sizeof sent);
+    CHECK(cc_put(cc_cluster_client(abandoned), &buffer, NULL, &(cc_future){0}) != CC_OK);
+    CHECK(strstr(cc_last_error(), "the process is exiting") != NULL);
+}
+
+/* What a destructor registers runs after all destructors. */
+static void come_last(void)
+{
+    CHECK(on_exit(fail_to_work, NULL) == 0);
+}
+
+static void work_after_ucx(void)
+{
+    late_library_set_last_act(come_last);
     abandoned = start(NULL);
     work(abandoned);
 }
@@ -205,8 +235,10 @@ int main(int argc, char **argv)
         const char *name;
         void (*play)(void);
     } scenes[] = {
-        {"settings", keep_settings}, {"children", keep_children}, {"thread", start_on_a_thread},
-        {"two", run_two_clusters},   {"failure", fail_to_start},  {"exit", exit_without_stopping},
+        {"settings", keep_settings},         {"children", keep_children},
+        {"thread", start_on_a_thread},       {"two", run_two_clusters},
+        {"failure", fail_to_start},          {"exit", exit_without_stopping},
+        {"late", work_in_a_late_destructor}, {"too late", work_after_ucx},
     };
     for (size_t i = 0; argc == 2 && i < sizeof scenes / sizeof *scenes; i++) {
         if (strcmp(argv[1], scenes[i].name) == 0) {

@@ -3,6 +3,7 @@
 #include "process.h"
 #include "support.h"
 
+#include <dlfcn.h>
 #include <glob.h>
 #include <stdlib.h>
 
@@ -45,6 +46,16 @@ START_TEST(the_library_exports_only_its_own_prefix)
     process_free(&symbols);
 }
 
+/* UCX stays too, and holds the library's log handler. */
+START_TEST(the_library_stays_loaded_after_dlclose)
+{
+    struct path path = test_build_path("lib/libcudacluster.so");
+    void *library = dlopen(path.text, RTLD_NOW);
+    ck_assert_ptr_nonnull(library);
+    ck_assert_int_eq(dlclose(library), 0);
+    ck_assert_ptr_nonnull(dlopen(path.text, RTLD_NOW | RTLD_NOLOAD));
+}
+
 Suite *test_suite(void)
 {
     /* NOLINTNEXTLINE(cert-env33-c): the command is a constant. */
@@ -55,5 +66,6 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "interface");
     tcase_add_loop_test(tests, each_public_header_compiles_by_itself, 0, COUNT_OF(languages));
     tcase_add_test(tests, the_library_exports_only_its_own_prefix);
+    tcase_add_test(tests, the_library_stays_loaded_after_dlclose);
     return suite;
 }

@@ -45,6 +45,18 @@ START_TEST(an_application_that_exits_without_stopping_its_cluster_leaves_nothing
     play("exit");
 }
 
+START_TEST(a_later_librarys_destructor_may_still_use_the_cluster)
+{
+    setenv("CUDACLUSTER_LOG_LEVEL", "error", 1); /* workers first try the address that has closed */
+    play("late");
+}
+
+START_TEST(a_call_after_ucxs_destructors_fails)
+{
+    setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
+    play("too late");
+}
+
 START_TEST(other_programs_join_an_applications_cluster_and_end_with_it)
 {
     setenv("CUDACLUSTER_N_WORKERS", "1", 1);
@@ -78,6 +90,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, two_clusters_run_in_one_process);
     tcase_add_test(tests, a_start_that_fails_names_the_cause_and_leaves_nothing);
     tcase_add_test(tests, an_application_that_exits_without_stopping_its_cluster_leaves_nothing);
+    tcase_add_test(tests, a_later_librarys_destructor_may_still_use_the_cluster);
+    tcase_add_test(tests, a_call_after_ucxs_destructors_fails);
     tcase_add_loop_test(tests, other_programs_join_an_applications_cluster_and_end_with_it, 0, 2);
     return suite;
 }
