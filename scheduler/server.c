@@ -20,7 +20,8 @@
 #define READ_QUANTUM (64 * KIB)
 
 /* When tasks come to an idle cluster, the first are sent on before the others are read: after this
- * many, and again each time that their number has doubled. */
+ * many, and again each time that their number has doubled. A batch is still read whole, so that
+ * priorities hold among tasks that were submitted together. */
 enum { FIRST_PAUSE = 16 };
 
 /* A line whose descriptor hung up is probed at growing intervals, until it fails or proves to be a
@@ -162,11 +163,7 @@ static void read_batch(struct server *server, struct listener_peer from, struct 
             return;
         }
         lobby_receive(&server->lobby, from.id, &message, now);
-        if (message.type == MESSAGE_SUBMIT && ++server->n_submitted == server->next_pause) {
-            server->next_pause *= 2;
-            lobby_flush(&server->lobby, now);
-            dispatch(server, now);
-        }
+        server->n_submitted += message.type == MESSAGE_SUBMIT;
     } while (batch.size != 0 && id_map_get(&server->lines, from.id) != NULL);
 }
 
@@ -179,6 +176,11 @@ static size_t read_batches(struct server *server, int64_t now)
     while (total < READ_QUANTUM && listener_receive(server->listener, &from, &batch)) {
         total += batch.size;
         read_batch(server, from, batch, now);
+        if (server->n_submitted >= server->next_pause) {
+            server->next_pause = 2 * server->n_submitted;
+            lobby_flush(&server->lobby, now);
+            dispatch(server, now);
+        }
     }
     lobby_flush(&server->lobby, now);
     return total;
@@ -385,6 +387,7 @@ cc_status server_start(const struct server_options *options, struct server **ser
         return status_no_memory();
     }
     self->options = *options;
+    self->next_pause = FIRST_PAUSE;
     self->next_probe = CLOCK_NEVER;
     list_init(&self->unsent);
     pthread_mutex_init(&self->lock, NULL);

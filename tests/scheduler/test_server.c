@@ -9,7 +9,7 @@
 
 #include <sched.h>
 
-enum { N_TASKS = 200 };
+enum { N_TASKS = 200, SMALL_BATCH = 20 };
 
 static cc_config *config;
 static struct server *server;
@@ -94,17 +94,39 @@ static void finish(uint64_t first, size_t count)
     ck_assert_uint_eq(count_in_next_batch(client, MESSAGE_FINISHED), count);
 }
 
-START_TEST(each_job_for_an_idle_cluster_leaves_in_growing_batches)
+static uint64_t first_id(void)
 {
-    static const size_t batches[] = {16, 16, 32, 64, N_TASKS - 128};
-    uint64_t first = (uint64_t)connection_info(client)->node << ID_COUNT_BITS;
-    for (size_t job = 0; job < 2; job++, first += N_TASKS) {
-        submit(first, N_TASKS);
-        for (size_t i = 0; i < COUNT_OF(batches); i++) {
-            ck_assert_uint_eq(count_in_next_batch(worker, MESSAGE_RUN), batches[i]);
+    return (uint64_t)connection_info(client)->node << ID_COUNT_BITS;
+}
+
+/* On the server's thread, so that the batches pile up. */
+static void submit_in_small_batches(struct scheduler_core *core, void *first)
+{
+    (void)core;
+    for (size_t i = 0; i < N_TASKS; i += SMALL_BATCH) {
+        submit(*(uint64_t *)first + i, SMALL_BATCH);
+    }
+}
+
+START_TEST(an_idle_cluster_gets_the_first_batch_of_each_job_by_itself)
+{
+    uint64_t first = first_id();
+    for (size_t job = 0; job < 8; job++, first += N_TASKS) {
+        ck_assert(server_visit(server, submit_in_small_batches, &first, CLOCK_NEVER));
+        size_t count = count_in_next_batch(worker, MESSAGE_RUN);
+        ck_assert_uint_eq(count, SMALL_BATCH);
+        while (count < N_TASKS) {
+            count += count_in_next_batch(worker, MESSAGE_RUN);
         }
         finish(first, N_TASKS);
     }
+}
+
+/* Its last task may have the highest priority. */
+START_TEST(a_batch_is_read_whole_before_any_of_it_is_sent)
+{
+    submit(first_id(), N_TASKS);
+    ck_assert_uint_eq(count_in_next_batch(worker, MESSAGE_RUN), N_TASKS);
 }
 
 Suite *test_suite(void)
@@ -112,6 +134,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("server");
     TCase *tests = test_case(suite, "server");
     tcase_add_checked_fixture(tests, start, stop);
-    tcase_add_test(tests, each_job_for_an_idle_cluster_leaves_in_growing_batches);
+    tcase_add_test(tests, an_idle_cluster_gets_the_first_batch_of_each_job_by_itself);
+    tcase_add_test(tests, a_batch_is_read_whole_before_any_of_it_is_sent);
     return suite;
 }
