@@ -49,7 +49,7 @@ void test_skip(const char *reason)
 int main(void)
 {
     SRunner *runner = srunner_create(test_suite());
-    if (getenv("CUDACLUSTER_TEST_LIST") != NULL) {
+    if (test_is_listing()) {
         srunner_free(runner);
         return EXIT_SUCCESS;
     }

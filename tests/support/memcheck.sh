@@ -5,10 +5,13 @@
 # workers. A test must pass with no report, and one that faults on purpose with just that report.
 set -euo pipefail
 
+(($# > 0)) || { echo "Usage: memcheck.sh PROGRAM..." >&2 && exit 2; }
+
 faulting='a_kernels_fault_*|a_faulting_kernel_*'
 # These fill the GPU or weigh its free memory, so nothing runs beside them.
 solitary='holds_the_gpus_memory|most_of_the_gpu|peers_memory_is_let_go|within_its_limits'
 
+unset CUDACLUSTER_TEST_LIST
 export CUDACLUSTER_TEST_MEMCHECK=1
 # The tool takes twice as long to attach to each further process of a test: 20 s for the fourth.
 export CK_TIMEOUT_MULTIPLIER=${CK_TIMEOUT_MULTIPLIER:-5}
@@ -16,13 +19,13 @@ export CUDACLUSTER_STARTUP_TIMEOUT=10min
 
 # Prints a line for each test: its shard, name and program.
 list_tests() {
-    local program names i
+    local program listed names i
     for program; do
-        names=$(CUDACLUSTER_TEST_LIST=1 "$program") || {
-            echo "$program: $names" >&2
+        if ! listed=$(CUDACLUSTER_TEST_LIST=1 "$program") || [[ -z $listed ]]; then
+            echo "$program: ${listed:-it has no test to run}" >&2
             return 1
-        }
-        mapfile -t names < <(printf %s "$names")
+        fi
+        mapfile -t names <<<"$listed"
         for i in "${!names[@]}"; do
             echo "$i/${#names[@]} ${names[i]} $program"
         done
@@ -56,10 +59,6 @@ export -f run_test
 run_tests() { xargs --no-run-if-empty --delimiter '\n' -n 1 -P "$1" bash -c 'run_test "$1"' bash; }
 
 tests=$(list_tests "$@")
-if [[ -z $tests ]]; then
-    echo "there is no test to run" >&2
-    exit 1
-fi
 status=0
 sed -E "/$solitary/d" <<<"$tests" | run_tests "${CUDACLUSTER_TEST_JOBS:-$(nproc)}" || status=1
 sed -E "/$solitary/!d" <<<"$tests" | run_tests 1 || status=1

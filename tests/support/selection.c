@@ -1,8 +1,9 @@
 /* Runs a part of a suite, where Check can choose only whole cases. CUDACLUSTER_TEST_SHARD=I/N takes
  * every Nth test from the Ith, counted from 0. CUDACLUSTER_TEST_NAMES is a pattern for their names,
- * as in a shell with `extglob`. CUDACLUSTER_TEST_LIST has their names printed, and none run. The
+ * as in a shell with `extglob`. CUDACLUSTER_TEST_LIST=1 has their names printed, and none run. The
  * linker sends Check's registration of each test here. */
-#include <check.h>
+#include "support.h"
+
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,7 +38,7 @@ void __wrap__tcase_add_test(TCase *tc, const TTest *ttest, int _signal, int allo
         if (!is_next_in_shard()) {
             continue;
         }
-        if (getenv("CUDACLUSTER_TEST_LIST") != NULL) {
+        if (test_is_listing()) {
             puts(ttest->name);
         } else {
             __real__tcase_add_test(tc, ttest, _signal, allowed_exit_value, i, i + 1);

@@ -34,6 +34,12 @@ struct path test_shared_path(const char *relative)
     return join(folder != NULL ? folder : test_source_path("../shared").text, relative);
 }
 
+bool test_is_listing(void)
+{
+    const char *value = getenv("CUDACLUSTER_TEST_LIST");
+    return value != NULL && strcmp(value, "1") == 0;
+}
+
 bool test_is_under_memcheck(void)
 {
     return getenv("CUDACLUSTER_TEST_MEMCHECK") != NULL;

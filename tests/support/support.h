@@ -20,6 +20,9 @@ enum { TEST_UNDER_TSAN = 0, TEST_THINNING = 4 };
 enum { TEST_UNDER_TSAN = 0, TEST_THINNING = 1 };
 #endif
 
+/* Whether CUDACLUSTER_TEST_LIST is 1: see selection.c. */
+bool test_is_listing(void);
+
 /* Whether memcheck.sh runs this suite. */
 bool test_is_under_memcheck(void);
 
