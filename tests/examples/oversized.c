@@ -6,6 +6,9 @@
 
 enum { WIDTH = 64, N_CLUSTERS = 4, TILES_IN_LIMIT = 8, SAMPLE_MILLISECONDS = 1 };
 
+/* A sanitizer's shadow and quarantine are resident too. */
+static const bool is_resident_memory_telling = TEST_THINNING == 1;
+
 struct footprint {
     size_t device;
     size_t host;
@@ -148,12 +151,12 @@ void expect_oversized_job_to_fit(const struct oversized_job *job)
     ck_assert_uint_eq(unlimited.bytes_to_disk, 0);
     /* The gauges do see the data. */
     ck_assert_uint_ge(has_device ? unlimited.peak.device : unlimited.peak.host, job->file_size);
-    /* Memcheck takes memory of both kinds, and a sanitizer's shadow and quarantine are resident. */
+    /* Memcheck takes memory of both kinds. */
     if (test_is_under_memcheck()) {
         return;
     }
     ck_assert_uint_le(limited.peak.device, limits.device + job->device_overhead);
-    if (TEST_THINNING == 1) {
+    if (is_resident_memory_telling) {
         ck_assert_uint_le(limited.peak.host, limits.host + job->host_overhead);
     }
 }

@@ -3,8 +3,9 @@ cudacluster_library(testbed
     USES cc_client fake_cuda_support test_plugin_support test_support)
 add_dependencies(testbed cudacluster cudacluster_cli cudacluster-scheduler cudacluster-worker)
 
-# An application that knows only the shared library and its public headers.
 add_library(late_library SHARED late_library.c)
+
+# An application that knows only the shared library and its public headers.
 add_executable(system_host_application host_application.c)
 target_link_libraries(system_host_application PRIVATE cudacluster late_library Threads::Threads)
 
