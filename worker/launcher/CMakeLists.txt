@@ -1,5 +1,6 @@
 cudacluster_library(cc_launcher
-    SOURCES gpu_discovery.c launcher.c planner.c process_manager.c supervisor.c
+    SOURCES gpu_discovery.c launcher.c planner.c process_manager.c startup_progress.c
+            supervisor.c
             plan/binding.c plan/gpu_inventory.c plan/rdma_ports.c plan/topology.c
             plan/worker_plan.c
             process/assignment.c process/child_process.c process/cleanup.c

@@ -2,17 +2,12 @@
 #include "worker/launcher/process_manager.h"
 
 #include "common/base/array.h"
-#include "common/base/file.h"
-#include "common/base/text.h"
 #include "common/os/descriptors.h"
 #include "worker/launcher/process/assignment.h"
 #include "worker/launcher/process/child_process.h"
 
 #include <poll.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-#define ERASE_TO_END "\033[K"
 
 static cc_status make_room(struct process_manager *manager, size_t count)
 {
@@ -106,37 +101,6 @@ static cc_status spawn(struct process_manager *manager, size_t slot)
     return status;
 }
 
-/* The cursor goes back to the margin, so that other threads' lines start there. */
-static void draw_progress(struct process_manager *manager, const char *line)
-{
-    if (strcmp(line, manager->progress) != 0) {
-        text_copy(manager->progress, sizeof manager->progress, line);
-        char output[sizeof manager->progress + sizeof ERASE_TO_END] = "";
-        text_append(output, sizeof output, "%s" ERASE_TO_END "\r", line);
-        file_write(STDERR_FILENO, output, strlen(output));
-    }
-}
-
-static void describe_start(const struct supervisor *supervisor, char *line, size_t size)
-{
-    size_t n_ready = 0;
-    size_t n_wanted = 0;
-    size_t in_phase[PHASE_COUNT + 1] = {0};
-    for (size_t i = 0; i < supervisor->count; i++) {
-        const struct slot *slot = &supervisor->slots[i];
-        n_wanted += !slot->is_retired;
-        n_ready += !slot->is_retired && slot->has_registered;
-        in_phase[phase_first_open(&slot->phases)] += slot->state == SLOT_STARTING;
-    }
-    text_append(line, size, "starting workers: %zu of %zu ready", n_ready, n_wanted);
-    for (enum phase phase = PHASE_EXEC; phase < PHASE_COUNT; phase++) {
-        if (in_phase[phase] > 0) {
-            const char *name = phase == PHASE_REGISTERED ? "registration" : phase_name(phase);
-            text_append(line, size, ", %zu in %s", in_phase[phase], name);
-        }
-    }
-}
-
 static void read_flags(struct process_manager *manager)
 {
     manager->supervisor.expects_exits = manager->expects_exits;
@@ -155,7 +119,7 @@ static enum order_kind run_supervisor(struct process_manager *manager,
     }
     supervisor_step(&manager->supervisor, event, now, &order);
     if (order.line[0] != '\0') {
-        draw_progress(manager, "");
+        startup_progress_erase(&manager->progress);
         log_write(order.level, "%s", order.line);
     }
     return order.kind;
@@ -248,11 +212,7 @@ void process_manager_progress(struct process_manager *manager)
         step(manager, &(struct supervisor_event){.kind = SUPERVISOR_DUE, .slot = slot});
     }
     if (manager->shows_progress) {
-        char line[sizeof manager->progress] = "";
-        if (supervisor_state(&manager->supervisor) == LAUNCHER_STARTING) {
-            describe_start(&manager->supervisor, line, sizeof line);
-        }
-        draw_progress(manager, line);
+        startup_progress_update(&manager->progress, &manager->supervisor);
     }
 }
 

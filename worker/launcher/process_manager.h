@@ -9,6 +9,7 @@
 #include "common/os/doorbell.h"
 #include "worker/launcher/plan/worker_plan.h"
 #include "worker/launcher/process/worker_command.h"
+#include "worker/launcher/startup_progress.h"
 #include "worker/launcher/supervisor.h"
 
 #include <pthread.h>
@@ -40,9 +41,7 @@ struct process_manager {
     size_t polled_capacity;
     struct stopwatch stopwatch;
     bool shows_progress;
-    /* This line on the terminal says how far the workers' start has come. It must never wrap, since
-     * a carriage return goes back only within a row. */
-    char progress[80];
+    struct startup_progress progress;
 
     pthread_mutex_t lock; /* It guards the requests. */
     struct process_request *requests;

@@ -3,11 +3,6 @@
 
 #include "worker/runtime/state.h"
 
-/* Starts a thread that asks NVML once a second how busy and how full the GPU is. NVML is slow to
- * start and can wait for the driver, so no other thread calls it, and this one only after the first
- * second. */
-cc_status metrics_start_gpu_monitor(struct worker_runtime *worker);
-
 /* Sends the metrics that have changed since the last call. */
 void metrics_report(struct worker_runtime *worker);
 

@@ -13,8 +13,8 @@
 #include "worker/executor/executor.h"
 #include "worker/functions/plugin_set.h"
 #include "worker/memory/tiers.h"
+#include "worker/runtime/gpu_monitor.h"
 #include "worker/runtime/options.h"
-#include "worker/runtime/periodic_thread.h"
 
 /* Only memory_monitor.c writes this. All zero is a monitor that is off. */
 struct memory_monitor {
@@ -65,9 +65,7 @@ struct worker_runtime {
     struct executor **executors;
     size_t n_executors; /* It is zero until the device is prepared. */
 
-    struct periodic_thread gpu_monitor; /* It is off on a host worker. Its lock guards `gpu_use`. */
-    struct message_gpu_use gpu_use;
-    atomic_bool has_new_gpu_use;
+    struct gpu_monitor gpu_monitor; /* It is off on a host worker. */
     struct message_memory reported_memory;
     struct message_constrained reported_constrained;
     struct span spans[64]; /* These spans have yet to be reported. */

@@ -10,7 +10,6 @@
 #include "worker/runtime/control_loop.h"
 #include "worker/runtime/device_setup.h"
 #include "worker/runtime/memory_monitor.h"
-#include "worker/runtime/metrics.h"
 #include "worker/runtime/plugin_loader.h"
 #include "worker/runtime/state.h"
 
@@ -236,7 +235,7 @@ uint64_t worker_id(const struct worker_runtime *worker)
 cc_status worker_serve(struct worker_runtime *worker)
 {
     if (worker->device->kind == CC_DEVICE_CUDA) {
-        TRY(metrics_start_gpu_monitor(worker));
+        TRY(gpu_monitor_start(&worker->gpu_monitor, worker->device->pci_bus_id, &worker->bell));
     }
     cc_status status = control_loop_run(worker, false);
     watchdog_stop(&worker->watchdog);
@@ -284,7 +283,7 @@ bool worker_is_busy(const struct worker_runtime *worker)
 void worker_destroy(struct worker_runtime *worker)
 {
     worker_leave(worker, CC_OK);
-    periodic_thread_stop(&worker->gpu_monitor);
+    periodic_thread_stop(&worker->gpu_monitor.thread);
     for (size_t i = 0; i < worker->n_executors; i++) {
         executor_destroy(worker->executors[i]);
     }

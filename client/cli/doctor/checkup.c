@@ -3,16 +3,13 @@
  * begins, so the trial is as slow as a real start. */
 #include "client/cli/doctor/checkup.h"
 
-#include "common/base/clock.h"
-#include "common/base/file.h"
+#include "client/cli/doctor/cpu_load.h"
 #include "common/base/text.h"
 #include "common/os/ram.h"
 #include "common/transport/transport.h"
 #include "config/derived.h"
 #include "worker/launcher/gpu_discovery.h"
-#include "worker/launcher/plan/binding.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -21,17 +18,6 @@
 #include <unistd.h>
 
 enum { UCX_TIMEOUT_SECONDS = 20 };
-
-/* The CPUs are watched this long, since the kernel counts in hundredths of a second. */
-#define LOAD_SPAN (200 * MILLISECOND)
-
-/* These are the counts on a CPU's line in /proc/stat. Any later ones are parts of the first two. */
-enum { USER, NICE, SYSTEM, IDLE, IO_WAIT, INTERRUPTS, SOFT_INTERRUPTS, STOLEN, N_COUNTS };
-
-struct ticks {
-    double busy;
-    double all;
-};
 
 /* The log calls this for one line at a time. Errors are left out, since they are also returned. */
 static void keep_warning(void *context, cc_log_level level, const char *line)
@@ -51,55 +37,9 @@ static void keep_warning(void *context, cc_log_level level, const char *line)
     text_copy(checkup->warnings[checkup->n_warnings++], STATUS_MESSAGE_SIZE, line);
 }
 
-static void add_ticks(char *line, hwloc_const_bitmap_t cpus, struct ticks *ticks)
-{
-    if (strncmp(line, "cpu", 3) != 0 || !isdigit((unsigned char)line[3]) ||
-        !hwloc_bitmap_isset(cpus, (unsigned)strtoul(line + 3, &line, 10))) {
-        return;
-    }
-    for (int i = 0; i < N_COUNTS; i++) {
-        double count = (double)strtoull(line, &line, 10);
-        ticks->all += count;
-        ticks->busy += i != IDLE && i != IO_WAIT ? count : 0;
-    }
-}
-
-static cc_status read_ticks(hwloc_const_bitmap_t cpus, struct ticks *ticks)
-{
-    char *text;
-    size_t size;
-    TRY(file_read("/proc/stat", 16 * MIB, &text, &size));
-    for (char *rest = text; rest != NULL;) {
-        add_ticks(strsep(&rest, "\n"), cpus, ticks);
-    }
-    free(text);
-    return CC_OK;
-}
-
-static cc_status watch_cpus(hwloc_bitmap_t cpus, struct ticks *before, struct ticks *after)
-{
-    TRY(binding_get_cpus(cpus));
-    TRY(read_ticks(cpus, before));
-    nanosleep(&(struct timespec){.tv_nsec = LOAD_SPAN}, NULL);
-    return read_ticks(cpus, after);
-}
-
-/* Returns how busy the allowed CPUs are, from 0 to 1, or -1. The load average would not do: it lags
- * by a minute, and counts the whole machine where a batch job has only a part. */
-static double measure_cpu_load(void)
-{
-    hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
-    struct ticks before = {0};
-    struct ticks after = {0};
-    bool is_known =
-        cpus != NULL && watch_cpus(cpus, &before, &after) == CC_OK && after.all > before.all;
-    hwloc_bitmap_free(cpus);
-    return is_known ? (after.busy - before.busy) / (after.all - before.all) : -1;
-}
-
 static void read_host(struct checkup *checkup)
 {
-    checkup->cpu_load = measure_cpu_load();
+    checkup->cpu_load = cpu_load_measure();
     checkup->memory_size = ram_total("");
     struct rlimit limit;
     bool is_limited = getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
