@@ -3,6 +3,7 @@
 
 #include "common/base/file.h"
 #include "common/base/macros.h"
+#include "common/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +32,7 @@ static void replace_no_break_spaces(struct input *input)
     }
     char *end = input->data;
     for (const char *next = input->data; *next != '\0';) {
-        bool is_no_break = strncmp(next, "\xc2\xa0", 2) == 0;
+        bool is_no_break = text_starts_with(next, "\xc2\xa0");
         *end++ = (char)(is_no_break ? ' ' : *next);
         next += is_no_break ? 2 : 1;
     }

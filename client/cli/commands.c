@@ -95,7 +95,7 @@ static cc_status find_worker(const cc_worker_info *workers, size_t count, const 
         char number[24] = "";
         text_append(number, sizeof number, "%" PRIu64, workers[i].id);
         bool is_named = strcmp(workers[i].name, word) == 0;
-        const char *digits = strncmp(word, "id:", strlen("id:")) == 0 ? word + strlen("id:") : word;
+        const char *digits = text_starts_with(word, "id:") ? word + strlen("id:") : word;
         if (is_named || (n_named == 0 && strcmp(number, digits) == 0)) {
             *id = workers[i].id;
         }

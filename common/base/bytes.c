@@ -1,6 +1,8 @@
 /* Blobs: immutable runs of bytes with a reference count. */
 #include "common/base/bytes.h"
 
+#include "common/base/macros.h"
+
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -14,7 +16,7 @@ struct blob {
 /* Filling a large blob otherwise spends most of its time in page faults. */
 static void prefer_huge_pages(char *data, size_t size)
 {
-    const size_t huge_page = (size_t)2 << 20;
+    const size_t huge_page = 2 * MIB;
     size_t skipped = -(uintptr_t)data % huge_page;
     if (size >= skipped + 4 * huge_page) {
         (void)madvise(data + skipped, (size - skipped) / huge_page * huge_page, MADV_HUGEPAGE);

@@ -71,7 +71,7 @@ const char *cc_status_name(cc_status status)
         [CC_ERROR_LOST] = "lost with its worker",
         [CC_ERROR_CANCELLED] = "cancelled",
     };
-    return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown status";
+    return (size_t)status < COUNT_OF(names) ? names[status] : "unknown status";
 }
 
 const char *cc_last_error(void)

@@ -17,7 +17,7 @@ cc_status plugin_image_dlopen(const char *path, void **library)
     }
     const char *error = dlerror();
     size_t length = strlen(path);
-    bool repeats_path = strncmp(error, path, length) == 0 && error[length] == ':';
+    bool repeats_path = text_starts_with(error, path) && error[length] == ':';
     return status_set(CC_ERROR_PLUGIN, "%s", repeats_path ? error + length + 2 : error);
 }
 

@@ -45,7 +45,7 @@ static cc_status spawn_helpers(struct gpu_discovery *discovery, struct worker_co
         char list[sizeof selection->entries] = "";
         for (size_t i = 0; i < selection->count; i++) {
             if (helper_of(selection, i) == helper) {
-                text_append(list, sizeof list, "%s%s", list[0] ? "," : "", selection->entries[i]);
+                text_append_item(list, sizeof list, ",", selection->entries[i]);
             }
         }
         if (list[0] != '\0') {

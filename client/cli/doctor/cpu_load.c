@@ -4,6 +4,7 @@
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/macros.h"
+#include "common/base/text.h"
 #include "worker/launcher/plan/binding.h"
 
 #include <ctype.h>
@@ -24,7 +25,7 @@ struct ticks {
 
 static void add_line(char *line, hwloc_const_bitmap_t cpus, struct ticks *ticks)
 {
-    if (strncmp(line, "cpu", 3) != 0 || !isdigit((unsigned char)line[3]) ||
+    if (!text_starts_with(line, "cpu") || !isdigit((unsigned char)line[3]) ||
         !hwloc_bitmap_isset(cpus, (unsigned)strtoul(line + 3, &line, 10))) {
         return;
     }

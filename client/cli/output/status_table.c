@@ -227,7 +227,7 @@ static void print_peers(const json_t *worker, size_t first, const char **label)
         if (i < first) {
             return;
         }
-        text_append(peers, sizeof peers, "%s%s", i > first ? ", " : "", text_of(route, "peer"));
+        text_append_item(peers, sizeof peers, ", ", text_of(route, "peer"));
     }
     if (**label != '\0') {
         putchar('\n');

@@ -20,12 +20,12 @@ static int entry_index(const char *entry)
 
 bool gpu_entry_is_uuid(const char *entry)
 {
-    return strncmp(entry, "GPU-", 4) == 0;
+    return text_starts_with(entry, "GPU-");
 }
 
 bool gpu_entry_is_mig(const char *entry)
 {
-    return strncmp(entry, "MIG-", 4) == 0;
+    return text_starts_with(entry, "MIG-");
 }
 
 static cc_status refuse_repeat(const struct gpu_selection *selection, const char *first,
@@ -70,7 +70,7 @@ static cc_status add_entry(struct gpu_selection *selection, const char *text, si
 static bool ends_list(const char *rest)
 {
     return rest[0] == '\0' || (rest[0] == '-' && rest[1] >= '0' && rest[1] <= '9') ||
-           strncmp(rest, "NoDevFiles", strlen("NoDevFiles")) == 0;
+           text_starts_with(rest, "NoDevFiles");
 }
 
 cc_status gpu_selection_read(const cc_config *config, struct gpu_selection *selection)

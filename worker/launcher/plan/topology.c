@@ -45,7 +45,7 @@ static cc_status parse_xml(hwloc_topology_t tree, const char *text)
         return status_set(CC_ERROR_CONFIG, "it is not hwloc XML");
     }
     static const char versioned[] = "<topology version=\"";
-    if (strncmp(root, versioned, sizeof versioned - 1) == 0) {
+    if (text_starts_with(root, versioned)) {
         long version = strtol(root + sizeof versioned - 1, NULL, 10);
         if (version > 2) {
             return status_set(CC_ERROR_CONFIG,

@@ -66,7 +66,7 @@ static void remove_pid_file(const char *path)
 
 void cleanup_after_scheduler(const char *address, const cc_config *config)
 {
-    if (strncmp(address, SCHEME, strlen(SCHEME)) != 0) {
+    if (!text_starts_with(address, SCHEME)) {
         return;
     }
     struct sockaddr_un place = {.sun_family = AF_UNIX};

@@ -121,7 +121,7 @@ static bool runs_python(const struct config_list *words)
 {
     for (size_t i = 0; i < words->count; i++) {
         const char *slash = strrchr(words->items[i], '/');
-        if (strncmp(slash != NULL ? slash + 1 : words->items[i], "python", strlen("python")) == 0) {
+        if (text_starts_with(slash != NULL ? slash + 1 : words->items[i], "python")) {
             return true;
         }
     }
