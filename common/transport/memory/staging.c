@@ -26,9 +26,11 @@ static cc_status create_pool(struct transport *transport, bool on_device)
     if (staging->pools[on_device] != NULL) {
         return CC_OK;
     }
-    static struct device host = {.kind = CC_DEVICE_HOST, .name = "host"};
+    if (transport->device == NULL && staging->host == NULL) {
+        TRY(device_open_host(&staging->host));
+    }
     struct pool_options options = {
-        .device = transport->device != NULL ? transport->device : &host,
+        .device = transport->device != NULL ? transport->device : staging->host,
         .memory = on_device ? DEVICE_MEMORY_OWN : DEVICE_MEMORY_STAGING,
         .first_slab_size = FIRST_SLAB_SIZE,
         .largest_slab_size = IPC_CHUNK_SIZE,
@@ -81,4 +83,5 @@ void ucx_staging_close(struct transport *transport)
     copier_destroy(staging->copier);
     pool_destroy(staging->pools[false]);
     pool_destroy(staging->pools[true]);
+    device_close(staging->host);
 }

@@ -156,6 +156,7 @@ struct export_record {
 struct staging {
     struct copier *copier;
     struct pool *pools[2]; /* by `on_device`: pinned memory, and memory on the GPU */
+    struct device *host;   /* The pools use this if the transport has no device. */
 };
 
 /* Reaches by TCP the peers that RDMA does not reach, such as those on another fabric. UCX takes any
