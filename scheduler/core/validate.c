@@ -50,8 +50,9 @@ static uint32_t count_awaited(const struct task *task)
                     task_is_unsent(CONTAINER_OF(actor->link.previous, struct edge, link)->task));
 }
 
-static cc_status validate_task(const struct task *task)
+static cc_status validate_task(const struct scheduler_core *core, const struct task *task)
 {
+    INVARIANT(task->has_retry_state == (id_map_get(&core->retries.states, task->id) != NULL));
     INVARIANT(task->state != TASK_ENDED);
     INVARIANT((task->state == TASK_SENT) == (task->window != NULL));
     INVARIANT(task->state != TASK_QUEUED || task->is_in_heap);
@@ -72,7 +73,8 @@ static cc_status validate_graph(const struct scheduler_core *core)
     ID_TABLE_FOR_EACH (object, &core->objects.by_id) {
         const struct task *task = object->producer;
         bool is_first_output = task != NULL && task->id == object->id;
-        if (validate_object(object) != CC_OK || (is_first_output && validate_task(task) != CC_OK)) {
+        if (validate_object(object) != CC_OK ||
+            (is_first_output && validate_task(core, task) != CC_OK)) {
             return status_wrap(CC_ERROR_PROTOCOL, "object %" PRIu32 ".%" PRIu64,
                                id_owner(object->id),
                                object->id & ((UINT64_C(1) << ID_COUNT_BITS) - 1));

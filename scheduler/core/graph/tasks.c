@@ -154,11 +154,13 @@ static void end_task(struct scheduler_core *core, struct task *task, cc_status s
     } else {
         readiness_release_next_method(core, task);
     }
-    backoff_forget(core, task->id);
+    if (task->has_retry_state) {
+        backoff_forget(core, task->id);
+    }
     task->has_finished |= status == CC_OK && !task->is_cancelled;
     /* A second run that leaves only failures would push useful lineage out. */
     task->has_finished &= status == CC_OK || !makes_every_output(task);
-    task->is_backing_off = task->is_suspect = task->avoids_fetches = false;
+    task->has_retry_state = task->is_backing_off = task->is_suspect = task->avoids_fetches = false;
     task->is_cancelled = task->is_started = task->is_deferred = task->has_faulted = false;
     lineage_keep(core, task);
     for (size_t i = 0; i < task->n_inputs; i++) {

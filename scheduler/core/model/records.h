@@ -298,12 +298,13 @@ struct task {
     bool is_cancelled : 1; /* The task was sent, and its outputs have failed ahead of its report. */
     bool is_started : 1;   /* The worker has refused a steal request for the task. */
     bool has_finished : 1; /* The task has finished at least once. */
-    bool is_backing_off : 1; /* The task waits until its retry state is due. */
-    bool awaits_worker : 1;  /* The task backs off because no worker can run it yet. */
-    bool avoids_fetches : 1; /* Fetches keep failing, so the task goes to its inputs. */
-    bool is_suspect : 1;     /* The task may have killed a worker, so it runs alone. */
-    bool has_faulted : 1;    /* The task was in flight when its worker's device failed. */
-    struct edge inputs[];    /* Outputs, allowed workers, extras, arguments and resources follow. */
+    bool has_retry_state : 1; /* Without it, the task's end needs no lookup. */
+    bool is_backing_off : 1;  /* The task waits until its retry state is due. */
+    bool awaits_worker : 1;   /* The task backs off because no worker can run it yet. */
+    bool avoids_fetches : 1;  /* Fetches keep failing, so the task goes to its inputs. */
+    bool is_suspect : 1;      /* The task may have killed a worker, so it runs alone. */
+    bool has_faulted : 1;     /* The task was in flight when its worker's device failed. */
+    struct edge inputs[]; /* Outputs, allowed workers, extras, arguments and resources follow. */
 };
 
 static inline struct object **task_outputs(const struct task *task)

@@ -158,7 +158,7 @@ static void refuse(struct scheduler_core *core, struct task *task, cc_status sta
 {
     if (status == CC_ERROR_FUNCTION && task->n_workers == 0 && task->definition->is_declared &&
         node_is_replacement_awaited(core)) {
-        task->is_backing_off = task->awaits_worker = true;
+        task->has_retry_state = task->is_backing_off = task->awaits_worker = true;
         backoff_restart(core, task->id);
         readiness_count(core, task);
         return;

@@ -33,6 +33,7 @@ void retries_reschedule(struct scheduler_core *core, struct task *task, struct b
     }
     bool is_explained = has_lost_input(task);
     if (!task->is_cancelled && !is_explained) {
+        task->has_retry_state = true;
         task->awaits_worker = false;
         task->is_backing_off = backoff_begin(core, task->id);
     }

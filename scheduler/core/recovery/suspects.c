@@ -26,7 +26,7 @@ void suspects_note_fault(struct scheduler_core *core, struct task *task,
 {
     struct retry_state *retry = backoff_state(core, task->id);
     if (retry != NULL && !task->has_faulted) {
-        task->has_faulted = true;
+        task->has_retry_state = task->has_faulted = true;
         task->window->worker->n_faulted++;
         blob_release(retry->fault);
         retry->fault = blob_create(fault->text);
@@ -43,6 +43,7 @@ static cc_status judge(struct scheduler_core *core, struct task *task, bool is_s
     const char *name = task->function->name;
     struct retry_state *retry = is_suspect ? backoff_state(core, task->id) : NULL;
     if (retry != NULL) {
+        task->has_retry_state = true;
         retry->n_deaths++;
         const struct worker *worker = task->window->worker;
         if (task->has_faulted && worker->n_faulted == 1 && !worker->is_exhausted) {
