@@ -249,12 +249,13 @@ class Client(Connected):
         After a failure or Ctrl-C the rest of the graph stops.
         """
         integration.check_version()
-        from cudacluster._dask.graphs import Graph  # This imports Dask, which is optional.
+        from cudacluster._dask import graphs, local  # These import Dask, which is optional.
 
         # No function gets a graph's keywords, so the short name cannot collide.
         options.setdefault("cudacluster_deadline", options.get("deadline"))
-        graph = Graph(self, dsk, task_options.take(options))
+        graph = graphs.Graph(self, dsk, task_options.take(options))
         if not sync or integration.is_persist(sys._getframe(1)):
+            local.callback.register()  # A local scheduler may be given these futures.
             return graph.submit(keys)
         with closing(graph):
             return self.gather(graph.submit(keys))

@@ -7,6 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.callbacks import Callback
 
 from conftest import HOST
 from cudacluster import Client, futures_of, wait
@@ -136,6 +137,14 @@ def test_a_local_scheduler_computes_with_the_values_of_a_persisted_collection(cl
 def test_a_local_scheduler_gets_the_value_of_a_persisted_delayed(client):
     persisted = dask.delayed(abs)(-1).persist()
     assert dask.delayed(repr)(persisted).compute(scheduler="threads") == "1"
+
+
+def test_only_a_graph_that_returns_futures_adds_a_callback_to_dask(client, monkeypatch):
+    monkeypatch.setattr(Callback, "active", set())
+    assert dask.delayed(abs)(-1).compute() == 1
+    assert not Callback.active
+    dask.delayed(abs)(-1).persist()
+    assert len(Callback.active) == 1
 
 
 def test_a_dask_that_takes_the_client_for_a_plain_scheduler_persists_too(client, monkeypatch):

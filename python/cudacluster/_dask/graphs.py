@@ -16,7 +16,7 @@ from dask.utils import key_split
 
 from cudacluster._client import submission, transfers
 from cudacluster._client.future import Future, Owner
-from cudacluster._dask import local, stores, task_options
+from cudacluster._dask import stores, task_options
 from cudacluster._serialization import codec, pickling
 from cudacluster._worker import coroutines
 
@@ -63,7 +63,6 @@ class Graph:
     """Submits one graph. Closing it stops what is left of the graph."""
 
     def __init__(self, client: Owner, graph: Any, options: Mapping[str, Any]) -> None:
-        local.callback.register()
         self._client = client
         self._tasks = task_options.GraphTasks(client.connection, graph, options)
         given = graph if isinstance(graph, Mapping) else graph.__dask_graph__()
