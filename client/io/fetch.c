@@ -140,14 +140,13 @@ bool client_fetch_handle_answer(cc_client *client, uint32_t peer, const struct m
     return true;
 }
 
-void client_fetch_retry(cc_client *client, enum transfer_stage stage, uint32_t holder)
+void client_fetch_retry(cc_client *client, uint32_t holder)
 {
     struct failure why;
     failure_capture(&why, CC_ERROR_LOST);
-    LIST_FOR_EACH (link, &client->engine.stages[stage]) {
+    LIST_FOR_EACH (link, &client->engine.stages[STAGE_ASKING]) {
         struct client_transfer *get = transfer_of(link);
-        if (holder == 0 || get->holder == holder) {
-            get->n_in_flight = 0;
+        if (get->holder == holder) {
             client_fetch_end_attempt(client, get, failure_raise(&why));
         }
     }

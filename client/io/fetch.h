@@ -20,9 +20,8 @@ bool client_fetch_handle_answer(cc_client *client, uint32_t peer, const struct m
 /* Backs off if the holder or the transport has failed, and otherwise ends the get. */
 void client_fetch_end_attempt(cc_client *client, struct client_transfer *get, cc_status status);
 
-/* Retries the gets in this stage that use this holder, or all of them if it is zero. A receive ends
- * by itself when its holder is lost, so it needs this only after the network was closed. */
-void client_fetch_retry(cc_client *client, enum transfer_stage stage, uint32_t holder);
+/* Retries the gets that wait for this holder's answer. A receive ends by itself. */
+void client_fetch_retry(cc_client *client, uint32_t holder);
 
 /* Retries the gets whose backoff is over, and ends those that were cancelled. */
 void client_fetch_progress(cc_client *client, int64_t now);

@@ -1,4 +1,4 @@
-/* Opens, replaces and closes the client's UCX network, and passes each event to its put or get. */
+/* Opens and closes the client's UCX network, and passes each event to its put or get. */
 #include "client/io/peers.h"
 
 #include "client/io/fetch.h"
@@ -9,13 +9,11 @@
 #include "client/state/process_init.h"
 #include "client/state/transfer.h"
 #include "client/state/watcher.h"
-#include "client/state/worker_table.h"
-#include "common/base/log.h"
 
 static void on_peer_failed(void *context, uint32_t peer)
 {
     put_source_report_unreachable(context, peer);
-    client_fetch_retry(context, STAGE_ASKING, peer);
+    client_fetch_retry(context, peer);
 }
 
 static void on_message(void *context, uint32_t peer, const struct message *message,
@@ -63,22 +61,6 @@ static void handle_outcome(cc_client *client, const struct message *message)
     }
 }
 
-/* A worker may have the address of a network that was replaced, and accepts the new one only from
- * the client. `worker` is NULL if it has left already. */
-static void reconnect(cc_client *client, const struct known_worker *worker)
-{
-    if (worker == NULL || client->engine.n_renewals == 0) {
-        return;
-    }
-    struct transport *transport = client->engine.network.transport;
-    struct bytes address = blob_bytes(worker->address);
-    uint32_t node = (uint32_t)worker->info.id;
-    if (transport_add_peer(transport, node, address.data, address.size) != CC_OK ||
-        transport_connect(transport, node) != CC_OK) {
-        log_debug("%s", cc_last_error());
-    }
-}
-
 cc_status peers_handle(cc_client *client, const struct message *message)
 {
     switch (message->type) {
@@ -90,12 +72,14 @@ cc_status peers_handle(cc_client *client, const struct message *message)
         client_fetch_handle_location(client, &message->placed);
         return CC_OK;
     case MESSAGE_PEER:
-        reconnect(client, worker_table_find(client, (uint32_t)message->subject.id));
+        /* If the address is of no use, a get from that worker fails and says so. */
+        (void)transport_add_peer(client->engine.network.transport, (uint32_t)message->peer.node,
+                                 message->peer.address.data, message->peer.address.size);
         return CC_OK;
     case MESSAGE_PEER_GONE:
     case MESSAGE_UNREACHABLE:
         status_format("%.*s", BYTES_FORMAT(message->outcome.text));
-        client_fetch_retry(client, STAGE_ASKING, (uint32_t)message->outcome.id);
+        client_fetch_retry(client, (uint32_t)message->outcome.id);
         if (message->type == MESSAGE_PEER_GONE) {
             transport_remove_peer(client->engine.network.transport, (uint32_t)message->outcome.id);
         }
@@ -124,7 +108,7 @@ static cc_status open_network(cc_client *client)
         .config = client->config,
         .device = client->device,
         .scheduler = &client->info,
-        .n_predecessors = client->engine.n_renewals,
+        .n_predecessors = client->engine.n_past_addresses,
         .handlers = {on_message, on_done, on_peer_failed, relay, client}};
     TRY(process_exit_add(client));
     cc_status status = process_init_open_network(options, network);
@@ -154,36 +138,6 @@ cc_status peers_open_network(cc_client *client)
     return status;
 }
 
-void peers_reconnect(cc_client *client)
-{
-    for (size_t i = 0; i < client->n_workers; i++) {
-        reconnect(client, &client->workers[i]);
-    }
-}
-
-cc_status peers_renew_network(cc_client *client)
-{
-    struct progress_engine *engine = &client->engine;
-    struct failure why;
-    failure_capture(&why, CC_ERROR_TRANSPORT);
-    log_warning("%s. UCX starts afresh", why.message);
-    peers_close_network(client);
-    LIST_FOR_EACH (link, &engine->stages[STAGE_OFFERED]) {
-        struct client_transfer *put = transfer_of(link);
-        put->n_in_flight = 0;
-        if (put->is_decided) {
-            stages_decide(client, put, CC_OK);
-        }
-    }
-    (void)failure_raise(&why);
-    client_fetch_retry(client, STAGE_ASKING, 0);
-    client_fetch_retry(client, STAGE_RECEIVING, 0);
-    engine->n_renewals++;
-    TRY(open_network(client));
-    peers_reconnect(client);
-    return CC_OK;
-}
-
 /* The lock waits for any caller that is about to finish opening the network. */
 void peers_give_up_network(cc_client *client)
 {
@@ -191,7 +145,7 @@ void peers_give_up_network(cc_client *client)
     pthread_mutex_lock(&client->network_lock);
     atomic_store(&client->has_network, false);
     engine->uses_network = false;
-    engine->n_renewals++;
+    engine->n_past_addresses += 1 + engine->network.n_renewals;
     peers_close_network(client);
     pthread_mutex_unlock(&client->network_lock);
     LIST_FOR_EACH (link, &engine->stages[STAGE_STREAM]) {

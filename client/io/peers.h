@@ -8,12 +8,6 @@
 cc_status peers_open_network(cc_client *client);
 void peers_close_network(cc_client *client);
 
-/* Replaces a network that peers can no longer reach. What was in flight is tried again. */
-cc_status peers_renew_network(cc_client *client);
-
-/* Connects to every worker if the network has replaced another, so that they learn its address. */
-void peers_reconnect(cc_client *client);
-
 /* Closes the network until a caller opens another. */
 void peers_give_up_network(cc_client *client);
 

@@ -109,16 +109,13 @@ cc_status progress_run(cc_client *client, int64_t now, bool *is_active)
     if (!engine->uses_network && atomic_load(&client->has_network)) {
         engine->uses_network = true;
         TRY(enter_device(client));
-        peers_reconnect(client);
     }
     *is_active |= poll_streams(client);
     *is_active |= poll_copies(client);
     if (engine->uses_network) {
-        *is_active |= transport_progress(engine->network.transport);
-        TRY(transport_check(engine->network.transport) == CC_OK ? CC_OK
-                                                                : peers_renew_network(client));
+        TRY(peer_network_progress(&engine->network, is_active));
         client_fetch_progress(client, now);
-    } else if (engine->n_renewals != 0) {
+    } else if (engine->n_past_addresses != 0) {
         peers_fail_transfers(client);
     }
     return CC_OK;

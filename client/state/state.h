@@ -54,7 +54,7 @@ struct progress_engine {
     /* Chunks of a put in device memory are copied on this stream, into `chunk_memory`. */
     struct device_stream *chunk_stream;
     void *chunk_memory;
-    uint32_t n_renewals; /* This counts how often the network was closed to be replaced. */
+    uint32_t n_past_addresses; /* The networks that were given up have had this many. */
     /* A caller opens the network, and then sets the client's `has_network`. */
     struct peer_network network;
     bool uses_network;

@@ -22,6 +22,12 @@ static void note_change(cc_client *client)
 
 cc_status worker_table_add(cc_client *client, const struct message_peer *peer)
 {
+    const struct known_worker *known = worker_table_find(client, peer->node);
+    if (known != NULL) {
+        blob_release(known->address);
+        client->workers[known - client->workers].address = blob_create(peer->address);
+        return CC_OK;
+    }
     TRY(array_reserve(&client->workers, &client->workers_capacity, client->n_workers + 1));
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);

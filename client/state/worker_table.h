@@ -4,6 +4,7 @@
 
 #include "client/state/state.h"
 
+/* For a worker that is known already, this only replaces its address. */
 cc_status worker_table_add(cc_client *client, const struct message_peer *peer);
 void worker_table_remove(cc_client *client, uint64_t node);
 const struct known_worker *worker_table_find(const cc_client *client, uint64_t node);

@@ -155,6 +155,20 @@ void peer_network_close(struct peer_network *network)
     *network = (struct peer_network){0};
 }
 
+cc_status peer_network_progress(struct peer_network *network, bool *is_active)
+{
+    *is_active |= transport_progress(network->transport);
+    if (transport_check(network->transport) == CC_OK) {
+        return CC_OK;
+    }
+    log_warning("%s. UCX starts afresh", cc_last_error());
+    *is_active = true;
+    network->n_renewals++;
+    TRY(transport_renew(network->transport));
+    return network->handlers.send_to_scheduler(network->handlers.context,
+                                               peer_network_address(network));
+}
+
 cc_status peer_network_send(struct peer_network *network, uint32_t peer,
                             const struct message *message, const struct transport_buffer *payload,
                             void *token)

@@ -12,7 +12,7 @@ struct peer_handlers {
                        struct transport_payload *offer, size_t offer_size);
     void (*on_done)(void *context, void *token, cc_status status);
     void (*on_peer_failed)(void *context, uint32_t peer);
-    /* Sends a RELAY to the scheduler. It runs inside any call, and must not use the network. */
+    /* Sends a RELAY or an ADDRESS. It runs inside any call, and must not use the network. */
     cc_status (*send_to_scheduler)(void *context, struct message message);
     void *context;
 };
@@ -34,11 +34,16 @@ struct peer_network {
     struct transport *transport;
     struct peer_handlers handlers;
     struct batch header;
+    uint32_t n_renewals;
 };
 
 cc_status peer_network_open(struct peer_network *network,
                             const struct peer_network_options *options);
 void peer_network_close(struct peer_network *network);
+
+/* Progresses the transport, and sets `*is_active` if anything happened. A transport that peers can
+ * no longer reach is renewed, and the scheduler is sent its new address. */
+cc_status peer_network_progress(struct peer_network *network, bool *is_active);
 
 cc_status peer_network_send(struct peer_network *network, uint32_t peer,
                             const struct message *message, const struct transport_buffer *payload,

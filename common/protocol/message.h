@@ -95,7 +95,7 @@ enum message_type {
     MESSAGE_WELCOME,   /* S>CW  welcome */
     MESSAGE_HEARTBEAT, /* CW<>S */
 
-    MESSAGE_ADDRESS,     /* CW>S  content: the sender's UCX address */
+    MESSAGE_ADDRESS,     /* CW>S  content: the sender's UCX address; a later one goes on as PEER */
     MESSAGE_FUNCTION,    /* W>S   function */
     MESSAGE_REGISTER,    /* W>S   registration: answered by a PEER for the worker itself */
     MESSAGE_PEER,        /* S>CW  peer: clients learn of all workers, workers of those they need */

@@ -2,7 +2,7 @@
  * counted in our own ticks, so time in which this process did not run counts against no peer.
  *
  * All peers on this machine write to one queue of ours. A writer claims a slot and then fills it,
- * and UCX waits at that slot for ever if the writer dies in between. So a transport pings itself:
+ * and UCX waits at that slot if the writer dies or stops in between. So a transport pings itself:
  * when those pings no longer arrive, the queue is blocked. That connection also keeps UCX polling
  * the queue: once its last endpoint has closed, UCX 1.13 can sleep through the next message. */
 #include "common/transport/keepalive.h"
@@ -10,7 +10,6 @@
 #include "common/base/clock.h"
 #include "common/transport/messaging/message.h"
 #include "common/transport/peer.h"
-#include "common/transport/peer_table.h"
 
 enum {
     TICKS_IN_TIMEOUT = 8,
@@ -29,11 +28,11 @@ static void connect_to_self(struct transport *transport)
 {
     const struct address *ours = transport->address;
     if (ours->memory_domain == 0 ||
-        ucx_peer_table_add(transport, transport->self, ours, ours->size) != CC_OK) {
+        ucx_peer_add(transport, transport->self, ours, ours->size) != CC_OK) {
         return;
     }
     const struct peer *self = id_map_get(&transport->peers, transport->self);
-    if (self != NULL && self->generation - ours->base_generation < TRIES_TO_REACH_SELF) {
+    if (self != NULL && self->generation - ucx_base_generation(self) < TRIES_TO_REACH_SELF) {
         (void)ucx_peer_open(transport, transport->self, &(struct peer *){NULL});
     }
 }

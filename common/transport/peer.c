@@ -13,6 +13,7 @@
 #include "common/base/text.h"
 #include "common/transport/memory/ipc_export.h"
 #include "common/transport/memory/ipc_import.h"
+#include "common/transport/messaging/address.h"
 #include "common/transport/messaging/endpoint.h"
 #include "common/transport/messaging/message.h"
 #include "common/transport/messaging/relay.h"
@@ -97,7 +98,7 @@ static cc_status send_hello(struct peer *peer)
 }
 
 /* The peer must have no connection, and an earlier generation than `generation`. */
-static cc_status connect_at(struct peer *peer, uint32_t generation)
+static cc_status connect_at(struct peer *peer, uint64_t generation)
 {
     struct transport *transport = peer->transport;
     if (ucx_route_uses_listener(peer) || !ucx_route_exists(peer)) {
@@ -118,7 +119,7 @@ static cc_status connect_at(struct peer *peer, uint32_t generation)
     return send_hello(peer);
 }
 
-static void connect_or_fail(struct peer *peer, uint32_t generation)
+static void connect_or_fail(struct peer *peer, uint64_t generation)
 {
     if (connect_at(peer, generation) != CC_OK) {
         ucx_peer_fail(peer, cc_last_error());
@@ -156,6 +157,46 @@ int64_t ucx_peer_expire_attempts(struct transport *transport)
         ucx_peer_lose(peer, cc_last_error());
     }
     return CLOCK_NEVER;
+}
+
+/* Keeps the address if it is the peer's latest, and frees it otherwise. */
+static void take_address(struct peer *peer, struct address *address)
+{
+    if (peer->address != NULL && address->n_predecessors <= peer->address->n_predecessors) {
+        free(address);
+        return;
+    }
+    if (peer->outbound != NULL) {
+        ucx_peer_fail(peer, "the peer has a new address");
+    }
+    free(peer->address);
+    peer->address = address;
+    peer->avoids_rdma = false;
+    peer->generation = ucx_base_generation(peer);
+}
+
+cc_status ucx_peer_add(struct transport *transport, uint32_t id, const void *address, size_t size)
+{
+    struct peer *peer = NULL;
+    TRY(ucx_peer_table_find_or_create(transport, id, &peer));
+    if (peer != NULL) {
+        struct address *copy = NULL;
+        TRY(ucx_address_copy(address, size, &copy));
+        take_address(peer, copy);
+    }
+    return CC_OK;
+}
+
+/* The peer's goodbye, which would say that it has unmapped our regions, went to the old address.
+ * Its hello says the same. */
+void ucx_peer_restart(struct peer *peer)
+{
+    if (peer->address != NULL) {
+        peer->generation = ucx_base_generation(peer);
+    }
+    if (!list_is_empty(&peer->ipc.exports)) {
+        connect_or_fail(peer, peer->generation + 1);
+    }
 }
 
 cc_status ucx_peer_open(struct transport *transport, uint32_t id, struct peer **peer)
@@ -236,7 +277,7 @@ void ucx_peer_note_hello_sent(struct peer *peer)
 
 /* Afterwards either the peer's hello is current, or our hello with a later generation is on its way
  * to the peer. */
-static void agree_on_generation(struct peer *peer, uint32_t theirs)
+static void agree_on_generation(struct peer *peer, uint64_t theirs)
 {
     if (theirs > peer->generation && peer->hello_received) {
         ucx_peer_fail(peer, "the peer has connected afresh");
@@ -251,13 +292,8 @@ static void agree_on_generation(struct peer *peer, uint32_t theirs)
 static void take_hello(struct message *hello)
 {
     struct peer *peer = hello->peer;
-    if (peer->address == NULL || hello->address->base_generation > peer->address->base_generation) {
-        if (peer->outbound != NULL) {
-            ucx_peer_fail(peer, "the peer has a new address");
-        }
-        ucx_peer_table_set_address(peer, hello->address);
-        hello->address = NULL;
-    }
+    take_address(peer, hello->address);
+    hello->address = NULL;
     peer->avoids_rdma |=
         hello->envelope.extent != 0 && ucx_route_may_fall_back(peer->transport, peer);
     agree_on_generation(peer, hello->envelope.generation);

@@ -18,6 +18,12 @@ void ucx_peer_lose(struct peer *peer, const char *reason);
 /* Fails the connections that have taken too long. Returns the time until the next one would. */
 int64_t ucx_peer_expire_attempts(struct transport *transport);
 
+/* Makes a peer known. A later address than the one that it had ends its connection. */
+cc_status ucx_peer_add(struct transport *transport, uint32_t id, const void *address, size_t size);
+
+/* Counts connections anew, once our own address has changed. The peer must have no connection. */
+void ucx_peer_restart(struct peer *peer);
+
 /* Finds a known peer, and begins a connection to it unless there is one. */
 cc_status ucx_peer_open(struct transport *transport, uint32_t id, struct peer **peer);
 

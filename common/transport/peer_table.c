@@ -4,7 +4,6 @@
 
 #include "common/base/array.h"
 #include "common/base/text.h"
-#include "common/transport/messaging/address.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -51,27 +50,6 @@ cc_status ucx_peer_table_find_or_create(struct transport *transport, uint32_t id
     list_init(&peer->ipc.exports);
     list_init(&peer->ipc.reading);
     *found = peer;
-    return CC_OK;
-}
-
-void ucx_peer_table_set_address(struct peer *peer, struct address *address)
-{
-    free(peer->address);
-    peer->address = address;
-    peer->avoids_rdma = false;
-    peer->generation = MAX(address->base_generation, peer->transport->address->base_generation);
-}
-
-cc_status ucx_peer_table_add(struct transport *transport, uint32_t peer, const void *address,
-                             size_t address_size)
-{
-    struct peer *known = NULL;
-    TRY(ucx_peer_table_find_or_create(transport, peer, &known));
-    if (known != NULL && known->address == NULL) {
-        struct address *copy = NULL;
-        TRY(ucx_address_copy(address, address_size, &copy));
-        ucx_peer_table_set_address(known, copy);
-    }
     return CC_OK;
 }
 

@@ -4,8 +4,6 @@
 #include "common/transport/model/state.h"
 
 bool ucx_peer_table_is_removed(const struct transport *transport, uint32_t id);
-cc_status ucx_peer_table_add(struct transport *transport, uint32_t peer, const void *address,
-                             size_t address_size);
 
 /* Returns the peer, which the caller must retire, or NULL. The id can never be used again. */
 struct peer *ucx_peer_table_remove(struct transport *transport, uint32_t id);
@@ -13,9 +11,6 @@ struct peer *ucx_peer_table_remove(struct transport *transport, uint32_t id);
 /* Stores NULL for a peer that was removed, and after a failure. */
 cc_status ucx_peer_table_find_or_create(struct transport *transport, uint32_t id,
                                         struct peer **found);
-
-/* Takes over the address. The peer must have no connection. */
-void ucx_peer_table_set_address(struct peer *peer, struct address *address);
 
 /* Frees the removed peers that nothing refers to. */
 void ucx_peer_table_collect(struct transport *transport);

@@ -28,8 +28,7 @@ enum { MAX_STEPS = 1024 };
  * sleeps that grow to this length. */
 #define UNARMED_POLL_SPAN MILLISECOND
 
-/* Cancelled requests end within a few turns. One that outlasts so much idle time never will. */
-#define DRAIN_SPAN (2 * SECOND)
+/* Closed endpoints are flushed and destroyed in this many turns after their last request. */
 enum { CLOSING_TURNS = 16 };
 
 /* A closing transport waits no longer than this for a peer that is stopped or has died. */
@@ -210,16 +209,15 @@ static bool awaits_requests(const struct transport *transport)
 }
 
 /* UCX cannot cancel a read of a local peer's memory, and aborts if its worker ends during one. */
-void ucx_progress_drain(struct transport *transport)
+void ucx_progress_drain(struct transport *transport, int64_t longest_idle)
 {
-    for (int64_t idle = 0; awaits_requests(transport) && idle < DRAIN_SPAN;) {
+    for (int64_t idle = 0; awaits_requests(transport) && idle < longest_idle;) {
         int64_t began = clock_now();
         if (!progress_workers(transport)) {
             sched_yield();
             idle += clock_now() - began;
         }
     }
-    /* Closed endpoints are flushed and destroyed in the turns after their last request. */
     for (int i = 0; i < CLOSING_TURNS; i++) {
         progress_workers(transport);
     }

@@ -6,8 +6,9 @@
 bool ucx_progress(struct transport *transport);
 int64_t ucx_progress_arm(struct transport *transport);
 
-/* Waits for UCX's requests to end, once all endpoints have been closed. */
-void ucx_progress_drain(struct transport *transport);
+/* Waits for UCX's requests to end, once all endpoints have been closed. It gives up when UCX
+ * has been idle for so many nanoseconds. */
+void ucx_progress_drain(struct transport *transport, int64_t longest_idle);
 
 /* Gives the peers a moment to unmap all regions. No handler is called from then on. */
 void ucx_progress_await_unmaps(struct transport *transport);

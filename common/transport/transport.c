@@ -1,7 +1,8 @@
-/* Opens and closes a transport, and passes each of the user's calls to the unit that does the
- * work. */
+/* Opens, renews and closes a transport, and passes each of the user's calls to the unit that does
+ * the work. */
 #include "common/transport/transport.h"
 
+#include "common/base/array.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/os/descriptors.h"
@@ -29,6 +30,11 @@
 
 /* RDMA locks UCX's queues and every buffer in host memory that takes part in a transfer. */
 #define LOCKED_MEMORY_FOR_RDMA GIB
+
+/* Cancelled requests end within a few turns. One that outlasts so much idle time never will. A
+ * renewal waits less, because the retries of its peers are running out. */
+#define CLOSING_DRAIN_SPAN (2 * SECOND)
+#define RENEWAL_DRAIN_SPAN (50 * MILLISECOND)
 
 void transport_prepare_process(void)
 {
@@ -64,13 +70,8 @@ bool transport_library_has_ended(void)
     return ucx_load_has_ended();
 }
 
-static cc_status start(struct transport *transport, const struct transport_options *options)
+static cc_status create_worker(struct transport *transport)
 {
-    enum { UCX_DESCRIPTORS = 32 }; /* for its start and its first connections */
-    TRY(descriptors_require(UCX_DESCRIPTORS, "UCX"));
-    TRY(ucx_load());
-    TRY(ucx_settings_create_context(options, ucx_has_gpu(transport), &transport->context));
-    TRY(ucx_route_read_abilities(transport, options));
     ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                   .thread_mode = UCS_THREAD_MODE_SERIALIZED};
     TRY(ucx_check(ucx.ucp_worker_create(transport->context, &params, &transport->worker),
@@ -78,8 +79,21 @@ static cc_status start(struct transport *transport, const struct transport_optio
     TRY(ucx_check(ucx.ucp_worker_get_efd(transport->worker, &transport->fd),
                   "cannot get UCX's event descriptor"));
     ucx_segments_protect(transport);
-    TRY(ucx_message_listen(transport));
-    return ucx_address_create(transport, options);
+    return ucx_message_listen(transport);
+}
+
+/* Without `options`, the transport has its context and gets another worker. */
+static cc_status start(struct transport *transport, const struct transport_options *options)
+{
+    enum { UCX_DESCRIPTORS = 32 }; /* for its start and its first connections */
+    TRY(descriptors_require(UCX_DESCRIPTORS, "UCX"));
+    if (options != NULL) {
+        TRY(ucx_load());
+        TRY(ucx_settings_create_context(options, ucx_has_gpu(transport), &transport->context));
+        TRY(ucx_route_read_abilities(transport, options));
+    }
+    TRY(create_worker(transport));
+    return options != NULL ? ucx_address_create(transport, options) : ucx_address_renew(transport);
 }
 
 /* UCX's thread inherits the mask, so the application's signals never go to it. */
@@ -161,7 +175,7 @@ cc_status transport_check(const struct transport *transport)
 cc_status transport_add_peer(struct transport *transport, uint32_t peer, const void *address,
                              size_t address_size)
 {
-    return ucx_peer_table_add(transport, peer, address, address_size);
+    return ucx_peer_add(transport, peer, address, address_size);
 }
 
 cc_status transport_connect(struct transport *transport, uint32_t peer)
@@ -314,23 +328,66 @@ static void close_all(struct list *endpoints)
     }
 }
 
-static void stop_worker(struct transport *transport)
+/* Ends all that uses UCX's worker. No peer may have a connection. */
+static void quiesce_worker(struct transport *transport, int64_t drain_span)
 {
-    ucx_progress_await_unmaps(transport);
     if (transport->listener != NULL) {
         ucx.ucp_listener_destroy(transport->listener);
-    }
-    struct peer *peer = NULL;
-    ID_MAP_FOR_EACH (peer, &transport->peers) {
-        ucx_peer_retire(peer);
+        transport->listener = NULL;
     }
     close_all(&transport->unclaimed_endpoints);
     close_all(&transport->broken_endpoints);
-    ucx_progress_drain(transport);
+    ucx_progress_drain(transport, drain_span);
     if (transport->fallback.worker != NULL) {
         ucx.ucp_worker_destroy(transport->fallback.worker);
+        transport->fallback.worker = NULL;
     }
-    ucx.ucp_worker_destroy(transport->worker);
+}
+
+/* A queue in POSIX shared memory is named by our descriptors for it. A peer that still has the old
+ * address would write into whichever files got those numbers next. So such a worker stays, unused,
+ * until the transport closes, and so do the registrations that its requests name. */
+static cc_status discard_worker(struct transport *transport)
+{
+    if ((transport->address->media & MEDIUM_POSIX) == 0) {
+        ucx.ucp_worker_destroy(transport->worker);
+    } else {
+        TRY(array_reserve(&transport->old_workers, &transport->old_workers_capacity,
+                          transport->n_old_workers + 1));
+        transport->old_workers[transport->n_old_workers++] = transport->worker;
+        LIST_FOR_EACH (node, &transport->requests) {
+            struct transport_region *region = CONTAINER_OF(node, struct message, link)->data.region;
+            if (region != NULL) {
+                region->n_abandoned++;
+            }
+        }
+    }
+    transport->worker = NULL;
+    ucx_message_forget_worker(transport);
+    return CC_OK;
+}
+
+/* The queue belongs to UCX's worker. The registrations of regions belong to its context, which
+ * stays. */
+cc_status transport_renew(struct transport *transport)
+{
+    ucx_log_set_phase(UCX_CLOSING);
+    struct peer *peer = NULL;
+    ID_MAP_FOR_EACH (peer, &transport->peers) {
+        ucx_peer_fail(peer, "UCX was started afresh");
+    }
+    quiesce_worker(transport, RENEWAL_DRAIN_SPAN);
+    cc_status status = discard_worker(transport);
+    ucx_log_set_phase(UCX_RUNNING);
+    TRY(status);
+    TRY(start_without_signals(transport, NULL));
+    transport->is_blocked = false;
+    transport->unarmed_since = 0;
+    transport_watch(transport, transport->silence_timeout);
+    ID_MAP_FOR_EACH (peer, &transport->peers) {
+        ucx_peer_restart(peer);
+    }
+    return CC_OK;
 }
 
 static void free_records(struct transport *transport)
@@ -347,6 +404,7 @@ static void free_records(struct transport *transport)
     mpool_clear(&transport->mpool);
     ucx_message_free_all(transport);
     free(transport->address);
+    free(transport->old_workers);
 }
 
 void transport_close(struct transport *transport)
@@ -355,8 +413,17 @@ void transport_close(struct transport *transport)
         return;
     }
     ucx_log_set_phase(UCX_CLOSING);
+    ucx_progress_await_unmaps(transport);
+    struct peer *peer = NULL;
+    ID_MAP_FOR_EACH (peer, &transport->peers) {
+        ucx_peer_retire(peer);
+    }
     if (transport->worker != NULL) {
-        stop_worker(transport);
+        quiesce_worker(transport, CLOSING_DRAIN_SPAN);
+        ucx.ucp_worker_destroy(transport->worker);
+    }
+    for (size_t i = 0; i < transport->n_old_workers; i++) {
+        ucx.ucp_worker_destroy(transport->old_workers[i]);
     }
     ucx_staging_close(transport);
     LIST_FOR_EACH (node, &transport->regions) {

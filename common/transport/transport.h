@@ -5,7 +5,7 @@
  * elsewhere. The transport is not stream-ordered: all device work on a buffer must be over before
  * it is sent or received into. A transport is for one thread at a time, which has entered the
  * device by the time device memory is involved. Handlers run only inside transport_progress(), and
- * may call any function here except that one and transport_close(). */
+ * may call any function here except that one, transport_renew() and transport_close(). */
 #pragma once
 
 #include "common/transport/model/types.h"
@@ -28,7 +28,8 @@ cc_status transport_open(const struct transport_options *options, struct transpo
 /* Abandons what is in flight, without calling handlers. No buffer is touched afterwards. */
 void transport_close(struct transport *transport);
 
-/* Returns the address that peers pass to transport_add_peer(). The transport owns the bytes. */
+/* Returns the address that peers pass to transport_add_peer(). The bytes last until the transport
+ * is renewed or closed. */
 const void *transport_address(const struct transport *transport, size_t *size);
 
 /* Sets our id, once. No message moves before. Messages that bear another cluster's token are
@@ -40,10 +41,16 @@ void transport_join(struct transport *transport, uint64_t cluster_token, uint32_
 void transport_watch(struct transport *transport, int64_t timeout);
 
 /* Fails once a watched transport has found that no peer on this machine can reach it any more.
- * Only another transport helps then. */
+ * Only transport_renew() helps then. */
 cc_status transport_check(const struct transport *transport);
 
-/* Makes a peer known; the first send connects. A peer that sends to us becomes known by that. */
+/* Gives the transport a new queue and a new address, which its peers must be told. Every connection
+ * fails, with its transfers and offers, and the next progress reports that. Regions and known peers
+ * stay. If this call fails, the transport can only be closed. */
+cc_status transport_renew(struct transport *transport);
+
+/* Makes a peer known; the first send connects. A peer that sends to us becomes known by that. A
+ * later address of a known peer replaces the earlier one, whose connection fails. */
 cc_status transport_add_peer(struct transport *transport, uint32_t peer, const void *address,
                              size_t address_size);
 

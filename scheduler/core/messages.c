@@ -421,9 +421,7 @@ cc_status messages_handle(struct scheduler_core *core, struct node *node,
         handle_goodbye(core, node, &message->outcome);
         return CC_OK;
     case MESSAGE_ADDRESS:
-        blob_release(node->address);
-        node->address = blob_create(message->content.bytes);
-        core_check(core, node->address != NULL);
+        node_set_address(core, node, message->content.bytes);
         return CC_OK;
     case MESSAGE_UNREACHABLE:
     case MESSAGE_RELAY:

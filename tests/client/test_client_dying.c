@@ -12,7 +12,7 @@
  * times what it receives, so the transfer is caught sooner. */
 #define SIZE ((TEST_UNDER_TSAN ? 16 : 64) * MIB)
 
-enum { IS_STOPPED = 1, IS_ON_TCP = 2, N_WAYS = 4 };
+enum { IS_STOPPED = 1, IS_ON_TCP = 2, IS_ON_POSIX = 2, N_WAYS = 4 };
 
 /* The cluster must recover from a kill without waiting for any timeout. */
 static void start(int way)
@@ -86,13 +86,15 @@ START_TEST(a_worker_outlives_the_one_that_it_fetches_from)
 }
 END_TEST
 
-/* Whoever reads the object first has its queue blocked by the holder's death. */
-static cc_future start_with_trap(void)
+/* Whoever reads the object first has its queue blocked, as the holder is killed or stopped within
+ * its write. */
+static cc_future start_with_trap(int way)
 {
-    setenv("UCX_TLS", "posix", 1);
+    int signal_number = way & IS_STOPPED ? SIGSTOP : SIGKILL;
+    setenv("UCX_TLS", way & IS_ON_POSIX ? "posix" : "sysv", 1);
     loss_start(STRINGS(SHORT_HEARTBEAT));
     assert_ok(cc_upload_plugin(client, test_build_path("tests/trap_plugin.so").text));
-    cc_future object = SUBMIT(.function = "trap", .output_size = LARGE);
+    cc_future object = SUBMIT(.function = "trap", ARGS(&signal_number), .output_size = LARGE);
     assert_ok(cc_wait(client, object, CC_FOREVER));
     return object;
 }
@@ -109,7 +111,7 @@ START_TEST(a_client_whose_queue_is_blocked_starts_ucx_afresh)
 {
     static atomic_bool was_renewed;
     cc_set_log_handler(CC_LOG_WARNING, note_renewal, &was_renewed);
-    cc_future object = start_with_trap();
+    cc_future object = start_with_trap(_i);
     cc_put_options everywhere = {CC_PUT_OPTIONS_INIT, .n_workers = CC_ALL_WORKERS};
     const cc_buffer *buffer = HOST_BUFFER(mixed(1, LARGE, NULL), LARGE);
     assert_ok(cc_put(client, buffer, &everywhere, &(cc_future){0}));
@@ -123,14 +125,32 @@ START_TEST(a_client_whose_queue_is_blocked_starts_ucx_afresh)
 }
 END_TEST
 
-START_TEST(a_worker_whose_queue_is_blocked_is_replaced)
+START_TEST(a_worker_whose_queue_is_blocked_keeps_its_objects)
 {
-    cc_future object = start_with_trap();
+    cc_future object = start_with_trap(_i);
     cc_worker_id reader = other_than(loss_holder_of(object));
-    SUBMIT(.function = "noop", INPUT(object), .workers = &reader, .n_workers = 1);
-    WAIT_UNTIL(!loss_is_listed(reader));
+    pid_t pid = loss_pid_of(reader);
+    cc_put_options only_there = {CC_PUT_OPTIONS_INIT, .workers = &reader, .n_workers = 1,
+                                 .flags = CC_PUT_NO_COPY};
+    const cc_buffer *buffer = HOST_BUFFER(mixed(1, LARGE, NULL), LARGE);
+    cc_future kept;
+    assert_ok(cc_put(client, buffer, &only_there, &kept));
+    cc_future result = SUBMIT(.function = "mix", INPUT(object), .output_size = LARGE,
+                              .workers = &reader, .n_workers = 1);
+    WAIT_UNTIL(!loss_is_listed(other_than(reader)));
+    expect_object(kept, buffer->data, LARGE);
+    expect_object(result, mixed(0, LARGE, temporary(LARGE)), LARGE);
+
+    cc_future again;
+    assert_ok(cc_put(client, buffer, &only_there, &again));
     assert_ok(cc_wait_for_workers(client, 2, CC_FOREVER));
-    expect_object(object, temporary(LARGE), LARGE);
+    cc_worker_info infos[2];
+    assert_ok(cc_list_workers(client, infos, sizeof *infos, COUNT_OF(infos), &(size_t){0}));
+    ck_assert_uint_eq(infos[0].id, reader);
+    cc_future moved = SUBMIT(.function = "mix", INPUT(again), .output_size = LARGE,
+                             .workers = &infos[1].id, .n_workers = 1);
+    expect_object(moved, mixed(0, LARGE, buffer->data), LARGE);
+    ck_assert_int_eq(loss_pid_of(reader), pid);
 }
 END_TEST
 
@@ -144,7 +164,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_worker_outlives_the_one_that_it_fetches_from, 0, N_WAYS);
     tests = test_case(suite, "blocked queues");
     tcase_add_checked_fixture(tests, NULL, loss_stop);
-    tcase_add_test(tests, a_client_whose_queue_is_blocked_starts_ucx_afresh);
-    tcase_add_test(tests, a_worker_whose_queue_is_blocked_is_replaced);
+    tcase_add_loop_test(tests, a_client_whose_queue_is_blocked_starts_ucx_afresh, 0, N_WAYS);
+    tcase_add_loop_test(tests, a_worker_whose_queue_is_blocked_keeps_its_objects, 0, N_WAYS);
     return suite;
 }

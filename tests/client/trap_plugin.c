@@ -1,6 +1,6 @@
 /* A plugin whose function `trap` zeroes its output, and the first time makes the middle of it
- * unreadable. A worker that sends it through a shared-memory queue then dies with a slot in hand.
- */
+ * unreadable. A worker that sends it through a shared-memory queue then raises the signal in
+ * the arguments, with a slot claimed. */
 #include <cudacluster/function.h>
 
 #include <fcntl.h>
@@ -10,10 +10,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static void die(int number)
+static int halting_signal;
+
+static void halt(int number)
 {
     (void)number;
-    raise(SIGKILL);
+    raise(halting_signal);
 }
 
 static cc_status trap(cc_call *call)
@@ -25,7 +27,8 @@ static cc_status trap(cc_call *call)
         return CC_OK;
     }
     close(marker);
-    signal(SIGSEGV, die);
+    memcpy(&halting_signal, call->args, sizeof halting_signal);
+    signal(SIGSEGV, halt);
     size_t page_size = (size_t)sysconf(_SC_PAGESIZE);
     char *middle = (char *)output->data + output->size / 2;
     return mprotect(middle - (uintptr_t)middle % page_size, page_size, PROT_NONE) == 0

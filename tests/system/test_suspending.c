@@ -4,6 +4,9 @@
 #include "tests/system/inspection.h"
 #include "tests/system/values.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+
 #define TIMEOUT_SECONDS "2"
 #define STOP_SECONDS "3"
 
@@ -14,34 +17,15 @@ static void add_pid(char pids[PIDS_SIZE], pid_t pid)
     text_append(pids, PIDS_SIZE, "%d ", (int)pid);
 }
 
-/* The processes are continued in the order of the list. Those in `held` go on during the stop. */
-static void suspend(const char *pids, const char *held)
+/* The processes are continued in the order of the list. */
+static void suspend(const char *pids)
 {
-    const char *script =
-        "kill -STOP $0 && kill -CONT $$ $1 && sleep " STOP_SECONDS " && kill -CONT $0";
-    expect_run(STRINGS("sh", "-c", script, pids, held), 0, "");
+    const char *script = "kill -STOP $0 && sleep " STOP_SECONDS " && kill -CONT $0";
+    expect_run(STRINGS("sh", "-c", script, pids), 0, "");
 }
 
-/* The client is asked for the workers, since a cluster in an application has no scheduler file. */
-static void stop_workers(char pids[PIDS_SIZE])
-{
-    char *text;
-    assert_ok(cc_describe(testbed.client, &text));
-    json_auto_t *status = json_loads(text, 0, NULL);
-    free(text);
-    const json_t *workers = json_object_get(status, "workers");
-    for (size_t i = 0; i < TESTBED_WORKERS; i++) {
-        pid_t pid = (pid_t)json_integer_value(json_object_get(json_array_get(workers, i), "pid"));
-        ck_assert_int_gt(pid, 0);
-        ck_assert_int_eq(kill(pid, SIGSTOP), 0);
-        add_pid(pids, pid);
-    }
-}
-
-/* Keeps objects, a task and a put under way across the stop. If the client stops and the workers do
- * not, they ask for the put only once it has stopped. It could otherwise stop in the middle of its
- * answer, which blocks their queues: see "A blocked queue" in docs/transports.md. */
-static void expect_no_loss(const char *pids, bool holds_workers, double deadline)
+/* Keeps objects, a task and a put under way across the stop. */
+static void expect_no_loss(const char *pids, double deadline)
 {
     const cc_worker_id workers[] = {testbed_worker(0).id, testbed_worker(1).id};
     const struct value *put = value_put(LARGE_SIZE);
@@ -50,17 +34,13 @@ static void expect_no_loss(const char *pids, bool holds_workers, double deadline
     const struct value *running =
         value_submit((struct recipe){"gate", .size = LARGE_SIZE, .deadline = deadline});
     gate_await_arrival(GATE, 1);
-    char held[PIDS_SIZE] = "";
-    if (holds_workers) {
-        stop_workers(held);
-    }
     static char bytes[LARGE_SIZE];
     cc_buffer buffer = cc_host_buffer(bytes, sizeof bytes);
     cc_put_options options = {CC_PUT_OPTIONS_INIT, .workers = workers, .n_workers = 2};
     cc_future sending;
     assert_ok(cc_put_async(testbed.client, &buffer, &options, &sending));
 
-    suspend(pids, held);
+    suspend(pids);
     gate_open(GATE);
     assert_ok(cc_wait(testbed.client, sending, CC_FOREVER));
     value_check(running);
@@ -76,7 +56,60 @@ START_TEST(a_stopped_client_loses_nothing)
     testbed_start(TESTBED_WORKERS, STRINGS("--heartbeat-timeout", TIMEOUT_SECONDS));
     char pids[PIDS_SIZE] = "";
     add_pid(pids, getpid());
-    expect_no_loss(pids, true, 0);
+    expect_no_loss(pids, 0);
+}
+
+static struct {
+    void *page;
+    size_t page_size;
+    int release[2];
+} trap;
+
+/* Holds the thread that has touched the page, as a debugger would, until the pipe is closed. */
+static void hold_thread(int number)
+{
+    signal(number, SIG_DFL);
+    if (read(trap.release[0], &(char){0}, 1) == 0) {
+        mprotect(trap.page, trap.page_size, PROT_READ);
+    }
+}
+
+/* The put passes through the worker's queue, so the client's thread stops with a slot claimed. */
+START_TEST(a_client_that_stops_within_a_write_to_a_queue_loses_nothing)
+{
+    setenv("UCX_TLS", "sysv", 1);
+    testbed_start(TESTBED_WORKERS, STRINGS("--heartbeat-timeout", TIMEOUT_SECONDS));
+    const cc_worker_id worker = testbed_worker(0).id;
+    const struct value *made = value_submit((struct recipe){.size = LARGE_SIZE, .worker = worker});
+    value_check(made);
+    const struct value *running =
+        value_submit((struct recipe){"gate", .size = LARGE_SIZE, .worker = worker});
+    gate_await_arrival(GATE, 1);
+
+    char *bytes =
+        mmap(NULL, LARGE_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ck_assert_ptr_ne(bytes, MAP_FAILED);
+    memcpy(bytes, made->elements, LARGE_SIZE);
+    trap.page = bytes + MIB;
+    trap.page_size = (size_t)sysconf(_SC_PAGESIZE);
+    ck_assert_int_eq(pipe2(trap.release, O_CLOEXEC), 0);
+    signal(SIGSEGV, hold_thread);
+    ck_assert_int_eq(mprotect(trap.page, trap.page_size, PROT_NONE), 0);
+    cc_buffer buffer = cc_host_buffer(bytes, LARGE_SIZE);
+    cc_put_options options = {CC_PUT_OPTIONS_INIT, .workers = &worker, .n_workers = 1,
+                              .flags = CC_PUT_NO_COPY};
+    struct value put = *made;
+    assert_ok(cc_put_async(testbed.client, &buffer, &options, &put.future));
+    process_wait_for_line(&testbed.scheduler, "queue has been blocked");
+    close(trap.release[1]);
+
+    gate_open(GATE);
+    value_check(&put);
+    value_check(running);
+    value_check(made);
+    values_exchange();
+    ck_assert_uint_eq(testbed_worker(0).id, worker);
+    ck_assert_int_eq(testbed_task_count("resent") + testbed_task_count("recomputed"), 0);
 }
 
 START_TEST(a_stopped_scheduler_is_waited_for)
@@ -84,7 +117,7 @@ START_TEST(a_stopped_scheduler_is_waited_for)
     testbed_start(TESTBED_WORKERS, STRINGS("--heartbeat-timeout", TIMEOUT_SECONDS));
     char pids[PIDS_SIZE] = "";
     add_pid(pids, testbed.scheduler.pid);
-    expect_no_loss(pids, false, 0);
+    expect_no_loss(pids, 0);
 }
 
 START_TEST(a_stopped_application_keeps_its_cluster)
@@ -95,7 +128,7 @@ START_TEST(a_stopped_application_keeps_its_cluster)
     testbed.client = cc_cluster_client(cluster);
     char pids[PIDS_SIZE] = "";
     add_pid(pids, getpid());
-    expect_no_loss(pids, true, 0);
+    expect_no_loss(pids, 0);
     cc_cluster_stop(cluster);
 }
 
@@ -108,7 +141,7 @@ START_TEST(a_stop_of_all_processes_counts_against_no_worker_and_no_deadline)
     for (size_t i = 0; i < TESTBED_WORKERS; i++) {
         add_pid(pids, testbed_worker_pid(i));
     }
-    expect_no_loss(pids, false, strtod(STOP_SECONDS, NULL));
+    expect_no_loss(pids, strtod(STOP_SECONDS, NULL));
 }
 
 /* The worker's program starts only once the scheduler, and its launcher with it, has stopped. */
@@ -130,6 +163,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("suspending");
     TCase *tests = testbed_case(suite, "suspending", testbed_use_host);
     tcase_add_test(tests, a_stopped_client_loses_nothing);
+    tcase_add_test(tests, a_client_that_stops_within_a_write_to_a_queue_loses_nothing);
     tcase_add_test(tests, a_stopped_scheduler_is_waited_for);
     tcase_add_test(tests, a_stopped_application_keeps_its_cluster);
     tcase_add_test(tests, a_stop_of_all_processes_counts_against_no_worker_and_no_deadline);

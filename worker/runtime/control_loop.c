@@ -97,8 +97,7 @@ static cc_status run_iteration(struct worker_runtime *worker, int64_t now, int64
     *is_active |= actions_end_moves(worker);
     transport_set_gpu_busy(worker->network.transport,
                            runtime_is_busy(worker) || worker->options.shares_context);
-    *is_active |= transport_progress(worker->network.transport);
-    TRY(transport_check(worker->network.transport));
+    TRY(peer_network_progress(&worker->network, is_active));
     worker_core_note_pending_frees(worker->core,
                                    transport_has_pending_frees(worker->network.transport));
     TRY(worker_core_dispatch(worker->core));

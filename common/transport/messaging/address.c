@@ -23,10 +23,7 @@
 #include <unistd.h>
 
 /* The format is the letters "ccu", followed by the version of what is on the wire. */
-enum { ADDRESS_FORMAT = 0x63637504 };
-
-/* Each transport gets its own range of generations, far more than it will ever use. */
-enum { GENERATIONS_OF_A_TRANSPORT = 1 << 24 };
+enum { ADDRESS_FORMAT = 0x63637505 };
 
 static uint32_t find_media(const struct transport_abilities *abilities)
 {
@@ -104,16 +101,10 @@ static uint64_t find_tcp_domain(const struct network_interface *interface)
     return strcmp(interface->name, "lo") == 0 ? find_domain(traits, sizeof traits) : traits[0];
 }
 
-/* The context is opened in advance, because UCX reads the environment as it starts. That is unsafe
- * once tasks run that may change the environment. */
-static cc_status open_tcp_fallback(struct transport *transport, const char *interface,
-                                   bool prefers_ipv6)
+/* The first worker's descriptor is an epoll set, so it can report the events of both. */
+static cc_status create_fallback_worker(struct transport *transport)
 {
     struct tcp_fallback *fallback = &transport->fallback;
-    struct transport_options options = {
-        .tls = "tcp", .net_devices = interface, .prefers_ipv6 = prefers_ipv6};
-    TRY(ucx_settings_create_context(&options, false, &fallback->context));
-    /* The first worker's descriptor is an epoll set, so it can report the events of both. */
     ucp_worker_params_t params = {
         .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_EVENT_FD,
         .thread_mode = UCS_THREAD_MODE_SERIALIZED,
@@ -121,6 +112,17 @@ static cc_status open_tcp_fallback(struct transport *transport, const char *inte
     };
     return ucx_check(ucx.ucp_worker_create(fallback->context, &params, &fallback->worker),
                      "cannot create a UCX worker for TCP");
+}
+
+/* The context is opened in advance, because UCX reads the environment as it starts. That is unsafe
+ * once tasks run that may change the environment. */
+static cc_status open_tcp_fallback(struct transport *transport, const char *interface,
+                                   bool prefers_ipv6)
+{
+    struct transport_options options = {
+        .tls = "tcp", .net_devices = interface, .prefers_ipv6 = prefers_ipv6};
+    TRY(ucx_settings_create_context(&options, false, &transport->fallback.context));
+    return create_fallback_worker(transport);
 }
 
 static cc_status start_listening(struct transport *transport,
@@ -153,26 +155,51 @@ static cc_status start_listening(struct transport *transport,
     return CC_OK;
 }
 
-cc_status ucx_address_create(struct transport *transport, const struct transport_options *options)
+/* Sets the transport's address to `head`, followed by the address of UCX's present worker. */
+static cc_status set_address(struct transport *transport, const struct address *head)
 {
     ucp_address_t *worker = NULL;
     size_t worker_size = 0;
     TRY(ucx_check(ucx.ucp_worker_get_address(transport->worker, &worker, &worker_size),
                   "cannot get UCX's address"));
-    struct address *address = calloc(1, sizeof *address + worker_size);
+    struct address *address = malloc(sizeof *address + worker_size);
     if (address != NULL) {
-        address->format = ADDRESS_FORMAT;
+        memcpy(address, head, sizeof *address);
         address->size = (uint32_t)(sizeof *address + worker_size);
-        address->memory_domain = find_memory_domain(&transport->abilities);
-        address->ipc_domain = transport->abilities.has_cuda_ipc ? find_domain(NULL, 0) : 0;
-        address->media = find_media(&transport->abilities);
-        address->base_generation = options->n_predecessors * GENERATIONS_OF_A_TRANSPORT;
-        address->has_cuda = transport->abilities.has_cuda && ucx_has_gpu(transport);
         memcpy(address->worker, worker, worker_size);
+        free(transport->address);
+        transport->address = address;
     }
     ucx.ucp_worker_release_address(transport->worker, worker);
-    transport->address = address;
-    return address != NULL ? start_listening(transport, options) : status_no_memory();
+    return address != NULL ? CC_OK : status_no_memory();
+}
+
+cc_status ucx_address_create(struct transport *transport, const struct transport_options *options)
+{
+    struct address head;
+    memset(&head, 0, sizeof head); /* the padding is sent too */
+    head.format = ADDRESS_FORMAT;
+    head.memory_domain = find_memory_domain(&transport->abilities);
+    head.ipc_domain = transport->abilities.has_cuda_ipc ? find_domain(NULL, 0) : 0;
+    head.media = find_media(&transport->abilities);
+    head.n_predecessors = options->n_predecessors;
+    head.has_cuda = transport->abilities.has_cuda && ucx_has_gpu(transport);
+    TRY(set_address(transport, &head));
+    return start_listening(transport, options);
+}
+
+cc_status ucx_address_renew(struct transport *transport)
+{
+    TRY(set_address(transport, transport->address));
+    struct address *address = transport->address;
+    address->n_predecessors++;
+    if (address->listener_kind != LISTENER_NONE) {
+        union socket_address *listener = &address->listener;
+        *(listener->any.sa_family == AF_INET ? &listener->v4.sin_port : &listener->v6.sin6_port) =
+            0;
+        TRY(ucx_endpoint_listen(transport, listener));
+    }
+    return transport->fallback.context != NULL ? create_fallback_worker(transport) : CC_OK;
 }
 
 cc_status ucx_address_copy(const void *bytes, size_t size, struct address **copy)

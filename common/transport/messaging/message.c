@@ -49,7 +49,7 @@ struct message *ucx_message_create(struct peer *peer, enum message_kind kind)
         message->envelope.cluster_token = transport->cluster_token;
         message->envelope.sender = transport->self;
         message->envelope.generation = peer->generation;
-        message->envelope.kind = kind;
+        message->envelope.kind = (uint16_t)kind;
     }
     return message;
 }
@@ -105,6 +105,20 @@ static void complete(struct message *message, ucs_status_t status)
 {
     list_remove(&message->link);
     ucx_message_end(message, message->event, status);
+}
+
+/* An offer may still be with the user, so every record is visited. A spare one takes no harm. */
+void ucx_message_forget_worker(struct transport *transport)
+{
+    for (struct message *message = transport->newest_message; message; message = message->older) {
+        message->descriptor = NULL;
+        message->arrived_on = NULL;
+        message->holds_buffer = false;
+    }
+    transport->n_held_buffers = 0;
+    LIST_FOR_EACH (node, &transport->requests) {
+        complete(CONTAINER_OF(node, struct message, link), UCS_ERR_CANCELED);
+    }
 }
 
 static void on_sent(void *request, ucs_status_t status, void *message)

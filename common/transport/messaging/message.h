@@ -7,6 +7,10 @@ void ucx_message_free_staging(struct message *chunk);
 void ucx_message_free_all(struct transport *transport);
 cc_status ucx_message_listen(struct transport *transport);
 
+/* Call this once UCX's worker is out of use. Its requests end in events, and the data that had
+ * arrived through it can no longer be fetched. */
+void ucx_message_forget_worker(struct transport *transport);
+
 /* Returns a message for the peer's present connection, or NULL without memory. */
 struct message *ucx_message_create(struct peer *peer, enum message_kind kind);
 

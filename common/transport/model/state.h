@@ -100,9 +100,9 @@ struct peer {
     int64_t deadline;
     unsigned n_silent_ticks;
     size_t n_references; /* messages and transfers */
+    uint64_t generation; /* counts connections; both sides agree on it before sending */
     uint32_t id;
-    uint32_t generation; /* counts connections; both sides agree on it before sending */
-    bool was_used;       /* the present connection has been opened by us or greeted by the peer */
+    bool was_used; /* the present connection has been opened by us or greeted by the peer */
     bool hello_sent;
     bool hello_received;
     bool is_ready;
@@ -176,6 +176,9 @@ struct transport {
     ucp_worker_h worker;
     ucp_listener_h listener;
     struct tcp_fallback fallback;
+    ucp_worker_h *old_workers; /* replaced ones that must not be destroyed yet */
+    size_t n_old_workers;
+    size_t old_workers_capacity;
     int fd;
     struct address *address;
     struct transport_abilities abilities;
@@ -234,6 +237,14 @@ static inline bool ucx_has_gpu(const struct transport *transport)
 static inline size_t ucx_chunk_weight(const struct message *chunk)
 {
     return MIN(chunk->data.size, CHUNK_SIZE);
+}
+
+/* Returns the generation from which the connections between the present two addresses count. A new
+ * address on either side raises it by far more than a pair will ever use. */
+static inline uint64_t ucx_base_generation(const struct peer *peer)
+{
+    return ((uint64_t)peer->address->n_predecessors + peer->transport->address->n_predecessors)
+           << 32;
 }
 
 /* Returns false once the connection that a message belongs to has ended. */

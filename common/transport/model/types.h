@@ -50,9 +50,8 @@ struct transport_options {
     bool needs_rdma;
     const char *rdmacm_address; /* peers connect through RDMA-CM at this IP address; or NULL */
     double connect_timeout;     /* seconds that a peer has to answer a first message; 0: no limit */
-    /* The number of transports that had our id before this one. Peers replace the address of those
-     * with ours once we connect to them. Of two peers that talk to each other, only one may be
-     * replaced in that way. */
+    /* The number of addresses that earlier transports with our id have had. Peers replace those
+     * with ours once they learn it. */
     uint32_t n_predecessors;
     struct transport_handlers handlers;
 };

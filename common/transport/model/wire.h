@@ -46,10 +46,10 @@ struct envelope {
     uint64_t from_transfer; /* each side has its own id for a transfer */
     uint64_t to_transfer;
     uint64_t extent; /* an offer's size, or a chunk's offset */
+    uint64_t generation;
     uint32_t sender;
-    uint32_t generation;
-    uint32_t kind;
-    uint32_t on_device; /* the sender's data is in device memory */
+    uint16_t kind;
+    uint16_t on_device; /* the sender's data is in device memory */
 };
 
 enum listener_kind { LISTENER_NONE, LISTENER_TCP, LISTENER_RDMA };
@@ -63,7 +63,7 @@ struct address {
     uint64_t tcp_domain;    /* equal for those that TCP on loopback joins; 0 for any other TCP */
     uint64_t ipc_domain;    /* equal for processes that CUDA IPC joins; 0 if it is not used */
     uint32_t media;
-    uint32_t base_generation; /* above the generations of earlier transports with this id */
+    uint32_t n_predecessors; /* counts the earlier addresses of the transports with this id */
     uint32_t has_cuda;
     uint32_t listener_kind;
     union socket_address listener;

@@ -3,6 +3,10 @@
 
 #include <limits.h>
 
+/* Every fetch looks in a worker's set of introduced nodes, and each worker may know every other, so
+ * a node takes one bit of a word. */
+enum { BITS = sizeof(uintptr_t) * CHAR_BIT };
+
 void node_add(struct scheduler_core *core, struct node *node)
 {
     node->number = ++core->cluster.last_node;
@@ -92,12 +96,33 @@ void node_send_to_clients(struct scheduler_core *core, struct message message)
     }
 }
 
+static bool is_introduced_to(const struct worker *worker, uint32_t node)
+{
+    return ((uintptr_t)id_map_get(&worker->introduced, node / BITS) >> (node % BITS) & 1) != 0;
+}
+
+void node_set_address(struct scheduler_core *core, struct node *node, struct bytes address)
+{
+    bool is_first = node->address == NULL;
+    blob_release(node->address);
+    node->address = blob_create(address);
+    if (!core_check(core, node->address != NULL) || is_first) {
+        return;
+    }
+    if (node_find_worker(core, node->number) != NULL) {
+        node_send_to_clients(core, node_describe(node));
+    }
+    LIST_FOR_EACH (link, &core->cluster.workers) {
+        const struct worker *worker = CONTAINER_OF(link, struct worker, node.link);
+        if (is_introduced_to(worker, node->number)) {
+            core_send(core, &worker->node, node_describe(node));
+        }
+    }
+}
+
 bool node_set_introduced(struct scheduler_core *core, struct worker *worker, uint32_t node,
                          bool is_introduced)
 {
-    /* Every fetch looks in this set, and each worker may know every other, so a node takes one
-     * bit. */
-    enum { BITS = sizeof(uintptr_t) * CHAR_BIT };
     uintptr_t old = (uintptr_t)id_map_get(&worker->introduced, node / BITS);
     uintptr_t bit = (uintptr_t)1 << (node % BITS);
     uintptr_t bits = is_introduced ? old | bit : old & ~bit;

@@ -27,6 +27,9 @@ void node_send_to_owner(struct scheduler_core *core, const struct object *object
 
 void node_send_to_clients(struct scheduler_core *core, struct message message);
 
+/* Keeps the node's UCX address, and sends it to all who were given an earlier one. */
+void node_set_address(struct scheduler_core *core, struct node *node, struct bytes address);
+
 /* Records whether the worker has the node's address, and returns whether that has changed. */
 bool node_set_introduced(struct scheduler_core *core, struct worker *worker, uint32_t node,
                          bool is_introduced);

@@ -17,6 +17,7 @@ target_include_directories(test_transport_tcp_fallback SYSTEM PRIVATE ${UCX_INCL
 set_target_properties(test_transport_tcp_fallback PROPERTIES C_EXTENSIONS ON)
 cudacluster_test(transport_host SOURCES test_host.c USES transport_fixture)
 cudacluster_test(transport_silence SOURCES test_silence.c USES transport_fixture)
+cudacluster_test(transport_renewal SOURCES test_renewal.c USES transport_fixture)
 cudacluster_test(transport_reset SOURCES test_reset.c USES transport_fixture ${CMAKE_DL_LIBS})
 set_target_properties(test_transport_reset PROPERTIES ENABLE_EXPORTS ON)
 cudacluster_test(transport_staged SOURCES test_staged.c USES transport_fixture fake_cuda_support)

@@ -104,6 +104,18 @@ START_TEST(memory_that_a_silent_peer_maps_outlasts_the_connection)
     ck_assert_uint_eq(ours().n_mapped_frees, 0);
 }
 
+START_TEST(memory_that_a_peer_mapped_before_a_renewal_is_freed_after_it)
+{
+    fixture_start(&setups[0]);
+    struct transport_buffer buffer = sent_buffer(MIB);
+    assert_ok(transport_renew(fixture.node.transport));
+    node_free(&fixture.node, &buffer);
+    TURN_UNTIL(ours().device_bytes == 0);
+    ck_assert_uint_eq(ours().n_mapped_frees, 0);
+    fixture_push(REMOTE, MIB, true, true);
+    ck_assert_str_eq(route(), "cuda_ipc");
+}
+
 START_TEST(a_peers_memory_is_unmapped_when_the_peer_is_removed)
 {
     fixture_start(&setups[0]);
@@ -263,6 +275,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, use_the_double, fixture_stop);
     tcase_add_loop_test(tests, memory_is_freed_only_when_its_reader_has_unmapped_it_or_died, 0, 2);
     tcase_add_loop_test(tests, memory_that_a_silent_peer_maps_outlasts_the_connection, 0, 2);
+    tcase_add_test(tests, memory_that_a_peer_mapped_before_a_renewal_is_freed_after_it);
     tcase_add_test(tests, a_peers_memory_is_unmapped_when_the_peer_is_removed);
     tcase_add_loop_test(
         tests, an_applications_buffer_is_read_in_place_and_unmapped_before_the_send_ends, 0, 2);

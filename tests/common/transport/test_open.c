@@ -185,6 +185,14 @@ START_TEST(only_the_user_may_open_the_queue_even_after_it_has_grown)
     ck_assert_uint_gt(count_private_segments(), at_first);
 }
 
+START_TEST(a_renewed_queue_is_private_and_the_old_one_is_gone)
+{
+    fixture_open(&everything);
+    size_t at_first = count_private_segments();
+    assert_ok(transport_renew(fixture.node.transport));
+    ck_assert_uint_eq(count_private_segments(), at_first);
+}
+
 START_TEST(no_queue_is_named_by_a_descriptor_that_could_be_reused)
 {
     fixture_open(&everything);
@@ -257,6 +265,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_users_variables_win_and_ucxs_warnings_come_to_our_log);
     tcase_add_loop_test(tests, ucx_listens_only_where_it_is_told, 0, 3);
     tcase_add_test(tests, only_the_user_may_open_the_queue_even_after_it_has_grown);
+    tcase_add_test(tests, a_renewed_queue_is_private_and_the_old_one_is_gone);
     tcase_add_test(tests, no_queue_is_named_by_a_descriptor_that_could_be_reused);
     tcase_add_test(tests, what_cannot_be_had_is_an_error_that_names_it);
     tcase_add_test(tests, a_chosen_library_that_is_missing_or_is_not_ucx_is_an_error);

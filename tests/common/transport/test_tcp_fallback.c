@@ -105,6 +105,13 @@ START_TEST(later_connections_use_tcp_at_once)
     ck_assert_uint_eq(n_rdma_attempts, 1);
 }
 
+START_TEST(a_renewed_transport_still_has_tcp)
+{
+    assert_ok(transport_renew(fixture.node.transport));
+    fixture_push(REMOTE, 5 * MIB, false, false);
+    assert_contains(fixture.warnings, "their objects move by TCP");
+}
+
 START_TEST(the_peer_answers_by_tcp_without_trying_rdma)
 {
     struct transport_options options = {.tls = "tcp", .net_devices = "lo"};
@@ -172,6 +179,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, what_was_sent_arrives_by_tcp_when_rdma_does_not_connect, 0, 2);
     tcase_add_test(tests, later_connections_use_tcp_at_once);
+    tcase_add_test(tests, a_renewed_transport_still_has_tcp);
     tcase_add_test(tests, the_peer_answers_by_tcp_without_trying_rdma);
     tcase_add_test(tests, rdma_that_connects_is_kept_when_a_connection_is_lost);
     tcase_add_test(tests, a_peer_that_tcp_does_not_reach_either_fails_and_is_not_held_against_rdma);
