@@ -70,6 +70,7 @@ static void hold_thread(int number)
 {
     signal(number, SIG_DFL);
     if (read(trap.release[0], &(char){0}, 1) == 0) {
+        /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it is a bare system call. */
         mprotect(trap.page, trap.page_size, PROT_READ);
     }
 }
