@@ -1,6 +1,7 @@
 """Submits Python calls as tasks.
 
-A call's pickle is the task's arguments. A large pickle is put first, and is the task's last input.
+A call's pickle is the task's arguments, and its large literals are inputs. A pickle that is large
+even without them is put first, and is the task's last input.
 """
 
 import pickle
@@ -9,10 +10,10 @@ from ctypes import byref
 from typing import Any
 
 from cudacluster._binding import capi
-from cudacluster._client import transfers
+from cudacluster._client import literals
 from cudacluster._client.connection import Connection
 from cudacluster._client.future import Future, Owner
-from cudacluster._serialization import codec, pickling
+from cudacluster._serialization import codec, pickling, splitting
 
 Call = tuple[Any, tuple[Any, ...], Mapping[str, Any]]  # a function, its arguments and its keywords
 Workers = str | int | Iterable[str | int] | None
@@ -83,11 +84,26 @@ def _is_small(pickled: pickling.Pickled) -> bool:
 
 
 def _put(client: Owner, pickled: pickling.Pickled) -> Future:
-    return Future(client, transfers.put(client.connection, codec.pack_pickled(pickled)), "call")
+    return literals.put(client, codec.pack_pickled(pickled))
 
 
-def submit_call(client: Owner, task: capi.Task, label: str, call: Call) -> int:
-    pickled, inputs = pickling.dump_task(call)
+def _dump(
+    client: Owner, call: Call, known: literals.Literals | None
+) -> tuple[pickling.Pickled, list[Future]]:
+    """Looking for literals is slower than pickling, so it waits for a call that is large."""
+    if not known:
+        pickled, inputs = pickling.dump_task(call)
+        if not splitting.is_worth_splitting(pickled, len(inputs)):
+            return pickled, inputs
+        del pickled
+    return splitting.dump_task(call, (literals.Literals(client) if known is None else known).find)
+
+
+def submit_call(
+    client: Owner, task: capi.Task, label: str, call: Call, known: literals.Literals | None = None
+) -> int:
+    """Calls whose values cannot change from one to the next share `known`."""
+    pickled, inputs = _dump(client, call, known)
     task.label = label.encode(errors="replace")[: capi.MAX_NAME_SIZE]
     if _is_small(pickled):
         return submit(client, task, pickled.data, inputs)

@@ -14,7 +14,7 @@ from dask._task_spec import Alias, DataNode, Task, convert_legacy_graph
 from dask.core import flatten
 from dask.utils import key_split
 
-from cudacluster._client import submission, transfers
+from cudacluster._client import literals, submission, transfers
 from cudacluster._client.future import Future, Owner
 from cudacluster._dask import stores, task_options
 from cudacluster._serialization import codec, pickling
@@ -73,6 +73,7 @@ class Graph:
         self._given: set[Future] = set()  # These are the caller's, and outlive the graph.
         self._pending_writes: dict[Hashable, None] = {}  # The oldest write is first.
         self._targets: dict[Hashable, Any] = {}  # These results stay in the client.
+        self._literals = literals.Literals(client)
 
     def close(self) -> None:
         """Releases the graph's results now, since a traceback may keep their futures alive."""
@@ -108,7 +109,8 @@ class Graph:
         task = self._tasks.of(self._origins.get(key, key))
         label = key_split(key)
         call: submission.Call = (node, (self._inputs_of(key),), {})
-        return Future(self._client, submission.submit_call(self._client, task, label, call), label)
+        id = submission.submit_call(self._client, task, label, call, self._literals)
+        return Future(self._client, id, label)
 
     def _run_oldest_write(self) -> None:
         key = next(iter(self._pending_writes))
@@ -159,3 +161,5 @@ class Graph:
         except BaseException:
             self.close()
             raise
+        finally:
+            self._literals = literals.Literals(self._client)  # The tasks now hold what they need.

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from cudacluster._binding import capi
 
+_ARRAY_TYPES = (("numpy", "ndarray"), ("cupy", "ndarray"), ("torch", "Tensor"))
+
 
 class Layout(NamedTuple):
     # The library is "numpy", "cupy", "torch" or "torch.cuda". With "any", the array becomes CuPy's
@@ -79,6 +81,17 @@ def _split_tensor(torch: Any, tensor: Any) -> tuple[Layout, Frame] | None:
         frame = Frame(flat.data_ptr(), flat.numel(), True, flat)
         return Layout("torch.cuda", dtype, tuple(tensor.shape)), frame
     return Layout("torch", dtype, tuple(tensor.shape)), host_frame(memoryview(flat.numpy()))
+
+
+def is_array(value: Any) -> bool:
+    """Whether the value is an array of one of the three libraries, and of no subclass."""
+    kind = type(value)
+    return (kind.__module__, kind.__name__) in _ARRAY_TYPES
+
+
+def size_of(array: Any) -> int:
+    """The bytes of the array's elements, were they written out."""
+    return int(array.numel() * array.element_size() if hasattr(array, "numel") else array.nbytes)
 
 
 def split(value: Any) -> tuple[Layout, Frame] | None:

@@ -110,7 +110,7 @@ def _load_frames(source: Bytes, host_size: int) -> Any:
 def unpack(metadata: bytes, source: Bytes, layout: Layout | None = None) -> Any:
     """`layout` describes the output of a native function, which has none in its metadata."""
     if metadata.startswith(INLINE):
-        return pickle.loads(metadata[_TAG_SIZE:])
+        return pickling.loads(metadata[_TAG_SIZE:])
     if metadata.startswith(FRAMED):
         return _load_frames(source, _NUMBER.unpack_from(metadata, _TAG_SIZE)[0])
     layout = layout_of(metadata) or layout

@@ -7,7 +7,8 @@ import io
 import pickle
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import cloudpickle
@@ -19,6 +20,9 @@ TASK_FUNCTION = b"python"
 
 # Smaller buffers stay in the pickle, where they cost less than a frame does.
 SMALLEST_FRAME = 16384
+
+# This byte goes before a pickle whose persistent ids are the indexes of a task's inputs.
+_WITH_LITERALS = b"L"
 
 ArrayReader = Callable[[int, arrays.Layout], Any]
 
@@ -102,6 +106,18 @@ class _CloudPickler(by_value.Pickler):
         return super().reducer_override(value) if reduced is NotImplemented else reduced
 
 
+class _SubstitutingPickler(_CloudPickler):
+    substitute: Callable[[Any], int | None]
+
+    def persistent_id(self, value: Any) -> int | None:
+        return self.substitute(value)
+
+
+class _SubstitutingUnpickler(pickle.Unpickler):
+    def persistent_load(self, index: int) -> Any:
+        return _input(index, None)
+
+
 def _dump_with(kind: Any, value: Any) -> Pickled:
     pickled = Pickled()
     if kind is None:
@@ -138,6 +154,41 @@ def dump(value: Any) -> Pickled:
     return _dump_with(_CloudPickler, value)
 
 
+def dump_with_members(
+    value: Any, substitute: Callable[[Any], int | None] | None = None
+) -> tuple[Pickled, dict[int, Any]]:
+    """Also returns the pickler's memo, which has a pair for each object's id, the object second.
+
+    `substitute` sees each object first, and may return the index of an input that stands for it.
+    """
+    file = io.BytesIO()
+    pickled = Pickled()
+    if substitute is None:
+        pickler = _CloudPickler(file, 5, buffer_callback=pickled.keeps_buffer)
+    else:
+        file.write(_WITH_LITERALS)
+        pickler = _SubstitutingPickler(file, 5, buffer_callback=pickled.keeps_buffer)
+        pickler.substitute = substitute
+    pickler.target = pickled
+    pickler.dump(value)
+    pickled.data = file.getvalue()
+    members: dict[int, Any] = pickler.memo.copy()
+    # The pickler refers to itself, so what it holds would otherwise wait for the collector.
+    pickler.clear_memo()
+    pickler.__dict__.clear()
+    return pickled, members
+
+
+@contextmanager
+def collecting_inputs() -> Iterator[dict[Any, int]]:
+    inputs: dict[Any, int] = {}
+    outer, context.inputs = context.inputs, inputs
+    try:
+        yield inputs
+    finally:
+        context.inputs = outer
+
+
 def dump_task(value: Any) -> tuple[Pickled, list[Any]]:
     """Returns the pickle, and the futures in the value, which become the task's inputs."""
     inputs: dict[Any, int] = {}
@@ -148,9 +199,15 @@ def dump_task(value: Any) -> tuple[Pickled, list[Any]]:
         context.inputs = outer
 
 
+def loads(data: bytes | memoryview, buffers: list[memoryview] | None = None) -> Any:
+    if data[0] == _WITH_LITERALS[0]:
+        return _SubstitutingUnpickler(io.BytesIO(data[1:]), buffers=buffers).load()
+    return pickle.loads(data, buffers=buffers)
+
+
 def load(data: bytes | memoryview, buffers: list[memoryview], read_array: ArrayReader) -> Any:
     outer, context.read_array = context.read_array, read_array
     try:
-        return pickle.loads(data, buffers=buffers)
+        return loads(data, buffers)
     finally:
         context.read_array = outer

@@ -3,7 +3,6 @@
 import ctypes
 import importlib
 import os
-import pickle
 import runpy
 import sys
 import threading
@@ -46,22 +45,27 @@ def _load(call: RunningCall) -> Any:
     try:
         if call.native.args_size == 0:
             return inputs.read(call.native.n_inputs - 1, None)
-        return pickle.loads(ctypes.string_at(call.native.args, call.native.args_size))
+        return pickling.loads(ctypes.string_at(call.native.args, call.native.args_size))
     finally:
         pickling.context.read_input = None
+        inputs.values.clear()
 
 
 def _evaluate(call: RunningCall) -> codec.Packed:
     """Runs the call and packs its result. Either may use any stream, so it waits for them all."""
-    function, args, kwargs = _load(call)
-    if call.on_device:
-        device_libraries.prepare()
-    result = coroutines.resolve(function(*args, **kwargs))
-    call.synchronize_all()
-    packed = codec.pack(result)
-    if any(frame.on_device for _, frame in packed.parts):
+    try:
+        function, args, kwargs = _load(call)
+        if call.on_device:
+            device_libraries.prepare()
+        result = coroutines.resolve(function(*args, **kwargs))
         call.synchronize_all()
-    return packed
+        packed = codec.pack(result)
+        if any(frame.on_device for _, frame in packed.parts):
+            call.synchronize_all()
+        return packed
+    finally:
+        # A module that keeps an ImportError keeps this frame too, if the task imported it.
+        function = args = kwargs = result = packed = None  # type: ignore[assignment]
 
 
 def _fail(address: int, error: BaseException) -> int:
