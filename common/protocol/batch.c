@@ -11,6 +11,9 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "struct numbers is lit
 
 enum field_kind { FIELD_END, FIELD_NUMBER, FIELD_BYTES, FIELD_NUMBERS };
 
+/* MessagePack's first bytes. */
+enum { FIXMAP = 0x80, FIXARRAY = 0x90, FIXSTR = 0xa0, ARRAY_16 = 0xdc, MAP_32 = 0xdf };
+
 struct field {
     enum field_kind kind;
     size_t offset;
@@ -76,9 +79,9 @@ static const struct field put[] = FIELDS(
 
 static const struct layout {
     const struct field *fields;
-    size_t length; /* the array's length on the wire, where the type replaces FIELD_END */
+    size_t n_fields;
 } layouts[MESSAGE_TYPE_COUNT] = {
-#define LAYOUT(type, fields) [MESSAGE_##type] = {fields, COUNT_OF(fields)}
+#define LAYOUT(type, fields) [MESSAGE_##type] = {fields, COUNT_OF(fields) - 1}
     LAYOUT(HELLO, hello), LAYOUT(GOODBYE, outcome), LAYOUT(WELCOME, welcome),
     LAYOUT(HEARTBEAT, nothing),
 
@@ -127,20 +130,40 @@ static int append(void *context, const char *data, size_t size)
     return 0;
 }
 
+static bool is_zero(const struct message *message, const struct field *field)
+{
+    const void *member = (const char *)message + field->offset;
+    return field->kind == FIELD_NUMBER ? *(const uint64_t *)member == 0
+                                       : bytes_of_field(message, field).size == 0;
+}
+
+/* HELLO and GOODBYE go whole, because earlier releases read only whole messages. */
+static size_t n_fields_to_send(const struct message *message)
+{
+    const struct layout *layout = &layouts[message->type];
+    size_t count = layout->n_fields;
+    while (message->type > MESSAGE_GOODBYE && count > 0 &&
+           is_zero(message, &layout->fields[count - 1])) {
+        count--;
+    }
+    return count;
+}
+
 cc_status batch_add(struct batch *batch, const struct message *message)
 {
     enum { LONGEST_HEADER = 9 };
-    const struct layout *layout = &layouts[message->type];
-    size_t longest = (layout->length + 1) * LONGEST_HEADER;
-    for (const struct field *field = layout->fields; field->kind != FIELD_END; field++) {
-        longest += bytes_of_field(message, field).size;
+    const struct field *fields = layouts[message->type].fields;
+    size_t n_fields = n_fields_to_send(message);
+    size_t longest = (n_fields + 2) * LONGEST_HEADER;
+    for (size_t i = 0; i < n_fields; i++) {
+        longest += bytes_of_field(message, &fields[i]).size;
     }
     TRY(array_reserve(&batch->data, &batch->capacity, batch->size + longest));
 
     msgpack_packer packer = {batch, append};
-    msgpack_pack_array(&packer, layout->length);
+    msgpack_pack_array(&packer, n_fields + 1);
     msgpack_pack_uint32(&packer, message->type);
-    for (const struct field *field = layout->fields; field->kind != FIELD_END; field++) {
+    for (const struct field *field = fields; field < fields + n_fields; field++) {
         if (field->kind == FIELD_NUMBER) {
             const void *member = (const char *)message + field->offset;
             msgpack_pack_uint64(&packer, *(const uint64_t *)member);
@@ -192,7 +215,6 @@ static bool read_field(const msgpack_object *packed, const struct field *field,
  * Those take nothing from its zone. */
 static bool read_scalar(struct bytes *rest, msgpack_object *packed)
 {
-    enum { FIXMAP = 0x80, FIXSTR = 0xa0, ARRAY_16 = 0xdc, MAP_32 = 0xdf };
     const unsigned char *first = rest->data;
     size_t used = 0;
     if (rest->size == 0 || (*first >= FIXMAP && *first < FIXSTR) ||
@@ -204,22 +226,54 @@ static bool read_scalar(struct bytes *rest, msgpack_object *packed)
     return true;
 }
 
-/* The array's header and the type are one byte each. */
-static bool read_message(struct bytes *rest, struct message *message)
+/* Empty bytes get an address all the same, as those that were sent do. */
+static void clear_field(const struct field *field, struct message *message)
 {
-    enum { FIXARRAY = 0x90 };
+    void *member = (char *)message + field->offset;
+    if (field->kind == FIELD_NUMBER) {
+        *(uint64_t *)member = 0;
+    } else if (field->kind == FIELD_BYTES) {
+        *(struct bytes *)member = (struct bytes){"", 0};
+    } else {
+        *(struct numbers *)member = (struct numbers){"", 0};
+    }
+}
+
+/* Reads the array's header and the type, which is one byte. */
+static bool read_header(struct bytes *rest, struct message *message, size_t *n_fields)
+{
     const unsigned char *start = rest->data;
-    if (rest->size < 2 || start[1] >= MESSAGE_TYPE_COUNT ||
-        start[0] != FIXARRAY + layouts[start[1]].length) {
+    bool is_long = start[0] == ARRAY_16;
+    size_t size = is_long ? 4 : 2;
+    if (rest->size < size || (!is_long && (start[0] < FIXARRAY || start[0] >= FIXSTR))) {
         return false;
     }
-    message->type = (enum message_type)start[1];
-    *rest = (struct bytes){start + 2, rest->size - 2};
-    for (const struct field *field = layouts[start[1]].fields; field->kind != FIELD_END; field++) {
+    size_t length = is_long ? ((size_t)start[1] << 8) | start[2] : (size_t)start[0] - FIXARRAY;
+    if (length == 0 || start[size - 1] >= MESSAGE_TYPE_COUNT) {
+        return false;
+    }
+    message->type = (enum message_type)start[size - 1];
+    *n_fields = length - 1;
+    *rest = (struct bytes){start + size, rest->size - size};
+    return true;
+}
+
+static bool read_message(struct bytes *rest, struct message *message)
+{
+    size_t n_sent = 0;
+    if (!read_header(rest, message, &n_sent)) {
+        return false;
+    }
+    const struct layout *layout = &layouts[message->type];
+    for (size_t i = 0; i < n_sent; i++) {
         msgpack_object packed;
-        if (!read_scalar(rest, &packed) || !read_field(&packed, field, message)) {
+        if (!read_scalar(rest, &packed) ||
+            (i < layout->n_fields && !read_field(&packed, &layout->fields[i], message))) {
             return false;
         }
+    }
+    for (size_t i = n_sent; i < layout->n_fields; i++) {
+        clear_field(&layout->fields[i], message);
     }
     return true;
 }

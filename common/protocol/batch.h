@@ -1,4 +1,7 @@
-/* Messages on the wire. A batch is a run of MessagePack arrays, each a type and then its fields. */
+/* Messages on the wire. A batch is a run of MessagePack arrays, each a type and then its fields.
+ *
+ * Zero or empty fields at the end of a message are not sent, and a reader skips fields past those
+ * that it knows. So a message can gain a field at its end without a new protocol version. */
 #pragma once
 
 #include "common/base/status.h"

@@ -202,8 +202,8 @@ static const struct bytes malformed[] = {
     WIRE(MESSAGE_HEARTBEAT),                                    /* no array */
     WIRE(0x90),                                                 /* no type */
     WIRE(0x91, MESSAGE_TYPE_COUNT),                             /* an unknown type */
-    WIRE(0x92, MESSAGE_HEARTBEAT, 0),                           /* a field too many */
-    WIRE(0x92, MESSAGE_HELLO, 1),                               /* one too few */
+    WIRE(0x93, MESSAGE_RELEASE, 1),                             /* fewer fields than it says */
+    WIRE(0x92, MESSAGE_HEARTBEAT, 0x91, 1),                     /* an array as an unknown field */
     WIRE(0x92, MESSAGE_RELEASE, 0xff),                          /* a negative number */
     WIRE(0x92, MESSAGE_RELEASE, 0x91, 1),                       /* an array for a number */
     WIRE(0x93, MESSAGE_VALUE, 1, 0xa1, 'x'),                    /* a string for bytes */
@@ -216,6 +216,34 @@ static const struct bytes malformed[] = {
 START_TEST(a_message_of_the_wrong_form_is_an_error)
 {
     assert_fails(read_first(malformed[_i]), CC_ERROR_PROTOCOL, "malformed");
+}
+
+START_TEST(zero_fields_at_the_end_are_not_sent_and_read_as_zero)
+{
+    struct message sent = {MESSAGE_PUT, .put = {.size = 5}};
+    assert_ok(batch_add(&batch, &sent));
+    const struct bytes expected = WIRE(0x93, MESSAGE_PUT, 0, 5);
+    ck_assert(bytes_equal(batch_bytes(&batch), expected));
+
+    struct bytes rest = expected;
+    struct message read = invent(MESSAGE_PUT, 300);
+    assert_ok(batch_read(&rest, &read));
+    expect_equal(&sent, &read);
+}
+
+static const struct bytes extended[] = {
+    WIRE(0x94, MESSAGE_KEEP, 7, 9, 0xc4, 2, 'h', 'i'),
+    WIRE(0xdc, 0, 17, MESSAGE_KEEP, 7, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15),
+};
+
+START_TEST(fields_that_a_later_release_has_added_are_skipped)
+{
+    struct bytes rest = extended[_i];
+    struct message sent = message_subject(MESSAGE_KEEP, 7);
+    struct message read;
+    assert_ok(batch_read(&rest, &read));
+    expect_equal(&sent, &read);
+    ck_assert_uint_eq(rest.size, 0);
 }
 
 /* Other releases must be able to read these two. */
@@ -238,6 +266,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_message_that_is_cut_off_anywhere_is_an_error);
     tcase_add_test(tests, a_garbled_message_is_an_error_or_stays_within_its_bytes);
     tcase_add_loop_test(tests, a_message_of_the_wrong_form_is_an_error, 0, COUNT_OF(malformed));
+    tcase_add_test(tests, zero_fields_at_the_end_are_not_sent_and_read_as_zero);
+    tcase_add_loop_test(tests, fields_that_a_later_release_has_added_are_skipped, 0,
+                        COUNT_OF(extended));
     tcase_add_test(tests, hello_and_goodbye_keep_their_form);
     return suite;
 }
