@@ -32,7 +32,13 @@ static const struct field content[] = FIELDS(FIELD(content.id), FIELD(content.by
 static const struct field outcome[] = FIELDS(
     FIELD(outcome.id), FIELD(outcome.status), FIELD(outcome.text));
 static const struct field placed[] = FIELDS(
-    FIELD(placed.id), FIELD(placed.size), FIELD(placed.node));
+    FIELD(placed.id), FIELD(placed.size), FIELD(placed.node), FIELD(placed.object),
+    FIELD(placed.is_client));
+static const struct field request[] = FIELDS(FIELD(request.id), FIELD(request.is_client));
+static const struct field share[] = FIELDS(
+    FIELD(share.id), FIELD(share.references), FIELD(share.name), FIELD(share.flags));
+static const struct field acquire[] = FIELDS(
+    FIELD(acquire.id), FIELD(acquire.first), FIELD(acquire.count), FIELD(acquire.wanted));
 static const struct field object[] = FIELDS(
     FIELD(object.id), FIELD(object.size), FIELD(object.metadata));
 static const struct field question[] = FIELDS(FIELD(question.id), FIELD(question.object));
@@ -59,10 +65,11 @@ static const struct field plugin[] = FIELDS(
 static const struct field submit[] = FIELDS(
     FIELD(submit.id), FIELD(submit.function), FIELD(submit.args), FIELD(submit.inputs),
     FIELD(submit.output_sizes), FIELD(submit.workers), FIELD(submit.extras),
-    FIELD(submit.resources), FIELD(submit.label));
+    FIELD(submit.resources), FIELD(submit.label), FIELD(submit.key), FIELD(submit.key_flags),
+    FIELD(submit.references));
 static const struct field run[] = FIELDS(
     FIELD(run.id), FIELD(run.function), FIELD(run.args), FIELD(run.inputs), FIELD(run.output_sizes),
-    FIELD(run.extras), FIELD(run.resources), FIELD(run.unwanted));
+    FIELD(run.extras), FIELD(run.resources), FIELD(run.unwanted), FIELD(run.owner));
 static const struct field done[] = FIELDS(FIELD(done.id), FIELD(done.duration), FIELD(done.start));
 static const struct field constrained[] = FIELDS(
     FIELD(constrained.n_for_resource), FIELD(constrained.first_for_resource), FIELD(constrained.n_for_memory),
@@ -75,7 +82,7 @@ static const struct field memory[] = FIELDS(
     FIELD(memory.bytes_to_host), FIELD(memory.bytes_to_disk), FIELD(memory.bytes_reloaded));
 static const struct field put[] = FIELDS(
     FIELD(put.id), FIELD(put.size), FIELD(put.value), FIELD(put.workers), FIELD(put.metadata),
-    FIELD(put.n_replicas), FIELD(put.flags));
+    FIELD(put.n_replicas), FIELD(put.flags), FIELD(put.key));
 
 static const struct layout {
     const struct field *fields;
@@ -93,6 +100,10 @@ static const struct layout {
     LAYOUT(WHO_HAS, question), LAYOUT(RETIRE, question), LAYOUT(RESTART, subject),
     LAYOUT(SCALE, question), LAYOUT(UNLOAD, subject), LAYOUT(REPLY, outcome),
 
+    LAYOUT(EXPORT, share), LAYOUT(DETACH, share), LAYOUT(PUBLISH, share), LAYOUT(UNPUBLISH, share),
+    LAYOUT(LIST_NAMES, subject), LAYOUT(IMPORT, acquire), LAYOUT(LOOKUP, acquire),
+    LAYOUT(FIND_KEYS, acquire),
+
     LAYOUT(SUBMIT, submit), LAYOUT(RUN, run), LAYOUT(OUTPUT, object), LAYOUT(DONE, done),
     LAYOUT(FINISHED, object), LAYOUT(FAILED, outcome), LAYOUT(CANCEL, subject),
     LAYOUT(STEAL, subject), LAYOUT(STOLEN, stolen), LAYOUT(IDLE, subject),
@@ -107,7 +118,7 @@ static const struct layout {
     LAYOUT(TRACE, subject), LAYOUT(RAN, done), LAYOUT(MOVED, content), LAYOUT(CONSTRAINED, constrained),
     LAYOUT(GPU_USE, gpu_use),
 
-    LAYOUT(REQUEST, subject), LAYOUT(WITHDRAW, subject), LAYOUT(OBJECT, object),
+    LAYOUT(REQUEST, request), LAYOUT(WITHDRAW, subject), LAYOUT(OBJECT, object),
 };
 /* clang-format on */
 

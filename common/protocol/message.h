@@ -1,8 +1,10 @@
 /* The messages between clients, workers and the scheduler.
  *
  * Every client and worker is a node, with a number that the scheduler never gives out twice. A
- * client makes its own object ids: its number, then a count. A task with N outputs takes N ids in a
- * row, and goes by the first. A message only borrows its bytes. */
+ * client takes ids from a range of its own, which makes them unique, and nothing else follows from
+ * an id. A task with N outputs takes N ids in a row, and goes by the first. Between a client and the
+ * scheduler an id names a reference to an object, and everywhere else the object itself. A message
+ * only borrows its bytes. */
 #pragma once
 
 #include "common/base/bytes.h"
@@ -10,6 +12,7 @@
 
 #include <cudacluster/status.h>
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* HELLO and GOODBYE keep their form in every version, so that a mismatch can be explained. */
@@ -33,6 +36,19 @@ enum { ID_COUNT_BITS = 40, MAX_NODE = (1 << 24) - 1 };
 static inline uint32_t id_owner(uint64_t id)
 {
     return (uint32_t)(id >> ID_COUNT_BITS);
+}
+
+/* A node's ids lie from here up to the first id of the next node. The scheduler is node zero. */
+static inline uint64_t node_first_id(uint32_t node)
+{
+    return (uint64_t)node << ID_COUNT_BITS;
+}
+
+/* Returns whether a node's range has `count` ids from `first` on. */
+static inline bool node_has_ids(uint32_t node, uint64_t first, uint64_t count)
+{
+    uint64_t end = node_first_id(node) + ((UINT64_C(1) << ID_COUNT_BITS) - 1);
+    return first >= node_first_id(node) && first <= end && count <= end - first;
 }
 
 /* 64-bit numbers in a row, in the byte order of the machines that run CUDA, and not aligned. */
@@ -87,6 +103,13 @@ enum put_flags {
     PUT_BEHIND_STREAM = 2
 };
 
+enum key_flags { KEY_IS_TRUSTED = 1 /* The key alone identifies the result. */ };
+
+enum publish_flags { PUBLISH_REPLACES = 1 };
+
+/* The reply to an `acquire` request has one of these, as a byte, for each object. */
+enum acquired { ACQUIRED_NOTHING, ACQUIRED_OBJECT, ACQUIRED_ACTOR };
+
 /* Each type's comment gives its direction, between Client, Scheduler and Worker, and the member of
  * `struct message` that it uses. "C>S>W" goes from a client through the scheduler to a worker. */
 enum message_type {
@@ -119,6 +142,16 @@ enum message_type {
     MESSAGE_SCALE,    /* C>S   question: its object is how many workers the launcher is to keep */
     MESSAGE_REPLY,    /* W>S>C outcome: answers any request of this group */
 
+    /* A REPLY answers each of these too. */
+    MESSAGE_EXPORT,     /* C>S share: the reply's text is the objects' own ids, as numbers */
+    MESSAGE_DETACH,     /* C>S share */
+    MESSAGE_PUBLISH,    /* C>S share */
+    MESSAGE_UNPUBLISH,  /* C>S share, with only a name */
+    MESSAGE_LIST_NAMES, /* C>S subject: the reply's text is the names, each with a NUL after it */
+    MESSAGE_IMPORT,     /* C>S acquire, of objects by their own ids, as numbers */
+    MESSAGE_LOOKUP,     /* C>S acquire, of a name's objects, unless they are more than `count` */
+    MESSAGE_FIND_KEYS,  /* C>S acquire, of objects by their keys, each with a NUL after it */
+
     MESSAGE_SUBMIT,   /* C>S   submit */
     MESSAGE_RUN,      /* S>W   run: answered by DONE, FAILED or STOLEN */
     MESSAGE_OUTPUT,   /* W>S   object: before DONE, where the task has set a size or metadata */
@@ -150,7 +183,7 @@ enum message_type {
     MESSAGE_KEEP,     /* S>W   subject: the replica is still needed */
     MESSAGE_MEMORY,   /* W>S   memory: sent whenever it has changed */
 
-    MESSAGE_REQUEST,  /* by UCX subject: answered by OBJECT or FAILED, once it exists */
+    MESSAGE_REQUEST,  /* by UCX request: answered by OBJECT or FAILED, once it exists */
     MESSAGE_WITHDRAW, /* by UCX subject: withdraws a REQUEST, because the task has moved */
     MESSAGE_OBJECT,   /* by UCX object, with the bytes as the payload unless there are none */
 
@@ -177,7 +210,25 @@ struct message {
             uint64_t id;
             uint64_t size;
             uint64_t node;
+            uint64_t object;    /* in a LOCATION, the id by which workers know the object */
+            uint64_t is_client; /* in a FETCH, whether the node is the client that puts it */
         } placed;
+        struct message_request {
+            uint64_t id;
+            uint64_t is_client; /* A client asks only for what exists, so it is never early. */
+        } request;
+        struct message_share {
+            uint64_t id; /* the request's number */
+            struct numbers references;
+            struct bytes name;
+            uint64_t flags; /* publish_flags */
+        } share;
+        struct message_acquire {
+            uint64_t id;    /* the request's number */
+            uint64_t first; /* The new references take up to `count` ids from this one on. */
+            uint64_t count;
+            struct bytes wanted;
+        } acquire;
         struct message_object {
             uint64_t id;
             uint64_t size;
@@ -261,6 +312,9 @@ struct message {
             struct bytes extras;    /* a task_extras, or none */
             struct bytes resources; /* as in resources.h */
             struct bytes label;
+            struct bytes key;
+            uint64_t key_flags;
+            struct numbers references;
         } submit;
         struct message_run {
             uint64_t id;
@@ -271,6 +325,7 @@ struct message {
             struct bytes extras;
             struct bytes resources;
             struct numbers unwanted; /* the outputs, in order, that a second run is to throw away */
+            uint64_t owner;          /* The tasks of different owners take turns. */
         } run;
         struct message_done {
             uint64_t id;
@@ -307,6 +362,7 @@ struct message {
             struct bytes metadata;
             uint64_t n_replicas; /* replicas to maintain, unless it names workers; zero means one */
             uint64_t flags;      /* put_flags */
+            struct bytes key;
         } put;
     };
 };
