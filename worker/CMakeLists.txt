@@ -15,7 +15,7 @@ cudacluster_library(cc_worker
             interface/job.c
             runtime/actions.c runtime/control_loop.c runtime/device_setup.c runtime/gpu_monitor.c
             runtime/memory_monitor.c runtime/metrics.c runtime/periodic_thread.c
-            runtime/plugin_loader.c runtime/worker.c
+            runtime/plugin_loader.c runtime/spare_work.c runtime/worker.c
     USES cc_os cc_config cc_device cc_memory cc_peer cc_zmq ${CMAKE_DL_LIBS})
 
 cudacluster_library(cc_assigned_worker SOURCES assigned_worker.c USES cc_launcher cc_worker)

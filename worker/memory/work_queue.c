@@ -70,7 +70,8 @@ static void *serve(void *argument)
 cc_status work_queue_add(struct work_queue *queue, struct work_item *item)
 {
     if (!queue->is_running) {
-        TRY(thread_start(&queue->thread, queue->name, serve, queue));
+        TRY(queue->is_for_user ? thread_start_for_user(&queue->thread, queue->name, serve, queue)
+                               : thread_start(&queue->thread, queue->name, serve, queue));
         queue->is_running = true;
     }
     pthread_mutex_lock(&queue->lock);

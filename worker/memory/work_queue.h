@@ -20,6 +20,7 @@ struct work_queue {
     struct device *device;
     struct doorbell *owner;
     void *context;
+    bool is_for_user; /* The items run a user's code, so the thread keeps the signal mask. */
     bool is_running;
     pthread_t thread;
     atomic_bool is_stopping;

@@ -4,6 +4,7 @@
 #include "common/base/clock.h"
 #include "worker/runtime/device_setup.h"
 #include "worker/runtime/metrics.h"
+#include "worker/runtime/spare_work.h"
 
 static void send_to_scheduler(void *context, const struct message *message)
 {
@@ -62,8 +63,7 @@ static void roll_back(void *context)
 
 static void destroy_actor(void *context, cc_destructor *destroy, void *state)
 {
-    destroy(state);
-    device_setup_restore(context);
+    spare_work_destroy(context, destroy, state);
 }
 
 static cc_status add_peer(void *context, uint32_t peer, struct bytes address)

@@ -9,6 +9,7 @@
 #include "worker/runtime/memory_monitor.h"
 #include "worker/runtime/metrics.h"
 #include "worker/runtime/plugin_loader.h"
+#include "worker/runtime/spare_work.h"
 
 /* Reading stops after this much, so that the device is fed while a long run of tasks arrives. */
 #define READ_QUANTUM (16 * KIB)
@@ -93,6 +94,7 @@ static cc_status run_iteration(struct worker_runtime *worker, int64_t now, int64
     for (size_t i = 0; i < worker->n_executors; i++) {
         TRY(poll_executor(worker, worker->executors[i], is_active));
     }
+    *is_active |= spare_work_poll(worker);
     *is_active |= actions_end_copies(worker);
     *is_active |= actions_end_moves(worker);
     transport_set_gpu_busy(worker->network.transport,
@@ -128,7 +130,8 @@ static void sleep_until_event(struct worker_runtime *worker, int64_t now)
         longest = MIN(longest, tiers_longest_sleep(worker->tiers));
     }
     longest = MIN(longest, memory_monitor_longest_sleep(worker));
-    bool has_events = atomic_load(&worker->is_dismissed) || atomic_load(&worker->should_retire);
+    bool has_events = atomic_load(&worker->is_dismissed) || atomic_load(&worker->should_retire) ||
+                      spare_work_has_events(worker);
     for (size_t i = 0; i < worker->n_executors; i++) {
         has_events |= executor_has_events(worker->executors[i]);
     }

@@ -5,6 +5,9 @@
 #include "common/base/log.h"
 #include "worker/executor/call.h"
 #include "worker/runtime/device_setup.h"
+#include "worker/runtime/spare_work.h"
+
+#include <stdlib.h>
 
 static void restore_device(void *context)
 {
@@ -106,11 +109,44 @@ cc_status plugin_loader_load_upload(struct worker_runtime *worker,
     return CC_OK;
 }
 
-cc_status plugin_loader_unload_upload(struct worker_runtime *worker, uint64_t id)
+static cc_status unload(struct worker_runtime *worker, uint64_t id)
 {
     struct time_limit limit;
     TRY(begin_plugin_code(worker, &limit));
     plugin_set_unload(&worker->plugins, id);
     worker_core_undefine(worker->core, id);
     return end_plugin_code(worker, &limit);
+}
+
+struct unloading {
+    struct spare_work work;
+    uint64_t id;
+};
+
+/* A worker that stops unloads all of its plugins later. */
+static void end_unloading(struct worker_runtime *worker, struct spare_work *work, cc_status status)
+{
+    struct unloading *unloading = CONTAINER_OF(work, struct unloading, work);
+    if (worker->spare.is_open) {
+        runtime_check(worker, status == CC_OK ? unload(worker, unloading->id) : status);
+    }
+    free(unloading);
+}
+
+/* The destructors that have yet to return may be the plugin's code, so it waits behind them. */
+cc_status plugin_loader_unload_upload(struct worker_runtime *worker, uint64_t id)
+{
+    if (worker->spare.n_pending[SPARE_DESTRUCTORS] == 0) {
+        return unload(worker, id);
+    }
+    struct unloading *unloading = malloc(sizeof *unloading);
+    if (unloading == NULL) {
+        return status_no_memory();
+    }
+    *unloading = (struct unloading){{.end = end_unloading}, id};
+    cc_status status = spare_work_add(worker, SPARE_DESTRUCTORS, &unloading->work);
+    if (status != CC_OK) {
+        free(unloading);
+    }
+    return status;
 }

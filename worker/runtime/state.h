@@ -13,6 +13,7 @@
 #include "worker/executor/executor.h"
 #include "worker/functions/plugin_set.h"
 #include "worker/memory/tiers.h"
+#include "worker/memory/work_queue.h"
 #include "worker/runtime/gpu_monitor.h"
 #include "worker/runtime/options.h"
 
@@ -29,6 +30,15 @@ struct memory_monitor {
     uint64_t after_trim;  /* The least reading since malloc() last gave memory back. */
     uint64_t lone_task;   /* The only task that ran at the last reading, or zero. */
     uint64_t before_lone; /* The last reading before that task was the only one. */
+};
+
+enum spare_queue { SPARE_DESTRUCTORS, SPARE_QUEUE_COUNT };
+
+/* Only spare_work.c writes this. */
+struct spare_queues {
+    bool is_open;
+    struct work_queue queues[SPARE_QUEUE_COUNT];
+    size_t n_pending[SPARE_QUEUE_COUNT]; /* So much work has been added, and has not ended. */
 };
 
 struct worker_runtime {
@@ -64,6 +74,7 @@ struct worker_runtime {
     /* The stream's executor comes first, and then those that blocking jobs have needed. */
     struct executor **executors;
     size_t n_executors; /* It is zero until the device is prepared. */
+    struct spare_queues spare;
 
     struct gpu_monitor gpu_monitor; /* It is off on a host worker. */
     struct message_memory reported_memory;

@@ -11,6 +11,7 @@
 #include "worker/runtime/device_setup.h"
 #include "worker/runtime/memory_monitor.h"
 #include "worker/runtime/plugin_loader.h"
+#include "worker/runtime/spare_work.h"
 #include "worker/runtime/state.h"
 
 #include <limits.h>
@@ -104,6 +105,7 @@ cc_status worker_open_device(struct worker_runtime *worker)
     const struct worker_options *options = &worker->options;
     TRY(options->device == CC_DEVICE_CUDA ? device_open_cuda(options->gpu, &worker->device)
                                           : device_open_host(&worker->device));
+    spare_work_start(worker);
     TRY(memory_plan_make(options->config, worker->device, options->workers_on_machine,
                          &worker->plan));
     worker_core_set_limits(worker->core, &worker->plan.limits);
@@ -288,6 +290,7 @@ void worker_destroy(struct worker_runtime *worker)
         executor_destroy(worker->executors[i]);
     }
     free(worker->executors);
+    spare_work_stop(worker);
     watchdog_clear(&worker->watchdog);
     copier_destroy(worker->copier);
     tiers_stop(worker->tiers);
