@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-const char *const tier_names[TIER_VIEW + 1] = {"device", "host", "disk", "view"};
+const char *const tier_names[TIER_MAPPING + 1] = {"device", "host", "disk", "mapping"};
 
 static struct timeline *timeline_of(const struct sim_worker *worker)
 {
@@ -71,7 +71,7 @@ static bool find_place(struct sim_worker *worker, struct sim_block *block, bool 
 static bool find_room(struct sim_worker *worker, struct sim_block *block, bool is_last_resort)
 {
     const struct sim_memory *memory = &worker->memory;
-    if (block->tier == TIER_VIEW) {
+    if (block->tier == TIER_MAPPING) {
         return true;
     }
     if (random_chance(timeline_of(worker), worker->options.failed_allocation_percent)) {
@@ -90,7 +90,7 @@ static void count_new(struct sim_worker *worker, const struct sim_block *block, 
     struct sim_memory *memory = &worker->memory;
     size_t used = memory->used[block->tier] += block->block.size;
     EXPECT(&sim->timeline,
-           block->tier == TIER_VIEW || used <= memory->limits.tiers[block->tier] ||
+           block->tier == TIER_MAPPING || used <= memory->limits.tiers[block->tier] ||
                (is_last_resort && sim->largest_need > memory->limits.tiers[TIER_DEVICE]) ||
                (is_last_resort && (sim->allowed_errors & error_bit(CC_ERROR_MEMORY)) != 0),
            "%s passes the limit of its %s tier with %zu bytes", worker->node.name,
@@ -139,7 +139,7 @@ void sim_memory_free(struct sim_worker *worker, enum tier tier, struct pool_bloc
     id_map_remove(&memory->blocks, (uintptr_t)self->bytes);
     if (self->shown != NULL) {
         EXPECT(timeline_of(worker), id_map_get(&memory->blocks, (uintptr_t)self->shown->bytes),
-               "%s keeps a view of a block that it has freed", worker->node.name);
+               "%s keeps a mapping of a block that it has freed", worker->node.name);
         sim_block_release(self->shown, USE_COPY_FROM);
     }
     if (tier < TIER_DISK) {
@@ -202,7 +202,7 @@ void sim_block_release(struct sim_block *block, enum block_use use)
 size_t sim_memory_held(const struct sim_worker *worker)
 {
     const size_t *used = worker->memory.used;
-    return used[TIER_DEVICE] + used[TIER_HOST] + used[TIER_DISK] + used[TIER_VIEW];
+    return used[TIER_DEVICE] + used[TIER_HOST] + used[TIER_DISK] + used[TIER_MAPPING];
 }
 
 void sim_memory_report(struct sim_worker *worker)

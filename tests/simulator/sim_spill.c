@@ -67,7 +67,7 @@ static void end_move(struct event *end)
                        worker->node.name, move->size, tier_names[move->from->tier],
                        tier_names[move->to->tier], cc_status_name(status));
         sim_block_release(move->to, USE_COPY_TO);
-        if (move->to->tier == TIER_VIEW && status == CC_OK) {
+        if (move->to->tier == TIER_MAPPING && status == CC_OK) {
             move->to->block.data = move->to->bytes;
             move->to->shown = move->from;
         } else {
@@ -105,9 +105,9 @@ cc_status sim_spill_start_move(struct sim_worker *worker, const struct tier_move
                           .size = order->size,
                           .transfer = transfer};
     EXPECT(&sim->timeline,
-           order->from_tier != order->to_tier && order->from_tier != TIER_VIEW &&
-               (order->to_tier != TIER_VIEW || order->from_tier == TIER_DISK) && order->size != 0 &&
-               order->size <= MIN(order->from->size, order->to->size),
+           order->from_tier != order->to_tier && order->from_tier != TIER_MAPPING &&
+               (order->to_tier != TIER_MAPPING || order->from_tier == TIER_DISK) &&
+               order->size != 0 && order->size <= MIN(order->from->size, order->to->size),
            "%s cannot move %zu bytes from %s to %s", worker->node.name, order->size,
            tier_names[order->from_tier], tier_names[order->to_tier]);
     sim_block_acquire(move->from, USE_COPY_FROM);

@@ -105,7 +105,7 @@ struct sim_block {
     enum tier tier;
     struct arena_place place;
     unsigned n_users[USE_COUNT];
-    struct sim_block *shown; /* the block on disk that a view shows */
+    struct sim_block *shown; /* the block on disk that a mapping shows */
     bool is_damaged;
     char bytes[];
 };
@@ -114,7 +114,7 @@ struct sim_memory {
     struct memory_limits limits;
     struct arena arenas[TIER_DISK];
     struct id_map blocks; /* by the address of their bytes */
-    size_t used[TIER_VIEW + 1];
+    size_t used[TIER_MAPPING + 1];
     int64_t busy_until[TIER_COUNT]; /* the paths to the device and the host, and that of the disk */
     struct message_memory reported;
 
@@ -178,7 +178,7 @@ void sim_worker_crash(struct sim_worker *worker, enum sim_crash crash);
 void sim_worker_handle_goodbye(struct sim_worker *worker, const struct message_outcome *goodbye);
 
 /* sim_memory.c: tiers and their blocks */
-extern const char *const tier_names[TIER_VIEW + 1];
+extern const char *const tier_names[TIER_MAPPING + 1];
 
 void sim_memory_start(struct sim_worker *worker);
 cc_status sim_memory_allocate(struct sim_worker *worker, enum tier tier, size_t size,

@@ -51,9 +51,9 @@ struct sim_totals {
     size_t bytes_moved; /* between peers */
     size_t bytes_held;  /* on all devices */
     size_t peak_bytes_held;
-    size_t peak_window;               /* the most tasks that one worker has had at once */
-    size_t bytes_into[TIER_VIEW + 1]; /* by moves from other tiers */
-    size_t n_writes_failed;           /* on a full disk */
+    size_t peak_window;                  /* the most tasks that one worker has had at once */
+    size_t bytes_into[TIER_MAPPING + 1]; /* by moves from other tiers */
+    size_t n_writes_failed;              /* on a full disk */
     size_t n_blocks_past_limit;
     size_t n_jobs_rolled_back;
     size_t n_jobs_aborted;

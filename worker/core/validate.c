@@ -8,10 +8,11 @@
 /* The core's totals, as counted from its records. */
 struct recount {
     struct id_map forgotten; /* These objects have left the table, but are still in use. */
-    uint64_t used[TIER_VIEW + 1], leaving[UPPER_TIERS];
+    uint64_t used[TIER_MAPPING + 1], leaving[UPPER_TIERS];
     uint64_t spilled_bytes, reusable_bytes, value_bytes, loan_bytes, loading_bytes;
     size_t n_tasks, n_stream_jobs, n_thread_jobs, n_memory_requests;
-    size_t n_offered, n_views, n_loads, n_disk_writes, n_open_offers, n_reserved, n_peer_requests;
+    size_t n_offered, n_mappings, n_loads, n_disk_writes, n_open_offers, n_reserved,
+        n_peer_requests;
     int64_t stream_work;
     /* The users of objects add to these three, and the objects subtract, so each ends at zero. */
     int64_t pins, jobs, readers;
@@ -143,7 +144,7 @@ static cc_status check_transfers(const struct worker_core *core, struct recount 
         }
         enum tier to = transfer->to_tier;
         sum->used[to] += transfer->to->size;
-        sum->n_views += to == TIER_VIEW;
+        sum->n_mappings += to == TIER_MAPPING;
         sum->n_disk_writes += to == TIER_DISK;
         sum->n_loads += to == TIER_DEVICE;
         sum->loading_bytes += to == TIER_DEVICE ? transfer->size : 0;
@@ -172,7 +173,7 @@ static cc_status check_transfers(const struct worker_core *core, struct recount 
 static cc_status check_object(struct recount *sum, const struct local_object *object)
 {
     struct pool_block *const *copies = object->copies;
-    for (enum tier tier = 0; tier <= TIER_VIEW; tier++) {
+    for (enum tier tier = 0; tier <= TIER_MAPPING; tier++) {
         sum->used[tier] += copies[tier] != NULL ? copies[tier]->size : 0;
     }
     /* Eviction finds each idle copy, and nothing that is no copy. */
@@ -184,7 +185,7 @@ static cc_status check_object(struct recount *sum, const struct local_object *ob
     bool has_lower_copy = copies[TIER_HOST] != NULL || copies[TIER_DISK] != NULL;
     INVARIANT(!object->is_spilled ||
               (has_lower_copy && copies[TIER_DEVICE] == NULL && object->n_jobs == 0));
-    INVARIANT(copies[TIER_VIEW] == NULL || copies[TIER_DISK] != NULL);
+    INVARIANT(copies[TIER_MAPPING] == NULL || copies[TIER_DISK] != NULL);
     INVARIANT(object->reused_by == NULL || object->reused_by->reused_from == object);
     if (object->is_offered) {
         enum tier tier = copies[TIER_HOST] != NULL ? TIER_HOST : TIER_DEVICE;
@@ -198,7 +199,7 @@ static cc_status check_object(struct recount *sum, const struct local_object *ob
     }
     sum->spilled_bytes += object->is_spilled ? object->content.view.size : 0;
     sum->value_bytes += blob_bytes(object->value).size;
-    sum->n_views += copies[TIER_VIEW] != NULL;
+    sum->n_mappings += copies[TIER_MAPPING] != NULL;
     sum->n_peer_requests += list_length(&object->peer_requests);
     sum->pins += (int64_t)object->n_loans + object->is_offered - object->n_pins;
     sum->jobs -= object->n_jobs;
@@ -226,13 +227,13 @@ static cc_status check_objects(const struct worker_core *core, struct recount *s
         INVARIANT(object->n_jobs != 0 && object->copies[TIER_DEVICE] != NULL);
         sum->reusable_bytes += object->copies[TIER_DEVICE]->size;
     }
-    for (enum tier tier = 0; tier <= TIER_VIEW; tier++) {
+    for (enum tier tier = 0; tier <= TIER_MAPPING; tier++) {
         INVARIANT(core->memory.used[tier] == sum->used[tier]);
         INVARIANT(tier >= TIER_DISK || core->memory.leaving[tier] == sum->leaving[tier]);
     }
     INVARIANT(core->memory.spilled_bytes == sum->spilled_bytes);
     INVARIANT(core->memory.n_offered == sum->n_offered);
-    INVARIANT(core->memory.n_views == sum->n_views);
+    INVARIANT(core->memory.n_mappings == sum->n_mappings);
     INVARIANT(core->store.reusable_bytes == sum->reusable_bytes);
     INVARIANT(core->store.value_bytes == sum->value_bytes);
     INVARIANT(core->loans.bytes == sum->loan_bytes);

@@ -38,7 +38,7 @@ cc_status worker_core_create(const struct worker_core_options *options, struct w
     self->logs_spilling = options->logs_spilling;
     self->ram.room[TIER_DEVICE] = self->ram.room[TIER_HOST] = UINT64_MAX;
     list_init(&self->store.reusable);
-    list_init(&self->memory.awaiting_views);
+    list_init(&self->memory.awaiting_mappings);
     list_init(&self->queues.waiting);
     list_init(&self->queues.constrained);
     list_init(&self->queues.failing);

@@ -1,4 +1,4 @@
-/* Keeps an object's metadata and the function's view of it in step. */
+/* Keeps an object's metadata and what functions see of it in step. */
 #include "worker/interface/job.h"
 
 cc_status job_object_set_metadata(struct job_object *object, struct bytes metadata)

@@ -38,7 +38,7 @@ struct job {
     void *state;
     struct bytes args;
     const struct task_extras *extras;
-    cc_object **objects; /* These are the views of the inputs, and then of the outputs. */
+    cc_object **objects; /* These are the inputs, and then the outputs. */
     uint32_t n_inputs;
     uint32_t n_outputs;
     void *scratch; /* The core reserves as much as the function's last run used. */

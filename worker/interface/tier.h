@@ -9,10 +9,10 @@ enum tier {
     TIER_DEVICE, /* Tasks work on this tier. For a host worker it is RAM. */
     TIER_HOST,   /* This is pinned memory, which a host worker does not have. */
     TIER_DISK,   /* A block on disk has no `data`. */
-    /* A view keeps nothing: it is a checked, read-only look at a block on disk, for sending that.
+    /* A mapping keeps nothing: it is a checked, read-only look at a block on disk, for sending it.
      * It has its `data` once a move into it has ended, and is freed before the block it shows. */
-    TIER_VIEW,
-    TIER_COUNT = TIER_VIEW
+    TIER_MAPPING,
+    TIER_COUNT = TIER_MAPPING
 };
 
 /* A limit of UINT64_MAX means that there is none. */
@@ -24,7 +24,7 @@ struct memory_limits {
     const char *maximum_name; /* Errors name the maximum by this text, such as "the GPU". */
 };
 
-/* A copy between any two of device, host and disk, or from the disk to a view. */
+/* A copy between any two of device, host and disk, or from the disk to a mapping. */
 struct tier_move {
     enum tier from_tier;
     enum tier to_tier;

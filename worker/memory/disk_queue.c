@@ -119,7 +119,7 @@ static cc_status read_chunks(struct disk_queue *queue, const struct tier_move *m
 {
     struct device *device = queue->work.device;
     const struct extent *extent = extent_of(move->from);
-    bool is_buffered = is_staged || move->to_tier == TIER_VIEW;
+    bool is_buffered = is_staged || move->to_tier == TIER_MAPPING;
     uint64_t checksum = 0;
     for (size_t at = 0; at < move->size; at += CHUNK_SIZE) {
         TRY(work_queue_check_stop(&queue->work));
@@ -141,12 +141,12 @@ static cc_status read_chunks(struct disk_queue *queue, const struct tier_move *m
     return CC_OK;
 }
 
-/* A view is checked by reading the file and not the mapping, where a bad disk raises SIGBUS. */
+/* A mapping is checked by reading the file and not its pages, where a bad disk raises SIGBUS. */
 static cc_status run_move(void *context, struct work_item *item)
 {
     struct disk_queue *queue = context;
     const struct tier_move *move = &move_of(item)->what;
-    if (move->to_tier == TIER_VIEW) {
+    if (move->to_tier == TIER_MAPPING) {
         TRY(need_buffers(queue));
         TRY(read_chunks(queue, move, false));
         return spill_file_map(queue->file, extent_of(move->from)->offset, move->to->size,

@@ -106,7 +106,7 @@ void disk_tier_free(struct disk_tier *disk, struct pool_block *block)
     }
 }
 
-cc_status disk_tier_allocate_view(size_t size, struct pool_block **block)
+cc_status disk_tier_allocate_mapping(size_t size, struct pool_block **block)
 {
     *block = malloc(sizeof **block);
     if (*block == NULL) {
@@ -116,7 +116,7 @@ cc_status disk_tier_allocate_view(size_t size, struct pool_block **block)
     return CC_OK;
 }
 
-void disk_tier_free_view(struct pool_block *block)
+void disk_tier_free_mapping(struct pool_block *block)
 {
     if (block->data != NULL) {
         spill_file_unmap(block->data, block->size);

@@ -1,4 +1,4 @@
-/* Blocks in the spill file, and views of them. The calls are those of tiers.h, for this tier. */
+/* Blocks in the spill file, and mappings of them. The calls are those of tiers.h, for this tier. */
 #pragma once
 
 #include "worker/memory/disk_queue.h"
@@ -29,8 +29,8 @@ void disk_tier_clear(struct disk_tier *disk);
 cc_status disk_tier_allocate(struct disk_tier *disk, size_t size, struct pool_block **block);
 void disk_tier_free(struct disk_tier *disk, struct pool_block *block);
 
-cc_status disk_tier_allocate_view(size_t size, struct pool_block **block);
-void disk_tier_free_view(struct pool_block *block);
+cc_status disk_tier_allocate_mapping(size_t size, struct pool_block **block);
+void disk_tier_free_mapping(struct pool_block *block);
 
 cc_status disk_tier_start(struct disk_tier *disk, struct move *move);
 

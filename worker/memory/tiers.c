@@ -150,7 +150,7 @@ cc_status tiers_allocate(struct tiers *tiers, enum tier tier, size_t size, bool 
         return host_tier_allocate(&tiers->host, size, block);
     }
     return tier == TIER_DISK ? disk_tier_allocate(&tiers->disk, size, block)
-                             : disk_tier_allocate_view(size, block);
+                             : disk_tier_allocate_mapping(size, block);
 }
 
 void tiers_free(struct tiers *tiers, enum tier tier, struct pool_block *block)
@@ -165,8 +165,8 @@ void tiers_free(struct tiers *tiers, enum tier tier, struct pool_block *block)
     case TIER_DISK:
         disk_tier_free(&tiers->disk, block);
         break;
-    case TIER_VIEW:
-        disk_tier_free_view(block);
+    case TIER_MAPPING:
+        disk_tier_free_mapping(block);
         break;
     }
 }

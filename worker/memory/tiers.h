@@ -21,7 +21,7 @@ void tiers_destroy(struct tiers *tiers);
 
 /* CC_ERROR_MEMORY names the sizes, and for the disk the folder. A tier's slabs stay within its
  * limit. As a last resort the device's may grow to its maximum, by no more than is asked for. A
- * view has no slab, and is the only block that tiers_destroy() does not free. */
+ * mapping has no slab, and is the only block that tiers_destroy() does not free. */
 cc_status tiers_allocate(struct tiers *tiers, enum tier tier, size_t size, bool is_last_resort,
                          struct pool_block **block);
 void tiers_free(struct tiers *tiers, enum tier tier, struct pool_block *block);

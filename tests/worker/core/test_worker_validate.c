@@ -96,7 +96,7 @@ static struct local_object *object_of(uint64_t id)
 
 START_TEST(bytes_that_no_object_accounts_for_are_found)
 {
-    for (enum tier tier = 0; tier <= TIER_VIEW; tier++) {
+    for (enum tier tier = 0; tier <= TIER_MAPPING; tier++) {
         ASSERT_TOTAL_IS_CHECKED(core->memory.used[tier]);
     }
     for (enum tier tier = 0; tier < TIER_DISK; tier++) {
@@ -122,7 +122,7 @@ START_TEST(a_count_that_differs_from_its_list_is_found)
     ASSERT_TOTAL_IS_CHECKED(core->spilling.n_loads);
     ASSERT_TOTAL_IS_CHECKED(core->spilling.n_disk_writes);
     ASSERT_TOTAL_IS_CHECKED(core->memory.n_offered);
-    ASSERT_TOTAL_IS_CHECKED(core->memory.n_views);
+    ASSERT_TOTAL_IS_CHECKED(core->memory.n_mappings);
     ASSERT_MISCOUNT_IS_FOUND(core->queues.n_constrained, "n_constrained");
     ASSERT_MISCOUNT_IS_FOUND(core->queues.n_needing_memory, "n_needing_memory");
     ASSERT_MISCOUNT_IS_FOUND(object_of(WAITING)->producer->n_unmet, "n_unmet");

@@ -42,9 +42,9 @@ START_TEST(the_owner_goes_on_while_a_slab_is_being_pinned)
     struct placed target = place(TIER_HOST, MIB);
     start_move(source, target);
     gate_await_arrival(GATE, 1);
-    struct placed view = move_to(TIER_VIEW, move_to(TIER_DISK, make_on_device(MIB, 2)));
-    expect_bytes(view, 2);
-    drop(view);
+    struct placed mapping = move_to(TIER_MAPPING, move_to(TIER_DISK, make_on_device(MIB, 2)));
+    expect_bytes(mapping, 2);
+    drop(mapping);
     gate_open(GATE);
     void *token = NULL;
     assert_ok(await_move(&token));

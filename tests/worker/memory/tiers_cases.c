@@ -52,10 +52,10 @@ START_TEST(whole_chunks_that_changed_places_on_disk_count_as_damage)
     close(fd);
 
     assert_fails(try_move(damaged, place(TIER_DEVICE, LARGE_SIZE)), CC_ERROR_LOST, "checksum");
-    struct placed view = place(TIER_VIEW, LARGE_SIZE);
-    assert_fails(try_move(damaged, view), CC_ERROR_LOST, SPILL_FOLDER);
-    ck_assert_ptr_null(view.block->data);
-    drop(view);
+    struct placed mapping = place(TIER_MAPPING, LARGE_SIZE);
+    assert_fails(try_move(damaged, mapping), CC_ERROR_LOST, SPILL_FOLDER);
+    ck_assert_ptr_null(mapping.block->data);
+    drop(mapping);
     expect_bytes(move_to(TIER_DEVICE, whole), 2);
 }
 

@@ -109,7 +109,7 @@ struct placed move_to(enum tier tier, struct placed from)
 {
     struct placed to = place(tier, from.size);
     assert_ok(try_move(from, to));
-    if (tier != TIER_VIEW) {
+    if (tier != TIER_MAPPING) {
         drop(from);
     }
     return to;
@@ -118,7 +118,7 @@ struct placed move_to(enum tier tier, struct placed from)
 void expect_round_trips(size_t size)
 {
     static const enum tier ways[][3] = {{TIER_DISK, TIER_DEVICE},
-                                        {TIER_DISK, TIER_VIEW},
+                                        {TIER_DISK, TIER_MAPPING},
                                         {TIER_HOST, TIER_DEVICE},
                                         {TIER_HOST, TIER_DISK, TIER_DEVICE},
                                         {TIER_DISK, TIER_HOST, TIER_DEVICE}};
@@ -130,12 +130,12 @@ void expect_round_trips(size_t size)
         /* A block that is used again must not hold the right bytes already. */
         drop(make_on_device(size, COUNT_OF(ways)));
         struct placed pool_slab = placed;
-        for (size_t i = 1; placed.tier != TIER_DEVICE && placed.tier != TIER_VIEW; i++) {
+        for (size_t i = 1; placed.tier != TIER_DEVICE && placed.tier != TIER_MAPPING; i++) {
             placed = move_to(ways[way][i], placed);
         }
         expect_bytes(placed, way);
         drop(placed);
-        if (placed.tier == TIER_VIEW) {
+        if (placed.tier == TIER_MAPPING) {
             drop(pool_slab);
         }
     }

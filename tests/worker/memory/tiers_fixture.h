@@ -40,7 +40,7 @@ cc_status await_move(void **token);
 /* Makes one move and returns its result. No other move may be in flight. */
 cc_status try_move(struct placed from, struct placed to);
 
-/* Moves the bytes to a new block, and frees the old one unless a view shows it. */
+/* Moves the bytes to a new block, and frees the old one unless a mapping shows it. */
 struct placed move_to(enum tier tier, struct placed from);
 
 /* Moves bytes through every pair of tiers that the device has, and checks them. */

@@ -67,6 +67,6 @@ void dispatch_run(struct worker_core *core)
         run_round(core);
     }
     fetch_decline_offers(core);
-    spill_open_views(core);
+    spill_open_mappings(core);
     local_tasks_report_idle(core);
 }

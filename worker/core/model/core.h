@@ -41,13 +41,13 @@ struct core_store {
 /* The blocks in the tiers. Only state/copies.c writes this part. */
 struct core_memory {
     struct memory_limits limits;
-    uint64_t used[TIER_VIEW + 1];
+    uint64_t used[TIER_MAPPING + 1];
     uint64_t leaving[UPPER_TIERS]; /* So many of the used bytes are being spilled or offered. */
     uint64_t spilled_bytes;
     size_t n_offered;
-    size_t n_views;
+    size_t n_mappings;
     struct list eviction_lists[UPPER_TIERS][EVICT_LIST_COUNT];
-    struct list awaiting_views;
+    struct list awaiting_mappings;
     bool may_disk_hold_duplicates; /* The disk may have copies that another tier has too. */
     struct failure disk_failure;   /* While it is set, nothing is written to disk. */
 };

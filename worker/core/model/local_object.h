@@ -38,7 +38,7 @@ struct local_object {
     cc_status status;
     struct blob *why;
 
-    struct pool_block *copies[TIER_VIEW + 1]; /* A move's target is added when the move ends. */
+    struct pool_block *copies[TIER_MAPPING + 1]; /* A move's target is added when the move ends. */
     struct list eviction_links[UPPER_TIERS];
     /* These three are numbers of dispatch rounds. */
     uint64_t claimed_in;       /* The front of the memory queue last needed the object then. */
@@ -52,9 +52,9 @@ struct local_object {
     struct local_task *producer; /* It is NULL once that task has been launched. */
     struct list readers;         /* The task_inputs of unlaunched tasks are here, oldest first. */
     struct list peer_requests;
-    struct list view_link; /* It links the object into `awaiting_views`. */
-    uint64_t lent_to;      /* This is the uploaded plugin that has all the loans, or zero. */
-    uint32_t n_jobs;       /* So many jobs on the stream read or write the object. */
+    struct list mapping_link; /* It links the object into `awaiting_mappings`. */
+    uint64_t lent_to;         /* This is the uploaded plugin that has all the loans, or zero. */
+    uint32_t n_jobs;          /* So many jobs on the stream read or write the object. */
     uint32_t n_loans;
     uint32_t n_pins; /* Each transfer, blocking job, loan and offer to the scheduler has a pin. */
 
@@ -71,7 +71,7 @@ struct local_object {
     bool is_last_use;      /* The object gets no more readers. */
     bool is_forgotten;     /* The object has left the table, and is freed when nothing uses it. */
     bool is_spilled;       /* The object is present, but only in lower tiers. */
-    bool is_reading;       /* A move to the device or into a view is in flight. */
+    bool is_reading;       /* A move to an upper tier or into a mapping is in flight. */
     bool is_reload_unused; /* No job has read the object since it was last reloaded. */
     bool is_replica;       /* The object came from another worker, which may still have it. */
     bool is_offered;       /* The scheduler has been asked whether this replica may be dropped. */
@@ -95,5 +95,5 @@ static inline bool local_object_is_idle(const struct local_object *object)
 /* Returns whether a move from a lower tier is in the way of starting another. */
 static inline bool local_object_is_being_read(const struct local_object *object)
 {
-    return object->is_reading || object->copies[TIER_VIEW] != NULL;
+    return object->is_reading || object->copies[TIER_MAPPING] != NULL;
 }

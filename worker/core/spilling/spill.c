@@ -15,9 +15,9 @@
 
 #include <assert.h>
 
-/* These limit the views that are open at once, although a single view may be larger. */
-#define MAX_VIEW_BYTES (256 * MIB)
-enum { MAX_VIEWS = 256 };
+/* These limit the mappings that are open at once, although a single one may be larger. */
+#define MAX_MAPPED_BYTES (256 * MIB)
+enum { MAX_MAPPINGS = 256 };
 
 static const char *const tier_names[] = {"device", "host", "disk"};
 
@@ -48,7 +48,7 @@ static void start(struct worker_core *core, struct local_object *object, enum ti
         core->spilling.loading_bytes += to == TIER_DEVICE ? transfer->size : 0;
     }
     struct tier_move move = {from, to, transfer->block, block, transfer->size};
-    if (core->logs_spilling && to != TIER_VIEW) {
+    if (core->logs_spilling && to != TIER_MAPPING) {
         log_info("worker %s %s %s from %s to %s", core->name,
                  to == TIER_DEVICE ? "reloads" : "spills", text_bytes(move.size).text,
                  tier_names[from], tier_names[to]);
@@ -152,15 +152,17 @@ void spill_reload(struct worker_core *core, struct local_object *object, struct 
           block);
 }
 
-void spill_open_views(struct worker_core *core)
+void spill_open_mappings(struct worker_core *core)
 {
-    while (!list_is_empty(&core->memory.awaiting_views) &&
-           core->memory.used[TIER_VIEW] < MAX_VIEW_BYTES && core->memory.n_views < MAX_VIEWS) {
-        struct local_object *object = copies_next_view(core);
-        struct pool_block *view;
+    while (!list_is_empty(&core->memory.awaiting_mappings) &&
+           core->memory.used[TIER_MAPPING] < MAX_MAPPED_BYTES &&
+           core->memory.n_mappings < MAX_MAPPINGS) {
+        struct local_object *object = copies_next_mapping(core);
+        struct pool_block *mapping;
         if (object->is_spilled && !local_object_is_being_read(object) &&
-            core_check(core, copies_allocate(core, TIER_VIEW, object->content.view.size, &view))) {
-            start(core, object, TIER_DISK, TIER_VIEW, view);
+            core_check(core,
+                       copies_allocate(core, TIER_MAPPING, object->content.view.size, &mapping))) {
+            start(core, object, TIER_DISK, TIER_MAPPING, mapping);
         }
     }
 }

@@ -20,8 +20,8 @@ enum room spill_from_device(struct worker_core *core, struct local_object *objec
 /* Starts to copy a spilled object into `block`, which is on the device. */
 void spill_reload(struct worker_core *core, struct local_object *object, struct pool_block *block);
 
-/* Starts as many of the queued views as the limits allow. */
-void spill_open_views(struct worker_core *core);
+/* Starts as many of the queued mappings as the limits allow. */
+void spill_open_mappings(struct worker_core *core);
 
 /* Keeps the new copy of a move that has ended, or handles its failure. The caller destroys the
  * transfer. */

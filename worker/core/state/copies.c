@@ -20,7 +20,7 @@ static cc_status allocate(struct worker_core *core, enum tier tier, size_t size,
     cc_status status = core->actions->allocate(core->context, tier, size, is_last_resort, block);
     if (status == CC_OK) {
         core->memory.used[tier] += (*block)->size;
-        core->memory.n_views += tier == TIER_VIEW;
+        core->memory.n_mappings += tier == TIER_MAPPING;
     } else if (status != CC_ERROR_MEMORY) {
         core_check(core, status);
     }
@@ -57,7 +57,7 @@ void copies_free_block(struct worker_core *core, enum tier tier, struct pool_blo
 {
     assert(core->memory.used[tier] >= block->size);
     core->memory.used[tier] -= block->size;
-    core->memory.n_views -= tier == TIER_VIEW;
+    core->memory.n_mappings -= tier == TIER_MAPPING;
     core->actions->free(core->context, tier, block);
 }
 
@@ -123,13 +123,13 @@ void copies_drop(struct worker_core *core, struct local_object *object, enum tie
 
 void copies_drop_all(struct worker_core *core, struct local_object *object)
 {
-    for (enum tier tier = TIER_VIEW + 1; tier-- > 0;) {
+    for (enum tier tier = TIER_MAPPING + 1; tier-- > 0;) {
         if (object->copies[tier] != NULL) {
             free_copy(core, object, tier);
         }
     }
     set_spilled(core, object, false);
-    list_remove(&object->view_link);
+    list_remove(&object->mapping_link);
 }
 
 /* A task has no use for a copy on the host beside one on the device or on disk. */
@@ -236,14 +236,15 @@ void copies_note_full_disk(struct worker_core *core)
     }
 }
 
-void copies_request_view(struct worker_core *core, struct local_object *object)
+void copies_request_mapping(struct worker_core *core, struct local_object *object)
 {
-    if (!object->is_reading && list_is_empty(&object->view_link)) {
-        list_append(&core->memory.awaiting_views, &object->view_link);
+    if (!object->is_reading && list_is_empty(&object->mapping_link)) {
+        list_append(&core->memory.awaiting_mappings, &object->mapping_link);
     }
 }
 
-struct local_object *copies_next_view(struct worker_core *core)
+struct local_object *copies_next_mapping(struct worker_core *core)
 {
-    return CONTAINER_OF(list_pop(&core->memory.awaiting_views), struct local_object, view_link);
+    return CONTAINER_OF(list_pop(&core->memory.awaiting_mappings), struct local_object,
+                        mapping_link);
 }

@@ -33,7 +33,7 @@ bool copies_has_other(const struct local_object *object, enum tier tier);
 void copies_add(struct worker_core *core, struct local_object *object, enum tier tier,
                 struct pool_block *block);
 
-/* Gives `to` the device block of `from`, which is not reusable. Jobs keep their view of `from`. */
+/* Gives `to` the device block of `from`, which is not reusable. Jobs still see it in `from`. */
 void copies_move_block(struct local_object *to, struct local_object *from);
 
 /* Frees one copy of an object that has another. */
@@ -65,8 +65,8 @@ void copies_end_offer(struct worker_core *core, struct local_object *object);
  * there that another tier has too. */
 void copies_note_full_disk(struct worker_core *core);
 
-/* Queues a view of an object that is only on disk and has to be sent. */
-void copies_request_view(struct worker_core *core, struct local_object *object);
+/* Queues a mapping of an object that is only on disk and has to be sent. */
+void copies_request_mapping(struct worker_core *core, struct local_object *object);
 
-/* Takes the first object off the queue for views, which must not be empty. */
-struct local_object *copies_next_view(struct worker_core *core);
+/* Takes the first object off the queue for mappings, which must not be empty. */
+struct local_object *copies_next_mapping(struct worker_core *core);

@@ -18,7 +18,7 @@ static struct local_object *create(struct worker_core *core, uint64_t id)
         list_init(&object->readers);
         list_init(&object->peer_requests);
         list_init(&object->link);
-        list_init(&object->view_link);
+        list_init(&object->mapping_link);
         list_init(&object->eviction_links[TIER_DEVICE]);
         list_init(&object->eviction_links[TIER_HOST]);
     }
@@ -142,8 +142,8 @@ void store_reclaim(struct worker_core *core, struct local_object *object)
         return;
     }
     bool is_unread = object->is_last_use && list_is_empty(&object->readers);
-    if (object->copies[TIER_VIEW] != NULL) {
-        copies_drop(core, object, TIER_VIEW);
+    if (object->copies[TIER_MAPPING] != NULL) {
+        copies_drop(core, object, TIER_MAPPING);
     }
     if (object->n_jobs != 0) {
         if (is_unread) {

@@ -62,7 +62,7 @@ static void send_value(struct worker_core *core, struct local_object *object)
     }
     if (object->is_spilled) {
         const struct pool_block *block =
-            object->copies[object->copies[TIER_HOST] ? TIER_HOST : TIER_VIEW];
+            object->copies[object->copies[TIER_HOST] ? TIER_HOST : TIER_MAPPING];
         core_send(core,
                   message_content(MESSAGE_VALUE, object->id, (struct bytes){block->data, size}));
         return;
@@ -73,12 +73,12 @@ static void send_value(struct worker_core *core, struct local_object *object)
     }
 }
 
-static bool needs_view(const struct local_object *object)
+static bool needs_mapping(const struct local_object *object)
 {
     bool is_wanted = !list_is_empty(&object->peer_requests) ||
                      (object->is_value_wanted && object->content.view.size <= MAX_INLINE_SIZE);
     return object->is_spilled && is_wanted && !object->is_last_use &&
-           object->copies[TIER_HOST] == NULL && object->copies[TIER_VIEW] == NULL;
+           object->copies[TIER_HOST] == NULL && object->copies[TIER_MAPPING] == NULL;
 }
 
 void send_to_requesters(struct worker_core *core, struct local_object *object)
@@ -86,8 +86,8 @@ void send_to_requesters(struct worker_core *core, struct local_object *object)
     if (object->state < LOCAL_OBJECT_PRESENT) {
         return;
     }
-    if (needs_view(object)) {
-        copies_request_view(core, object);
+    if (needs_mapping(object)) {
+        copies_request_mapping(core, object);
         return;
     }
     LIST_FOR_EACH (link, &object->peer_requests) {

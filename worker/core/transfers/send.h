@@ -7,7 +7,7 @@ void send_refusal(struct worker_core *core, uint32_t peer, uint64_t id, cc_statu
                   struct bytes why);
 
 /* Answers all who have asked for the object, if it is present or has failed. One that is only on
- * disk is sent later, when its view is open. */
+ * disk is sent later, when its mapping is open. */
 void send_to_requesters(struct worker_core *core, struct local_object *object);
 
 void send_add_request(struct worker_core *core, uint32_t peer, uint64_t id);

@@ -12,7 +12,7 @@ struct transfer *transfer_create(struct worker_core *core, enum transfer_kind ki
 {
     enum tier tier = object->copies[TIER_DEVICE] != NULL ? TIER_DEVICE
                      : object->copies[TIER_HOST] != NULL ? TIER_HOST
-                                                         : TIER_VIEW;
+                                                         : TIER_MAPPING;
     struct transfer *transfer = core_allocate(core, sizeof *transfer);
     if (transfer != NULL) {
         *transfer = (struct transfer){.kind = kind,
