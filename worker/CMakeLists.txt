@@ -4,7 +4,9 @@ cudacluster_library(cc_worker
             core/admission/memory_requests.c core/admission/prefetch.c core/admission/reservation.c
             core/spilling/eviction.c core/spilling/spill.c
             core/state/copies.c core/state/known_functions.c core/state/local_resources.c
-            core/state/ready_queue.c core/state/store.c core/state/task_state.c
+            core/state/ready_queue.c core/state/shared_blocks.c core/state/store.c
+            core/state/task_state.c
+            core/tasks/job_objects.c
             core/tasks/jobs.c core/tasks/loans.c core/tasks/local_tasks.c core/tasks/steal.c
             core/tasks/task_end.c
             core/transfers/fetch.c core/transfers/outcome.c core/transfers/send.c

@@ -40,7 +40,7 @@ static const struct field share[] = FIELDS(
 static const struct field acquire[] = FIELDS(
     FIELD(acquire.id), FIELD(acquire.first), FIELD(acquire.count), FIELD(acquire.wanted));
 static const struct field object[] = FIELDS(
-    FIELD(object.id), FIELD(object.size), FIELD(object.metadata));
+    FIELD(object.id), FIELD(object.size), FIELD(object.metadata), FIELD(object.is_on_host));
 static const struct field question[] = FIELDS(FIELD(question.id), FIELD(question.object));
 static const struct field last_use[] = FIELDS(FIELD(last_use.id), FIELD(last_use.n_reschedules));
 static const struct field chunk[] = FIELDS(

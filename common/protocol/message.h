@@ -100,7 +100,8 @@ enum { GOODBYE_RESTART = 1 };
 enum put_flags {
     PUT_WITHOUT_COPY = 1,
     /* The put's bytes wait for a stream, so no PULL comes until a worker has them. */
-    PUT_BEHIND_STREAM = 2
+    PUT_BEHIND_STREAM = 2,
+    PUT_ON_HOST = 4 /* The object is a host object. A STORE has this flag too. */
 };
 
 enum key_flags { KEY_IS_TRUSTED = 1 /* The key alone identifies the result. */ };
@@ -233,6 +234,7 @@ struct message {
             uint64_t id;
             uint64_t size;
             struct bytes metadata;
+            uint64_t is_on_host; /* it is a host object */
         } object;
         struct message_question {
             uint64_t id; /* the request's number */
@@ -347,7 +349,7 @@ struct message {
             uint64_t device_bytes; /* in blocks, in each tier: an object may be in several */
             uint64_t host_bytes;
             uint64_t disk_bytes;
-            uint64_t spilled_bytes; /* of the objects that are not on the device */
+            uint64_t spilled_bytes; /* of the objects that are not at their home */
             uint64_t pool_bytes;    /* taken from the device, now and at most */
             uint64_t peak_pool_bytes;
             uint64_t bytes_to_host; /* moved since the worker started */

@@ -20,12 +20,14 @@ typedef enum cc_device { CC_DEVICE_HOST = 1, CC_DEVICE_CUDA = 2 } cc_device;
 #define CC_MAX_METADATA_SIZE 256
 #define CC_MAX_ERROR_DETAIL 65536
 
-/* An object's data is in the worker's memory, aligned to 256 bytes, or is NULL if it is empty. */
+/* An object's data is in the worker's memory, aligned to 256 bytes, or is NULL if it is empty. Only
+ * a function with CC_FUNCTION_AT_HOME sees a view that is less aligned. */
 typedef struct cc_object {
     void *data;
     size_t size;
     const void *metadata; /* This is in host memory, aligned for any type. */
     size_t metadata_size;
+    cc_device device; /* `data` is in this device's memory. */
 } cc_object;
 
 /* A call is one run of a function. The worker owns it and all that it points to, until the function
@@ -59,7 +61,10 @@ enum cc_function_flags {
     CC_FUNCTION_BLOCKING = 1,
     /* The function has effects that must not happen twice, or gives another result each time. A
      * task that may have started is never run again, so its results are lost with their worker. */
-    CC_FUNCTION_NOT_REPEATABLE = 2
+    CC_FUNCTION_NOT_REPEATABLE = 2,
+    /* The function, which must be blocking, reads each input at its home: a host object in RAM, and
+     * any other on the device. Without this, a CUDA form gets all its inputs on the GPU. */
+    CC_FUNCTION_AT_HOME = 4
 };
 
 /* A function needs at least one form. Workers get only the tasks that they have a form for. */
@@ -90,12 +95,30 @@ struct cc_services {
     cc_status (*copy)(cc_call *call, void *to, const void *from, size_t size);
     cc_status (*synchronize)(cc_call *call);
     cc_status (*synchronize_all)(cc_call *call);
+    cc_status (*allocate_on_host)(cc_call *call, size_t output, size_t size);
+    cc_status (*view)(cc_call *call, size_t output, size_t input, size_t offset, size_t size);
 };
 
 /* Gives an output that was submitted as CC_SIZE_LATER its memory. Without this it is empty. */
 static inline cc_status cc_allocate(cc_call *call, size_t output, size_t size)
 {
     return call->services->allocate(call, output, size);
+}
+
+/* In a blocking function: works like cc_allocate(), but makes the output a host object. Its memory
+ * is ordinary RAM, on this worker and on any other that it goes to. */
+static inline cc_status cc_allocate_on_host(cc_call *call, size_t output, size_t size)
+{
+    return call->services->allocate_on_host(call, output, size);
+}
+
+/* Makes an output that was submitted as CC_SIZE_LATER the `size` bytes at `offset` in an input that
+ * the task does not consume. Never write to that output. In a blocking function it shares the
+ * input's memory. In any other, a copy is enqueued. */
+static inline cc_status cc_view(cc_call *call, size_t output, size_t input, size_t offset,
+                                size_t size)
+{
+    return call->services->view(call, output, input, offset, size);
 }
 
 /* Allocates memory of the worker's device for this call's work alone. The worker frees it. */

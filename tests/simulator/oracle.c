@@ -33,19 +33,22 @@ void oracle_poison(void *data, size_t size)
     }
 }
 
-static bool holds_value(struct bytes value, size_t size, uint64_t id)
+static bool holds_value(struct bytes value, size_t size, uint64_t id, size_t offset)
 {
-    char start[PERIOD];
-    oracle_fill(start, MIN(size, sizeof start), id);
+    char periods[2 * PERIOD];
+    const char *start = periods + offset % PERIOD;
+    oracle_fill(periods, offset % PERIOD + MIN(size, PERIOD), id);
     const char *data = value.data;
     return value.size == size &&
-           (size == 0 || (data != NULL && memcmp(data, start, MIN(size, sizeof start)) == 0)) &&
+           (size == 0 || (data != NULL && memcmp(data, start, MIN(size, PERIOD)) == 0)) &&
            (size <= PERIOD || memcmp(data, data + PERIOD, size - PERIOD) == 0);
 }
 
 void oracle_check_value(const struct sim_future *future, struct bytes value, const char *reader)
 {
-    EXPECT(timeline_of(future), holds_value(value, future->shape.size, future->id),
+    const struct sim_shape *shape = &future->shape;
+    uint64_t id = shape->original != 0 ? shape->original : future->id;
+    EXPECT(timeline_of(future), holds_value(value, shape->size, id, shape->original_offset),
            "%s reads wrong bytes of " ID_FORMAT " (%zu, of %zu)", reader, ID_PARTS(future->id),
            value.size, future->shape.size);
     EXPECT(timeline_of(future), !future->must_fail, "%s reads " ID_FORMAT ", which had to fail",
@@ -60,7 +63,7 @@ struct bytes oracle_metadata(const struct sim_future *future, char buffer[CC_MAX
 
 void oracle_check_metadata(const struct sim_future *future, struct bytes metadata)
 {
-    EXPECT(timeline_of(future), holds_value(metadata, future->shape.metadata_size, ~future->id),
+    EXPECT(timeline_of(future), holds_value(metadata, future->shape.metadata_size, ~future->id, 0),
            ID_FORMAT " has wrong metadata (%zu bytes, of %zu)", ID_PARTS(future->id), metadata.size,
            future->shape.metadata_size);
 }
@@ -131,16 +134,18 @@ static bool has_worker(const struct sim_client *client, const struct sim_task_op
 
 size_t sim_need(const struct sim_task_options *options)
 {
+    /* What a failed try was given stays with the job, since work on the stream may still use it. */
+    size_t n_tries = 1 + MIN(options->n_failures, options->retries);
     size_t need = 0;
     for (size_t i = 0; i < SIM_MAX_INPUTS && options->inputs[i] != NULL; i++) {
         size_t first = 0;
         while (options->inputs[first] != options->inputs[i]) {
             first++;
         }
-        need += first == i ? align_up(options->inputs[i]->shape.size, POOL_ALIGNMENT) : 0;
+        const struct sim_shape *shape = &options->inputs[i]->shape;
+        bool may_be_copied = shape->viewed_input != 0 && !(i == 0 && options->consumes);
+        need += align_up(shape->size, POOL_ALIGNMENT) * ((first == i) + may_be_copied * n_tries);
     }
-    /* What a failed try was given stays with the job, since work on the stream may still use it. */
-    size_t n_tries = 1 + MIN(options->n_failures, options->retries);
     for (size_t i = 0; i < MAX(options->n_outputs, 1); i++) {
         bool is_update = i == 0 && options->consumes;
         const struct sim_shape *shape =

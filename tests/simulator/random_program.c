@@ -69,6 +69,9 @@ static struct sim_task_options random_work(struct random_run *run, const struct 
         .n_failures = sometimes(run, TRAIT_FAILURES, 3),
         .priority = sometimes(run, TRAIT_PRIORITIES, 40) ? (int)random_below(timeline, 5) - 2 : 0,
     };
+    if (sometimes(run, TRAIT_HOST_OBJECTS, 40) || sometimes(run, TRAIT_VIEWS, 15)) {
+        options.function = random_chance(timeline, 70) ? SIM_AT_HOME : SIM_BLOCKING;
+    }
     if (sometimes(run, TRAIT_FAILURES, 1)) {
         options.function = SIM_UNKNOWN;
     }
@@ -121,6 +124,28 @@ static void fit(struct random_run *run, struct sim_task_options *options)
     }
 }
 
+/* Makes an output a view or a host object, which never raises what the task needs. */
+static void choose_memory(struct random_run *run, struct sim_task_options *options, size_t index)
+{
+    struct timeline *timeline = run->timeline;
+    struct sim_shape *shape = &options->outputs[index];
+    if ((index == 0 && options->consumes) || (!shape->is_sized_later && options->retries != 0)) {
+        return;
+    }
+    size_t input = options->consumes + random_below(timeline, 2);
+    if (options->inputs[input] != NULL && sometimes(run, TRAIT_VIEWS, 50)) {
+        size_t whole = options->inputs[input]->shape.size;
+        shape->is_sized_later = true;
+        shape->viewed_input = input + 1;
+        shape->size = MIN(shape->size, whole);
+        shape->offset = random_below(timeline, whole - shape->size + 1);
+        shape->offset -= random_chance(timeline, 50) ? shape->offset % POOL_ALIGNMENT : 0;
+    } else if ((options->function == SIM_AT_HOME || options->function == SIM_BLOCKING) &&
+               sometimes(run, TRAIT_HOST_OBJECTS, 70)) {
+        shape->is_sized_later = shape->is_on_host = true;
+    }
+}
+
 static struct sim_future *take_to_consume(struct random_run *run, struct program *program)
 {
     if (program->n_futures == 0 || !sometimes(run, TRAIT_CONSUME, 25)) {
@@ -156,6 +181,9 @@ static void submit(struct random_run *run, struct program *program)
         options.n_failures = (unsigned)random_below(timeline, 3);
     }
     fit(run, &options);
+    for (size_t i = 0; i < options.n_outputs; i++) {
+        choose_memory(run, &options, i);
+    }
     struct sim_task *task = sim_submit(program->client, options);
     for (size_t i = 0; i < options.n_outputs; i++) {
         keep(program, &task->outputs[i]);

@@ -98,7 +98,8 @@ static cc_status send_put(struct sim_future *future, uint32_t peer)
     oracle_fill(buffer->data, future->shape.size, future->id);
     char metadata[CC_MAX_METADATA_SIZE];
     struct message object = {MESSAGE_OBJECT, .object = {future->id, future->shape.size,
-                                                        oracle_metadata(future, metadata)}};
+                                                        oracle_metadata(future, metadata),
+                                                        .is_on_host = future->shape.is_on_host}};
     return sim_transport_send(&future->client->node, peer, &object,
                               (struct bytes){buffer->data, future->shape.size}, buffer);
 }

@@ -7,7 +7,7 @@
 #include "worker/executor/call.h"
 
 /* This is enough for a task that requests all that it can on every try. */
-enum { MAX_HOLDS = SIM_MAX_INPUTS + 4 * (SIM_MAX_OUTPUTS + 1) };
+enum { MAX_HOLDS = SIM_MAX_INPUTS + 4 * (SIM_MAX_INPUTS + SIM_MAX_OUTPUTS + 1) };
 
 struct run {
     struct list link; /* in its executor's `runs`, then the worker's `ended_runs` */
@@ -36,7 +36,10 @@ static void hold(struct run *run, const void *data, enum block_use use)
 {
     if (data != NULL) {
         struct sim_block *block = sim_block_at(run->executor->worker, data);
-        EXPECT(timeline_of(run->executor), block->tier == TIER_DEVICE && run->n_holds < MAX_HOLDS,
+        EXPECT(timeline_of(run->executor),
+               (block->tier == TIER_DEVICE ||
+                (block->kind == BLOCK_HOST_OBJECT && run->job->is_blocking)) &&
+                   run->n_holds < MAX_HOLDS,
                "a job on %s has too many blocks, or one off the device", block->worker->node.name);
         sim_block_acquire(block, use);
         run->holds[run->n_holds++] = (struct hold){block, use};
@@ -69,8 +72,8 @@ static void ask_core(void *context, struct memory_request *request)
 static cc_status enqueue_copy(void *context, void *to, const void *from, size_t size)
 {
     struct run *run = context;
-    run->work.copy_source = (struct bytes){from, size};
-    run->work.copy_target = to;
+    run->work.copies[run->work.n_copies].source = (struct bytes){from, size};
+    run->work.copies[run->work.n_copies++].target = to;
     return CC_OK;
 }
 
@@ -92,7 +95,7 @@ static void call(struct sim_executor *executor, struct run *run)
     /* Until this call, the producer of such an input could still give it other memory. */
     for (size_t i = 0; i < run->job->n_inputs; i++) {
         if (job_object(run->job, i)->is_sized_by_job) {
-            hold(run, run->job->objects[i]->data, USE_JOB_READS);
+            hold(run, job_inputs(run->job)[i]->data, USE_JOB_READS);
         }
     }
     if (!work_may_request(run->job)) {
@@ -207,7 +210,8 @@ void sim_executor_launch(struct sim_worker *worker, size_t index, struct job *jo
     *run = (struct run){.job = job, .executor = executor, .work = {.worker = worker}};
     for (size_t i = 0; i < job->n_inputs + job->n_outputs; i++) {
         if (i >= job->n_inputs || !job_object(job, i)->is_sized_by_job) {
-            hold(run, job->objects[i]->data, i < job->n_inputs ? USE_JOB_READS : USE_JOB_WRITES);
+            const cc_object *object = i < job->n_inputs ? job_inputs(job)[i] : job->objects[i];
+            hold(run, object->data, i < job->n_inputs ? USE_JOB_READS : USE_JOB_WRITES);
         }
     }
     hold(run, job->scratch, USE_JOB_WRITES);

@@ -20,7 +20,9 @@ void sim_memory_start(struct sim_worker *worker)
         .tiers = {options->memory_limit, options->host_limit,
                   options->disk_limit != 0 ? options->disk_limit : UINT64_MAX},
         .device_maximum = options->memory_size,
-        .maximum_name = "the GPU"};
+        .maximum_name = "the GPU",
+        .device = options->device,
+        .host_maximum = GIB};
     for (enum tier tier = 0; tier < TIER_DISK; tier++) {
         arena_open(&memory->arenas[tier], timeline_of(worker));
     }
@@ -81,7 +83,7 @@ static bool find_room(struct sim_worker *worker, struct sim_block *block, bool i
     if (block->tier == TIER_DISK) {
         return block->block.size <= memory->limits.tiers[TIER_DISK] - memory->used[TIER_DISK];
     }
-    return find_place(worker, block, is_last_resort);
+    return block->kind == BLOCK_HOST_OBJECT || find_place(worker, block, is_last_resort);
 }
 
 static void count_new(struct sim_worker *worker, const struct sim_block *block, bool is_last_resort)
@@ -90,11 +92,14 @@ static void count_new(struct sim_worker *worker, const struct sim_block *block, 
     struct sim_memory *memory = &worker->memory;
     size_t used = memory->used[block->tier] += block->block.size;
     EXPECT(&sim->timeline,
-           block->tier == TIER_MAPPING || used <= memory->limits.tiers[block->tier] ||
+           block->tier == TIER_MAPPING || block->kind == BLOCK_HOST_OBJECT ||
+               used <= memory->limits.tiers[block->tier] ||
                (is_last_resort && sim->largest_need > memory->limits.tiers[TIER_DEVICE]) ||
                (is_last_resort && (sim->allowed_errors & error_bit(CC_ERROR_MEMORY)) != 0),
            "%s passes the limit of its %s tier with %zu bytes", worker->node.name,
            tier_names[block->tier], used);
+    sim->totals.n_host_blocks_past_limit +=
+        block->tier == TIER_HOST && used > memory->limits.tiers[TIER_HOST];
     if (block->tier == TIER_DEVICE) {
         sim->totals.bytes_held += block->block.size;
         sim->totals.peak_bytes_held = MAX(sim->totals.peak_bytes_held, sim->totals.bytes_held);
@@ -103,17 +108,21 @@ static void count_new(struct sim_worker *worker, const struct sim_block *block, 
 }
 
 cc_status sim_memory_allocate(struct sim_worker *worker, enum tier tier, size_t size,
-                              bool is_last_resort, struct pool_block **block)
+                              enum block_kind kind, struct pool_block **block)
 {
+    bool is_last_resort = kind == BLOCK_LAST_RESORT;
     struct timeline *timeline = timeline_of(worker);
-    EXPECT(timeline, size != 0 && (tier == TIER_DEVICE || !is_last_resort),
+    EXPECT(timeline,
+           size != 0 && (kind == BLOCK_USUAL || tier == (is_last_resort ? TIER_DEVICE : TIER_HOST)),
            "%s asks its %s tier for %zu bytes", worker->node.name, tier_names[tier], size);
     size = align_up(size, POOL_ALIGNMENT);
-    struct sim_block *self = malloc(sizeof *self + size);
+    struct sim_block *self = aligned_alloc(POOL_ALIGNMENT, sizeof *self + size);
     EXPECT(timeline, self != NULL, "out of host memory");
-    *self = (struct sim_block){.block = {.data = tier < TIER_DISK ? self->bytes : NULL, size},
-                               .worker = worker,
-                               .tier = tier};
+    *self = (struct sim_block){
+        .block = {.data = tier < TIER_DISK ? self->bytes : NULL, size, &self->slab},
+        .worker = worker,
+        .tier = tier,
+        .kind = kind};
     bool is_found = find_room(worker, self, is_last_resort);
     timeline_trace(timeline, "%s %s %zu bytes beside %zu on its %s%s", worker->node.name,
                    is_found ? "takes" : "cannot have", size, worker->memory.used[tier],
@@ -134,6 +143,7 @@ void sim_memory_free(struct sim_worker *worker, enum tier tier, struct pool_bloc
 {
     struct sim_memory *memory = &worker->memory;
     struct sim_block *self = sim_block_of(worker, tier, block);
+    EXPECT(timeline_of(worker), block == &self->block, "%s frees a view", worker->node.name);
     EXPECT(timeline_of(worker), worker->node.has_ended || sim_block_is_unused(self),
            "%s frees a block of its %s tier that is in use", worker->node.name, tier_names[tier]);
     id_map_remove(&memory->blocks, (uintptr_t)self->bytes);
@@ -142,7 +152,7 @@ void sim_memory_free(struct sim_worker *worker, enum tier tier, struct pool_bloc
                "%s keeps a mapping of a block that it has freed", worker->node.name);
         sim_block_release(self->shown, USE_COPY_FROM);
     }
-    if (tier < TIER_DISK) {
+    if (tier < TIER_DISK && self->kind != BLOCK_HOST_OBJECT) {
         arena_give_back(&self->place);
         arena_trim(&memory->arenas[tier], memory->limits.tiers[tier]);
     }
@@ -152,9 +162,21 @@ void sim_memory_free(struct sim_worker *worker, enum tier tier, struct pool_bloc
     free(self);
 }
 
+static struct sim_block *find_block_around(const struct sim_worker *worker, const void *data)
+{
+    struct sim_block *block;
+    ID_MAP_FOR_EACH (block, &worker->memory.blocks) {
+        if ((uintptr_t)data - (uintptr_t)block->bytes < block->block.size) {
+            return block;
+        }
+    }
+    return NULL;
+}
+
 struct sim_block *sim_block_at(const struct sim_worker *worker, const void *data)
 {
     struct sim_block *block = id_map_get(&worker->memory.blocks, (uintptr_t)data);
+    block = block != NULL ? block : find_block_around(worker, data);
     EXPECT(timeline_of(worker), block != NULL, "%s uses memory that it does not hold",
            worker->node.name);
     return block;
@@ -164,7 +186,7 @@ struct sim_block *sim_block_of(const struct sim_worker *worker, enum tier tier,
                                struct pool_block *block)
 {
     struct sim_block *self =
-        sim_block_at(worker, CONTAINER_OF(block, struct sim_block, block)->bytes);
+        sim_block_at(worker, CONTAINER_OF(block->slab, struct sim_block, slab)->bytes);
     EXPECT(timeline_of(worker), self->tier == tier, "%s takes a block of its %s for one of its %s",
            worker->node.name, tier_names[self->tier], tier_names[tier]);
     return self;

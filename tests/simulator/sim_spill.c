@@ -13,6 +13,7 @@ struct move {
     struct sim_worker *worker;
     struct sim_block *from;
     struct sim_block *to;
+    const void *source; /* in `from` */
     size_t size;
     struct transfer *transfer;
 };
@@ -52,7 +53,7 @@ static cc_status copy_bytes(const struct move *move)
             sim->timeline.now > 2 * SIM_HEARTBEAT_TIMEOUT ? error_bit(CC_ERROR_LOST) : 0;
         return status_set(CC_ERROR_LOST, "the spill file is damaged");
     }
-    memcpy(move->to->bytes, move->from->bytes, move->size);
+    memcpy(move->to->bytes, move->source, move->size);
     sim->totals.bytes_into[move->to->tier] += move->size;
     return CC_OK;
 }
@@ -104,6 +105,7 @@ cc_status sim_spill_start_move(struct sim_worker *worker, const struct tier_move
                           .to = sim_block_of(worker, order->to_tier, order->to),
                           .size = order->size,
                           .transfer = transfer};
+    move->source = order->from_tier == TIER_DISK ? move->from->bytes : order->from->data;
     EXPECT(&sim->timeline,
            order->from_tier != order->to_tier && order->from_tier != TIER_MAPPING &&
                (order->to_tier != TIER_MAPPING || order->from_tier == TIER_DISK) &&

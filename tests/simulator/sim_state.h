@@ -101,13 +101,15 @@ enum block_use { USE_JOB_READS, USE_JOB_WRITES, USE_COPY_FROM, USE_COPY_TO, USE_
 
 struct sim_block {
     struct pool_block block;
+    struct pool_slab slab; /* Each block has its own, which leads from a view of it back here. */
     struct sim_worker *worker;
     enum tier tier;
+    enum block_kind kind;
     struct arena_place place;
     unsigned n_users[USE_COUNT];
     struct sim_block *shown; /* the block on disk that a mapping shows */
     bool is_damaged;
-    char bytes[];
+    _Alignas(POOL_ALIGNMENT) char bytes[];
 };
 
 struct sim_memory {
@@ -182,7 +184,7 @@ extern const char *const tier_names[TIER_MAPPING + 1];
 
 void sim_memory_start(struct sim_worker *worker);
 cc_status sim_memory_allocate(struct sim_worker *worker, enum tier tier, size_t size,
-                              bool is_last_resort, struct pool_block **block);
+                              enum block_kind kind, struct pool_block **block);
 void sim_memory_free(struct sim_worker *worker, enum tier tier, struct pool_block *block);
 size_t sim_memory_held(const struct sim_worker *worker);
 void sim_memory_report(struct sim_worker *worker);
@@ -212,8 +214,11 @@ struct work {
     const void *inputs[SIM_MAX_INPUTS];
     void *outputs[SIM_MAX_OUTPUTS];
     void *scratch;
-    struct bytes copy_source; /* a copy that precedes the work on its stream */
-    void *copy_target;
+    struct {
+        struct bytes source;
+        void *target;
+    } copies[4 * (SIM_MAX_INPUTS + SIM_MAX_OUTPUTS)]; /* that precede the work on its stream */
+    size_t n_copies;
     unsigned n_tries;
     bool must_abort;
 };

@@ -34,6 +34,7 @@ static struct sim_future *post_put(struct sim_client *client, struct sim_shape s
     oracle_fill(value, is_inline ? shape.size : 0, future->id);
     char metadata[CC_MAX_METADATA_SIZE];
     put.id = future->id;
+    put.flags |= shape.is_on_host ? PUT_ON_HOST : 0;
     put.size = shape.size;
     put.value = (struct bytes){value, is_inline ? shape.size : 0};
     put.metadata = oracle_metadata(future, metadata);
@@ -115,13 +116,23 @@ static void post(struct sim_client *client, struct sim_task *task)
     sim_node_post(&client->node, (struct message){MESSAGE_SUBMIT, .submit = submit});
 }
 
+static struct sim_shape trace_view(const struct sim_task_options *options, struct sim_shape shape)
+{
+    if (shape.viewed_input != 0) {
+        const struct sim_future *parent = options->inputs[shape.viewed_input - 1];
+        shape.original = parent->shape.original != 0 ? parent->shape.original : parent->id;
+        shape.original_offset = parent->shape.original_offset + shape.offset;
+    }
+    return shape;
+}
+
 struct sim_task *sim_submit(struct sim_client *client, struct sim_task_options options)
 {
     struct sim_task *task = timeline_allocate(&client->node.sim->timeline, sizeof *task);
     options.n_outputs = MAX(options.n_outputs, 1);
     if (options.consumes) {
         options.outputs->size = options.inputs[0]->shape.size;
-        options.outputs->is_sized_later = false;
+        options.outputs->is_sized_later = options.outputs->is_on_host = false;
         options.inputs[0]->is_released = true;
     }
     task->options = options;
@@ -129,7 +140,7 @@ struct sim_task *sim_submit(struct sim_client *client, struct sim_task_options o
         task->n_inputs++;
     }
     for (size_t i = 0; i < options.n_outputs; i++) {
-        add_future(client, &task->outputs[i], task, options.outputs[i]);
+        add_future(client, &task->outputs[i], task, trace_view(&options, options.outputs[i]));
     }
     oracle_predict_task(task);
     post(client, task);

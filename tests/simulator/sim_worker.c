@@ -27,10 +27,10 @@ static void send_to_scheduler(void *node, const struct message *message)
     sim_node_post(node, *message);
 }
 
-static cc_status allocate(void *node, enum tier tier, size_t size, bool is_last_resort,
+static cc_status allocate(void *node, enum tier tier, size_t size, enum block_kind kind,
                           struct pool_block **block)
 {
-    return sim_memory_allocate(worker_of(node), tier, size, is_last_resort, block);
+    return sim_memory_allocate(worker_of(node), tier, size, kind, block);
 }
 
 static void free_block(void *node, enum tier tier, struct pool_block *block)
@@ -181,8 +181,10 @@ static const struct worker_actions actions = {
 
 static void send_registration(struct sim_worker *worker)
 {
-    static const uint64_t flags[SIM_UNKNOWN] = {
-        [SIM_BLOCKING] = CC_FUNCTION_BLOCKING, [SIM_UNREPEATABLE] = CC_FUNCTION_NOT_REPEATABLE};
+    static const uint64_t flags[SIM_UNKNOWN] = {[SIM_BLOCKING] = CC_FUNCTION_BLOCKING,
+                                                [SIM_UNREPEATABLE] = CC_FUNCTION_NOT_REPEATABLE,
+                                                [SIM_AT_HOME] =
+                                                    CC_FUNCTION_BLOCKING | CC_FUNCTION_AT_HOME};
     const struct sim_worker_options *options = &worker->options;
     for (enum sim_function function = 0; function < SIM_UNKNOWN; function++) {
         sim_worker_check(worker, worker_core_define(worker->core, 0, work_names[function],
@@ -255,6 +257,16 @@ static void lose_peer(struct sim_node *node, uint32_t peer)
     sim_worker_check(worker, worker_core_lose_peer(worker->core, peer));
 }
 
+/* Host objects may pass the limit only while they are in use, or the disk does not take them. */
+static void check_host_limit(struct sim_node *node)
+{
+    const struct sim_memory *memory = &worker_of(node)->memory;
+    EXPECT(&node->sim->timeline,
+           memory->used[TIER_HOST] <= memory->limits.tiers[TIER_HOST] ||
+               (node->sim->allowed_errors & error_bit(CC_ERROR_MEMORY)) != 0,
+           "%s is idle with %zu bytes on its host", node->name, memory->used[TIER_HOST]);
+}
+
 static void check_empty(struct sim_node *node)
 {
     const struct sim_worker *worker = worker_of(node);
@@ -286,6 +298,7 @@ struct sim_worker *sim_add_worker(struct sim *sim, struct sim_worker_options opt
                                                   .handle_peer = handle_peer,
                                                   .end_transfer = end_transfer,
                                                   .lose_peer = lose_peer,
+                                                  .wind_down = check_host_limit,
                                                   .check_empty = check_empty,
                                                   .destroy = destroy};
     struct sim_worker *worker = timeline_allocate(&sim->timeline, sizeof *worker);

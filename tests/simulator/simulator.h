@@ -55,6 +55,9 @@ struct sim_totals {
     size_t bytes_into[TIER_MAPPING + 1]; /* by moves from other tiers */
     size_t n_writes_failed;              /* on a full disk */
     size_t n_blocks_past_limit;
+    size_t n_host_blocks_past_limit;
+    size_t n_inputs_read_on_host;
+    size_t n_views_shared;
     size_t n_jobs_rolled_back;
     size_t n_jobs_aborted;
     size_t n_reruns; /* calls of a function that had succeeded or been cut off */
@@ -122,7 +125,7 @@ void sim_leave_room(struct sim_worker *worker, enum tier tier, size_t size);
 void sim_damage_disk(struct sim_worker *worker, unsigned percent);
 
 /* Workers offer all of these functions but SIM_UNKNOWN. */
-enum sim_function { SIM_MAP, SIM_REDUCE, SIM_BLOCKING, SIM_UNREPEATABLE, SIM_UNKNOWN };
+enum sim_function { SIM_MAP, SIM_REDUCE, SIM_BLOCKING, SIM_UNREPEATABLE, SIM_AT_HOME, SIM_UNKNOWN };
 
 /* Whether a task crashes its worker: by abort(), or by a fault of the device. */
 enum sim_crash { SIM_NO_CRASH, SIM_ABORTS, SIM_FAULTS };
@@ -131,6 +134,13 @@ struct sim_shape {
     size_t size;
     size_t metadata_size;
     bool is_sized_later;
+    bool is_on_host; /* for a put, or an output that a blocking function sizes */
+    /* An output that is sized later may be a view: of the input with this index plus one. */
+    size_t viewed_input;
+    size_t offset;
+    /* The simulator sets these for a view: it has the bytes of that id, from that place on. */
+    uint64_t original;
+    size_t original_offset;
 };
 
 /* The arrays of pointers end at their first NULL. */

@@ -78,6 +78,9 @@ START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
         sum.n_reruns += totals.n_reruns;
         sum.n_jobs_aborted += totals.n_jobs_aborted;
         sum.n_blocks_past_limit += totals.n_blocks_past_limit;
+        sum.n_host_blocks_past_limit += totals.n_host_blocks_past_limit;
+        sum.n_inputs_read_on_host += totals.n_inputs_read_on_host;
+        sum.n_views_shared += totals.n_views_shared;
         for (enum tier tier = 0; tier <= TIER_MAPPING; tier++) {
             sum.bytes_into[tier] += totals.bytes_into[tier];
         }
@@ -91,6 +94,9 @@ START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
     ck_assert_uint_ge(sum.n_jobs_aborted, 20);
     ck_assert_uint_ge(sum.n_reruns, 200);
     ck_assert_uint_ge(sum.n_blocks_past_limit, 20);
+    ck_assert_uint_ge(sum.n_host_blocks_past_limit, 20);
+    ck_assert_uint_ge(sum.n_inputs_read_on_host, 200);
+    ck_assert_uint_ge(sum.n_views_shared, 200);
     for (enum tier tier = 0; tier <= TIER_MAPPING; tier++) {
         ck_assert_uint_ge(sum.bytes_into[tier], MIB);
     }

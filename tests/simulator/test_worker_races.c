@@ -42,10 +42,10 @@ static cc_status on_peer_message(void *context, uint32_t peer, const struct mess
     return CC_OK;
 }
 
-static cc_status on_allocate(void *context, enum tier tier, size_t size, bool is_last_resort,
+static cc_status on_allocate(void *context, enum tier tier, size_t size, enum block_kind kind,
                              struct pool_block **block)
 {
-    (void)context, (void)tier, (void)is_last_resort;
+    (void)context, (void)tier, (void)kind;
     *block = malloc(sizeof **block + size);
     ck_assert_ptr_nonnull(*block);
     **block = (struct pool_block){*block + 1, size};

@@ -6,7 +6,8 @@
 #define TASK_FORMAT "task " ID_FORMAT " on %s"
 #define TASK_PARTS(work) ID_PARTS((work)->task->outputs->id), (work)->worker->node.name
 
-const char *const work_names[SIM_UNKNOWN + 1] = {"map", "reduce", "blocking", "once", "unknown"};
+const char *const work_names[SIM_UNKNOWN + 1] = {"map",  "reduce",  "blocking",
+                                                 "once", "at_home", "unknown"};
 
 struct bytes work_licences(size_t count, char text[RESOURCES_TEXT_SIZE])
 {
@@ -34,6 +35,25 @@ static void check_place(const struct work *work)
     EXPECT(timeline_of(work), is_allowed, TASK_FORMAT " may not run there", TASK_PARTS(work));
 }
 
+/* Only damage can take a host object's home from it. */
+static void check_home(const struct work *work, const cc_object *input,
+                       const struct sim_shape *shape)
+{
+    struct sim *sim = work->worker->node.sim;
+    cc_device device = work->worker->options.device;
+    bool is_at_home = work->task->options.function == SIM_AT_HOME;
+    bool is_on_host =
+        input->size != 0 && sim_block_at(work->worker, input->data)->tier == TIER_HOST;
+    bool must_be_on_host = is_at_home && shape->is_on_host && input->size != 0 &&
+                           device == CC_DEVICE_CUDA && !sim->has_losses;
+    EXPECT(timeline_of(work),
+           input->device == (is_on_host ? CC_DEVICE_HOST : device) &&
+               (is_on_host || !must_be_on_host) &&
+               (is_at_home || (!is_on_host && (uintptr_t)input->data % POOL_ALIGNMENT == 0)),
+           TASK_FORMAT " has an input in the wrong place", TASK_PARTS(work));
+    sim->totals.n_inputs_read_on_host += is_on_host;
+}
+
 static void check_call(const struct work *work, const cc_call *call)
 {
     const struct sim_task *task = work->task;
@@ -47,6 +67,7 @@ static void check_call(const struct work *work, const cc_call *call)
         const cc_object *input = call->inputs[i];
         EXPECT(timeline_of(work), input->size == task->options.inputs[i]->shape.size,
                TASK_FORMAT " has an input of %zu bytes", TASK_PARTS(work), input->size);
+        check_home(work, input, &task->options.inputs[i]->shape);
         oracle_check_metadata(task->options.inputs[i],
                               (struct bytes){input->metadata, input->metadata_size});
     }
@@ -85,8 +106,15 @@ static cc_status act(const struct work *work, cc_call *call)
 static cc_status prepare_output(struct work *work, cc_call *call, size_t index)
 {
     const struct sim_future *output = &work->task->outputs[index];
-    if (output->shape.is_sized_later && output->shape.size != 0) {
-        TRY(cc_allocate(call, index, output->shape.size));
+    const struct sim_shape *shape = &output->shape;
+    if (shape->viewed_input != 0) {
+        TRY(cc_view(call, index, shape->viewed_input - 1, shape->offset, shape->size));
+        work->worker->node.sim->totals.n_views_shared +=
+            shape->size != 0 &&
+            call->outputs[index]->data ==
+                (char *)call->inputs[shape->viewed_input - 1]->data + shape->offset;
+    } else if (shape->is_sized_later && shape->size != 0) {
+        TRY((shape->is_on_host ? cc_allocate_on_host : cc_allocate)(call, index, shape->size));
     }
     bool is_inherited = index == 0 && work->task->options.consumes;
     if (output->shape.metadata_size != 0 || is_inherited) {
@@ -152,6 +180,9 @@ bool work_may_request(const struct job *job)
     for (size_t i = 0; i < task->options.n_outputs; i++) {
         may_request |= task->outputs[i].shape.is_sized_later;
     }
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        may_request |= task->options.inputs[i]->shape.viewed_input != 0;
+    }
     return may_request;
 }
 
@@ -205,10 +236,17 @@ static void hold(const struct work *work, bool is_held)
     }
 }
 
+static size_t bytes_to_write(const struct sim_future *output)
+{
+    return output->shape.viewed_input == 0 ? output->shape.size : 0;
+}
+
 int64_t work_begin(const struct work *work)
 {
     struct sim_task *task = work->task;
-    bytes_copy(work->copy_target, work->copy_source);
+    for (size_t i = 0; i < work->n_copies; i++) {
+        bytes_copy(work->copies[i].target, work->copies[i].source);
+    }
     if (task == NULL) {
         return 0;
     }
@@ -217,7 +255,7 @@ int64_t work_begin(const struct work *work)
     read_inputs(work, true);
     oracle_poison(work->scratch, task->options.scratch_size);
     for (size_t i = 0; i < task->options.n_outputs; i++) {
-        oracle_poison(work->outputs[i], task->outputs[i].shape.size);
+        oracle_poison(work->outputs[i], bytes_to_write(&task->outputs[i]));
     }
     if (task->options.crash != SIM_NO_CRASH) {
         sim_worker_crash(work->worker, task->options.crash);
@@ -237,7 +275,7 @@ void work_end(const struct work *work)
     hold(work, false);
     read_inputs(work, false);
     for (size_t i = 0; i < task->options.n_outputs; i++) {
-        oracle_fill(work->outputs[i], task->outputs[i].shape.size, task->outputs[i].id);
+        oracle_fill(work->outputs[i], bytes_to_write(&task->outputs[i]), task->outputs[i].id);
     }
     oracle_poison(work->scratch, task->options.scratch_size);
 }

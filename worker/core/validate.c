@@ -4,6 +4,8 @@
 
 #include "worker/core/model/core.h"
 #include "worker/core/state/local_resources.h"
+#include "worker/core/state/shared_blocks.h"
+#include "worker/core/tasks/loans.h"
 
 /* The core's totals, as counted from its records. */
 struct recount {
@@ -13,6 +15,7 @@ struct recount {
     size_t n_tasks, n_stream_jobs, n_thread_jobs, n_memory_requests;
     size_t n_offered, n_mappings, n_loads, n_disk_writes, n_open_offers, n_reserved,
         n_peer_requests;
+    size_t n_host_objects, n_shares;
     int64_t stream_work;
     /* The users of objects add to these three, and the objects subtract, so each ends at zero. */
     int64_t pins, jobs, readers;
@@ -50,11 +53,13 @@ static cc_status check_unlaunched(struct recount *sum, const struct local_task *
     for (size_t i = 0; i < task->job.n_outputs; i++) {
         const struct local_object *output = local_task_output(task, i);
         INVARIANT(output->producer == task && output->copies[TIER_DEVICE] == NULL);
+        INVARIANT(output->copies[TIER_HOST] == NULL && output->home == TIER_DEVICE);
     }
     size_t n_unmet = 0;
     for (size_t i = 0; i < task->job.n_inputs; i++) {
         n_unmet += !task->inputs[i].is_met;
-        INVARIANT(task->state != LOCAL_TASK_READY || !local_task_input(task, i)->is_spilled);
+        INVARIANT(task->state != LOCAL_TASK_READY ||
+                  !local_task_needs_load(task, local_task_input(task, i)));
     }
     sum->readers += task->job.n_inputs;
     INVARIANT(task->n_unmet == n_unmet);
@@ -146,20 +151,20 @@ static cc_status check_transfers(const struct worker_core *core, struct recount 
         sum->used[to] += transfer->to->size;
         sum->n_mappings += to == TIER_MAPPING;
         sum->n_disk_writes += to == TIER_DISK;
-        sum->n_loads += to == TIER_DEVICE;
-        sum->loading_bytes += to == TIER_DEVICE ? transfer->size : 0;
-        if (to == TIER_HOST || to == TIER_DISK) {
+        sum->n_loads += to < transfer->tier;
+        sum->loading_bytes += to < transfer->tier ? transfer->size : 0;
+        if (transfer_goes_down(transfer)) {
             sum->leaving[transfer->tier] += transfer->block->size;
         }
     }
     LIST_FOR_EACH (link, &core->fetches.arrivals) {
         const struct local_object *object = CONTAINER_OF(link, struct local_object, link);
-        INVARIANT(object->arrival == ARRIVAL_QUEUED && object->copies[TIER_DEVICE] == NULL);
+        INVARIANT(object->arrival == ARRIVAL_QUEUED && object->copies[object->home] == NULL);
         sum->n_open_offers += object->offer != NULL;
     }
     LIST_FOR_EACH (link, &core->fetches.requested) {
         const struct local_object *object = CONTAINER_OF(link, struct local_object, link);
-        INVARIANT((object->arrival == ARRIVAL_RESERVED) == (object->copies[TIER_DEVICE] != NULL));
+        INVARIANT((object->arrival == ARRIVAL_RESERVED) == (object->copies[object->home] != NULL));
         sum->n_reserved += object->arrival == ARRIVAL_RESERVED;
     }
     INVARIANT(core->fetches.n_open_offers == sum->n_open_offers);
@@ -170,11 +175,40 @@ static cc_status check_transfers(const struct worker_core *core, struct recount 
     return CC_OK;
 }
 
-static cc_status check_object(struct recount *sum, const struct local_object *object)
+/* A shared block is counted with the first of its shares. */
+static cc_status check_share(const struct worker_core *core, struct recount *sum,
+                             const struct local_object *object, enum tier tier)
+{
+    const struct block_share *share = shared_blocks_find(core, object, tier);
+    INVARIANT(share != NULL && share->object == object);
+    const struct shared_block *shared = share->shared;
+    INVARIANT(object->copies[tier] == &share->part ||
+              (object->copies[tier] == shared->whole && shared->n_shares > 1));
+    size_t offset = (uintptr_t)object->copies[tier]->data - (uintptr_t)shared->whole->data;
+    INVARIANT(offset < shared->whole->size && share->size <= shared->whole->size - offset);
+    sum->n_shares++;
+    if (shared->shares.next == &share->link) {
+        uint64_t needed_bytes = 0;
+        LIST_FOR_EACH (link, &shared->shares) {
+            needed_bytes += CONTAINER_OF(link, struct block_share, link)->size;
+        }
+        INVARIANT(shared->needed_bytes == needed_bytes);
+        INVARIANT(shared->n_shares == list_length(&shared->shares));
+        sum->used[tier] += shared->whole->size;
+    }
+    return CC_OK;
+}
+
+static cc_status check_object(const struct worker_core *core, struct recount *sum,
+                              const struct local_object *object)
 {
     struct pool_block *const *copies = object->copies;
     for (enum tier tier = 0; tier <= TIER_MAPPING; tier++) {
-        sum->used[tier] += copies[tier] != NULL ? copies[tier]->size : 0;
+        if (local_object_is_shared(object, tier)) {
+            TRY(check_share(core, sum, object, tier));
+        } else if (copies[tier] != NULL) {
+            sum->used[tier] += copies[tier]->size;
+        }
     }
     /* Eviction finds each idle copy, and nothing that is no copy. */
     bool is_evictable = object->state == LOCAL_OBJECT_PRESENT && local_object_is_idle(object);
@@ -183,8 +217,11 @@ static cc_status check_object(struct recount *sum, const struct local_object *ob
         INVARIANT(copies[tier] != NULL ? is_listed || !is_evictable : !is_listed);
     }
     bool has_lower_copy = copies[TIER_HOST] != NULL || copies[TIER_DISK] != NULL;
-    INVARIANT(!object->is_spilled ||
-              (has_lower_copy && copies[TIER_DEVICE] == NULL && object->n_jobs == 0));
+    INVARIANT(!object->is_spilled || (has_lower_copy && copies[object->home] == NULL));
+    INVARIANT(!object->is_spilled || object->home == TIER_HOST || object->n_jobs == 0);
+    INVARIANT(object->home == TIER_DEVICE || !is_evictable || copies[TIER_DEVICE] == NULL ||
+              has_lower_copy);
+    sum->n_host_objects += object->home == TIER_HOST;
     INVARIANT(copies[TIER_MAPPING] == NULL || copies[TIER_DISK] != NULL);
     INVARIANT(object->reused_by == NULL || object->reused_by->reused_from == object);
     if (object->is_offered) {
@@ -194,8 +231,8 @@ static cc_status check_object(struct recount *sum, const struct local_object *ob
         sum->n_offered++;
     }
     if (object->n_loans != 0) {
-        INVARIANT(copies[TIER_DEVICE] != NULL);
-        sum->loan_bytes += copies[TIER_DEVICE]->size;
+        INVARIANT(copies[loans_tier_of(object)] != NULL);
+        sum->loan_bytes += loans_device_bytes(core, object);
     }
     sum->spilled_bytes += object->is_spilled ? object->content.view.size : 0;
     sum->value_bytes += blob_bytes(object->value).size;
@@ -217,14 +254,15 @@ static cc_status check_objects(const struct worker_core *core, struct recount *s
     }
     ID_MAP_FOR_EACH (object, &core->store.objects) {
         INVARIANT(!object->is_forgotten);
-        TRY(check_object(sum, object));
+        TRY(check_object(core, sum, object));
     }
     ID_MAP_FOR_EACH (object, &sum->forgotten) {
-        TRY(check_object(sum, object));
+        TRY(check_object(core, sum, object));
     }
     LIST_FOR_EACH (link, &core->store.reusable) {
         object = CONTAINER_OF(link, struct local_object, link);
         INVARIANT(object->n_jobs != 0 && object->copies[TIER_DEVICE] != NULL);
+        INVARIANT(!object->is_shared[TIER_DEVICE]);
         sum->reusable_bytes += object->copies[TIER_DEVICE]->size;
     }
     for (enum tier tier = 0; tier <= TIER_MAPPING; tier++) {
@@ -232,6 +270,8 @@ static cc_status check_objects(const struct worker_core *core, struct recount *s
         INVARIANT(tier >= TIER_DISK || core->memory.leaving[tier] == sum->leaving[tier]);
     }
     INVARIANT(core->memory.spilled_bytes == sum->spilled_bytes);
+    INVARIANT(core->memory.n_host_objects == sum->n_host_objects);
+    INVARIANT(core->shares.count == sum->n_shares);
     INVARIANT(core->memory.n_offered == sum->n_offered);
     INVARIANT(core->memory.n_mappings == sum->n_mappings);
     INVARIANT(core->store.reusable_bytes == sum->reusable_bytes);

@@ -105,6 +105,7 @@ void worker_core_destroy(struct worker_core *core)
     }
     loans_clear(core);
     store_clear(core);
+    id_map_clear(&core->shares);
     struct blob *name;
     ID_MAP_FOR_EACH (name, &core->fetches.peer_names) {
         blob_release(name);

@@ -1,7 +1,10 @@
 /* Runs the tries of a job, and turns what its function returns into a status and a message. */
 #include "worker/executor/call.h"
 
+#include "common/device/pool.h"
 #include "worker/executor/services.h"
+
+#include <stdlib.h>
 
 /* A function's message must fit in a transport's header, with the names of the function and the
  * worker. */
@@ -35,14 +38,52 @@ cc_status call_set_up(cc_form *set_up, cc_device device, void *stream, void **st
     return CC_OK;
 }
 
-static cc_status call_function(struct job *job, const struct job_site *site)
+static bool is_aligned(const cc_object *object)
+{
+    return object->size == 0 || (uintptr_t)object->data % POOL_ALIGNMENT == 0;
+}
+
+/* The task has been given a copy of an input that it consumes, in its first output. */
+static cc_status align_input(cc_call *call, size_t index, cc_object *input)
+{
+    if (index == 0 && (services_running_call(call)->job->extras->flags & TASK_CONSUMES) != 0) {
+        input->data = call->outputs[0]->data;
+        return CC_OK;
+    }
+    const void *original = input->data;
+    TRY(cc_scratch(call, input->size, &input->data));
+    return cc_copy(call, input->data, original, input->size);
+}
+
+/* Calls the job's function with copies of those of its inputs that are views at odd offsets. */
+static cc_status call_with_aligned_inputs(cc_call *call)
+{
+    cc_object *copies = malloc(call->n_inputs * (sizeof *copies + sizeof(cc_object *)) + 1);
+    if (copies == NULL) {
+        cc_fail(call, "out of host memory");
+        return CC_ERROR_MEMORY;
+    }
+    const cc_object **pointers = (const cc_object **)(void *)(copies + call->n_inputs);
+    cc_status status = CC_OK;
+    for (size_t i = 0; status == CC_OK && i < call->n_inputs; i++) {
+        copies[i] = *call->inputs[i];
+        pointers[i] = &copies[i];
+        status = is_aligned(&copies[i]) ? CC_OK : align_input(call, i, &copies[i]);
+    }
+    call->inputs = pointers;
+    status = status == CC_OK ? services_running_call(call)->job->form(call) : status;
+    free(copies);
+    return status;
+}
+
+static cc_status call_function(struct job *job, const struct job_site *site, cc_form *form)
 {
     const cc_object *const *objects = (const cc_object *const *)job->objects;
     bool is_method = (job->extras->flags & TASK_IS_METHOD) != 0;
     struct running_call running = {
         .call = {.args = job->args.data,
                  .args_size = job->args.size,
-                 .inputs = objects,
+                 .inputs = (const cc_object *const *)job_inputs(job),
                  .n_inputs = job->n_inputs - is_method,
                  .outputs = objects + job->n_inputs,
                  .n_outputs = job->n_outputs,
@@ -53,7 +94,7 @@ static cc_status call_function(struct job *job, const struct job_site *site)
         .job = job,
         .site = site,
     };
-    cc_status status = invoke(job->form, &running);
+    cc_status status = invoke(form, &running);
     if (job->is_blocking && site->reenter != NULL) {
         site->reenter(site->context);
     }
@@ -73,7 +114,7 @@ static cc_status call_function(struct job *job, const struct job_site *site)
 
 static cc_status carry_over_input(const struct job *job, const struct job_site *site)
 {
-    const cc_object *input = job->objects[0];
+    const cc_object *input = job_inputs(job)[0];
     struct job_object *output = job_object(job, job->n_inputs);
     TRY(job_object_set_metadata(output, (struct bytes){input->metadata, input->metadata_size}));
     return output->view.data != input->data && input->size != 0
@@ -82,7 +123,7 @@ static cc_status carry_over_input(const struct job *job, const struct job_site *
 }
 
 /* Resets the outputs, so that the next try finds them as the first did. */
-static void undo_try(struct job *job)
+static void undo_try(struct job *job, const struct job_site *site)
 {
     job->scratch_used = 0;
     blob_release(job->why);
@@ -91,18 +132,20 @@ static void undo_try(struct job *job)
         struct job_object *output = job_object(job, job->n_inputs + i);
         job_object_set_metadata(output, (struct bytes){0});
         if (output->is_sized_by_job) {
-            output->view = (cc_object){0};
+            output->view = (cc_object){.device = site->device};
+            output->belongs_on_host = false;
+            output->viewed_input = 0;
         }
     }
 }
 
-static cc_status try_until_done(struct job *job, const struct job_site *site)
+static cc_status try_until_done(struct job *job, const struct job_site *site, cc_form *form)
 {
     TRY((job->extras->flags & TASK_CONSUMES) != 0 ? carry_over_input(job, site) : CC_OK);
-    cc_status status = call_function(job, site);
+    cc_status status = call_function(job, site, form);
     for (uint32_t n = 0; status != CC_OK && !job->is_aborted && n < job->extras->retries; n++) {
-        undo_try(job);
-        status = call_function(job, site);
+        undo_try(job, site);
+        status = call_function(job, site, form);
     }
     return status;
 }
@@ -110,15 +153,18 @@ static cc_status try_until_done(struct job *job, const struct job_site *site)
 void call_job(struct job *job, const struct job_site *site)
 {
     bool is_sound = true;
+    bool may_read = true;
     for (size_t i = 0; i < job->n_inputs; i++) {
         is_sound &= !job_object(job, i)->is_poisoned;
+        may_read &= job->is_at_home || is_aligned(job->objects[i]);
     }
     if (is_sound) {
-        cc_status status = try_until_done(job, site);
+        cc_status status =
+            try_until_done(job, site, may_read ? job->form : call_with_aligned_inputs);
         /* A function may succeed even though its request for memory was refused. */
         job->is_aborted &= status != CC_OK;
         if (job->is_aborted) {
-            undo_try(job);
+            undo_try(job, site);
         }
         if (status == CC_OK || job->is_aborted) {
             return;

@@ -25,14 +25,14 @@ static cc_status find_output(cc_call *call, const char *service, size_t index,
     return CC_OK;
 }
 
-static cc_status ask_core(cc_call *call, size_t output, size_t size, void **data)
+static cc_status send_request(cc_call *call, struct memory_request request, void **data)
 {
     const struct running_call *running = services_running_call(call);
-    struct memory_request request = {.job = running->job, .output = output, .size = size};
-    if (size != 0 && running->job->n_loan_notes != 0) {
+    request.job = running->job;
+    if (request.size != 0 && running->job->n_loan_notes != 0) {
         TRY(forward_error(call, running->site->wait(running->site->context)));
     }
-    if (size != 0) {
+    if (request.size != 0) {
         running->site->ask_core(running->site->context, &request);
     }
     running->job->is_aborted |= request.must_abort;
@@ -40,17 +40,37 @@ static cc_status ask_core(cc_call *call, size_t output, size_t size, void **data
     return forward_error(call, failure_raise(&request.failure));
 }
 
+static cc_status ask_core(cc_call *call, size_t output, size_t size, void **data)
+{
+    return send_request(call, (struct memory_request){.output = output, .size = size}, data);
+}
+
+static cc_status find_unsized_output(cc_call *call, const char *service, size_t index,
+                                     struct job_object **output)
+{
+    TRY(find_output(call, service, index, output));
+    return (*output)->is_sized_by_job
+               ? CC_OK
+               : cc_fail(call, "%s: output %zu was not submitted as CC_SIZE_LATER", service, index);
+}
+
+/* Replaces whatever memory the output has been given so far. */
+static void place_output(struct job_object *output, cc_device device, void *data, size_t size)
+{
+    output->view.data = data;
+    output->view.size = size;
+    output->view.device = device;
+    output->belongs_on_host = false;
+    output->viewed_input = 0;
+}
+
 static cc_status allocate(cc_call *call, size_t index, size_t size)
 {
     struct job_object *output = NULL;
-    TRY(find_output(call, "cc_allocate", index, &output));
-    if (!output->is_sized_by_job) {
-        return cc_fail(call, "cc_allocate: output %zu was not submitted as CC_SIZE_LATER", index);
-    }
+    TRY(find_unsized_output(call, "cc_allocate", index, &output));
     void *data;
     TRY(ask_core(call, index, size, &data));
-    output->view.data = data;
-    output->view.size = size;
+    place_output(output, call->device, data, size);
     return CC_OK;
 }
 
@@ -121,6 +141,49 @@ static cc_status check_blocking(cc_call *call, const char *service)
                : cc_fail(call, "%s: it is for the task of a blocking function", service);
 }
 
+static cc_status allocate_on_host(cc_call *call, size_t index, size_t size)
+{
+    struct job_object *output = NULL;
+    TRY(check_blocking(call, "cc_allocate_on_host"));
+    TRY(find_unsized_output(call, "cc_allocate_on_host", index, &output));
+    void *data;
+    TRY(send_request(
+        call, (struct memory_request){.output = index, .size = size, .is_for_host = true}, &data));
+    place_output(output, CC_DEVICE_HOST, data, size);
+    output->belongs_on_host = true;
+    return CC_OK;
+}
+
+static bool is_consumed(const cc_call *call, size_t input)
+{
+    return input == 0 && (services_running_call(call)->job->extras->flags & TASK_CONSUMES) != 0;
+}
+
+/* On the stream, later jobs may already have been given the input's block, so a view is a copy. */
+static cc_status view(cc_call *call, size_t index, size_t input, size_t offset, size_t size)
+{
+    struct job_object *output = NULL;
+    TRY(find_unsized_output(call, "cc_view", index, &output));
+    if (input >= call->n_inputs || is_consumed(call, input)) {
+        return cc_fail(call, "cc_view: input %zu is absent or consumed", input);
+    }
+    const struct job *job = services_running_call(call)->job;
+    const cc_object *parent = job_inputs(job)[input];
+    if (offset > parent->size || size > parent->size - offset) {
+        return cc_fail(call,
+                       "cc_view: %zu bytes at offset %zu lie outside input %zu, which has %zu",
+                       size, offset, input, parent->size);
+    }
+    if (size == 0 || !job->is_blocking) {
+        TRY(allocate(call, index, size));
+        return size != 0 ? cc_copy(call, output->view.data, (char *)parent->data + offset, size)
+                         : CC_OK;
+    }
+    place_output(output, parent->device, (char *)parent->data + offset, size);
+    output->viewed_input = (uint32_t)input + 1;
+    return CC_OK;
+}
+
 static cc_status add_note(cc_call *call, struct loan_note note)
 {
     struct job *job = services_running_call(call)->job;
@@ -141,11 +204,10 @@ static cc_status borrow(cc_call *call, size_t size, void **data)
 static cc_status keep_input(cc_call *call, size_t index)
 {
     TRY(check_blocking(call, "cc_keep_input"));
-    if (index >= call->n_inputs || call->inputs[index]->size == 0 ||
-        (index == 0 && (services_running_call(call)->job->extras->flags & TASK_CONSUMES) != 0)) {
+    if (index >= call->n_inputs || call->inputs[index]->size == 0 || is_consumed(call, index)) {
         return cc_fail(call, "cc_keep_input: input %zu is absent, empty or consumed", index);
     }
-    TRY(add_note(call, (struct loan_note){LOAN_KEEP_INPUT, index}));
+    TRY(add_note(call, (struct loan_note){LOAN_KEEP_INPUT, index, call->inputs[index]->data}));
     return ask_core(call, MEMORY_NONE, 1, &(void *){NULL});
 }
 
@@ -164,8 +226,7 @@ static cc_status adopt(cc_call *call, size_t index, void *data, size_t size)
         return cc_fail(call, "cc_adopt: output %zu is not CC_SIZE_LATER, or 'size' is zero", index);
     }
     TRY(add_note(call, (struct loan_note){LOAN_ADOPT, index, data}));
-    output->view.data = data;
-    output->view.size = size;
+    place_output(output, call->device, data, size);
     return CC_OK;
 }
 
@@ -193,5 +254,5 @@ static cc_status synchronize_all(cc_call *call)
 }
 
 const struct cc_services services_table = {
-    allocate,   scratch,   set_metadata, set_actor, set_error_detail, borrow,
-    keep_input, give_back, adopt,        copy,      synchronize,      synchronize_all};
+    allocate,  scratch, set_metadata, set_actor,   set_error_detail, borrow,           keep_input,
+    give_back, adopt,   copy,         synchronize, synchronize_all,  allocate_on_host, view};

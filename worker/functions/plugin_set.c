@@ -57,10 +57,15 @@ static cc_status check(const cc_plugin *plugin)
             return status_set(CC_ERROR_PLUGIN, "'%s' has neither a host nor a CUDA form",
                               function.name);
         }
-        if ((function.flags & ~(uint64_t)(CC_FUNCTION_BLOCKING | CC_FUNCTION_NOT_REPEATABLE)) !=
-            0) {
+        uint64_t known = CC_FUNCTION_BLOCKING | CC_FUNCTION_NOT_REPEATABLE | CC_FUNCTION_AT_HOME;
+        if ((function.flags & ~known) != 0) {
             return status_set(CC_ERROR_PLUGIN, "'%s' has flags that cudacluster %s lacks",
                               function.name, cc_version());
+        }
+        if ((function.flags & (CC_FUNCTION_AT_HOME | CC_FUNCTION_BLOCKING)) ==
+            CC_FUNCTION_AT_HOME) {
+            return status_set(CC_ERROR_PLUGIN, "'%s' has CC_FUNCTION_AT_HOME, but is not blocking",
+                              function.name);
         }
         for (size_t earlier = 0; earlier < i; earlier++) {
             if (strcmp(function_at(plugin, earlier).name, function.name) == 0) {

@@ -30,13 +30,19 @@ struct transfer {
     struct list link;
 };
 
+/* Returns whether a move spills its object. */
+static inline bool transfer_goes_down(const struct transfer *move)
+{
+    return move->to_tier != TIER_MAPPING && move->to_tier > move->tier;
+}
+
 /* No action calls back into the core. Each transfer that starts is ended by
  * worker_core_end_transfer(), and each job by worker_core_end_job(), in its executor's order. */
 struct worker_actions {
     void (*send_to_scheduler)(void *context, const struct message *message);
 
     /* These four do what the functions of the same names in worker/memory/tiers.h do. */
-    cc_status (*allocate)(void *context, enum tier tier, size_t size, bool is_last_resort,
+    cc_status (*allocate)(void *context, enum tier tier, size_t size, enum block_kind kind,
                           struct pool_block **block);
     void (*free)(void *context, enum tier tier, struct pool_block *block);
     void (*trim)(void *context);

@@ -22,6 +22,8 @@ struct job_object {
     bool is_sized_by_job;
     /* The object's producer failed. The executor has its readers before the core knows that. */
     bool is_poisoned;
+    bool belongs_on_host;  /* It is a host object. That goes with it, even through a host worker. */
+    uint32_t viewed_input; /* For an output that is a view, this is its input's index plus one. */
 };
 
 /* A change that a job has made to its loans, which the core applies later. */
@@ -45,6 +47,7 @@ struct job {
     size_t scratch_size;
     int64_t estimate; /* The job is expected to take this many nanoseconds. */
     bool is_blocking;
+    bool is_at_home; /* The function reads each input at its home. */
     bool is_awaited; /* A peer or a client waits for an output. */
 
     /* The executor writes the rest. It does not run a job that has a poisoned input. */
@@ -64,6 +67,13 @@ static inline struct job_object *job_object(const struct job *job, size_t index)
     return CONTAINER_OF(job->objects[index], struct job_object, view);
 }
 
+/* Returns the inputs as the function is to see them. Those of a job that reads at home are its own,
+ * and follow the outputs. */
+static inline cc_object **job_inputs(const struct job *job)
+{
+    return job->is_at_home ? job->objects + job->n_inputs + job->n_outputs : job->objects;
+}
+
 cc_status job_object_set_metadata(struct job_object *object, struct bytes metadata);
 
 /* A memory request that is not for an output has one of these as its `output`. */
@@ -77,7 +87,8 @@ struct memory_request {
     struct job *job;
     size_t output;
     size_t size;
-    void *data; /* The core answers in `data`, `failure` and `must_abort`. */
+    bool is_for_host; /* The output is to be a host object. */
+    void *data;       /* The core answers in `data`, `failure` and `must_abort`. */
     struct failure failure;
     bool must_abort; /* The failure is not final: the job is to end, and will be run again. */
 };

@@ -2,8 +2,9 @@
  * A thread pins the slab, while moves between it and the device wait. That thread also unpins and
  * frees slabs, in order, so a released slab is gone before the one that replaces it is filled.
  *
- * A copy with memory that could not be pinned blocks its caller, so the thread makes those copies
- * too. */
+ * Host objects have a pool of their own, which is never pinned, since most of them never meet the
+ * GPU. A copy with memory that is not pinned blocks its caller, so the thread makes those copies.
+ */
 #include "worker/memory/host_tier.h"
 
 #include "common/base/clock.h"
@@ -113,6 +114,17 @@ cc_status host_tier_open(struct host_tier *host)
         .leaves_freeing = true,
     };
     TRY(pool_create(&pool, &host->pool));
+    TRY(device_open_host(&host->ram));
+    struct pool_options ordinary = {
+        .device = host->ram,
+        .memory = DEVICE_MEMORY_OWN,
+        .first_slab_size = FIRST_SLAB_SIZE,
+        .largest_slab_size = LARGEST_SLAB_SIZE,
+        .limit = pool.limit,
+        .on_slab_release = host->options->on_slab_release,
+        .context = host->options->context,
+    };
+    TRY(pool_create(&ordinary, &host->ordinary));
     TRY(copier_create(pool.device, &host->to_host.copier));
     TRY(copier_create(pool.device, &host->to_device.copier));
     return device_stream_create(pool.device, &host->unpinned_stream);
@@ -121,6 +133,8 @@ cc_status host_tier_open(struct host_tier *host)
 void host_tier_clear(struct host_tier *host)
 {
     pool_destroy(host->pool);
+    pool_destroy(host->ordinary);
+    device_close(host->ram);
     device_stream_destroy(host->options->device, host->unpinned_stream);
     work_queue_clear(&host->work);
     id_map_clear(&host->slabs);
@@ -150,6 +164,32 @@ static cc_status adopt_slab(struct host_tier *host, const struct pool_slab *pool
     return status;
 }
 
+/* The two pools have one limit, so the empty slabs of one go when the other needs their room. */
+static void make_room_beside(const struct host_tier *host, struct pool *other)
+{
+    uint64_t reserved = pool_usage(host->pool).reserved + pool_usage(host->ordinary).reserved;
+    if (reserved > host->options->plan->limits.tiers[TIER_HOST]) {
+        pool_trim(other);
+    }
+}
+
+cc_status host_tier_allocate_ordinary(struct host_tier *host, size_t size,
+                                      struct pool_block **block)
+{
+    if (pool_allocate(host->ordinary, size, block) != CC_OK) {
+        TRY(pool_allocate_last_resort(host->ordinary, size, block));
+    }
+    make_room_beside(host, host->pool);
+    return CC_OK;
+}
+
+void host_tier_free(struct host_tier *host, struct pool_block *block)
+{
+    if (block != NULL) {
+        pool_free(find_slab(host, block->slab) != NULL ? host->pool : host->ordinary, block);
+    }
+}
+
 cc_status host_tier_allocate(struct host_tier *host, size_t size, struct pool_block **block)
 {
     if (host->options->plan->limits.tiers[TIER_HOST] == 0) {
@@ -157,6 +197,7 @@ cc_status host_tier_allocate(struct host_tier *host, size_t size, struct pool_bl
                           text_bytes(size).text);
     }
     TRY(pool_allocate(host->pool, size, block));
+    make_room_beside(host, host->ordinary);
     const struct pool_slab *slab = (*block)->slab;
     cc_status status = find_slab(host, slab) == NULL ? adopt_slab(host, slab) : CC_OK;
     if (status != CC_OK) {
@@ -174,7 +215,7 @@ uint64_t host_tier_trim(struct host_tier *host)
 
 static cc_status start_copy(struct host_tier *host, const struct host_slab *slab, struct move *move)
 {
-    if (!slab->is_pinned) {
+    if (slab == NULL || !slab->is_pinned) {
         move->item.run = copy_unpinned;
         return work_queue_add(&host->work, &move->item);
     }
@@ -193,7 +234,7 @@ cc_status host_tier_start(struct host_tier *host, struct move *move)
     const struct tier_move *what = &move->what;
     struct host_slab *slab =
         find_slab(host, (what->to_tier == TIER_HOST ? what->to : what->from)->slab);
-    if (slab->is_ready) {
+    if (slab == NULL || slab->is_ready) {
         return start_copy(host, slab, move);
     }
     list_append(&slab->waiting, &move->item.link);

@@ -1,5 +1,5 @@
-/* Pinned host memory, and the copies between it and the device. The calls are those of tiers.h, for
- * this tier. */
+/* A CUDA worker's host memory, which is pinned for spilled objects and ordinary for host objects,
+ * and the copies between it and the device. The calls are those of tiers.h, for this tier. */
 #pragma once
 
 #include "common/base/id_map.h"
@@ -16,8 +16,10 @@ struct copy_queue {
 
 struct host_tier {
     const struct tiers_options *options;
-    struct pool *pool;   /* The owner frees blocks and sets the limit here. */
-    struct id_map slabs; /* They are found by address. */
+    struct pool *pool;   /* This is the pinned memory. The owner sets its limit. */
+    struct id_map slabs; /* The slabs of `pool` are found by address. */
+    struct pool *ordinary;
+    struct device *ram; /* This is the device of `ordinary`. */
     struct work_queue work;
     struct device_stream *unpinned_stream; /* Only the thread uses it. */
     struct copy_queue to_host;
@@ -30,7 +32,7 @@ struct host_tier {
 
 void host_tier_init(struct host_tier *host, const struct tiers_options *options);
 
-/* Creates the pool and the streams. */
+/* Creates the pools and the streams. */
 cc_status host_tier_open(struct host_tier *host);
 
 /* Ends every move, by waiting for it or cancelling it. */
@@ -40,8 +42,11 @@ void host_tier_stop(struct host_tier *host);
 void host_tier_clear(struct host_tier *host);
 
 cc_status host_tier_allocate(struct host_tier *host, size_t size, struct pool_block **block);
+cc_status host_tier_allocate_ordinary(struct host_tier *host, size_t size,
+                                      struct pool_block **block);
+void host_tier_free(struct host_tier *host, struct pool_block *block);
 
-/* Gives empty slabs back. Returns the bytes of the slabs that are still mapped. */
+/* Gives empty pinned slabs back. Returns the bytes of those that are still mapped. */
 uint64_t host_tier_trim(struct host_tier *host);
 
 /* Starts a move between this tier and the device. */

@@ -92,6 +92,8 @@ cc_status memory_plan_make_for(const cc_config *config, const struct device *dev
                 .total = total.bytes,
                 .is_automatic = config->memory_limit.kind == CONFIG_SIZE_AUTO},
     };
+    plan->limits.device = device->kind;
+    plan->limits.host_maximum = total.bytes;
     plan->limits.tiers[TIER_DISK] = config_size_bytes(config->max_spill, 0);
     if (is_cuda) {
         return plan_cuda_worker(config, device->memory_size, plan);

@@ -134,12 +134,12 @@ static cc_status check_running(const struct tiers *tiers)
     return tiers->is_stopped ? status_set(CC_ERROR_CANCELLED, "the worker is stopping") : CC_OK;
 }
 
-cc_status tiers_allocate(struct tiers *tiers, enum tier tier, size_t size, bool is_last_resort,
+cc_status tiers_allocate(struct tiers *tiers, enum tier tier, size_t size, enum block_kind kind,
                          struct pool_block **block)
 {
     if (tier == TIER_DEVICE) {
-        return is_last_resort ? pool_allocate_last_resort(tiers->pool, size, block)
-                              : pool_allocate(tiers->pool, size, block);
+        return kind == BLOCK_LAST_RESORT ? pool_allocate_last_resort(tiers->pool, size, block)
+                                         : pool_allocate(tiers->pool, size, block);
     }
     *block = NULL;
     TRY(check_running(tiers));
@@ -147,7 +147,8 @@ cc_status tiers_allocate(struct tiers *tiers, enum tier tier, size_t size, bool 
         return status_set(CC_ERROR_ARGUMENT, "cannot allocate zero bytes");
     }
     if (tier == TIER_HOST) {
-        return host_tier_allocate(&tiers->host, size, block);
+        return kind == BLOCK_HOST_OBJECT ? host_tier_allocate_ordinary(&tiers->host, size, block)
+                                         : host_tier_allocate(&tiers->host, size, block);
     }
     return tier == TIER_DISK ? disk_tier_allocate(&tiers->disk, size, block)
                              : disk_tier_allocate_mapping(size, block);
@@ -160,7 +161,7 @@ void tiers_free(struct tiers *tiers, enum tier tier, struct pool_block *block)
         pool_free(tiers->pool, block);
         break;
     case TIER_HOST:
-        pool_free(tiers->host.pool, block);
+        host_tier_free(&tiers->host, block);
         break;
     case TIER_DISK:
         disk_tier_free(&tiers->disk, block);
@@ -208,12 +209,12 @@ static void release_pages(void *context, const struct pool_block *range)
 
 uint64_t tiers_release_ram(struct tiers *tiers, bool has_transfers)
 {
-    if (tiers->options.device->kind == CC_DEVICE_CUDA) {
-        return host_tier_trim(&tiers->host);
-    }
+    bool has_gpu = tiers->options.device->kind == CC_DEVICE_CUDA;
+    uint64_t pinned = has_gpu ? host_tier_trim(&tiers->host) : 0;
+    const struct pool *ordinary = has_gpu ? tiers->host.ordinary : tiers->pool;
     struct release release = {&tiers->options, has_transfers};
-    pool_visit_free(tiers->pool, release_pages, &release);
-    return pool_usage(tiers->pool).reserved - release.bytes;
+    pool_visit_free(ordinary, release_pages, &release);
+    return pinned + pool_usage(ordinary).reserved - release.bytes;
 }
 
 cc_status tiers_start_move(struct tiers *tiers, const struct tier_move *move, void *token)

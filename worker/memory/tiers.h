@@ -1,4 +1,4 @@
-/* A worker's real memory: the device's pool, pinned host memory, the spill file, and the copies
+/* A worker's real memory: the device's pool, host memory, the spill file, and the copies
  * between them. The worker's core decides what goes where.
  *
  * One thread makes all calls, with the device entered. It never waits here for a copy, a disk or
@@ -20,9 +20,10 @@ void tiers_stop(struct tiers *tiers);
 void tiers_destroy(struct tiers *tiers);
 
 /* CC_ERROR_MEMORY names the sizes, and for the disk the folder. A tier's slabs stay within its
- * limit. As a last resort the device's may grow to its maximum, by no more than is asked for. A
+ * limit. As a last resort the device's may grow to its maximum, by no more than is asked for, and
+ * those of host objects grow as far as the kernel lets them. A
  * mapping has no slab, and is the only block that tiers_destroy() does not free. */
-cc_status tiers_allocate(struct tiers *tiers, enum tier tier, size_t size, bool is_last_resort,
+cc_status tiers_allocate(struct tiers *tiers, enum tier tier, size_t size, enum block_kind kind,
                          struct pool_block **block);
 void tiers_free(struct tiers *tiers, enum tier tier, struct pool_block *block);
 

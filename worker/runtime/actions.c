@@ -11,12 +11,12 @@ static void send_to_scheduler(void *context, const struct message *message)
     runtime_send_to_scheduler(context, *message);
 }
 
-static cc_status allocate(void *context, enum tier tier, size_t size, bool is_last_resort,
+static cc_status allocate(void *context, enum tier tier, size_t size, enum block_kind kind,
                           struct pool_block **block)
 {
     struct worker_runtime *worker = context;
     TRY(device_setup_need_executor(worker, 0));
-    return tiers_allocate(worker->tiers, tier, size, is_last_resort, block);
+    return tiers_allocate(worker->tiers, tier, size, kind, block);
 }
 
 static void free_block(void *context, enum tier tier, struct pool_block *block)

@@ -55,8 +55,7 @@ void metrics_note_transfer(struct worker_runtime *worker, const struct transfer 
                         .subject = transfer->size,
                         .has_failed = status != CC_OK};
     if (transfer->kind == TRANSFER_MOVE) {
-        bool goes_down = transfer->to_tier != TIER_MAPPING && transfer->to_tier > transfer->tier;
-        span.kind = goes_down ? SPAN_SPILL : SPAN_RELOAD;
+        span.kind = transfer_goes_down(transfer) ? SPAN_SPILL : SPAN_RELOAD;
         span.detail = transfer->tier == TIER_DISK || transfer->to_tier == TIER_DISK;
     } else {
         span.kind = transfer->kind == TRANSFER_SEND ? SPAN_SEND : SPAN_RECEIVE;

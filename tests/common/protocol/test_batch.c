@@ -37,9 +37,9 @@ static const char *const shapes[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_FIND_KEYS] = "nnnb",
     [MESSAGE_SUBMIT] = "nbblllbbbbnl",
     [MESSAGE_RUN] = "nnbllbbln",
-    [MESSAGE_OUTPUT] = "nnb",
+    [MESSAGE_OUTPUT] = "nnbn",
     [MESSAGE_DONE] = "nnn",
-    [MESSAGE_FINISHED] = "nnb",
+    [MESSAGE_FINISHED] = "nnbn",
     [MESSAGE_FAILED] = "nnb",
     [MESSAGE_FAULTED] = "nnb",
     [MESSAGE_RESUME] = "n",
@@ -70,7 +70,7 @@ static const char *const shapes[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_GPU_USE] = "nnn",
     [MESSAGE_REQUEST] = "nn",
     [MESSAGE_WITHDRAW] = "n",
-    [MESSAGE_OBJECT] = "nnb",
+    [MESSAGE_OBJECT] = "nnbn",
 };
 
 static uint64_t seed = 1;

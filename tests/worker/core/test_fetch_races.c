@@ -24,10 +24,10 @@ static void send_to_scheduler(void *context, const struct message *message)
     }
 }
 
-static cc_status allocate(void *context, enum tier tier, size_t size, bool is_last_resort,
+static cc_status allocate(void *context, enum tier tier, size_t size, enum block_kind kind,
                           struct pool_block **block)
 {
-    (void)context, (void)tier, (void)is_last_resort;
+    (void)context, (void)tier, (void)kind;
     static char memory[SIZE];
     static struct pool_block only = {memory, sizeof memory};
     ck_assert_uint_eq(size, SIZE);

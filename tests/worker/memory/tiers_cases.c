@@ -81,12 +81,14 @@ START_TEST(each_tier_takes_its_limit_and_no_more)
     for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
         struct pool_block *block = NULL;
         if (tier == TIER_HOST && test_device->kind == CC_DEVICE_HOST) {
-            assert_fails(tiers_allocate(tiers, tier, 1, false, &block), CC_ERROR_MEMORY, "no host");
+            assert_fails(tiers_allocate(tiers, tier, 1, BLOCK_USUAL, &block), CC_ERROR_MEMORY,
+                         "no host");
             continue;
         }
         place(tier, LIMIT / 2);
         struct placed second = place(tier, LIMIT / 2);
-        assert_fails(tiers_allocate(tiers, tier, 1, false, &block), CC_ERROR_MEMORY, "16.00 MiB");
+        assert_fails(tiers_allocate(tiers, tier, 1, BLOCK_USUAL, &block), CC_ERROR_MEMORY,
+                     "16.00 MiB");
         drop(second);
         place(tier, LIMIT / 2);
     }

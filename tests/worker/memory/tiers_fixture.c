@@ -36,7 +36,7 @@ void close_tiers(void)
 struct placed place(enum tier tier, size_t size)
 {
     struct placed placed = {tier, NULL, size};
-    assert_ok(tiers_allocate(tiers, tier, size, false, &placed.block));
+    assert_ok(tiers_allocate(tiers, tier, size, BLOCK_USUAL, &placed.block));
     return placed;
 }
 

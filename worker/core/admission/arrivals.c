@@ -10,7 +10,8 @@
 static bool admit(struct worker_core *core, struct local_object *object)
 {
     size_t size = object->content.view.size;
-    if (eviction_check_maximum(core, footprint_add_block(0, size)) != CC_OK) {
+    bool is_for_host = object->home == TIER_HOST;
+    if (!is_for_host && eviction_check_maximum(core, footprint_add_block(0, size)) != CC_OK) {
         fetch_end(core, object, CC_ERROR_MEMORY);
         return true;
     }
@@ -20,12 +21,13 @@ static bool admit(struct worker_core *core, struct local_object *object)
                                                          : local_task_next_rank(object) + 1;
     core->arrival.horizon = horizon;
     struct pool_block *block = NULL;
-    enum room room = eviction_allocate(core, (struct demand){FORCE_USUAL, horizon, size}, &block);
+    enum room room = eviction_allocate(
+        core, (struct demand){FORCE_USUAL, horizon, size, .tier = object->home}, &block);
     core->arrival.is_awaiting_room = room == ROOM_COMING;
     if (room == ROOM_COMING || (room == ROOM_NONE && !(is_next && core_is_quiet(core)))) {
         return false;
     }
-    if (room == ROOM_NONE) {
+    if (room == ROOM_NONE && !is_for_host) {
         enum force force = eviction_last_resort(core, footprint_add_block(0, size));
         core->actions->trim(core->context);
         room = eviction_allocate(core, (struct demand){force, 0, size}, &block);
@@ -35,7 +37,8 @@ static bool admit(struct worker_core *core, struct local_object *object)
     } else if (core->has_pending_frees) {
         return false;
     } else {
-        fetch_end(core, object, eviction_explain(core, size));
+        fetch_end(core, object,
+                  is_for_host ? eviction_explain_host(core, size) : eviction_explain(core, size));
     }
     return true;
 }

@@ -1,4 +1,4 @@
-/* Finds device memory for the objects that peers and the scheduler have offered. */
+/* Finds memory at their homes for the objects that peers and the scheduler have offered. */
 #pragma once
 
 #include "worker/core/model/core.h"

@@ -49,31 +49,32 @@ static uint64_t bytes_to_load(const struct local_task *task)
     for (size_t i = 0; i < task->job.n_inputs; i++) {
         const struct local_object *input = local_task_input(task, i);
         bool is_repeated = i != 0 && input == local_task_input(task, i - 1);
-        if (input->is_spilled && !input->is_reading && !is_repeated) {
-            total = footprint_add_block(total, input->content.view.size);
+        if (local_task_needs_load(task, input) && !input->is_reading && !is_repeated) {
+            total = footprint_add_block(total, footprint_of_input(task, i));
         }
     }
     return total;
 }
 
-/* Reloads the task's spilled inputs, and once all are on the device, launches it. */
+/* Loads the task's inputs, and once all are where it reads them, launches it. */
 static enum room gather(struct worker_core *core, struct local_task *task, enum force force)
 {
     uint64_t total = bytes_to_load(task);
     bool is_resident = true;
     for (size_t i = 0; i < task->job.n_inputs; i++) {
         struct local_object *input = local_task_input(task, i);
-        is_resident &= !input->is_spilled;
-        if (input->is_spilled && !local_object_is_being_read(input)) {
-            size_t size = input->content.view.size;
+        bool needs_load = local_task_needs_load(task, input);
+        is_resident &= !needs_load;
+        if (needs_load && !local_object_is_being_read(input)) {
+            struct demand demand = {force, 0, input->content.view.size, total,
+                                    local_task_read_tier(task, input)};
             struct pool_block *block = NULL;
-            enum room room =
-                eviction_allocate(core, (struct demand){force, 0, size, total}, &block);
+            enum room room = eviction_allocate(core, demand, &block);
             if (room != ROOM_MADE) {
                 return room;
             }
-            total -= footprint_add_block(0, size);
-            spill_reload(core, input, block);
+            total -= footprint_add_block(0, footprint_of_input(task, i));
+            spill_reload(core, input, demand.tier, block);
         }
     }
     enum room room =
@@ -97,7 +98,10 @@ static void escalate(struct worker_core *core, struct local_task *task, uint64_t
         task->has_yielded = true;
         task_state_set(core, task, LOCAL_TASK_NEEDS_MEMORY);
     } else {
-        task_end_fail(core, task, eviction_explain(core, need));
+        uint64_t on_host = footprint_lacking_on_host(task);
+        task_end_fail(core, task,
+                      on_host != 0 ? eviction_explain_host(core, on_host)
+                                   : eviction_explain(core, need));
     }
 }
 

@@ -18,6 +18,11 @@ static struct local_task *requester_of(const struct memory_request *request)
     return CONTAINER_OF(request->job, struct local_task, job);
 }
 
+static enum tier tier_of(const struct worker_core *core, const struct memory_request *request)
+{
+    return copies_home_for(core, request->is_for_host, request->size);
+}
+
 void memory_requests_add(struct worker_core *core, struct memory_request *request)
 {
     loans_apply_notes(core, requester_of(request), false);
@@ -50,21 +55,24 @@ static void grant(struct worker_core *core, struct memory_request *request,
     }
     struct local_object *object =
         request->output != MEMORY_FOR_SCRATCH ? local_task_output(task, request->output) : NULL;
-    if (object == NULL || object->copies[TIER_DEVICE] != NULL) {
+    enum tier tier = tier_of(core, request);
+    enum tier earlier =
+        object != NULL && object->copies[TIER_HOST] != NULL ? TIER_HOST : TIER_DEVICE;
+    if (object == NULL || object->copies[earlier] != NULL) {
         struct local_object *owned = store_add_owned(core, task);
         if (owned == NULL) {
-            copies_free_block(core, TIER_DEVICE, block);
+            copies_free_block(core, tier, block);
             answer(core, request, CC_ERROR_MEMORY);
             return;
         }
         if (object != NULL) {
             store_unmark_reusable(core, object);
-            copies_move_block(owned, object);
+            copies_move_block(owned, object, earlier);
         } else {
             object = owned;
         }
     }
-    object->copies[TIER_DEVICE] = block;
+    object->copies[tier] = block;
     request->data = block->data;
     answer(core, request, CC_OK);
 }
@@ -102,11 +110,23 @@ static enum room try_to_grant(struct worker_core *core, struct memory_request *r
                               enum force force)
 {
     struct pool_block *block = NULL;
-    enum room room = eviction_allocate(core, (struct demand){force, 0, request->size}, &block);
+    enum room room = eviction_allocate(
+        core, (struct demand){force, 0, request->size, .tier = tier_of(core, request)}, &block);
     if (room == ROOM_MADE) {
         grant(core, request, block);
     }
     return room;
+}
+
+/* The request passes the host's limit rather than wait for other jobs. So it finds no room only
+ * with a full disk or machine, and running alone would not help. */
+static enum room serve_on_host(struct worker_core *core, struct memory_request *request)
+{
+    enum room room = try_to_grant(core, request, FORCE_URGENT);
+    if (room == ROOM_NONE) {
+        answer(core, request, eviction_explain_host(core, request->size));
+    }
+    return room == ROOM_COMING ? ROOM_COMING : ROOM_MADE;
 }
 
 static enum room serve_one(struct worker_core *core, struct memory_request *request)
@@ -119,6 +139,9 @@ static enum room serve_one(struct worker_core *core, struct memory_request *requ
     if (task->mode == RUN_MODE_ABORTING) {
         abort_job(core, request);
         return ROOM_MADE;
+    }
+    if (tier_of(core, request) == TIER_HOST) {
+        return serve_on_host(core, request);
     }
     if (eviction_check_maximum(core, footprint_add_block(0, request->size)) != CC_OK) {
         answer(core, request, CC_ERROR_MEMORY);

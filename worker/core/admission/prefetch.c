@@ -11,9 +11,9 @@
 enum { TASKS_AHEAD = 64, INPUTS_AHEAD = 1024, MIN_LOADS = 2 };
 #define MAX_LOADING_BYTES (256 * MIB)
 
-/* How many more inputs one pass may look at, and how large they may be together. */
+/* How many more inputs one pass may look at, and how large they may be together in each tier. */
 struct budget {
-    uint64_t bytes;
+    uint64_t bytes[UPPER_TIERS];
     size_t n_inputs;
 };
 
@@ -38,19 +38,21 @@ static bool load_inputs(struct worker_core *core, const struct local_task *task,
             continue;
         }
         size_t size = input->content.view.size;
-        if (size > budget->bytes) {
+        enum tier tier = local_task_read_tier(task, input);
+        if (size > budget->bytes[tier]) {
             return false;
         }
-        budget->bytes -= size;
+        budget->bytes[tier] -= size;
         bool is_too_early = input->is_reload_unused && task->state != LOCAL_TASK_NEEDS_MEMORY;
-        if (input->is_spilled && !local_object_is_being_read(input) && !is_too_early) {
+        if (local_object_needs_load(input, tier) && !local_object_is_being_read(input) &&
+            !is_too_early) {
             struct pool_block *block = NULL;
             if (!can_start_load(core) ||
-                eviction_allocate(core, (struct demand){FORCE_USUAL, horizon, size}, &block) !=
-                    ROOM_MADE) {
+                eviction_allocate(core, (struct demand){FORCE_USUAL, horizon, size, .tier = tier},
+                                  &block) != ROOM_MADE) {
                 return false;
             }
-            spill_reload(core, input, block);
+            spill_reload(core, input, tier, block);
         }
     }
     return true;
@@ -93,12 +95,14 @@ static void make_room_for_next(struct worker_core *core)
 
 void prefetch_run(struct worker_core *core)
 {
-    struct budget budget = {copies_limit(core, TIER_DEVICE) / 2, INPUTS_AHEAD};
-    if (core->memory.used[TIER_DEVICE] > budget.bytes) {
+    struct budget budget = {
+        {copies_limit(core, TIER_DEVICE) / 2, copies_limit(core, TIER_HOST) / 2}, INPUTS_AHEAD};
+    if (core->memory.used[TIER_DEVICE] > budget.bytes[TIER_DEVICE]) {
         make_room_for_next(core);
     }
-    if (core->memory.spilled_bytes != 0 && !core->is_just_in_time &&
-        load_for(core, &core->queues.memory[0], &budget) &&
+    bool may_load = core->memory.spilled_bytes != 0 ||
+                    (core->memory.n_host_objects != 0 && core->queues.n_needing_memory != 0);
+    if (may_load && !core->is_just_in_time && load_for(core, &core->queues.memory[0], &budget) &&
         load_for(core, &core->queues.memory[1], &budget)) {
         load_for(core, &core->queues.waiting, &budget);
     }

@@ -23,9 +23,9 @@ static struct local_object *find_reusable(struct worker_core *core, const struct
 }
 
 static void reuse_block(const struct local_task *task, struct local_object *object,
-                        struct local_object *reused)
+                        struct local_object *reused, enum tier tier)
 {
-    copies_move_block(object, reused);
+    copies_move_block(object, reused, tier);
     if (!task->is_blocking) {
         object->reused_from = reused;
         reused->reused_by = object;
@@ -49,7 +49,7 @@ static void reserve_scratch(struct worker_core *core, struct local_task *task)
     }
     struct local_object *reused = task->is_blocking ? NULL : store_take_reusable(core, size);
     if (reused != NULL) {
-        reuse_block(task, scratch, reused);
+        reuse_block(task, scratch, reused, TIER_DEVICE);
     } else if (eviction_allocate(core, (struct demand){FORCE_MODEST, .size = size},
                                  &scratch->copies[TIER_DEVICE]) != ROOM_MADE) {
         return;
@@ -76,11 +76,19 @@ static void commit(struct local_task *task, struct local_object **reused_objects
     for (size_t i = 0; i < task->job.n_outputs; i++) {
         struct local_object *output = local_task_output(task, i);
         output->content.view.size = footprint_of_output(task, i);
+        enum tier tier = local_task_write_tier(task, i);
         if (i < MAX_REUSED && reused_objects[i] != NULL) {
-            reuse_block(task, output, reused_objects[i]);
+            reuse_block(task, output, reused_objects[i], tier);
         }
-        const struct pool_block *block = output->copies[TIER_DEVICE];
+        const struct pool_block *block = output->copies[tier];
         output->content.view.data = block != NULL ? block->data : NULL;
+    }
+    if (task->job.is_at_home && local_task_consumes(task)) {
+        const struct local_object *input = local_task_input(task, 0);
+        struct job_object *output = &local_task_output(task, 0)->content;
+        output->belongs_on_host = input->content.belongs_on_host;
+        output->view.device =
+            input->home == TIER_HOST ? CC_DEVICE_HOST : input->content.view.device;
     }
 }
 
@@ -88,20 +96,21 @@ enum room reservation_make(struct worker_core *core, struct local_task *task, en
 {
     struct local_object *reused_objects[MAX_REUSED] = {0};
     uint64_t total = footprint_of_outputs(task, 0);
-    for (size_t i = 0; total != 0 && i < task->job.n_outputs; i++) {
+    for (size_t i = 0; (total != 0 || i == 0) && i < task->job.n_outputs; i++) {
+        enum tier tier = local_task_write_tier(task, i);
         size_t size = footprint_of_output(task, i);
         struct local_object *reused = size != 0 ? find_reusable(core, task, i, size) : NULL;
         if (reused != NULL) {
             reused_objects[i] = reused;
         } else if (size != 0) {
-            enum room room = eviction_allocate(core, (struct demand){force, 0, size, total},
-                                               &local_task_output(task, i)->copies[TIER_DEVICE]);
+            enum room room = eviction_allocate(core, (struct demand){force, 0, size, total, tier},
+                                               &local_task_output(task, i)->copies[tier]);
             if (room != ROOM_MADE) {
                 undo(core, task, reused_objects, i);
                 return room;
             }
         }
-        total -= footprint_add_block(0, size);
+        total -= tier == TIER_DEVICE ? footprint_add_block(0, size) : 0;
     }
     commit(task, reused_objects);
     if (force <= FORCE_USUAL) {

@@ -44,6 +44,7 @@ struct core_memory {
     uint64_t used[TIER_MAPPING + 1];
     uint64_t leaving[UPPER_TIERS]; /* So many of the used bytes are being spilled or offered. */
     uint64_t spilled_bytes;
+    size_t n_host_objects; /* So many objects have TIER_HOST as their home. */
     size_t n_offered;
     size_t n_mappings;
     struct list eviction_lists[UPPER_TIERS][EVICT_LIST_COUNT];
@@ -116,8 +117,8 @@ struct core_ram {
 
 /* The memory that functions hold beyond their call. Only tasks/loans.c writes this part. */
 struct core_loans {
-    struct id_map by_address; /* The keys are the addresses of the objects' device blocks. */
-    uint64_t bytes;
+    struct id_map by_address; /* The keys are the addresses of the objects' blocks. */
+    uint64_t bytes;           /* Only the loans on the device count here. */
 };
 
 /* The tasks as a whole. Only tasks/local_tasks.c writes this part. */
@@ -162,6 +163,8 @@ struct worker_core {
 
     /* The ready tasks, by `is_blocking`. Only state/ready_queue.c writes this part. */
     struct list ready[2];
+    /* The objects' shares of blocks. Only state/shared_blocks.c writes this part. */
+    struct id_map shares;
     /* The transfers in flight. Only transfers/transfer.c writes this part. */
     struct list transfers;
     /* The requests that are not answered yet. Only transfers/send.c writes this part. */
@@ -225,6 +228,12 @@ static inline void *core_allocate(struct worker_core *core, size_t size)
 static inline void core_free(struct worker_core *core, void *record, size_t size)
 {
     mpool_put(&core->records, record, size);
+}
+
+/* Returns false if every object that is present is on the device. */
+static inline bool core_may_need_loads(const struct worker_core *core)
+{
+    return core->memory.spilled_bytes != 0 || core->memory.n_host_objects != 0;
 }
 
 /* Returns whether all that is in flight besides jobs has ended. */

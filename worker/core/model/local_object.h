@@ -30,7 +30,8 @@ enum arrival {
     ARRIVAL_RESERVED /* The object has its memory, and its holder has been asked again. */
 };
 
-/* This worker's replica of an object. Scratch memory and loans are objects too, with the id 0. */
+/* This worker's replica of an object. Scratch memory and loans are objects too, with the id 0. A
+ * copy above the object's home is only a cache: the home or a lower tier always has another. */
 struct local_object {
     struct job_object content;
     uint64_t id;
@@ -65,12 +66,15 @@ struct local_object {
     struct blob *value; /* Bytes from the scheduler wait here until there is a block for them. */
     struct local_object *next_owned; /* It chains a task's `owned` or `discards`. */
 
-    bool is_size_late; /* The size is not known until the object is present. */
+    uint8_t home; /* This is TIER_HOST for a host object with bytes on a CUDA worker, else
+                     TIER_DEVICE. */
+    bool is_shared[UPPER_TIERS]; /* The copy in that tier has its block in common with others. */
+    bool is_size_late;           /* The size is not known until the object is present. */
     bool is_actor;
     bool is_value_wanted;  /* The client has asked for the bytes through the scheduler. */
     bool is_last_use;      /* The object gets no more readers. */
     bool is_forgotten;     /* The object has left the table, and is freed when nothing uses it. */
-    bool is_spilled;       /* The object is present, but only in lower tiers. */
+    bool is_spilled;       /* The object is present, but not at its home. */
     bool is_reading;       /* A move to an upper tier or into a mapping is in flight. */
     bool is_reload_unused; /* No job has read the object since it was last reloaded. */
     bool is_replica;       /* The object came from another worker, which may still have it. */
@@ -90,6 +94,19 @@ struct peer_request {
 static inline bool local_object_is_idle(const struct local_object *object)
 {
     return object->n_jobs == 0 && object->n_pins == 0;
+}
+
+static inline bool local_object_is_shared(const struct local_object *object, enum tier tier)
+{
+    return tier < TIER_DISK && object->is_shared[tier];
+}
+
+/* Returns whether the object is present, but must be loaded before it can be read in `tier`. */
+static inline bool local_object_needs_load(const struct local_object *object, enum tier tier)
+{
+    return tier == object->home
+               ? object->is_spilled
+               : object->state == LOCAL_OBJECT_PRESENT && object->copies[tier] == NULL;
 }
 
 /* Returns whether a move from a lower tier is in the way of starting another. */

@@ -14,7 +14,7 @@ struct task_input {
 
 enum local_task_state {
     LOCAL_TASK_WAITING,      /* The task waits for inputs. */
-    LOCAL_TASK_READY,        /* The task is in a ready queue, and its inputs are on the device. */
+    LOCAL_TASK_READY,        /* The task is in a ready queue, and its inputs are loaded. */
     LOCAL_TASK_NEEDS_MEMORY, /* The task is in the memory queue. */
     LOCAL_TASK_CONSTRAINED,  /* The task waits for a named resource. */
     LOCAL_TASK_FAILING,      /* The task was cancelled, or an input has failed. */
@@ -87,6 +87,27 @@ static inline void local_task_count_use(const struct local_task *task, struct lo
 static inline bool local_task_consumes(const struct local_task *task)
 {
     return (task->job.extras->flags & TASK_CONSUMES) != 0;
+}
+
+/* Returns the tier in which the task reads one of its inputs. */
+static inline enum tier local_task_read_tier(const struct local_task *task,
+                                             const struct local_object *input)
+{
+    return task->job.is_at_home ? input->home : TIER_DEVICE;
+}
+
+static inline bool local_task_needs_load(const struct local_task *task,
+                                         const struct local_object *input)
+{
+    return local_object_needs_load(input, local_task_read_tier(task, input));
+}
+
+/* Returns the tier of an output's reserved block. A consumed input is updated where it is read. */
+static inline enum tier local_task_write_tier(const struct local_task *task, size_t index)
+{
+    return task->job.is_at_home && index == 0 && local_task_consumes(task)
+               ? local_task_input(task, 0)->home
+               : TIER_DEVICE;
 }
 
 /* What a job has changed in its input or its actor cannot be undone. */

@@ -55,15 +55,15 @@ static struct local_object *find_furthest(struct worker_core *core, const struct
 {
     struct local_object *best = NULL;
     size_t n_tried = 0;
-    LIST_FOR_EACH (link, &core->memory.eviction_lists[TIER_DEVICE][EVICT_AWAITED]) {
+    LIST_FOR_EACH (link, &core->memory.eviction_lists[demand->tier][EVICT_AWAITED]) {
         if (n_tried++ >= AWAITED_OBJECTS_TRIED && (best != NULL || demand->horizon != 0)) {
-            copies_rotate_awaited(core, link);
+            copies_rotate_awaited(core, demand->tier, link);
             break;
         }
         struct local_object *object =
-            CONTAINER_OF(link, struct local_object, eviction_links[TIER_DEVICE]);
+            CONTAINER_OF(link - demand->tier, struct local_object, eviction_links);
         if (may_take(core, object, demand) &&
-            (!needs_copy || copies_has_other(object, TIER_DEVICE)) &&
+            (!needs_copy || copies_has_other(object, demand->tier)) &&
             (best == NULL || local_task_next_rank(object) > local_task_next_rank(best))) {
             best = object;
         }
@@ -119,9 +119,59 @@ static bool is_past_room(const struct worker_core *core, enum tier tier)
            core->ram.room[tier] < core->memory.limits.tiers[tier];
 }
 
+/* Evicts until the host holds no more than `target`, or will. Returns false if an object that could
+ * leave has to stay, since the disk does not take it. */
+static bool shrink_host(struct worker_core *core, const struct demand *demand, uint64_t target)
+{
+    const struct core_memory *memory = &core->memory;
+    spill_shrink_host(core, target);
+    bool has_disk = memory->used[TIER_HOST] <= target + memory->leaving[TIER_HOST] ||
+                    copies_oldest(core, TIER_HOST, EVICT_UNREAD) == NULL;
+    struct local_object *object;
+    while (demand->horizon != HORIZON_NONE &&
+           memory->used[TIER_HOST] > target + memory->leaving[TIER_HOST] &&
+           (object = find_furthest(core, demand, !has_disk)) != NULL) {
+        if (copies_has_other(object, TIER_HOST)) {
+            copies_drop(core, object, TIER_HOST);
+        } else {
+            has_disk = spill_from_host(core, object) == ROOM_MADE;
+        }
+    }
+    return has_disk;
+}
+
+static enum room allocate_on_host(struct worker_core *core, const struct demand *demand,
+                                  struct pool_block **block)
+{
+    const struct core_memory *memory = &core->memory;
+    uint64_t size = footprint_add_block(0, demand->size);
+    uint64_t limit = copies_limit(core, TIER_HOST);
+    if (size > memory->limits.host_maximum ||
+        (demand->force == FORCE_MODEST && memory->used[TIER_HOST] + size > limit)) {
+        return ROOM_NONE;
+    }
+    bool has_disk = memory->used[TIER_HOST] + size <= limit ||
+                    shrink_host(core, demand, limit - MIN(size, limit));
+    uint64_t wanted = memory->used[TIER_HOST] + size;
+    if (wanted > limit &&
+        (memory->leaving[TIER_HOST] != 0 || (!has_disk && core->spilling.n_disk_writes != 0))) {
+        return ROOM_COMING;
+    }
+    bool may_pass_limit = has_disk && (demand->force >= FORCE_URGENT ||
+                                       (demand->horizon == 0 && core_is_quiet(core)));
+    uint64_t most = may_pass_limit ? UINT64_MAX : memory->limits.tiers[TIER_HOST];
+    return wanted <= MIN(most, memory->limits.host_maximum) &&
+                   copies_allocate_for_host_object(core, demand->size, block) == CC_OK
+               ? ROOM_MADE
+               : ROOM_NONE;
+}
+
 enum room eviction_allocate(struct worker_core *core, struct demand demand,
                             struct pool_block **block)
 {
+    if (demand.tier == TIER_HOST) {
+        return allocate_on_host(core, &demand, block);
+    }
     if (demand.force >= FORCE_EXACT) {
         bool may_pass_limit = demand.force == FORCE_PAST_LIMIT;
         return copies_allocate_exactly(core, demand.size, may_pass_limit, block) == CC_OK
@@ -168,8 +218,9 @@ void eviction_relieve_ram(struct worker_core *core)
     if (is_past_room(core, TIER_DEVICE)) {
         eviction_shrink(core, core->ram.room[TIER_DEVICE], horizon);
     }
-    if (is_past_room(core, TIER_HOST)) {
-        spill_shrink_host(core, core->ram.room[TIER_HOST]);
+    if (core->memory.used[TIER_HOST] > copies_limit(core, TIER_HOST)) {
+        struct demand demand = {FORCE_USUAL, horizon, .tier = TIER_HOST};
+        shrink_host(core, &demand, copies_limit(core, TIER_HOST));
     }
 }
 
@@ -181,6 +232,19 @@ cc_status eviction_check_maximum(const struct worker_core *core, uint64_t need)
                           limits->maximum_name, text_bytes(limits->device_maximum).text);
     }
     return CC_OK;
+}
+
+cc_status eviction_explain_host(struct worker_core *core, uint64_t size)
+{
+    uint64_t maximum = core->memory.limits.host_maximum;
+    if (size > maximum || failure_raise(&core->memory.disk_failure) == CC_OK) {
+        return status_set(CC_ERROR_MEMORY, "it needs %s of RAM beside %s in use, and there is %s",
+                          text_bytes(size).text, text_bytes(core->memory.used[TIER_HOST]).text,
+                          text_bytes(maximum).text);
+    }
+    copies_retry_disk(core);
+    return status_wrap(CC_ERROR_MEMORY, "it needs %s of RAM, and no more can be spilled",
+                       text_bytes(size).text);
 }
 
 cc_status eviction_explain(struct worker_core *core, uint64_t need)

@@ -1,4 +1,4 @@
-/* Makes room on the device, by choosing the objects that leave it. */
+/* Makes room on the device and for host objects, by choosing the objects that leave. */
 #pragma once
 
 #include "worker/core/model/core.h"
@@ -7,7 +7,7 @@
 /* With this horizon, no object that has a reader is evicted. */
 #define HORIZON_NONE UINT64_MAX
 
-/* A demand for a device block, and how far eviction may go for it. */
+/* A demand for a block, and how far eviction may go for it. */
 struct demand {
     enum force {
         FORCE_MODEST, /* Drops only objects that have another copy and no reader. */
@@ -19,6 +19,7 @@ struct demand {
     uint64_t horizon; /* An object stays if its next reader's rank is lower than this. */
     size_t size;
     uint64_t total; /* This adds the blocks that will be asked for next to `size`, or is zero. */
+    enum tier tier; /* TIER_HOST asks for the block of a host object. */
 };
 
 /* Returns the force for a block of one who needs `need` bytes in all, when evicting has failed. */
@@ -27,7 +28,10 @@ static inline enum force eviction_last_resort(const struct worker_core *core, ui
     return need > core->memory.limits.tiers[TIER_DEVICE] ? FORCE_PAST_LIMIT : FORCE_EXACT;
 }
 
-/* Allocates a device block, and evicts for it as the demand allows. Only ROOM_MADE sets `block`. */
+/* Allocates a block, and evicts for it as the demand allows. Only ROOM_MADE sets `block`.
+ *
+ * Where all else on the host is in use, a host object passes the limit: at once from FORCE_URGENT
+ * on, and with a horizon of zero when nothing is in flight. So the host needs no last resort. */
 enum room eviction_allocate(struct worker_core *core, struct demand demand,
                             struct pool_block **block);
 
@@ -38,11 +42,15 @@ void eviction_shrink(struct worker_core *core, uint64_t target, uint64_t horizon
  * alone: objects spill if they can, and new blocks wait only while those spills are in flight. */
 void eviction_set_room(struct worker_core *core, enum tier tier, uint64_t bytes);
 
-/* Evicts from each tier that holds more than unmanaged memory leaves for it. */
+/* Evicts from each tier that holds more than unmanaged memory leaves for it, and from a host that
+ * has passed its limit. */
 void eviction_relieve_ram(struct worker_core *core);
 
 /* Fails if `need` bytes would not fit even on an empty device. */
 cc_status eviction_check_maximum(const struct worker_core *core, uint64_t need);
+
+/* Fails with the reason why a host object of `size` bytes has found no room. */
+cc_status eviction_explain_host(struct worker_core *core, uint64_t size);
 
 /* Fails with the reason why there is no room for `need` bytes, after a last resort has failed.
  * Whoever is next gets another try at the disk. */

@@ -21,11 +21,6 @@ enum { MAX_MAPPINGS = 256 };
 
 static const char *const tier_names[] = {"device", "host", "disk"};
 
-static bool goes_down(const struct transfer *transfer)
-{
-    return transfer->to_tier == TIER_HOST || transfer->to_tier == TIER_DISK;
-}
-
 static void start(struct worker_core *core, struct local_object *object, enum tier from,
                   enum tier to, struct pool_block *block)
 {
@@ -39,19 +34,18 @@ static void start(struct worker_core *core, struct local_object *object, enum ti
     transfer->block = object->copies[from];
     transfer->to_tier = to;
     transfer->to = block;
-    if (goes_down(transfer)) {
+    if (transfer_goes_down(transfer)) {
         copies_note_leaving(core, object, from, true);
         core->spilling.n_disk_writes += to == TIER_DISK;
     } else {
         object->is_reading = true;
-        core->spilling.n_loads += to == TIER_DEVICE;
-        core->spilling.loading_bytes += to == TIER_DEVICE ? transfer->size : 0;
+        core->spilling.n_loads += to != TIER_MAPPING;
+        core->spilling.loading_bytes += to != TIER_MAPPING ? transfer->size : 0;
     }
     struct tier_move move = {from, to, transfer->block, block, transfer->size};
-    if (core->logs_spilling && to != TIER_MAPPING) {
-        log_info("worker %s %s %s from %s to %s", core->name,
-                 to == TIER_DEVICE ? "reloads" : "spills", text_bytes(move.size).text,
-                 tier_names[from], tier_names[to]);
+    if (core->logs_spilling && to != TIER_MAPPING && (to > from || from != object->home)) {
+        log_info("worker %s %s %s from %s to %s", core->name, to < from ? "reloads" : "spills",
+                 text_bytes(move.size).text, tier_names[from], tier_names[to]);
     }
     cc_status status = core->actions->move(core->context, &move, transfer);
     if (status != CC_OK) {
@@ -144,12 +138,18 @@ enum room spill_from_device(struct worker_core *core, struct local_object *objec
     return core->failure.status == CC_OK ? room : ROOM_NONE;
 }
 
-void spill_reload(struct worker_core *core, struct local_object *object, struct pool_block *block)
+enum room spill_from_host(struct worker_core *core, struct local_object *object)
+{
+    assert(local_object_is_idle(object));
+    return write_to_disk(core, object, TIER_HOST);
+}
+
+void spill_reload(struct worker_core *core, struct local_object *object, enum tier tier,
+                  struct pool_block *block)
 {
     object->used_before_load = object->used_in;
     object->is_reload_unused = true;
-    start(core, object, object->copies[TIER_HOST] != NULL ? TIER_HOST : TIER_DISK, TIER_DEVICE,
-          block);
+    start(core, object, object->copies[TIER_HOST] != NULL ? TIER_HOST : TIER_DISK, tier, block);
 }
 
 void spill_open_mappings(struct worker_core *core)
@@ -180,7 +180,7 @@ static void end_write(struct worker_core *core, const struct transfer *transfer,
         *(is_to_host ? &core->spilling.bytes_to_host : &core->spilling.bytes_to_disk) +=
             transfer->size;
         /* A running job's request comes before the claim of the memory queue's front. */
-        bool is_needed = transfer->tier == TIER_DEVICE && object->claimed_in == core->round &&
+        bool is_needed = transfer->tier == object->home && object->claimed_in == core->round &&
                          core->requests.count == 0;
         if (object->n_jobs == 0 && object->n_pins == 1 && !is_needed) {
             copies_drop(core, object, transfer->tier);
@@ -212,20 +212,34 @@ static void lose(struct worker_core *core, struct local_object *object)
     blob_release(why);
 }
 
+/* A host object that is still cached on the device makes that its home. */
+static cc_status handle_damage(struct worker_core *core, struct local_object *object)
+{
+    if (object->copies[TIER_DEVICE] == NULL) {
+        lose(core, object);
+        return CC_ERROR_LOST;
+    }
+    copies_set_home(core, object, false);
+    copies_drop(core, object, TIER_DISK);
+    return CC_OK;
+}
+
 static void end_read(struct worker_core *core, struct transfer *transfer, cc_status status)
 {
     struct local_object *object = transfer->object;
     object->is_reading = false;
-    if (transfer->to_tier == TIER_DEVICE) {
+    if (transfer->to_tier != TIER_MAPPING) {
+        bool is_reload = status == CC_OK && transfer->tier != object->home;
         core->spilling.n_loads--;
         core->spilling.loading_bytes -= transfer->size;
-        core->spilling.bytes_reloaded += status == CC_OK ? transfer->size : 0;
+        core->spilling.bytes_reloaded += is_reload ? transfer->size : 0;
     }
     if (status == CC_ERROR_LOST) {
         copies_free_block(core, transfer->to_tier, transfer->to);
         transfer->to = NULL;
-        lose(core, object);
-    } else if (core_check(core, status)) {
+        status = handle_damage(core, object);
+    }
+    if (status != CC_ERROR_LOST && core_check(core, status)) {
         task_state_note_move(core, object);
         send_to_requesters(core, object);
     }
@@ -237,7 +251,7 @@ void spill_end_move(struct worker_core *core, struct transfer *transfer, cc_stat
         copies_add(core, transfer->object, transfer->to_tier, transfer->to);
         transfer->to = NULL;
     }
-    if (goes_down(transfer)) {
+    if (transfer_goes_down(transfer)) {
         end_write(core, transfer, status);
     } else {
         end_read(core, transfer, status);

@@ -17,8 +17,12 @@ void spill_shrink_host(struct worker_core *core, uint64_t target);
  * way. */
 enum room spill_from_device(struct worker_core *core, struct local_object *object);
 
-/* Starts to copy a spilled object into `block`, which is on the device. */
-void spill_reload(struct worker_core *core, struct local_object *object, struct pool_block *block);
+/* Does the same for an idle object that the host keeps and the disk does not. */
+enum room spill_from_host(struct worker_core *core, struct local_object *object);
+
+/* Starts to copy an object from a lower tier into `block`, which is in `tier`. */
+void spill_reload(struct worker_core *core, struct local_object *object, enum tier tier,
+                  struct pool_block *block);
 
 /* Starts as many of the queued mappings as the limits allow. */
 void spill_open_mappings(struct worker_core *core);

@@ -5,6 +5,7 @@
 
 #include "common/base/text.h"
 #include "worker/core/state/footprint.h"
+#include "worker/core/state/shared_blocks.h"
 #include "worker/core/state/task_state.h"
 
 #include <assert.h>
@@ -15,9 +16,9 @@ void copies_set_limits(struct worker_core *core, const struct memory_limits *lim
 }
 
 static cc_status allocate(struct worker_core *core, enum tier tier, size_t size,
-                          bool is_last_resort, struct pool_block **block)
+                          enum block_kind kind, struct pool_block **block)
 {
-    cc_status status = core->actions->allocate(core->context, tier, size, is_last_resort, block);
+    cc_status status = core->actions->allocate(core->context, tier, size, kind, block);
     if (status == CC_OK) {
         core->memory.used[tier] += (*block)->size;
         core->memory.n_mappings += tier == TIER_MAPPING;
@@ -43,14 +44,20 @@ cc_status copies_allocate(struct worker_core *core, enum tier tier, size_t size,
 {
     /* The disk checks its own limit, since it can name its folder in the error. */
     TRY(tier < TIER_DISK ? check_limit(core, tier, size) : CC_OK);
-    return allocate(core, tier, size, false, block);
+    return allocate(core, tier, size, BLOCK_USUAL, block);
 }
 
 cc_status copies_allocate_exactly(struct worker_core *core, size_t size, bool may_pass_limit,
                                   struct pool_block **block)
 {
     TRY(may_pass_limit ? CC_OK : check_limit(core, TIER_DEVICE, size));
-    return allocate(core, TIER_DEVICE, size, true, block);
+    return allocate(core, TIER_DEVICE, size, BLOCK_LAST_RESORT, block);
+}
+
+cc_status copies_allocate_for_host_object(struct worker_core *core, size_t size,
+                                          struct pool_block **block)
+{
+    return allocate(core, TIER_HOST, size, BLOCK_HOST_OBJECT, block);
 }
 
 void copies_free_block(struct worker_core *core, enum tier tier, struct pool_block *block)
@@ -59,16 +66,6 @@ void copies_free_block(struct worker_core *core, enum tier tier, struct pool_blo
     core->memory.used[tier] -= block->size;
     core->memory.n_mappings -= tier == TIER_MAPPING;
     core->actions->free(core->context, tier, block);
-}
-
-bool copies_has_other(const struct local_object *object, enum tier tier)
-{
-    for (enum tier other = 0; other < TIER_COUNT; other++) {
-        if (other != tier && object->copies[other] != NULL) {
-            return true;
-        }
-    }
-    return false;
 }
 
 static void set_spilled(struct worker_core *core, struct local_object *object, bool is_spilled)
@@ -80,6 +77,27 @@ static void set_spilled(struct worker_core *core, struct local_object *object, b
     }
 }
 
+void copies_set_home(struct worker_core *core, struct local_object *object, bool belongs_on_host)
+{
+    core->memory.n_host_objects -= object->home == TIER_HOST;
+    object->content.belongs_on_host = belongs_on_host;
+    object->home = (uint8_t)copies_home_for(core, belongs_on_host, object->content.view.size);
+    core->memory.n_host_objects += object->home == TIER_HOST;
+    if (object->is_spilled && object->copies[object->home] != NULL) {
+        set_spilled(core, object, false);
+    }
+}
+
+bool copies_has_other(const struct local_object *object, enum tier tier)
+{
+    for (enum tier other = object->home; other < TIER_COUNT; other++) {
+        if (other != tier && object->copies[other] != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void copies_add(struct worker_core *core, struct local_object *object, enum tier tier,
                 struct pool_block *block)
 {
@@ -87,21 +105,77 @@ void copies_add(struct worker_core *core, struct local_object *object, enum tier
     core->memory.may_disk_hold_duplicates |= object->copies[TIER_DISK] != NULL;
     if (tier == TIER_DEVICE) {
         object->content.view.data = block->data;
+    }
+    if (tier == object->home) {
         set_spilled(core, object, false);
     }
 }
 
-void copies_move_block(struct local_object *to, struct local_object *from)
+void copies_move_block(struct local_object *to, struct local_object *from, enum tier tier)
 {
-    assert(to->copies[TIER_DEVICE] == NULL && list_is_empty(&from->link));
-    list_remove(&from->eviction_links[TIER_DEVICE]);
-    to->copies[TIER_DEVICE] = from->copies[TIER_DEVICE];
-    from->copies[TIER_DEVICE] = NULL;
+    assert(to->copies[tier] == NULL && list_is_empty(&from->link) && !from->is_shared[tier]);
+    list_remove(&from->eviction_links[tier]);
+    to->copies[tier] = from->copies[tier];
+    from->copies[tier] = NULL;
+}
+
+/* Host copies of spilled objects are of no use to tasks while the device or the disk has one. */
+static enum eviction_list eviction_list_of(const struct local_object *object, enum tier tier)
+{
+    bool is_awaited = !list_is_empty(&object->readers);
+    if (copies_has_other(object, tier) && (tier > object->home || !is_awaited)) {
+        return EVICT_COPIED;
+    }
+    return is_awaited ? EVICT_AWAITED : object->is_replica ? EVICT_REPLICA : EVICT_UNREAD;
+}
+
+/* Spilling the views of a sparse block frees all of it, so each stands for an equal part of that.
+ */
+static bool weigh_if_sparse(const struct worker_core *core, const struct local_object *object,
+                            enum tier tier)
+{
+    struct block_share *share = shared_blocks_find(core, object, tier);
+    const struct shared_block *shared = share->shared;
+    if (shared_blocks_is_sparse(shared)) {
+        share->part.size = MAX(share->size, shared->whole->size / shared->n_shares);
+    }
+    return shared_blocks_is_sparse(shared);
+}
+
+static void relist(struct worker_core *core, struct local_object *object, enum tier tier)
+{
+    list_remove(&object->eviction_links[tier]);
+    if (local_object_is_idle(object)) {
+        struct list *list = &core->memory.eviction_lists[tier][eviction_list_of(object, tier)];
+        bool goes_first = object->is_shared[tier] && weigh_if_sparse(core, object, tier);
+        list_insert_before(goes_first ? list->next : list, &object->eviction_links[tier]);
+    }
+}
+
+static void leave_shared_block(struct worker_core *core, struct local_object *object,
+                               enum tier tier)
+{
+    const struct block_share *share = shared_blocks_find(core, object, tier);
+    struct shared_block *shared = share->shared;
+    bool turns_sparse = shared->n_shares > 1 && !shared_blocks_is_sparse(shared) &&
+                        shared->needed_bytes - share->size <= shared->whole->size / 2;
+    struct pool_block *unused = shared_blocks_leave(core, object, tier);
+    if (unused != NULL) {
+        copies_free_block(core, tier, unused);
+    } else if (turns_sparse) {
+        LIST_FOR_EACH (link, &shared->shares) {
+            relist(core, CONTAINER_OF(link, struct block_share, link)->object, tier);
+        }
+    }
 }
 
 static void free_copy(struct worker_core *core, struct local_object *object, enum tier tier)
 {
-    copies_free_block(core, tier, object->copies[tier]);
+    if (local_object_is_shared(object, tier)) {
+        leave_shared_block(core, object, tier);
+    } else {
+        copies_free_block(core, tier, object->copies[tier]);
+    }
     object->copies[tier] = NULL;
     if (tier < TIER_DISK) {
         list_remove(&object->eviction_links[tier]);
@@ -115,8 +189,10 @@ void copies_drop(struct worker_core *core, struct local_object *object, enum tie
     assert(copies_has_other(object, tier));
     free_copy(core, object, tier);
     copies_relist(core, object);
-    if (tier == TIER_DEVICE) {
+    if (tier == object->home) {
         set_spilled(core, object, true);
+    }
+    if (tier <= object->home) {
         task_state_note_move(core, object);
     }
 }
@@ -130,25 +206,6 @@ void copies_drop_all(struct worker_core *core, struct local_object *object)
     }
     set_spilled(core, object, false);
     list_remove(&object->mapping_link);
-}
-
-/* A task has no use for a copy on the host beside one on the device or on disk. */
-static enum eviction_list eviction_list_of(const struct local_object *object, enum tier tier)
-{
-    bool is_awaited = !list_is_empty(&object->readers);
-    if (copies_has_other(object, tier) && (tier == TIER_HOST || !is_awaited)) {
-        return EVICT_COPIED;
-    }
-    return is_awaited ? EVICT_AWAITED : object->is_replica ? EVICT_REPLICA : EVICT_UNREAD;
-}
-
-static void relist(struct worker_core *core, struct local_object *object, enum tier tier)
-{
-    list_remove(&object->eviction_links[tier]);
-    if (local_object_is_idle(object)) {
-        list_append(&core->memory.eviction_lists[tier][eviction_list_of(object, tier)],
-                    &object->eviction_links[tier]);
-    }
 }
 
 void copies_relist(struct worker_core *core, struct local_object *object)
@@ -175,9 +232,9 @@ struct local_object *copies_oldest(struct worker_core *core, enum tier tier,
     return NULL;
 }
 
-void copies_rotate_awaited(struct worker_core *core, struct list *first)
+void copies_rotate_awaited(struct worker_core *core, enum tier tier, struct list *first)
 {
-    struct list *head = &core->memory.eviction_lists[TIER_DEVICE][EVICT_AWAITED];
+    struct list *head = &core->memory.eviction_lists[tier][EVICT_AWAITED];
     list_remove(head);
     list_insert_before(first, head);
 }

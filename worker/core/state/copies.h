@@ -25,31 +25,48 @@ cc_status copies_allocate(struct worker_core *core, enum tier tier, size_t size,
 cc_status copies_allocate_exactly(struct worker_core *core, size_t size, bool may_pass_limit,
                                   struct pool_block **block);
 
+/* Allocates ordinary RAM for a host object, whatever the host's limit. */
+cc_status copies_allocate_for_host_object(struct worker_core *core, size_t size,
+                                          struct pool_block **block);
+
 void copies_free_block(struct worker_core *core, enum tier tier, struct pool_block *block);
 
-/* Returns whether a tier other than `tier` has the object. */
+/* Returns the home on this worker of an object with that many bytes. */
+static inline enum tier copies_home_for(const struct worker_core *core, bool belongs_on_host,
+                                        size_t size)
+{
+    return belongs_on_host && size != 0 && core->memory.limits.device == CC_DEVICE_CUDA
+               ? TIER_HOST
+               : TIER_DEVICE;
+}
+
+/* The object's size must be known. */
+void copies_set_home(struct worker_core *core, struct local_object *object, bool belongs_on_host);
+
+/* Returns whether the object could do without its copy in `tier`, since another tier keeps it. */
 bool copies_has_other(const struct local_object *object, enum tier tier);
 
 void copies_add(struct worker_core *core, struct local_object *object, enum tier tier,
                 struct pool_block *block);
 
-/* Gives `to` the device block of `from`, which is not reusable. Jobs still see it in `from`. */
-void copies_move_block(struct local_object *to, struct local_object *from);
+/* Gives `to` a block of `from` that is neither reusable nor shared. Jobs still see it in `from`. */
+void copies_move_block(struct local_object *to, struct local_object *from, enum tier tier);
 
 /* Frees one copy of an object that has another. */
 void copies_drop(struct worker_core *core, struct local_object *object, enum tier tier);
 
 void copies_drop_all(struct worker_core *core, struct local_object *object);
 
-/* Puts each of an idle object's copies at the end of the eviction list that it now belongs on. */
+/* Puts each of an idle object's copies at the end of the eviction list that it now belongs on. A
+ * view that keeps a much larger block goes to the front. */
 void copies_relist(struct worker_core *core, struct local_object *object);
 
 /* Returns the idle object that has been on the list longest, or NULL. It stays on the list. */
 struct local_object *copies_oldest(struct worker_core *core, enum tier tier,
                                    enum eviction_list list);
 
-/* Rotates the device's list of awaited objects, so that it begins at `first`. */
-void copies_rotate_awaited(struct worker_core *core, struct list *first);
+/* Rotates a tier's list of awaited objects, so that it begins at `first`. */
+void copies_rotate_awaited(struct worker_core *core, enum tier tier, struct list *first);
 
 /* Notes that the object's copy in an upper tier has begun, or has ceased, to be on its way out. */
 void copies_note_leaving(struct worker_core *core, const struct local_object *object,

@@ -14,7 +14,8 @@ static struct local_object *create(struct worker_core *core, uint64_t id)
 {
     struct local_object *object = core_allocate(core, sizeof *object);
     if (object != NULL) {
-        *object = (struct local_object){.id = id};
+        *object =
+            (struct local_object){.content.view.device = core->memory.limits.device, .id = id};
         list_init(&object->readers);
         list_init(&object->peer_requests);
         list_init(&object->link);
@@ -111,6 +112,9 @@ struct local_object *store_take_reusable(struct worker_core *core, size_t size)
 static void destroy(struct worker_core *core, struct local_object *object)
 {
     copies_drop_all(core, object);
+    if (object->home != TIER_DEVICE) {
+        copies_set_home(core, object, false);
+    }
     if (object->content.destroy_actor != NULL) {
         core->actions->destroy_actor(core->context, object->content.destroy_actor,
                                      object->content.actor);
@@ -125,7 +129,7 @@ static void destroy(struct worker_core *core, struct local_object *object)
 static void mark_reusable(struct worker_core *core, struct local_object *object)
 {
     const struct pool_block *block = object->copies[TIER_DEVICE];
-    if (block != NULL && list_is_empty(&object->link) &&
+    if (block != NULL && list_is_empty(&object->link) && !object->is_shared[TIER_DEVICE] &&
         !(object->state == LOCAL_OBJECT_LAUNCHED && object->content.is_sized_by_job)) {
         list_append(&core->store.reusable, &object->link);
         core->store.reusable_bytes += block->size;

@@ -16,8 +16,8 @@ enum { MAX_OVERTAKERS = 64 };
 /* Returns whether the task must go through the memory queue even if there is room. */
 static bool needs_memory_queue(const struct worker_core *core, const struct local_task *task)
 {
-    for (size_t i = 0; core->memory.spilled_bytes != 0 && i < task->job.n_inputs; i++) {
-        if (local_task_input(task, i)->is_spilled) {
+    for (size_t i = 0; core_may_need_loads(core) && i < task->job.n_inputs; i++) {
+        if (local_task_needs_load(task, local_task_input(task, i))) {
             return true;
         }
     }
@@ -92,7 +92,7 @@ void task_state_note_move(struct worker_core *core, const struct local_object *o
 {
     LIST_FOR_EACH (link, &object->readers) {
         struct local_task *task = CONTAINER_OF(link, struct task_input, link)->task;
-        if (object->is_spilled
+        if (local_task_needs_load(task, object)
                 ? task->state == LOCAL_TASK_READY
                 : task->state == LOCAL_TASK_NEEDS_MEMORY && task != core->queues.front &&
                       !needs_memory_queue(core, task)) {

@@ -9,15 +9,15 @@ static inline void task_state_set_front(struct worker_core *core, struct local_t
     core->queues.front = task;
 }
 
-/* A task that is set ready joins the memory queue instead if an input is spilled, or if it is to
- * run alone. */
+/* A task that is set ready joins the memory queue instead if an input must be loaded, or if it is
+ * to run alone. */
 void task_state_set(struct worker_core *core, struct local_task *task, enum local_task_state state);
 
 /* Notes that the front of the memory queue has its memory. Unless it had jumped the queue, others
  * may do so again. */
 void task_state_note_admission(struct worker_core *core, const struct local_task *task);
 
-/* Requeues the readers of an object that has left the device, or has come back. */
+/* Requeues the readers of an object that has left the device or its home, or has been loaded. */
 void task_state_note_move(struct worker_core *core, const struct local_object *object);
 
 /* Checks one input again. The task becomes ready if that was its last unmet one, and failing if the

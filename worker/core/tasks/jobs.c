@@ -7,6 +7,7 @@
 #include "worker/core/state/local_resources.h"
 #include "worker/core/state/store.h"
 #include "worker/core/state/task_state.h"
+#include "worker/core/tasks/job_objects.h"
 #include "worker/core/tasks/loans.h"
 #include "worker/core/tasks/local_tasks.h"
 #include "worker/core/tasks/task_end.h"
@@ -29,6 +30,9 @@ void jobs_start(struct worker_core *core, struct local_task *task)
         local_task_count_use(task, object, +1);
         object->used_in = core->round;
         object->is_reload_unused = false;
+    }
+    if (job->is_at_home) {
+        job_objects_show_homes(task);
     }
     local_tasks_unlink(core, task);
     for (size_t i = 0; i < job->n_outputs; i++) {
@@ -54,7 +58,7 @@ static void give_block_back(struct worker_core *core, struct local_object *objec
         copies_drop_all(core, object);
         return;
     }
-    copies_move_block(reused, object);
+    copies_move_block(reused, object, TIER_DEVICE);
     reused->reused_by = object->reused_from = NULL;
     store_reclaim(core, reused);
 }
@@ -159,6 +163,9 @@ void jobs_end(struct worker_core *core, struct job *job)
         status_format("it gave back or adopted what it had not borrowed");
         task_end_report_error(core, task, CC_ERROR_TASK);
     } else {
+        if (task->is_blocking) {
+            job_objects_settle_outputs(core, task);
+        }
         known_functions_learn(core, task);
         task_end_report(core, task, CC_OK, NULL);
     }

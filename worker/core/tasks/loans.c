@@ -3,18 +3,19 @@
 #include "worker/core/tasks/loans.h"
 
 #include "worker/core/state/copies.h"
+#include "worker/core/state/shared_blocks.h"
 #include "worker/core/state/store.h"
 
 static bool lend(struct worker_core *core, const struct local_task *task,
                  struct local_object *object)
 {
-    const struct pool_block *block = object->copies[TIER_DEVICE];
+    const struct pool_block *block = object->copies[loans_tier_of(object)];
     if (!core_check(core, id_map_put(&core->loans.by_address, (uintptr_t)block->data, object))) {
         return false;
     }
     uint64_t plugin = core->functions.table[task->function].plugin;
     object->lent_to = object->n_loans == 0 || object->lent_to == plugin ? plugin : 0;
-    core->loans.bytes += object->n_loans++ == 0 ? block->size : 0;
+    core->loans.bytes += object->n_loans++ == 0 ? loans_device_bytes(core, object) : 0;
     object->n_pins++;
     return true;
 }
@@ -36,10 +37,10 @@ bool loans_add_block(struct worker_core *core, const struct local_task *task,
 
 static void end_loan(struct worker_core *core, struct local_object *object)
 {
-    const struct pool_block *block = object->copies[TIER_DEVICE];
+    const struct pool_block *block = object->copies[loans_tier_of(object)];
     object->n_pins--;
     if (--object->n_loans == 0) {
-        core->loans.bytes -= block->size;
+        core->loans.bytes -= loans_device_bytes(core, object);
         id_map_remove(&core->loans.by_address, (uintptr_t)block->data);
     }
 }
@@ -48,23 +49,67 @@ static void end_loan(struct worker_core *core, struct local_object *object)
  * memory. Returns false if the loan cannot be adopted. */
 static bool adopt(struct worker_core *core, struct local_object *output, struct local_object *loan)
 {
-    const struct pool_block *block = loan->copies[TIER_DEVICE];
+    const struct pool_block *block = loan->copies[loans_tier_of(loan)];
     if (output->content.view.data != block->data) {
         return true;
     }
-    if (loan->id != 0 || loan->n_pins != 0 || output->content.view.size > block->size) {
+    if (loan->id != 0 || loan->n_pins != 0 || loan->is_shared[TIER_DEVICE] ||
+        loan->is_shared[TIER_HOST] || output->content.view.size > block->size) {
         return false;
     }
     copies_drop_all(core, output);
-    copies_move_block(output, loan);
+    copies_move_block(output, loan, TIER_DEVICE);
     return true;
+}
+
+static bool lies_in(const struct pool_block *block, const void *data)
+{
+    return block != NULL && (uintptr_t)data - (uintptr_t)block->data < block->size;
+}
+
+/* Lends a nameless view, which keeps the block but lets `holder` go its own way. */
+static bool lend_view(struct worker_core *core, const struct local_task *task,
+                      struct local_object *holder, enum tier tier, struct bytes part)
+{
+    struct local_object *view = store_add_nameless(core, &(struct local_object *){NULL});
+    if (view == NULL) {
+        return false;
+    }
+    view->state = LOCAL_OBJECT_PRESENT;
+    bool is_lent = shared_blocks_add_view(core, view, holder, tier, part) && lend(core, task, view);
+    store_reclaim(core, view);
+    return is_lent;
+}
+
+/* Objects at one address lie in one block, so a loan of any of them keeps the others' bytes too.
+ * The job may also have been shown an aligned copy of the input, in its scratch memory. */
+static bool keep_input(struct worker_core *core, const struct local_task *task,
+                       const struct loan_note *note)
+{
+    struct local_object *lent = id_map_get(&core->loans.by_address, (uintptr_t)note->data);
+    struct local_object *input = local_task_input(task, note->index);
+    struct bytes part = {note->data, input->content.view.size};
+    if (lent != NULL) {
+        return lend(core, task, lent);
+    }
+    if (local_task_read_tier(task, input) == TIER_HOST) {
+        return lend_view(core, task, input, TIER_HOST, part);
+    }
+    if (note->data == input->copies[TIER_DEVICE]->data) {
+        return lend(core, task, input);
+    }
+    struct local_object *scratch = task->owned;
+    while (scratch != NULL && !lies_in(scratch->copies[TIER_DEVICE], note->data)) {
+        scratch = scratch->next_owned;
+    }
+    return scratch != NULL && lend_view(core, task, scratch, TIER_DEVICE, part);
 }
 
 static bool apply_note(struct worker_core *core, const struct local_task *task,
                        const struct loan_note *note)
 {
     if (note->change == LOAN_KEEP_INPUT) {
-        return lend(core, task, local_task_input(task, note->index));
+        return keep_input(core, task, note);
     }
     struct local_object *object = id_map_get(&core->loans.by_address, (uintptr_t)note->data);
     if (object == NULL) {

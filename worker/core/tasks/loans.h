@@ -3,6 +3,20 @@
 #pragma once
 
 #include "worker/core/model/core.h"
+#include "worker/core/state/shared_blocks.h"
+
+static inline enum tier loans_tier_of(const struct local_object *loan)
+{
+    return loan->copies[TIER_DEVICE] != NULL ? TIER_DEVICE : TIER_HOST;
+}
+
+/* Returns how much of the device a loan keeps. */
+static inline size_t loans_device_bytes(const struct worker_core *core,
+                                        const struct local_object *loan)
+{
+    return loans_tier_of(loan) == TIER_DEVICE ? shared_blocks_whole_size(core, loan, TIER_DEVICE)
+                                              : 0;
+}
 
 /* Lends a device block to the task's function. It takes the block over even if it fails. */
 bool loans_add_block(struct worker_core *core, const struct local_task *task,

@@ -104,7 +104,11 @@ static struct local_task *create(struct worker_core *core, const struct message_
     static const struct task_extras no_extras;
     size_t n_inputs = run->inputs.count;
     size_t n_objects = n_inputs + run->output_sizes.count;
-    size_t args_at = align_up(sizeof(struct local_task) + n_inputs * sizeof(struct task_input) +
+    const struct known_function *function = &core->functions.table[run->function];
+    bool is_at_home = (function->flags & CC_FUNCTION_AT_HOME) != 0;
+    size_t input_size =
+        sizeof(struct task_input) + (is_at_home ? sizeof(cc_object *) + sizeof(cc_object) : 0);
+    size_t args_at = align_up(sizeof(struct local_task) + n_inputs * input_size +
                                   n_objects * sizeof(cc_object *),
                               alignof(max_align_t));
     size_t extras_at = align_up(args_at + run->args.size, alignof(struct task_extras));
@@ -113,7 +117,6 @@ static struct local_task *create(struct worker_core *core, const struct message_
     if (record == NULL) {
         return NULL;
     }
-    const struct known_function *function = &core->functions.table[run->function];
     bool is_blocking = (function->flags & CC_FUNCTION_BLOCKING) != 0;
     struct local_task *task = (void *)record;
     *task = (struct local_task){
@@ -126,7 +129,8 @@ static struct local_task *create(struct worker_core *core, const struct message_
                 .objects = (cc_object **)(void *)(task->inputs + n_inputs),
                 .n_inputs = (uint32_t)n_inputs,
                 .n_outputs = (uint32_t)run->output_sizes.count,
-                .is_blocking = is_blocking},
+                .is_blocking = is_blocking,
+                .is_at_home = is_at_home},
         .id = run->id,
         .resources = {record + resources_at, run->resources.size},
         .size = (uint32_t)(resources_at + run->resources.size),

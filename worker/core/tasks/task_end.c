@@ -13,9 +13,11 @@ void task_end_report(struct worker_core *core, const struct local_task *task, cc
 {
     for (size_t i = 0; status == CC_OK && i < task->job.n_outputs; i++) {
         const struct local_object *output = local_task_output(task, i);
-        if (output->id != 0 && (output->is_size_late || output->content.metadata != NULL)) {
+        if (output->id != 0 && (output->is_size_late || output->content.metadata != NULL ||
+                                output->content.belongs_on_host)) {
             struct message_object object = {output->id, output->content.view.size,
-                                            blob_bytes(output->content.metadata)};
+                                            blob_bytes(output->content.metadata),
+                                            .is_on_host = output->content.belongs_on_host};
             core_send(core, (struct message){MESSAGE_OUTPUT, .object = object});
         }
     }

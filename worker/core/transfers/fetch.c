@@ -136,6 +136,12 @@ static void start(struct worker_core *core, struct local_object *object)
         return;
     }
     object->is_replica = object->source != 0 && object->source != id_owner(object->id);
+    if (object->offer == NULL && object->home == TIER_HOST) {
+        bytes_copy(transfer->block->data, blob_bytes(object->value));
+        fetch_end(core, object, CC_OK);
+        transfer_destroy(core, transfer);
+        return;
+    }
     cc_status status =
         object->offer != NULL
             ? core->actions->receive(core->context, take_offer(core, object), transfer)
@@ -159,6 +165,7 @@ void fetch_from_scheduler(struct worker_core *core, const struct message_put *va
     }
     object->state = LOCAL_OBJECT_EXPECTED;
     object->content.view.size = value->size;
+    copies_set_home(core, object, (value->flags & PUT_ON_HOST) != 0);
     cc_status status = job_object_set_metadata(&object->content, value->metadata);
     if (status == CC_OK && value->size != 0) {
         status = store_allocate_value(core, object, value->size);
@@ -228,6 +235,9 @@ void fetch_handle_answer(struct worker_core *core, uint32_t peer, const struct m
     bool is_valid = answer->object.size == (offer != NULL ? offer_size : 0) &&
                     (!is_reserved || answer->object.size == object->content.view.size);
     object->content.view.size = answer->object.size;
+    if (!is_reserved) {
+        copies_set_home(core, object, answer->object.is_on_host != 0);
+    }
     cc_status status = is_valid ? job_object_set_metadata(&object->content, answer->object.metadata)
                                 : status_set(CC_ERROR_PROTOCOL, "it came with another size");
     if (status != CC_OK || offer == NULL) {
@@ -241,7 +251,7 @@ void fetch_handle_answer(struct worker_core *core, uint32_t peer, const struct m
 
 void fetch_accept(struct worker_core *core, struct local_object *object, struct pool_block *block)
 {
-    copies_add(core, object, TIER_DEVICE, block);
+    copies_add(core, object, object->home, block);
     object->used_in = core->round;
     if (object->offer != NULL || object->value != NULL) {
         start(core, object);

@@ -31,8 +31,10 @@ static void answer(struct worker_core *core, struct local_object *object, uint32
     }
     struct transfer *payload =
         object->content.view.size != 0 ? transfer_create(core, TRANSFER_SEND, object, peer) : NULL;
-    struct message message = {MESSAGE_OBJECT, .object = {object->id, object->content.view.size,
-                                                         blob_bytes(object->content.metadata)}};
+    struct message message = {MESSAGE_OBJECT,
+                              .object = {object->id, object->content.view.size,
+                                         blob_bytes(object->content.metadata),
+                                         .is_on_host = object->content.belongs_on_host}};
     cc_status status = core->actions->send_to_peer(core->context, peer, &message, payload);
     if (status != CC_OK) {
         send_refusal(core, peer, object->id, status, bytes_of_text(cc_last_error()));
@@ -60,7 +62,7 @@ static void send_value(struct worker_core *core, struct local_object *object)
         core_send(core, message_content(MESSAGE_VALUE, object->id, (struct bytes){0}));
         return;
     }
-    if (object->is_spilled) {
+    if (object->is_spilled || object->home == TIER_HOST) {
         const struct pool_block *block =
             object->copies[object->copies[TIER_HOST] ? TIER_HOST : TIER_MAPPING];
         core_send(core,

@@ -10,9 +10,9 @@
 struct transfer *transfer_create(struct worker_core *core, enum transfer_kind kind,
                                  struct local_object *object, uint32_t peer)
 {
-    enum tier tier = object->copies[TIER_DEVICE] != NULL ? TIER_DEVICE
-                     : object->copies[TIER_HOST] != NULL ? TIER_HOST
-                                                         : TIER_MAPPING;
+    enum tier tier = object->copies[object->home] != NULL ? object->home
+                     : object->copies[TIER_HOST] != NULL  ? TIER_HOST
+                                                          : TIER_MAPPING;
     struct transfer *transfer = core_allocate(core, sizeof *transfer);
     if (transfer != NULL) {
         *transfer = (struct transfer){.kind = kind,
