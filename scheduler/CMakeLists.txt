@@ -1,12 +1,15 @@
 cudacluster_library(cc_scheduler
-    SOURCES core/messages.c core/report_batch.c core/scheduler_core.c core/validate.c
+    SOURCES core/messages.c core/report_batch.c core/scheduler_core.c core/share_requests.c
+            core/validate.c
             core/cluster/join.c core/cluster/leave.c core/cluster/plugins.c
             core/cluster/retirement.c
-            core/graph/drain.c core/graph/lineage.c core/graph/objects.c core/graph/put_backups.c
-            core/graph/puts.c core/graph/readiness.c core/graph/replicas.c core/graph/tasks.c
+            core/graph/cancellation.c core/graph/drain.c core/graph/keys.c core/graph/lineage.c
+            core/graph/names.c core/graph/objects.c core/graph/put_backups.c core/graph/puts.c
+            core/graph/readiness.c core/graph/references.c core/graph/replicas.c core/graph/tasks.c
             core/graph/windows.c
-            core/model/backoff.c core/model/definitions.c core/model/functions.c core/model/node.c
-            core/model/object.c core/model/task.c core/model/task_queue.c
+            core/model/backoff.c core/model/definitions.c core/model/functions.c
+            core/model/key_table.c core/model/node.c core/model/object.c core/model/reference.c
+            core/model/task.c core/model/task_queue.c
             core/observe/errors.c core/observe/json_text.c core/observe/status_report.c
             core/observe/timeline.c core/observe/wait_reasons.c
             core/policy/placement.c core/policy/queuing.c core/policy/stealing.c

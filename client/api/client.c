@@ -56,7 +56,13 @@ static cc_status start(cc_client *client, const char *address)
     TRY(connection_open(&options, &client->connection));
     client->info = *connection_info(client->connection);
     client->stopwatch = stopwatch_start(client->info.heartbeat_timeout, clock_now());
-    client->next_id = (uint64_t)client->info.node << ID_COUNT_BITS;
+    /* Each cluster's clients start elsewhere in the lower half of their ranges, so that a future
+     * which strays into another cluster is unknown there. */
+    const uint64_t token = client->info.cluster_token;
+    client->cluster_tag = id_of_bytes(&token, sizeof token);
+    client->first_id =
+        node_first_id(client->info.node) + (client->cluster_tag >> (65 - ID_COUNT_BITS));
+    client->next_id = client->first_id;
     TRY(thread_start(&client->thread, "cc-client", io_loop_run, client));
     /* The first cc_list_workers() must have all the workers that ran at connection. */
     client_lock(client);

@@ -1,5 +1,6 @@
 /* The calls that put objects. A small object in host memory travels inside its message. Any other
  * is announced at once, so tasks can name it, and workers fetch it from the caller's buffer. */
+#include "client/api/task_spec.h"
 #include "client/io/peers.h"
 #include "client/state/future_table.h"
 #include "client/state/transfer.h"
@@ -32,7 +33,8 @@ static cc_status read_options(const cc_put_options *given, cc_put_options *optio
     if ((options->flags & ~(uint32_t)CC_PUT_NO_COPY) != 0) {
         return status_set(CC_ERROR_ARGUMENT, "'flags' has unknown bits: %#x", options->flags);
     }
-    return CC_OK;
+    return options->key != NULL ? task_spec_read_key(options->key, "key", &(struct bytes){0})
+                                : CC_OK;
 }
 
 /* Announces the object. Its bytes go inside the message, unless `put` is there to offer them. */
@@ -42,14 +44,15 @@ static cc_status post(cc_client *client, const cc_buffer *buffer, const cc_put_o
     TRY(future_table_await_credit(client));
     unsigned flags = ((options->flags & CC_PUT_NO_COPY) != 0 ? PUT_WITHOUT_COPY : 0U) |
                      (put != NULL && put->mark != NULL ? PUT_BEHIND_STREAM : 0U);
-    struct message message = {MESSAGE_PUT,
-                              .put = {.id = client->next_id,
-                                      .size = buffer->size,
-                                      .value = {buffer->data, put == NULL ? buffer->size : 0},
-                                      .workers = {options->workers, options->n_workers},
-                                      .metadata = {options->metadata, options->metadata_size},
-                                      .n_replicas = options->replicas,
-                                      .flags = flags}};
+    struct message message = {
+        MESSAGE_PUT, .put = {.id = client->next_id,
+                             .size = buffer->size,
+                             .value = {buffer->data, put == NULL ? buffer->size : 0},
+                             .workers = {options->workers, options->n_workers},
+                             .metadata = {options->metadata, options->metadata_size},
+                             .n_replicas = options->replicas,
+                             .flags = flags,
+                             .key = bytes_of_text(options->key != NULL ? options->key : "")}};
     TRY(options->n_workers == CC_ALL_WORKERS
             ? worker_table_select(client, 0, &message.put.workers)
             : worker_table_check(client, options->workers, options->n_workers));

@@ -25,6 +25,13 @@ static cc_status check_names(cc_client *client, const struct task_spec *spec)
             return status_wrap(status, "the actor of '%s'", task->function);
         }
     }
+    for (size_t i = 0; i < task->n_references; i++) {
+        cc_status status =
+            future_table_find(client, task->references[i], RECORD_OBJECT | RECORD_ACTOR, &record);
+        if (status != CC_OK) {
+            return status_wrap(status, "reference %zu of '%s'", i, task->function);
+        }
+    }
     return worker_table_check(client, task->workers, task->n_workers);
 }
 
@@ -73,12 +80,16 @@ static cc_status post(cc_client *client, struct task_spec *spec)
     TRY(list_inputs(client, spec, &submit->inputs));
     submit->id = client->next_id;
     bool makes_actor = (spec->extras.flags & TASK_MAKES_ACTOR) != 0;
+    /* A trusted key may stand for objects of other sizes than this task's. */
+    bool knows_sizes = (submit->key_flags & KEY_IS_TRUSTED) == 0;
+    struct numbers sizes = {knows_sizes ? submit->output_sizes.data : NULL,
+                            submit->output_sizes.count};
     struct record *first;
-    TRY(future_table_add(client, makes_actor ? RECORD_ACTOR : RECORD_OBJECT, submit->output_sizes,
-                         &spec->message, &first));
+    TRY(future_table_add(client, makes_actor ? RECORD_ACTOR : RECORD_OBJECT, sizes, &spec->message,
+                         &first));
     future_table_pay_for_inputs(client, first, submit->inputs);
     if (consumed != NULL) {
-        first->size = consumed->size;
+        first->size = knows_sizes ? consumed->size : SIZE_UNKNOWN;
         future_release(client, consumed, false);
     }
     return CC_OK;
@@ -154,6 +165,11 @@ static cc_status check_member(cc_client *client, const struct series *series, si
     for (size_t i = 0; consumed->count != 0 && i < task_spec_n_inputs(&spec); i++) {
         if (id_map_get(consumed, task_spec_input(&spec, i)) != NULL) {
             return status_set(CC_ERROR_FUTURE, "input %zu is consumed by an earlier task", i);
+        }
+    }
+    for (size_t i = 0; consumed->count != 0 && i < spec.task.n_references; i++) {
+        if (id_map_get(consumed, spec.task.references[i]) != NULL) {
+            return status_set(CC_ERROR_FUTURE, "reference %zu is consumed by an earlier task", i);
         }
     }
     client_lock(client);

@@ -6,6 +6,8 @@
 #include "config/ascii.h"
 #include "config/quantity.h"
 
+#include <cudacluster/share.h>
+
 _Static_assert(sizeof(size_t) == sizeof(uint64_t) && CC_SIZE_LATER == SIZE_UNKNOWN,
                "sizes go on the wire as they are");
 _Static_assert(sizeof(struct task_extras) == 10 * sizeof(uint32_t) + 2 * sizeof(uint64_t),
@@ -78,7 +80,8 @@ static cc_status read_resources(const char *text, char resources[RESOURCES_TEXT_
 
 static cc_status check_options(const cc_task *task)
 {
-    if ((task->flags & ~(unsigned)(CC_TASK_CONSUME | CC_TASK_CANCEL_IF_UNUSED)) != 0) {
+    if ((task->flags &
+         ~(unsigned)(CC_TASK_CONSUME | CC_TASK_CANCEL_IF_UNUSED | CC_TASK_TRUST_KEY)) != 0) {
         return refuse("a task's 'flags' are %#x, of which some are unknown", task->flags);
     }
     if (task->priority > CC_MAX_PRIORITY || task->priority < -CC_MAX_PRIORITY) {
@@ -154,6 +157,32 @@ static void read_extras(struct task_spec *spec, bool makes_actor)
     }
 }
 
+cc_status task_spec_read_key(const char *text, const char *what, struct bytes *key)
+{
+    *key = bytes_of_text(text);
+    if (key->size == 0 || key->size > CC_MAX_KEY_SIZE) {
+        return refuse("a %s has from 1 to %d bytes, not %zu", what, CC_MAX_KEY_SIZE, key->size);
+    }
+    return CC_OK;
+}
+
+static cc_status read_key(struct task_spec *spec, struct task_additions additions)
+{
+    const cc_task *task = &spec->task;
+    bool is_trusted = (task->flags & CC_TASK_TRUST_KEY) != 0;
+    if (task->key == NULL) {
+        return is_trusted ? refuse("CC_TASK_TRUST_KEY needs a 'key'") : CC_OK;
+    }
+    if (additions.makes_actor || task->actor != 0) {
+        return refuse("an actor has state that changes, so it and its tasks take no 'key'");
+    }
+    if (additions.item != NULL || additions.worker != NULL) {
+        return refuse("a 'key' names one task, so give each its own with cc_submit_many");
+    }
+    spec->message.submit.key_flags = is_trusted ? KEY_IS_TRUSTED : 0;
+    return task_spec_read_key(task->key, "key", &spec->message.submit.key);
+}
+
 static cc_status read_fields(struct task_spec *spec)
 {
     const cc_task *task = &spec->task;
@@ -164,13 +193,15 @@ static cc_status read_fields(struct task_spec *spec)
     spec->message.type = MESSAGE_SUBMIT;
     *submit = (struct message_submit){.function = bytes_of_text(task->function),
                                       .args = {task->args, task->args_size},
-                                      .workers = {task->workers, task->n_workers}};
+                                      .workers = {task->workers, task->n_workers},
+                                      .references = {task->references, task->n_references}};
     size_t n_added_inputs = (size_t)(spec->item != NULL) + (task->actor != 0);
     TRY(check_array(task->function, submit->function.size, CC_MAX_FUNCTION_NAME, "function"));
     submit->label = bytes_of_text(task->label != NULL ? task->label : "");
     TRY(check_array(task->label, submit->label.size, CC_MAX_FUNCTION_NAME, "label"));
     TRY(check_array(task->args, task->args_size, CC_MAX_ARGS_SIZE, "args"));
     TRY(check_array(task->inputs, task->n_inputs, CC_MAX_INPUTS - n_added_inputs, "inputs"));
+    TRY(check_array(task->references, task->n_references, CC_MAX_INPUTS, "references"));
     TRY(check_array(task->workers, task->n_workers, UINT16_MAX, "workers"));
     TRY(read_resources(task->resources, spec->resources));
     submit->resources = bytes_of_text(spec->resources);
@@ -188,6 +219,7 @@ cc_status task_spec_read(struct task_spec *spec, const cc_task *task,
     }
     TRY(read_fields(spec));
     TRY(check_options(&spec->task));
+    TRY(read_key(spec, additions));
     TRY(additions.makes_actor ? check_actor_making(&spec->task) : CC_OK);
     read_extras(spec, additions.makes_actor);
     return task_spec_consumes(spec) ? check_consuming(spec) : CC_OK;

@@ -25,6 +25,9 @@ struct task_additions {
 cc_status task_spec_read(struct task_spec *spec, const cc_task *task,
                          struct task_additions additions);
 
+/* Checks the length of a key or a name, which the message calls `what`. */
+cc_status task_spec_read_key(const char *text, const char *what, struct bytes *key);
+
 /* Counts the inputs that the task's function sees. */
 static inline size_t task_spec_n_inputs(const struct task_spec *spec)
 {

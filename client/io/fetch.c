@@ -60,10 +60,13 @@ void client_fetch_end_attempt(cc_client *client, struct client_transfer *get, cc
     }
 }
 
-static cc_status ask_holder(cc_client *client, struct client_transfer *get, uint32_t holder)
+static cc_status ask_holder(cc_client *client, struct client_transfer *get,
+                            const struct message_placed *location)
 {
+    uint32_t holder = (uint32_t)location->node;
     stages_move(&client->engine, get, STAGE_ASKING);
     get->holder = holder;
+    get->id_at_holder = location->object;
     get->since = stopwatch_read(&client->stopwatch, clock_now());
     const struct known_worker *worker = worker_table_find(client, holder);
     if (worker == NULL) {
@@ -72,7 +75,7 @@ static cc_status ask_holder(cc_client *client, struct client_transfer *get, uint
     struct peer_network *network = &client->engine.network;
     struct bytes address = blob_bytes(worker->address);
     TRY(transport_add_peer(network->transport, holder, address.data, address.size));
-    struct message want = message_subject(MESSAGE_REQUEST, get->id);
+    struct message want = {MESSAGE_REQUEST, .request = {location->object, .is_client = true}};
     return peer_network_send(network, holder, &want, NULL, NULL);
 }
 
@@ -80,8 +83,7 @@ void client_fetch_handle_location(cc_client *client, const struct message_placed
 {
     LIST_FOR_EACH (link, &client->engine.stages[STAGE_LOCATING]) {
         struct client_transfer *get = transfer_of(link);
-        cc_status status =
-            get->id == location->id ? ask_holder(client, get, (uint32_t)location->node) : CC_OK;
+        cc_status status = get->id == location->id ? ask_holder(client, get, location) : CC_OK;
         if (status != CC_OK) {
             client_fetch_end_attempt(client, get, status);
         }
@@ -103,7 +105,7 @@ static struct client_transfer *find_asking_get(cc_client *client, uint64_t id, u
 {
     LIST_FOR_EACH (link, &client->engine.stages[STAGE_ASKING]) {
         struct client_transfer *get = transfer_of(link);
-        if (get->id == id && get->holder == holder) {
+        if (get->id_at_holder == id && get->holder == holder) {
             return get;
         }
     }

@@ -71,14 +71,15 @@ cc_status future_table_add(cc_client *client, enum record_kind kind, struct numb
 {
     TRY(failure_raise(&client->failure));
     uint64_t end = client->next_id + sizes.count;
-    if (id_owner(end) != client->info.node) {
+    if (!node_has_ids(client->info.node, client->next_id, sizes.count)) {
         return status_set(CC_ERROR_CONNECTION, "this client has used up its ids: connect anew");
     }
     size_t index = sizes.count;
     cc_status status;
     do {
         struct record model = {.id = client->next_id + index - 1,
-                               .size = numbers_get(sizes, index - 1),
+                               .size = sizes.data != NULL ? numbers_get(sizes, index - 1)
+                                                          : SIZE_UNKNOWN,
                                .kind = (uint8_t)kind};
         status = create(client, &model, first);
     } while (status == CC_OK && --index != 0);
@@ -112,8 +113,8 @@ cc_status future_table_find(cc_client *client, cc_future future, unsigned kinds,
                             struct record **record)
 {
     *record = id_map_get(&client->records, future);
-    if (*record == NULL || (*record)->is_released) {
-        bool was_ours = id_owner(future) == client->info.node && future < client->next_id;
+    if (*record == NULL || (*record)->is_released || (*record)->kind == RECORD_RESERVED) {
+        bool was_ours = future >= client->first_id && future < client->next_id;
         return status_set(CC_ERROR_FUTURE, "the future %" PRIu64 " %s", future,
                           was_ours ? "was released" : "is not one of this client's");
     }
@@ -191,6 +192,11 @@ void future_release(cc_client *client, struct record *record, bool should_tell_s
     record->is_released = true;
     record->is_release_due = should_tell_scheduler;
     notify_watchers(client, record, NULL);
+}
+
+void future_discard(cc_client *client, struct record *record)
+{
+    destroy(client, id_map_remove(&client->records, record->id));
 }
 
 static cc_status describe(struct record *record, const struct message_object *object)

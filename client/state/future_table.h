@@ -11,7 +11,8 @@ enum record_kind {
     RECORD_OBJECT = 1,
     RECORD_ACTOR = 2,
     RECORD_GET = 4, /* The future stands for the end of a get. The scheduler never learns of it. */
-    RECORD_ANY = 7
+    RECORD_ANY = 7,
+    RECORD_RESERVED = 8 /* The scheduler has yet to say whether the id names anything. */
 };
 
 struct record {
@@ -36,7 +37,8 @@ struct record {
 cc_status future_table_await_credit(cc_client *client);
 
 /* Creates futures of these sizes with the next ids, and stores the first one's record. Unless
- * `message` is NULL, it also posts that and charges the first future for it. */
+ * `message` is NULL, it also posts that and charges the first future for it. Sizes without data
+ * are all unknown. */
 cc_status future_table_add(cc_client *client, enum record_kind kind, struct numbers sizes,
                            const struct message *message, struct record **first);
 
@@ -59,6 +61,9 @@ cc_status future_timeout(const struct record *record, double timeout);
 void future_settle(cc_client *client, struct record *record);
 void future_drop_hold(cc_client *client, struct record *record);
 void future_release(cc_client *client, struct record *record, bool should_tell_scheduler);
+
+/* Frees a reserved record whose id the scheduler has not used. */
+void future_discard(cc_client *client, struct record *record);
 
 /* Handles a FINISHED, FAILED or VALUE message. */
 cc_status future_table_handle(cc_client *client, const struct message *message);

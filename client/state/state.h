@@ -65,6 +65,8 @@ struct cc_client {
     cc_config *config;
     struct device *device; /* This is the GPU of cc_initialize(), or NULL. */
     struct connection_info info;
+    uint64_t cluster_tag; /* This tells the cluster's handles and futures from those of others. */
+    uint64_t first_id;
     pthread_t thread;
     struct doorbell bell;
     atomic_bool has_outgoing; /* The outbox or `handed_over` has something new. */

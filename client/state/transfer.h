@@ -18,7 +18,7 @@ struct client_transfer {
     struct watcher watcher; /* After the handover, its link is in the list of its stage. */
     struct record *future;
     struct record *object; /* A get holds its object's record. A put has NULL here. */
-    uint64_t id;           /* This is the object's id. */
+    uint64_t id;           /* This is the id of the object's future. */
     cc_buffer buffer;      /* From the handover on, its size is the object's. */
     struct stream_mark *mark;
     struct blob *content; /* This is a put's metadata, or a get's small value. */
@@ -31,9 +31,10 @@ struct client_transfer {
     enum transfer_stage stage;
     bool is_decided;
     uint32_t holder;
-    int64_t since;      /* The get began to ask its holder then, by the client's stopwatch. */
-    int64_t due;        /* The get's backoff ends then. */
-    int64_t retry_time; /* The get has spent this long on failed attempts and backoff. */
+    uint64_t id_at_holder; /* Workers know a shared object by the id of its first future. */
+    int64_t since;         /* The get began to ask its holder then, by the client's stopwatch. */
+    int64_t due;           /* The get's backoff ends then. */
+    int64_t retry_time;    /* The get has spent this long on failed attempts and backoff. */
     size_t n_in_flight;
     uint32_t *waiters; /* These workers asked for the put while it waited for its stream. */
     size_t n_waiters;

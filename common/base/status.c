@@ -70,6 +70,7 @@ const char *cc_status_name(cc_status status)
         [CC_ERROR_TASK] = "task failed",
         [CC_ERROR_LOST] = "lost with its worker",
         [CC_ERROR_CANCELLED] = "cancelled",
+        [CC_ERROR_NAME] = "unknown or taken name",
     };
     return (size_t)status < COUNT_OF(names) ? names[status] : "unknown status";
 }

@@ -2,9 +2,9 @@
  *
  * Every client and worker is a node, with a number that the scheduler never gives out twice. A
  * client takes ids from a range of its own, which makes them unique, and nothing else follows from
- * an id. A task with N outputs takes N ids in a row, and goes by the first. Between a client and the
- * scheduler an id names a reference to an object, and everywhere else the object itself. A message
- * only borrows its bytes. */
+ * an id. A task with N outputs takes N ids in a row, and goes by the first. Between a client and
+ * the scheduler an id names a reference to an object, and everywhere else the object itself. A
+ * message only borrows its bytes. */
 #pragma once
 
 #include "common/base/bytes.h"

@@ -13,7 +13,8 @@
 typedef struct cc_client cc_client;
 
 /* A future names an immutable object, and keeps it alive until the future is released. It is never
- * 0, is never reused, and is valid only with the client that made it. */
+ * 0, is never reused, and is valid only with the client that made it. share.h gives other clients
+ * futures of the same object. */
 typedef uint64_t cc_future;
 
 /* A worker id names one process, and is never 0. A worker that replaces another has a new id. */
@@ -27,7 +28,8 @@ typedef uint64_t cc_worker_id;
  * without that it is the one on this machine. */
 CC_API cc_status cc_connect(const char *address, const cc_config *config, cc_client **client);
 
-/* Frees the client. Its objects are released, and its tasks that have not started are dropped. */
+/* Frees the client. Its futures are released, and its tasks that have not started are dropped,
+ * except those that are detached or that a name or another client needs. */
 CC_API void cc_disconnect(cc_client *client);
 
 /* Lets this process put and get device memory: creates the primary context of the GPU that

@@ -16,6 +16,7 @@
 #include <cudacluster/kernel.h>
 #include <cudacluster/log.h>
 #include <cudacluster/object.h>
+#include <cudacluster/share.h>
 #include <cudacluster/status.h>
 #include <cudacluster/task.h>
 #include <cudacluster/wait.h>

@@ -54,6 +54,9 @@ typedef struct cc_put_options {
      * `workers`. */
     uint32_t replicas;
     uint32_t flags; /* These are cc_put_flags. */
+    /* A key identifies the bytes, as a hash of them does. If an earlier put with this key, size and
+     * metadata has finished and is still known, the future names that object. */
+    const char *key;
 } cc_put_options;
 
 #define CC_PUT_OPTIONS_INIT .struct_size = sizeof(cc_put_options)

@@ -28,7 +28,8 @@ typedef enum cc_status {
     CC_ERROR_BUFFER = 15,    /* the buffer is smaller than the object */
     CC_ERROR_TASK = 16,      /* the task's function failed, or one that it depends on */
     CC_ERROR_LOST = 17,      /* the object or task was lost with its worker */
-    CC_ERROR_CANCELLED = 18  /* the work was given up before it ended */
+    CC_ERROR_CANCELLED = 18, /* the work was given up before it ended */
+    CC_ERROR_NAME = 19       /* nothing is published under the name, or it is taken */
 } cc_status;
 
 /* Returns a few words for the status, such as "timed out". The string is static. */

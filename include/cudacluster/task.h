@@ -10,11 +10,13 @@
 enum cc_task_flags {
     /* The first output starts as the first input, for the function to update in place; its size is
      * left zero. Submitting releases that input, after waiting for any put or get of it. If other
-     * tasks have yet to read it, the function gets a copy. */
+     * tasks have yet to read it, or anything else refers to it, the function gets a copy. */
     CC_TASK_CONSUME = 1,
     /* The task runs only for the sake of its outputs. It is cancelled once they are all released
      * and no task needs them, so cancelling the end of a graph of such tasks stops all of it. */
-    CC_TASK_CANCEL_IF_UNUSED = 2
+    CC_TASK_CANCEL_IF_UNUSED = 2,
+    /* The key alone identifies the result, so a known key is used even if its call was another. */
+    CC_TASK_TRUST_KEY = 8
 };
 
 typedef struct cc_task {
@@ -55,12 +57,22 @@ typedef struct cc_task {
      * task, and the scheduler learns a run time for each label. It has at most CC_MAX_FUNCTION_NAME
      * bytes. */
     const char *label;
+
+    /* If the cluster knows this key from the same call, the task does not run, and its futures name
+     * the earlier outputs. After a different call it runs, and takes the key over. A key has at
+     * most CC_MAX_KEY_SIZE bytes. An actor and its tasks have none. */
+    const char *key;
+
+    /* The function can import these objects by their handles, also when it is run again. The task
+     * does not wait for them, and they are not brought to its worker. */
+    const cc_future *references;
+    size_t n_references;
 } cc_task;
 
 #define CC_TASK_INIT .struct_size = sizeof(cc_task)
 
 #define CC_MAX_ARGS_SIZE 65536
-#define CC_MAX_INPUTS 65536
+#define CC_MAX_INPUTS 1048576 /* A task may have as many references too. */
 #define CC_MAX_OUTPUTS 65536
 #define CC_MAX_PRIORITY 32767 /* The lowest priority is its negative. */
 
@@ -93,7 +105,8 @@ CC_API cc_status cc_run_everywhere(cc_client *client, const cc_task *task, cc_fu
 CC_API cc_status cc_create_actor(cc_client *client, const cc_task *task, cc_future *actor);
 
 /* Unless the future's task has ended, it fails with CC_ERROR_CANCELLED, and so do its dependents. A
- * function that is running is not interrupted. The future must still be released. */
+ * function that is running is not interrupted. The future must still be released. Only this
+ * client's futures fail: a task goes on while something else needs it. */
 CC_API cc_status cc_cancel(cc_client *client, cc_future future);
 
 #endif

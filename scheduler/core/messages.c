@@ -7,10 +7,12 @@
 #include "scheduler/core/cluster/leave.h"
 #include "scheduler/core/cluster/plugins.h"
 #include "scheduler/core/cluster/retirement.h"
+#include "scheduler/core/graph/cancellation.h"
 #include "scheduler/core/graph/objects.h"
 #include "scheduler/core/graph/put_backups.h"
 #include "scheduler/core/graph/puts.h"
 #include "scheduler/core/graph/readiness.h"
+#include "scheduler/core/graph/references.h"
 #include "scheduler/core/graph/replicas.h"
 #include "scheduler/core/graph/tasks.h"
 #include "scheduler/core/graph/windows.h"
@@ -24,6 +26,7 @@
 #include "scheduler/core/recovery/recovery.h"
 #include "scheduler/core/recovery/retries.h"
 #include "scheduler/core/recovery/suspects.h"
+#include "scheduler/core/share_requests.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -47,7 +50,7 @@ static cc_status list_holders(struct scheduler_core *core, struct client *client
                               const struct message_question *question)
 {
     struct object *object;
-    TRY(object_find(core, client, question->object, &object));
+    TRY(reference_resolve(core, client, question->object, &object));
     uint64_t *holders = core_scratch(core, core->cluster.n_running_workers);
     size_t count = 0;
     for (const struct replica *replica = object->replicas; replica; replica = replica->next) {
@@ -59,26 +62,44 @@ static cc_status list_holders(struct scheduler_core *core, struct client *client
     return CC_OK;
 }
 
+static void want_value(struct scheduler_core *core, struct reference *reference,
+                       struct object *object)
+{
+    if (reference != NULL) {
+        reference->is_being_read = true;
+    }
+    object->is_being_read = true;
+    replicas_answer_client(core, object);
+}
+
+static void want_location(struct scheduler_core *core, struct reference *reference,
+                          struct object *object)
+{
+    if (reference != NULL) {
+        reference->is_being_located = true;
+    }
+    object->is_being_located = true;
+    replicas_answer_client(core, object);
+    puts_advance(core, object);
+}
+
 static cc_status receive_about_object(struct scheduler_core *core, struct client *client,
                                       const struct message *message)
 {
+    uint64_t id = message->subject.id;
     struct object *object;
-    TRY(object_find(core, client, message->subject.id, &object));
+    TRY(reference_resolve(core, client, id, &object));
     if (message->type == MESSAGE_RELEASE) {
-        objects_release(core, object);
+        references_release(core, id, object);
     } else if (message->type == MESSAGE_CANCEL) {
-        tasks_cancel_object(core, object);
+        cancellation_cancel(core, client, id, object);
     } else if (message->type == MESSAGE_READ) {
-        object->is_being_read = true;
-        replicas_answer_client(core, object);
+        want_value(core, reference_find(core, id), object);
     } else if (object->state == OBJECT_FAILED) {
         core_send(core, &client->node,
-                  message_outcome(MESSAGE_FAILED, object->id, object->status,
-                                  blob_bytes(object->content)));
+                  message_outcome(MESSAGE_FAILED, id, object->status, blob_bytes(object->content)));
     } else {
-        object->is_being_located = true;
-        replicas_answer_client(core, object);
-        puts_advance(core, object);
+        want_location(core, reference_find(core, id), object);
     }
     return CC_OK;
 }
@@ -136,6 +157,15 @@ static cc_status receive_from_client(struct scheduler_core *core, struct client 
     case MESSAGE_LOCATE:
     case MESSAGE_CANCEL:
         return receive_about_object(core, client, message);
+    case MESSAGE_EXPORT:
+    case MESSAGE_DETACH:
+    case MESSAGE_PUBLISH:
+    case MESSAGE_UNPUBLISH:
+    case MESSAGE_LIST_NAMES:
+    case MESSAGE_IMPORT:
+    case MESSAGE_LOOKUP:
+    case MESSAGE_FIND_KEYS:
+        return share_requests_handle(core, client, message);
     case MESSAGE_WHO_HAS:
         return list_holders(core, client, &message->question);
     case MESSAGE_PLUGIN:

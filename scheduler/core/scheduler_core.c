@@ -8,9 +8,13 @@
 #include "scheduler/core/cluster/leave.h"
 #include "scheduler/core/cluster/plugins.h"
 #include "scheduler/core/cluster/retirement.h"
+#include "scheduler/core/graph/cancellation.h"
+#include "scheduler/core/graph/names.h"
 #include "scheduler/core/messages.h"
 #include "scheduler/core/model/definitions.h"
 #include "scheduler/core/model/functions.h"
+#include "scheduler/core/model/key_table.h"
+#include "scheduler/core/model/reference.h"
 #include "scheduler/core/model/state.h"
 #include "scheduler/core/model/task_queue.h"
 #include "scheduler/core/observe/errors.h"
@@ -26,14 +30,20 @@ cc_status scheduler_core_create(const struct scheduler_core_options *options,
                                 struct scheduler_core **core)
 {
     struct scheduler_core *self = calloc(1, sizeof *self);
-    if (self == NULL) {
+    struct client *orphans = calloc(1, sizeof *orphans);
+    if (self == NULL || orphans == NULL) {
+        free(self);
+        free(orphans);
         return status_no_memory();
     }
+    self->orphans = orphans;
+    join_init_client(self, orphans);
     self->options = *options;
     self->next_steal = CLOCK_NEVER;
     list_init(&self->cluster.clients);
     list_init(&self->cluster.workers);
     list_init(&self->plugins.all);
+    list_init(&self->names.all);
     list_init(&self->lineage.tasks);
     list_init(&self->lineage.obsolete);
     list_init(&self->retries.backing_off);
@@ -49,19 +59,28 @@ cc_status scheduler_core_create(const struct scheduler_core_options *options,
     return CC_OK;
 }
 
+static void dismiss_all(struct scheduler_core *core, const struct list *nodes, cc_status status,
+                        const char *reason)
+{
+    LIST_FOR_EACH (link, nodes) {
+        leave_dismiss(core, CONTAINER_OF(link, struct node, link), status, reason);
+    }
+}
+
 void scheduler_core_destroy(struct scheduler_core *core, cc_status reason)
 {
     struct failure why;
     failure_capture(&why, reason);
     core->is_told_to_stop = true;
     /* Clients go first, so that they learn why the cluster ends, and not of each lost worker. */
-    struct list *lists[] = {&core->cluster.clients, &core->cluster.workers};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        LIST_FOR_EACH (link, lists[i]) {
-            leave_dismiss(core, CONTAINER_OF(link, struct node, link), reason,
-                          reason == CC_OK ? "the cluster was shut down" : why.message);
-        }
-    }
+    const char *text = reason == CC_OK ? "the cluster was shut down" : why.message;
+    dismiss_all(core, &core->cluster.clients, reason, text);
+    names_clear(core);
+    cancellation_fail_all(core, core->orphans, NULL);
+    recovery_settle(core);
+    dismiss_all(core, &core->cluster.workers, reason, text);
+    queuing_remove_client(core, core->orphans);
+    free(core->orphans);
     while (core->queues.suspects.count != 0) {
         task_queue_pop_suspect(core);
     }
@@ -79,6 +98,8 @@ void scheduler_core_destroy(struct scheduler_core *core, cc_status reason)
     id_map_clear(&core->cluster.connections);
     id_map_clear(&core->cluster.nodes);
     id_map_clear(&core->cluster.vacancies);
+    reference_clear_tables(core);
+    key_table_clear(core);
     id_table_clear(&core->objects.by_id);
     mpool_clear(&core->objects.records);
     mpool_clear(&core->tasks.records);

@@ -2,7 +2,9 @@
  * again from the records. */
 #include "scheduler/core/validate.h"
 
+#include "scheduler/core/graph/names.h"
 #include "scheduler/core/model/object.h"
+#include "scheduler/core/model/reference.h"
 #include "scheduler/core/model/state.h"
 #include "scheduler/core/observe/wait_reasons.h"
 
@@ -22,6 +24,8 @@ static cc_status validate_object(const struct object *object)
     }
     INVARIANT(object->n_unsent_readers == n_unsent && object->n_edges >= n_readers);
     INVARIANT(object->n_fetching == n_fetching);
+    INVARIANT(object->is_released || !(object->is_last_use_sent || object->is_lineage_only));
+    INVARIANT(object->is_released || object->owner != 0 || object->sharing != NULL);
     INVARIANT(!object->is_lineage_only || (n_readers == 0 && object->replicas == NULL));
     INVARIANT(object->is_lineage_only || !object->is_released || n_readers + n_fetching != 0 ||
               object->is_being_made || object_is_being_put(object));
@@ -69,17 +73,17 @@ static cc_status validate_graph(const struct scheduler_core *core)
 {
     size_t n_tasks[TASK_ENDED] = {0};
     size_t n_lineage_only = 0;
+    size_t n_keys = 0;
     const struct object *object;
     ID_TABLE_FOR_EACH (object, &core->objects.by_id) {
         const struct task *task = object->producer;
         bool is_first_output = task != NULL && task->id == object->id;
         if (validate_object(object) != CC_OK ||
             (is_first_output && validate_task(core, task) != CC_OK)) {
-            return status_wrap(CC_ERROR_PROTOCOL, "object %" PRIu32 ".%" PRIu64,
-                               id_owner(object->id),
-                               object->id & ((UINT64_C(1) << ID_COUNT_BITS) - 1));
+            return status_wrap(CC_ERROR_PROTOCOL, "object %#" PRIx64, object->id);
         }
         n_lineage_only += object->is_lineage_only;
+        n_keys += object->has_key && !object->is_lineage_only;
         if (is_first_output) {
             n_tasks[task->state]++;
         }
@@ -93,9 +97,93 @@ static cc_status validate_graph(const struct scheduler_core *core)
     }
     INVARIANT(list_length(&core->tasks.waiting) == n_tasks[TASK_WAITING]);
     INVARIANT(n_lineage_only == core->objects.n_lineage_only);
+    INVARIANT(n_keys == core->keys.by_object.count);
     INVARIANT(list_is_empty(&core->lineage.tasks) ||
               core_lineage_bytes(core) <= core->options.lineage_limit);
     return CC_OK;
+}
+
+static cc_status add_hold(struct id_map *holds, const struct object *object)
+{
+    INVARIANT(object->sharing != NULL);
+    return id_map_put(holds, object->id, (void *)((uintptr_t)id_map_get(holds, object->id) + 1));
+}
+
+/* Counts the holds of names and tasks, by the id of the object. */
+static cc_status count_holds(const struct scheduler_core *core, struct id_map *holds)
+{
+    LIST_FOR_EACH (link, &core->names.all) {
+        const struct name *name = CONTAINER_OF(link, struct name, link);
+        for (size_t i = 0; i < name->n_objects; i++) {
+            TRY(add_hold(holds, name->objects[i]));
+        }
+    }
+    const struct object *object;
+    ID_TABLE_FOR_EACH (object, &core->objects.by_id) {
+        const struct task *task = object->producer;
+        bool is_holding = task != NULL && task->id == object->id && task->state < TASK_KEPT;
+        for (size_t i = 0; is_holding && i < reference_referents(core, task)->count; i++) {
+            TRY(add_hold(holds, reference_referents(core, task)->objects[i]));
+        }
+    }
+    return CC_OK;
+}
+
+static cc_status validate_sharing(const struct scheduler_core *core, const struct object *object,
+                                  size_t n_other_holds)
+{
+    const struct sharing *sharing = object->sharing;
+    size_t n_holds = n_other_holds + sharing->n_until_settled;
+    LIST_FOR_EACH (link, &sharing->references) {
+        const struct reference *reference = CONTAINER_OF(link, struct reference, link);
+        INVARIANT(reference->object == object && reference_find(core, reference->id) == reference);
+        INVARIANT(reference->is_settled == object_has_settled(object));
+        INVARIANT(!reference->is_settled || !(reference->is_released || reference->is_insistent));
+        INVARIANT(!reference->is_being_read || object->is_being_read);
+        INVARIANT(!reference->is_being_located || object->is_being_located);
+        n_holds += reference_holds(reference);
+    }
+    INVARIANT(sharing->n_holds == n_holds && object->is_released == (n_holds == 0));
+    INVARIANT(sharing->n_until_settled == 0 || !object_has_settled(object));
+    return CC_OK;
+}
+
+static cc_status validate_holds(const struct scheduler_core *core, const struct id_map *holds)
+{
+    size_t n_shared = 0;
+    size_t n_references = 0;
+    const struct object *object;
+    ID_TABLE_FOR_EACH (object, &core->objects.by_id) {
+        if (object->sharing != NULL) {
+            if (validate_sharing(core, object, (uintptr_t)id_map_get(holds, object->id)) != CC_OK) {
+                return status_wrap(CC_ERROR_PROTOCOL, "object %#" PRIx64, object->id);
+            }
+            n_shared++;
+            n_references += list_length(&object->sharing->references);
+        }
+    }
+    INVARIANT(n_shared == core->references.n_shared);
+    INVARIANT(n_references == core->references.by_id.count);
+    return CC_OK;
+}
+
+static cc_status validate_references(const struct scheduler_core *core)
+{
+    size_t n_references = 0;
+    LIST_FOR_EACH (link, &core->cluster.clients) {
+        n_references += list_length(&CONTAINER_OF(link, struct client, node.link)->references);
+    }
+    INVARIANT(n_references == core->references.by_id.count);
+    if (core->references.n_shared == 0) {
+        return CC_OK;
+    }
+    struct id_map holds = {0};
+    cc_status status = count_holds(core, &holds);
+    if (status == CC_OK) {
+        status = validate_holds(core, &holds);
+    }
+    id_map_clear(&holds);
+    return status;
 }
 
 static cc_status validate_workers(const struct scheduler_core *core)
@@ -124,6 +212,7 @@ cc_status scheduler_core_validate(const struct scheduler_core *core)
         return CC_OK;
     }
     TRY(validate_graph(core));
+    TRY(validate_references(core));
     TRY(validate_workers(core));
     /* The reasons for waiting follow pointers through every queue, so a stale one shows here. */
     json_decref(wait_reasons_report(core));

@@ -47,7 +47,7 @@ static void ask_holder(struct sim_future *future, uint32_t holder)
     future->get = GET_ASKING;
     future->holder = holder;
     sim_transport_add_peer(node, holder);
-    struct message request = message_subject(MESSAGE_REQUEST, future->id);
+    struct message request = {MESSAGE_REQUEST, .request = {future->id, .is_client = true}};
     if (sim_transport_send(node, holder, &request, (struct bytes){0}, NULL) != CC_OK) {
         fail_get(future);
     }

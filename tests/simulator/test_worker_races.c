@@ -218,7 +218,7 @@ END_TEST
 START_TEST(a_client_is_refused_an_object_that_is_only_on_its_way_here)
 {
     start_fetch(ID(0));
-    send_from_peer(CLIENT, message_subject(MESSAGE_REQUEST, ID(0)));
+    send_from_peer(CLIENT, (struct message){MESSAGE_REQUEST, .request = {ID(0), true}});
     ck_assert_uint_eq(n_refusals, 1);
 }
 END_TEST

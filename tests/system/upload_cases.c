@@ -219,13 +219,67 @@ START_TEST(tasks_that_come_before_any_worker_get_the_build_of_their_time)
     value_check(preloaded);
 }
 
-START_TEST(an_upload_that_no_later_worker_can_open_is_not_passed_over)
+START_TEST(tasks_that_outlive_their_client_get_its_builds_when_the_first_worker_comes)
+{
+    testbed_start(0, STRINGS("--n-workers", "0"));
+    cc_client *maker = testbed_connect(NULL);
+    assert_ok(upload(maker, 1));
+    assert_ok(cc_upload_plugin(maker, test_build_path("tests/trap_plugin.so").text));
+    cc_future futures[] = {submit(maker, "build", 0), submit(maker, "pid", 0)};
+    assert_ok(cc_publish(maker, "results", futures, 2, 0));
+    submit(maker, "noop", 0);
+    AWAIT(testbed_task_count("queued") == 3);
+    cc_disconnect(maker);
+    AWAIT(testbed_task_count("queued") == 2);
+    assert_ok(cc_scale(testbed.client, 1, CC_FOREVER));
+    assert_ok(cc_lookup(testbed.client, "results", futures, 2, &(size_t){0}));
+    ck_assert_uint_eq(get(testbed.client, futures[1]), (uint64_t)testbed_worker_pid(0));
+    ck_assert_uint_eq(get(testbed.client, futures[0]), 1);
+    testbed_kill_worker(0);
+    ck_assert_uint_eq(get(testbed.client, futures[0]), 1);
+
+    assert_ok(cc_unpublish(testbed.client, "results"));
+    assert_ok(cc_release_many(testbed.client, futures, 2));
+    AWAIT(count("torn-down-1") == 1);
+}
+
+START_TEST(a_second_upload_that_fails_keeps_the_first)
 {
     testbed_start(0, STRINGS("--n-workers", "0"));
     assert_ok(upload(testbed.client, 1));
     assert_ok(cc_upload_plugin(testbed.client, SCHEDULER_FILE));
+    cc_future early = submit(testbed.client, "build", 0);
     assert_ok(cc_scale(testbed.client, 1, CC_FOREVER));
-    expect_refusal(testbed.client, 0, "cannot load the plugin " SCHEDULER_FILE);
+    ck_assert_uint_eq(get(testbed.client, early), 1);
+    value_check(value_submit((struct recipe){.size = SMALL_SIZE}));
+
+    touch("fail-2");
+    assert_fails(upload(testbed.client, 2), CC_ERROR_PLUGIN, "no model");
+    assert_fails(cc_upload_plugin(testbed.client, SCHEDULER_FILE), CC_ERROR_PLUGIN, "cannot load");
+    ck_assert_uint_eq(run_build(testbed.client, 0), 1);
+}
+
+static void write_damaged_build(const char *path)
+{
+    char *image;
+    size_t size;
+    assert_ok(file_read(path_of(2).text, GIB, &image, &size));
+    image[0] = '?';
+    FILE *file = fopen(path, "w");
+    ck_assert_ptr_nonnull(file);
+    ck_assert_uint_eq(fwrite(image, 1, size, file), size);
+    fclose(file);
+    free(image);
+}
+
+START_TEST(an_upload_that_no_later_worker_can_open_is_not_passed_over)
+{
+    testbed_start(0, STRINGS("--n-workers", "0"));
+    assert_ok(upload(testbed.client, 1));
+    write_damaged_build("damaged.so");
+    assert_ok(cc_upload_plugin(testbed.client, "damaged.so"));
+    assert_ok(cc_scale(testbed.client, 1, CC_FOREVER));
+    expect_refusal(testbed.client, 0, "cannot load the plugin damaged.so");
     assert_ok(upload(testbed.client, 2));
     ck_assert_uint_eq(run_build(testbed.client, 0), 2);
 }
@@ -338,6 +392,9 @@ void add_upload_cases(TCase *tests)
     tcase_add_test(tests, a_plugin_goes_with_its_client_and_so_do_its_loans);
     tcase_add_test(tests, an_actor_keeps_the_build_that_made_it);
     tcase_add_test(tests, tasks_that_come_before_any_worker_get_the_build_of_their_time);
+    tcase_add_test(tests,
+                   tasks_that_outlive_their_client_get_its_builds_when_the_first_worker_comes);
+    tcase_add_test(tests, a_second_upload_that_fails_keeps_the_first);
     tcase_add_test(tests, an_upload_that_no_later_worker_can_open_is_not_passed_over);
     tcase_add_test(tests, a_set_up_that_crashes_fails_the_upload_and_loses_nothing);
     tcase_add_test(tests, one_death_does_not_fail_an_upload);

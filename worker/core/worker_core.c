@@ -243,7 +243,7 @@ cc_status worker_core_handle_peer(struct worker_core *core, uint32_t peer,
 {
     core_request_dispatch(core);
     if (message->type == MESSAGE_REQUEST && offer == NULL) {
-        send_add_request(core, peer, message->subject.id);
+        send_add_request(core, peer, message->request.id, message->request.is_client != 0);
     } else if (message->type == MESSAGE_WITHDRAW && offer == NULL) {
         send_withdraw_request(core, peer, message->subject.id);
     } else {

@@ -42,6 +42,7 @@ class PutOptions(ctypes.Structure):
         metadata_size=c_size_t,
         replicas=u32,
         flags=u32,
+        key=c_char_p,
     )
 
 
@@ -82,6 +83,9 @@ class Task(ctypes.Structure):
         shared_memory_size=c_size_t,
         deadline=c_double,
         label=c_char_p,
+        key=c_char_p,
+        references=POINTER(u64),
+        n_references=c_size_t,
     )
 
 

@@ -12,10 +12,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static void init_client(struct scheduler_core *core, struct client *client)
+void join_init_client(struct scheduler_core *core, struct client *client)
 {
-    client->next_id = (uint64_t)client->node.number << ID_COUNT_BITS;
+    client->next_id = node_first_id(client->node.number);
     list_init(&client->objects);
+    list_init(&client->references);
     list_init(&client->uploads);
     list_init(&client->plugins);
     task_queue_init_client(core, client);
@@ -77,7 +78,7 @@ void join_admit(struct scheduler_core *core, uint64_t connection, const struct m
         windows_init(worker);
         return;
     }
-    init_client(core, CONTAINER_OF(node, struct client, node));
+    join_init_client(core, CONTAINER_OF(node, struct client, node));
     LIST_FOR_EACH (link, &core->cluster.workers) {
         const struct worker *worker = CONTAINER_OF(link, struct worker, node.link);
         if (worker->state >= WORKER_RUNNING) {

@@ -3,6 +3,9 @@
 
 #include "scheduler/core/model/state.h"
 
+/* Sets up the record of a client that has its number. */
+void join_init_client(struct scheduler_core *core, struct client *client);
+
 /* Handles the first message of a connection, and hangs up unless it is a valid HELLO. */
 void join_admit(struct scheduler_core *core, uint64_t connection, const struct message *hello,
                 int64_t now);

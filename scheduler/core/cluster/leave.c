@@ -1,12 +1,11 @@
 /* Removes a node. A worker's tasks and objects go to recovery, and a client's are cancelled and
- * released. */
+ * released unless others need them. */
 #include "scheduler/core/cluster/leave.h"
 
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "scheduler/core/cluster/plugins.h"
-#include "scheduler/core/graph/objects.h"
-#include "scheduler/core/graph/tasks.h"
+#include "scheduler/core/graph/cancellation.h"
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/observe/errors.h"
 #include "scheduler/core/observe/timeline.h"
@@ -76,11 +75,7 @@ static void remove_client(struct scheduler_core *core, struct client *client)
     if (client->node.address != NULL && !core->is_told_to_stop) {
         announce_departure(core, &client->node, "the client has gone");
     }
-    for (struct list *link; (link = list_pop(&client->objects)) != NULL;) {
-        struct object *object = CONTAINER_OF(link, struct object, link);
-        tasks_cancel_object(core, object);
-        objects_release(core, object);
-    }
+    cancellation_remove_client(core, client);
     queuing_remove_client(core, client);
     plugins_remove_client(core, client);
 }

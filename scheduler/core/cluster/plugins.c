@@ -326,6 +326,7 @@ static void destroy(struct scheduler_core *core, struct plugin *plugin)
         }
     }
     definitions_clear(core, &plugin->definitions);
+    plugin_release(core, plugin_find(core, plugin->older));
     list_remove(&plugin->link);
     id_map_remove(&core->plugins.by_id, plugin->id);
     id_map_clear(&plugin->actors);
@@ -356,6 +357,7 @@ void plugins_review(struct scheduler_core *core)
 
 void plugins_remove_client(struct scheduler_core *core, struct client *client)
 {
+    definitions_remove_client(core, client);
     LIST_FOR_EACH (link, &core->plugins.all) {
         struct plugin *plugin = CONTAINER_OF(link, struct plugin, link);
         if (plugin->uploader == client->node.number &&
@@ -364,7 +366,6 @@ void plugins_remove_client(struct scheduler_core *core, struct client *client)
             definitions_drop_plugin(core, plugin);
         }
     }
-    id_map_clear(&client->definitions);
 }
 
 void plugins_clear(struct scheduler_core *core)

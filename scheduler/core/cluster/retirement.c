@@ -6,10 +6,10 @@
 
 #include "common/base/text.h"
 #include "scheduler/core/cluster/leave.h"
-#include "scheduler/core/graph/objects.h"
+#include "scheduler/core/graph/cancellation.h"
+#include "scheduler/core/graph/names.h"
 #include "scheduler/core/graph/puts.h"
 #include "scheduler/core/graph/replicas.h"
-#include "scheduler/core/graph/tasks.h"
 #include "scheduler/core/graph/windows.h"
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
@@ -148,18 +148,11 @@ int64_t retirement_advance(struct scheduler_core *core)
 void retirement_restart_all(struct scheduler_core *core)
 {
     struct blob *why = blob_create(bytes_of_text("the cluster was restarted"));
-    /* No other object is freed before recovery_settle(), so the lists are safe to walk. */
-    LIST_FOR_EACH (client_link, &core->cluster.clients) {
-        const struct client *client = CONTAINER_OF(client_link, struct client, node.link);
-        LIST_FOR_EACH (link, &client->objects) {
-            struct object *object = CONTAINER_OF(link, struct object, link);
-            if (object->is_being_made) {
-                tasks_cancel(core, object->producer, CC_ERROR_CANCELLED, why);
-            }
-            objects_fail(core, object, CC_ERROR_CANCELLED, why);
-            objects_review(core, object);
-        }
+    names_clear(core);
+    LIST_FOR_EACH (link, &core->cluster.clients) {
+        cancellation_fail_all(core, CONTAINER_OF(link, struct client, node.link), why);
     }
+    cancellation_fail_all(core, core->orphans, why);
     blob_release(why);
     recovery_settle(core);
     LIST_FOR_EACH (link, &core->cluster.workers) {

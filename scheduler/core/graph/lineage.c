@@ -5,14 +5,21 @@
 
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/plugin.h"
+#include "scheduler/core/model/reference.h"
 #include "scheduler/core/model/task.h"
 
 #include <assert.h>
 
+static size_t cost_of(const struct scheduler_core *core, const struct task *task)
+{
+    size_t n_referents = task->has_referents ? reference_referents(core, task)->count : 0;
+    return align_up(task_size(task), MPOOL_GRAIN) + n_referents * sizeof(struct object *);
+}
+
 void lineage_keep(struct scheduler_core *core, struct task *task)
 {
     task_set_state(core, task, TASK_KEPT);
-    core->lineage.task_bytes += align_up(task_size(task), MPOOL_GRAIN);
+    core->lineage.task_bytes += cost_of(core, task);
     bool is_useful = task->has_finished && task_is_repeatable(task) &&
                      task->n_unreachable_outputs < task->n_outputs;
     list_append(is_useful ? &core->lineage.tasks : &core->lineage.obsolete, &task->link);
@@ -22,7 +29,7 @@ void lineage_take_out(struct scheduler_core *core, struct task *task)
 {
     assert(task->state == TASK_KEPT);
     list_remove(&task->link);
-    core->lineage.task_bytes -= align_up(task_size(task), MPOOL_GRAIN);
+    core->lineage.task_bytes -= cost_of(core, task);
 }
 
 /* Returns whether the object does not exist yet, and only its readers give its task a reason to
@@ -30,7 +37,7 @@ void lineage_take_out(struct scheduler_core *core, struct task *task)
 static bool is_made_for_readers(const struct object *object)
 {
     return object->is_released && object->is_being_made && object->producer != NULL &&
-           task_has_flag(object->producer, TASK_CANCELS_IF_UNUSED);
+           object->producer->is_optional;
 }
 
 /* Marks an object that nothing can need again, or frees it if it has no producer: a task needs
@@ -51,7 +58,7 @@ void lineage_review(struct scheduler_core *core, struct object *object)
         if (producer->state == TASK_KEPT) {
             list_remove(&producer->link);
             list_append(&core->lineage.obsolete, &producer->link);
-        } else if (task_has_flag(producer, TASK_CANCELS_IF_UNUSED)) {
+        } else if (producer->is_optional) {
             core_defer(core, WORKLIST_UNUSED, producer->id);
         }
     }
@@ -84,6 +91,16 @@ static void release_plugin(struct scheduler_core *core, const struct task *task)
     plugin_release(core, plugin);
 }
 
+static void forget_referents(struct scheduler_core *core, struct task *task)
+{
+    const struct referents *referents = reference_referents(core, task);
+    for (size_t i = 0; i < referents->count; i++) {
+        referents->objects[i]->n_edges--;
+        lineage_review(core, referents->objects[i]);
+    }
+    reference_free_referents(core, task);
+}
+
 static void forget(struct scheduler_core *core, struct task *task)
 {
     lineage_take_out(core, task);
@@ -101,6 +118,9 @@ static void forget(struct scheduler_core *core, struct task *task)
     for (size_t i = 0; i < task->n_inputs; i++) {
         task->inputs[i].object->n_edges--;
         lineage_review(core, task->inputs[i].object);
+    }
+    if (task->has_referents) {
+        forget_referents(core, task);
     }
     if (!task->is_in_heap) {
         task_free(core, task);

@@ -9,8 +9,9 @@
 #include "scheduler/core/graph/readiness.h"
 #include "scheduler/core/graph/replicas.h"
 #include "scheduler/core/model/backoff.h"
-#include "scheduler/core/model/node.h"
+#include "scheduler/core/model/key_table.h"
 #include "scheduler/core/model/object.h"
+#include "scheduler/core/model/reference.h"
 
 /* Freeing a smaller object a little sooner is not worth a message. */
 #define LAST_USE_MIN_SIZE (16 * KIB)
@@ -30,10 +31,7 @@ void objects_finish(struct scheduler_core *core, struct object *object)
     }
     if (!object->is_announced) {
         object->is_announced = true;
-        node_send_to_owner(
-            core, object,
-            (struct message){MESSAGE_FINISHED,
-                             .object = {object->id, object->size, blob_bytes(object->metadata)}});
+        reference_tell_all(core, object);
     }
 }
 
@@ -52,8 +50,7 @@ void objects_fail(struct scheduler_core *core, struct object *object, cc_status 
     object->is_being_read = object->is_being_located = false;
     object_set_content(core, object, why);
     if (!object->is_announced || !object->is_released) {
-        node_send_to_owner(core, object,
-                           message_outcome(MESSAGE_FAILED, object->id, status, blob_bytes(why)));
+        reference_tell_all(core, object);
     }
     LIST_FOR_EACH (link, &object->readers) {
         core_defer(core, WORKLIST_FAILING, CONTAINER_OF(link, struct edge, link)->task->id);
@@ -94,13 +91,17 @@ static bool may_send_last_use(const struct object *object)
 {
     const struct replica *replica = object->replicas;
     return (object->size >= LAST_USE_MIN_SIZE || object->is_consumed) && object->is_placed &&
-           replica != NULL && replica->next == NULL && replica->worker->n_steal_requests == 0 &&
+           (object->sharing == NULL || !object->sharing->may_be_held_again) && replica != NULL &&
+           replica->next == NULL && replica->worker->n_steal_requests == 0 &&
            is_read_only_at(object, replica->worker);
 }
 
 static void keep_as_lineage_only(struct scheduler_core *core, struct object *object)
 {
     replicas_drop_all(core, object);
+    if (object->has_key) {
+        key_table_remove(core, object);
+    }
     if (object->origin == ORIGIN_PUT) {
         backoff_forget(core, object->id);
     }

@@ -5,11 +5,13 @@
 
 void objects_finish(struct scheduler_core *core, struct object *object);
 
-/* The client is told, unless it has already had the object's result and released it. */
+/* Clients are told, except those that have had the object's result and released it. */
 void objects_fail(struct scheduler_core *core, struct object *object, cc_status status,
                   struct blob *why);
 
 void objects_set_last_use(struct scheduler_core *core, struct object *object, bool is_sent);
+
+/* Call it when the last reference to the object has gone. */
 void objects_release(struct scheduler_core *core, struct object *object);
 
 /* Drops the object, or announces its last use, if it can. Call it whenever something stops

@@ -59,7 +59,7 @@ void put_backups_begin(struct scheduler_core *core, struct object *object)
 void put_backups_pull(struct scheduler_core *core, const struct object *object)
 {
     struct upload *upload = id_map_get(&core->uploads, object->id);
-    struct client *client = node_find_client(core, id_owner(object->id));
+    struct client *client = node_find_client(core, object->owner);
     if (upload != NULL && client != NULL && upload->n_asked == 0 && list_is_empty(&upload->link)) {
         list_append(&client->uploads, &upload->link);
         put_backups_request_chunks(core, client);
@@ -86,11 +86,11 @@ cc_status put_backups_add_chunk(struct scheduler_core *core, struct client *clie
                                 const struct message_chunk *chunk, struct object **ended)
 {
     *ended = NULL;
-    if (client->n_pulls == 0 || id_owner(chunk->id) != client->node.number) {
+    struct upload *upload = id_map_get(&core->uploads, chunk->id);
+    if (client->n_pulls == 0 || (upload != NULL && upload->object->owner != client->node.number)) {
         return status_set(CC_ERROR_PROTOCOL, "a chunk of an object was not asked for");
     }
     client->n_pulls--;
-    struct upload *upload = id_map_get(&core->uploads, chunk->id);
     if (upload == NULL) {
         return CC_OK;
     }

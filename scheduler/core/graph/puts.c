@@ -3,14 +3,17 @@
  * one, is complete. An object that was put with replicas gets another whenever it loses one. */
 #include "scheduler/core/graph/puts.h"
 
+#include "scheduler/core/graph/keys.h"
 #include "scheduler/core/graph/objects.h"
 #include "scheduler/core/graph/put_backups.h"
 #include "scheduler/core/graph/replicas.h"
 #include "scheduler/core/model/backoff.h"
+#include "scheduler/core/model/key_table.h"
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
 
 #include <cudacluster/object.h>
+#include <cudacluster/share.h>
 
 #include <inttypes.h>
 
@@ -84,18 +87,23 @@ void puts_note_failure(struct scheduler_core *core, struct object *object,
     }
 }
 
+static void advance_all(struct scheduler_core *core, const struct client *client)
+{
+    LIST_FOR_EACH (link, &client->objects) {
+        puts_advance(core, CONTAINER_OF(link, struct object, link));
+    }
+}
+
 void puts_note_worker(struct scheduler_core *core)
 {
     if (!core->lacks_workers) {
         return;
     }
     core->lacks_workers = false;
-    LIST_FOR_EACH (client_link, &core->cluster.clients) {
-        const struct client *client = CONTAINER_OF(client_link, struct client, node.link);
-        LIST_FOR_EACH (link, &client->objects) {
-            puts_advance(core, CONTAINER_OF(link, struct object, link));
-        }
+    LIST_FOR_EACH (link, &core->cluster.clients) {
+        advance_all(core, CONTAINER_OF(link, struct client, node.link));
     }
+    advance_all(core, core->orphans);
 }
 
 /* Returns false if one of the workers is missing, which fails the put. */
@@ -132,15 +140,22 @@ cc_status puts_begin(struct scheduler_core *core, struct client *client,
 {
     bool is_inline = put->value.size == put->size;
     if (put->value.size > MAX_INLINE_SIZE || put->metadata.size > CC_MAX_METADATA_SIZE ||
-        put->size == SIZE_UNKNOWN || (!is_inline && client->node.address == NULL)) {
+        put->key.size > CC_MAX_KEY_SIZE || put->size == SIZE_UNKNOWN ||
+        (!is_inline && client->node.address == NULL)) {
         return status_set(CC_ERROR_PROTOCOL, "an object cannot be put that way");
     }
     TRY(object_claim_ids(client, put->id, 1));
+    if (put->key.size != 0 && keys_answer_put(core, client, put)) {
+        return CC_OK;
+    }
     struct object *object = object_create(core, client, put->id, put->size);
     if (object == NULL) {
         return CC_OK;
     }
     object->origin = ORIGIN_PUT;
+    if (put->key.size != 0) {
+        key_table_set(core, put->key, object, 1, 0);
+    }
     if (put->metadata.size != 0) {
         object->metadata = blob_create(put->metadata);
         core_check(core, object->metadata != NULL);

@@ -4,7 +4,6 @@
  * the task is queued, and it stops being queued if the count rises again. */
 #include "scheduler/core/graph/readiness.h"
 
-#include "scheduler/core/model/node.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_queue.h"
 
@@ -20,14 +19,12 @@ static bool is_held_by_earlier_method(const struct edge *edge)
     return earlier != &edge->object->readers && task_of(earlier)->state != TASK_SENT;
 }
 
-/* A task whose client is leaving stays as it is, to be cancelled in its turn. */
 static void set_count(struct scheduler_core *core, struct task *task, uint32_t n_awaited)
 {
     task->n_awaited = n_awaited;
     if (n_awaited != 0 && task->state == TASK_QUEUED) {
         task_set_state(core, task, TASK_WAITING);
-    } else if (n_awaited == 0 && task->state == TASK_WAITING &&
-               node_find_client(core, id_owner(task->id)) != NULL) {
+    } else if (n_awaited == 0 && task->state == TASK_WAITING) {
         task_set_state(core, task, TASK_QUEUED);
         task_queue_add(core, task);
     }
@@ -66,12 +63,15 @@ static bool has_place(const struct object *object)
              object->producer->state == TASK_SENT));
 }
 
+/* A task that reads the object many times has those edges side by side, and is counted once. */
 void readiness_count_readers(struct scheduler_core *core, const struct object *object)
 {
+    const struct task *last = NULL;
     LIST_FOR_EACH (link, &object->readers) {
-        if (task_is_unsent(task_of(link))) {
+        if (task_of(link) != last && task_is_unsent(task_of(link))) {
             readiness_count(core, task_of(link));
         }
+        last = task_of(link);
     }
 }
 

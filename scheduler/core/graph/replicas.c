@@ -6,6 +6,7 @@
 
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
+#include "scheduler/core/model/reference.h"
 
 void replicas_drop_all(struct scheduler_core *core, struct object *object)
 {
@@ -54,9 +55,9 @@ static void send_fetch(struct scheduler_core *core, const struct object *object,
     if (node_set_introduced(core, worker, source->number, true)) {
         core_send(core, &worker->node, node_describe(source));
     }
-    core_send(
-        core, &worker->node,
-        (struct message){MESSAGE_FETCH, .placed = {object->id, object->size, source->number}});
+    struct message_placed fetch = {object->id, object->size, source->number,
+                                   .is_client = source->role == ROLE_CLIENT};
+    core_send(core, &worker->node, (struct message){MESSAGE_FETCH, .placed = fetch});
 }
 
 /* Returns NULL if the object is to come from the scheduler. */
@@ -67,7 +68,7 @@ static const struct node *find_source(const struct scheduler_core *core,
         return NULL;
     }
     if (object_is_being_put(object)) {
-        return &node_find_client(core, id_owner(object->id))->node;
+        return &node_find_client(core, object->owner)->node;
     }
     const struct worker *holder = object_find_holder(object, worker);
     return holder != NULL ? &holder->node : NULL;
@@ -144,9 +145,9 @@ void replicas_answer_client(struct scheduler_core *core, struct object *object)
     if (object->is_being_located && object->state == OBJECT_FINISHED && holder != NULL) {
         object->is_being_located = false;
         object_replica(object, holder)->is_located = true;
-        node_send_to_owner(core, object,
-                           (struct message){MESSAGE_LOCATION, .placed = {object->id, object->size,
-                                                                         holder->node.number}});
+        struct message_placed location = {object->id, object->size, holder->node.number,
+                                          .object = object->id};
+        reference_answer(core, object, (struct message){MESSAGE_LOCATION, .placed = location});
         replicas_rotate(object);
     }
 }
@@ -156,6 +157,6 @@ void replicas_pass_value(struct scheduler_core *core, const struct message_conte
     struct object *object = id_table_get(&core->objects.by_id, value->id);
     if (object != NULL && object->is_being_read) {
         object->is_being_read = false;
-        node_send_to_owner(core, object, (struct message){MESSAGE_VALUE, .content = *value});
+        reference_answer(core, object, (struct message){MESSAGE_VALUE, .content = *value});
     }
 }

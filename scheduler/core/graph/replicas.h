@@ -23,7 +23,7 @@ void replicas_redirect(struct scheduler_core *core, struct object *object, struc
 /* Moves the first replica to the end, so that the next fetch asks another holder. */
 void replicas_rotate(struct object *object);
 
-/* Gives the client the value or the location that it waits for, once there is somebody to ask. The
+/* Gives clients the value or the location that they wait for, once there is somebody to ask. The
  * request for a value goes along with its producer, so that it needs no second round trip. */
 void replicas_answer_client(struct scheduler_core *core, struct object *object);
 

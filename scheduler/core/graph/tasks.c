@@ -3,17 +3,21 @@
 #include "scheduler/core/graph/tasks.h"
 
 #include "common/protocol/resources.h"
+#include "scheduler/core/graph/keys.h"
 #include "scheduler/core/graph/lineage.h"
 #include "scheduler/core/graph/objects.h"
 #include "scheduler/core/graph/readiness.h"
+#include "scheduler/core/graph/references.h"
 #include "scheduler/core/graph/windows.h"
 #include "scheduler/core/model/backoff.h"
 #include "scheduler/core/model/definitions.h"
 #include "scheduler/core/model/functions.h"
+#include "scheduler/core/model/key_table.h"
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/observe/errors.h"
 
+#include <cudacluster/share.h>
 #include <cudacluster/task.h>
 
 #include <assert.h>
@@ -26,30 +30,32 @@ static cc_status check_submit(struct scheduler_core *core, struct client *client
     if (MAX(submit->function.size, submit->label.size) > CC_MAX_FUNCTION_NAME ||
         submit->args.size > CC_MAX_ARGS_SIZE || n_inputs > (size_t)CC_MAX_INPUTS + is_method ||
         submit->output_sizes.count > CC_MAX_OUTPUTS || submit->workers.count > UINT16_MAX ||
-        submit->resources.size > RESOURCES_TEXT_SIZE ||
+        submit->resources.size > RESOURCES_TEXT_SIZE || submit->key.size > CC_MAX_KEY_SIZE ||
+        submit->references.count > CC_MAX_INPUTS ||
+        (submit->key.size != 0 && (flags & (TASK_MAKES_ACTOR | TASK_IS_METHOD)) != 0) ||
         n_inputs < (size_t)((flags & TASK_CONSUMES) != 0) + is_method) {
         return status_set(CC_ERROR_PROTOCOL, "a task is outside the limits");
     }
     for (size_t i = 0; i < n_inputs; i++) {
         struct object *input;
-        TRY(object_find(core, client, numbers_get(submit->inputs, i), &input));
+        TRY(reference_resolve(core, client, numbers_get(submit->inputs, i), &input));
         if (input->is_actor != (is_method && i + 1 == n_inputs)) {
             return status_set(CC_ERROR_PROTOCOL, "a task mixes up an actor and an object");
         }
     }
+    for (size_t i = 0; i < submit->references.count; i++) {
+        TRY(reference_resolve(core, client, numbers_get(submit->references, i),
+                              &(struct object *){NULL}));
+    }
     return object_claim_ids(client, submit->id, submit->output_sizes.count);
 }
 
-static struct task *create(struct scheduler_core *core, struct client *client,
-                           const struct message_submit *submit, const struct task_extras *extras)
+static struct task *create(struct scheduler_core *core, const struct client *client,
+                           const struct message_submit *submit, const struct task_extras *extras,
+                           struct function *function, struct definition *definition)
 {
-    struct function *function = functions_intern(core, submit->function);
-    struct definition *definition =
-        function != NULL ? definitions_bind(core, client, function) : NULL;
-    if (definition == NULL) {
-        return NULL;
-    }
     struct task header = {.id = submit->id,
+                          .owner = client->node.number & MAX_NODE,
                           .function = functions_label(core, function, submit->label),
                           .definition = definition,
                           .n_inputs = (uint32_t)submit->inputs.count,
@@ -57,7 +63,8 @@ static struct task *create(struct scheduler_core *core, struct client *client,
                           .n_workers = (uint16_t)submit->workers.count,
                           .args_size = (uint32_t)submit->args.size,
                           .resources_size = (uint16_t)submit->resources.size,
-                          .has_extras = submit->extras.size != 0};
+                          .has_extras = submit->extras.size != 0,
+                          .is_optional = (extras->flags & TASK_CANCELS_IF_UNUSED) != 0};
     struct task *task = task_create(core, &header);
     if (task == NULL) {
         return NULL;
@@ -75,28 +82,23 @@ static struct task *create(struct scheduler_core *core, struct client *client,
 }
 
 /* Makes the task's first output take the place of its first input, which it updates. */
-static void consume(struct scheduler_core *core, struct task *task)
+static void consume(struct scheduler_core *core, struct task *task, uint64_t reference)
 {
     struct object *input = task->inputs[0].object;
     struct object *output = task_outputs(task)[0];
     output->size = input->size;
     output->is_size_late = input->is_size_late && !input->is_announced;
     input->is_consumed = true;
-    objects_release(core, input);
+    references_release(core, reference, input);
 }
 
-cc_status tasks_submit(struct scheduler_core *core, struct client *client,
-                       const struct message_submit *submit)
+/* Returns false without memory. */
+static bool link_objects(struct scheduler_core *core, struct client *client, struct task *task,
+                         const struct message_submit *submit)
 {
-    struct task_extras extras = task_extras_of(submit->extras);
-    TRY(check_submit(core, client, submit, extras.flags));
-    struct task *task = create(core, client, submit, &extras);
-    if (task == NULL) {
-        return CC_OK;
-    }
     /* The inputs come first, so that no output leads to a task without them if memory runs out. */
     for (size_t i = 0; i < task->n_inputs; i++) {
-        struct object *input = id_table_get(&core->objects.by_id, numbers_get(submit->inputs, i));
+        struct object *input = reference_object(core, numbers_get(submit->inputs, i));
         task->inputs[i] = (struct edge){.task = task, .object = input};
         input->n_edges++;
         uint32_t depth = input->is_being_made ? input->producer->depth + 1U : 1U;
@@ -106,16 +108,50 @@ cc_status tasks_submit(struct scheduler_core *core, struct client *client,
         struct object *output =
             object_create(core, client, task->id + i, numbers_get(submit->output_sizes, i));
         if (output == NULL) {
-            return CC_OK;
+            return false;
         }
         output->producer = task;
         output->is_being_made = true;
-        output->is_actor = (extras.flags & TASK_MAKES_ACTOR) != 0;
+        output->is_actor = task_has_flag(task, TASK_MAKES_ACTOR);
         task_outputs(task)[i] = output;
     }
     task_link_inputs(core, task);
-    if ((extras.flags & TASK_CONSUMES) != 0) {
-        consume(core, task);
+    if (submit->references.count != 0) {
+        references_link_task(core, task, submit->references);
+    }
+    return true;
+}
+
+cc_status tasks_submit(struct scheduler_core *core, struct client *client,
+                       const struct message_submit *submit)
+{
+    struct task_extras extras = task_extras_of(submit->extras);
+    TRY(check_submit(core, client, submit, extras.flags));
+    struct function *function = functions_intern(core, submit->function);
+    struct definition *definition =
+        function != NULL ? definitions_bind(core, client, function) : NULL;
+    if (definition == NULL) {
+        return CC_OK;
+    }
+    uint64_t consumed = (extras.flags & TASK_CONSUMES) != 0 ? numbers_get(submit->inputs, 0) : 0;
+    bool has_key = submit->key.size != 0;
+    uint64_t call = has_key ? keys_digest_call(core, submit, definition) : 0;
+    if (has_key && keys_answer_task(core, client, submit, call)) {
+        plugin_release(core, definition->plugin);
+        if (consumed != 0) {
+            references_release(core, consumed, reference_object(core, consumed));
+        }
+        return CC_OK;
+    }
+    struct task *task = create(core, client, submit, &extras, function, definition);
+    if (task == NULL || !link_objects(core, client, task, submit)) {
+        return CC_OK;
+    }
+    if (has_key) {
+        key_table_set(core, submit->key, task_outputs(task)[0], task->n_outputs, call);
+    }
+    if (consumed != 0) {
+        consume(core, task, consumed);
     }
     readiness_count(core, task);
     return CC_OK;
@@ -181,6 +217,9 @@ static void end_task(struct scheduler_core *core, struct task *task, cc_status s
     for (size_t i = 0; i < task->n_inputs; i++) {
         objects_review(core, task->inputs[i].object);
     }
+    if (task->has_referents) {
+        references_drop_for_task(core, task);
+    }
 }
 
 void tasks_finish(struct scheduler_core *core, struct task *task)
@@ -218,15 +257,20 @@ void tasks_cancel(struct scheduler_core *core, struct task *task, cc_status stat
     }
 }
 
+struct blob *tasks_explain_cancel(const struct object *object)
+{
+    const struct task *task = object->producer;
+    status_format("'%s' was cancelled", task != NULL ? task->function->name : "cc_put");
+    return blob_create(bytes_of_text(cc_last_error()));
+}
+
 void tasks_cancel_object(struct scheduler_core *core, struct object *object)
 {
     if (object->state != OBJECT_PENDING) {
         return;
     }
-    const struct task *task = object->producer;
-    status_format("'%s' was cancelled", task != NULL ? task->function->name : "cc_put");
-    struct blob *why = blob_create(bytes_of_text(cc_last_error()));
-    if (task != NULL) {
+    struct blob *why = tasks_explain_cancel(object);
+    if (object->producer != NULL) {
         tasks_cancel(core, object->producer, CC_ERROR_CANCELLED, why);
     } else {
         objects_fail(core, object, CC_ERROR_CANCELLED, why);

@@ -18,5 +18,8 @@ void tasks_fail(struct scheduler_core *core, struct task *task, cc_status status
 void tasks_cancel(struct scheduler_core *core, struct task *task, cc_status status,
                   struct blob *why);
 
+/* Returns the message for a cancellation of the object, which the caller releases. */
+struct blob *tasks_explain_cancel(const struct object *object);
+
 /* Cancels the task or the put that is to make the object, if the object is still pending. */
 void tasks_cancel_object(struct scheduler_core *core, struct object *object);

@@ -24,18 +24,37 @@ static struct definition *intern(struct scheduler_core *core, struct plugin *plu
     return definition;
 }
 
-/* Looks through the client's plugins from `newest` back. A plugin that no worker can open may be
- * meant to replace any function, so it hides all but those of the worker program itself. */
+/* Returns the client's plugin before this one, or NULL. The client is NULL if it has left. */
+static struct plugin *older_than(const struct scheduler_core *core, const struct client *client,
+                                 const struct plugin *plugin)
+{
+    if (client == NULL) {
+        return plugin_find(core, plugin->older);
+    }
+    struct list *link = plugin != NULL ? plugin->client_link.previous : client->plugins.previous;
+    return link != &client->plugins ? CONTAINER_OF(link, struct plugin, client_link) : NULL;
+}
+
+/* A plugin that no worker can open may be meant to replace any function whose name is among its
+ * strings, except those of the worker program itself. */
+static bool may_replace(const struct plugin *plugin, const struct definition *shared)
+{
+    struct bytes image = blob_bytes(plugin->image);
+    const struct function *function = shared->function;
+    return !shared->is_built_in &&
+           memmem(image.data, image.size, function->name, function->name_size + 1) != NULL;
+}
+
+/* Looks through the client's plugins from `newest` back. */
 static struct definition *resolve(struct scheduler_core *core, const struct client *client,
-                                  struct list *newest, const struct function *function)
+                                  struct plugin *newest, const struct function *function)
 {
     struct definition *shared = intern(core, NULL, function);
-    for (struct list *link = newest; shared != NULL && link != &client->plugins;
-         link = link->previous) {
-        struct plugin *plugin = CONTAINER_OF(link, struct plugin, client_link);
+    for (struct plugin *plugin = newest; shared != NULL && plugin != NULL;
+         plugin = older_than(core, client, plugin)) {
         const struct definition *own = id_map_get(&plugin->definitions, function->id);
         if (plugin->has_names ? own != NULL && own->is_declared
-                              : plugin->status == CC_OK || !shared->is_built_in) {
+                              : plugin->status == CC_OK || may_replace(plugin, shared)) {
             return intern(core, plugin, function);
         }
     }
@@ -47,7 +66,7 @@ struct definition *definitions_bind(struct scheduler_core *core, struct client *
 {
     struct definition *definition = id_map_get(&client->definitions, function->id);
     if (definition == NULL) {
-        definition = resolve(core, client, client->plugins.previous, function);
+        definition = resolve(core, client, older_than(core, client, NULL), function);
         if (definition == NULL || !core_check(core, id_map_put(&client->definitions, function->id,
                                                                definition) == CC_OK)) {
             return NULL;
@@ -111,15 +130,15 @@ void definitions_accept_plugin(struct scheduler_core *core, struct client *clien
 }
 
 /* No worker has a presumed definition, so the tasks that change have never been sent. */
-static void rebind(struct scheduler_core *core, struct client *client, struct plugin *plugin)
+static void rebind(struct scheduler_core *core, const struct client *client, struct plugin *plugin)
 {
-    LIST_FOR_EACH (link, &client->objects) {
+    const struct list *objects = client != NULL ? &client->objects : &core->orphans->objects;
+    LIST_FOR_EACH (link, objects) {
         struct task *task = CONTAINER_OF(link, struct object, link)->producer;
         if (task == NULL || task->definition->plugin != plugin) {
             continue;
         }
-        struct definition *definition =
-            resolve(core, client, &plugin->client_link, task->definition->function);
+        struct definition *definition = resolve(core, client, plugin, task->definition->function);
         if (definition != NULL) {
             plugin_retain(definition->plugin);
             plugin_release(core, plugin);
@@ -134,11 +153,28 @@ void definitions_note_load(struct scheduler_core *core, struct plugin *plugin, b
         return;
     }
     plugin->has_names = is_loaded || plugin->has_any_name;
-    if (!list_is_empty(&plugin->client_link)) {
-        struct client *client = node_find_client(core, plugin->uploader);
+    struct client *client = node_find_client(core, plugin->uploader);
+    if (client == NULL) {
+        rebind(core, NULL, plugin);
+    } else if (!list_is_empty(&plugin->client_link)) {
         rebind(core, client, plugin);
         drop_replaced(core, client);
     }
+}
+
+void definitions_remove_client(struct scheduler_core *core, struct client *client)
+{
+    bool lacks_names = false;
+    for (struct plugin *plugin = older_than(core, client, NULL); plugin != NULL;) {
+        struct plugin *older = older_than(core, client, plugin);
+        lacks_names |= !plugin->has_names;
+        if (lacks_names && older != NULL) {
+            plugin->older = older->id;
+            plugin_retain(older);
+        }
+        plugin = older;
+    }
+    id_map_clear(&client->definitions);
 }
 
 void definitions_add(struct scheduler_core *core, struct worker *worker,

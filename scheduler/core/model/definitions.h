@@ -18,6 +18,9 @@ void definitions_accept_plugin(struct scheduler_core *core, struct client *clien
 /* Call it when a worker has loaded the plugin, or has to go without it. */
 void definitions_note_load(struct scheduler_core *core, struct plugin *plugin, bool is_loaded);
 
+/* Call it when the client has left, before its plugins are dropped. */
+void definitions_remove_client(struct scheduler_core *core, struct client *client);
+
 /* Notes a function that the worker offers. The offer's plugin may have been freed while the
  * worker was loading it. */
 void definitions_add(struct scheduler_core *core, struct worker *worker,

@@ -133,12 +133,3 @@ bool node_set_introduced(struct scheduler_core *core, struct worker *worker, uin
     }
     return bits != old;
 }
-
-void node_send_to_owner(struct scheduler_core *core, const struct object *object,
-                        struct message message)
-{
-    const struct client *client = node_find_client(core, id_owner(object->id));
-    if (client != NULL) {
-        core_send(core, &client->node, message);
-    }
-}

@@ -21,10 +21,6 @@ struct worker *node_find_worker(const struct scheduler_core *core, uint64_t numb
 /* Returns the PEER message that tells others how to reach the node. */
 struct message node_describe(const struct node *node);
 
-/* Sends nothing if the object's client has gone. */
-void node_send_to_owner(struct scheduler_core *core, const struct object *object,
-                        struct message message);
-
 void node_send_to_clients(struct scheduler_core *core, struct message message);
 
 /* Keeps the node's UCX address, and sends it to all who were given an earlier one. */

@@ -3,6 +3,7 @@
 #include "scheduler/core/model/object.h"
 
 #include "scheduler/core/model/plugin.h"
+#include "scheduler/core/model/reference.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -25,22 +26,11 @@ static void count_cost(struct scheduler_core *core, const struct object *object,
 
 cc_status object_claim_ids(struct client *client, uint64_t first, size_t count)
 {
-    if (count == 0 || first < client->next_id || id_owner(first) != client->node.number ||
-        id_owner(first + count) != client->node.number) {
+    if (count == 0 || first < client->next_id || !node_has_ids(client->node.number, first, count)) {
         return status_set(CC_ERROR_PROTOCOL, "the id %" PRIu64 " is not the client's to use",
                           first);
     }
     client->next_id = first + count;
-    return CC_OK;
-}
-
-cc_status object_find(struct scheduler_core *core, struct client *client, uint64_t id,
-                      struct object **object)
-{
-    *object = id_owner(id) == client->node.number ? id_table_get(&core->objects.by_id, id) : NULL;
-    if (*object == NULL || (*object)->is_released) {
-        return status_set(CC_ERROR_PROTOCOL, "the client has no object %" PRIu64, id);
-    }
     return CC_OK;
 }
 
@@ -52,10 +42,22 @@ struct object *object_create(struct scheduler_core *core, struct client *client,
         return NULL;
     }
     bool is_unknown = size == SIZE_UNKNOWN;
-    *object = (struct object){.id = id, .size = is_unknown ? 0 : size, .is_size_late = is_unknown};
+    *object = (struct object){.id = id,
+                              .size = is_unknown ? 0 : size,
+                              .is_size_late = is_unknown,
+                              .owner = client->node.number};
     list_init(&object->readers);
     list_append(&client->objects, &object->link);
     core_check(core, id_table_put(&core->objects.by_id, id, object) == CC_OK);
+    return object;
+}
+
+struct object *object_create_unowned(struct scheduler_core *core)
+{
+    struct object *object = object_create(core, core->orphans, ++core->objects.last_id, 0);
+    if (object != NULL) {
+        object->is_released = true;
+    }
     return object;
 }
 
@@ -111,6 +113,9 @@ void object_free(struct scheduler_core *core, struct object *object)
             struct plugin *plugin = CONTAINER_OF(link, struct plugin, link);
             plugin_release(core, id_map_remove(&plugin->actors, object->id));
         }
+    }
+    if (object->sharing != NULL) {
+        reference_end_sharing(core, object);
     }
     id_table_remove(&core->objects.by_id, object->id);
     list_remove(&object->link);

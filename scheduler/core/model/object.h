@@ -6,13 +6,13 @@
 /* Fails unless the ids belong to the client and it has not used them yet. */
 cc_status object_claim_ids(struct client *client, uint64_t first, size_t count);
 
-/* Fails unless the object belongs to the client and has not been released. */
-cc_status object_find(struct scheduler_core *core, struct client *client, uint64_t id,
-                      struct object **object);
-
 /* Returns NULL without memory. */
 struct object *object_create(struct scheduler_core *core, struct client *client, uint64_t id,
                              uint64_t size);
+
+/* Makes an object that nothing refers to yet, with an id of the scheduler's own. Returns NULL
+ * without memory. */
+struct object *object_create_unowned(struct scheduler_core *core);
 
 void object_set_content(struct scheduler_core *core, struct object *object, struct blob *content);
 void object_set_lineage_only(struct scheduler_core *core, struct object *object,

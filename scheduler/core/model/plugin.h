@@ -38,6 +38,10 @@ struct plugin {
     bool has_any_name;         /* A worker has named one of its functions. */
     bool has_names;            /* A worker has opened the plugin and named all its functions. */
 
+    /* When the client leaves before the names of all its plugins are known, each keeps the one
+     * before it, to which its tasks may yet be bound. This is that plugin's id, or zero. */
+    uint64_t older;
+
     uint32_t uploader;
     uint64_t request;
     bool is_pending; /* The uploader waits for the answer. */

@@ -9,7 +9,7 @@
  * exist, if its worker has nothing but waiting tasks. A sent task that has not started may be
  * stolen, and is then sent elsewhere at once. A finished task is KEPT as lineage, in case its
  * outputs are lost. A worker answers every RUN and every FETCH once, unless it leaves. An
- * object's bytes go once it is released and no task or fetch needs them. */
+ * object's bytes go once nothing refers to it and no task or fetch needs them. */
 #pragma once
 
 #include "common/base/estimate.h"
@@ -52,8 +52,9 @@ static inline struct queue *queue_in_turn(const struct list *turns)
 
 struct client {
     struct node node;
-    uint64_t next_id; /* The client has not used this id or any higher one. */
-    struct list objects;
+    uint64_t next_id;       /* The client has not used this id or any higher one. */
+    struct list objects;    /* The client has made these objects, which are listed oldest first. */
+    struct list references; /* The client's references to shared objects. */
     struct queue ready[EXECUTOR_COUNT];
     struct list uploads; /* These backups have chunks that are still to be asked for. */
     size_t n_pulls;      /* The client has not answered this many requests for chunks. */
@@ -212,13 +213,14 @@ enum origin { ORIGIN_TASK, ORIGIN_PUT, ORIGIN_UNREPEATABLE, ORIGIN_ACTOR };
 struct object {
     uint64_t id;
     uint64_t size;         /* The size is zero while it is unknown. */
-    struct list link;      /* This links the client's `objects`. */
+    struct list link;      /* This links the owner's `objects`. */
     struct list readers;   /* The edges of the tasks that read it and have not ended. */
     struct task *producer; /* This is NULL for a put, and once lineage forgets the task. */
     struct replica *replicas;
     struct blob *content; /* Why the object failed or is missing, or else a put's backup. */
     struct blob *metadata;
-    uint32_t n_edges; /* This counts the edges of kept tasks too. */
+    uint32_t
+        n_edges; /* This counts the edges of kept tasks too, and tasks that only refer to it. */
     uint32_t n_unsent_readers;
     uint32_t n_fetching : 24;
     uint32_t n_wanted_replicas : 8; /* Only a put that names no workers sets this. */
@@ -230,16 +232,25 @@ struct object {
     bool is_draining : 1;   /* Workers may remember that it, or a method of it, failed. */
     bool is_size_late : 1;
     bool is_actor : 1;
-    bool is_released : 1;
+    bool is_released : 1;     /* No client, name or task refers to the object. */
     bool is_lineage_only : 1; /* Nothing needs the bytes, and only lineage keeps the record. */
     bool is_unreachable : 1;  /* No future or kept task can need this object again. */
     bool is_consumed : 1;
     bool is_last_use_sent : 1;
-    bool is_announced : 1; /* The client has been sent FINISHED. */
+    bool is_announced : 1; /* The object has finished once, and clients were told. */
     bool has_deferred_readers : 1;
-    bool is_being_read : 1;    /* The client waits for the object's VALUE. */
-    bool is_being_located : 1; /* The client waits for the object's LOCATION. */
+    bool is_being_read : 1;    /* A client waits for the object's VALUE. */
+    bool is_being_located : 1; /* A client waits for the object's LOCATION. */
+    bool has_key : 1;
+    uint32_t owner;          /* The client that made the object, or zero once that has left. */
+    struct sharing *sharing; /* This is NULL while only the owner has referred to the object. */
 };
+
+/* Returns whether clients have an outcome, even if the object is being made again. */
+static inline bool object_has_settled(const struct object *object)
+{
+    return object->is_announced || object->state == OBJECT_FAILED;
+}
 
 /* Returns whether the object is on its way from its client to workers. */
 static inline bool object_is_being_put(const struct object *object)
@@ -276,6 +287,8 @@ struct task {
     /* This links a window's `sent`, the graph's `waiting` or a list of lineage. */
     struct list link;
     uint64_t id;
+    uint64_t order : 40; /* Tasks are counted as they come, so a reader follows its producers. */
+    uint64_t owner : 24; /* The client in whose turn the task goes, or zero for the orphans. */
     struct function *function;
     struct definition *definition;
     struct window *window;
@@ -292,6 +305,8 @@ struct task {
     uint16_t resources_size;
     uint16_t depth; /* The length of the longest path from a root. */
     bool has_extras : 1;
+    bool has_referents : 1;
+    bool is_optional : 1; /* The task is cancelled once nothing needs its outputs. */
     bool is_in_heap : 1;
     bool is_misplaced : 1; /* The task has waited since it was pushed, so inputs may have moved. */
     bool is_deferred : 1;  /* The task waits until its inputs have finished. */

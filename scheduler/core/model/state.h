@@ -5,6 +5,7 @@
 #include "common/base/array.h"
 #include "common/base/id_table.h"
 #include "common/base/mpool.h"
+#include "common/base/text_map.h"
 #include "scheduler/core/model/options.h"
 #include "scheduler/core/model/records.h"
 
@@ -15,6 +16,7 @@ enum worklist_kind {
     WORKLIST_FAILING, /* These tasks have an input that has failed. */
     WORKLIST_UNUSED,  /* These tasks are to be cancelled, since nothing needs their outputs. */
     WORKLIST_MISSING, /* These objects were lost and are needed again. */
+    WORKLIST_SETTLED, /* These objects were held until they would finish or fail. */
     WORKLIST_COUNT
 };
 
@@ -23,6 +25,9 @@ struct scheduler_core {
     struct scheduler_core_options options;
     int64_t now;
     int64_t resumed_at; /* The scheduler last resumed from a pause at this time. */
+    /* This stands in for the clients that have left, with their objects and tasks that others
+     * need. Its number is zero, and it is no node of the cluster. */
+    struct client *orphans;
 
     /* Only messages.c writes this part. */
     bool is_told_to_stop;
@@ -74,6 +79,7 @@ struct scheduler_core {
         struct mpool records;
         struct list waiting; /* The tasks in TASK_WAITING. */
         size_t counts[TASK_ENDED];
+        uint64_t n_created;
     } tasks;
 
     /* Only model/object.c writes this part. */
@@ -83,7 +89,29 @@ struct scheduler_core {
         size_t n_lineage_only;
         uint64_t lineage_bytes; /* The objects that are lineage only cost this much. */
         uint64_t backup_bytes;  /* The size of the backups of large puts that are still in use. */
+        uint64_t last_id;       /* The last of the ids that the scheduler has made itself. */
     } objects;
+
+    /* Only model/reference.c writes this part. */
+    struct {
+        struct mpool records;
+        struct id_table by_id;
+        struct id_map referents; /* The keys are the ids of tasks. */
+        size_t n_shared;
+    } references;
+
+    /* Only model/key_table.c writes this part. */
+    struct {
+        struct mpool records;
+        struct text_map by_text;
+        struct id_table by_object;
+    } keys;
+
+    /* Only graph/names.c writes this part. */
+    struct {
+        struct text_map by_text;
+        struct list all;
+    } names;
 
     /* Only graph/lineage.c writes this part. */
     struct {

@@ -18,6 +18,7 @@ struct task *task_create(struct scheduler_core *core, const struct task *header)
         return NULL;
     }
     *task = *header;
+    task->order = core->tasks.n_created++ & ((UINT64_C(1) << 40) - 1);
     list_append(&core->tasks.waiting, &task->link);
     core->tasks.counts[TASK_WAITING]++;
     task->function->n_tasks[TASK_WAITING]++;

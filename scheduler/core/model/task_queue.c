@@ -13,7 +13,7 @@ static uint64_t rank_of(const struct task *task)
     enum { ORDER_BITS = 36, DEPTH_BITS = 12 };
     const uint64_t deepest = (UINT64_C(1) << DEPTH_BITS) - 1;
     uint64_t urgency = (uint16_t)(INT16_MAX - (int16_t)task_extras(task)->priority);
-    uint64_t order = task->id & ((UINT64_C(1) << ORDER_BITS) - 1);
+    uint64_t order = task->order & ((UINT64_C(1) << ORDER_BITS) - 1);
     return (urgency << DEPTH_BITS | (deepest - MIN(task->depth, deepest))) << ORDER_BITS | order;
 }
 
@@ -73,7 +73,11 @@ void task_queue_push(struct scheduler_core *core, struct queue *queue, struct ta
 void task_queue_add(struct scheduler_core *core, struct task *task)
 {
     assert(task->state == TASK_QUEUED);
-    struct client *client = node_find_client(core, id_owner(task->id));
+    struct client *client = node_find_client(core, task->owner);
+    if (client == NULL) {
+        client = core->orphans;
+        task->owner = 0;
+    }
     core->queues.n_enqueued++;
     task->is_misplaced = task->is_in_heap;
     if (task->is_in_heap) {

@@ -55,7 +55,8 @@ static void send_run(struct scheduler_core *core, const struct task *task, struc
                               .output_sizes = {sizes, task->n_outputs},
                               .extras = task_extra_bytes(task),
                               .resources = task_resources(task),
-                              .unwanted = {unwanted, n_unwanted}};
+                              .unwanted = {unwanted, n_unwanted},
+                              .owner = task->owner};
     worker->n_runs++;
     core_send(core, &worker->node, (struct message){MESSAGE_RUN, .run = run});
 }
@@ -130,9 +131,9 @@ static struct task *pop(struct scheduler_core *core, struct queue *queue)
 
 static void park(struct scheduler_core *core, struct task *task, struct window *window)
 {
-    struct queue *backlog = id_map_get(&window->backlogs, id_owner(task->id));
+    struct queue *backlog = id_map_get(&window->backlogs, task->owner);
     if (backlog == NULL) {
-        backlog = core_add_record(core, &window->backlogs, id_owner(task->id), sizeof *backlog);
+        backlog = core_add_record(core, &window->backlogs, task->owner, sizeof *backlog);
         if (backlog == NULL) {
             return;
         }

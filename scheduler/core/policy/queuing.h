@@ -12,7 +12,7 @@ bool queuing_steal_parked(struct scheduler_core *core, struct window *victim, st
 /* Queues afresh the tasks that are parked at a worker which no longer takes work. */
 void queuing_remove_worker(struct scheduler_core *core, struct worker *worker);
 
-/* Frees the client's queues. All of its queued tasks must have ended. */
+/* Frees the queues of a client that has left. Its tasks that go on join those of the orphans. */
 void queuing_remove_client(struct scheduler_core *core, struct client *client);
 
 /* Sends a task that is in TASK_SENT but in no window, whether the window has room or not. */

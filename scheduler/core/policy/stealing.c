@@ -170,15 +170,21 @@ cc_status stealing_note_stolen(struct scheduler_core *core, struct worker *worke
     }
     struct worker *thief = requested != NULL ? node_find_worker(core, requested->thief) : NULL;
 
-    /* All tasks leave before any is placed, so that none counts as a reader that stays. A task has
-     * a higher id than its producers, so the order of ids places producers first. */
-    for (size_t i = 0; i < ids.count; i++) {
-        tasks_withdraw(core, task_find_sent(core, numbers_get(ids, i), worker));
+    /* All tasks leave before any is placed, so that none counts as a reader that stays. Their order
+     * places producers first. */
+    struct heap tasks = {0};
+    if (!core_check(core, heap_reserve(&tasks, ids.count) == CC_OK)) {
+        return CC_OK;
     }
     for (size_t i = 0; i < ids.count; i++) {
-        struct task *task = task_find(core, numbers_get(ids, i));
+        struct task *task = task_find_sent(core, numbers_get(ids, i), worker);
+        tasks_withdraw(core, task);
+        heap_push(&tasks, task->order, task);
+    }
+    for (struct task *task; (task = heap_pop(&tasks)) != NULL;) {
         resend(core, task, &worker->windows[task->definition->executor],
                task == requested ? thief : NULL);
     }
+    heap_clear(&tasks);
     return CC_OK;
 }

@@ -8,6 +8,7 @@
 #include "scheduler/core/graph/objects.h"
 #include "scheduler/core/graph/puts.h"
 #include "scheduler/core/graph/readiness.h"
+#include "scheduler/core/graph/references.h"
 #include "scheduler/core/graph/replicas.h"
 #include "scheduler/core/graph/tasks.h"
 #include "scheduler/core/model/object.h"
@@ -90,6 +91,7 @@ static void reopen(struct scheduler_core *core, struct task *task)
         object_set_lineage_only(core, task->inputs[i].object, false);
         objects_review(core, task->inputs[i].object);
     }
+    references_hold_for_task(core, task);
 }
 
 /* Has a missing object made again. If its producer was sent for the sake of other outputs, the
@@ -143,7 +145,9 @@ void recovery_settle(struct scheduler_core *core)
             fail_with_input(core, task_find(core, id));
         }
         lineage_prune(core);
-        if ((id = core_take_deferred(core, WORKLIST_UNUSED)) != 0) {
+        if ((id = core_take_deferred(core, WORKLIST_SETTLED)) != 0) {
+            references_note_settled(core, id);
+        } else if ((id = core_take_deferred(core, WORKLIST_UNUSED)) != 0) {
             cancel_unused(core, task_find(core, id));
         } else if ((id = core_take_deferred(core, WORKLIST_MISSING)) != 0) {
             recompute(core, id);

@@ -56,7 +56,7 @@ void retries_wake(struct scheduler_core *core, int64_t due)
     for (struct list *link; (link = list_pop(&ended)) != NULL;) {
         struct retry_state *retry = CONTAINER_OF(link, struct retry_state, link);
         struct object *object = id_table_get(&core->objects.by_id, retry->id);
-        const struct client *client = node_find_client(core, id_owner(retry->id));
+        const struct client *client = node_find_client(core, object->owner);
         if (object->producer != NULL) {
             object->producer->is_backing_off = false;
             readiness_change(core, object->producer, -1);

@@ -124,7 +124,7 @@ END_TEST
 START_TEST(a_broken_connection_ends_the_requests_of_both_sides)
 {
     fetch_from(OLD_HOLDER);
-    struct message request = message_subject(MESSAGE_REQUEST, OBJECT + 1);
+    struct message request = {MESSAGE_REQUEST, .request = {OBJECT + 1}};
     assert_ok(worker_core_handle_peer(core, OLD_HOLDER, &request, NULL, 0));
     ck_assert_uint_eq(worker_core_counts(core).n_objects, 2);
     struct message unreachable =
@@ -138,7 +138,7 @@ END_TEST
 
 START_TEST(the_requests_of_a_peer_that_has_fallen_silent_are_dropped)
 {
-    struct message request = message_subject(MESSAGE_REQUEST, OBJECT);
+    struct message request = {MESSAGE_REQUEST, .request = {OBJECT}};
     assert_ok(worker_core_handle_peer(core, OLD_HOLDER, &request, NULL, 0));
     ck_assert_uint_eq(worker_core_counts(core).n_objects, 1);
     assert_ok(worker_core_lose_peer(core, OLD_HOLDER));

@@ -78,6 +78,7 @@ struct local_object {
     bool is_reading;       /* A move to an upper tier or into a mapping is in flight. */
     bool is_reload_unused; /* No job has read the object since it was last reloaded. */
     bool is_replica;       /* The object came from another worker, which may still have it. */
+    bool is_source_client; /* The object is fetched from the client that puts it. */
     bool is_offered;       /* The scheduler has been asked whether this replica may be dropped. */
     bool is_interrupted;   /* The object is an actor, one of whose methods has lost an input. */
     bool is_counted;       /* Only footprint_total() uses this mark. */

@@ -105,7 +105,7 @@ void fetch_cancel(struct worker_core *core, struct local_object *object)
 static void ask_holder(struct worker_core *core, struct local_object *object)
 {
     list_append(&core->fetches.requested, &object->link);
-    struct message request = message_subject(MESSAGE_REQUEST, object->id);
+    struct message request = {MESSAGE_REQUEST, .request = {object->id}};
     cc_status status = core->actions->send_to_peer(core->context, object->source, &request, NULL);
     if (status != CC_OK) {
         fetch_end(core, object, status);
@@ -123,6 +123,7 @@ void fetch_from_peer(struct worker_core *core, const struct message_placed *fetc
     object->state = LOCAL_OBJECT_EXPECTED;
     object->is_size_late = true;
     object->source = (uint32_t)fetch->node;
+    object->is_source_client = fetch->is_client != 0;
     ask_holder(core, object);
 }
 
@@ -135,7 +136,7 @@ static void start(struct worker_core *core, struct local_object *object)
     if (transfer == NULL) {
         return;
     }
-    object->is_replica = object->source != 0 && object->source != id_owner(object->id);
+    object->is_replica = object->source != 0 && !object->is_source_client;
     if (object->offer == NULL && object->home == TIER_HOST) {
         bytes_copy(transfer->block->data, blob_bytes(object->value));
         fetch_end(core, object, CC_OK);

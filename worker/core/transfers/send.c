@@ -103,11 +103,11 @@ void send_to_requesters(struct worker_core *core, struct local_object *object)
     }
 }
 
-void send_add_request(struct worker_core *core, uint32_t peer, uint64_t id)
+void send_add_request(struct worker_core *core, uint32_t peer, uint64_t id, bool is_client)
 {
     /* A worker may ask before the scheduler has told us. A client asks only for what exists. */
     const struct local_object *known = id_map_get(&core->store.objects, id);
-    if (id_owner(id) == peer && (known == NULL || known->state < LOCAL_OBJECT_PRESENT)) {
+    if (is_client && (known == NULL || known->state < LOCAL_OBJECT_PRESENT)) {
         send_refusal(core, peer, id, CC_ERROR_FUTURE, bytes_of_text("it was released"));
         return;
     }

@@ -10,7 +10,7 @@ void send_refusal(struct worker_core *core, uint32_t peer, uint64_t id, cc_statu
  * disk is sent later, when its mapping is open. */
 void send_to_requesters(struct worker_core *core, struct local_object *object);
 
-void send_add_request(struct worker_core *core, uint32_t peer, uint64_t id);
+void send_add_request(struct worker_core *core, uint32_t peer, uint64_t id, bool is_client);
 void send_withdraw_request(struct worker_core *core, uint32_t peer, uint64_t id);
 
 /* Ends all the requests of a peer that has given up on them, since its withdrawals may have been
