@@ -47,7 +47,7 @@ static bool holds_value(struct bytes value, size_t size, uint64_t id, size_t off
 void oracle_check_value(const struct sim_future *future, struct bytes value, const char *reader)
 {
     const struct sim_shape *shape = &future->shape;
-    uint64_t id = shape->original != 0 ? shape->original : future->id;
+    uint64_t id = shape->original != 0 ? shape->original : future->value_id;
     EXPECT(timeline_of(future), holds_value(value, shape->size, id, shape->original_offset),
            "%s reads wrong bytes of " ID_FORMAT " (%zu, of %zu)", reader, ID_PARTS(future->id),
            value.size, future->shape.size);
@@ -57,18 +57,19 @@ void oracle_check_value(const struct sim_future *future, struct bytes value, con
 
 struct bytes oracle_metadata(const struct sim_future *future, char buffer[CC_MAX_METADATA_SIZE])
 {
-    oracle_fill(buffer, future->shape.metadata_size, ~future->id);
+    oracle_fill(buffer, future->shape.metadata_size, ~future->value_id);
     return (struct bytes){buffer, future->shape.metadata_size};
 }
 
 void oracle_check_metadata(const struct sim_future *future, struct bytes metadata)
 {
-    EXPECT(timeline_of(future), holds_value(metadata, future->shape.metadata_size, ~future->id, 0),
+    EXPECT(timeline_of(future),
+           holds_value(metadata, future->shape.metadata_size, ~future->value_id, 0),
            ID_FORMAT " has wrong metadata (%zu bytes, of %zu)", ID_PARTS(future->id), metadata.size,
            future->shape.metadata_size);
 }
 
-void oracle_check_outcome(const struct sim_future *future, cc_status status, struct bytes text)
+static uint32_t errors_of(const struct sim_future *future)
 {
     const struct sim *sim = future->client->node.sim;
     uint32_t allowed_errors = future->allowed_errors | sim->allowed_errors;
@@ -76,14 +77,31 @@ void oracle_check_outcome(const struct sim_future *future, cc_status status, str
     if (sim->has_random_deaths && sim->totals.n_deaths >= sim->options.allowed_failures) {
         allowed_errors |= error_bit(CC_ERROR_LOST);
     }
+    return allowed_errors;
+}
+
+static bool is_done(const struct sim_future *future)
+{
+    return future->task == NULL || future->may_be_older || future->task->ended_at != 0;
+}
+
+void oracle_check_detached(const struct sim_future *future)
+{
+    EXPECT(timeline_of(future), is_done(future) || errors_of(future) != 0,
+           ID_FORMAT " was detached, but its work was not done", ID_PARTS(future->id));
+}
+
+void oracle_check_outcome(const struct sim_future *future, cc_status status, struct bytes text)
+{
+    uint32_t allowed_errors = errors_of(future);
     /* The future's readers do not inherit this error: one that the client holds must get its
      * input. */
-    if (future->is_released && future->task != NULL && future->task->options.cancels_if_unused) {
+    if (future->is_released && future->task != NULL &&
+        (future->is_alias || future->task->options.cancels_if_unused)) {
         allowed_errors |= error_bit(CC_ERROR_CANCELLED);
     }
     if (status == CC_OK) {
-        EXPECT(timeline_of(future),
-               !future->must_fail && (future->task == NULL || future->task->ended_at != 0),
+        EXPECT(timeline_of(future), !future->must_fail && is_done(future),
                ID_FORMAT " has finished, but its work was not done", ID_PARTS(future->id));
     } else {
         EXPECT(timeline_of(future), (allowed_errors & error_bit(status)) != 0 && text.size != 0,
@@ -97,8 +115,16 @@ static void inherit(struct sim_future *future, const struct sim_future *input)
     if (input != NULL) {
         future->allowed_errors |= input->allowed_errors;
         future->errors_after_loss |= input->errors_after_loss;
-        future->must_fail |= input->must_fail;
+        future->must_fail |= input->must_fail && !future->may_be_older;
+        future->rests_on_put |= input->rests_on_put;
     }
+}
+
+void oracle_share_errors(struct sim_future *future, const struct sim_future *model)
+{
+    future->allowed_errors |= model->allowed_errors;
+    future->allowed_errors |= model->rests_on_put ? error_bit(CC_ERROR_CANCELLED) : 0;
+    future->errors_after_loss |= model->errors_after_loss;
 }
 
 static void inherit_all(struct sim_future *future)
@@ -174,6 +200,7 @@ void oracle_note_worker(const struct sim_worker *worker)
 
 void oracle_predict_put(struct sim_future *future, bool is_safe)
 {
+    future->rests_on_put = future->shape.size > MAX_INLINE_SIZE;
     future->errors_after_loss = is_safe ? 0 : error_bit(CC_ERROR_LOST);
     future->allowed_errors = errors_explained_by_need(future->client->node.sim,
                                                       align_up(future->shape.size, POOL_ALIGNMENT));
@@ -208,9 +235,17 @@ void oracle_predict_task(struct sim_task *task)
     }
 }
 
-/* A client's futures are in the order of their making, so one pass reaches all dependents. */
+/* A client's futures are in the order of their making, so one pass reaches all dependents. Once
+ * it has shared, any of its futures may be one. Those of other clients are never affected. */
 void oracle_note_cancel(struct sim_future *future)
 {
+    if (future->client->has_shared) {
+        LIST_FOR_EACH (link, &future->client->futures) {
+            CONTAINER_OF(link, struct sim_future, link)->allowed_errors |=
+                error_bit(CC_ERROR_CANCELLED);
+        }
+        return;
+    }
     future->allowed_errors |= error_bit(CC_ERROR_CANCELLED);
     for (size_t i = 0; future->task != NULL && i < future->task->options.n_outputs; i++) {
         future->task->outputs[i].allowed_errors |= error_bit(CC_ERROR_CANCELLED);

@@ -8,7 +8,7 @@ static size_t pick_index(struct random_run *run, const struct program *program)
     return program->n_futures - 1 - random_below(run->timeline, MIN(reach, program->n_futures));
 }
 
-static struct sim_future *pick(struct random_run *run, const struct program *program)
+struct sim_future *random_program_pick(struct random_run *run, const struct program *program)
 {
     return program->futures[pick_index(run, program)];
 }
@@ -21,7 +21,7 @@ static struct sim_future *take(struct program *program, size_t index)
     return future;
 }
 
-static void keep(struct program *program, struct sim_future *future)
+void random_program_keep(struct program *program, struct sim_future *future)
 {
     if (program->n_futures == PROGRAM_MAX_FUTURES) {
         sim_release(take(program, 0));
@@ -83,7 +83,7 @@ static struct sim_task_options random_work(struct random_run *run, const struct 
     }
     size_t n_inputs = random_below(timeline, random_chance(timeline, 10) ? SIM_MAX_INPUTS : 3);
     for (size_t i = 0; i < n_inputs && program->n_futures != 0; i++) {
-        options.inputs[i] = pick(run, program);
+        options.inputs[i] = random_program_pick(run, program);
     }
     return options;
 }
@@ -184,9 +184,9 @@ static void submit(struct random_run *run, struct program *program)
     for (size_t i = 0; i < options.n_outputs; i++) {
         choose_memory(run, &options, i);
     }
-    struct sim_task *task = sim_submit(program->client, options);
+    struct sim_task *task = random_sharing_submit(run, program, options);
     for (size_t i = 0; i < options.n_outputs; i++) {
-        keep(program, &task->outputs[i]);
+        random_program_keep(program, &task->outputs[i]);
     }
 }
 
@@ -198,10 +198,11 @@ static void put(struct random_run *run, struct program *program)
     }
     struct sim_shape shape = random_shape(run);
     shape.is_sized_later = false;
-    keep(program, sometimes(run, TRAIT_SAFE_PUTS, 95)
-                      ? sim_put_safely(program->client, shape, random_below(run->timeline, 3),
-                                       random_chance(run->timeline, 90))
-                      : sim_put(program->client, shape, workers));
+    random_program_keep(program,
+                        sometimes(run, TRAIT_SAFE_PUTS, 95)
+                            ? sim_put_safely(program->client, shape, random_below(run->timeline, 3),
+                                             random_chance(run->timeline, 90))
+                            : sim_put(program->client, shape, workers));
 }
 
 static void replace_actor(struct random_run *run, struct program *program)
@@ -225,12 +226,14 @@ void random_program_step(struct random_run *run, struct program *program)
         while (program->n_futures > 1) {
             sim_release(take(program, 0));
         }
+    } else if (sometimes(run, TRAIT_SHARING, 20)) {
+        random_sharing_step(run, program);
     } else if (has_futures && random_chance(timeline, 20)) {
         sim_release(take(program, pick_index(run, program)));
     } else if (has_futures && random_chance(timeline, 15)) {
-        sim_get(pick(run, program));
+        sim_get(random_program_pick(run, program));
     } else if (has_futures && sometimes(run, TRAIT_CANCEL, 4)) {
-        sim_cancel(pick(run, program));
+        sim_cancel(random_program_pick(run, program));
     } else if (sometimes(run, TRAIT_ACTORS, 5)) {
         replace_actor(run, program);
     } else if (random_chance(timeline, 12)) {

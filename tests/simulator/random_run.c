@@ -103,6 +103,7 @@ static void start(struct random_run *run, uint64_t seed, enum run_kind kind)
     for (size_t i = 0; i < run->n_programs; i++) {
         run->programs[i].client = sim_add_client(run->sim);
     }
+    random_sharing_start(run);
     sim_run(run->sim);
 }
 
@@ -146,7 +147,7 @@ static void inject_faults(struct random_run *run, struct program *program)
 {
     struct timeline *timeline = run->timeline;
     enum sim_exit exit = (enum sim_exit)random_below(timeline, SIM_FREEZE + 1);
-    if (sometimes(run, TRAIT_CLIENTS_END, 5)) {
+    if (sometimes(run, TRAIT_CLIENTS_END, run->has[TRAIT_SHARING] ? 15 : 5)) {
         sim_end_client(program->client, exit);
         *program = (struct program){.client = sim_add_client(run->sim)};
     }
@@ -210,6 +211,9 @@ struct sim_totals random_run(uint64_t seed, enum run_kind kind)
     if (run.has[TRAIT_WORKERS_END] || run.has_churn) {
         sim_run_for(run.sim, 10 * MILLISECOND);
         sim_add_worker(run.sim, (struct sim_worker_options){0});
+    }
+    if (run.has[TRAIT_SHARING]) {
+        random_sharing_finish(&run);
     }
     sim_run(run.sim);
     struct sim_totals totals = *sim_totals(run.sim);

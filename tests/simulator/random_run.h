@@ -28,6 +28,7 @@ enum trait {
     TRAIT_STALLS,
     TRAIT_RACE_WINDOWS, /* Calls and faults come while a race is open. */
     TRAIT_CLIENTS_END,
+    TRAIT_SHARING,
     TRAIT_SPILLING, /* Memory is short, but each task fits. */
 
     /* Some of these faults explain an error of any future, so fewer runs have them. */
@@ -56,6 +57,7 @@ enum trait {
 enum {
     RUN_MAX_WORKERS = 16,
     RUN_MAX_CLIENTS = 3,
+    RUN_MAX_NAMES = 3,
     PROGRAM_MAX_FUTURES = 48,
     PROGRAM_MAX_ACTORS = 2
 };
@@ -81,6 +83,8 @@ struct random_run {
     size_t n_workers;
     struct program programs[RUN_MAX_CLIENTS];
     size_t n_programs;
+    struct sim_name names[RUN_MAX_NAMES];
+    struct sim_key keys[RUN_MAX_NAMES];
 };
 
 enum run_kind {
@@ -96,6 +100,22 @@ struct sim_totals random_run(uint64_t seed, enum run_kind kind);
 
 /* Has the client make one call. */
 void random_program_step(struct random_run *run, struct program *program);
+
+/* The program must have a future to pick. To keep another, it may release its oldest. */
+struct sim_future *random_program_pick(struct random_run *run, const struct program *program);
+void random_program_keep(struct program *program, struct sim_future *future);
+
+void random_sharing_start(struct random_run *run);
+
+/* Has the client make one call that shares a future. */
+void random_sharing_step(struct random_run *run, struct program *program);
+
+/* Submits the task, at times with a key or a reference. */
+struct sim_task *random_sharing_submit(struct random_run *run, struct program *program,
+                                       struct sim_task_options options);
+
+/* Has a new client look up all names, and unpublish them. */
+void random_sharing_finish(struct random_run *run);
 
 static inline bool sometimes(struct random_run *run, enum trait trait, unsigned percent)
 {

@@ -50,7 +50,8 @@ void sim_cancel(struct sim_future *future)
 void sim_release(struct sim_future *future)
 {
     future->is_released = true;
-    future->is_release_deferred = future->task == NULL && !is_small(future) && !future->is_settled;
+    future->is_release_deferred =
+        future->task == NULL && !future->is_alias && !is_small(future) && !future->is_settled;
     if (!future->is_release_deferred) {
         post_about(future, MESSAGE_RELEASE);
     }
@@ -91,7 +92,7 @@ static void handle_scheduler(struct sim_node *node, const struct message *messag
     struct sim *sim = node->sim;
     switch (message->type) {
     case MESSAGE_WELCOME:
-        client->next_id = (uint64_t)node->number << ID_COUNT_BITS;
+        client->next_id = node_first_id(node->number);
         break;
     case MESSAGE_PEER:
         EXPECT_OK(&sim->timeline,
@@ -107,8 +108,10 @@ static void handle_scheduler(struct sim_node *node, const struct message *messag
     case MESSAGE_VALUE:
         handle_outcome(client, message);
         break;
-    case MESSAGE_PULL:
     case MESSAGE_REPLY:
+        sim_sharing_handle_reply(client, &message->outcome);
+        break;
+    case MESSAGE_PULL:
     case MESSAGE_LOCATION:
     case MESSAGE_UNREACHABLE:
         break;

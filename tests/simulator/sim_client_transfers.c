@@ -47,7 +47,8 @@ static void ask_holder(struct sim_future *future, uint32_t holder)
     future->get = GET_ASKING;
     future->holder = holder;
     sim_transport_add_peer(node, holder);
-    struct message request = {MESSAGE_REQUEST, .request = {future->id, .is_client = true}};
+    struct message request = {MESSAGE_REQUEST,
+                              .request = {future->id_at_holder, .is_client = true}};
     if (sim_transport_send(node, holder, &request, (struct bytes){0}, NULL) != CC_OK) {
         fail_get(future);
     }
@@ -82,6 +83,7 @@ void sim_client_transfers_handle_scheduler(struct sim_client *client, const stru
     }
     struct sim_future *future = id_map_get(&client->node.sim->futures, message->subject.id);
     if (future->get == GET_LOCATING && message->type == MESSAGE_LOCATION) {
+        future->id_at_holder = message->placed.object;
         ask_holder(future, (uint32_t)message->placed.node);
     } else if (future->get == GET_LOCATING) {
         future->get = GET_NONE;
@@ -125,16 +127,28 @@ static void receive(struct sim_future *future, struct transport_payload *offer, 
     }
 }
 
+static struct sim_future *find_asking(const struct sim_client *client, uint32_t peer, uint64_t id)
+{
+    LIST_FOR_EACH (link, &client->futures) {
+        struct sim_future *future = CONTAINER_OF(link, struct sim_future, link);
+        if (future->get == GET_ASKING && future->holder == peer && future->id_at_holder == id) {
+            return future;
+        }
+    }
+    return NULL;
+}
+
 void sim_client_transfers_handle_peer(struct sim_node *node, uint32_t peer,
                                       const struct message *message,
                                       struct transport_payload *offer, size_t offer_size)
 {
-    struct sim_future *future = id_map_get(&node->sim->futures, message->subject.id);
-    bool is_awaited = future->get == GET_ASKING && future->holder == peer;
+    uint64_t id = message->subject.id;
+    struct sim_future *future = find_asking(CONTAINER_OF(node, struct sim_client, node), peer, id);
+    bool is_awaited = future != NULL;
     if (message->type == MESSAGE_REQUEST) {
-        cc_status status = send_put(future, peer);
+        cc_status status = send_put(id_map_get(&node->sim->futures, id), peer);
         if (status != CC_OK) {
-            refuse(node, peer, future->id, status);
+            refuse(node, peer, id, status);
         }
     } else if (message->type == MESSAGE_OBJECT && is_awaited) {
         receive(future, offer, offer_size);

@@ -14,7 +14,7 @@
 #define SIM_HEARTBEAT_TIMEOUT (30 * SECOND)
 
 #define ID_FORMAT "%" PRIu32 ".%" PRIu64
-#define ID_PARTS(id) id_owner(id), (id) & ((UINT64_C(1) << ID_COUNT_BITS) - 1)
+#define ID_PARTS(id) (uint32_t)((id) >> ID_COUNT_BITS), (id) & ((UINT64_C(1) << ID_COUNT_BITS) - 1)
 
 struct sim {
     struct timeline timeline;
@@ -35,6 +35,7 @@ struct sim {
     uint32_t n_nodes;
     struct id_map nodes_by_number;
     struct id_map futures;
+    struct list detached; /* copies of futures, as they were when they were detached */
     struct list payloads; /* that are in flight between peers */
 };
 
@@ -76,11 +77,19 @@ struct sim_node {
     size_t n_offers;     /* that it has neither received nor declined */
 };
 
+struct sim_reply {
+    bool has_come;
+    cc_status status;
+    uint64_t start; /* the first bytes of its text */
+};
+
 struct sim_client {
     struct sim_node node;
     uint64_t next_id;
     struct list futures;
     struct id_map workers; /* that it has heard of */
+    bool has_shared;
+    struct sim_reply reply;
 };
 
 /* An executor runs jobs one after the other. */
@@ -241,6 +250,9 @@ void sim_client_transfers_handle_peer(struct sim_node *node, uint32_t peer,
 void sim_client_transfers_end_transfer(struct sim_node *node, void *token, cc_status status);
 void sim_client_transfers_lose_peer(struct sim_node *node, uint32_t peer);
 
+/* sim_sharing.c: handles, names and keys */
+void sim_sharing_handle_reply(struct sim_client *client, const struct message_outcome *reply);
+
 /* oracle.c: the expected outcome of each future */
 void oracle_fill(void *data, size_t size, uint64_t id);
 void oracle_poison(void *data, size_t size);
@@ -252,3 +264,5 @@ void oracle_predict_task(struct sim_task *task);
 void oracle_predict_put(struct sim_future *future, bool is_safe);
 void oracle_note_worker(const struct sim_worker *worker);
 void oracle_note_cancel(struct sim_future *future);
+void oracle_share_errors(struct sim_future *future, const struct sim_future *model);
+void oracle_check_detached(const struct sim_future *future);

@@ -8,6 +8,7 @@ static void add_future(struct sim_client *client, struct sim_future *future, str
     EXPECT(&sim->timeline, client->next_id != 0, "%s is not connected", client->node.name);
     *future = (struct sim_future){
         .client = client, .task = task, .id = client->next_id++, .shape = shape};
+    future->value_id = future->id;
     list_append(&client->futures, &future->link);
     EXPECT_OK(&sim->timeline, id_map_put(&sim->futures, future->id, future));
 }
@@ -113,6 +114,11 @@ static void post(struct sim_client *client, struct sim_task *task)
                                     .workers = number_workers(options->workers, workers),
                                     .extras = {&extras, is_plain ? 0 : sizeof extras},
                                     .resources = work_licences(options->n_licences, resources)};
+    submit.key = bytes_of_text(options->key != NULL ? options->key : "");
+    submit.key_flags = options->trusts_key ? KEY_IS_TRUSTED : 0;
+    if (options->reference != NULL) {
+        submit.references = (struct numbers){&options->reference->id, 1};
+    }
     sim_node_post(&client->node, (struct message){MESSAGE_SUBMIT, .submit = submit});
 }
 
@@ -120,7 +126,7 @@ static struct sim_shape trace_view(const struct sim_task_options *options, struc
 {
     if (shape.viewed_input != 0) {
         const struct sim_future *parent = options->inputs[shape.viewed_input - 1];
-        shape.original = parent->shape.original != 0 ? parent->shape.original : parent->id;
+        shape.original = parent->shape.original != 0 ? parent->shape.original : parent->value_id;
         shape.original_offset = parent->shape.original_offset + shape.offset;
     }
     return shape;

@@ -23,6 +23,7 @@ struct sim *sim_create(struct sim_options options)
     timeline_open(&sim->timeline, options.seed);
     list_init(&sim->nodes);
     list_init(&sim->payloads);
+    list_init(&sim->detached);
     sim_scheduler_start(sim);
     return sim;
 }
@@ -107,6 +108,9 @@ void sim_run_until_sent(struct sim *sim, enum message_type type, int64_t span)
 void sim_finish(struct sim *sim)
 {
     sim_run(sim);
+    LIST_FOR_EACH (link, &sim->detached) {
+        oracle_check_detached(CONTAINER_OF(link, struct sim_future, link));
+    }
     LIST_FOR_EACH (link, &sim->nodes) {
         struct sim_node *node = CONTAINER_OF(link, struct sim_node, link);
         if (!node->has_ended && node->handlers->wind_down != NULL) {

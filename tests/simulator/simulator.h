@@ -62,6 +62,8 @@ struct sim_totals {
     size_t n_jobs_aborted;
     size_t n_reruns; /* calls of a function that had succeeded or been cut off */
     size_t n_deaths;
+    size_t n_aliases;
+    size_t n_known_keys; /* tasks that were not to run */
 };
 
 const struct sim_totals *sim_totals(const struct sim *sim);
@@ -163,6 +165,9 @@ struct sim_task_options {
     bool cancels_if_unused;
     bool makes_actor;
     struct sim_future *actor;
+    struct sim_future *reference;
+    const char *key;
+    bool trusts_key;
 };
 
 struct sim_future {
@@ -170,7 +175,11 @@ struct sim_future {
     struct sim_client *client;
     struct sim_task *task; /* NULL if it was put */
     uint64_t id;
+    uint64_t value_id; /* from which its bytes follow */
     struct sim_shape shape;
+    bool is_alias;              /* It names an object that another future has made. */
+    bool may_be_older;          /* Its object may come from an earlier task with the same key. */
+    bool rests_on_put;          /* It needs a large put, which ends with its client. */
     uint32_t allowed_errors;    /* a bit for each cc_status that its history explains */
     uint32_t errors_after_loss; /* the same, once something has been lost */
     bool must_fail;
@@ -181,6 +190,7 @@ struct sim_future {
     bool is_release_deferred; /* until its put has ended */
     enum { GET_NONE, GET_WAITING, GET_READING, GET_LOCATING, GET_ASKING, GET_RECEIVING } get;
     uint32_t holder;
+    uint64_t id_at_holder;
     size_t n_gets_done; /* with the right bytes */
 };
 
@@ -190,13 +200,14 @@ struct sim_task {
     struct sim_future outputs[SIM_MAX_OUTPUTS];
 
     unsigned n_calls;
+    bool must_not_run;
     bool has_succeeded;
     struct sim_worker *worker; /* of the last call */
     int64_t arrived_at;        /* on a worker, for the first time; each is zero until then */
     int64_t started_at;
     int64_t ended_at;
 
-    uint64_t last_method; /* if it makes an actor: the id of the last one called */
+    const struct sim_task *last_method; /* that was called, if it makes an actor */
     bool is_actor_alive;
     bool is_actor_busy;
 };
@@ -216,3 +227,34 @@ struct sim_future *sim_put_safely(struct sim_client *client, struct sim_shape sh
 void sim_get(struct sim_future *future);
 void sim_cancel(struct sim_future *future);
 void sim_release(struct sim_future *future);
+
+/* The calls below run the simulation until the scheduler has answered. */
+
+/* These start as zeros and a text. The simulator notes in them what they stand for. */
+struct sim_name {
+    char text[16];
+    struct sim_future model; /* Its id is zero unless the name is published. */
+};
+
+struct sim_key {
+    char text[16];
+    struct sim_task *last; /* NULL until a task has had the key */
+    struct sim_future models[SIM_MAX_OUTPUTS];
+};
+
+/* Exports the future, and has the client import it. */
+struct sim_future *sim_hand_over(struct sim_future *future, struct sim_client *client);
+void sim_detach(struct sim_future *future);
+void sim_publish(struct sim_future *future, struct sim_name *name);
+void sim_unpublish(struct sim_client *client, struct sim_name *name);
+
+/* These return NULL if there is no such object. */
+struct sim_future *sim_lookup(struct sim_client *client, const struct sim_name *name);
+struct sim_future *sim_find_key(struct sim_client *client, const struct sim_key *key);
+
+/* Every task is a different call, and so takes the key over, unless it trusts the key. */
+struct sim_task *sim_submit_with_key(struct sim_client *client, struct sim_task_options options,
+                                     struct sim_key *key);
+
+/* Returns a task that trusts the key, and makes the same bytes as the last one that had it. */
+struct sim_task_options sim_key_options(const struct sim_key *key);

@@ -67,7 +67,7 @@ END_TEST
 START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
 {
     struct sim_totals sum = {0};
-    for (uint64_t seed = 1; seed <= 800; seed++) {
+    for (uint64_t seed = 1; seed <= 1200; seed++) {
         struct sim_totals totals =
             random_run(seed, seed % 2 == 0 ? RUN_LOSSES : RUN_SPILLING_FAULTS);
         for (size_t type = 0; type < MESSAGE_TYPE_COUNT; type++) {
@@ -75,6 +75,8 @@ START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
         }
         sum.n_tasks_stolen += totals.n_tasks_stolen;
         sum.n_jobs_rolled_back += totals.n_jobs_rolled_back;
+        sum.n_aliases += totals.n_aliases;
+        sum.n_known_keys += totals.n_known_keys;
         sum.n_reruns += totals.n_reruns;
         sum.n_jobs_aborted += totals.n_jobs_aborted;
         sum.n_blocks_past_limit += totals.n_blocks_past_limit;
@@ -85,13 +87,15 @@ START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
             sum.bytes_into[tier] += totals.bytes_into[tier];
         }
     }
-    for (size_t type = MESSAGE_SUBMIT; type < MESSAGE_TYPE_COUNT; type++) {
+    for (size_t type = MESSAGE_EXPORT; type < MESSAGE_TYPE_COUNT; type++) {
         ck_assert_msg(sum.n_messages[type] >= 20, "only %zu messages have type %zu",
                       sum.n_messages[type], type);
     }
     ck_assert_uint_ge(sum.n_tasks_stolen, 200);
     ck_assert_uint_ge(sum.n_jobs_rolled_back, 20);
     ck_assert_uint_ge(sum.n_jobs_aborted, 20);
+    ck_assert_uint_ge(sum.n_aliases, 200);
+    ck_assert_uint_ge(sum.n_known_keys, 20);
     ck_assert_uint_ge(sum.n_reruns, 200);
     ck_assert_uint_ge(sum.n_blocks_past_limit, 20);
     ck_assert_uint_ge(sum.n_host_blocks_past_limit, 20);

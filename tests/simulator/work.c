@@ -61,7 +61,8 @@ static void check_call(const struct work *work, const cc_call *call)
            call->n_inputs == task->n_inputs && call->n_outputs == task->options.n_outputs,
            TASK_FORMAT " has %zu inputs and %zu outputs", TASK_PARTS(work), call->n_inputs,
            call->n_outputs);
-    EXPECT(timeline_of(work), task->n_calls <= task->options.retries && !task->has_succeeded,
+    EXPECT(timeline_of(work),
+           task->n_calls <= task->options.retries && !task->has_succeeded && !task->must_not_run,
            TASK_FORMAT " is called once too often", TASK_PARTS(work));
     for (size_t i = 0; i < call->n_inputs; i++) {
         const cc_object *input = call->inputs[i];
@@ -89,11 +90,12 @@ static cc_status act(const struct work *work, cc_call *call)
     struct sim_task *task = work->task;
     if (task->options.actor != NULL) {
         struct sim_task *maker = task->options.actor->task;
-        EXPECT(timeline_of(work),
-               call->actor == maker && maker->is_actor_alive &&
-                   maker->last_method < task->outputs->id,
+        const struct sim_task *last = maker->last_method;
+        bool is_in_turn = last == NULL || last->outputs->client != task->outputs->client ||
+                          last->outputs->id < task->outputs->id;
+        EXPECT(timeline_of(work), call->actor == maker && maker->is_actor_alive && is_in_turn,
                TASK_FORMAT " is out of turn, or has not its actor", TASK_PARTS(work));
-        maker->last_method = task->outputs->id;
+        maker->last_method = task;
     }
     if (task->options.makes_actor) {
         TRY(cc_set_actor(call, task, destroy_actor));
@@ -275,7 +277,7 @@ void work_end(const struct work *work)
     hold(work, false);
     read_inputs(work, false);
     for (size_t i = 0; i < task->options.n_outputs; i++) {
-        oracle_fill(work->outputs[i], bytes_to_write(&task->outputs[i]), task->outputs[i].id);
+        oracle_fill(work->outputs[i], bytes_to_write(&task->outputs[i]), task->outputs[i].value_id);
     }
     oracle_poison(work->scratch, task->options.scratch_size);
 }
