@@ -30,7 +30,7 @@ static cc_status read_options(const cc_put_options *given, cc_put_options *optio
         return status_set(CC_ERROR_ARGUMENT, "'replicas' is %u; the limit is %d", options->replicas,
                           CC_MAX_REPLICAS);
     }
-    if ((options->flags & ~(uint32_t)CC_PUT_NO_COPY) != 0) {
+    if ((options->flags & ~(uint32_t)(CC_PUT_NO_COPY | CC_PUT_ON_HOST)) != 0) {
         return status_set(CC_ERROR_ARGUMENT, "'flags' has unknown bits: %#x", options->flags);
     }
     return options->key != NULL ? task_spec_read_key(options->key, "key", &(struct bytes){0})
@@ -43,6 +43,7 @@ static cc_status post(cc_client *client, const cc_buffer *buffer, const cc_put_o
 {
     TRY(future_table_await_credit(client));
     unsigned flags = ((options->flags & CC_PUT_NO_COPY) != 0 ? PUT_WITHOUT_COPY : 0U) |
+                     ((options->flags & CC_PUT_ON_HOST) != 0 ? PUT_ON_HOST : 0U) |
                      (put != NULL && put->mark != NULL ? PUT_BEHIND_STREAM : 0U);
     struct message message = {
         MESSAGE_PUT, .put = {.id = client->next_id,
@@ -75,6 +76,7 @@ static cc_status offer(cc_client *client, const cc_buffer *buffer, struct stream
 {
     struct client_transfer *put;
     TRY(client_transfer_create(client, buffer, mark, &put));
+    put->is_on_host = (options->flags & CC_PUT_ON_HOST) != 0;
     put->content = blob_create((struct bytes){options->metadata, options->metadata_size});
     cc_status status =
         put->content != NULL ? post(client, buffer, options, put, future) : status_no_memory();

@@ -24,7 +24,8 @@ static cc_status send_object(cc_client *client, struct client_transfer *put, uin
         return CC_OK;
     }
     struct message object = {MESSAGE_OBJECT,
-                             .object = {put->id, put->buffer.size, blob_bytes(put->content)}};
+                             .object = {put->id, put->buffer.size, blob_bytes(put->content),
+                                        .is_on_host = put->is_on_host}};
     struct transport_buffer memory = transfer_memory(put);
     TRY(peer_network_send(&client->engine.network, peer, &object, &memory, put));
     put->n_in_flight++;

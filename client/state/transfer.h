@@ -22,6 +22,7 @@ struct client_transfer {
     cc_buffer buffer;      /* From the handover on, its size is the object's. */
     struct stream_mark *mark;
     struct blob *content; /* This is a put's metadata, or a get's small value. */
+    bool is_on_host;      /* The put makes a host object. */
     bool has_value;
     bool is_handed_over;
     atomic_bool is_cancelled; /* The get is to end, unless its bytes are already arriving. */

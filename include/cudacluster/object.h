@@ -39,10 +39,13 @@ static inline cc_buffer cc_host_buffer(const void *data, size_t size)
 
 typedef enum cc_put_flags {
     /* The scheduler keeps no copy, so the object is lost with the last worker that has it. */
-    CC_PUT_NO_COPY = 1
+    CC_PUT_NO_COPY = 1,
+    /* The object's home is the host: CUDA workers keep it in RAM, and copy it to the GPU only for a
+     * function that reads it there. */
+    CC_PUT_ON_HOST = 2
 } cc_put_flags;
 
-/* `replicas` and `flags` have no effect on a put of up to 64 KiB of host memory, since the
+/* `replicas` and CC_PUT_NO_COPY have no effect on a put of up to 64 KiB of host memory, since the
  * scheduler keeps such an object itself. */
 typedef struct cc_put_options {
     size_t struct_size;

@@ -199,8 +199,10 @@ static cc_status receive_from_client(struct scheduler_core *core, struct client 
 static void describe_output(struct scheduler_core *core, struct worker *worker,
                             struct object *output, const struct message_object *report)
 {
-    worker->sent_bytes += report->size - output->size;
+    worker->sent_bytes -= object_device_bytes(output, worker);
     object_set_size(output, report->size);
+    output->is_on_host = report->is_on_host != 0;
+    worker->sent_bytes += object_device_bytes(output, worker);
     if (report->metadata.size != 0 && output->metadata == NULL) {
         output->metadata = blob_create(report->metadata);
         core_check(core, output->metadata != NULL);

@@ -198,6 +198,7 @@ static void put(struct random_run *run, struct program *program)
     }
     struct sim_shape shape = random_shape(run);
     shape.is_sized_later = false;
+    shape.is_on_host = sometimes(run, TRAIT_HOST_OBJECTS, 50);
     random_program_keep(program,
                         sometimes(run, TRAIT_SAFE_PUTS, 95)
                             ? sim_put_safely(program->client, shape, random_below(run->timeline, 3),

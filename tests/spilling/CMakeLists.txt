@@ -6,10 +6,15 @@ add_library(unmanaged_plugin MODULE unmanaged_plugin.c)
 target_link_libraries(unmanaged_plugin PRIVATE cc_headers cc_test_gate)
 set_target_properties(unmanaged_plugin PROPERTIES PREFIX "")
 
+add_library(home_plugin MODULE home_plugin.c)
+target_link_libraries(home_plugin PRIVATE cc_headers)
+set_target_properties(home_plugin PROPERTIES PREFIX "")
+
 cudacluster_library(spilling_cases
-    SOURCES disk_cases.c graph_cases.c pool_cases.c pressure.c task_cases.c tier_cases.c
+    SOURCES disk_cases.c graph_cases.c home_cases.c pool_cases.c pressure.c task_cases.c
+            tier_cases.c
     USES testbed)
-add_dependencies(spilling_cases unmanaged_plugin slow_disk)
+add_dependencies(spilling_cases home_plugin unmanaged_plugin slow_disk)
 
 cudacluster_test(spilling_host SOURCES test_host.c USES spilling_cases)
 cudacluster_test(spilling_double SOURCES test_double.c USES spilling_cases)

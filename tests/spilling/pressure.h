@@ -84,6 +84,7 @@ void expect_full_disk_to_lose_nothing(const char *cause);
 void add_task_cases(TCase *tests, cc_device device);
 void add_pool_cases(TCase *tests, cc_device device);
 void add_tier_cases(TCase *tests, cc_device device);
+void add_home_cases(TCase *tests, cc_device device);
 void add_disk_cases(TCase *tests);
 void add_graph_cases(TCase *tests);
 

@@ -11,5 +11,6 @@ Suite *test_suite(void)
     add_disk_cases(tests);
     add_graph_cases(tests);
     add_folder_cases(tests);
+    add_home_cases(testbed_case(suite, "homes", testbed_use_host), CC_DEVICE_HOST);
     return suite;
 }

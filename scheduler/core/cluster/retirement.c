@@ -78,7 +78,7 @@ static struct move_counts move_objects(struct scheduler_core *core, const struct
         bool is_left = must_move(replica);
         if (is_left && object->n_fetching == 0 && counts.n_moving < MAX_MOVES) {
             struct worker *home = replicas_choose_worker(core, object);
-            if (home != NULL && home->memory_size >= object->size) {
+            if (home != NULL && home->memory_size >= object_device_bytes(object, home)) {
                 replicas_fetch(core, object, home);
             } else {
                 counts.has_nowhere_to_go = true;

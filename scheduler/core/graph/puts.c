@@ -156,6 +156,7 @@ cc_status puts_begin(struct scheduler_core *core, struct client *client,
     if (put->key.size != 0) {
         key_table_set(core, put->key, object, 1, 0);
     }
+    object->is_on_host = (put->flags & PUT_ON_HOST) != 0;
     if (put->metadata.size != 0) {
         object->metadata = blob_create(put->metadata);
         core_check(core, object->metadata != NULL);

@@ -38,7 +38,7 @@ struct worker *replicas_choose_worker(const struct scheduler_core *core,
         if (!worker_takes_work(worker) || object_replica(object, worker) != NULL) {
             continue;
         }
-        unsigned drawbacks = 2U * (worker->memory_size < object->size) +
+        unsigned drawbacks = 2U * (worker->memory_size < object_device_bytes(object, worker)) +
                              has_replica_on_host(object, worker->host_id);
         if (best == NULL || drawbacks < best_drawbacks ||
             (drawbacks == best_drawbacks && worker->replica_bytes < best->replica_bytes)) {
@@ -87,7 +87,8 @@ struct replica *replicas_fetch(struct scheduler_core *core, struct object *objec
         send_fetch(core, object, worker, source);
         return replica;
     }
-    struct message_put store = {object->id, object->size, .metadata = blob_bytes(object->metadata)};
+    struct message_put store = {object->id, object->size, .metadata = blob_bytes(object->metadata),
+                                .flags = object->is_on_host ? PUT_ON_HOST : 0};
     store.value = object_is_inline(object) ? blob_bytes(object->content) : store.value;
     core_send(core, &worker->node, (struct message){MESSAGE_STORE, .put = store});
     return replica;

@@ -152,7 +152,7 @@ void windows_remove_task(struct scheduler_core *core, struct task *task)
     window->sent_work -= task->work;
     window->ended_work += task->work;
     window->is_starved = false;
-    window->worker->sent_bytes -= task_output_bytes(task);
+    window->worker->sent_bytes -= task_output_bytes(task, window->worker);
     window->worker->is_reloading &= worker_task_count(window->worker) != 0;
     if (window->worker->runs_suspect && task->is_suspect) {
         window->worker->runs_suspect = false;

@@ -183,6 +183,7 @@ struct definition {
     uint64_t number;
     enum executor_kind executor;
     bool is_unrepeatable;
+    bool is_at_home;  /* The function reads host objects in RAM. */
     bool is_declared; /* A worker has found the name in the code, which was presumed before. */
     bool is_built_in;
 };
@@ -233,6 +234,7 @@ struct object {
     bool is_size_late : 1;
     bool is_actor : 1;
     bool is_released : 1;     /* No client, name or task refers to the object. */
+    bool is_on_host : 1;      /* A CUDA worker keeps the object in RAM. */
     bool is_lineage_only : 1; /* Nothing needs the bytes, and only lineage keeps the record. */
     bool is_unreachable : 1;  /* No future or kept task can need this object again. */
     bool is_consumed : 1;
@@ -380,11 +382,17 @@ static inline bool task_is_unsent(const struct task *task)
     return task->state < TASK_SENT;
 }
 
-static inline uint64_t task_output_bytes(const struct task *task)
+/* Returns how much of the worker's device the object takes at its home. */
+static inline uint64_t object_device_bytes(const struct object *object, const struct worker *worker)
+{
+    return object->is_on_host && worker->device == CC_DEVICE_CUDA ? 0 : object->size;
+}
+
+static inline uint64_t task_output_bytes(const struct task *task, const struct worker *worker)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < task->n_outputs; i++) {
-        bytes += task_outputs(task)[i]->size;
+        bytes += object_device_bytes(task_outputs(task)[i], worker);
     }
     return bytes;
 }

@@ -80,22 +80,37 @@ static enum obstacle find_obstacle(const struct task *task, const struct worker 
     return NO_OBSTACLE;
 }
 
+struct least_memory {
+    uint64_t total;
+    uint64_t on_host; /* A CUDA worker has so much of the total in RAM. */
+};
+
 /* An object that is read twice counts once. A task's edges to one object lie side by side among
  * that object's readers. */
-static uint64_t least_memory(const struct task *task)
+static struct least_memory least_memory(const struct task *task)
 {
-    uint64_t bytes = 0;
+    struct least_memory need = {0};
     for (size_t i = 0; i < task->n_inputs; i++) {
         const struct edge *edge = &task->inputs[i];
         uintptr_t previous = (uintptr_t)edge->link.previous;
         bool is_repeated = previous >= (uintptr_t)task->inputs && previous < (uintptr_t)edge;
         prefetch_range(edge->object->replicas, sizeof(struct replica));
-        bytes += is_repeated ? 0 : edge->object->size;
+        uint64_t size = is_repeated ? 0 : edge->object->size;
+        need.total += size;
+        need.on_host += edge->object->is_on_host && task->definition->is_at_home ? size : 0;
     }
     for (size_t i = task_has_flag(task, TASK_CONSUMES); i < task->n_outputs; i++) {
-        bytes += task_outputs(task)[i]->size;
+        const struct object *output = task_outputs(task)[i];
+        need.total += output->size;
+        need.on_host += output->is_on_host ? output->size : 0;
     }
-    return bytes;
+    return need;
+}
+
+static bool fits(struct least_memory need, const struct worker *worker)
+{
+    return need.total - (worker->device == CC_DEVICE_CUDA ? need.on_host : 0) <=
+           worker->memory_size;
 }
 
 bool placement_allows(const struct task *task, const struct worker *worker)
@@ -104,7 +119,7 @@ bool placement_allows(const struct task *task, const struct worker *worker)
     for (size_t i = 0; i < task->n_workers; i++) {
         is_listed |= task_workers(task)[i] == worker->node.number;
     }
-    return is_listed && least_memory(task) <= worker->memory_size &&
+    return is_listed && fits(least_memory(task), worker) &&
            find_obstacle(task, worker, &(struct resource){0}) == NO_OBSTACLE;
 }
 
@@ -123,7 +138,7 @@ bool placement_is_worth_moving(const struct task *task, const struct worker *wor
 
 struct choice {
     const struct task *task;
-    uint64_t memory; /* The task needs at least this much memory. */
+    struct least_memory memory;
     struct window *best;
     int64_t best_finish;
     struct window *too_small; /* This is the largest of the workers that lack only memory. */
@@ -158,7 +173,7 @@ static void consider(struct choice *choice, struct worker *worker)
         choice->obstacle = MAX(choice->obstacle, obstacle);
         return;
     }
-    if (worker->memory_size < choice->memory) {
+    if (!fits(choice->memory, worker)) {
         bool is_roomier = choice->too_small == NULL ||
                           worker->memory_size > choice->too_small->worker->memory_size;
         choice->too_small = is_roomier ? window : choice->too_small;

@@ -74,7 +74,7 @@ void queuing_send(struct scheduler_core *core, struct window *window, struct tas
     window->sent_work += task->work;
     window->n_extra += window->is_starved;
     window->is_starved = false;
-    worker->sent_bytes += task_output_bytes(task);
+    worker->sent_bytes += task_output_bytes(task, worker);
 
     for (size_t i = 0; i < task->n_inputs; i++) {
         if (object_replica(task->inputs[i].object, worker) == NULL) {
