@@ -58,4 +58,10 @@ def device_bytes(client):
     return sum(w["memory"]["device_bytes"] for w in client.scheduler_info()["workers"].values())
 
 
+def object_bytes(client):
+    """The bytes on the workers' devices and in their host tiers."""
+    memories = [worker["memory"] for worker in client.scheduler_info()["workers"].values()]
+    return sum(memory["device_bytes"] + memory["host_bytes"] for memory in memories)
+
+
 kept = {}

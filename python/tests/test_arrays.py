@@ -9,7 +9,7 @@ import pytest
 import support
 from conftest import BUILD, HOST
 from cudacluster import Client, wait
-from support import device_bytes, wait_until
+from support import device_bytes, object_bytes, wait_until
 
 MIB = 2**20
 VALUES = {
@@ -35,7 +35,11 @@ def double_client():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LD_LIBRARY_PATH", str(double))
         patch.setenv("FAKE_CUDA_GPUS", "1")
-        client = Client(device="cuda", workers_per_gpu=2, dashboard_address=None)
+        # Host values never meet the GPU, so here any copy by the driver faults.
+        patch.setenv("FAKE_CUDA_FAIL", "cuMemcpyAsync=700")
+        client = Client(
+            device="cuda", workers_per_gpu=2, rmm_maximum_pool_size=4 * MIB, dashboard_address=None
+        )
     with client:
         yield client
 
@@ -67,7 +71,8 @@ def test_a_frame_with_large_columns_comes_back(any_client):
     pd.testing.assert_frame_equal(back, frame.assign(d=frame.a + frame.b))
 
 
-def test_readers_share_the_objects_memory_and_cannot_write_to_it(client):
+def test_readers_share_the_objects_memory_and_cannot_write_to_it(any_client):
+    client = any_client
     name = next(iter(client.nthreads()))
     x = client.submit(np.ones, MIB, workers=name)
     addresses = client.gather(
@@ -79,16 +84,48 @@ def test_readers_share_the_objects_memory_and_cannot_write_to_it(client):
     assert x.result().flags.writeable
 
 
-def test_an_input_that_a_task_keeps_stays_whole_until_it_is_dropped(client):
+def test_an_input_that_a_task_keeps_stays_whole_until_it_is_dropped(any_client):
+    client = any_client
     name = next(iter(client.nthreads()))
     x = client.submit(np.full, MIB, 7, workers=name)
     client.submit(lambda a: support.kept.update(a=a[5:]), x, workers=name).result()
     del x
     wait([client.submit(np.zeros, MIB, workers=name) for _ in range(4)])
     assert client.run(lambda: int(support.kept["a"].min()), workers=name) == {name: 7}
-    assert device_bytes(client) >= 8 * MIB
+    assert object_bytes(client) >= 8 * MIB
     client.run(lambda: (support.kept.clear(), gc.collect()))
-    wait_until(lambda: device_bytes(client) == 0)
+    wait_until(lambda: object_bytes(client) == 0)
+
+
+def test_host_values_take_no_gpu_memory_and_may_be_larger_than_the_pool(double_client):
+    client = double_client
+    first, second = client.nthreads()
+    values = [
+        client.submit(np.ones, MIB, workers=first),
+        client.submit(lambda: pd.DataFrame({"a": np.ones(MIB)}), workers=first),
+        client.submit(lambda: ["text"] * MIB, workers=first),
+        client.scatter(np.ones(MIB)),
+    ]
+    assert client.gather(client.map(len, values, workers=second)) == [MIB] * 4
+    assert [len(value) for value in client.gather(values)] == [MIB] * 4
+    wait_until(lambda: object_bytes(client) >= 40 * MIB)
+    assert device_bytes(client) == 0
+
+
+def test_a_contiguous_slice_of_an_input_is_a_view(any_client):
+    client = any_client
+    name, other = client.nthreads()
+    x = client.submit(np.arange, MIB, workers=name)
+    part = client.submit(lambda a: a[3 : MIB // 2], x, workers=name)
+    strided = client.submit(lambda a: a[::2], x, workers=name)
+    start, inside = client.gather(client.map(lambda a: a.ctypes.data, [x, part], workers=name))
+    assert inside == start + 3 * 8
+    wait_until(lambda: object_bytes(client) == 12 * MIB)
+    np.testing.assert_array_equal(strided.result(), np.arange(0, MIB, 2))
+    del x, strided
+    wait_until(lambda: object_bytes(client) == 8 * MIB)
+    np.testing.assert_array_equal(part.result(), np.arange(3, MIB // 2))
+    assert client.submit(lambda a: int(a[0]), part, workers=other).result() == 3
 
 
 def test_arrays_spill_like_any_object():

@@ -7,7 +7,7 @@ import pytest
 
 import support
 from cudacluster import Client, initialize, wait
-from support import device_bytes, wait_until
+from support import device_bytes, object_bytes, wait_until
 
 cupy = pytest.importorskip("cupy")
 if not cupy.cuda.is_available():
@@ -55,6 +55,37 @@ def test_a_result_stays_where_cupy_made_it_in_the_workers_pool(client):
     assert client.run(lambda: support.kept["address"], workers=name) == {name: address}
     assert set(client.run(lambda: cupy.get_default_memory_pool().total_bytes()).values()) == {0}
     wait_until(lambda: device_bytes(client) == 8 * MIB)
+
+
+def test_numpy_values_take_no_gpu_memory_until_a_kernel_reads_them(client):
+    first, second = client.nthreads()
+    values = [client.submit(np.ones, 8 * MIB, "f4", workers=first), client.scatter(np.ones(MIB))]
+    assert client.gather(client.map(np.sum, values, workers=second)) == [8 * MIB, MIB]
+    wait_until(lambda: object_bytes(client) >= 72 * MIB and device_bytes(client) == 0)
+    source = """extern "C" __global__ void last(const float *in, float *out) {
+        out[0] = in[(8 << 20) - 1];
+    }"""
+    client.register_kernel("last", source)
+    last = client.submit_native("last", values[0], shape=1, dtype="f4", grid=[1], block=[1])
+    assert client.submit(lambda a: float(a[0]), last).result() == 1
+
+
+def test_a_small_device_array_goes_to_the_host_with_a_large_host_array(client):
+    mixed = client.submit(lambda: (np.ones(MIB), cupy.arange(5000)))
+    seen = client.submit(lambda pair: (type(pair[1]), int(pair[1].sum())), mixed)
+    assert seen.result() == (cupy.ndarray, sum(range(5000)))
+    wait_until(lambda: object_bytes(client) >= 8 * MIB and device_bytes(client) == 0)
+
+
+def test_a_contiguous_slice_of_a_device_array_is_a_view(client):
+    name, other = client.nthreads()
+    x = client.submit(cupy.arange, MIB, workers=name)
+    part = client.submit(lambda a: a[3:], x, workers=name)
+    start, inside = client.gather(client.map(lambda a: a.data.ptr, [x, part], workers=name))
+    assert inside == start + 3 * 8
+    del x
+    assert client.submit(lambda a: int(a[0]), part, workers=other).result() == 3
+    cupy.testing.assert_array_equal(part.result(), cupy.arange(3, MIB))
 
 
 def test_arrays_that_a_task_keeps_stay_whole_until_they_are_dropped(client):

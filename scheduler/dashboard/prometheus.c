@@ -80,7 +80,7 @@ static const struct metric {
     {&workers, "tier_bytes", "tier=\"host\"", "memory.host_bytes"},
     {&workers, "tier_bytes", "tier=\"disk\"", "memory.disk_bytes"},
     {&workers, "device_limit_bytes", NULL, "memory.limit_bytes", "Where spilling starts."},
-    {&workers, "spilled_bytes", NULL, "memory.spilled_bytes", "Objects that are off the device."},
+    {&workers, "spilled_bytes", NULL, "memory.spilled_bytes", "Objects that have left their home."},
     {&workers, "spill_written_bytes_total", "tier=\"host\"", "memory.bytes_to_host",
      "Bytes spilled, by the tier that took them."},
     {&workers, "spill_written_bytes_total", "tier=\"disk\"", "memory.bytes_to_disk"},

@@ -116,8 +116,10 @@ static uintptr_t invert_and_check(const struct value *value)
     return location_in(inverse.future).address;
 }
 
+/* On the driver's double, any copy by the GPU would fail the case. */
 START_TEST(a_host_object_keeps_its_home_wherever_it_goes)
 {
+    setenv("FAKE_CUDA_FAIL", "cuMemcpyAsync=700", 1);
     start(2, NULL);
     const struct value objects[] = {make_host_object(SMALL_SIZE), make_host_object(MIB),
                                     put_host_object(SMALL_SIZE), put_host_object(MIB)};
@@ -130,7 +132,7 @@ START_TEST(a_host_object_keeps_its_home_wherever_it_goes)
         ck_assert(!has_cuda() || memory_metric(worker, "device_bytes") == 0);
         ck_assert_uint_eq(memory_metric(worker, "spilled_bytes"), 0);
     }
-    ck_assert_int_eq(locate("locate", 1, make_on(0, MIB)).device, worker_device());
+    ck_assert_int_eq(locate("locate", 0, make_on(0, MIB)).device, worker_device());
 }
 
 START_TEST(a_cuda_form_reads_a_copy_that_is_dropped_at_no_cost)

@@ -19,6 +19,8 @@ SIZE_LATER = ALL_WORKERS = 2**64 - 1
 DEVICE_CUDA = 2
 MEMORY_DEVICE = 1
 FUNCTION_BLOCKING = 1
+FUNCTION_AT_HOME = 4
+PUT_ON_HOST = 2
 TASK_CANCEL_IF_UNUSED = 2
 LOG_WARNING = 2
 
@@ -100,7 +102,9 @@ class Kernel(ctypes.Structure):
 
 
 class Object(ctypes.Structure):
-    _fields_ = _struct(data=c_void_p, size=c_size_t, metadata=c_void_p, metadata_size=c_size_t)
+    _fields_ = _struct(
+        data=c_void_p, size=c_size_t, metadata=c_void_p, metadata_size=c_size_t, device=c_int
+    )
 
 
 def _service(*parameters: Any) -> Any:
@@ -121,6 +125,8 @@ class Services(ctypes.Structure):
         copy=_service(c_void_p, c_void_p, c_size_t),
         synchronize=_service(),
         synchronize_all=_service(),
+        allocate_on_host=_service(c_size_t, c_size_t),
+        view=_service(c_size_t, c_size_t, c_size_t, c_size_t),
     )
 
 

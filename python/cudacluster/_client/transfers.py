@@ -59,6 +59,7 @@ def put(connection: Connection, packed: codec.Packed, **options: Any) -> int:
     frame = _as_one_frame(packed)
     metadata = packed.metadata
     given = sized(capi.PutOptions, metadata=metadata, metadata_size=len(metadata), **options)
+    given.flags |= capi.PUT_ON_HOST if packed.belongs_on_host() else 0
     is_quick = frame.size <= capi.MAX_ARGS_SIZE and not frame.on_device
     future = 0
     connection.buffers_in_use[id(frame)] = frame

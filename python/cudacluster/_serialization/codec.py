@@ -20,12 +20,18 @@ ARRAY, INLINE, FRAMED = (b"\x93py" + tag for tag in (b"A", b"I", b"F"))
 _TAG_SIZE = len(ARRAY)
 _NUMBER = struct.Struct("<Q")
 _ALIGNMENT = 256
+_LARGE_HOST_PART = 2**20
 
 
 class Packed(NamedTuple):
     metadata: bytes
     size: int
     parts: list[tuple[int, Frame]]  # Each frame has its offset in the object.
+
+    def belongs_on_host(self) -> bool:
+        """Device arrays keep a value on the device, unless its host part is large and the larger."""
+        on_device = sum(frame.size for _, frame in self.parts if frame.on_device)
+        return on_device == 0 or self.size - on_device > max(on_device, _LARGE_HOST_PART)
 
 
 def _place(frames: list[Frame], start: int) -> tuple[list[int], int, int]:

@@ -127,7 +127,8 @@ def serve(modules: list[str], config_path: str | None = None) -> NoReturn:
     """Runs the worker until it ends. It imports `modules` once it has its CPUs and its GPU."""
     run = capi.Form(_run)
     set_up = capi.Form(lambda address: _set_up(modules, config_path, address))
-    function = capi.Function(pickling.TASK_FUNCTION, run, run, set_up, None, capi.FUNCTION_BLOCKING)
+    flags = capi.FUNCTION_BLOCKING | capi.FUNCTION_AT_HOME
+    function = capi.Function(pickling.TASK_FUNCTION, run, run, set_up, None, flags)
     code = capi.library().cc_worker_main(ctypes.byref(function), ctypes.sizeof(function), 1)
     # The device has gone, so no finalizer may run that would use it.
     sys.stdout.flush()

@@ -21,6 +21,8 @@ from cudacluster._worker import captures
 
 # Freed blocks serve the same task again, until they come to this many bytes.
 _MAX_CACHED_BYTES = 64 * 2**20
+# A smaller part of an input is copied, which costs little and lets the input go.
+_SMALLEST_VIEW = 16 * 2**10
 
 
 class _Current(threading.local):
@@ -60,6 +62,7 @@ class Input:
         self.call = call
         self.address: int = native.data or 0
         self.size: int = native.size
+        self.is_on_device: bool = native.device == capi.DEVICE_CUDA
         self.metadata = ctypes.string_at(native.metadata or 0, native.metadata_size)
         self._index = index
         self._owner: Any = None
@@ -72,7 +75,7 @@ class Input:
         return self._owner
 
     def on_host(self, size: int) -> memoryview:
-        if size > len(self._copy) and not self.call.on_device:
+        if size > len(self._copy) and not self.is_on_device:
             return memoryview(self._share()).cast("B")[:size].toreadonly()
         if size > len(self._copy):
             self._copy = codec.allocate_on_host(size)
@@ -81,9 +84,9 @@ class Input:
         return self._copy[:size]
 
     def on_device(self, offset: int, size: int) -> Frame | None:
-        return (
-            Frame(self.address + offset, size, True, self._share()) if self.call.on_device else None
-        )
+        if not self.is_on_device:
+            return None
+        return Frame(self.address + offset, size, True, self._share())
 
 
 class RunningCall:
@@ -164,24 +167,40 @@ class RunningCall:
         self.check(self.services.adopt(self.address, 0, address, size))
         return True
 
+    def _view(self, packed: codec.Packed) -> bool:
+        """Makes the output a view of the input in whose memory the result lies, if there is one."""
+        frame = packed.parts[0][1]
+        if len(packed.parts) != 1 or frame.size < _SMALLEST_VIEW:
+            return False
+        for index, address, _ in self.shared_inputs:
+            offset = frame.address - address
+            if 0 <= offset <= self.native.inputs[index].contents.size - frame.size:
+                self.check(self.services.view(self.address, 0, index, offset, frame.size))
+                return True
+        return False
+
+    def _copy_out(self, packed: codec.Packed) -> None:
+        on_host = packed.belongs_on_host()
+        allocate = self.services.allocate_on_host if on_host else self.services.allocate
+        self.check(allocate(self.address, 0, packed.size))
+        target = self.native.outputs[0].contents.data
+        enqueued = False
+        for offset, frame in packed.parts:
+            if self.on_device and (frame.on_device or not on_host):
+                self.copy(target + offset, frame.address, frame.size)
+                enqueued = True
+            else:
+                source = host_frame(frame.on_host())
+                ctypes.memmove(target + offset, source.address, source.size)
+        if enqueued:
+            self.synchronize()
+
     def store(self, packed: codec.Packed) -> None:
         """Writes the task's output. Nothing but `packed` may still refer to the result."""
         metadata = packed.metadata
         self.check(self.services.set_metadata(self.address, 0, metadata, len(metadata)))
-        if packed.size == 0 or self._adopt(packed):
-            return
-        self.check(self.services.allocate(self.address, 0, packed.size))
-        target = self.native.outputs[0].contents.data
-        frames = [
-            (
-                offset,
-                frame if self.on_device or not frame.on_device else host_frame(frame.on_host()),
-            )
-            for offset, frame in packed.parts
-        ]
-        for offset, frame in frames:
-            self.copy(target + offset, frame.address, frame.size)
-        self.synchronize()
+        if packed.size != 0 and not self._view(packed) and not self._adopt(packed):
+            self._copy_out(packed)
 
     def _keep_if_owned(self, index: int, address: int, owner: Any) -> None:
         if owner is not None:
