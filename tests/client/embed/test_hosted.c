@@ -55,6 +55,10 @@ START_TEST(a_start_that_cannot_work_says_why)
                  CC_ERROR_PLUGIN, "is NULL");
     assert_fails(cc_worker_start(address, NULL, own_functions, 1, sizeof(cc_function), &worker),
                  CC_ERROR_PLUGIN, "stride is 1");
+    cc_function unblocking = own_functions[0];
+    unblocking.flags = CC_FUNCTION_AT_HOME;
+    assert_fails(cc_worker_start(address, NULL, &unblocking, sizeof unblocking, 1, &worker),
+                 CC_ERROR_PLUGIN, "is not blocking");
     assert_fails(
         hosted_start_worker(
             NULL, STRINGS("scheduler_file", "absent.json", "connect_timeout", "0.1"), &worker),

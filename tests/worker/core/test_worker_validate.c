@@ -123,6 +123,7 @@ START_TEST(a_count_that_differs_from_its_list_is_found)
     ASSERT_TOTAL_IS_CHECKED(core->spilling.n_disk_writes);
     ASSERT_TOTAL_IS_CHECKED(core->memory.n_offered);
     ASSERT_TOTAL_IS_CHECKED(core->memory.n_mappings);
+    ASSERT_TOTAL_IS_CHECKED(core->memory.n_host_objects);
     ASSERT_MISCOUNT_IS_FOUND(core->queues.n_constrained, "n_constrained");
     ASSERT_MISCOUNT_IS_FOUND(core->queues.n_needing_memory, "n_needing_memory");
     ASSERT_MISCOUNT_IS_FOUND(object_of(WAITING)->producer->n_unmet, "n_unmet");
