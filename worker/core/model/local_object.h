@@ -66,22 +66,22 @@ struct local_object {
     struct blob *value; /* Bytes from the scheduler wait here until there is a block for them. */
     struct local_object *next_owned; /* It chains a task's `owned` or `discards`. */
 
-    uint8_t home; /* This is TIER_HOST for a host object with bytes on a CUDA worker, else
-                     TIER_DEVICE. */
+    /* The home is TIER_HOST for a host object with bytes on a CUDA worker, else TIER_DEVICE. */
+    uint8_t home;
     bool is_shared[UPPER_TIERS]; /* The copy in that tier has its block in common with others. */
-    bool is_size_late;           /* The size is not known until the object is present. */
-    bool is_actor;
-    bool is_value_wanted;  /* The client has asked for the bytes through the scheduler. */
-    bool is_last_use;      /* The object gets no more readers. */
-    bool is_forgotten;     /* The object has left the table, and is freed when nothing uses it. */
-    bool is_spilled;       /* The object is present, but not at its home. */
-    bool is_reading;       /* A move to an upper tier or into a mapping is in flight. */
-    bool is_reload_unused; /* No job has read the object since it was last reloaded. */
-    bool is_replica;       /* The object came from another worker, which may still have it. */
-    bool is_source_client; /* The object is fetched from the client that puts it. */
-    bool is_offered;       /* The scheduler has been asked whether this replica may be dropped. */
-    bool is_interrupted;   /* The object is an actor, one of whose methods has lost an input. */
-    bool is_counted;       /* Only footprint_total() uses this mark. */
+    bool is_size_late : 1;       /* The size is not known until the object is present. */
+    bool is_actor : 1;
+    bool is_value_wanted : 1; /* The client has asked for the bytes through the scheduler. */
+    bool is_last_use : 1;     /* The object gets no more readers. */
+    bool is_forgotten : 1; /* The object has left the table, and is freed when nothing uses it. */
+    bool is_spilled : 1;   /* The object is present, but not at its home. */
+    bool is_reading : 1;   /* A move to an upper tier or into a mapping is in flight. */
+    bool is_reload_unused : 1; /* No job has read the object since it was last reloaded. */
+    bool is_replica : 1;       /* The object came from another worker, which may still have it. */
+    bool is_source_client : 1; /* The object is fetched from the client that puts it. */
+    bool is_offered : 1;     /* The scheduler has been asked whether this replica may be dropped. */
+    bool is_interrupted : 1; /* The object is an actor, one of whose methods has lost an input. */
+    bool is_counted : 1;     /* Only footprint_total() uses this mark. */
 };
 
 /* A peer's request for an object that cannot be sent yet. */
