@@ -1,7 +1,7 @@
 cudacluster_library(cc_client
     SOURCES api/client.c api/completion.c api/futures.c api/get.c api/kernel.c api/put.c
             api/scaling.c api/share.c api/submit.c api/task_spec.c api/trace.c
-            embed/cluster.c embed/hosted_worker.c
+            embed/cluster.c embed/hosted_worker.c embed/task_client.c
             io/fetch.c io/loop.c io/peers.c io/progress.c io/put_source.c io/stages.c
             state/future_table.c state/outbox.c state/process_exit.c state/process_init.c
             state/process_placement.c state/requests.c state/transfer.c state/watcher.c
@@ -19,5 +19,12 @@ target_link_options(cudacluster PRIVATE LINKER:--version-script=${version_script
 set_target_properties(cudacluster PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${version_script})
 add_dependencies(cudacluster cudacluster-worker)
+
+# A plugin's functions may be clients, so the worker's program has the public functions too.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/worker_exports.list)
+target_sources(cudacluster-worker PRIVATE
+    $<TARGET_OBJECTS:cc_base> $<TARGET_OBJECTS:cc_config> $<TARGET_OBJECTS:cc_client>)
+target_link_libraries(cudacluster-worker PRIVATE cc_client)
+target_link_options(cudacluster-worker PRIVATE LINKER:--dynamic-list=${exports})
 
 add_subdirectory(cli)

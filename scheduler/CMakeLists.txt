@@ -4,7 +4,8 @@ cudacluster_library(cc_scheduler
             core/cluster/join.c core/cluster/leave.c core/cluster/plugins.c
             core/cluster/retirement.c
             core/graph/cancellation.c core/graph/drain.c core/graph/keys.c core/graph/lineage.c
-            core/graph/names.c core/graph/objects.c core/graph/put_backups.c core/graph/puts.c
+            core/graph/names.c core/graph/objects.c core/graph/pacing.c core/graph/parents.c
+            core/graph/put_backups.c core/graph/puts.c
             core/graph/readiness.c core/graph/references.c core/graph/replicas.c core/graph/tasks.c
             core/graph/windows.c
             core/model/backoff.c core/model/definitions.c core/model/functions.c

@@ -2,8 +2,10 @@ cudacluster_library(cc_worker
     SOURCES core/worker_core.c core/validate.c
             core/admission/arrivals.c core/admission/dispatch.c core/admission/memory_queue.c
             core/admission/memory_requests.c core/admission/prefetch.c core/admission/reservation.c
+            core/admission/secession.c
             core/spilling/eviction.c core/spilling/spill.c
-            core/state/copies.c core/state/known_functions.c core/state/local_resources.c
+            core/state/copies.c core/state/executor_slots.c
+            core/state/known_functions.c core/state/local_resources.c
             core/state/ready_queue.c core/state/shared_blocks.c core/state/store.c
             core/state/task_state.c
             core/tasks/job_objects.c
@@ -11,7 +13,8 @@ cudacluster_library(cc_worker
             core/tasks/task_end.c
             core/transfers/fetch.c core/transfers/outcome.c core/transfers/send.c
             core/transfers/transfer.c
-            executor/call.c executor/executor.c executor/services.c executor/watchdog.c
+            executor/call.c executor/executor.c executor/running_task.c executor/services.c
+            executor/watchdog.c
             functions/kernel_compiler.c functions/loaded_kernel.c functions/plugin_image.c
             functions/plugin_set.c
             interface/job.c

@@ -12,10 +12,12 @@
 #include "client/state/watcher.h"
 #include "client/state/worker_table.h"
 #include "common/base/file.h"
+#include "common/base/log.h"
 #include "common/base/pages.h"
 #include "common/base/sized.h"
 #include "common/os/thread.h"
 #include "config/resolve.h"
+#include "worker/executor/shared_client.h"
 
 #include <stdlib.h>
 
@@ -30,6 +32,7 @@ static void destroy(cc_client *client)
     }
     free(client->workers);
     free(client->scratch);
+    free(client->credits);
     batch_clear(&client->outbox);
     batch_clear(&client->sending);
     doorbell_close(&client->bell);
@@ -50,6 +53,7 @@ static cc_status start(cc_client *client, const char *address)
         .role = ROLE_CLIENT,
         .timeout = config->connect_timeout,
         .attempt_timeout = config->connect_timeout,
+        .is_cancelled = client->shared_by != NULL ? client->shared_by->is_dismissed : NULL,
     };
     client->submit_timeout = CC_FOREVER;
     TRY(doorbell_open(&client->bell));
@@ -67,12 +71,13 @@ static cc_status start(cc_client *client, const char *address)
     /* The first cc_list_workers() must have all the workers that ran at connection. */
     client_lock(client);
     while (client->n_workers_added < client->info.n_peers &&
-           client_await_change(client, CLOCK_NEVER)) {
+           client_await_reply(client, CLOCK_NEVER)) {
     }
     return client_unlock(client, CC_OK);
 }
 
-cc_status client_open(const char *address, cc_config *config, cc_client **client)
+static cc_status create(const char *address, cc_config *config, const struct shared_client *shared,
+                        cc_client **client)
 {
     cc_client *self = calloc(1, sizeof *self);
     if (self == NULL) {
@@ -82,7 +87,9 @@ cc_status client_open(const char *address, cc_config *config, cc_client **client
     /* Only workers need the callback, and it must not run once the call that took it is over. */
     config->net_devices_callback = NULL;
     self->config = config;
-    self->device = process_init_device();
+    self->shared_by = shared;
+    self->device = shared != NULL && shared->device->kind == CC_DEVICE_CUDA ? shared->device
+                                                                            : process_init_device();
     /* The lock is held for less time than a sleep and a wake-up take, so threads spin for it. */
     self->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     pthread_mutex_init(&self->network_lock, NULL);
@@ -102,6 +109,17 @@ cc_status client_open(const char *address, cc_config *config, cc_client **client
     return CC_OK;
 }
 
+cc_status client_open(const char *address, cc_config *config, cc_client **client)
+{
+    return create(address, config, NULL, client);
+}
+
+cc_status client_open_for_tasks(const struct shared_client *shared, cc_config *config,
+                                cc_client **client)
+{
+    return create(shared->address, config, shared, client);
+}
+
 cc_status cc_connect(const char *address, const cc_config *config, cc_client **client)
 {
     REQUIRE(client);
@@ -111,16 +129,28 @@ cc_status cc_connect(const char *address, const cc_config *config, cc_client **c
     return client_open(address, resolved, client);
 }
 
-void cc_disconnect(cc_client *client)
+void client_stop(cc_client *client)
 {
-    if (client == NULL || completion_refuse_in_callback(client, __func__)) {
-        return;
-    }
     atomic_store(&client->is_closing, true);
     doorbell_ring(&client->bell);
     pthread_join(client->thread, NULL);
-    completion_stop_callbacks(client);
+    completion_await_callbacks(client);
+}
+
+void client_destroy(cc_client *client)
+{
+    cc_queue_destroy(client->callbacks);
     destroy(client);
+}
+
+void cc_disconnect(cc_client *client)
+{
+    if (client != NULL && client->shared_by != NULL) {
+        log_error("cc_disconnect does nothing to the client of cc_task_client()");
+    } else if (client != NULL && !completion_refuse_in_callback(client, __func__)) {
+        client_stop(client);
+        client_destroy(client);
+    }
 }
 
 cc_status cc_wait_for_workers(cc_client *client, size_t count, double timeout)

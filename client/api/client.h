@@ -8,5 +8,15 @@
 /* Connects with a resolved configuration, which it owns from then on, even if it fails. */
 cc_status client_open(const char *address, cc_config *config, cc_client **client);
 
+struct shared_client;
+
+/* Works like client_open(), for the client that a worker's tasks share. */
+cc_status client_open_for_tasks(const struct shared_client *shared, cc_config *config,
+                                cc_client **client);
+
+/* These are the two halves of cc_disconnect(). Between them, calls of the client fail. */
+void client_stop(cc_client *client);
+void client_destroy(cc_client *client);
+
 /* Parses what cc_describe() gives. The caller releases `*status`. */
 cc_status client_read_status(cc_client *client, json_t **status);

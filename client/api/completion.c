@@ -279,10 +279,9 @@ bool completion_refuse_in_callback(cc_client *client, const char *call)
     return is_inside;
 }
 
-void completion_stop_callbacks(cc_client *client)
+void completion_await_callbacks(cc_client *client)
 {
     if (client->callbacks != NULL) {
         pthread_join(client->callback_thread, NULL);
-        cc_queue_destroy(client->callbacks);
     }
 }

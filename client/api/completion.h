@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 /* Waits for the remaining callbacks and ends their thread, once the connection has ended. */
-void completion_stop_callbacks(cc_client *client);
+void completion_await_callbacks(cc_client *client);
 
 /* Returns true, and logs an error, if a callback has made `call`, which would free its client. */
 bool completion_refuse_in_callback(cc_client *client, const char *call);

@@ -101,6 +101,10 @@ static cc_status submit_one(cc_client *client, const cc_task *task, struct task_
 {
     struct task_spec spec;
     TRY(task_spec_read(&spec, task, additions));
+    const struct job *parent = client_calling_job(client);
+    if (parent != NULL) {
+        task_spec_set_parent(&spec, parent);
+    }
     client_lock(client);
     TRY(client_unlock(client, post(client, &spec)));
     const struct message_submit *submit = &spec.message.submit;

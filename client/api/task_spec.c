@@ -80,8 +80,8 @@ static cc_status read_resources(const char *text, char resources[RESOURCES_TEXT_
 
 static cc_status check_options(const cc_task *task)
 {
-    if ((task->flags &
-         ~(unsigned)(CC_TASK_CONSUME | CC_TASK_CANCEL_IF_UNUSED | CC_TASK_TRUST_KEY)) != 0) {
+    if ((task->flags & ~(unsigned)(CC_TASK_CONSUME | CC_TASK_CANCEL_IF_UNUSED | CC_TASK_IMMEDIATE |
+                                   CC_TASK_TRUST_KEY)) != 0) {
         return refuse("a task's 'flags' are %#x, of which some are unknown", task->flags);
     }
     if (task->priority > CC_MAX_PRIORITY || task->priority < -CC_MAX_PRIORITY) {
@@ -142,8 +142,9 @@ static void read_extras(struct task_spec *spec, bool makes_actor)
     *extras = (struct task_extras){
         .flags = (task->flags & CC_TASK_CONSUME ? TASK_CONSUMES : 0) |
                  (task->flags & CC_TASK_CANCEL_IF_UNUSED ? TASK_CANCELS_IF_UNUSED : 0) |
+                 (task->flags & CC_TASK_IMMEDIATE ? TASK_IS_IMMEDIATE : 0) |
                  (makes_actor ? TASK_MAKES_ACTOR : 0) | (task->actor != 0 ? TASK_IS_METHOD : 0),
-        .priority = task->priority,
+        .priority = (int16_t)task->priority,
         .retries = task->retries,
         .device = task->device,
         .shared_memory_size = task->shared_memory_size};
@@ -223,4 +224,16 @@ cc_status task_spec_read(struct task_spec *spec, const cc_task *task,
     TRY(additions.makes_actor ? check_actor_making(&spec->task) : CC_OK);
     read_extras(spec, additions.makes_actor);
     return task_spec_consumes(spec) ? check_consuming(spec) : CC_OK;
+}
+
+void task_spec_set_parent(struct task_spec *spec, const struct job *parent)
+{
+    const struct task_extras *above = parent->extras;
+    struct task_extras *extras = &spec->extras;
+    int priority = above->priority + 1 + extras->priority;
+    extras->priority = (int16_t)MAX(MIN(priority, CC_MAX_PRIORITY), -CC_MAX_PRIORITY);
+    extras->level = (uint16_t)MIN(above->level + 1, UINT16_MAX);
+    spec->message.submit.extras = (struct bytes){extras, sizeof *extras};
+    spec->message.submit.parent = parent->task;
+    spec->message.submit.owner = parent->owner;
 }

@@ -3,6 +3,7 @@
 
 #include "common/protocol/message.h"
 #include "common/protocol/resources.h"
+#include "worker/interface/job.h"
 
 #include <cudacluster/task.h>
 
@@ -46,3 +47,7 @@ static inline bool task_spec_consumes(const struct task_spec *spec)
 {
     return (spec->extras.flags & TASK_CONSUMES) != 0;
 }
+
+/* Makes the task a child of a running one. Its priority then counts from
+ * just above its parent's, so it runs before the parent's siblings. */
+void task_spec_set_parent(struct task_spec *spec, const struct job *parent);

@@ -3,6 +3,7 @@
 
 #include "client/state/outbox.h"
 #include "client/state/watcher.h"
+#include "common/base/array.h"
 
 #include <inttypes.h>
 
@@ -12,14 +13,33 @@
 #define CREDIT_TO_RESUME (CREDIT - CREDIT / 8)
 enum { COST_OF_AN_OBJECT = 256 };
 
+/* A task that waits for credit must not wait for its siblings, which may have to submit in their
+ * turn. So each level of nesting has a credit of its own. */
+static uint16_t calling_level(const cc_client *client)
+{
+    const struct job *job = client_calling_job(client);
+    return job != NULL ? (uint16_t)MIN(job->extras->level + 1, UINT16_MAX) : 0;
+}
+
+static cc_status add_credits(cc_client *client, size_t level)
+{
+    while (client->n_credits <= level) {
+        TRY(array_reserve(&client->credits, &client->credits_capacity, client->n_credits + 1));
+        client->credits[client->n_credits++] = (struct credit){0};
+    }
+    return CC_OK;
+}
+
 cc_status future_table_await_credit(cc_client *client)
 {
+    size_t level = calling_level(client);
+    TRY(add_credits(client, level));
     double timeout = client->submit_timeout;
-    int64_t deadline = client->is_throttled ? deadline_after(timeout) : CLOCK_NEVER;
-    while (client->is_throttled && client_await_change(client, deadline)) {
+    int64_t deadline = client->credits[level].is_throttled ? deadline_after(timeout) : CLOCK_NEVER;
+    while (client->credits[level].is_throttled && client_await_change(client, deadline)) {
     }
     TRY(failure_raise(&client->failure));
-    if (client->is_throttled) {
+    if (client->credits[level].is_throttled) {
         return status_set(CC_ERROR_TIMEOUT,
                           "the client is still too far ahead of the cluster after %g s", timeout);
     }
@@ -51,8 +71,9 @@ static void charge(cc_client *client, struct record *payer, size_t cost)
 {
     uint32_t charged = (uint32_t)MIN(cost, UINT32_MAX - payer->cost);
     payer->cost += charged;
-    client->credit_used += charged;
-    client->is_throttled |= client->credit_used >= CREDIT;
+    struct credit *credit = &client->credits[payer->level];
+    credit->used += charged;
+    credit->is_throttled |= credit->used >= CREDIT;
 }
 
 void future_table_pay_for_inputs(cc_client *client, struct record *task, struct numbers inputs)
@@ -70,6 +91,8 @@ cc_status future_table_add(cc_client *client, enum record_kind kind, struct numb
                            const struct message *message, struct record **first)
 {
     TRY(failure_raise(&client->failure));
+    uint16_t level = calling_level(client);
+    TRY(add_credits(client, level));
     uint64_t end = client->next_id + sizes.count;
     if (!node_has_ids(client->info.node, client->next_id, sizes.count)) {
         return status_set(CC_ERROR_CONNECTION, "this client has used up its ids: connect anew");
@@ -80,6 +103,7 @@ cc_status future_table_add(cc_client *client, enum record_kind kind, struct numb
         struct record model = {.id = client->next_id + index - 1,
                                .size = sizes.data != NULL ? numbers_get(sizes, index - 1)
                                                           : SIZE_UNKNOWN,
+                               .level = level,
                                .kind = (uint8_t)kind};
         status = create(client, &model, first);
     } while (status == CC_OK && --index != 0);
@@ -170,11 +194,12 @@ static void notify_watchers(cc_client *client, struct record *record, const stru
 
 void future_settle(cc_client *client, struct record *record)
 {
-    client->credit_used -= record->cost;
+    struct credit *credit = &client->credits[record->level];
+    credit->used -= record->cost;
     record->cost = 0;
     record->is_settled = true;
-    if (client->is_throttled && client->credit_used <= CREDIT_TO_RESUME) {
-        client->is_throttled = false;
+    if (credit->is_throttled && credit->used <= CREDIT_TO_RESUME) {
+        credit->is_throttled = false;
         watchers_notify(client, &client->changes, NULL);
     }
     notify_watchers(client, record, NULL);

@@ -25,6 +25,7 @@ struct record {
     uint32_t cost;    /* The future holds this much credit until it settles. */
     uint32_t n_holds; /* The scheduler must keep the object while this many gets read it. */
     cc_status status;
+    uint16_t level; /* The credit is that of this level of nesting. */
     uint8_t kind;
     bool is_settled;
     bool is_released;

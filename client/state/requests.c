@@ -31,7 +31,7 @@ cc_status requests_ask_locked(cc_client *client, struct message message, int64_t
     message.subject.id = request.id;
     TRY(outbox_post(client, &message));
     list_append(&client->requests, &request.link);
-    while (!list_is_empty(&request.link) && client_await_change(client, deadline)) {
+    while (!list_is_empty(&request.link) && client_await_reply(client, deadline)) {
     }
     if (!list_is_empty(&request.link)) {
         list_remove(&request.link);

@@ -13,6 +13,7 @@
 #include "common/os/doorbell.h"
 #include "common/peer/peer_network.h"
 #include "common/zmq/connection.h"
+#include "worker/executor/running_task.h"
 
 #include <cudacluster/cudacluster.h>
 
@@ -25,6 +26,11 @@
             REQUIRE(array); \
         } \
     } while (0)
+
+struct credit {
+    size_t used;
+    bool is_throttled;
+};
 
 struct known_worker {
     cc_worker_info info;
@@ -63,7 +69,8 @@ struct progress_engine {
 
 struct cc_client {
     cc_config *config;
-    struct device *device; /* This is the GPU of cc_initialize(), or NULL. */
+    struct device *device; /* This is the GPU of cc_initialize() or of the worker, or NULL. */
+    const struct shared_client *shared_by; /* It is NULL unless this is a worker's client. */
     struct connection_info info;
     uint64_t cluster_tag; /* This tells the cluster's handles and futures from those of others. */
     uint64_t first_id;
@@ -84,10 +91,12 @@ struct cc_client {
     uint64_t next_id;
     struct id_map records;
     struct mpool memory;
-    size_t credit_used;
+    struct credit *credits; /* There is one for each level of nesting that has been used. */
+    size_t n_credits;
+    size_t credits_capacity;
     double submit_timeout; /* A call waits this long while the client is throttled. */
-    bool is_throttled;
     bool has_spinner;
+    size_t n_seceded; /* So many tasks have seceded to wait, and are to rejoin as they unlock. */
     int64_t spin_span;
 
     struct known_worker *workers; /* Only the I/O thread changes the workers. */
@@ -112,3 +121,11 @@ struct cc_client {
     struct progress_engine engine;
     struct stopwatch stopwatch; /* The stopwatch times the attempts of gets. */
 };
+
+/* Returns the job that the calling thread runs, if this is the client of that job's worker. */
+static inline const struct job *client_calling_job(const cc_client *client)
+{
+    const struct running_call *running = client->shared_by != NULL ? running_task_get() : NULL;
+    return running != NULL && running->site->shared_client == client->shared_by ? running->job
+                                                                                : NULL;
+}

@@ -2,6 +2,7 @@
 #include "client/state/watcher.h"
 
 #include "common/os/thread.h"
+#include "worker/executor/running_task.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -42,7 +43,7 @@ static void queue_wakeup(cc_client *client, struct watcher *watcher, const struc
     list_append(&client->woken, &watcher->link);
 }
 
-cc_status client_unlock(cc_client *client, cc_status status)
+static void unlock(cc_client *client)
 {
     bool should_ring = client->should_ring;
     client->should_ring = false;
@@ -58,6 +59,17 @@ cc_status client_unlock(cc_client *client, cc_status status)
         if (atomic_exchange(state, WOKEN) == ASLEEP) {
             syscall(SYS_futex, state, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
         }
+    }
+}
+
+/* A task rejoins only here, so that a call that waits several times secedes only once. */
+cc_status client_unlock(cc_client *client, cc_status status)
+{
+    bool rejoins = client->n_seceded != 0 && running_task_is_in_wait();
+    client->n_seceded -= rejoins;
+    unlock(client);
+    if (rejoins) {
+        running_task_end_wait();
     }
     return status;
 }
@@ -79,7 +91,8 @@ static void sleep_until(struct sleeper *sleeper, int64_t deadline)
     }
 }
 
-bool watchers_wait(cc_client *client, struct list *watchers, int64_t deadline)
+static bool wait_for_notice(cc_client *client, struct list *watchers, int64_t deadline,
+                            bool secedes)
 {
     int64_t now = clock_now();
     if (now >= deadline) {
@@ -90,7 +103,11 @@ bool watchers_wait(cc_client *client, struct list *watchers, int64_t deadline)
     /* Only one caller spins at a time, since thread_spin_span() counts on no more. */
     int64_t spin_span = client->has_spinner ? 0 : client->spin_span;
     client->has_spinner |= spin_span != 0;
-    client_unlock(client, CC_OK);
+    client->n_seceded += secedes;
+    unlock(client);
+    if (secedes) {
+        running_task_begin_wait();
+    }
     spin_until(&sleeper, MIN(now + spin_span, deadline));
     sleep_until(&sleeper, deadline);
     client_lock(client);
@@ -101,4 +118,15 @@ bool watchers_wait(cc_client *client, struct list *watchers, int64_t deadline)
         list_remove(&sleeper.watcher.link);
     }
     return sleeper.is_notified;
+}
+
+bool watchers_wait(cc_client *client, struct list *watchers, int64_t deadline)
+{
+    return wait_for_notice(client, watchers, deadline, running_task_has_slot());
+}
+
+bool client_await_reply(cc_client *client, int64_t deadline)
+{
+    return client->failure.status == CC_OK &&
+           wait_for_notice(client, &client->changes, deadline, false);
 }

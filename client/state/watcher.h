@@ -16,7 +16,8 @@ struct watcher {
 void watchers_notify(cc_client *client, struct list *watchers, const struct bytes *value);
 void watchers_notify_one(cc_client *client, struct list *watchers, const struct bytes *value);
 
-/* Releases the lock until these watchers are notified. Returns false if the deadline came first. */
+/* Releases the lock until these watchers are notified. Returns false if the deadline came first.
+ * If the thread runs a task, that secedes until the next client_unlock(). */
 bool watchers_wait(cc_client *client, struct list *watchers, int64_t deadline);
 
 /* Waits on `changes`. Returns false at the deadline, or at once if the connection has ended. */
@@ -24,6 +25,9 @@ static inline bool client_await_change(cc_client *client, int64_t deadline)
 {
     return client->failure.status == CC_OK && watchers_wait(client, &client->changes, deadline);
 }
+
+/* Works like client_await_change(), for what the scheduler sends by itself, so no task secedes. */
+bool client_await_reply(cc_client *client, int64_t deadline);
 
 static inline void client_lock(cc_client *client)
 {

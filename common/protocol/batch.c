@@ -66,7 +66,7 @@ static const struct field submit[] = FIELDS(
     FIELD(submit.id), FIELD(submit.function), FIELD(submit.args), FIELD(submit.inputs),
     FIELD(submit.output_sizes), FIELD(submit.workers), FIELD(submit.extras),
     FIELD(submit.resources), FIELD(submit.label), FIELD(submit.key), FIELD(submit.key_flags),
-    FIELD(submit.references));
+    FIELD(submit.references), FIELD(submit.parent), FIELD(submit.owner));
 static const struct field run[] = FIELDS(
     FIELD(run.id), FIELD(run.function), FIELD(run.args), FIELD(run.inputs), FIELD(run.output_sizes),
     FIELD(run.extras), FIELD(run.resources), FIELD(run.unwanted), FIELD(run.owner));
@@ -108,6 +108,7 @@ static const struct layout {
     LAYOUT(FINISHED, object), LAYOUT(FAILED, outcome), LAYOUT(CANCEL, subject),
     LAYOUT(STEAL, subject), LAYOUT(STOLEN, stolen), LAYOUT(IDLE, subject),
     LAYOUT(FAULTED, outcome), LAYOUT(RESUME, subject),
+    LAYOUT(SECEDED, subject), LAYOUT(REJOINED, subject), LAYOUT(STALLED, nothing),
 
     LAYOUT(PUT, put), LAYOUT(FETCH, placed), LAYOUT(STORE, put), LAYOUT(FETCHED, outcome),
     LAYOUT(READ, subject), LAYOUT(VALUE, content), LAYOUT(LOCATE, subject),

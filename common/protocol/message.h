@@ -74,9 +74,11 @@ struct task_extras {
         TASK_CONSUMES = 1,    /* The first output is the first input, which the submit releases. */
         TASK_MAKES_ACTOR = 2, /* The only output, which is empty, stands for an actor. */
         TASK_IS_METHOD = 4,   /* The last input is the actor, which the function does not see. */
-        TASK_CANCELS_IF_UNUSED = 8
+        TASK_CANCELS_IF_UNUSED = 8,
+        TASK_IS_IMMEDIATE = 256 /* The task goes past the windows, and needs no slot. */
     } flags;
-    int32_t priority;
+    int16_t priority;
+    uint16_t level; /* A task that another task has submitted is one level deeper than that. */
     uint32_t retries;
     uint32_t device; /* a cc_device, or zero for any */
     uint32_t grid[3];
@@ -130,6 +132,7 @@ enum message_type {
 
     MESSAGE_MOVED,       /* W>S   content: the spans of transfers, spills and reloads */
     MESSAGE_CONSTRAINED, /* W>S   constrained: sent whenever it has changed */
+    MESSAGE_STALLED,     /* S>W   tasks have seceded, and for a while no task has got on */
     MESSAGE_GPU_USE,     /* W>S   gpu_use */
 
     MESSAGE_DESCRIBE, /* C>S   subject: a request's number */
@@ -158,6 +161,8 @@ enum message_type {
     MESSAGE_OUTPUT,   /* W>S   object: before DONE, where the task has set a size or metadata */
     MESSAGE_DONE,     /* W>S   done */
     MESSAGE_RAN,      /* W>S   done: before FAILED, where the task's function has failed */
+    MESSAGE_SECEDED,  /* W>S   subject: the running task has given up its slot */
+    MESSAGE_REJOINED, /* W>S   subject: the task has a slot again */
     MESSAGE_FINISHED, /* S>C   object: the object now exists */
     MESSAGE_FAILED,   /* any   outcome: of a task W>S, of a fetch S>W, else of an object */
     MESSAGE_FAULTED,  /* W>S   outcome: the task was in flight when the device or RAM gave out */
@@ -317,6 +322,8 @@ struct message {
             struct bytes key;
             uint64_t key_flags;
             struct numbers references;
+            uint64_t parent; /* the running task that submits this one, or zero */
+            uint64_t owner;  /* the `owner` in that task's RUN */
         } submit;
         struct message_run {
             uint64_t id;

@@ -15,6 +15,7 @@
 #include <cudacluster/function.h>
 #include <cudacluster/kernel.h>
 #include <cudacluster/log.h>
+#include <cudacluster/nesting.h>
 #include <cudacluster/object.h>
 #include <cudacluster/share.h>
 #include <cudacluster/status.h>

@@ -15,6 +15,9 @@ enum cc_task_flags {
     /* The task runs only for the sake of its outputs. It is cancelled once they are all released
      * and no task needs them, so cancelling the end of a graph of such tasks stops all of it. */
     CC_TASK_CANCEL_IF_UNUSED = 2,
+    /* The task starts as soon as it has its inputs, on a spare thread, however busy its worker is.
+     * It is for short work such as inspecting that worker, and its function must be blocking. */
+    CC_TASK_IMMEDIATE = 256,
     /* The key alone identifies the result, so a known key is used even if its call was another. */
     CC_TASK_TRUST_KEY = 8
 };

@@ -2,13 +2,15 @@
 
 from concurrent.futures import CancelledError
 
+from cudacluster._binding.secession import rejoin, secede
 from cudacluster._client.future import Future
 from cudacluster._client.progress_bar import progress
 from cudacluster._client.waiting import as_completed, futures_of, wait
-from cudacluster.client import Client, default_client, get_client
+from cudacluster.client import Client, default_client
 from cudacluster.cluster import LocalCUDACluster
 from cudacluster.errors import ClusterError, KilledWorker, RemoteError
 from cudacluster.initialize import initialize
+from cudacluster.nested import get_client, worker_client
 
 __all__ = [
     "CancelledError",
@@ -24,5 +26,8 @@ __all__ = [
     "get_client",
     "initialize",
     "progress",
+    "rejoin",
+    "secede",
     "wait",
+    "worker_client",
 ]

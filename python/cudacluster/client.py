@@ -25,6 +25,7 @@ from cudacluster._client.waiting import futures_of
 from cudacluster._dask import integration, task_options
 from cudacluster._serialization import codec
 from cudacluster._serialization.arrays import Layout
+from cudacluster._serialization.inspection import Inspection
 from cudacluster.cluster import LocalCUDACluster
 
 _CLIENT_OPTIONS_WITHOUT_EFFECT = ("direct_to_workers", "heartbeat_interval", "connection_limit")
@@ -33,14 +34,11 @@ _CLUSTER_OPTIONS = ("n_workers", "threads_per_worker", "memory_limit", "device_m
 _defaults: list["Client"] = []
 
 
-def get_client() -> "Client":
+def default_client() -> "Client":
     """The latest client of this process that is open."""
     if not _defaults:
         raise ValueError("there is no client in this process")
     return _defaults[-1]
-
-
-default_client = get_client
 
 
 def _update_default_scheduler() -> None:
@@ -221,7 +219,7 @@ class Client(Connected):
         on_error: str = "raise",
         **kwargs: Any,
     ) -> dict[str, Any]:
-        """Calls the function on each worker, ahead of the tasks that wait. Results are by name."""
+        """Calls the function on each worker, at once, on a spare thread. Results are by name."""
         if on_error not in ("raise", "return", "ignore"):
             raise ValueError(f"on_error is {on_error!r}, not 'raise', 'return' or 'ignore'")
         names = self.connection.workers()
@@ -231,8 +229,9 @@ class Client(Connected):
             task = submission.describe_task(
                 self.connection, workers=worker, priority=capi.MAX_PRIORITY
             )
+            task.flags |= capi.TASK_IMMEDIATE
             name = names.get(worker, str(worker))
-            futures[name] = self._call(task, label, (function, args, kwargs))
+            futures[name] = self._call(task, label, (Inspection(function), args, kwargs))
         results: dict[str, Any] = self.gather(futures, "raise" if on_error == "raise" else "skip")
         if on_error == "return":
             return {name: results.get(name, each.exception()) for name, each in futures.items()}

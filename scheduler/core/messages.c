@@ -9,6 +9,7 @@
 #include "scheduler/core/cluster/retirement.h"
 #include "scheduler/core/graph/cancellation.h"
 #include "scheduler/core/graph/objects.h"
+#include "scheduler/core/graph/parents.h"
 #include "scheduler/core/graph/put_backups.h"
 #include "scheduler/core/graph/puts.h"
 #include "scheduler/core/graph/readiness.h"
@@ -239,11 +240,14 @@ static cc_status note_task_report(struct scheduler_core *core, struct worker *wo
     if (report->type == MESSAGE_OUTPUT) {
         describe_output(core, worker, output, &report->object);
     } else if (report->type == MESSAGE_DONE) {
-        estimate_learn(&task->function->estimates[worker->device], (int64_t)report->done.duration);
+        estimate_learn(&task->function->estimates[worker->device],
+                       parents_run_time(core, task, (int64_t)report->done.duration));
         timeline_note_run(core, task, &report->done, false);
         tasks_finish(core, task);
     } else if (report->type == MESSAGE_RAN) {
         timeline_note_run(core, task, &report->done, true);
+    } else if (report->type == MESSAGE_SECEDED || report->type == MESSAGE_REJOINED) {
+        return parents_set_seceded(core, task, report->type == MESSAGE_SECEDED);
     } else if (report->type == MESSAGE_FAULTED) {
         suspects_note_fault(core, task, &report->outcome);
     } else {
@@ -368,6 +372,8 @@ static cc_status receive_from_worker(struct scheduler_core *core, struct worker 
     case MESSAGE_RAN:
     case MESSAGE_FAILED:
     case MESSAGE_FAULTED:
+    case MESSAGE_SECEDED:
+    case MESSAGE_REJOINED:
     case MESSAGE_OUTPUT:
         return note_task_report(core, worker, message);
     case MESSAGE_STOLEN:

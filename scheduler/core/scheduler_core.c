@@ -10,6 +10,8 @@
 #include "scheduler/core/cluster/retirement.h"
 #include "scheduler/core/graph/cancellation.h"
 #include "scheduler/core/graph/names.h"
+#include "scheduler/core/graph/pacing.h"
+#include "scheduler/core/graph/parents.h"
 #include "scheduler/core/messages.h"
 #include "scheduler/core/model/definitions.h"
 #include "scheduler/core/model/functions.h"
@@ -48,7 +50,8 @@ cc_status scheduler_core_create(const struct scheduler_core_options *options,
     list_init(&self->lineage.obsolete);
     list_init(&self->retries.backing_off);
     list_init(&self->tasks.waiting);
-    self->retries.next_due = CLOCK_NEVER;
+    self->retries.next_due = self->pacing.next_due = CLOCK_NEVER;
+    list_init(&self->pacing.all);
     for (size_t executor = 0; executor < EXECUTOR_COUNT; executor++) {
         list_init(&self->queues.turns[executor]);
         for (size_t i = 0; i < COUNT_OF(self->windows[executor]); i++) {
@@ -85,6 +88,12 @@ void scheduler_core_destroy(struct scheduler_core *core, cc_status reason)
         task_queue_pop_suspect(core);
     }
     heap_clear(&core->queues.suspects);
+    while (core->queues.immediate.count != 0) {
+        task_queue_pop_immediate(core);
+    }
+    heap_clear(&core->queues.immediate);
+    pacing_clear(core);
+    id_map_clear(&core->parents.by_id);
     for (size_t kind = 0; kind < WORKLIST_COUNT; kind++) {
         free(core->worklists[kind].ids);
     }
@@ -128,9 +137,14 @@ int64_t scheduler_core_dispatch(struct scheduler_core *core, int64_t now)
     }
     int64_t next_retirement =
         core->cluster.n_retiring != 0 ? retirement_advance(core) : CLOCK_NEVER;
+    if (now >= core->pacing.next_due) {
+        pacing_release(core);
+    }
     queuing_dispatch(core);
     int64_t next_steal = stealing_run(core);
-    return MIN(MIN(next_steal, next_retirement),
+    int64_t next_look = parents_watch(core);
+    int64_t next_for_nesting = MIN(next_look, core->pacing.next_due);
+    return MIN(MIN(MIN(next_steal, next_retirement), next_for_nesting),
                MIN(core->retries.next_due, core->next_plugin_review));
 }
 

@@ -3,6 +3,7 @@
 #include "scheduler/core/validate.h"
 
 #include "scheduler/core/graph/names.h"
+#include "scheduler/core/graph/parents.h"
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/reference.h"
 #include "scheduler/core/model/state.h"
@@ -186,22 +187,44 @@ static cc_status validate_references(const struct scheduler_core *core)
     return status;
 }
 
+/* Adds the window's seceded tasks to `n_seceded`, and its parents to `n_parents`. */
+static cc_status validate_window(const struct scheduler_core *core, const struct window *window,
+                                 size_t *n_seceded, size_t *n_parents)
+{
+    size_t n_slotless = 0;
+    LIST_FOR_EACH (link, &window->sent) {
+        const struct task *task = CONTAINER_OF(link, struct task, link);
+        const struct parent *parent = parents_find(core, task);
+        bool is_seceded = parent != NULL && parent->is_seceded;
+        n_slotless += is_seceded || task_has_flag(task, TASK_IS_IMMEDIATE);
+        *n_seceded += is_seceded;
+        *n_parents += parent != NULL;
+    }
+    INVARIANT(list_length(&window->sent) == window->n_sent && n_slotless == window->n_slotless);
+    return CC_OK;
+}
+
 static cc_status validate_workers(const struct scheduler_core *core)
 {
     size_t n_running = 0;
     size_t n_retiring = 0;
     size_t n_sent = 0;
+    size_t n_seceded = 0;
+    size_t n_parents = 0;
     LIST_FOR_EACH (link, &core->cluster.workers) {
         const struct worker *worker = CONTAINER_OF(link, struct worker, node.link);
         n_running += worker->state >= WORKER_RUNNING;
         n_retiring += worker->state == WORKER_RETIRING;
         n_sent += worker_task_count(worker);
+        size_t n_before = n_seceded;
         for (size_t i = 0; i < EXECUTOR_COUNT; i++) {
-            INVARIANT(list_length(&worker->windows[i].sent) == worker->windows[i].n_sent);
+            TRY(validate_window(core, &worker->windows[i], &n_seceded, &n_parents));
         }
+        INVARIANT(worker->n_seceded == n_seceded - n_before);
     }
     INVARIANT(n_running == core->cluster.n_running_workers &&
               n_retiring == core->cluster.n_retiring);
+    INVARIANT(n_seceded == core->parents.n_seceded && n_parents == core->parents.by_id.count);
     INVARIANT(n_sent == core->tasks.counts[TASK_SENT]);
     return CC_OK;
 }

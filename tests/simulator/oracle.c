@@ -74,7 +74,9 @@ static uint32_t errors_of(const struct sim_future *future)
     const struct sim *sim = future->client->node.sim;
     uint32_t allowed_errors = future->allowed_errors | sim->allowed_errors;
     allowed_errors |= sim->has_losses ? future->errors_after_loss | sim->errors_after_loss : 0;
-    if (sim->has_random_deaths && sim->totals.n_deaths >= sim->options.allowed_failures) {
+    /* Beside seceded tasks no suspect is quite alone, so the wrong one may be blamed. */
+    if ((sim->has_random_deaths || sim->has_secessions) &&
+        sim->totals.n_deaths >= sim->options.allowed_failures) {
         allowed_errors |= error_bit(CC_ERROR_LOST);
     }
     return allowed_errors;

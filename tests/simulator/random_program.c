@@ -56,6 +56,22 @@ static void choose_workers(struct random_run *run, const struct program *program
     }
 }
 
+static void add_nesting(struct random_run *run, struct sim_task_options *options)
+{
+    struct timeline *timeline = run->timeline;
+    if (random_chance(timeline, 15)) {
+        options->function = SIM_BLOCKING;
+        options->tree = (struct sim_tree){
+            .depth = 1 + (unsigned)random_below(timeline, 3),
+            .width = 1 + (unsigned)random_below(timeline, 2),
+            .shape = random_shape(run),
+            .leaf = random_chance(timeline, 50) ? SIM_BLOCKING : SIM_MAP,
+            .leaf_duration = options->duration,
+            .leaf_crash = sometimes(run, TRAIT_DEADLY_TASKS, 5) ? SIM_ABORTS : SIM_NO_CRASH};
+    }
+    options->is_immediate = options->function == SIM_BLOCKING && random_chance(timeline, 10);
+}
+
 static struct sim_task_options random_work(struct random_run *run, const struct program *program)
 {
     struct timeline *timeline = run->timeline;
@@ -80,6 +96,9 @@ static struct sim_task_options random_work(struct random_run *run, const struct 
     }
     if (sometimes(run, TRAIT_DEADLY_TASKS, 3)) {
         options.crash = random_chance(timeline, 50) ? SIM_ABORTS : SIM_FAULTS;
+    }
+    if (run->has_nesting) {
+        add_nesting(run, &options);
     }
     size_t n_inputs = random_below(timeline, random_chance(timeline, 10) ? SIM_MAX_INPUTS : 3);
     for (size_t i = 0; i < n_inputs && program->n_futures != 0; i++) {

@@ -201,7 +201,8 @@ static void play(struct random_run *run)
 struct sim_totals random_run(uint64_t seed, enum run_kind kind)
 {
     struct random_run run = {.has_graphs = seed % 4 == 0};
-    start(&run, seed, kind);
+    run.has_nesting = kind == RUN_NESTING;
+    start(&run, seed, run.has_nesting ? (enum run_kind)(seed / 4 % RUN_NESTING) : kind);
     play(&run);
     if (run.has[TRAIT_SUDDEN_END]) {
         sim_destroy(run.sim);

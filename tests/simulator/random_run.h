@@ -77,6 +77,7 @@ struct random_run {
     bool has_churn;  /* Workers come and go often. */
     bool has_graphs; /* Most tasks are cancelled if unused. */
     bool has_unmanaged_memory;
+    bool has_nesting;
     int64_t task_length;
     size_t largest_need; /* that a program's task may have */
     struct sim_worker *workers[RUN_MAX_WORKERS];
@@ -92,6 +93,7 @@ enum run_kind {
     RUN_SPILLING,        /* with no fault, so that nothing may fail for request of memory */
     RUN_SPILLING_FAULTS, /* with more than the usual faults */
     RUN_LOSSES,          /* with many deaths, and few traits that explain an error */
+    RUN_NESTING,         /* one of the above, with tasks that submit tasks, and immediate ones */
     RUN_UNMANAGED        /* like RUN_SPILLING, while the room for objects comes and goes */
 };
 

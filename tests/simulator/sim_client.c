@@ -119,6 +119,9 @@ static void handle_scheduler(struct sim_node *node, const struct message *messag
         timeline_fail(&sim->timeline, "%s gets a message of type %d", node->name, message->type);
     }
     sim_client_transfers_handle_scheduler(client, message);
+    if (client->worker != NULL) {
+        sim_executors_wake_parked(client->worker);
+    }
 }
 
 /* Even a released future must settle: until then it holds the client's credit. */

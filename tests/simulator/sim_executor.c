@@ -124,7 +124,7 @@ static void end_work(struct event *event);
 static void advance(struct sim_executor *executor)
 {
     struct sim_worker *worker = executor->worker;
-    if (executor == worker->executors && worker->options.device == CC_DEVICE_CUDA) {
+    if (executor == worker->executors[0] && worker->options.device == CC_DEVICE_CUDA) {
         call_ahead(executor);
     }
     if (executor->is_busy || list_is_empty(&executor->runs)) {
@@ -173,22 +173,54 @@ static void wake(struct sim_executor *executor)
                       take_turn);
 }
 
+static void end_poll(struct event *poll)
+{
+    wake(CONTAINER_OF(poll, struct sim_executor, poll));
+}
+
+void sim_executor_park(struct work *work, int64_t span)
+{
+    struct sim_executor *executor = CONTAINER_OF(work, struct run, work)->executor;
+    if (span != CLOCK_NEVER) {
+        timeline_schedule(timeline_of(executor), &executor->poll, span, end_poll);
+    }
+    executor->is_parked = true;
+    fiber_yield(executor->fiber);
+    executor->is_parked = false;
+}
+
+void sim_executors_wake_parked(struct sim_worker *worker)
+{
+    for (size_t i = 0; i < worker->n_executors; i++) {
+        if (worker->executors[i]->is_parked) {
+            wake(worker->executors[i]);
+        }
+    }
+}
+
+cc_status sim_executor_add(struct sim_worker *worker, size_t index)
+{
+    struct timeline *timeline = &worker->node.sim->timeline;
+    EXPECT(timeline, index < SIM_MAX_EXECUTORS, "%s wants too many threads", worker->node.name);
+    while (worker->n_executors <= index) {
+        struct sim_executor *executor = timeline_allocate(timeline, sizeof *executor);
+        executor->worker = worker;
+        list_init(&executor->runs);
+        worker->executors[worker->n_executors++] = executor;
+    }
+    return CC_OK;
+}
+
 void sim_executors_start(struct sim_worker *worker)
 {
-    size_t n_executors = 1 + worker->options.n_threads;
-    worker->executors =
-        timeline_allocate(&worker->node.sim->timeline, n_executors * sizeof *worker->executors);
-    for (size_t i = 0; i < n_executors; i++) {
-        worker->executors[i].worker = worker;
-        list_init(&worker->executors[i].runs);
-    }
+    sim_executor_add(worker, worker->options.n_threads);
     list_init(&worker->ended_runs);
 }
 
 void sim_executors_stop(struct sim_worker *worker)
 {
-    for (size_t i = 0; i <= worker->options.n_threads; i++) {
-        struct sim_executor *executor = &worker->executors[i];
+    for (size_t i = 0; i < worker->n_executors; i++) {
+        struct sim_executor *executor = worker->executors[i];
         if (executor->request != NULL) {
             ask_core(executor->caller, executor->request);
         }
@@ -202,11 +234,12 @@ void sim_executors_stop(struct sim_worker *worker)
 void sim_executor_launch(struct sim_worker *worker, size_t index, struct job *job)
 {
     struct sim *sim = worker->node.sim;
-    struct sim_executor *executor = &worker->executors[index];
+    struct sim_executor *executor = worker->executors[index];
     EXPECT(&sim->timeline,
-           index == 0 || (index <= worker->options.n_threads && list_is_empty(&executor->runs)),
+           index == 0 || (index < worker->n_executors && list_is_empty(&executor->runs)),
            "%s has no free thread %zu", worker->node.name, index);
     struct run *run = timeline_allocate(&sim->timeline, sizeof *run);
+    sim->totals.peak_threads = MAX(sim->totals.peak_threads, index);
     *run = (struct run){.job = job, .executor = executor, .work = {.worker = worker}};
     for (size_t i = 0; i < job->n_inputs + job->n_outputs; i++) {
         if (i >= job->n_inputs || !job_object(job, i)->is_sized_by_job) {
@@ -221,7 +254,7 @@ void sim_executor_launch(struct sim_worker *worker, size_t index, struct job *jo
 
 void sim_executor_answer(struct sim_worker *worker, size_t index)
 {
-    struct sim_executor *executor = &worker->executors[index];
+    struct sim_executor *executor = worker->executors[index];
     const struct memory_request *request = executor->request;
     EXPECT(timeline_of(executor), request != NULL && !executor->is_request_new,
            "%s answers executor %zu, which has not asked", worker->node.name, index);
@@ -239,7 +272,7 @@ void sim_executor_answer(struct sim_worker *worker, size_t index)
 
 void sim_executor_roll_back(struct sim_worker *worker)
 {
-    struct sim_executor *executor = worker->executors;
+    struct sim_executor *executor = worker->executors[0];
     EXPECT(timeline_of(executor), executor->request != NULL && !executor->is_request_new,
            "%s rolls jobs back on a stream that does not wait", worker->node.name);
     while (run_of(executor->runs.previous) != executor->caller) {
@@ -258,8 +291,8 @@ void sim_executors_report(struct sim_worker *worker)
         timeline_free(run_of(link));
         sim_worker_check(worker, worker_core_end_job(worker->core, job));
     }
-    for (size_t i = 0; i <= worker->options.n_threads; i++) {
-        struct sim_executor *executor = &worker->executors[i];
+    for (size_t i = 0; i < worker->n_executors; i++) {
+        struct sim_executor *executor = worker->executors[i];
         if (executor->is_request_new) {
             executor->is_request_new = false;
             timeline_trace(timeline_of(executor), "%s is asked for %zu bytes by executor %zu",

@@ -23,6 +23,7 @@ struct sim {
     uint32_t allowed_errors;    /* a bit for each cc_status that a fault anywhere explains */
     uint32_t errors_after_loss; /* the same, once something has been lost */
     bool has_losses;
+    bool has_secessions;
     bool has_random_deaths;  /* A worker has died at random, and its task may be a suspect. */
     size_t largest_need;     /* of any task or put so far */
     size_t smallest_maximum; /* of any worker so far */
@@ -90,6 +91,7 @@ struct sim_client {
     struct id_map workers; /* that it has heard of */
     bool has_shared;
     struct sim_reply reply;
+    struct sim_worker *worker; /* whose tasks share it, or NULL */
 };
 
 /* An executor runs jobs one after the other. */
@@ -98,6 +100,8 @@ struct sim_executor {
     struct list runs;
     struct event turn;
     struct event work_end;
+    struct event poll;
+    bool is_parked; /* Its function waits for something other than the core. */
     bool is_busy;
 
     struct fiber *fiber;
@@ -135,13 +139,17 @@ struct sim_memory {
     unsigned damage_percent;
 };
 
+enum { SIM_MAX_EXECUTORS = 256 };
+
 struct sim_worker {
     struct sim_node node;
     struct sim_worker_options options;
     char resources[RESOURCES_TEXT_SIZE];
     struct worker_core *core;
     struct sim_memory memory;
-    struct sim_executor *executors;
+    struct sim_executor *executors[SIM_MAX_EXECUTORS];
+    size_t n_executors;
+    struct sim_client *client; /* of its tasks, or NULL */
     struct list ended_runs;
     size_t n_licences_held;
     size_t n_actors;
@@ -211,6 +219,8 @@ cc_status sim_spill_start_move(struct sim_worker *worker, const struct tier_move
 /* sim_executor.c: the stream and the blocking threads */
 void sim_executors_start(struct sim_worker *worker);
 void sim_executors_stop(struct sim_worker *worker);
+cc_status sim_executor_add(struct sim_worker *worker, size_t index);
+void sim_executors_wake_parked(struct sim_worker *worker);
 void sim_executor_launch(struct sim_worker *worker, size_t index, struct job *job);
 void sim_executor_answer(struct sim_worker *worker, size_t index);
 void sim_executor_roll_back(struct sim_worker *worker);
@@ -240,6 +250,17 @@ bool work_can_abort(const struct job *job);
 cc_status work_enqueue(cc_call *call);
 int64_t work_begin(const struct work *work);
 void work_end(const struct work *work);
+
+/* sim_executor.c: stops the work's function until its worker's client has news, or for `span` */
+void sim_executor_park(struct work *work, int64_t span);
+
+/* sim_nesting.c: tasks that wait for tasks */
+cc_status sim_nesting_run(struct work *work, cc_call *call);
+
+static inline bool sim_waits_for_tasks(const struct sim_task_options *options)
+{
+    return options->tree.depth != 0 || options->awaited != NULL;
+}
 
 /* sim_client_transfers.c: a client's large objects */
 void sim_client_transfers_handle_scheduler(struct sim_client *client,

@@ -64,13 +64,16 @@ struct sim_future *sim_put_safely(struct sim_client *client, struct sim_shape sh
 
 static struct task_extras extras_of(const struct sim_task_options *options)
 {
-    return (struct task_extras){.flags = (options->consumes ? TASK_CONSUMES : 0) |
-                                         (options->cancels_if_unused ? TASK_CANCELS_IF_UNUSED : 0) |
-                                         (options->makes_actor ? TASK_MAKES_ACTOR : 0) |
-                                         (options->actor != NULL ? TASK_IS_METHOD : 0),
-                                .priority = options->priority,
-                                .retries = options->retries,
-                                .device = options->device};
+    return (struct task_extras){
+        .flags = (options->consumes ? TASK_CONSUMES : 0) |
+                 (options->cancels_if_unused ? TASK_CANCELS_IF_UNUSED : 0) |
+                 (options->makes_actor ? TASK_MAKES_ACTOR : 0) |
+                 (options->is_immediate ? TASK_IS_IMMEDIATE : 0) |
+                 (options->actor != NULL ? TASK_IS_METHOD : 0),
+        .priority = (int16_t)options->priority,
+        .level = options->parent != NULL ? (uint16_t)(options->parent->extras->level + 1) : 0,
+        .retries = options->retries,
+        .device = options->device};
 }
 
 static struct numbers number_inputs(const struct sim_task *task, uint64_t ids[SIM_MAX_INPUTS + 1])
@@ -103,8 +106,8 @@ static void post(struct sim_client *client, struct sim_task *task)
     uint64_t sizes[SIM_MAX_OUTPUTS] = {0};
     uint64_t workers[SIM_MAX_CHOSEN_WORKERS];
     struct task_extras extras = extras_of(options);
-    bool is_plain =
-        extras.flags == 0 && extras.priority == 0 && extras.retries == 0 && extras.device == 0;
+    bool is_plain = extras.flags == 0 && extras.level == 0 && extras.priority == 0 &&
+                    extras.retries == 0 && extras.device == 0;
     char resources[RESOURCES_TEXT_SIZE];
     struct message_submit submit = {.id = task->outputs->id,
                                     .function = bytes_of_text(work_names[options->function]),
@@ -118,6 +121,10 @@ static void post(struct sim_client *client, struct sim_task *task)
     submit.key_flags = options->trusts_key ? KEY_IS_TRUSTED : 0;
     if (options->reference != NULL) {
         submit.references = (struct numbers){&options->reference->id, 1};
+    }
+    if (options->parent != NULL) {
+        submit.parent = options->parent->task;
+        submit.owner = options->parent->owner;
     }
     sim_node_post(&client->node, (struct message){MESSAGE_SUBMIT, .submit = submit});
 }

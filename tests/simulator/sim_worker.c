@@ -53,6 +53,11 @@ static void launch(void *node, size_t executor, struct job *job)
     sim_executor_launch(worker_of(node), executor, job);
 }
 
+static cc_status need_thread(void *node, size_t executor)
+{
+    return sim_executor_add(worker_of(node), executor);
+}
+
 static void answer(void *node, size_t executor)
 {
     sim_executor_answer(worker_of(node), executor);
@@ -167,6 +172,7 @@ static const struct worker_actions actions = {
     .trim = trim,
     .move = move,
     .launch = launch,
+    .need_thread = need_thread,
     .answer = answer,
     .roll_back = roll_back,
     .destroy_actor = destroy_actor,
@@ -284,6 +290,9 @@ static void check_empty(struct sim_node *node)
 static void destroy(struct sim_node *node)
 {
     struct sim_worker *worker = worker_of(node);
+    if (worker->client != NULL) {
+        sim_end_client(worker->client, node->is_frozen ? SIM_FREEZE : SIM_DIE);
+    }
     sim_executors_stop(worker);
     worker_core_destroy(worker->core);
     EXPECT(&node->sim->timeline, sim_memory_held(worker) == 0, "%s never frees %zu bytes",

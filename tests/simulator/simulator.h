@@ -14,6 +14,7 @@
 
 enum { SIM_MAX_INPUTS = 8, SIM_MAX_OUTPUTS = 4, SIM_MAX_CHOSEN_WORKERS = 3 };
 
+struct job;
 struct sim;
 struct sim_client;
 struct sim_worker;
@@ -53,7 +54,8 @@ struct sim_totals {
     size_t peak_bytes_held;
     size_t peak_window;                  /* the most tasks that one worker has had at once */
     size_t bytes_into[TIER_MAPPING + 1]; /* by moves from other tiers */
-    size_t n_writes_failed;              /* on a full disk */
+    size_t peak_threads;    /* the most blocking jobs that one worker has had at once */
+    size_t n_writes_failed; /* on a full disk */
     size_t n_blocks_past_limit;
     size_t n_host_blocks_past_limit;
     size_t n_inputs_read_on_host;
@@ -145,6 +147,16 @@ struct sim_shape {
     size_t original_offset;
 };
 
+/* A blocking task with a depth submits `width` children of one less depth, and waits for them. */
+struct sim_tree {
+    unsigned depth;
+    unsigned width;
+    struct sim_shape shape; /* of each descendant's output */
+    enum sim_function leaf;
+    int64_t leaf_duration;
+    enum sim_crash leaf_crash;
+};
+
 /* The arrays of pointers end at their first NULL. */
 struct sim_task_options {
     enum sim_function function;
@@ -168,6 +180,11 @@ struct sim_task_options {
     struct sim_future *reference;
     const char *key;
     bool trusts_key;
+
+    bool is_immediate;
+    struct sim_tree tree;
+    struct sim_task *const *awaited; /* The task secedes until this names a task that has ended. */
+    const struct job *parent;        /* It is valid only during the submit. */
 };
 
 struct sim_future {

@@ -63,13 +63,20 @@ START_TEST(what_is_lost_is_made_again_unless_that_cannot_be)
 }
 END_TEST
 
+START_TEST(tasks_that_wait_for_their_children_never_deadlock)
+{
+    run_block(_i, RUN_NESTING);
+}
+END_TEST
+
 /* A change of policy must not leave the races untested. */
 START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
 {
     struct sim_totals sum = {0};
-    for (uint64_t seed = 1; seed <= 1200; seed++) {
-        struct sim_totals totals =
-            random_run(seed, seed % 2 == 0 ? RUN_LOSSES : RUN_SPILLING_FAULTS);
+    for (uint64_t seed = 1; seed <= 1220; seed++) {
+        struct sim_totals totals = random_run(seed, seed > 1200     ? RUN_NESTING
+                                                    : seed % 2 == 0 ? RUN_LOSSES
+                                                                    : RUN_SPILLING_FAULTS);
         for (size_t type = 0; type < MESSAGE_TYPE_COUNT; type++) {
             sum.n_messages[type] += totals.n_messages[type];
         }
@@ -124,6 +131,8 @@ Suite *test_suite(void)
                         faults_while_spilling_give_the_right_bytes_or_a_true_error, 0, n_blocks);
     tcase_add_loop_test(test_case(suite, "losses"),
                         what_is_lost_is_made_again_unless_that_cannot_be, 0, n_blocks);
+    tcase_add_loop_test(test_case(suite, "nesting"),
+                        tasks_that_wait_for_their_children_never_deadlock, 0, (n_blocks + 1) / 2);
     if (getenv("CUDACLUSTER_TEST_SEEDS") == NULL) {
         tcase_add_test(test_case(suite, "reach"),
                        runs_reach_every_message_about_work_and_every_way_to_find_room);

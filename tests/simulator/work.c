@@ -167,6 +167,7 @@ static cc_status prepare(struct work *work, cc_call *call)
     for (size_t i = 0; i < call->n_outputs; i++) {
         TRY(prepare_output(work, call, i));
     }
+    TRY(sim_waits_for_tasks(&task->options) ? sim_nesting_run(work, call) : CC_OK);
     TRY(act(work, call));
     if (task->n_calls <= task->options.n_failures) {
         return cc_fail(call, "it was told to");
@@ -178,7 +179,7 @@ bool work_may_request(const struct job *job)
 {
     const struct sim_task *task;
     memcpy(&task, job->args.data, sizeof task);
-    bool may_request = task->options.scratch_size != 0;
+    bool may_request = task->options.scratch_size != 0 || sim_waits_for_tasks(&task->options);
     for (size_t i = 0; i < task->options.n_outputs; i++) {
         may_request |= task->outputs[i].shape.is_sized_later;
     }

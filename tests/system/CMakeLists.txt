@@ -1,5 +1,5 @@
 cudacluster_library(testbed
-    SOURCES dying_cases.c inspection.c job_cases.c testbed.c upload_cases.c values.c
+    SOURCES dying_cases.c inspection.c job_cases.c nesting_cases.c testbed.c upload_cases.c values.c
     USES cc_client fake_cuda_support test_plugin_support test_support)
 add_dependencies(testbed cudacluster cudacluster_cli cudacluster-scheduler cudacluster-worker)
 
@@ -27,7 +27,8 @@ cudacluster_test(system_stopped_transfers SOURCES test_stopped_transfers.c USES 
 add_library(nesting_plugin MODULE nesting_plugin.c)
 target_link_libraries(nesting_plugin PRIVATE cc_headers cc_test_gate)
 set_target_properties(nesting_plugin PROPERTIES PREFIX "")
-cudacluster_test(system_nesting SOURCES test_nesting.c USES testbed DEPENDS nesting_plugin)
+add_dependencies(testbed nesting_plugin)
+cudacluster_test(system_nesting SOURCES test_nesting.c USES testbed)
 cudacluster_test(system_uploads SOURCES test_uploads.c USES testbed)
 cudacluster_test(system_double SOURCES test_double.c USES testbed launcher_rig)
 cudacluster_test(system_programs SOURCES test_programs.c USES testbed launcher_rig)

@@ -3,6 +3,7 @@
 #include "tests/fake_cuda/fake_cuda.h"
 #include "tests/system/inspection.h"
 #include "tests/system/job_cases.h"
+#include "tests/system/nesting_cases.h"
 #include "tests/system/values.h"
 #include "tests/worker/launcher/machine.h"
 
@@ -125,6 +126,7 @@ Suite *test_suite(void)
     TCase *tests = testbed_case(suite, "jobs", testbed_use_double);
     add_job_cases(tests);
     add_cuda_job_cases(tests);
+    add_nesting_cases(tests);
     tests = testbed_case(suite, "starting", testbed_use_double);
     tcase_add_loop_test(tests, contexts_are_made_at_the_start_unless_they_are_put_off, 0, 2);
     tcase_add_test(tests, each_worker_has_the_listed_gpu_and_is_bound_beside_it);

@@ -1,5 +1,6 @@
 /* Runs the common cases of job_cases.h with two workers on a real GPU. */
 #include "tests/system/job_cases.h"
+#include "tests/system/nesting_cases.h"
 #include "tests/system/testbed.h"
 #include "tests/system/upload_cases.h"
 
@@ -12,6 +13,7 @@ Suite *test_suite(void)
     TCase *tests = testbed_case(suite, "gpu", testbed_use_gpu);
     add_job_cases(tests);
     add_cuda_job_cases(tests);
+    add_nesting_cases(tests);
     add_cuda_upload_cases(tests);
     tests = testbed_case(suite, "dying", testbed_use_gpu);
     add_dying_cases(tests);

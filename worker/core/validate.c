@@ -13,6 +13,8 @@ struct recount {
     uint64_t used[TIER_MAPPING + 1], leaving[UPPER_TIERS];
     uint64_t spilled_bytes, reusable_bytes, value_bytes, loan_bytes, loading_bytes;
     size_t n_tasks, n_stream_jobs, n_thread_jobs, n_memory_requests;
+    size_t n_slots_taken, n_seceded, n_rejoining;
+    uint64_t pinned_bytes[UPPER_TIERS];
     size_t n_offered, n_mappings, n_loads, n_disk_writes, n_open_offers, n_reserved,
         n_peer_requests;
     size_t n_host_objects, n_shares;
@@ -37,7 +39,17 @@ static cc_status check_launched(const struct worker_core *core, struct recount *
         ++*uses;
     }
     INVARIANT(task->is_blocking == (task->executor != 0));
-    INVARIANT(!task->is_blocking || core->executors.is_thread_busy[task->executor - 1]);
+    if (task->is_blocking) {
+        const struct job_thread *thread = &core->executors.threads[task->executor - 1];
+        INVARIANT(thread->task == task && (thread->is_seceded || !thread->is_rejoining));
+        INVARIANT(!thread->is_seceded || thread->is_rejoining || !task->has_resources);
+        sum->n_slots_taken += !thread->is_seceded && local_task_kind(task) == JOB_BLOCKING;
+        sum->n_seceded += thread->is_seceded;
+        sum->n_rejoining += thread->is_rejoining;
+        for (enum tier tier = 0; thread->is_seceded && tier < TIER_DISK; tier++) {
+            sum->pinned_bytes[tier] += thread->pinned_bytes[tier];
+        }
+    }
     sum->n_thread_jobs += task->is_blocking;
     sum->n_stream_jobs += !task->is_blocking;
     sum->stream_work += task->is_blocking ? 0 : task->job.estimate;
@@ -108,8 +120,10 @@ static cc_status check_tasks(const struct worker_core *core, struct recount *sum
         const struct list *tasks;
         enum local_task_state state;
     } all[] = {{&queues->waiting, LOCAL_TASK_WAITING},
-               {&queues->memory[0], LOCAL_TASK_NEEDS_MEMORY},
-               {&queues->memory[1], LOCAL_TASK_NEEDS_MEMORY},
+               {&queues->memory[JOB_ON_STREAM], LOCAL_TASK_NEEDS_MEMORY},
+               {&queues->memory[JOB_BLOCKING], LOCAL_TASK_NEEDS_MEMORY},
+               {&queues->memory[JOB_IMMEDIATE], LOCAL_TASK_NEEDS_MEMORY},
+               {&queues->held_back, LOCAL_TASK_HELD_BACK},
                {&queues->constrained, LOCAL_TASK_CONSTRAINED},
                {&queues->failing, LOCAL_TASK_FAILING},
                {&queues->launched, LOCAL_TASK_LAUNCHED}};
@@ -126,12 +140,20 @@ static cc_status check_tasks(const struct worker_core *core, struct recount *sum
     }
     INVARIANT(core->tasks.count == sum->n_tasks);
     INVARIANT(queues->n_constrained == list_length(&queues->constrained));
-    INVARIANT(queues->n_needing_memory ==
-              list_length(&queues->memory[0]) + list_length(&queues->memory[1]));
+    INVARIANT(queues->n_needing_memory == list_length(&queues->memory[JOB_ON_STREAM]) +
+                                              list_length(&queues->memory[JOB_BLOCKING]) +
+                                              list_length(&queues->memory[JOB_IMMEDIATE]));
+    INVARIANT(queues->n_held_back == list_length(&queues->held_back));
     INVARIANT(queues->front == NULL || queues->front->state == LOCAL_TASK_NEEDS_MEMORY);
     INVARIANT(core->exclusive == NULL || core->exclusive->state == LOCAL_TASK_LAUNCHED);
     INVARIANT(core->executors.n_stream_jobs == sum->n_stream_jobs);
     INVARIANT(core->executors.n_thread_jobs == sum->n_thread_jobs);
+    INVARIANT(core->executors.n_slots_taken == sum->n_slots_taken &&
+              sum->n_slots_taken <= core->executors.n_slots);
+    INVARIANT(core->executors.n_seceded == sum->n_seceded);
+    INVARIANT(core->executors.n_rejoining == sum->n_rejoining);
+    INVARIANT(memcmp(core->executors.pinned_bytes, sum->pinned_bytes, sizeof sum->pinned_bytes) ==
+              0);
     INVARIANT(core->executors.stream_work == sum->stream_work);
     INVARIANT(core->requests.count == sum->n_memory_requests);
     return CC_OK;

@@ -3,6 +3,7 @@
 
 #include "worker/core/admission/dispatch.h"
 #include "worker/core/admission/memory_requests.h"
+#include "worker/core/admission/secession.h"
 #include "worker/core/spilling/eviction.h"
 #include "worker/core/spilling/spill.h"
 #include "worker/core/state/copies.h"
@@ -24,6 +25,16 @@
 
 #include <stdlib.h>
 
+static cc_status add_executors(struct worker_core *core)
+{
+    TRY(memory_requests_reserve(core, 0));
+    while (core->executors.n_known < core->executors.n_slots) {
+        TRY(memory_requests_reserve(core, core->executors.n_known + 1));
+        TRY(executor_slots_add_thread(core));
+    }
+    return CC_OK;
+}
+
 cc_status worker_core_create(const struct worker_core_options *options, struct worker_core **core)
 {
     struct worker_core *self = calloc(1, sizeof *self);
@@ -33,7 +44,7 @@ cc_status worker_core_create(const struct worker_core_options *options, struct w
     self->name = options->name;
     self->actions = options->actions;
     self->context = options->context;
-    self->executors.n_threads = options->n_threads;
+    self->executors.n_slots = options->n_threads;
     self->is_just_in_time = options->is_just_in_time;
     self->logs_spilling = options->logs_spilling;
     self->ram.room[TIER_DEVICE] = self->ram.room[TIER_HOST] = UINT64_MAX;
@@ -43,10 +54,11 @@ cc_status worker_core_create(const struct worker_core_options *options, struct w
     list_init(&self->queues.constrained);
     list_init(&self->queues.failing);
     list_init(&self->queues.launched);
-    list_init(&self->queues.memory[0]);
-    list_init(&self->queues.memory[1]);
-    list_init(&self->ready[0]);
-    list_init(&self->ready[1]);
+    list_init(&self->queues.held_back);
+    for (enum job_kind kind = 0; kind < JOB_KIND_COUNT; kind++) {
+        list_init(&self->queues.memory[kind]);
+        list_init(&self->ready[kind]);
+    }
     list_init(&self->transfers);
     list_init(&self->peer_requests);
     list_init(&self->fetches.requested);
@@ -55,13 +67,8 @@ cc_status worker_core_create(const struct worker_core_options *options, struct w
         list_init(&self->memory.eviction_lists[TIER_DEVICE][list]);
         list_init(&self->memory.eviction_lists[TIER_HOST][list]);
     }
-    self->executors.is_thread_busy =
-        calloc(self->executors.n_threads, sizeof *self->executors.is_thread_busy);
-    self->requests.by_executor =
-        calloc(1 + self->executors.n_threads, sizeof(struct memory_request *));
-    cc_status status = self->executors.is_thread_busy != NULL && self->requests.by_executor != NULL
-                           ? local_resources_create(self, options->resources)
-                           : status_no_memory();
+    cc_status status = add_executors(self);
+    status = status == CC_OK ? local_resources_create(self, options->resources) : status;
     if (status != CC_OK) {
         worker_core_destroy(self);
         return status;
@@ -72,8 +79,12 @@ cc_status worker_core_create(const struct worker_core_options *options, struct w
 
 static void clear_tasks(struct worker_core *core)
 {
-    struct list *lists[] = {&core->queues.waiting, &core->queues.constrained,
-                            &core->queues.memory[0], &core->queues.memory[1]};
+    struct list *lists[] = {&core->queues.waiting,
+                            &core->queues.constrained,
+                            &core->queues.held_back,
+                            &core->queues.memory[JOB_ON_STREAM],
+                            &core->queues.memory[JOB_BLOCKING],
+                            &core->queues.memory[JOB_IMMEDIATE]};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         LIST_FOR_EACH (link, lists[i]) {
             task_state_set(core, local_task_of(link), LOCAL_TASK_FAILING);
@@ -85,6 +96,7 @@ static void clear_tasks(struct worker_core *core)
         local_tasks_destroy(core, task);
     }
     LIST_FOR_EACH (link, &core->queues.launched) {
+        executor_slots_release(core, local_task_of(link));
         jobs_release(core, local_task_of(link));
     }
     ready_queue_clear(core);
@@ -115,7 +127,7 @@ void worker_core_destroy(struct worker_core *core)
         free(core->functions.table[i].name);
     }
     free(core->functions.table);
-    free(core->executors.is_thread_busy);
+    free(core->executors.threads);
     free(core->requests.by_executor);
     free(core->resources.table);
     mpool_clear(&core->records);
@@ -229,6 +241,9 @@ cc_status worker_core_handle_scheduler(struct worker_core *core, const struct me
         fetch_fail_peer(core, (uint32_t)message->outcome.id, message->outcome.text);
         send_drop_requests(core, (uint32_t)message->outcome.id, &message->outcome.text);
         break;
+    case MESSAGE_STALLED:
+        executor_slots_note_stall(core);
+        break;
     case MESSAGE_HEARTBEAT:
         break;
     default:
@@ -280,7 +295,11 @@ cc_status worker_core_end_job(struct worker_core *core, struct job *job)
 
 void worker_core_request_memory(struct worker_core *core, struct memory_request *request)
 {
-    memory_requests_add(core, request);
+    if (request->kind == REQUEST_MEMORY) {
+        memory_requests_add(core, request);
+    } else {
+        secession_handle_request(core, request);
+    }
 }
 
 cc_status worker_core_end_transfer(struct worker_core *core, struct transfer *transfer,
@@ -352,6 +371,15 @@ void worker_core_fail_lone_job(struct worker_core *core, cc_status status)
               message_outcome(MESSAGE_FAILED, task->id, status, bytes_of_text(cc_last_error())));
 }
 
+size_t worker_core_last_busy_executor(const struct worker_core *core)
+{
+    size_t executor = core->executors.n_known;
+    while (executor != 0 && core->executors.threads[executor - 1].task == NULL) {
+        executor--;
+    }
+    return executor;
+}
+
 bool worker_core_has_transfers(const struct worker_core *core)
 {
     LIST_FOR_EACH (link, &core->transfers) {
@@ -386,8 +414,11 @@ static uint64_t first_task_of(const struct list *tasks)
 
 struct message_constrained worker_core_constrained(const struct worker_core *core)
 {
+    uint64_t first = first_task_of(&core->queues.held_back);
+    for (enum job_kind kind = 0; kind < JOB_KIND_COUNT; kind++) {
+        first = MAX(first, first_task_of(&core->queues.memory[kind]));
+    }
     return (struct message_constrained){
         core->queues.n_constrained, first_task_of(&core->queues.constrained),
-        core->queues.n_needing_memory,
-        MAX(first_task_of(&core->queues.memory[0]), first_task_of(&core->queues.memory[1]))};
+        core->queues.n_needing_memory + core->queues.n_held_back, first};
 }

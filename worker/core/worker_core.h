@@ -56,7 +56,7 @@ void worker_core_note_pending_frees(struct worker_core *core, bool has_any);
 
 cc_status worker_core_end_job(struct worker_core *core, struct job *job);
 
-/* Takes a running job's request for memory. A later dispatch answers it, by an action. */
+/* Takes a running job's request. An action answers it, at once or in a later dispatch. */
 void worker_core_request_memory(struct worker_core *core, struct memory_request *request);
 
 /* `value` holds the bytes of a download. */
@@ -76,6 +76,9 @@ uint64_t worker_core_lone_job(const struct worker_core *core);
 /* Tells the scheduler that the task of the only job in flight has failed, when the worker has to
  * end because of that job. Puts the function's name before this thread's error message. */
 void worker_core_fail_lone_job(struct worker_core *core, cc_status status);
+
+/* Returns the last executor that has a blocking job, or zero. */
+size_t worker_core_last_busy_executor(const struct worker_core *core);
 
 /* Returns whether an object is on its way to or from another process. */
 bool worker_core_has_transfers(const struct worker_core *core);

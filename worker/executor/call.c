@@ -2,6 +2,7 @@
 #include "worker/executor/call.h"
 
 #include "common/device/pool.h"
+#include "worker/executor/running_task.h"
 #include "worker/executor/services.h"
 
 #include <stdlib.h>
@@ -76,6 +77,18 @@ static cc_status call_with_aligned_inputs(cc_call *call)
     return status;
 }
 
+/* A try that fails rejoins, since the next one starts with a slot. */
+static cc_status invoke_blocking(cc_form *form, struct running_call *running)
+{
+    running_task_set(running);
+    cc_status status = invoke(form, running);
+    running_task_set(NULL);
+    if (status != CC_OK && running->job->extras->retries != 0) {
+        running_task_rejoin(running);
+    }
+    return status;
+}
+
 static cc_status call_function(struct job *job, const struct job_site *site, cc_form *form)
 {
     const cc_object *const *objects = (const cc_object *const *)job->objects;
@@ -94,7 +107,7 @@ static cc_status call_function(struct job *job, const struct job_site *site, cc_
         .job = job,
         .site = site,
     };
-    cc_status status = invoke(form, &running);
+    cc_status status = job->is_blocking ? invoke_blocking(form, &running) : invoke(form, &running);
     if (job->is_blocking && site->reenter != NULL) {
         site->reenter(site->context);
     }

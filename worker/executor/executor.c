@@ -51,6 +51,7 @@ struct executor {
 
     alignas(CACHE_LINE) _Atomic uint64_t n_ended;
     atomic_bool has_failed;
+    atomic_bool is_seceded;                 /* The latest job has seceded. */
     struct memory_request *_Atomic request; /* It is set until the owner has answered. */
 
     alignas(CACHE_LINE) uint64_t n_started;
@@ -143,6 +144,9 @@ static cc_status start_job(struct executor *executor, struct job *job)
     nvtx_range_begin(job->name);
     call_job(job, &executor->site);
     nvtx_range_end();
+    if (job->is_blocking) {
+        atomic_store_explicit(&executor->is_seceded, false, memory_order_relaxed);
+    }
     executor->n_started++;
     executor->unmarked_work += job->estimate;
     /* On the host a mark costs nothing, and without one the jobs before a long job would not be
@@ -269,7 +273,10 @@ static void ask_core(void *context, struct memory_request *request)
         doorbell_disarm(&executor->bell);
     }
     if (atomic_exchange(&executor->request, NULL) != NULL) {
-        failure_capture(&request->failure, status_set(CC_ERROR_CANCELLED, "the worker stops"));
+        request->failure = (struct failure){CC_ERROR_CANCELLED, "the worker stops"};
+    }
+    if (request->kind != REQUEST_MEMORY) {
+        atomic_store(&executor->is_seceded, request->kind == REQUEST_SECEDE);
     }
 }
 
@@ -342,7 +349,8 @@ static void destroy(struct executor *executor)
 }
 
 cc_status executor_create(struct device *device, struct doorbell *owner, struct watchdog *watchdog,
-                          int64_t spin_span, struct executor **executor)
+                          struct shared_client *shared_client, int64_t spin_span,
+                          struct executor **executor)
 {
     struct executor *self = aligned_alloc(alignof(struct executor), sizeof *self);
     if (self == NULL) {
@@ -362,7 +370,8 @@ cc_status executor_create(struct device *device, struct doorbell *owner, struct 
                                        .context = self,
                                        .wait = wait_for_stream,
                                        .wait_all = wait_for_all_streams,
-                                       .reenter = reenter};
+                                       .reenter = reenter,
+                                       .shared_client = shared_client};
         nvtx_range_prepare();
         status = thread_start_for_user(&self->thread, "cc-executor", run, self);
     }
@@ -374,10 +383,24 @@ cc_status executor_create(struct device *device, struct doorbell *owner, struct 
     return CC_OK;
 }
 
-void executor_destroy(struct executor *executor)
+void executor_stop(struct executor *executor)
 {
     atomic_store(&executor->is_stopping, true);
     doorbell_ring(&executor->bell);
+}
+
+bool executor_try_destroy(struct executor *executor)
+{
+    bool has_ended = pthread_tryjoin_np(executor->thread, NULL) == 0;
+    if (has_ended) {
+        destroy(executor);
+    }
+    return has_ended;
+}
+
+void executor_destroy(struct executor *executor)
+{
+    executor_stop(executor);
     pthread_join(executor->thread, NULL);
     destroy(executor);
 }
@@ -422,7 +445,7 @@ bool executor_is_working(const struct executor *executor)
 {
     uint64_t n_ended = atomic_load(&executor->n_ended);
     const struct memory_request *request = atomic_load(&executor->request);
-    return n_ended < atomic_load(&executor->n_published) &&
+    return n_ended < atomic_load(&executor->n_published) && !atomic_load(&executor->is_seceded) &&
            (request == NULL || request->job != job_at(executor, n_ended));
 }
 

@@ -9,6 +9,8 @@ struct running_call {
     struct job *job; /* It is NULL in a set-up. */
     const struct job_site *site;
     bool has_set_actor;
+    bool is_seceded;
+    bool is_in_wait; /* A wait of a client has seceded, and its call is to rejoin. */
     struct blob *error_detail;
 };
 

@@ -50,7 +50,9 @@ struct worker_actions {
 
     /* Executor 0 feeds the stream. Each other one is a thread, with one blocking job at a time. */
     void (*launch)(void *context, size_t executor, struct job *job);
-    /* Wakes the executor's running job, whose memory request now holds its answer. */
+    /* Makes sure that an executor beyond the worker's slots exists, just before a launch on it. */
+    cc_status (*need_thread)(void *context, size_t executor);
+    /* Wakes the executor's running job, whose request now holds its answer. */
     void (*answer)(void *context, size_t executor);
     /* Drops the jobs that are queued on the stream behind one that waits for memory. They are
      * neither run nor ended. */

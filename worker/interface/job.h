@@ -46,6 +46,7 @@ struct job {
     void *scratch; /* The core reserves as much as the function's last run used. */
     size_t scratch_size;
     int64_t estimate; /* The job is expected to take this many nanoseconds. */
+    uint32_t owner;   /* The task takes its turns as one of this client's. */
     bool is_blocking;
     bool is_at_home; /* The function reads each input at its home. */
     bool is_awaited; /* A peer or a client waits for an output. */
@@ -82,7 +83,8 @@ cc_status job_object_set_metadata(struct job_object *object, struct bytes metada
 #define MEMORY_NONE (SIZE_MAX - 2) /* The job only wants its loan notes applied. */
 
 /* A running job's request for more memory, which only the core can give. By then, all work on the
- * loans that the job has given back must be over. */
+ * loans that the job has given back must be over. A blocking job gives up its slot, and asks for
+ * one again, in the same way. */
 struct memory_request {
     struct job *job;
     size_t output;
@@ -91,6 +93,7 @@ struct memory_request {
     void *data;       /* The core answers in `data`, `failure` and `must_abort`. */
     struct failure failure;
     bool must_abort; /* The failure is not final: the job is to end, and will be run again. */
+    enum request_kind { REQUEST_MEMORY, REQUEST_SECEDE, REQUEST_REJOIN } kind;
 };
 
 /* What an executor provides to the job that it runs. */
@@ -102,9 +105,10 @@ struct job_site {
     cc_status (*copy)(void *context, void *to, const void *from, size_t size);
     void *context;
 
-    /* Only blocking jobs use these three. Such a job may have changed the thread's current CUDA
+    /* Only blocking jobs use the rest. Such a job may have changed the thread's current CUDA
      * context. */
     cc_status (*wait)(void *context);     /* It waits for the stream. */
     cc_status (*wait_all)(void *context); /* It waits for all streams. */
     void (*reenter)(void *context);       /* It makes the device current again, or is NULL. */
+    struct shared_client *shared_client;
 };

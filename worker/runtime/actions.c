@@ -49,6 +49,11 @@ static void launch(void *context, size_t index, struct job *job)
     }
 }
 
+static cc_status need_thread(void *context, size_t index)
+{
+    return device_setup_need_spare_executor(context, index);
+}
+
 static void answer(void *context, size_t index)
 {
     const struct worker_runtime *worker = context;
@@ -161,6 +166,7 @@ const struct worker_actions actions_table = {
     .trim = trim,
     .move = move,
     .launch = launch,
+    .need_thread = need_thread,
     .answer = answer,
     .roll_back = roll_back,
     .destroy_actor = destroy_actor,

@@ -11,6 +11,7 @@
 #include "common/zmq/connection.h"
 #include "worker/core/worker_core.h"
 #include "worker/executor/executor.h"
+#include "worker/executor/shared_client.h"
 #include "worker/functions/plugin_set.h"
 #include "worker/memory/tiers.h"
 #include "worker/memory/work_queue.h"
@@ -74,7 +75,16 @@ struct worker_runtime {
     /* The stream's executor comes first, and then those that blocking jobs have needed. */
     struct executor **executors;
     size_t n_executors; /* It is zero until the device is prepared. */
+    size_t executors_capacity;
+    struct spare_executors {
+        size_t n_needed; /* So many executors have been needed at once since the last review. */
+        int64_t next_review;
+        struct executor **stopped; /* The threads of these have yet to end. */
+        size_t n_stopped;
+        size_t capacity;
+    } spare_executors;
     struct spare_queues spare;
+    struct shared_client shared_client;
 
     struct gpu_monitor gpu_monitor; /* It is off on a host worker. */
     struct message_memory reported_memory;

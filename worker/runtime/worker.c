@@ -1,6 +1,7 @@
 /* The steps of a worker's start, and its shutdown. */
 #include "worker/runtime/worker.h"
 
+#include "common/base/array.h"
 #include "common/base/clock.h"
 #include "common/device/kernel_package.h"
 #include "common/os/thread.h"
@@ -68,6 +69,7 @@ static cc_status set_up(struct worker_runtime *worker)
 {
     const cc_config *config = worker->options.config;
     watchdog_init(&worker->watchdog, on_overrun, worker);
+    pthread_mutex_init(&worker->shared_client.lock, NULL);
     TRY(doorbell_open(&worker->bell));
     TRY(read_resources(&config->resources, worker->resources));
     struct worker_core_options core = {.name = worker->options.name,
@@ -77,8 +79,9 @@ static cc_status set_up(struct worker_runtime *worker)
                                        .logs_spilling = config->log_spilling,
                                        .actions = &actions_table,
                                        .context = worker};
-    worker->executors = calloc(1 + core.n_threads, sizeof *worker->executors);
-    TRY(worker->executors != NULL ? worker_core_create(&core, &worker->core) : status_no_memory());
+    /* A plugin's set-up may add an executor, and the watchdog reads the array meanwhile. */
+    TRY(array_reserve(&worker->executors, &worker->executors_capacity, 1 + core.n_threads));
+    TRY(worker_core_create(&core, &worker->core));
     worker->plugins = plugin_loader_make_set(worker);
     return CC_OK;
 }
@@ -130,6 +133,18 @@ static void *send_heartbeats(void *argument)
     return NULL;
 }
 
+static cc_status prepare_shared_client(struct worker_runtime *worker)
+{
+    struct shared_client *shared = &worker->shared_client;
+    shared->config = worker->options.config;
+    shared->cluster_token = connection_info(worker->connection)->cluster_token;
+    shared->device = worker->device;
+    shared->is_dismissed = &worker->is_dismissed;
+    const char *address = worker->options.address;
+    return address == NULL || (shared->address = strdup(address)) != NULL ? CC_OK
+                                                                          : status_no_memory();
+}
+
 cc_status worker_connect(struct worker_runtime *worker)
 {
     const cc_config *config = worker->options.config;
@@ -144,6 +159,7 @@ cc_status worker_connect(struct worker_runtime *worker)
         .is_cancelled = &worker->is_dismissed,
     };
     TRY(connection_open(&options, &worker->connection));
+    TRY(prepare_shared_client(worker));
     return periodic_thread_start(&worker->heartbeat, "cc-heartbeat", send_heartbeats, worker);
 }
 
@@ -281,15 +297,35 @@ bool worker_is_busy(const struct worker_runtime *worker)
     return runtime_is_busy(worker);
 }
 
+/* Ends the waits of the tasks that are clients. The dismissal ends an attempt to connect. */
+static void stop_shared_client(struct worker_runtime *worker)
+{
+    struct shared_client *shared = &worker->shared_client;
+    atomic_store(&worker->is_dismissed, true);
+    pthread_mutex_lock(&shared->lock);
+    shared->is_closed = true;
+    pthread_mutex_unlock(&shared->lock);
+    if (shared->client != NULL) {
+        shared->stop(shared->client);
+    }
+}
+
+static void destroy_shared_client(struct shared_client *shared)
+{
+    if (shared->client != NULL) {
+        shared->destroy(shared->client);
+    }
+    free(shared->address);
+    pthread_mutex_destroy(&shared->lock);
+}
+
 /* Whatever can touch an object's memory stops before that is freed. */
 void worker_destroy(struct worker_runtime *worker)
 {
     worker_leave(worker, CC_OK);
     periodic_thread_stop(&worker->gpu_monitor.thread);
-    for (size_t i = 0; i < worker->n_executors; i++) {
-        executor_destroy(worker->executors[i]);
-    }
-    free(worker->executors);
+    stop_shared_client(worker);
+    device_setup_destroy_executors(worker);
     spare_work_stop(worker);
     watchdog_clear(&worker->watchdog);
     copier_destroy(worker->copier);
@@ -297,6 +333,7 @@ void worker_destroy(struct worker_runtime *worker)
     peer_network_close(&worker->network);
     worker_core_destroy(worker->core);
     plugin_set_clear(&worker->plugins);
+    destroy_shared_client(&worker->shared_client);
     tiers_destroy(worker->tiers);
     pool_destroy(worker->staging);
     if (worker->has_entered_device) {

@@ -22,6 +22,7 @@ FUNCTION_BLOCKING = 1
 FUNCTION_AT_HOME = 4
 PUT_ON_HOST = 2
 TASK_CANCEL_IF_UNUSED = 2
+TASK_IMMEDIATE = 256
 LOG_WARNING = 2
 
 
@@ -148,6 +149,7 @@ class Call(ctypes.Structure):
 
 
 Form = CFUNCTYPE(c_int, c_void_p)
+Destructor = CFUNCTYPE(None, c_void_p)
 Callback = CFUNCTYPE(None, c_void_p, u64, c_int)
 NetDevicesCallback = CFUNCTYPE(c_void_p, c_void_p, c_int)
 Release = ctypes.PYFUNCTYPE(c_int, c_void_p, u64)  # Calls of this type keep the GIL.
@@ -155,7 +157,7 @@ Release = ctypes.PYFUNCTYPE(c_int, c_void_p, u64)  # Calls of this type keep the
 
 class Function(ctypes.Structure):
     _fields_ = _struct(
-        name=c_char_p, host=Form, cuda=Form, set_up=Form, tear_down=c_void_p, flags=u64
+        name=c_char_p, host=Form, cuda=Form, set_up=Form, tear_down=Destructor, flags=u64
     )
 
 
@@ -185,16 +187,19 @@ _PARAMETERS: dict[str, list[Any]] = {
     "queue_destroy": [_P],
     "queue_next": [_P, c_double, _P, _P],
     "register_kernel": [_P, _P, _P],
+    "rejoin": [_P],
     "release": [_P, u64],
     "release_many": [_P, _P, c_size_t],
     "restart": [_P, c_double],
     "retire": [_P, u64, c_double],
     "scale": [_P, c_size_t, c_double],
+    "secede": [_P],
     "set_log_handler": [c_int, _P, c_char_p],
     "set_submit_timeout": [_P, c_double],
     "shutdown": [_P],
     "stat": [_P, u64, _P, c_double],
     "submit": [_P, _P, _P],
+    "task_client": [_P, _P],
     "upload_plugin": [_P, c_char_p],
     "wait": [_P, u64, c_double],
     "wait_any": [_P, _P, c_size_t, c_double, _P],

@@ -36,7 +36,7 @@ os.register_at_fork(after_in_child=_disown_all)
 
 
 class Connection:
-    def __init__(self, handle: int) -> None:
+    def __init__(self, handle: int, is_interruptible: bool = True) -> None:
         self._library = library()
         self._handle = c_void_p(handle)  # It becomes NULL at close, and in a forked child.
         # This releases a future with no Python code, so a finalizer can call it. It takes none of
@@ -53,7 +53,8 @@ class Connection:
         self._callback_thread = threading.Thread(target=self._run_callbacks, daemon=True)
         self._callback_thread.start()
         _unclosed.add(self)
-        check(self.call("cc_set_submit_timeout", SLICE))
+        if is_interruptible:
+            check(self.call("cc_set_submit_timeout", SLICE))
 
     @property
     def is_open(self) -> bool:

@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 from cudacluster import errors
+from cudacluster._binding import secession
 from cudacluster._binding.capi import check
 
 Timeout = float | str | timedelta | None
@@ -54,6 +55,11 @@ class Deadline:
 
 def wait_in_slices(timeout: Timeout, wait: Callable[[float], int]) -> bool:
     """Repeats a short wait of the library's, at least once. Returns False when the time is up."""
+    if secession.has_slot() and timeout != 0:
+        if wait_in_slices(0, wait):
+            return True
+        with secession.seceded():
+            return wait_in_slices(timeout, wait)
     deadline = Deadline(timeout)
     while True:
         left = deadline.left()
@@ -78,7 +84,8 @@ def interruptibly(work: Callable[[], T], discard: Callable[[T], object] = id) ->
     thread = threading.Thread(target=run, daemon=True)
     try:
         thread.start()
-        outcome.exception()
+        with secession.seceded():
+            outcome.exception()
     except BaseException:
         outcome.add_done_callback(lambda _: outcome.exception() or discard(outcome.result()))
         raise

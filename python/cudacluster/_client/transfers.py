@@ -7,7 +7,7 @@ from ctypes import byref, c_uint64
 from typing import Any, Protocol
 
 from cudacluster import errors
-from cudacluster._binding import capi
+from cudacluster._binding import capi, secession
 from cudacluster._binding.capi import check, sized
 from cudacluster._client.connection import Connection
 from cudacluster._client.timing import Deadline, Timeout
@@ -128,6 +128,9 @@ class _Get:
 
 def get_all(connection: Connection, futures: Sequence[Reference], timeout: Timeout) -> list[Any]:
     """Each transfer starts when its object exists. The first failure is raised when it happens."""
+    if secession.has_slot() and futures and timeout != 0:
+        with secession.seceded():
+            return get_all(connection, futures, timeout)
     deadline = Deadline(timeout)
     gets: dict[int, _Get] = {}
     try:

@@ -5,9 +5,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, ValuesView
 from collections.abc import Set as AbstractSet
 from concurrent.futures import CancelledError
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
+from cudacluster._binding import secession
 from cudacluster._client.future import Future
 from cudacluster._client.timing import Deadline, Timeout
 
@@ -106,7 +108,8 @@ class as_completed:
         if self.is_empty():
             raise StopIteration
         try:
-            future = self._futures.pop(self._ended.get(timeout=self._deadline.left()))
+            with nullcontext() if self.has_ready() else secession.seceded():
+                future = self._futures.pop(self._ended.get(timeout=self._deadline.left()))
         except queue.Empty:
             raise TimeoutError(f"{self.count()} futures were not ready in time") from None
         if not self._with_results:

@@ -38,6 +38,11 @@ def set_scheduler(get: Callable[..., Any] | None) -> None:
         _settings.append(config.set({"scheduler": get, "dataframe.shuffle.method": "tasks"}))
 
 
+def set_defaults(config: Any, get: Callable[..., Any]) -> None:
+    """Does the same through the defaults of `dask.config`, which the user's settings override."""
+    config.update_defaults({"scheduler": get, "dataframe": {"shuffle": {"method": "tasks"}}})
+
+
 def check_version() -> None:
     """Refuses a Dask that is too old. pip does so only for those who ask for the `dask` extra."""
     version = importlib.import_module("dask").__version__

@@ -10,7 +10,7 @@ from typing import Any
 # The package is found where this process found it, whatever the worker's folder and path.
 _START = (
     "import sys; sys.path[:] = {path!r}; "
-    "from cudacluster._worker.execution import serve; serve({modules!r}, {config_path!r})"
+    "from cudacluster.nested import serve; serve({modules!r}, {config_path!r})"
 )
 
 

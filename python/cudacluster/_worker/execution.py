@@ -7,24 +7,33 @@ import runpy
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from cudacluster import errors
-from cudacluster._binding import capi
+from cudacluster._binding import capi, secession
 from cudacluster._serialization import codec, exceptions, pickling
 from cudacluster._serialization.arrays import Layout
+from cudacluster._serialization.inspection import Inspection
 from cudacluster._worker import coroutines, dask_config, device_libraries
 from cudacluster._worker.running_call import Input, RunningCall, current
 
 _thread = threading.local()
+# This undoes the PyGILState_Ensure() below, and the callback's own return then drops the state.
+_drop_thread_state = capi.Destructor(lambda _: ctypes.pythonapi.PyGILState_Release(0))
 
 
 def _keep_thread_state() -> None:
-    """Stops Python from dropping the thread's state, with its streams and handles, after a task."""
+    """Stops Python from dropping the thread's state, with its streams and handles, after a task.
+
+    The state goes when the thread ends, as a spare one does once it is idle.
+    """
     if not hasattr(_thread, "is_kept"):
         _thread.is_kept = True
         ctypes.pythonapi.PyGILState_Ensure()
+        libc = ctypes.CDLL(None)
+        libc["__cxa_thread_atexit_impl"](_drop_thread_state, None, libc.free)
 
 
 class _Inputs:
@@ -51,14 +60,21 @@ def _load(call: RunningCall) -> Any:
         inputs.values.clear()
 
 
+def _await_device(call: RunningCall) -> None:
+    """An inspection that has none of the worker's device memory need not wait for others' work."""
+    if not call.is_inspection or call.borrowed or call.returned or call.shared_inputs:
+        call.synchronize_all()
+
+
 def _evaluate(call: RunningCall) -> codec.Packed:
     """Runs the call and packs its result. Either may use any stream, so it waits for them all."""
     try:
         function, args, kwargs = _load(call)
+        call.is_inspection = type(function) is Inspection
         if call.on_device:
             device_libraries.prepare()
         result = coroutines.resolve(function(*args, **kwargs))
-        call.synchronize_all()
+        _await_device(call)
         packed = codec.pack(result)
         if any(frame.on_device for _, frame in packed.parts):
             call.synchronize_all()
@@ -91,7 +107,7 @@ def _try(call: RunningCall) -> int:
         call.services.set_error_detail(call.address, detail, len(detail))
         traceback.clear_frames(error.__traceback__)  # Frames may hold a stream under capture.
         with suppress(errors.ClusterError):  # The worker itself reports a fault of the GPU.
-            call.synchronize_all()
+            _await_device(call)
         return _fail(call.address, error)
     return errors.OK
 
@@ -101,9 +117,11 @@ def _run(address: int) -> int:
     try:
         _keep_thread_state()
         call = current.call = RunningCall(address)
+        secession.task.address, secession.task.is_seceded = address, False
         try:
             return _try(call)
         finally:
+            secession.task.address = None
             call.end()
     except BaseException as error:  # noqa: BLE001
         return _fail(address, error)
@@ -123,12 +141,13 @@ def _set_up(modules: list[str], config_path: str | None, address: int) -> int:
     return errors.OK
 
 
-def serve(modules: list[str], config_path: str | None = None) -> NoReturn:
+def serve(modules: list[str], config_path: str | None, at_end: Callable[[], None]) -> NoReturn:
     """Runs the worker until it ends. It imports `modules` once it has its CPUs and its GPU."""
     run = capi.Form(_run)
     set_up = capi.Form(lambda address: _set_up(modules, config_path, address))
+    tear_down = capi.Destructor(lambda state: at_end())
     flags = capi.FUNCTION_BLOCKING | capi.FUNCTION_AT_HOME
-    function = capi.Function(pickling.TASK_FUNCTION, run, run, set_up, None, flags)
+    function = capi.Function(pickling.TASK_FUNCTION, run, run, set_up, tear_down, flags)
     code = capi.library().cc_worker_main(ctypes.byref(function), ctypes.sizeof(function), 1)
     # The device has gone, so no finalizer may run that would use it.
     sys.stdout.flush()

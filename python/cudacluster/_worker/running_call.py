@@ -95,6 +95,7 @@ class RunningCall:
         self.native = capi.Call.from_address(address)
         self.services = self.native.services.contents
         self.on_device: bool = self.native.device == capi.DEVICE_CUDA
+        self.is_inspection = False
         self.shared_inputs: list[tuple[int, int, weakref.ref[Any]]] = []
         self.borrowed: dict[int, int] = {}  # sizes, by address
         self.cached: dict[int, list[int]] = {}  # addresses, by size

@@ -91,19 +91,27 @@ static struct move_counts move_objects(struct scheduler_core *core, const struct
     return counts;
 }
 
-static void give_up(struct scheduler_core *core, struct worker *worker, size_t n_left)
+static void give_up_for(struct scheduler_core *core, struct worker *worker, const char *what)
 {
+    char why[STATUS_MESSAGE_SIZE] = "";
     if (worker->retirement.is_final) {
-        let_go(core, worker, 0, "has retired, with objects that no other could take");
+        text_append(why, sizeof why, "has retired, though no other could take %s", what);
+        let_go(core, worker, 0, why);
         return;
     }
-    char why[STATUS_MESSAGE_SIZE] = "";
-    text_append(why, sizeof why, "worker %s stays, since no other can take %zu of its objects",
-                blob_text(worker->name), n_left);
+    text_append(why, sizeof why, "worker %s stays, since no other can take %s",
+                blob_text(worker->name), what);
     leave_answer_retirement(core, worker, CC_ERROR_LOST, why);
     node_set_state(core, worker, WORKER_RUNNING);
     windows_review_worker(core, worker);
     puts_note_worker(core);
+}
+
+static void give_up(struct scheduler_core *core, struct worker *worker, size_t n_left)
+{
+    char what[64] = "";
+    text_append(what, sizeof what, "%zu of its objects", n_left);
+    give_up_for(core, worker, what);
 }
 
 /* Returns when to look at this worker again. */
@@ -123,6 +131,9 @@ static int64_t advance(struct scheduler_core *core, struct worker *worker)
     bool is_busy = has_tasks || counts.n_moving != 0;
     if (!is_busy && counts.n_left == 0) {
         let_go(core, worker, 0, "has retired");
+    } else if (worker->n_seceded != 0 && core->tasks.counts[TASK_QUEUED] != 0 &&
+               core->cluster.n_running_workers == core->cluster.n_retiring) {
+        give_up_for(core, worker, "the tasks that its own wait for");
     } else if ((!is_busy && counts.has_nowhere_to_go) ||
                (counts.n_left != 0 && stalled > core_retry_timeout(core))) {
         give_up(core, worker, counts.n_left);

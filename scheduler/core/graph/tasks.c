@@ -6,6 +6,7 @@
 #include "scheduler/core/graph/keys.h"
 #include "scheduler/core/graph/lineage.h"
 #include "scheduler/core/graph/objects.h"
+#include "scheduler/core/graph/parents.h"
 #include "scheduler/core/graph/readiness.h"
 #include "scheduler/core/graph/references.h"
 #include "scheduler/core/graph/windows.h"
@@ -13,6 +14,7 @@
 #include "scheduler/core/model/definitions.h"
 #include "scheduler/core/model/functions.h"
 #include "scheduler/core/model/key_table.h"
+#include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/observe/errors.h"
@@ -55,7 +57,8 @@ static struct task *create(struct scheduler_core *core, const struct client *cli
                            struct function *function, struct definition *definition)
 {
     struct task header = {.id = submit->id,
-                          .owner = client->node.number & MAX_NODE,
+                          .owner = (submit->parent != 0 ? submit->owner : client->node.number) &
+                                   MAX_NODE,
                           .function = functions_label(core, function, submit->label),
                           .definition = definition,
                           .n_inputs = (uint32_t)submit->inputs.count,
@@ -122,6 +125,29 @@ static bool link_objects(struct scheduler_core *core, struct client *client, str
     return true;
 }
 
+/* A child looks for its function in its parent's plugin, which may have outlived its client, then
+ * in that client's plugins, and last as any task of its submitter does. */
+static struct definition *bind_function(struct scheduler_core *core, struct client *client,
+                                        const struct message_submit *submit,
+                                        const struct function *function)
+{
+    if (submit->parent == 0) {
+        return definitions_bind(core, client, function);
+    }
+    const struct task *parent = task_find(core, submit->parent);
+    struct plugin *plugin = parent != NULL ? parent->definition->plugin : NULL;
+    struct definition *found =
+        plugin != NULL ? id_map_get(&plugin->definitions, function->id) : NULL;
+    if (found != NULL && found->is_declared) {
+        plugin_retain(plugin);
+        return found;
+    }
+    struct client *owner = node_find_client(core, submit->owner);
+    found = owner != NULL ? definitions_bind(core, owner, function) : NULL;
+    return found != NULL && found->plugin != NULL ? found
+                                                  : definitions_bind(core, client, function);
+}
+
 cc_status tasks_submit(struct scheduler_core *core, struct client *client,
                        const struct message_submit *submit)
 {
@@ -129,7 +155,7 @@ cc_status tasks_submit(struct scheduler_core *core, struct client *client,
     TRY(check_submit(core, client, submit, extras.flags));
     struct function *function = functions_intern(core, submit->function);
     struct definition *definition =
-        function != NULL ? definitions_bind(core, client, function) : NULL;
+        function != NULL ? bind_function(core, client, submit, function) : NULL;
     if (definition == NULL) {
         return CC_OK;
     }
@@ -153,12 +179,16 @@ cc_status tasks_submit(struct scheduler_core *core, struct client *client,
     if (consumed != 0) {
         consume(core, task, consumed);
     }
+    if (submit->parent != 0) {
+        parents_add_child(core, submit->parent, task);
+    }
     readiness_count(core, task);
     return CC_OK;
 }
 
 void tasks_withdraw(struct scheduler_core *core, struct task *task)
 {
+    parents_remove(core, task, false);
     windows_remove_task(core, task);
     for (size_t i = 0; i < task->n_inputs; i++) {
         objects_set_last_use(core, task->inputs[i].object, false);
@@ -186,6 +216,7 @@ static void end_task(struct scheduler_core *core, struct task *task, cc_status s
     assert(task->state < TASK_KEPT);
     task_prefetch_objects(task);
     if (task->state == TASK_SENT) {
+        parents_remove(core, task, status == CC_OK);
         windows_remove_task(core, task);
     } else {
         readiness_release_next_method(core, task);
@@ -248,6 +279,7 @@ void tasks_cancel(struct scheduler_core *core, struct task *task, cc_status stat
         tasks_fail(core, task, status, why);
     } else if (!task->is_cancelled) {
         task->is_cancelled = true;
+        parents_drop_children(core, task);
         core_send(core, &task->window->worker->node, message_subject(MESSAGE_CANCEL, task->id));
         for (size_t i = 0; i < task->n_outputs; i++) {
             if (task_outputs(task)[i]->is_being_made) {

@@ -37,11 +37,12 @@ static bool is_below_limits(const struct scheduler_core *core, const struct wind
     const struct worker *worker = window->worker;
     size_t n_unsent = core->tasks.counts[TASK_WAITING] + core->tasks.counts[TASK_QUEUED];
     size_t n_workers = core->cluster.n_running_workers;
-    int64_t limit = n_workers == 1 || window->n_sent * n_workers < n_unsent ? MAX_WORK : MIN_WORK;
+    int64_t limit =
+        n_workers == 1 || window_load(window) * n_workers < n_unsent ? MAX_WORK : MIN_WORK;
     bool is_short = worker->is_reloading ||
                     (window->sent_work < limit && worker->sent_bytes < worker->memory_limit / 2);
-    return window->n_sent <= window->width ||
-           (window->n_sent < MAX_TASKS && is_short &&
+    return window_load(window) <= window->width ||
+           (window_load(window) < MAX_TASKS && is_short &&
             worker->sent_bytes < worker->expiring_bytes + worker->memory_limit / MEMORY_SHARE);
 }
 
@@ -63,13 +64,16 @@ void windows_review(struct scheduler_core *core, struct window *window)
 {
     const struct worker *worker = window->worker;
     bool is_running =
-        worker_takes_work(worker) && !worker->runs_suspect && worker != core->reserved;
+        worker_takes_work(worker) && worker->suspect == NULL && worker != core->reserved;
     bool is_below = is_below_limits(core, window);
-    bool has_room = is_running && (is_below || window->is_starved);
+    /* The tasks of a worker that is kept for a suspect may be waiting for a seceded task, and that
+     * for its children. */
+    bool may_unblock = core->parents.n_seceded != 0 && worker_takes_work(worker);
+    bool has_room = (is_running && is_below) || ((is_running || may_unblock) && window->is_starved);
     window->n_extra = is_below ? 0 : window->n_extra;
     bool has_backlog = !list_is_empty(&window->turns);
-    bool is_idle = (window->n_sent < window->width || window->is_starved) && !has_backlog;
-    bool is_crowded = !is_idle && (window->n_sent > window->width || has_backlog);
+    bool is_idle = (window_load(window) < window->width || window->is_starved) && !has_backlog;
+    bool is_crowded = !is_idle && (window_load(window) > window->width || has_backlog);
     set_listed(core, window, WINDOWS_OPEN, has_room);
     if (set_listed(core, window, WINDOWS_DRAINING, has_room && has_backlog)) {
         prefetch_range(queue_in_turn(&window->turns), sizeof(struct queue));
@@ -136,6 +140,37 @@ void windows_end_steal_request(struct scheduler_core *core, struct task *task)
     task->thief = 0;
 }
 
+void windows_end_isolation(struct scheduler_core *core, const struct task *task)
+{
+    struct worker *worker = task->window->worker;
+    if (worker->suspect == task) {
+        worker->suspect = NULL;
+        windows_review_worker(core, worker);
+    }
+}
+
+/* A seceded task goes to the front of the list, since thieves look from the back. */
+void windows_set_seceded(struct scheduler_core *core, struct task *task, bool is_seceded)
+{
+    struct window *window = task->window;
+    size_t change = is_seceded ? 1 : SIZE_MAX;
+    window->worker->n_seceded += change;
+    window->n_slotless += task_has_flag(task, TASK_IS_IMMEDIATE) ? 0 : change;
+    window->sent_work -= task->work;
+    window->ended_work += task->work;
+    window->is_starved = false;
+    task->work = 0;
+    task->is_started = true;
+    list_remove(&task->link);
+    list_insert_before(window->sent.next, &task->link);
+    windows_review(core, window);
+    if (is_seceded && core->parents.n_seceded == 1 && core->counters[COUNTER_LOST_WORKERS] != 0) {
+        LIST_FOR_EACH (link, &core->cluster.workers) {
+            windows_review_worker(core, CONTAINER_OF(link, struct worker, node.link));
+        }
+    }
+}
+
 void windows_remove_task(struct scheduler_core *core, struct task *task)
 {
     assert(task->state == TASK_SENT && task->window->n_sent != 0);
@@ -143,21 +178,19 @@ void windows_remove_task(struct scheduler_core *core, struct task *task)
     if (task->thief != 0) {
         windows_end_steal_request(core, task);
     }
+    windows_end_isolation(core, task);
     task->window = NULL;
     list_remove(&task->link);
     for (size_t i = 0; i < task->n_inputs; i++) {
         task->inputs[i].object->n_unsent_readers++;
     }
     window->n_sent--;
+    window->n_slotless -= task_has_flag(task, TASK_IS_IMMEDIATE);
     window->sent_work -= task->work;
     window->ended_work += task->work;
     window->is_starved = false;
     window->worker->sent_bytes -= task_output_bytes(task, window->worker);
     window->worker->is_reloading &= worker_task_count(window->worker) != 0;
-    if (window->worker->runs_suspect && task->is_suspect) {
-        window->worker->runs_suspect = false;
-        windows_review_worker(core, window->worker);
-    }
     windows_review(core, window);
 }
 

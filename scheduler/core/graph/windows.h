@@ -29,6 +29,12 @@ void windows_note_memory(struct scheduler_core *core, struct worker *worker,
 
 void windows_end_steal_request(struct scheduler_core *core, struct task *task);
 
+/* Opens the worker to other tasks, if this sent one is a suspect that has had it to itself. */
+void windows_end_isolation(struct scheduler_core *core, const struct task *task);
+
+/* Takes a running task out of its window's load, or puts it back. */
+void windows_set_seceded(struct scheduler_core *core, struct task *task, bool is_seceded);
+
 /* Takes out a task that has ended or was handed back. Its inputs count it as unsent again. */
 void windows_remove_task(struct scheduler_core *core, struct task *task);
 

@@ -79,6 +79,7 @@ struct window {
     size_t width; /* This many tasks run at once. */
     struct list sent;
     size_t n_sent;
+    size_t n_slotless; /* So many of those tasks have seceded or are immediate. */
     int64_t sent_work;
     int64_t ended_work; /* This only grows, and so serves as the executor's clock. */
     bool is_starved;    /* Every task that was sent waits for inputs. */
@@ -96,6 +97,12 @@ struct window {
 static inline struct window *window_of_link(struct list *link, enum window_list list)
 {
     return CONTAINER_OF(link - list, struct window, links);
+}
+
+/* Returns the number of tasks that hold a slot or wait for one. */
+static inline size_t window_load(const struct window *window)
+{
+    return window->n_sent - window->n_slotless;
 }
 
 static inline bool window_has_room(const struct window *window)
@@ -133,13 +140,14 @@ struct worker {
     uint64_t sent_bytes;     /* The size of the outputs of the tasks in its windows. */
     uint64_t expiring_bytes; /* The size of the replicas that go when their sent readers end. */
     bool is_reloading; /* The worker has reloaded objects since its windows were last empty. */
-    bool runs_suspect;
+    const struct task *suspect; /* This task has the worker to itself, unless it is NULL. */
     uint64_t n_runs;
     uint64_t n_done;
     size_t n_steal_requests; /* The worker has not answered this many steal requests. */
     uint64_t n_rescheduled;  /* The worker has failed this many tasks for lack of an input. */
     struct window windows[EXECUTOR_COUNT];
 
+    size_t n_seceded;
     size_t n_faulted;
     bool is_exhausted; /* The worker is leaving because its tasks took too much host memory. */
     struct blob *name;
@@ -424,4 +432,16 @@ static inline bool worker_takes_work(const struct worker *worker)
 static inline size_t worker_task_count(const struct worker *worker)
 {
     return worker->windows[EXECUTOR_STREAM].n_sent + worker->windows[EXECUTOR_THREADS].n_sent;
+}
+
+static inline size_t worker_active_count(const struct worker *worker)
+{
+    return worker_task_count(worker) - worker->n_seceded;
+}
+
+/* Returns whether the worker has said that all its tasks wait, and none has come or gone since. */
+static inline bool worker_is_starved(const struct worker *worker)
+{
+    return worker->windows[EXECUTOR_STREAM].is_starved &&
+           worker->windows[EXECUTOR_THREADS].is_starved;
 }

@@ -6,6 +6,7 @@
 #include "common/base/id_table.h"
 #include "common/base/mpool.h"
 #include "common/base/text_map.h"
+#include "scheduler/core/model/nesting.h"
 #include "scheduler/core/model/options.h"
 #include "scheduler/core/model/records.h"
 
@@ -13,10 +14,11 @@
 
 /* The graph leaves these worklists to recovery_settle(), which empties them after each event. */
 enum worklist_kind {
-    WORKLIST_FAILING, /* These tasks have an input that has failed. */
-    WORKLIST_UNUSED,  /* These tasks are to be cancelled, since nothing needs their outputs. */
-    WORKLIST_MISSING, /* These objects were lost and are needed again. */
-    WORKLIST_SETTLED, /* These objects were held until they would finish or fail. */
+    WORKLIST_FAILING,  /* These tasks have an input that has failed. */
+    WORKLIST_UNUSED,   /* These tasks are to be cancelled, since nothing needs their outputs. */
+    WORKLIST_CHILDREN, /* These tasks are to be cancelled, since their parent has failed or gone. */
+    WORKLIST_MISSING,  /* These objects were lost and are needed again. */
+    WORKLIST_SETTLED,  /* These objects were held until they would finish or fail. */
     WORKLIST_COUNT
 };
 
@@ -141,8 +143,25 @@ struct scheduler_core {
     struct {
         struct list turns[EXECUTOR_COUNT]; /* The clients' ready queues that have tasks. */
         struct heap suspects;
+        struct heap immediate;
         uint64_t n_enqueued;
     } queues;
+
+    /* Only graph/parents.c writes this part. */
+    struct {
+        struct id_map by_id;
+        size_t n_seceded;
+        uint64_t n_first_secessions;
+        uint64_t progress; /* So many tasks had ended or first seceded at the last look. */
+        int64_t next_look;
+    } parents;
+
+    /* Only graph/pacing.c writes this part. */
+    struct {
+        struct list all; /* The generations that have parents or paced tasks. */
+        struct id_map by_key;
+        int64_t next_due;
+    } pacing;
 
     /* Only policy/queuing.c writes this part. */
     struct worker *reserved; /* This worker gets no other tasks, so a suspect can have it alone. */

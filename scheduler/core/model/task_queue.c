@@ -12,12 +12,12 @@ static uint64_t rank_of(const struct task *task)
 {
     enum { ORDER_BITS = 36, DEPTH_BITS = 12 };
     const uint64_t deepest = (UINT64_C(1) << DEPTH_BITS) - 1;
-    uint64_t urgency = (uint16_t)(INT16_MAX - (int16_t)task_extras(task)->priority);
+    uint64_t urgency = (uint16_t)(INT16_MAX - task_extras(task)->priority);
     uint64_t order = task->order & ((UINT64_C(1) << ORDER_BITS) - 1);
     return (urgency << DEPTH_BITS | (deepest - MIN(task->depth, deepest))) << ORDER_BITS | order;
 }
 
-static bool push_heap(struct scheduler_core *core, struct heap *heap, struct task *task)
+bool task_queue_push_heap(struct scheduler_core *core, struct heap *heap, struct task *task)
 {
     task->is_in_heap = core_check(core, heap_reserve(heap, heap->count + 1) == CC_OK);
     if (task->is_in_heap) {
@@ -26,7 +26,7 @@ static bool push_heap(struct scheduler_core *core, struct heap *heap, struct tas
     return task->is_in_heap;
 }
 
-static struct task *pop_heap(struct scheduler_core *core, struct heap *heap)
+struct task *task_queue_pop_heap(struct scheduler_core *core, struct heap *heap)
 {
     struct task *task = heap_pop(heap);
     enum task_state state = task->state;
@@ -55,17 +55,22 @@ struct task *task_queue_pop(struct scheduler_core *core, struct queue *queue)
     if (queue->tasks.count > 1) {
         list_append(queue->turns, &queue->turn);
     }
-    return pop_heap(core, &queue->tasks);
+    return task_queue_pop_heap(core, &queue->tasks);
 }
 
 struct task *task_queue_pop_suspect(struct scheduler_core *core)
 {
-    return pop_heap(core, &core->queues.suspects);
+    return task_queue_pop_heap(core, &core->queues.suspects);
+}
+
+struct task *task_queue_pop_immediate(struct scheduler_core *core)
+{
+    return task_queue_pop_heap(core, &core->queues.immediate);
 }
 
 void task_queue_push(struct scheduler_core *core, struct queue *queue, struct task *task)
 {
-    if (push_heap(core, &queue->tasks, task) && list_is_empty(&queue->turn)) {
+    if (task_queue_push_heap(core, &queue->tasks, task) && list_is_empty(&queue->turn)) {
         list_append(queue->turns, &queue->turn);
     }
 }
@@ -84,7 +89,9 @@ void task_queue_add(struct scheduler_core *core, struct task *task)
         return;
     }
     if (task->is_suspect) {
-        push_heap(core, &core->queues.suspects, task);
+        task_queue_push_heap(core, &core->queues.suspects, task);
+    } else if (task_has_flag(task, TASK_IS_IMMEDIATE)) {
+        task_queue_push_heap(core, &core->queues.immediate, task);
     } else {
         task_queue_push(core, &client->ready[task->definition->executor], task);
     }

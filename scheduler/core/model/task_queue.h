@@ -14,3 +14,9 @@ void task_queue_push(struct scheduler_core *core, struct queue *queue, struct ta
 
 /* Adds a ready task to its client's queue, or to the heap of suspects. */
 void task_queue_add(struct scheduler_core *core, struct task *task);
+
+struct task *task_queue_pop_immediate(struct scheduler_core *core);
+
+/* These do the same for a heap that takes no turns. The first returns false without memory. */
+bool task_queue_push_heap(struct scheduler_core *core, struct heap *heap, struct task *task);
+struct task *task_queue_pop_heap(struct scheduler_core *core, struct heap *heap);

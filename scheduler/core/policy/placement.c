@@ -40,7 +40,8 @@ static int64_t fetch_time(const struct object *object, const struct worker *work
 
 int64_t placement_start_delay(const struct task *task, const struct window *window)
 {
-    int64_t wait = window->n_sent < window->width || window->is_starved ? 0 : window->sent_work;
+    int64_t wait =
+        window_load(window) < window->width || window->is_starved ? 0 : window->sent_work;
     int64_t fetching = 0;
     for (size_t i = 0; i < task->n_inputs; i++) {
         const struct object *input = task->inputs[i].object;

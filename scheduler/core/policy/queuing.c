@@ -7,6 +7,7 @@
 #include "scheduler/core/policy/queuing.h"
 
 #include "scheduler/core/graph/objects.h"
+#include "scheduler/core/graph/pacing.h"
 #include "scheduler/core/graph/readiness.h"
 #include "scheduler/core/graph/replicas.h"
 #include "scheduler/core/graph/tasks.h"
@@ -66,11 +67,13 @@ void queuing_send(struct scheduler_core *core, struct window *window, struct tas
     assert(task->state == TASK_SENT && task->window == NULL);
     struct worker *worker = window->worker;
     int64_t estimate = functions_estimate(task->function, worker);
-    task->work = estimate / (int64_t)window->width;
+    bool is_immediate = task_has_flag(task, TASK_IS_IMMEDIATE);
+    task->work = is_immediate ? 0 : estimate / (int64_t)window->width;
     task->finish_time = window->ended_work + placement_start_delay(task, window) + estimate;
     task->window = window;
     list_append(&window->sent, &task->link);
     window->n_sent++;
+    window->n_slotless += is_immediate;
     window->sent_work += task->work;
     window->n_extra += window->is_starved;
     window->is_starved = false;
@@ -148,7 +151,8 @@ static void park(struct scheduler_core *core, struct task *task, struct window *
 
 static void offer(struct scheduler_core *core, struct task *task, struct window *window)
 {
-    if (window->n_extra < MAX_EXTRA_TASKS || !readiness_defer(core, task)) {
+    bool is_deferred = window->n_extra >= MAX_EXTRA_TASKS && readiness_defer(core, task);
+    if (!is_deferred && (core->pacing.by_key.count == 0 || !pacing_defer(core, task, window))) {
         assign_task(core, task, window);
     }
 }
@@ -224,6 +228,42 @@ static void dispatch_ready(struct scheduler_core *core, enum executor_kind execu
     }
 }
 
+static void send_immediate(struct scheduler_core *core, struct task *task)
+{
+    struct window *window;
+    cc_status status = placement_choose(core, task, &window);
+    if (status == CC_OK && window->executor != EXECUTOR_THREADS) {
+        status = status_set(CC_ERROR_ARGUMENT,
+                            "CC_TASK_IMMEDIATE is for a blocking function, and '%s' is not one",
+                            task->definition->function->name);
+    }
+    if (status == CC_OK) {
+        assign_task(core, task, window);
+    } else {
+        refuse(core, task, status);
+    }
+}
+
+static void dispatch_immediate(struct scheduler_core *core)
+{
+    while (core->queues.immediate.count != 0 &&
+           core->cluster.n_running_workers != core->cluster.n_retiring) {
+        struct task *task = task_queue_pop_immediate(core);
+        if (task != NULL && task->is_misplaced) {
+            task_queue_add(core, task);
+        } else if (task != NULL) {
+            send_immediate(core, task);
+        }
+    }
+}
+
+/* Seceded tasks, and tasks that may be waiting for those, stay until the suspect has run. */
+static bool is_as_empty_as_can_be(const struct scheduler_core *core, const struct worker *worker)
+{
+    return worker_active_count(worker) == 0 ||
+           (core->parents.n_seceded != 0 && worker_is_starved(worker));
+}
+
 static void reserve_worker(struct scheduler_core *core, struct worker *worker)
 {
     struct worker *before = core->reserved;
@@ -242,7 +282,7 @@ static bool send_suspect(struct scheduler_core *core, struct task *task)
     struct worker *reserved = core->reserved;
     bool suits = reserved != NULL && placement_allows(task, reserved);
     struct window *window = suits ? &reserved->windows[task->definition->executor] : NULL;
-    if (!suits || worker_task_count(reserved) != 0) {
+    if (!suits || !is_as_empty_as_can_be(core, reserved)) {
         cc_status status = placement_choose(core, task, &window);
         if (status != CC_OK) {
             refuse(core, task_queue_pop_suspect(core), status);
@@ -250,11 +290,11 @@ static bool send_suspect(struct scheduler_core *core, struct task *task)
         }
     }
     struct worker *worker = window->worker;
-    if (worker_task_count(worker) != 0) {
+    if (!is_as_empty_as_can_be(core, worker)) {
         reserve_worker(core, suits ? reserved : worker);
         return false;
     }
-    worker->runs_suspect = true;
+    worker->suspect = task;
     assign_task(core, task_queue_pop_suspect(core), window);
     windows_review_worker(core, worker);
     return true;
@@ -268,6 +308,8 @@ static void dispatch_suspects(struct scheduler_core *core)
             if (task != NULL) {
                 task_queue_add(core, task);
             }
+        } else if (core->parents.n_seceded != 0 && readiness_defer(core, task)) {
+            task_queue_pop_suspect(core);
         } else if (core->cluster.n_running_workers == core->cluster.n_retiring ||
                    !send_suspect(core, task)) {
             return;
@@ -284,6 +326,7 @@ void queuing_dispatch(struct scheduler_core *core)
     uint64_t n_enqueued;
     do {
         n_enqueued = core->queues.n_enqueued;
+        dispatch_immediate(core);
         dispatch_suspects(core);
         dispatch_ready(core, EXECUTOR_STREAM);
         dispatch_ready(core, EXECUTOR_THREADS);

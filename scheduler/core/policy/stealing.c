@@ -29,7 +29,7 @@ static bool may_steal(const struct task *task, const struct window *thief, int64
 static bool request_half(struct scheduler_core *core, struct window *victim, struct window *thief,
                          int64_t waited)
 {
-    size_t n_waiting = victim->n_sent - MIN(victim->n_sent, victim->width);
+    size_t n_waiting = window_load(victim) - MIN(window_load(victim), victim->width);
     size_t n_found = 0;
     struct list *link = victim->sent.previous;
     for (size_t n = MIN(n_waiting, MAX_TASKS_SEEN); n > 0; n--, link = link->previous) {

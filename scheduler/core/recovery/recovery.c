@@ -3,6 +3,7 @@
  * tasks again. */
 #include "scheduler/core/recovery/recovery.h"
 
+#include "scheduler/core/graph/cancellation.h"
 #include "scheduler/core/graph/drain.h"
 #include "scheduler/core/graph/lineage.h"
 #include "scheduler/core/graph/objects.h"
@@ -11,6 +12,7 @@
 #include "scheduler/core/graph/references.h"
 #include "scheduler/core/graph/replicas.h"
 #include "scheduler/core/graph/tasks.h"
+#include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/task.h"
 
@@ -138,6 +140,19 @@ static void cancel_unused(struct scheduler_core *core, const struct task *task)
     }
 }
 
+/* Cancels as the child's submitter would, so a child that others share runs on. */
+static void cancel_child(struct scheduler_core *core, uint64_t id)
+{
+    const struct task *task = task_find(core, id);
+    for (size_t i = task != NULL ? task->n_outputs : 0; i-- > 0;) {
+        struct object *output = id_table_get(&core->objects.by_id, id + i);
+        struct client *client = output != NULL ? node_find_client(core, output->owner) : NULL;
+        if (client != NULL && !output->is_announced) {
+            cancellation_cancel(core, client, output->id, output);
+        }
+    }
+}
+
 void recovery_settle(struct scheduler_core *core)
 {
     for (uint64_t id;;) {
@@ -149,6 +164,8 @@ void recovery_settle(struct scheduler_core *core)
             references_note_settled(core, id);
         } else if ((id = core_take_deferred(core, WORKLIST_UNUSED)) != 0) {
             cancel_unused(core, task_find(core, id));
+        } else if ((id = core_take_deferred(core, WORKLIST_CHILDREN)) != 0) {
+            cancel_child(core, id);
         } else if ((id = core_take_deferred(core, WORKLIST_MISSING)) != 0) {
             recompute(core, id);
         } else {

@@ -1,9 +1,13 @@
 /* Decides whether each task of a dead worker is sent again or fails. Any of them may have killed
  * the worker, so each suspect is run again alone on a worker, and only a task that ran alone is
  * blamed. A worker whose device fails, or whose memory runs out, names the tasks that were in
- * flight, and its goodbye clears the others. */
+ * flight, and its goodbye clears the others.
+ *
+ * Beside seceded tasks no task can be quite alone, so being sent as a suspect is enough for blame.
+ * A parent answers for its children too, since they are new tasks each time that it runs. */
 #include "scheduler/core/recovery/suspects.h"
 
+#include "scheduler/core/graph/parents.h"
 #include "scheduler/core/graph/tasks.h"
 #include "scheduler/core/model/backoff.h"
 #include "scheduler/core/model/task.h"
@@ -38,7 +42,7 @@ void suspects_note_fault(struct scheduler_core *core, struct task *task,
 
 /* Returns CC_OK if the task is to be sent again, and otherwise the failure that it is to get. */
 static cc_status judge(struct scheduler_core *core, struct task *task, bool is_suspect,
-                       bool was_alone, const struct blob *why)
+                       bool may_blame, const struct blob *why)
 {
     const char *name = task->function->name;
     struct retry_state *retry = is_suspect ? backoff_state(core, task->id) : NULL;
@@ -54,7 +58,7 @@ static cc_status judge(struct scheduler_core *core, struct task *task, bool is_s
             return status_set(CC_ERROR_MEMORY, "workers keep dying as they recompute: %s",
                               blob_text(retry->fault));
         }
-        if (was_alone && retry->n_deaths >= core->options.allowed_failures) {
+        if (may_blame && retry->n_deaths >= core->options.allowed_failures) {
             return status_set(CC_ERROR_LOST,
                               "'%s' has killed %u worker%s, and allowed_failures is %u: %s", name,
                               retry->n_deaths, retry->n_deaths == 1 ? "" : "s",
@@ -78,13 +82,20 @@ void suspects_judge_tasks(struct scheduler_core *core, struct worker *worker,
                           enum leave_reason leave_reason, struct blob *why)
 {
     bool was_alone = worker_task_count(worker) == 1;
+    bool was_shared = core->parents.n_seceded != 0;
+    /* A suspect that no task has submitted clears those that only waited beside it. */
+    bool clears_parents = worker->suspect != NULL && task_extras(worker->suspect)->level == 0;
     bool is_unexplained = leave_reason == LEAVE_UNEXPLAINED;
     for (size_t executor = 0; executor < EXECUTOR_COUNT; executor++) {
         const struct list *sent = &worker->windows[executor].sent;
         while (!list_is_empty(sent)) {
             struct task *task = CONTAINER_OF(sent->next, struct task, link);
-            bool is_suspect = is_unexplained || task->has_faulted;
-            cc_status status = judge(core, task, is_suspect, was_alone, why);
+            const struct parent *parent = parents_find(core, task);
+            bool has_seceded = parent != NULL && parent->generation != NULL;
+            bool is_cleared = has_seceded && parent->is_seceded && clears_parents;
+            bool is_suspect = (is_unexplained || task->has_faulted) && !is_cleared;
+            bool may_blame = was_alone || (task->is_suspect && (was_shared || has_seceded));
+            cc_status status = judge(core, task, is_suspect, may_blame, why);
             if (status == CC_OK) {
                 task->is_suspect |= is_suspect;
                 recovery_resend(core, task);

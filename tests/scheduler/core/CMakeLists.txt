@@ -1,5 +1,6 @@
 cudacluster_test(balance SOURCES test_balance.c USES test_simulator m)
 cudacluster_test(scheduling SOURCES test_scheduling.c USES test_simulator)
+cudacluster_test(nested_tasks SOURCES test_nested_tasks.c USES test_simulator)
 cudacluster_test(recovery SOURCES test_recovery.c USES test_simulator)
 cudacluster_test(status_report SOURCES test_status_report.c USES cc_scheduler)
 cudacluster_test(report_batch SOURCES test_report_batch.c USES cc_scheduler)

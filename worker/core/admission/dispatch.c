@@ -8,6 +8,7 @@
 #include "worker/core/admission/memory_requests.h"
 #include "worker/core/admission/prefetch.h"
 #include "worker/core/admission/reservation.h"
+#include "worker/core/admission/secession.h"
 #include "worker/core/spilling/eviction.h"
 #include "worker/core/spilling/spill.h"
 #include "worker/core/state/executor_slots.h"
@@ -21,11 +22,14 @@
 
 /* Launches the next ready task, or queues it for what it lacks. Returns false if there is none, or
  * no room on its executor. */
-static bool launch_next(struct worker_core *core, bool is_blocking, bool is_short)
+static bool launch_next(struct worker_core *core, enum job_kind kind, bool is_short)
 {
-    struct local_task *task = ready_queue_next(core, is_blocking);
-    if (task == NULL || !executor_slots_have_room(core, is_blocking)) {
+    struct local_task *task = ready_queue_next(core, kind);
+    if (task == NULL || !executor_slots_have_room(core, kind)) {
         return false;
+    }
+    if (!secession_admits(core, task)) {
+        return true;
     }
     if (!local_resources_take(core, task)) {
         task_state_set(core, task, LOCAL_TASK_CONSTRAINED);
@@ -33,7 +37,7 @@ static bool launch_next(struct worker_core *core, bool is_blocking, bool is_shor
         task_state_set(core, task, LOCAL_TASK_NEEDS_MEMORY);
     } else {
         jobs_start(core, task);
-        ready_queue_end_turn(core, is_blocking);
+        ready_queue_end_turn(core, kind);
     }
     return true;
 }
@@ -42,6 +46,12 @@ static void run_round(struct worker_core *core)
 {
     core->round++;
     task_end_drain_failing(core);
+    secession_serve(core);
+    /* An immediate task that finds its memory at once does not wait for those that lack theirs. */
+    while (launch_next(core, JOB_IMMEDIATE, false)) {
+        task_state_set_front(core, NULL);
+        task_end_drain_failing(core);
+    }
     memory_queue_choose_front(core);
     eviction_relieve_ram(core);
     memory_requests_serve(core);
@@ -51,7 +61,8 @@ static void run_round(struct worker_core *core)
                     memory_queue_serve(core);
     do {
         task_end_drain_failing(core);
-    } while (launch_next(core, true, is_short) || launch_next(core, false, is_short));
+    } while (launch_next(core, JOB_BLOCKING, is_short) ||
+             launch_next(core, JOB_ON_STREAM, is_short));
     if (!is_short && !core->needs_dispatch) {
         is_short = arrivals_admit(core);
     }

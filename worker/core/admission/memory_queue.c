@@ -4,6 +4,7 @@
 #include "worker/core/admission/memory_queue.h"
 
 #include "worker/core/admission/reservation.h"
+#include "worker/core/admission/secession.h"
 #include "worker/core/spilling/eviction.h"
 #include "worker/core/spilling/spill.h"
 #include "worker/core/state/copies.h"
@@ -18,9 +19,9 @@
 static struct local_task *find_first(const struct worker_core *core)
 {
     struct local_task *best = NULL;
-    for (size_t i = 0; i < COUNT_OF(core->queues.memory); i++) {
-        const struct list *queue = &core->queues.memory[i];
-        if (!list_is_empty(queue) && executor_slots_have_room(core, i != 0) &&
+    for (enum job_kind kind = 0; kind < JOB_KIND_COUNT; kind++) {
+        const struct list *queue = &core->queues.memory[kind];
+        if (!list_is_empty(queue) && executor_slots_have_room(core, kind) &&
             (best == NULL || local_task_of(queue->next)->place < best->place)) {
             best = local_task_of(queue->next);
         }
@@ -128,7 +129,7 @@ static enum room try_stage(struct worker_core *core, struct local_task *task,
 
 static bool is_overtaken(struct worker_core *core, const struct local_task *front)
 {
-    const struct local_task *ready = ready_queue_next(core, front->is_blocking);
+    const struct local_task *ready = ready_queue_next(core, local_task_kind(front));
     return core->stage == STAGE_SHARING && ready != NULL && ready->rank + 1 < front->place;
 }
 
@@ -140,6 +141,9 @@ bool memory_queue_serve(struct worker_core *core)
     }
     if (eviction_check_maximum(core, footprint_total(task, local_task_consumes(task))) != CC_OK) {
         task_end_fail(core, task, CC_ERROR_MEMORY);
+        return false;
+    }
+    if (!secession_admits(core, task)) {
         return false;
     }
     if (!local_resources_take(core, task)) {

@@ -3,6 +3,7 @@
  * hold the memory that is needed, one aborts and later runs alone. */
 #include "worker/core/admission/memory_requests.h"
 
+#include "common/base/array.h"
 #include "worker/core/spilling/eviction.h"
 #include "worker/core/state/copies.h"
 #include "worker/core/state/executor_slots.h"
@@ -21,6 +22,13 @@ static struct local_task *requester_of(const struct memory_request *request)
 static enum tier tier_of(const struct worker_core *core, const struct memory_request *request)
 {
     return copies_home_for(core, request->is_for_host, request->size);
+}
+
+cc_status memory_requests_reserve(struct worker_core *core, size_t executor)
+{
+    TRY(array_reserve(&core->requests.by_executor, &core->requests.capacity, executor + 1));
+    core->requests.by_executor[executor] = NULL;
+    return CC_OK;
 }
 
 void memory_requests_add(struct worker_core *core, struct memory_request *request)
@@ -161,7 +169,7 @@ static enum room serve_one(struct worker_core *core, struct memory_request *requ
 static void break_deadlock(struct worker_core *core)
 {
     struct memory_request *request = NULL;
-    for (size_t executor = 0; executor <= core->executors.n_threads; executor++) {
+    for (size_t executor = 0; executor <= core->executors.n_known; executor++) {
         struct memory_request *other = core->requests.by_executor[executor];
         if (other != NULL && (request == NULL || can_abort(requester_of(other)))) {
             request = other;
@@ -187,17 +195,27 @@ static void break_deadlock(struct worker_core *core)
     }
 }
 
+/* Returns whether no job is going to end by itself: each has seceded or waits for memory. */
+static bool do_all_jobs_wait(const struct worker_core *core)
+{
+    size_t n_waiting = core->requests.count;
+    for (size_t i = 0; core->executors.n_seceded != 0 && i < core->executors.n_known; i++) {
+        n_waiting +=
+            core->executors.threads[i].is_seceded && core->requests.by_executor[i + 1] == NULL;
+    }
+    return n_waiting == executor_slots_taken(core);
+}
+
 void memory_requests_serve(struct worker_core *core)
 {
     bool is_stuck = core->requests.count != 0;
-    for (size_t executor = 0; core->requests.count != 0 && executor <= core->executors.n_threads;
+    for (size_t executor = 0; core->requests.count != 0 && executor <= core->executors.n_known;
          executor++) {
         if (core->requests.by_executor[executor] != NULL) {
             is_stuck &= serve_one(core, core->requests.by_executor[executor]) == ROOM_NONE;
         }
     }
-    if (is_stuck && !core->needs_dispatch && core_has_no_moves(core) &&
-        core->requests.count == executor_slots_taken(core)) {
+    if (is_stuck && !core->needs_dispatch && core_has_no_moves(core) && do_all_jobs_wait(core)) {
         break_deadlock(core);
     }
 }

@@ -3,6 +3,9 @@
 
 #include "worker/core/model/core.h"
 
+/* Makes room for the request of the next executor, before that has a job. */
+cc_status memory_requests_reserve(struct worker_core *core, size_t executor);
+
 void memory_requests_add(struct worker_core *core, struct memory_request *request);
 
 /* Answers the requests that can be answered, and starts evictions for the rest. */

@@ -85,7 +85,7 @@ static bool load_for(struct worker_core *core, const struct list *tasks, struct 
 static void make_room_for_next(struct worker_core *core)
 {
     uint64_t limit = core->memory.limits.tiers[TIER_DEVICE];
-    const struct local_task *next = ready_queue_next(core, false);
+    const struct local_task *next = ready_queue_next(core, JOB_ON_STREAM);
     if (next == NULL && !list_is_empty(&core->queues.memory[0])) {
         next = local_task_of(core->queues.memory[0].next);
     }

@@ -57,11 +57,13 @@ struct core_memory {
 struct core_queues {
     struct list waiting; /* It holds the waiting and the ready tasks. */
     struct list constrained;
+    struct list held_back;
     struct list failing;
     struct list launched;
-    struct list memory[2];    /* The memory queue has a list for each value of `is_blocking`. */
-    struct local_task *front; /* This task of the memory queue is gathering memory. */
+    struct list memory[JOB_KIND_COUNT]; /* These lists are the memory queue. */
+    struct local_task *front;           /* This task of the memory queue is gathering memory. */
     size_t n_constrained;
+    size_t n_held_back;
     size_t n_needing_memory;
     size_t n_overtakers; /* So many tasks in a row have jumped the memory queue. */
 };
@@ -79,13 +81,30 @@ struct core_resources {
     size_t count;
 };
 
+/* The executor of one blocking job at a time. */
+struct job_thread {
+    struct local_task *task;            /* It is NULL while the thread is free. */
+    uint64_t pinned_bytes[UPPER_TIERS]; /* The job had this much memory when it seceded. */
+    bool is_seceded;
+    bool is_rejoining; /* The job has seceded, and waits for a slot and its resources. */
+    bool has_seceded;
+};
+
 /* The jobs in flight on each executor. Only state/executor_slots.h writes this part. */
 struct core_executors {
     size_t n_stream_jobs;
-    int64_t stream_work; /* This is the sum of those jobs' estimates. */
-    size_t n_threads;
+    int64_t stream_work;        /* This is the sum of those jobs' estimates. */
+    struct job_thread *threads; /* There are as many as have been needed at once. */
+    size_t n_known;
+    size_t capacity;
     size_t n_thread_jobs;
-    bool *is_thread_busy;
+    size_t n_slots; /* So many blocking jobs run at once, besides seceded and immediate ones. */
+    size_t n_slots_taken;
+    size_t n_seceded;
+    size_t n_rejoining;
+    uint64_t pinned_bytes[UPPER_TIERS]; /* This is the sum for the seceded jobs. */
+    uint64_t n_changes; /* It grows whenever a task that was held back may be able to start. */
+    bool is_stalled;    /* The scheduler has said so, and no job has first seceded since. */
 };
 
 /* The objects that are on their way here. Only transfers/fetch.c writes this part. */
@@ -144,6 +163,7 @@ struct core_arrival {
 /* What running jobs ask for. Only admission/memory_requests.c writes this part. */
 struct core_requests {
     struct memory_request **by_executor;
+    size_t capacity;
     size_t count;
 };
 
@@ -161,8 +181,8 @@ struct worker_core {
     struct mpool records;
     struct failure failure;
 
-    /* The ready tasks, by `is_blocking`. Only state/ready_queue.c writes this part. */
-    struct list ready[2];
+    /* The ready tasks, by their kind. Only state/ready_queue.c writes this part. */
+    struct list ready[JOB_KIND_COUNT];
     /* The objects' shares of blocks. Only state/shared_blocks.c writes this part. */
     struct id_map shares;
     /* The transfers in flight. Only transfers/transfer.c writes this part. */
@@ -177,6 +197,8 @@ struct worker_core {
     enum stage stage;
     /* The number of the round of dispatching. Only admission/dispatch.c writes this part. */
     uint64_t round;
+    /* The executors' `n_changes` at the last look. Only admission/secession.c writes this part. */
+    uint64_t n_changes_seen;
 
     struct core_functions functions;
     struct core_store store;
@@ -243,8 +265,10 @@ static inline bool core_has_no_moves(const struct worker_core *core)
            core->fetches.n_reserved == 0 && !core->has_pending_frees;
 }
 
-/* Returns whether nothing is in flight, so that waiting would bring no memory. */
+/* Returns whether nothing is in flight, so that waiting would bring no memory. Seceded jobs do not
+ * count, since they may be waiting for the very task that wants it. */
 static inline bool core_is_quiet(const struct worker_core *core)
 {
-    return list_is_empty(&core->queues.launched) && core_has_no_moves(core);
+    return core->executors.n_stream_jobs == 0 &&
+           core->executors.n_thread_jobs == core->executors.n_seceded && core_has_no_moves(core);
 }

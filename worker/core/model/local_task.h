@@ -17,10 +17,14 @@ enum local_task_state {
     LOCAL_TASK_READY,        /* The task is in a ready queue, and its inputs are loaded. */
     LOCAL_TASK_NEEDS_MEMORY, /* The task is in the memory queue. */
     LOCAL_TASK_CONSTRAINED,  /* The task waits for a named resource. */
+    LOCAL_TASK_HELD_BACK,    /* The task waits for the memory that seceded jobs pin. */
     LOCAL_TASK_FAILING,      /* The task was cancelled, or an input has failed. */
     LOCAL_TASK_LAUNCHED,
     LOCAL_TASK_GONE /* The task has ended, but its record stays until it leaves the ready queue. */
 };
+
+/* Each kind of job has its own queues. An immediate job is a blocking one that needs no slot. */
+enum job_kind { JOB_ON_STREAM, JOB_BLOCKING, JOB_IMMEDIATE, JOB_KIND_COUNT };
 
 enum run_mode {
     RUN_MODE_SHARED,
@@ -82,6 +86,13 @@ static inline void local_task_count_use(const struct local_task *task, struct lo
     uint32_t *count = task->is_blocking ? &object->n_pins : &object->n_jobs;
     assert(change > 0 || *count != 0);
     *count += (uint32_t)change;
+}
+
+static inline enum job_kind local_task_kind(const struct local_task *task)
+{
+    return !task->is_blocking                                   ? JOB_ON_STREAM
+           : (task->job.extras->flags & TASK_IS_IMMEDIATE) == 0 ? JOB_BLOCKING
+                                                                : JOB_IMMEDIATE;
 }
 
 static inline bool local_task_consumes(const struct local_task *task)

@@ -250,6 +250,10 @@ cc_status eviction_explain_host(struct worker_core *core, uint64_t size)
 cc_status eviction_explain(struct worker_core *core, uint64_t need)
 {
     TRY(eviction_check_maximum(core, need));
+    if (core->executors.pinned_bytes[TIER_DEVICE] != 0) {
+        status_prepend("tasks that wait for other tasks hold %s",
+                       text_bytes(core->executors.pinned_bytes[TIER_DEVICE]).text);
+    }
     if (failure_raise(&core->memory.disk_failure) == CC_OK) {
         return status_wrap(CC_ERROR_MEMORY, "it needs %s, and all else has been spilled",
                            text_bytes(need).text);

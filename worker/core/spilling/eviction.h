@@ -22,10 +22,12 @@ struct demand {
     enum tier tier; /* TIER_HOST asks for the block of a host object. */
 };
 
-/* Returns the force for a block of one who needs `need` bytes in all, when evicting has failed. */
+/* Returns the force for a block of one who needs `need` bytes in all, when evicting has failed.
+ * What seceded jobs pin may push anyone past the limit. */
 static inline enum force eviction_last_resort(const struct worker_core *core, uint64_t need)
 {
-    return need > core->memory.limits.tiers[TIER_DEVICE] ? FORCE_PAST_LIMIT : FORCE_EXACT;
+    bool fits = need <= core->memory.limits.tiers[TIER_DEVICE] && core->executors.n_seceded == 0;
+    return fits ? FORCE_EXACT : FORCE_PAST_LIMIT;
 }
 
 /* Allocates a block, and evicts for it as the demand allows. Only ROOM_MADE sets `block`.

@@ -1,6 +1,7 @@
 /* Counts the jobs on each executor, and says whether there is room for another. The stream is fed
  * only a little ahead of the device, because a launched task can no longer be overtaken, cancelled
- * or stolen. */
+ * or stolen. Each blocking job has a thread, and one of the worker's slots unless it has seceded or
+ * is immediate. */
 #pragma once
 
 #include "common/base/clock.h"
@@ -22,10 +23,10 @@ static inline size_t executor_slots_taken(const struct worker_core *core)
     return core->executors.n_stream_jobs + core->executors.n_thread_jobs;
 }
 
-static inline bool executor_slots_have_room(const struct worker_core *core, bool is_blocking)
+static inline bool executor_slots_have_room(const struct worker_core *core, enum job_kind kind)
 {
-    if (is_blocking) {
-        return core->executors.n_thread_jobs < core->executors.n_threads;
+    if (kind != JOB_ON_STREAM) {
+        return kind == JOB_IMMEDIATE || core->executors.n_slots_taken < core->executors.n_slots;
     }
     size_t n_jobs = core->executors.n_stream_jobs;
     int64_t lead = n_jobs == 1                                       ? LONGEST_COVERED_JOB
@@ -34,29 +35,40 @@ static inline bool executor_slots_have_room(const struct worker_core *core, bool
     return n_jobs < MAX_JOBS_IN_FLIGHT && core->executors.stream_work < lead;
 }
 
+static inline struct job_thread *executor_slots_thread_of(const struct worker_core *core,
+                                                          const struct local_task *task)
+{
+    return &core->executors.threads[task->executor - 1];
+}
+
+/* Returns the executor of the next blocking job. If that is past the table, add it first. */
+uint32_t executor_slots_next_thread(const struct worker_core *core);
+cc_status executor_slots_add_thread(struct worker_core *core);
+
+uint32_t executor_slots_take_thread(struct worker_core *core, struct local_task *task);
+void executor_slots_release_thread(struct worker_core *core, const struct local_task *task);
+
+void executor_slots_secede(struct worker_core *core, const struct local_task *task,
+                           const uint64_t pinned_bytes[UPPER_TIERS]);
+void executor_slots_ask_to_rejoin(struct worker_core *core, const struct local_task *task);
+void executor_slots_rejoin(struct worker_core *core, const struct local_task *task);
+void executor_slots_note_stall(struct worker_core *core);
+
 /* Returns the executor that the task's job goes to. */
-static inline uint32_t executor_slots_take(struct worker_core *core, const struct local_task *task)
+static inline uint32_t executor_slots_take(struct worker_core *core, struct local_task *task)
 {
     if (!task->is_blocking) {
         core->executors.n_stream_jobs++;
         core->executors.stream_work += task->job.estimate;
         return 0;
     }
-    assert(core->executors.n_thread_jobs < core->executors.n_threads);
-    uint32_t thread = 0;
-    while (core->executors.is_thread_busy[thread]) {
-        thread++;
-    }
-    core->executors.is_thread_busy[thread] = true;
-    core->executors.n_thread_jobs++;
-    return thread + 1;
+    return executor_slots_take_thread(core, task);
 }
 
 static inline void executor_slots_release(struct worker_core *core, const struct local_task *task)
 {
     if (task->is_blocking) {
-        core->executors.is_thread_busy[task->executor - 1] = false;
-        core->executors.n_thread_jobs--;
+        executor_slots_release_thread(core, task);
     } else {
         core->executors.n_stream_jobs--;
         core->executors.stream_work -= task->job.estimate;

@@ -1,5 +1,6 @@
 /* Hands out named resources. Tasks that wait for one get it in order, so that small needs cannot
- * starve a large one. The scheduler sends only tasks for which the worker has enough in all. */
+ * starve a large one. Jobs that rejoin come first. The scheduler sends only tasks for which the
+ * worker has enough in all. */
 #include "worker/core/state/local_resources.h"
 
 #include "common/base/array.h"
@@ -62,6 +63,12 @@ void local_resources_release(struct worker_core *core, struct local_task *task)
         resource->is_awaited = false;
     }
     task->has_resources = false;
+    for (size_t i = 0; core->executors.n_rejoining != 0 && i < core->executors.n_known; i++) {
+        const struct job_thread *thread = &core->executors.threads[i];
+        if (thread->is_rejoining && thread->task != task) {
+            local_resources_take(core, thread->task);
+        }
+    }
     LIST_FOR_EACH (link, &core->queues.constrained) {
         struct local_task *constrained = local_task_of(link);
         if (local_resources_take(core, constrained)) {

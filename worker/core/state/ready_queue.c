@@ -12,16 +12,16 @@ struct ready_queue {
 
 static struct ready_queue *find_queue(struct worker_core *core, const struct local_task *task)
 {
-    struct list *turns = &core->ready[task->is_blocking];
+    struct list *turns = &core->ready[local_task_kind(task)];
     LIST_FOR_EACH (link, turns) {
         struct ready_queue *queue = CONTAINER_OF(link, struct ready_queue, turn);
-        if (queue->client == id_owner(task->id)) {
+        if (queue->client == task->job.owner) {
             return queue;
         }
     }
     struct ready_queue *queue = core_allocate(core, sizeof *queue);
     if (queue != NULL) {
-        *queue = (struct ready_queue){.client = id_owner(task->id)};
+        *queue = (struct ready_queue){.client = task->job.owner};
         list_append(turns, &queue->turn);
     }
     return queue;
@@ -56,9 +56,9 @@ static struct local_task *peek(struct worker_core *core, struct ready_queue *que
     return task;
 }
 
-struct local_task *ready_queue_next(struct worker_core *core, bool is_blocking)
+struct local_task *ready_queue_next(struct worker_core *core, enum job_kind kind)
 {
-    struct list *turns = &core->ready[is_blocking];
+    struct list *turns = &core->ready[kind];
     LIST_FOR_EACH (link, turns) {
         struct ready_queue *queue = CONTAINER_OF(link, struct ready_queue, turn);
         struct local_task *task = peek(core, queue);
@@ -71,9 +71,9 @@ struct local_task *ready_queue_next(struct worker_core *core, bool is_blocking)
     return NULL;
 }
 
-void ready_queue_end_turn(struct worker_core *core, bool is_blocking)
+void ready_queue_end_turn(struct worker_core *core, enum job_kind kind)
 {
-    struct list *turns = &core->ready[is_blocking];
+    struct list *turns = &core->ready[kind];
     struct ready_queue *queue = CONTAINER_OF(turns->next, struct ready_queue, turn);
     peek(core, queue);
     list_remove(&queue->turn);

@@ -39,7 +39,7 @@ static uint64_t choose_place(struct worker_core *core, const struct local_task *
 
 static void join_memory_queue(struct worker_core *core, struct local_task *task)
 {
-    struct list *queue = &core->queues.memory[task->is_blocking];
+    struct list *queue = &core->queues.memory[local_task_kind(task)];
     struct list *successor = queue;
     task->place = choose_place(core, task);
     if (!list_is_empty(queue) && local_task_of(queue->previous)->place > task->place) {
@@ -56,6 +56,7 @@ void task_state_set(struct worker_core *core, struct local_task *task, enum loca
     struct list *lists[LOCAL_TASK_GONE + 1] = {[LOCAL_TASK_WAITING] = &core->queues.waiting,
                                                [LOCAL_TASK_READY] = &core->queues.waiting,
                                                [LOCAL_TASK_CONSTRAINED] = &core->queues.constrained,
+                                               [LOCAL_TASK_HELD_BACK] = &core->queues.held_back,
                                                [LOCAL_TASK_FAILING] = &core->queues.failing,
                                                [LOCAL_TASK_LAUNCHED] = &core->queues.launched};
     if (state == LOCAL_TASK_READY && needs_memory_queue(core, task)) {
@@ -67,6 +68,8 @@ void task_state_set(struct worker_core *core, struct local_task *task, enum loca
     core_request_dispatch(core);
     core->queues.n_constrained +=
         (size_t)((state == LOCAL_TASK_CONSTRAINED) - (task->state == LOCAL_TASK_CONSTRAINED));
+    core->queues.n_held_back +=
+        (size_t)((state == LOCAL_TASK_HELD_BACK) - (task->state == LOCAL_TASK_HELD_BACK));
     core->queues.n_needing_memory +=
         (size_t)((state == LOCAL_TASK_NEEDS_MEMORY) - (task->state == LOCAL_TASK_NEEDS_MEMORY));
     task->state = state;

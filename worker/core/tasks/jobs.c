@@ -123,6 +123,14 @@ void jobs_abort(struct worker_core *core, struct local_task *task)
     core->exclusive = task;
 }
 
+/* A job that has seceded may have submitted tasks, so it is not aborted. Nor can it run alone. */
+void jobs_note_secession(struct worker_core *core, struct local_task *task)
+{
+    task->is_unrepeatable = true;
+    task->mode = task->mode != RUN_MODE_EXCLUSIVE ? task->mode : RUN_MODE_SHARED;
+    core->exclusive = core->exclusive != task ? core->exclusive : NULL;
+}
+
 void jobs_release(struct worker_core *core, struct local_task *task)
 {
     for (size_t i = 0; i < (size_t)task->job.n_inputs + task->job.n_outputs; i++) {

@@ -17,3 +17,5 @@ void jobs_abort(struct worker_core *core, struct local_task *task);
 void jobs_release(struct worker_core *core, struct local_task *task);
 
 void jobs_end(struct worker_core *core, struct job *job);
+
+void jobs_note_secession(struct worker_core *core, struct local_task *task);

@@ -121,6 +121,7 @@ static struct local_task *create(struct worker_core *core, const struct message_
     struct local_task *task = (void *)record;
     *task = (struct local_task){
         .job = {.task = run->id,
+                .owner = (uint32_t)run->owner,
                 .name = function->name,
                 .form = function->form,
                 .state = function->state,
@@ -146,7 +147,7 @@ static struct local_task *create(struct worker_core *core, const struct message_
         *extras = task_extras_of(run->extras);
         task->job.extras = extras;
     }
-    uint64_t urgency = (uint16_t)(INT16_MAX - (int16_t)task->job.extras->priority);
+    uint64_t urgency = (uint16_t)(INT16_MAX - task->job.extras->priority);
     task->rank = urgency << 48 | core->tasks.n_received++;
     list_init(&task->link);
     core->tasks.count++;
@@ -243,9 +244,15 @@ void local_tasks_relink(struct worker_core *core, struct local_task *task)
     }
 }
 
+void local_tasks_note_activity(struct worker_core *core)
+{
+    core->tasks.has_reported_idle = false;
+}
+
 void local_tasks_report_idle(struct worker_core *core)
 {
-    if (core->tasks.count != 0 && !core->tasks.has_reported_idle && core_is_quiet(core)) {
+    if (core->tasks.count > core->executors.n_seceded && !core->tasks.has_reported_idle &&
+        core_is_quiet(core)) {
         core->tasks.has_reported_idle = true;
         core_send(core, message_subject(MESSAGE_IDLE, core->tasks.n_received));
     }

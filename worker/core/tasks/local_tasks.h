@@ -26,3 +26,6 @@ void local_tasks_relink(struct worker_core *core, struct local_task *task);
 /* Tells the scheduler, once, when all tasks here wait for other workers. They fill this worker's
  * window, so nothing else would get it more work. */
 void local_tasks_report_idle(struct worker_core *core);
+
+/* Makes an earlier report that all tasks wait out of date. */
+void local_tasks_note_activity(struct worker_core *core);

@@ -1,0 +1,90 @@
+/* The calls of nesting.h, which join a client to the task that a worker's thread runs. */
+#include "client/api/client.h"
+#include "client/state/state.h"
+#include "common/base/sized.h"
+#include "common/base/text.h"
+#include "config/resolve.h"
+#include "worker/executor/running_task.h"
+#include "worker/executor/shared_client.h"
+
+#include <cudacluster/nesting.h>
+
+static cc_status find_task(const cc_call *call, const char *name, struct running_call **running)
+{
+    *running = running_task_get();
+    if (*running == NULL || &(*running)->call != call) {
+        return status_set(CC_ERROR_ARGUMENT,
+                          "%s: it is for the task of a function with CC_FUNCTION_BLOCKING, on the "
+                          "thread that runs it",
+                          name);
+    }
+    return CC_OK;
+}
+
+static cc_status tell_call(cc_call *call, cc_status status)
+{
+    if (status != CC_OK && call->error != NULL) {
+        text_copy(call->error, call->error_size, cc_last_error());
+    }
+    return status;
+}
+
+/* The scheduler file may by now be that of another cluster. */
+static cc_status connect_shared(struct shared_client *shared)
+{
+    cc_config *config;
+    cc_client *client;
+    TRY(config_resolve(shared->config, &config));
+    TRY(client_open_for_tasks(shared, config, &client));
+    if (client->info.cluster_token != shared->cluster_token) {
+        client_stop(client);
+        client_destroy(client);
+        return status_set(CC_ERROR_CONNECTION, "the worker's scheduler has been replaced");
+    }
+    shared->client = client;
+    shared->stop = client_stop;
+    shared->destroy = client_destroy;
+    return CC_OK;
+}
+
+static cc_status get_client(const cc_call *call, cc_client **client)
+{
+    REQUIRE(client);
+    *client = NULL;
+    struct running_call *running;
+    TRY(find_task(call, "cc_task_client", &running));
+    struct shared_client *shared = running->site->shared_client;
+    pthread_mutex_lock(&shared->lock);
+    cc_status status = shared->is_closed        ? status_set(CC_ERROR_CANCELLED, "the worker stops")
+                       : shared->client == NULL ? connect_shared(shared)
+                                                : CC_OK;
+    *client = status == CC_OK ? shared->client : NULL;
+    pthread_mutex_unlock(&shared->lock);
+    return status;
+}
+
+cc_status cc_task_client(cc_call *call, cc_client **client)
+{
+    REQUIRE(call);
+    return tell_call(call, get_client(call, client));
+}
+
+static cc_status change_state(const cc_call *call, const char *name,
+                              cc_status (*change)(struct running_call *))
+{
+    struct running_call *running;
+    TRY(find_task(call, name, &running));
+    return change(running) == CC_OK ? CC_OK : status_set(CC_ERROR_CANCELLED, "the worker stops");
+}
+
+cc_status cc_secede(cc_call *call)
+{
+    REQUIRE(call);
+    return tell_call(call, change_state(call, __func__, running_task_secede));
+}
+
+cc_status cc_rejoin(cc_call *call)
+{
+    REQUIRE(call);
+    return tell_call(call, change_state(call, __func__, running_task_rejoin));
+}

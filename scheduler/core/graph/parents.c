@@ -1,0 +1,162 @@
+/* Keeps a record for each sent task that has children or has seceded. A seceded task stays in its
+ * window, but does not count against it. */
+#include "scheduler/core/graph/parents.h"
+
+#include "scheduler/core/graph/pacing.h"
+#include "scheduler/core/graph/windows.h"
+#include "scheduler/core/model/task.h"
+
+#include <inttypes.h>
+
+/* A task that has seceded counts as running at least this long, however soon it gave up its slot.
+ * Few such tasks then fit in a window, where children could not pass them. */
+#define SHORTEST_RUN (2 * MILLISECOND)
+
+/* The cluster has stalled if no task ends or secedes for this long, and no worker has one to run.
+ */
+#define STALL_SPAN (3 * SECOND)
+
+enum { LEAST_PRUNED = 64 };
+
+static struct parent *find_or_add(struct scheduler_core *core, const struct task *task)
+{
+    struct parent *parent = parents_find(core, task);
+    return parent != NULL ? parent
+                          : core_add_record(core, &core->parents.by_id, task->id, sizeof *parent);
+}
+
+static void prune(const struct scheduler_core *core, struct parent *parent)
+{
+    struct worklist *children = &parent->children;
+    parent->n_kept = 0;
+    for (size_t i = 0; i < children->count; i++) {
+        const struct task *child = task_find(core, children->ids[i]);
+        if (child != NULL && child->state < TASK_KEPT) {
+            children->ids[parent->n_kept++] = children->ids[i];
+        }
+    }
+    children->count = parent->n_kept;
+}
+
+/* A child comes by another connection than its parent's reports, and so may come after them. */
+void parents_add_child(struct scheduler_core *core, uint64_t id, const struct task *child)
+{
+    const struct task *task = task_find(core, id);
+    if (task == NULL || task->state >= TASK_KEPT || task == child) {
+        return;
+    }
+    if (task->state != TASK_SENT || task->is_cancelled) {
+        core_defer(core, WORKLIST_CHILDREN, child->id);
+        return;
+    }
+    struct parent *parent = find_or_add(core, task);
+    if (parent != NULL) {
+        if (parent->children.count >= 2 * parent->n_kept + LEAST_PRUNED) {
+            prune(core, parent);
+        }
+        worklist_add(core, &parent->children, child->id);
+    }
+}
+
+static void set_seceded(struct scheduler_core *core, struct task *task, struct parent *parent,
+                        bool is_seceded)
+{
+    parent->is_seceded = is_seceded;
+    parent->seceded_time += is_seceded ? 0 : core->now - parent->seceded_at;
+    parent->seceded_at = core->now;
+    core->parents.n_seceded += is_seceded ? 1 : SIZE_MAX;
+    windows_set_seceded(core, task, is_seceded);
+}
+
+cc_status parents_set_seceded(struct scheduler_core *core, struct task *task, bool is_seceded)
+{
+    struct parent *parent = find_or_add(core, task);
+    if (parent == NULL) {
+        return CC_OK;
+    }
+    if (parent->is_seceded == is_seceded) {
+        return status_set(CC_ERROR_PROTOCOL, "task %" PRIu64 " %s twice", task->id,
+                          is_seceded ? "secedes" : "rejoins");
+    }
+    if (parent->generation == NULL) {
+        parent->generation = pacing_add_parent(core, task);
+        core->parents.n_first_secessions++;
+        windows_end_isolation(core, task);
+    }
+    set_seceded(core, task, parent, is_seceded);
+    return CC_OK;
+}
+
+int64_t parents_run_time(const struct scheduler_core *core, const struct task *task,
+                         int64_t duration)
+{
+    const struct parent *parent = parents_find(core, task);
+    if (parent == NULL || parent->generation == NULL) {
+        return duration;
+    }
+    int64_t seceded =
+        parent->seceded_time + (parent->is_seceded ? core->now - parent->seceded_at : 0);
+    return MAX(duration, seceded + SHORTEST_RUN) - seceded;
+}
+
+void parents_drop_children(struct scheduler_core *core, const struct task *task)
+{
+    struct parent *parent = parents_find(core, task);
+    while (parent != NULL && parent->children.count != 0) {
+        core_defer(core, WORKLIST_CHILDREN, parent->children.ids[--parent->children.count]);
+    }
+}
+
+void parents_remove(struct scheduler_core *core, struct task *task, bool has_succeeded)
+{
+    struct parent *parent = parents_find(core, task);
+    if (parent == NULL) {
+        return;
+    }
+    if (!has_succeeded) {
+        parents_drop_children(core, task);
+    }
+    if (parent->is_seceded) {
+        set_seceded(core, task, parent, false);
+    }
+    if (parent->generation != NULL) {
+        pacing_remove_parent(core, parent->generation);
+    }
+    id_map_remove(&core->parents.by_id, task->id);
+    free(parent->children.ids);
+    free(parent);
+}
+
+static bool do_all_workers_wait(const struct scheduler_core *core)
+{
+    LIST_FOR_EACH (link, &core->cluster.workers) {
+        const struct worker *worker = CONTAINER_OF(link, struct worker, node.link);
+        if (worker_active_count(worker) != 0 && !worker_is_starved(worker)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+int64_t parents_watch(struct scheduler_core *core)
+{
+    if (core->parents.n_seceded == 0) {
+        return CLOCK_NEVER;
+    }
+    if (core->now < core->parents.next_look) {
+        return core->parents.next_look;
+    }
+    uint64_t progress = core->counters[COUNTER_DONE] + core->counters[COUNTER_FAILED] +
+                        core->parents.n_first_secessions;
+    if (progress == core->parents.progress && do_all_workers_wait(core)) {
+        LIST_FOR_EACH (link, &core->cluster.workers) {
+            const struct worker *worker = CONTAINER_OF(link, struct worker, node.link);
+            if (worker->n_seceded != 0 && worker_active_count(worker) != 0) {
+                core_send(core, &worker->node, (struct message){.type = MESSAGE_STALLED});
+            }
+        }
+    }
+    core->parents.progress = progress;
+    core->parents.next_look = core->now + STALL_SPAN;
+    return core->parents.next_look;
+}
