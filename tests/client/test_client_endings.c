@@ -234,6 +234,24 @@ START_TEST(a_client_may_disconnect_with_transfers_under_way)
 }
 END_TEST
 
+/* Both clients have the same number, and have made as many futures. */
+START_TEST(a_future_or_handle_of_another_cluster_is_refused)
+{
+    start("0", false);
+    cc_cluster *first_cluster = cluster;
+    cc_client *first = client;
+    cc_future foreign = put("first", 5);
+    cc_handle handle;
+    assert_ok(cc_export(first, &foreign, 1, &handle));
+    start("0", false);
+    put("second", 6);
+    assert_fails(cc_wait(client, foreign, 0), CC_ERROR_FUTURE, "not one of this client's");
+    assert_fails(cc_import(client, &handle, 1, &foreign), CC_ERROR_FUTURE,
+                 "not one of this cluster's");
+    cc_disconnect(first);
+    cc_cluster_stop(first_cluster);
+}
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("client, at beginnings and endings");
@@ -248,5 +266,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_put_to_a_named_worker_fails_with_it_and_a_get_goes_elsewhere);
     tcase_add_test(tests, the_end_of_the_connection_ends_every_kind_of_wait);
     tcase_add_test(tests, a_client_may_disconnect_with_transfers_under_way);
+    tcase_add_test(tests, a_future_or_handle_of_another_cluster_is_refused);
     return suite;
 }

@@ -6,6 +6,7 @@
 #include "common/protocol/resources.h"
 #include "common/zmq/listener.h"
 #include "common/zmq/socket.h"
+#include "tests/plugin/test_plugin.h"
 
 #define ALONE "--n-workers", "0"
 #define FIRST_ID ((uint64_t)2 << ID_COUNT_BITS) /* of the client after the testbed's */
@@ -23,6 +24,12 @@ static const struct {
     {SUBMIT(.function = {zeros, CC_MAX_FUNCTION_NAME + 1}), "outside the limits"},
     {SUBMIT(.args = {zeros, CC_MAX_ARGS_SIZE + 1}), "outside the limits"},
     {SUBMIT(.inputs = {zeros, CC_MAX_INPUTS + 1}), "outside the limits"},
+    {SUBMIT(.references = {zeros, CC_MAX_INPUTS + 1}), "outside the limits"},
+    {SUBMIT(.key = {zeros, CC_MAX_KEY_SIZE + 1}), "outside the limits"},
+    {{MESSAGE_EXPORT, .share = {1, {zeros, 1}}}, "has no object"},
+    {{MESSAGE_PUBLISH, .share = {1, .name = {zeros, 1}}}, "malformed"},
+    {{MESSAGE_IMPORT, .acquire = {1, FIRST_ID, 2, {zeros, 8}}}, "malformed"},
+    {{MESSAGE_FIND_KEYS, .acquire = {1, FIRST_ID, 1, {"no NUL", 6}}}, "malformed"},
     {SUBMIT(.output_sizes = {zeros, CC_MAX_OUTPUTS + 1}), "outside the limits"},
     {SUBMIT(.workers = {zeros, MAX_NAMED_WORKERS + 1}), "outside the limits"},
     {SUBMIT(.resources = {zeros, RESOURCES_TEXT_SIZE + 1}), "outside the limits"},
@@ -136,6 +143,30 @@ START_TEST(a_task_at_every_limit_runs_and_one_past_any_is_refused_by_the_call)
     assert_ok(cc_wait_all(testbed.client, outputs, CC_MAX_OUTPUTS, CC_FOREVER));
 }
 
+START_TEST(a_task_reads_a_million_different_inputs_in_order)
+{
+    static cc_future inputs[1000000 / TEST_THINNING];
+    testbed_start(1, STRINGS("--n-workers", "1"));
+    uint64_t expected = mix_start(0, 0, 0);
+    for (size_t i = 0; i < COUNT_OF(inputs); i++) {
+        cc_task part = {CC_TASK_INIT, .function = "mix", .args = &(struct mix_args){i},
+                        .args_size = sizeof(struct mix_args), .output_size = sizeof expected};
+        if (cc_submit(testbed.client, &part, &inputs[i]) != CC_OK) {
+            ck_abort_msg("%s", cc_last_error());
+        }
+        expected = mix_step(expected, mix_start(i, 0, 0));
+    }
+    cc_task task = {CC_TASK_INIT, .function = "mix", .inputs = inputs, .n_inputs = COUNT_OF(inputs),
+                    .output_size = sizeof expected};
+    cc_future sum;
+    assert_ok(cc_submit(testbed.client, &task, &sum));
+    assert_ok(cc_release_many(testbed.client, inputs, COUNT_OF(inputs)));
+    uint64_t result = 0;
+    cc_buffer buffer = cc_host_buffer(&result, sizeof result);
+    assert_ok(cc_get(testbed.client, sum, &buffer, CC_FOREVER));
+    ck_assert_uint_eq(result, expected);
+}
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("limits");
@@ -146,5 +177,6 @@ Suite *test_suite(void)
                         a_peer_that_passes_a_limit_is_dropped_with_the_reason_and_others_are_served,
                         0, COUNT_OF(excesses));
     tcase_add_test(tests, a_task_at_every_limit_runs_and_one_past_any_is_refused_by_the_call);
+    tcase_add_test(tests, a_task_reads_a_million_different_inputs_in_order);
     return suite;
 }

@@ -131,7 +131,9 @@ START_TEST(a_restart_cancels_all_and_brings_back_fresh_workers_however_often)
     struct process joined = start_with_one_joined("1h");
     const struct value *held = make_on(0);
     const struct value *running = occupy(1);
+    assert_ok(cc_publish(testbed.client, "held", &held->future, 1, 0));
     expect_run(STRINGS(CLI, "restart", PATIENT), 0, "");
+    assert_fails(cc_unpublish(testbed.client, "held"), CC_ERROR_NAME, "nothing is published");
     assert_fails(value_wait(running), CC_ERROR_CANCELLED, "restarted");
     assert_fails(value_wait(value_submit((struct recipe){.inputs = {held}})), CC_ERROR_CANCELLED,
                  "restarted");

@@ -182,6 +182,53 @@ START_TEST(a_task_outwaits_a_partition_or_fails_when_it_does_not_heal)
 }
 END_TEST
 
+START_TEST(what_a_task_refers_to_is_made_again_for_its_rerun)
+{
+    struct small_cluster cluster = start(1, 0);
+    struct sim_future *referent = SUBMIT(cluster.client, .outputs = {{MIB}})->outputs;
+    struct sim_future *result =
+        SUBMIT(cluster.client, .duration = SECOND, .reference = referent, .outputs = {{8}})
+            ->outputs;
+    sim_release(referent);
+    sim_run(cluster.sim);
+    ck_assert_uint_eq(sim_counts(cluster.sim).n_objects, 1);
+    replace_all(&cluster, 1);
+    expect_value(&cluster, result);
+    ck_assert_uint_eq(cluster.totals->n_reruns, 2);
+    ck_assert_uint_eq(sim_counts(cluster.sim).n_objects, 1);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+/* The chain is made again for the other client, until that gives it up too. */
+START_TEST(the_tasks_of_a_dead_client_last_as_long_as_another_needs_them)
+{
+    enum { LENGTH = 5000 };
+    struct small_cluster cluster = start(2, 0);
+    struct sim_client *other = sim_add_client(cluster.sim);
+    struct sim_future *end = sim_hand_over(extend_chain(&cluster, NULL, LENGTH), other);
+    sim_end_client(cluster.client, SIM_DIE);
+    replace_all(&cluster, 2);
+    expect_value(&cluster, end);
+    ck_assert_uint_eq(cluster.totals->n_reruns, LENGTH);
+
+    struct sim_client *third = sim_add_client(cluster.sim);
+    sim_run(cluster.sim);
+    struct sim_task *slow = SUBMIT(other, .duration = SECOND, .inputs = {end});
+    struct sim_task *last = SUBMIT(
+        other,
+        .inputs = {SUBMIT(other, .inputs = {slow->outputs}, .function = SIM_BLOCKING)->outputs});
+    struct sim_future *wanted = sim_hand_over(last->outputs, third);
+    sim_end_client(other, SIM_DIE);
+    sim_run_for(cluster.sim, SECOND / 4);
+    ck_assert_uint_eq(sim_counts(cluster.sim).n_tasks, 3);
+    sim_release(wanted);
+    sim_run(cluster.sim);
+    ck_assert_uint_eq(last->n_calls, 0);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("recovery");
@@ -196,5 +243,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_worker_that_retires_hands_over_what_cannot_be_made_again, 0, 2);
     tcase_add_test(tests, the_last_worker_stays_for_its_objects_unless_it_asks_to_go_itself);
     tcase_add_loop_test(tests, a_task_outwaits_a_partition_or_fails_when_it_does_not_heal, 0, 2);
+    tcase_add_test(tests, what_a_task_refers_to_is_made_again_for_its_rerun);
+    tcase_add_test(tests, the_tasks_of_a_dead_client_last_as_long_as_another_needs_them);
     return suite;
 }
