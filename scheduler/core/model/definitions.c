@@ -24,15 +24,18 @@ static struct definition *intern(struct scheduler_core *core, struct plugin *plu
     return definition;
 }
 
+/* Returns the client's plugin at this link of its list, or NULL at the list's head. */
+static struct plugin *plugin_at(const struct client *client, struct list *link)
+{
+    return link != &client->plugins ? CONTAINER_OF(link, struct plugin, client_link) : NULL;
+}
+
 /* Returns the client's plugin before this one, or NULL. The client is NULL if it has left. */
 static struct plugin *older_than(const struct scheduler_core *core, const struct client *client,
                                  const struct plugin *plugin)
 {
-    if (client == NULL) {
-        return plugin_find(core, plugin->older);
-    }
-    struct list *link = plugin != NULL ? plugin->client_link.previous : client->plugins.previous;
-    return link != &client->plugins ? CONTAINER_OF(link, struct plugin, client_link) : NULL;
+    return client != NULL ? plugin_at(client, plugin->client_link.previous)
+                          : plugin_find(core, plugin->older);
 }
 
 /* A plugin that no worker can open may be meant to replace any function whose name is among its
@@ -66,7 +69,7 @@ struct definition *definitions_bind(struct scheduler_core *core, struct client *
 {
     struct definition *definition = id_map_get(&client->definitions, function->id);
     if (definition == NULL) {
-        definition = resolve(core, client, older_than(core, client, NULL), function);
+        definition = resolve(core, client, plugin_at(client, client->plugins.previous), function);
         if (definition == NULL || !core_check(core, id_map_put(&client->definitions, function->id,
                                                                definition) == CC_OK)) {
             return NULL;
@@ -165,7 +168,7 @@ void definitions_note_load(struct scheduler_core *core, struct plugin *plugin, b
 void definitions_remove_client(struct scheduler_core *core, struct client *client)
 {
     bool lacks_names = false;
-    for (struct plugin *plugin = older_than(core, client, NULL); plugin != NULL;) {
+    for (struct plugin *plugin = plugin_at(client, client->plugins.previous); plugin != NULL;) {
         struct plugin *older = older_than(core, client, plugin);
         lacks_names |= !plugin->has_names;
         if (lacks_names && older != NULL) {
