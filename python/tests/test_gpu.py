@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import support
-from cudacluster import Client, initialize, wait
+from cudacluster import Client, initialize, wait, worker_client
 from support import device_bytes, object_bytes, wait_until
 
 cupy = pytest.importorskip("cupy")
@@ -251,3 +251,16 @@ def test_device_arrays_spill_and_one_that_can_never_fit_fails():
         assert client.submit(lambda: float(cupy.ones(16 * MIB).sum())).result() == 16 * MIB
         with pytest.raises(MemoryError, match="maximum_pool_size"):
             client.submit(cupy.ones, 64 * MIB).result()
+
+
+def test_tasks_pass_device_arrays_to_their_children_and_back(client):
+    def tree(block, depth):
+        if depth == 0:
+            return block + 1
+        with worker_client() as inner:
+            first, second = inner.gather(inner.map(tree, [block, block * 2], depth=depth - 1))
+        return first + second
+
+    result = client.submit(tree, cupy.ones(MIB, "f4"), 3).result()
+    assert isinstance(result, cupy.ndarray)
+    assert bool((result == 3**3 + 2**3).all())

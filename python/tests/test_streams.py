@@ -254,3 +254,17 @@ def test_a_tasks_end_waits_for_the_capture_of_an_external_stream(cupy_client, ga
     gate.open()
     assert captured.result() == 0
     ended.result()
+
+
+def test_run_does_not_wait_for_the_gpu_work_of_tasks(cupy_client, gate):
+    def capture(path):
+        stream = sys.modules["cupy"].cuda.Stream()
+        stream.begin_capture()
+        support.pass_gate(path)
+        stream.end_capture()
+
+    captured = cupy_client.submit(capture, gate.path)
+    gate.await_arrival()
+    assert list(cupy_client.run(abs, -1).values()) == [1]
+    gate.open()
+    captured.result()
