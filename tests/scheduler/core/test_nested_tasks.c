@@ -31,7 +31,7 @@ START_TEST(a_thousand_parents_need_few_threads)
     }
     sim_run(cluster.sim);
     ck_assert_uint_le(cluster.totals->peak_threads, _i == 0 ? 16 : 60);
-    ck_assert_int_lt(roots[WIDTH - 1]->ended_at, 2 * WIDTH * 4 * MILLISECOND);
+    ck_assert_int_lt(roots[WIDTH - 1]->ended_at, MILLISECOND * 2 * WIDTH * 4);
     finish(cluster, roots, WIDTH);
 }
 
