@@ -3,7 +3,7 @@ cudacluster_library(cc_scheduler
             core/validate.c
             core/cluster/join.c core/cluster/leave.c core/cluster/plugins.c
             core/cluster/retirement.c
-            core/graph/cancellation.c core/graph/drain.c core/graph/keys.c core/graph/lineage.c
+            core/graph/cancellation.c core/graph/drain.c core/graph/keys.c core/graph/lineage.c core/graph/live_objects.c
             core/graph/names.c core/graph/objects.c core/graph/pacing.c core/graph/parents.c
             core/graph/put_backups.c core/graph/puts.c
             core/graph/readiness.c core/graph/references.c core/graph/replicas.c core/graph/tasks.c

@@ -136,6 +136,30 @@ cc_status cc_wait_any(cc_client *client, const cc_future *futures, size_t count,
     return client_unlock(client, await_any(client, futures, count, timeout, index));
 }
 
+/* The size is asked for before the task ends, so that a live value is serialized with no more
+ * delay. */
+static cc_status await_size(cc_client *client, cc_future future, double timeout,
+                            struct record **found)
+{
+    int64_t deadline = deadline_after(timeout);
+    for (bool has_time = true;; has_time = watchers_wait(client, &(*found)->watchers, deadline)) {
+        TRY(future_table_find(client, future, RECORD_OBJECT, found));
+        struct record *record = *found;
+        TRY(record->is_settled ? future_outcome_of_bytes(record) : CC_OK);
+        if (record->is_settled && record->size != SIZE_UNKNOWN) {
+            return CC_OK;
+        }
+        TRY(failure_raise(&client->failure));
+        if (record->size == SIZE_UNKNOWN && !record->is_size_asked) {
+            TRY(outbox_post(client, &(struct message){MESSAGE_SERIALIZE, .subject = {future}}));
+            record->is_size_asked = true;
+        }
+        if (!has_time) {
+            return future_timeout(record, timeout);
+        }
+    }
+}
+
 cc_status cc_stat(cc_client *client, cc_future future, cc_object_info *info, double timeout)
 {
     REQUIRE(client);
@@ -143,7 +167,7 @@ cc_status cc_stat(cc_client *client, cc_future future, cc_object_info *info, dou
     cc_object_info known = {0};
     struct record *record;
     client_lock(client);
-    cc_status status = await_outcome(client, future, RECORD_OBJECT, timeout, &record);
+    cc_status status = await_size(client, future, timeout, &record);
     if (status == CC_OK) {
         known.size = record->size;
         known.metadata_size = blob_bytes(record->content).size;
@@ -185,7 +209,8 @@ cc_status cc_error_detail(cc_client *client, cc_future future, void *detail, siz
     client_lock(client);
     cc_status status = future_table_find(client, future, RECORD_ANY, &record);
     if (status == CC_OK) {
-        struct bytes found = blob_after_text(record->status != CC_OK ? record->content : NULL);
+        bool has_reason = record->status != CC_OK || record->is_immovable;
+        struct bytes found = blob_after_text(has_reason ? record->content : NULL);
         *size = found.size;
         bytes_copy(detail, (struct bytes){found.data, MIN(found.size, capacity)});
     }

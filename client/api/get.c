@@ -50,7 +50,7 @@ static cc_status advance(cc_client *client, struct client_transfer *get, const s
 {
     const struct record *object = get->object;
     TRY(failure_raise(&client->failure));
-    TRY(object->is_settled ? future_outcome(object) : CC_OK);
+    TRY(object->is_settled ? future_outcome_of_bytes(object) : CC_OK);
     TRY(value != NULL ? take_value(get, *value) : CC_OK);
     if (!object->is_settled || lacks_value(get)) {
         return watch(client, get);

@@ -42,6 +42,7 @@ static cc_status handle_message(cc_client *client, const struct message *message
     switch (message->type) {
     case MESSAGE_FINISHED:
     case MESSAGE_FAILED:
+    case MESSAGE_IMMOVABLE:
     case MESSAGE_VALUE:
         return future_table_handle(client, message);
     case MESSAGE_PEER:

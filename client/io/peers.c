@@ -68,6 +68,9 @@ cc_status peers_handle(cc_client *client, const struct message *message)
     case MESSAGE_FAILED:
         handle_outcome(client, message);
         return CC_OK;
+    case MESSAGE_IMMOVABLE:
+        client_fetch_handle_failure(client, &message->outcome);
+        return CC_OK;
     case MESSAGE_LOCATION:
         client_fetch_handle_location(client, &message->placed);
         return CC_OK;

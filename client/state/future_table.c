@@ -164,6 +164,13 @@ cc_status future_outcome(const struct record *record)
                                    : status_set(record->status, "%s", blob_text(record->content));
 }
 
+cc_status future_outcome_of_bytes(const struct record *record)
+{
+    TRY(future_outcome(record));
+    return record->is_immovable ? status_set(CC_ERROR_TASK, "%s", blob_text(record->content))
+                                : CC_OK;
+}
+
 cc_status future_timeout(const struct record *record, double timeout)
 {
     return status_set(CC_ERROR_TIMEOUT, "the future %" PRIu64 " is not ready after %g s",
@@ -224,21 +231,28 @@ void future_discard(cc_client *client, struct record *record)
     destroy(client, id_map_remove(&client->records, record->id));
 }
 
+static cc_status replace_content(struct record *record, struct bytes content)
+{
+    if (record->status != CC_OK || (content.size == 0 && record->content == NULL)) {
+        return CC_OK;
+    }
+    blob_release(record->content);
+    record->content = blob_create(content);
+    return record->content != NULL ? CC_OK : status_no_memory();
+}
+
 static cc_status describe(struct record *record, const struct message_object *object)
 {
     if (object->metadata.size > CC_MAX_METADATA_SIZE) {
         return status_set(CC_ERROR_PROTOCOL, "an object's metadata is too long");
     }
     record->size = object->size;
-    if (object->metadata.size != 0 && record->status == CC_OK) {
-        blob_release(record->content);
-        record->content = blob_create(object->metadata);
-        return record->content != NULL ? CC_OK : status_no_memory();
-    }
-    return CC_OK;
+    record->is_size_asked = record->is_immovable = false;
+    return replace_content(record, object->metadata);
 }
 
-/* A finished object may still fail later, when it is lost. */
+/* A finished object may still fail later, when it is lost. A live value finishes with no size, and
+ * again when it has been serialized. */
 cc_status future_table_handle(cc_client *client, const struct message *message)
 {
     struct record *record = id_map_get(&client->records, message->subject.id);
@@ -252,6 +266,10 @@ cc_status future_table_handle(cc_client *client, const struct message *message)
     }
     if (message->type == MESSAGE_FAILED) {
         future_fail(record, (cc_status)message->outcome.status, message->outcome.text);
+    } else if (message->type == MESSAGE_IMMOVABLE) {
+        record->is_immovable = true;
+        record->is_value_asked = false;
+        TRY(replace_content(record, message->outcome.text));
     } else {
         TRY(describe(record, &message->object));
     }

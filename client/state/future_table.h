@@ -31,7 +31,9 @@ struct record {
     bool is_released;
     bool is_release_due; /* The scheduler has yet to be told of the release. */
     bool is_value_asked;
-    bool is_unpaid; /* The scheduler keeps the value, and no task has been charged for it. */
+    bool is_size_asked;
+    bool is_immovable; /* The object exists but has no bytes, and `content` says why. */
+    bool is_unpaid;    /* The scheduler keeps the value, and no task has been charged for it. */
 };
 
 /* Waits while the client is throttled, for at most its submit timeout. */
@@ -58,6 +60,9 @@ void future_fail(struct record *record, cc_status status, struct bytes why);
 cc_status future_outcome(const struct record *record);
 cc_status future_timeout(const struct record *record, double timeout);
 
+/* Works like future_outcome(), for a wait that needs the object's bytes. */
+cc_status future_outcome_of_bytes(const struct record *record);
+
 /* These three notify the record's watchers, and may free the record. */
 void future_settle(cc_client *client, struct record *record);
 void future_drop_hold(cc_client *client, struct record *record);
@@ -66,7 +71,7 @@ void future_release(cc_client *client, struct record *record, bool should_tell_s
 /* Frees a reserved record whose id the scheduler has not used. */
 void future_discard(cc_client *client, struct record *record);
 
-/* Handles a FINISHED, FAILED or VALUE message. */
+/* Handles a FINISHED, FAILED, IMMOVABLE or VALUE message. */
 cc_status future_table_handle(cc_client *client, const struct message *message);
 
 /* Settles every record, once the connection has ended. */

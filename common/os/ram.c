@@ -7,6 +7,7 @@
 
 #include <glob.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -92,10 +93,17 @@ uint64_t ram_available(const char *root)
     return in_ram != UINT64_MAX ? in_ram + swap : UINT64_MAX;
 }
 
+static _Atomic int64_t shared_bytes;
+
+void ram_count_shared(int64_t change)
+{
+    atomic_fetch_add(&shared_bytes, change);
+}
+
 uint64_t ram_of_process(void)
 {
     char *status = file_read_text("", "proc/self/status");
     uint64_t bytes = bytes_after(status, "\nRssAnon:", 0);
     free(status);
-    return bytes;
+    return bytes + (uint64_t)atomic_load(&shared_bytes);
 }

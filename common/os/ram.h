@@ -20,3 +20,6 @@ uint64_t ram_available(const char *root);
 /* Returns the resident bytes that belong to this process alone, or zero if the kernel does not say.
  * Mapped files, libraries, shared memory and a driver's mappings are not among them. */
 uint64_t ram_of_process(void);
+
+/* Adds to what ram_of_process() returns. It is for files in memory that only this process uses. */
+void ram_count_shared(int64_t change);

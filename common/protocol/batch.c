@@ -40,7 +40,8 @@ static const struct field share[] = FIELDS(
 static const struct field acquire[] = FIELDS(
     FIELD(acquire.id), FIELD(acquire.first), FIELD(acquire.count), FIELD(acquire.wanted));
 static const struct field object[] = FIELDS(
-    FIELD(object.id), FIELD(object.size), FIELD(object.metadata), FIELD(object.is_on_host));
+    FIELD(object.id), FIELD(object.size), FIELD(object.metadata), FIELD(object.is_on_host),
+    FIELD(object.is_live));
 static const struct field question[] = FIELDS(FIELD(question.id), FIELD(question.object));
 static const struct field last_use[] = FIELDS(FIELD(last_use.id), FIELD(last_use.n_reschedules));
 static const struct field chunk[] = FIELDS(
@@ -119,6 +120,7 @@ static const struct layout {
     LAYOUT(TRACE, subject), LAYOUT(RAN, done), LAYOUT(MOVED, content), LAYOUT(CONSTRAINED, constrained),
     LAYOUT(GPU_USE, gpu_use),
 
+    LAYOUT(SERIALIZE, subject), LAYOUT(SERIALIZED, object), LAYOUT(IMMOVABLE, outcome),
     LAYOUT(REQUEST, request), LAYOUT(WITHDRAW, subject), LAYOUT(OBJECT, object),
 };
 /* clang-format on */

@@ -33,6 +33,9 @@ enum { ID_COUNT_BITS = 40, MAX_NODE = (1 << 24) - 1 };
 /* This flag says that a function is part of the worker's program, and comes from no plugin. */
 #define FUNCTION_BUILT_IN (UINT64_C(1) << 32)
 
+/* This flag says that a function has a type of live value. */
+#define FUNCTION_HAS_VALUES (UINT64_C(1) << 33)
+
 static inline uint32_t id_owner(uint64_t id)
 {
     return (uint32_t)(id >> ID_COUNT_BITS);
@@ -189,6 +192,10 @@ enum message_type {
     MESSAGE_KEEP,     /* S>W   subject: the replica is still needed */
     MESSAGE_MEMORY,   /* W>S   memory: sent whenever it has changed */
 
+    MESSAGE_SERIALIZE,  /* C>S>W subject: the object's bytes are wanted, and so its true size */
+    MESSAGE_SERIALIZED, /* W>S   object: a live value has its bytes; clients get another FINISHED */
+    MESSAGE_IMMOVABLE,  /* W>S>C outcome: a live value cannot be serialized */
+
     MESSAGE_REQUEST,  /* by UCX request: answered by OBJECT or FAILED, once it exists */
     MESSAGE_WITHDRAW, /* by UCX subject: withdraws a REQUEST, because the task has moved */
     MESSAGE_OBJECT,   /* by UCX object, with the bytes as the payload unless there are none */
@@ -240,6 +247,7 @@ struct message {
             uint64_t size;
             struct bytes metadata;
             uint64_t is_on_host; /* it is a host object */
+            uint64_t is_live;    /* it is only a live value, and `size` is an estimate */
         } object;
         struct message_question {
             uint64_t id; /* the request's number */
@@ -264,7 +272,7 @@ struct message {
         } relay;
         struct message_function {
             uint64_t id;    /* the worker's number for it, or FUNCTION_NAME_ONLY */
-            uint64_t flags; /* cc_function_flags and FUNCTION_BUILT_IN */
+            uint64_t flags; /* cc_function_flags, FUNCTION_BUILT_IN and FUNCTION_HAS_VALUES */
             struct bytes name;
             uint64_t plugin; /* the id of the upload that it comes from, or zero */
         } function;

@@ -18,6 +18,7 @@
 #include <cudacluster/nesting.h>
 #include <cudacluster/object.h>
 #include <cudacluster/share.h>
+#include <cudacluster/snapshot.h>
 #include <cudacluster/status.h>
 #include <cudacluster/task.h>
 #include <cudacluster/wait.h>

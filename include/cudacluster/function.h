@@ -10,6 +10,7 @@
 #include <cudacluster/status.h>
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -19,6 +20,10 @@ typedef enum cc_device { CC_DEVICE_HOST = 1, CC_DEVICE_CUDA = 2 } cc_device;
 #define CC_MAX_FUNCTION_NAME 255
 #define CC_MAX_METADATA_SIZE 256
 #define CC_MAX_ERROR_DETAIL 65536
+
+/* An object whose metadata begins with these four bytes is in a form that only functions with a
+ * `value_type` understand, such as a compressed one. A task of any other function fails on it. */
+#define CC_ENCODED_METADATA "\223cc!"
 
 /* An object's data is in the worker's memory, aligned to 256 bytes, or is NULL if it is empty. Only
  * a function with CC_FUNCTION_AT_HOME sees a view that is less aligned. */
@@ -55,6 +60,29 @@ typedef cc_status cc_form(cc_call *call);
 
 typedef void cc_destructor(void *state);
 
+/* A live value stands for an object in a form of the program's own, such as a parsed model. It gets
+ * its bytes only when it has to leave its worker. docs/values.md has an example.
+ *
+ * Both callbacks run on a thread that is no task's, with the `state` of the function that made the
+ * value. They may copy, synchronize and give back loans. */
+typedef struct cc_value_type {
+    /* This allocates and fills output 0, which is in RAM, and may set its metadata. Tasks may be
+     * reading the value meanwhile. If it fails, or is NULL, the object stays on its worker. */
+    cc_status (*serialize)(cc_call *call, void *data);
+    void (*destroy)(cc_call *call, void *data); /* It may be NULL. */
+} cc_value_type;
+
+/* The sizes are estimates of what destroying the value frees. They count against the limits. */
+typedef struct cc_value {
+    size_t struct_size;
+    void *data; /* It is not NULL. */
+    size_t host_size;
+    size_t device_size;   /* This is memory of the GPU that is not the worker's. */
+    size_t borrowed_size; /* This is memory on loan, which has been counted already. */
+} cc_value;
+
+#define CC_VALUE_INIT .struct_size = sizeof(cc_value)
+
 enum cc_function_flags {
     /* The function may wait: for its stream, a file or a lock. It runs on one of the worker's
      * `threads_per_worker` threads, with a stream of its own, beside the worker's other tasks. */
@@ -80,6 +108,9 @@ typedef struct cc_function {
      * running. */
     cc_destructor *tear_down;
     uint64_t flags; /* These are cc_function_flags. */
+    /* Functions with the same pointer here see each other's live values. They need the flags
+     * CC_FUNCTION_BLOCKING and CC_FUNCTION_AT_HOME. */
+    const cc_value_type *value_type;
 } cc_function;
 
 struct cc_services {
@@ -97,6 +128,11 @@ struct cc_services {
     cc_status (*synchronize_all)(cc_call *call);
     cc_status (*allocate_on_host)(cc_call *call, size_t output, size_t size);
     cc_status (*view)(cc_call *call, size_t output, size_t input, size_t offset, size_t size);
+    cc_status (*set_value)(cc_call *call, size_t output, const cc_value *value);
+    cc_status (*attach_value)(cc_call *call, size_t input, const cc_value *value);
+    void *(*input_value)(cc_call *call, size_t input);
+    bool (*take_input)(cc_call *call, size_t input);
+    bool (*output_is_wanted)(cc_call *call, size_t output);
 };
 
 /* Gives an output that was submitted as CC_SIZE_LATER its memory. Without this it is empty. */
@@ -187,6 +223,45 @@ static inline cc_status cc_give_back(cc_call *call, void *data)
 static inline cc_status cc_adopt(cc_call *call, size_t output, void *data, size_t size)
 {
     return call->services->adopt(call, output, data, size);
+}
+
+/* The next five calls are for the task of a function with a `value_type`. */
+
+/* Leaves a live value as an output that was submitted as CC_SIZE_LATER. If the output is given
+ * bytes too, the value is a cache of them. Once this succeeds, the worker destroys the value in any
+ * case, but not before the function has returned. */
+static inline cc_status cc_set_value(cc_call *call, size_t output, const cc_value *value)
+{
+    return call->services->set_value(call, output, value);
+}
+
+/* Keeps a value that was made from an input, for the input's later readers on this worker. It is
+ * destroyed as one from cc_set_value() is, and soon if the input has one already. */
+static inline cc_status cc_attach_value(cc_call *call, size_t input, const cc_value *value)
+{
+    return call->services->attach_value(call, input, value);
+}
+
+/* Returns the `data` of an input's value, which other tasks share, or NULL if it has none. Ask
+ * before reading the bytes, since an input that has a value may look empty. */
+static inline void *cc_input_value(cc_call *call, size_t input)
+{
+    return call->services->input_value(call, input);
+}
+
+/* Returns whether the worker knows the task to be the input's last reader. If so, the function may
+ * write to the bytes, and the value that cc_input_value() gave is now its own to change or free.
+ * The task then cannot be run again for lack of memory. */
+static inline bool cc_take_input(cc_call *call, size_t input)
+{
+    return call->services->take_input(call, input);
+}
+
+/* Returns whether something already waits for an output's bytes. Writing them at once is then
+ * quicker than leaving a value. */
+static inline bool cc_output_is_wanted(cc_call *call, size_t output)
+{
+    return call->services->output_is_wanted(call, output);
 }
 
 /* Copies up to CC_MAX_ERROR_DETAIL bytes, such as an exception, that go with the failure if the

@@ -100,7 +100,9 @@ typedef struct cc_object_info {
 
 #define CC_OBJECT_INFO_INIT .struct_size = sizeof(cc_object_info)
 
-/* Waits like cc_wait(), then describes the object. */
+/* Waits like cc_wait(), then describes the object. A live value is serialized for that, which the
+ * timeout limits too, and one that cannot be is CC_ERROR_TASK. A call that times out has asked for
+ * the bytes all the same. */
 CC_API cc_status cc_stat(cc_client *client, cc_future future, cc_object_info *info, double timeout);
 
 /* Stores up to `capacity` of the workers that hold the object now, and how many there are in all.

@@ -71,25 +71,25 @@ def test_a_frame_with_large_columns_comes_back(any_client):
     pd.testing.assert_frame_equal(back, frame.assign(d=frame.a + frame.b))
 
 
-def test_readers_share_the_objects_memory_and_cannot_write_to_it(any_client):
+def test_readers_of_an_object_share_one_copy_of_it_and_may_write_to_theirs(any_client):
     client = any_client
     name = next(iter(client.nthreads()))
-    x = client.submit(np.ones, MIB, workers=name)
-    addresses = client.gather(
-        [client.submit(lambda a: a.ctypes.data, x, workers=name) for _ in "ab"]
-    )
-    assert addresses[0] == addresses[1] and addresses[0] % 256 == 0
-    with pytest.raises(ValueError, match="read-only"):
-        client.submit(lambda a: a.fill(0), x).result()
-    assert x.result().flags.writeable
+    x = client.scatter(np.ones(MIB), workers=name)
+    wait([client.submit(lambda a: a.fill(0), x, workers=name) for _ in "abc"])
+    assert client.submit(np.sum, x, workers=name).result() == MIB
+    wait_until(lambda: 16 * MIB <= object_bytes(client) < 17 * MIB)
+    assert x.result().flags.writeable and x.result().all()
 
 
-def test_an_input_that_a_task_keeps_stays_whole_until_it_is_dropped(any_client):
+def test_an_input_that_a_task_keeps_stays_whole_until_it_is_dropped(any_client, gate):
     client = any_client
     name = next(iter(client.nthreads()))
-    x = client.submit(np.full, MIB, 7, workers=name)
-    client.submit(lambda a: support.kept.update(a=a[5:]), x, workers=name).result()
-    del x
+    x = client.scatter(np.full(MIB, 7), workers=name)
+    blocker = client.submit(support.pass_gate, gate.path, workers=name)
+    x = client.submit(lambda a, _: support.kept.update(a=a[5:]), x, blocker, workers=name)
+    client.run(int)  # The scheduler now knows that task to be the last reader.
+    gate.open()
+    x.result()
     wait([client.submit(np.zeros, MIB, workers=name) for _ in range(4)])
     assert client.run(lambda: int(support.kept["a"].min()), workers=name) == {name: 7}
     assert object_bytes(client) >= 8 * MIB
@@ -112,16 +112,20 @@ def test_host_values_take_no_gpu_memory_and_may_be_larger_than_the_pool(double_c
     assert device_bytes(client) == 0
 
 
-def test_a_contiguous_slice_of_an_input_is_a_view(any_client):
+def test_a_contiguous_slice_of_an_input_is_a_view_unless_it_was_changed(any_client):
+    def negate_half(array):
+        array *= -1
+        return array[: MIB // 2]
+
     client = any_client
     name, other = client.nthreads()
-    x = client.submit(np.arange, MIB, workers=name)
+    x = client.scatter(np.arange(MIB), workers=name)
     part = client.submit(lambda a: a[3 : MIB // 2], x, workers=name)
-    strided = client.submit(lambda a: a[::2], x, workers=name)
-    start, inside = client.gather(client.map(lambda a: a.ctypes.data, [x, part], workers=name))
-    assert inside == start + 3 * 8
-    wait_until(lambda: object_bytes(client) == 12 * MIB)
-    np.testing.assert_array_equal(strided.result(), np.arange(0, MIB, 2))
+    strided = client.submit(lambda a: a[::4], x, workers=name)
+    wait([part, strided])
+    wait_until(lambda: object_bytes(client) // MIB == 8 + 8 + 2)  # x has bytes and a snapshot.
+    np.testing.assert_array_equal(strided.result(), np.arange(0, MIB, 4))
+    assert client.submit(negate_half, x, workers=name).result()[-1] == 1 - MIB // 2
     del x, strided
     wait_until(lambda: object_bytes(client) == 8 * MIB)
     np.testing.assert_array_equal(part.result(), np.arange(3, MIB // 2))

@@ -253,6 +253,15 @@ def test_native_functions_and_python_share_arrays(client):
     ]
     first, second = client.gather([client.submit_native("mix", each, size=32) for each in inputs])
     assert first == second != client.submit_native("mix", size=32).result()
+    live, locked = client.submit(numpy.arange, 2**16), client.submit(threading.Lock)
+    wait([live, locked])
+    inputs = [live, client.scatter(numpy.arange(2**16))]
+    first, second = client.gather([client.submit_native("mix", x, size=2**19) for x in inputs])
+    assert first == second
+    with pytest.raises((TypeError, ClusterError), match="cannot pickle"):
+        client.submit_native("mix", locked, size=32).result()
+    with pytest.raises(ClusterError, match="broadcast array"):
+        client.submit_native("mix", client.submit(numpy.broadcast_to, 1, 2**20), size=32).result()
     with pytest.raises(ClusterError, match="as told"):
         client.submit_native("fail", args=b"as told").result()
 

@@ -8,6 +8,7 @@
 #include "scheduler/core/cluster/plugins.h"
 #include "scheduler/core/cluster/retirement.h"
 #include "scheduler/core/graph/cancellation.h"
+#include "scheduler/core/graph/live_objects.h"
 #include "scheduler/core/graph/objects.h"
 #include "scheduler/core/graph/parents.h"
 #include "scheduler/core/graph/put_backups.h"
@@ -73,6 +74,15 @@ static void want_value(struct scheduler_core *core, struct reference *reference,
     replicas_answer_client(core, object);
 }
 
+/* The client hears the size of any other object when that finishes, or has heard it. */
+static void want_size(struct scheduler_core *core, struct object *object)
+{
+    if (object_may_be_live(object) && object->state != OBJECT_FAILED && !object->is_size_wanted) {
+        object->is_size_wanted = true;
+        replicas_answer_client(core, object);
+    }
+}
+
 static void want_location(struct scheduler_core *core, struct reference *reference,
                           struct object *object)
 {
@@ -94,6 +104,12 @@ static cc_status receive_about_object(struct scheduler_core *core, struct client
         references_release(core, id, object);
     } else if (message->type == MESSAGE_CANCEL) {
         cancellation_cancel(core, client, id, object);
+    } else if (object_fixed_holder(object) != NULL) {
+        core_send(
+            core, &client->node,
+            message_outcome(MESSAGE_IMMOVABLE, id, CC_ERROR_TASK, blob_bytes(object->metadata)));
+    } else if (message->type == MESSAGE_SERIALIZE) {
+        want_size(core, object);
     } else if (message->type == MESSAGE_READ) {
         want_value(core, reference_find(core, id), object);
     } else if (object->state == OBJECT_FAILED) {
@@ -156,6 +172,7 @@ static cc_status receive_from_client(struct scheduler_core *core, struct client 
     case MESSAGE_RELEASE:
     case MESSAGE_READ:
     case MESSAGE_LOCATE:
+    case MESSAGE_SERIALIZE:
     case MESSAGE_CANCEL:
         return receive_about_object(core, client, message);
     case MESSAGE_EXPORT:
@@ -204,7 +221,9 @@ static void describe_output(struct scheduler_core *core, struct worker *worker,
     object_set_size(output, report->size);
     output->is_on_host = report->is_on_host != 0;
     worker->sent_bytes += object_device_bytes(output, worker);
-    if (report->metadata.size != 0 && output->metadata == NULL) {
+    if (output->producer->definition->has_values || output->is_live) {
+        live_objects_describe(core, output, report);
+    } else if (report->metadata.size != 0 && output->metadata == NULL) {
         output->metadata = blob_create(report->metadata);
         core_check(core, output->metadata != NULL);
     }
@@ -354,6 +373,21 @@ static void answer_surplus(struct scheduler_core *core, struct worker *worker, u
     }
 }
 
+static void note_serialization(struct scheduler_core *core, const struct worker *worker,
+                               const struct message *report)
+{
+    const struct replica *replica = find_reported(core, worker, report->subject.id);
+    struct object *object = replica != NULL ? replica->object : NULL;
+    if (object == NULL || !object->is_live || object->state != OBJECT_FINISHED) {
+        return;
+    }
+    if (report->type == MESSAGE_SERIALIZED) {
+        live_objects_note_serialized(core, object, &report->object);
+    } else {
+        live_objects_note_immovable(core, object, report->outcome.text);
+    }
+}
+
 static void note_route(struct scheduler_core *core, struct worker *worker,
                        const struct message_content *route)
 {
@@ -405,6 +439,10 @@ static cc_status receive_from_worker(struct scheduler_core *core, struct worker 
         return CC_OK;
     case MESSAGE_SURPLUS:
         answer_surplus(core, worker, message->subject.id);
+        return CC_OK;
+    case MESSAGE_SERIALIZED:
+    case MESSAGE_IMMOVABLE:
+        note_serialization(core, worker, message);
         return CC_OK;
     case MESSAGE_VALUE:
         replicas_pass_value(core, &message->content);

@@ -219,11 +219,25 @@ static uint32_t errors_explained_by_loss(const struct sim_task_options *options)
            (is_restricted ? error_bit(CC_ERROR_FUNCTION) : 0);
 }
 
+/* A task of SIM_VALUES that may go to its only immovable input must succeed. */
+static bool may_miss_immovable(const struct sim_task *task)
+{
+    const struct sim_task_options *options = &task->options;
+    bool is_free = options->function == SIM_VALUES && options->workers[0] == NULL &&
+                   options->device == 0 && options->n_licences == 0 && options->actor == NULL;
+    size_t n_immovable = 0;
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        n_immovable +=
+            options->inputs[i]->shape.is_immovable * (i == 0 && options->consumes ? 2U : 1U);
+    }
+    return n_immovable > (is_free ? 1 : 0);
+}
+
 void oracle_predict_task(struct sim_task *task)
 {
     const struct sim_task_options *options = &task->options;
     bool fails = options->n_failures > options->retries;
-    uint32_t allowed_errors = fails ? error_bit(CC_ERROR_TASK) : 0;
+    uint32_t allowed_errors = fails || may_miss_immovable(task) ? error_bit(CC_ERROR_TASK) : 0;
     allowed_errors |= has_worker(task->outputs->client, options) ? 0 : error_bit(CC_ERROR_FUNCTION);
     allowed_errors |= options->crash != SIM_NO_CRASH ? error_bit(CC_ERROR_LOST) : 0;
     allowed_errors |= options->crash == SIM_FAULTS ? error_bit(CC_ERROR_DEVICE) : 0;

@@ -88,6 +88,9 @@ static struct sim_task_options random_work(struct random_run *run, const struct 
     if (sometimes(run, TRAIT_HOST_OBJECTS, 40) || sometimes(run, TRAIT_VIEWS, 15)) {
         options.function = random_chance(timeline, 70) ? SIM_AT_HOME : SIM_BLOCKING;
     }
+    if (run->live_percent != 0 && random_chance(timeline, run->live_percent)) {
+        options.function = SIM_VALUES;
+    }
     if (sometimes(run, TRAIT_FAILURES, 1)) {
         options.function = SIM_UNKNOWN;
     }
@@ -149,6 +152,13 @@ static void choose_memory(struct random_run *run, struct sim_task_options *optio
     struct timeline *timeline = run->timeline;
     struct sim_shape *shape = &options->outputs[index];
     if ((index == 0 && options->consumes) || (!shape->is_sized_later && options->retries != 0)) {
+        return;
+    }
+    if (options->function == SIM_VALUES) {
+        shape->is_live = random_chance(timeline, 80);
+        shape->is_on_host = shape->is_live;
+        shape->is_sized_later |= shape->is_live;
+        shape->is_immovable = shape->is_live && random_chance(timeline, run->immovable_percent);
         return;
     }
     size_t input = options->consumes + random_below(timeline, 2);
@@ -252,6 +262,8 @@ void random_program_step(struct random_run *run, struct program *program)
         sim_release(take(program, pick_index(run, program)));
     } else if (has_futures && random_chance(timeline, 15)) {
         sim_get(random_program_pick(run, program));
+    } else if (has_futures && run->live_percent != 0 && random_chance(timeline, 5)) {
+        sim_stat(random_program_pick(run, program));
     } else if (has_futures && sometimes(run, TRAIT_CANCEL, 4)) {
         sim_cancel(random_program_pick(run, program));
     } else if (sometimes(run, TRAIT_ACTORS, 5)) {

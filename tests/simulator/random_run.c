@@ -201,8 +201,13 @@ static void play(struct random_run *run)
 struct sim_totals random_run(uint64_t seed, enum run_kind kind)
 {
     struct random_run run = {.has_graphs = seed % 4 == 0};
-    run.has_nesting = kind == RUN_NESTING;
-    start(&run, seed, run.has_nesting ? (enum run_kind)(seed / 4 % RUN_NESTING) : kind);
+    run.has_nesting = kind == RUN_NESTING || (kind == RUN_VALUES && seed % 11 == 0);
+    if (kind == RUN_VALUES) {
+        run.live_percent = seed % 3 == 0 ? 95 : 50;
+        run.immovable_percent = seed % 5 < 2 ? 15 : 0;
+        kind = seed % 7 == 0 ? RUN_UNMANAGED : RUN_NESTING;
+    }
+    start(&run, seed, kind == RUN_NESTING ? (enum run_kind)(seed / 4 % RUN_NESTING) : kind);
     play(&run);
     if (run.has[TRAIT_SUDDEN_END]) {
         sim_destroy(run.sim);

@@ -78,6 +78,8 @@ struct random_run {
     bool has_graphs; /* Most tasks are cancelled if unused. */
     bool has_unmanaged_memory;
     bool has_nesting;
+    unsigned live_percent;      /* of the tasks, which run SIM_VALUES */
+    unsigned immovable_percent; /* of their live values */
     int64_t task_length;
     size_t largest_need; /* that a program's task may have */
     struct sim_worker *workers[RUN_MAX_WORKERS];
@@ -94,6 +96,7 @@ enum run_kind {
     RUN_SPILLING_FAULTS, /* with more than the usual faults */
     RUN_LOSSES,          /* with many deaths, and few traits that explain an error */
     RUN_NESTING,         /* one of the above, with tasks that submit tasks, and immediate ones */
+    RUN_VALUES,          /* one of the others, with live values */
     RUN_UNMANAGED        /* like RUN_SPILLING, while the room for objects comes and goes */
 };
 

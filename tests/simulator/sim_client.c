@@ -41,6 +41,14 @@ void sim_get(struct sim_future *future)
     }
 }
 
+void sim_stat(struct sim_future *future)
+{
+    future->is_size_awaited = !future->is_size_known && future->status == CC_OK;
+    if (future->is_size_awaited && !future->is_released) {
+        post_about(future, MESSAGE_SERIALIZE);
+    }
+}
+
 void sim_cancel(struct sim_future *future)
 {
     oracle_note_cancel(future);
@@ -57,6 +65,25 @@ void sim_release(struct sim_future *future)
     }
 }
 
+/* Only the outputs of SIM_VALUES finish without a size, or more than once. */
+static void handle_finished(struct sim_future *future, const struct message_object *object)
+{
+    struct timeline *timeline = &future->client->node.sim->timeline;
+    bool has_values = future->task != NULL && future->task->options.function == SIM_VALUES;
+    future->is_size_known = object->size != SIZE_UNKNOWN;
+    EXPECT(timeline,
+           (!future->is_settled || has_values) &&
+               (future->is_size_known ? object->size == future->shape.size : future->shape.is_live),
+           ID_FORMAT " finishes after its end, or with the wrong size", ID_PARTS(future->id));
+    oracle_check_outcome(future, CC_OK, (struct bytes){0});
+    if (future->is_size_known) {
+        oracle_check_metadata(future, object->metadata);
+    }
+    if (future->is_size_awaited) {
+        sim_stat(future);
+    }
+}
+
 static void handle_outcome(struct sim_client *client, const struct message *message)
 {
     struct timeline *timeline = &client->node.sim->timeline;
@@ -69,15 +96,20 @@ static void handle_outcome(struct sim_client *client, const struct message *mess
         future->get = GET_NONE;
         return;
     }
+    if (message->type == MESSAGE_IMMOVABLE) {
+        EXPECT(timeline, future->is_settled && future->shape.is_immovable,
+               ID_FORMAT " is said to be immovable", ID_PARTS(future->id));
+        future->get = GET_NONE;
+        future->is_size_awaited = false;
+        return;
+    }
     if (message->type == MESSAGE_FAILED) {
         future->status = (cc_status)message->outcome.status;
+        future->is_size_awaited = false;
         EXPECT(timeline, future->status != CC_OK, "a failure has no status");
         oracle_check_outcome(future, future->status, message->outcome.text);
     } else {
-        EXPECT(timeline, !future->is_settled && message->object.size == future->shape.size,
-               ID_FORMAT " finishes after its end, or with the wrong size", ID_PARTS(future->id));
-        oracle_check_outcome(future, CC_OK, (struct bytes){0});
-        oracle_check_metadata(future, message->object.metadata);
+        handle_finished(future, &message->object);
     }
     future->is_settled = true;
     advance_get(future);
@@ -105,6 +137,7 @@ static void handle_scheduler(struct sim_node *node, const struct message *messag
         break;
     case MESSAGE_FINISHED:
     case MESSAGE_FAILED:
+    case MESSAGE_IMMOVABLE:
     case MESSAGE_VALUE:
         handle_outcome(client, message);
         break;
@@ -134,6 +167,8 @@ static void wind_down(struct sim_node *node)
         EXPECT(&node->sim->timeline,
                future->get == GET_NONE || (future->is_released && future->get <= GET_LOCATING),
                "the get of " ID_FORMAT " is stuck at stage %d", ID_PARTS(future->id), future->get);
+        EXPECT(&node->sim->timeline, !future->is_size_awaited || future->is_released,
+               "the size of " ID_FORMAT " never comes", ID_PARTS(future->id));
         if (!future->is_released) {
             sim_release(future);
         }

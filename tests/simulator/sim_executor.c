@@ -51,6 +51,7 @@ static void leave_executor(struct run *run)
     for (size_t i = 0; i < run->n_holds; i++) {
         sim_block_release(run->holds[i].block, run->holds[i].use);
     }
+    sim_values_end_reading(&run->work);
     list_remove(&run->link);
 }
 

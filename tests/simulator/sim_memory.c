@@ -94,7 +94,7 @@ static void count_new(struct sim_worker *worker, const struct sim_block *block, 
     EXPECT(&sim->timeline,
            block->tier == TIER_MAPPING || block->kind == BLOCK_HOST_OBJECT ||
                used <= memory->limits.tiers[block->tier] ||
-               (is_last_resort && sim->has_secessions) ||
+               (is_last_resort && (sim->has_secessions || sim->has_values)) ||
                (is_last_resort && sim->largest_need > memory->limits.tiers[TIER_DEVICE]) ||
                (is_last_resort && (sim->allowed_errors & error_bit(CC_ERROR_MEMORY)) != 0),
            "%s passes the limit of its %s tier with %zu bytes", worker->node.name,
@@ -108,6 +108,29 @@ static void count_new(struct sim_worker *worker, const struct sim_block *block, 
     }
 }
 
+static struct sim_block *create_block(struct sim_worker *worker, enum tier tier, size_t size,
+                                      enum block_kind kind)
+{
+    size = align_up(size, POOL_ALIGNMENT);
+    struct sim_block *self = aligned_alloc(POOL_ALIGNMENT, sizeof *self + size);
+    EXPECT(timeline_of(worker), self != NULL, "out of host memory");
+    *self = (struct sim_block){
+        .block = {.data = tier < TIER_DISK ? self->bytes : NULL, size, &self->slab},
+        .worker = worker,
+        .tier = tier,
+        .kind = kind};
+    return self;
+}
+
+static struct pool_block *add_block(struct sim_worker *worker, struct sim_block *block)
+{
+    oracle_poison(block->bytes, block->block.size);
+    EXPECT_OK(timeline_of(worker),
+              id_map_put(&worker->memory.blocks, (uintptr_t)block->bytes, block));
+    count_new(worker, block, block->kind == BLOCK_LAST_RESORT);
+    return &block->block;
+}
+
 cc_status sim_memory_allocate(struct sim_worker *worker, enum tier tier, size_t size,
                               enum block_kind kind, struct pool_block **block)
 {
@@ -116,14 +139,8 @@ cc_status sim_memory_allocate(struct sim_worker *worker, enum tier tier, size_t 
     EXPECT(timeline,
            size != 0 && (kind == BLOCK_USUAL || tier == (is_last_resort ? TIER_DEVICE : TIER_HOST)),
            "%s asks its %s tier for %zu bytes", worker->node.name, tier_names[tier], size);
-    size = align_up(size, POOL_ALIGNMENT);
-    struct sim_block *self = aligned_alloc(POOL_ALIGNMENT, sizeof *self + size);
-    EXPECT(timeline, self != NULL, "out of host memory");
-    *self = (struct sim_block){
-        .block = {.data = tier < TIER_DISK ? self->bytes : NULL, size, &self->slab},
-        .worker = worker,
-        .tier = tier,
-        .kind = kind};
+    struct sim_block *self = create_block(worker, tier, size, kind);
+    size = self->block.size;
     bool is_found = find_room(worker, self, is_last_resort);
     timeline_trace(timeline, "%s %s %zu bytes beside %zu on its %s%s", worker->node.name,
                    is_found ? "takes" : "cannot have", size, worker->memory.used[tier],
@@ -133,11 +150,14 @@ cc_status sim_memory_allocate(struct sim_worker *worker, enum tier tier, size_t 
         return status_set(CC_ERROR_MEMORY, "the %s has no room for %zu bytes", tier_names[tier],
                           size);
     }
-    oracle_poison(self->bytes, size);
-    EXPECT_OK(timeline, id_map_put(&worker->memory.blocks, (uintptr_t)self->bytes, self));
-    count_new(worker, self, is_last_resort);
-    *block = &self->block;
+    *block = add_block(worker, self);
     return CC_OK;
+}
+
+struct pool_block *sim_memory_make_loose(struct sim_worker *worker, size_t size)
+{
+    enum tier tier = worker->options.device == CC_DEVICE_CUDA ? TIER_HOST : TIER_DEVICE;
+    return add_block(worker, create_block(worker, tier, size, BLOCK_HOST_OBJECT));
 }
 
 void sim_memory_free(struct sim_worker *worker, enum tier tier, struct pool_block *block)
@@ -233,8 +253,10 @@ void sim_memory_report(struct sim_worker *worker)
     struct sim_memory *memory = &worker->memory;
     struct message_memory now = worker_core_memory(worker->core);
     EXPECT(timeline_of(worker),
-           now.device_bytes == memory->used[TIER_DEVICE] &&
-               now.host_bytes == memory->used[TIER_HOST] &&
+           now.device_bytes ==
+                   memory->used[TIER_DEVICE] + worker_core_value_bytes(worker->core, TIER_DEVICE) &&
+               now.host_bytes ==
+                   memory->used[TIER_HOST] + worker_core_value_bytes(worker->core, TIER_HOST) &&
                now.disk_bytes == memory->used[TIER_DISK],
            "%s miscounts the bytes in its tiers", worker->node.name);
     if (memcmp(&now, &memory->reported, sizeof now) != 0) {

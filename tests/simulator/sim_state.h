@@ -24,6 +24,7 @@ struct sim {
     uint32_t errors_after_loss; /* the same, once something has been lost */
     bool has_losses;
     bool has_secessions;
+    bool has_values;
     bool has_random_deaths;  /* A worker has died at random, and its task may be a suspect. */
     size_t largest_need;     /* of any task or put so far */
     size_t smallest_maximum; /* of any worker so far */
@@ -153,6 +154,7 @@ struct sim_worker {
     struct list ended_runs;
     size_t n_licences_held;
     size_t n_actors;
+    size_t n_values;
     enum sim_crash crash;
     struct event death;
 };
@@ -202,6 +204,7 @@ extern const char *const tier_names[TIER_MAPPING + 1];
 void sim_memory_start(struct sim_worker *worker);
 cc_status sim_memory_allocate(struct sim_worker *worker, enum tier tier, size_t size,
                               enum block_kind kind, struct pool_block **block);
+struct pool_block *sim_memory_make_loose(struct sim_worker *worker, size_t size);
 void sim_memory_free(struct sim_worker *worker, enum tier tier, struct pool_block *block);
 size_t sim_memory_held(const struct sim_worker *worker);
 void sim_memory_report(struct sim_worker *worker);
@@ -232,6 +235,9 @@ struct work {
     struct sim_task *task; /* NULL if there is nothing to do */
     const void *inputs[SIM_MAX_INPUTS];
     void *outputs[SIM_MAX_OUTPUTS];
+    struct sim_value *values[SIM_MAX_INPUTS]; /* that it shares with other readers */
+    bool has_value[SIM_MAX_INPUTS];           /* It does not read that input's bytes. */
+    bool is_taken[SIM_MAX_INPUTS];
     void *scratch;
     struct {
         struct bytes source;
@@ -253,6 +259,14 @@ void work_end(const struct work *work);
 
 /* sim_executor.c: stops the work's function until its worker's client has news, or for `span` */
 void sim_executor_park(struct work *work, int64_t span);
+
+/* sim_values.c: live values */
+extern const cc_value_type sim_value_type;
+cc_status sim_values_read_input(struct work *work, cc_call *call, size_t index);
+void sim_values_end_reading(struct work *work);
+bool sim_values_leave_output(struct work *work, cc_call *call, size_t index);
+cc_status sim_values_start_job(void *node, struct live_value *record);
+void sim_values_destroy_now(void *node, struct live_value *record);
 
 /* sim_nesting.c: tasks that wait for tasks */
 cc_status sim_nesting_run(struct work *work, cc_call *call);

@@ -146,8 +146,10 @@ struct sim_task *sim_submit(struct sim_client *client, struct sim_task_options o
     if (options.consumes) {
         options.outputs->size = options.inputs[0]->shape.size;
         options.outputs->is_sized_later = options.outputs->is_on_host = false;
+        options.outputs->is_live = options.outputs->is_immovable = false;
         options.inputs[0]->is_released = true;
     }
+    client->node.sim->has_values |= options.function == SIM_VALUES;
     task->options = options;
     while (task->n_inputs < SIM_MAX_INPUTS && options.inputs[task->n_inputs] != NULL) {
         task->n_inputs++;

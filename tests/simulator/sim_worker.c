@@ -176,6 +176,8 @@ static const struct worker_actions actions = {
     .answer = answer,
     .roll_back = roll_back,
     .destroy_actor = destroy_actor,
+    .start_value_job = sim_values_start_job,
+    .destroy_value = sim_values_destroy_now,
     .add_peer = add_peer,
     .remove_peer = remove_peer,
     .send_to_peer = send_to_peer,
@@ -187,14 +189,17 @@ static const struct worker_actions actions = {
 
 static void send_registration(struct sim_worker *worker)
 {
-    static const uint64_t flags[SIM_UNKNOWN] = {[SIM_BLOCKING] = CC_FUNCTION_BLOCKING,
-                                                [SIM_UNREPEATABLE] = CC_FUNCTION_NOT_REPEATABLE,
-                                                [SIM_AT_HOME] =
-                                                    CC_FUNCTION_BLOCKING | CC_FUNCTION_AT_HOME};
+    static const uint64_t flags[SIM_UNKNOWN] = {
+        [SIM_BLOCKING] = CC_FUNCTION_BLOCKING,
+        [SIM_UNREPEATABLE] = CC_FUNCTION_NOT_REPEATABLE,
+        [SIM_AT_HOME] = CC_FUNCTION_BLOCKING | CC_FUNCTION_AT_HOME,
+        [SIM_VALUES] = CC_FUNCTION_BLOCKING | CC_FUNCTION_AT_HOME};
     const struct sim_worker_options *options = &worker->options;
     for (enum sim_function function = 0; function < SIM_UNKNOWN; function++) {
-        sim_worker_check(worker, worker_core_define(worker->core, 0, work_names[function],
-                                                    work_enqueue, NULL, flags[function]));
+        sim_worker_check(worker,
+                         worker_core_define(worker->core, 0, work_names[function], work_enqueue,
+                                            NULL, flags[function],
+                                            function == SIM_VALUES ? &sim_value_type : NULL));
     }
     struct message_registration registration = {
         .name = bytes_of_text(worker->node.name),
@@ -277,6 +282,8 @@ static void check_empty(struct sim_node *node)
 {
     const struct sim_worker *worker = worker_of(node);
     sim_worker_check(worker, worker_core_validate(worker->core));
+    EXPECT(&node->sim->timeline, worker->n_values == 0, "%s is left with %zu values", node->name,
+           worker->n_values);
     struct worker_counts counts = worker_core_counts(worker->core);
     EXPECT(&node->sim->timeline,
            counts.n_objects + counts.n_tasks + sim_memory_held(worker) + worker->n_actors +
@@ -297,6 +304,8 @@ static void destroy(struct sim_node *node)
     worker_core_destroy(worker->core);
     EXPECT(&node->sim->timeline, sim_memory_held(worker) == 0, "%s never frees %zu bytes",
            node->name, sim_memory_held(worker));
+    EXPECT(&node->sim->timeline, worker->n_values == 0, "%s never destroys %zu values", node->name,
+           worker->n_values);
     id_map_clear(&worker->memory.blocks);
 }
 

@@ -60,6 +60,8 @@ struct sim_totals {
     size_t n_host_blocks_past_limit;
     size_t n_inputs_read_on_host;
     size_t n_views_shared;
+    size_t n_values_read;
+    size_t n_inputs_taken;
     size_t n_jobs_rolled_back;
     size_t n_jobs_aborted;
     size_t n_reruns; /* calls of a function that had succeeded or been cut off */
@@ -129,7 +131,15 @@ void sim_leave_room(struct sim_worker *worker, enum tier tier, size_t size);
 void sim_damage_disk(struct sim_worker *worker, unsigned percent);
 
 /* Workers offer all of these functions but SIM_UNKNOWN. */
-enum sim_function { SIM_MAP, SIM_REDUCE, SIM_BLOCKING, SIM_UNREPEATABLE, SIM_AT_HOME, SIM_UNKNOWN };
+enum sim_function {
+    SIM_MAP,
+    SIM_REDUCE,
+    SIM_BLOCKING,
+    SIM_UNREPEATABLE,
+    SIM_AT_HOME,
+    SIM_VALUES,
+    SIM_UNKNOWN
+};
 
 /* Whether a task crashes its worker: by abort(), or by a fault of the device. */
 enum sim_crash { SIM_NO_CRASH, SIM_ABORTS, SIM_FAULTS };
@@ -138,7 +148,9 @@ struct sim_shape {
     size_t size;
     size_t metadata_size;
     bool is_sized_later;
-    bool is_on_host; /* for a put, or an output that a blocking function sizes */
+    bool is_on_host;   /* for a put, or an output that a blocking function sizes */
+    bool is_live;      /* for an output of SIM_VALUES that is sized later, on the host */
+    bool is_immovable; /* The live value cannot be serialized. */
     /* An output that is sized later may be a view: of the input with this index plus one. */
     size_t viewed_input;
     size_t offset;
@@ -204,6 +216,8 @@ struct sim_future {
     bool is_settled;
     cc_status status;
     bool is_released;
+    bool is_size_known;
+    bool is_size_awaited;
     bool is_release_deferred; /* until its put has ended */
     enum { GET_NONE, GET_WAITING, GET_READING, GET_LOCATING, GET_ASKING, GET_RECEIVING } get;
     uint32_t holder;
@@ -242,6 +256,7 @@ struct sim_future *sim_put_safely(struct sim_client *client, struct sim_shape sh
                                   size_t n_replicas, bool has_copy);
 
 void sim_get(struct sim_future *future);
+void sim_stat(struct sim_future *future);
 void sim_cancel(struct sim_future *future);
 void sim_release(struct sim_future *future);
 

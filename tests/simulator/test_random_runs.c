@@ -69,12 +69,19 @@ START_TEST(tasks_that_wait_for_their_children_never_deadlock)
 }
 END_TEST
 
+START_TEST(live_values_reach_their_readers_and_are_destroyed_once)
+{
+    run_block(_i, RUN_VALUES);
+}
+END_TEST
+
 /* A change of policy must not leave the races untested. */
 START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
 {
     struct sim_totals sum = {0};
-    for (uint64_t seed = 1; seed <= 1220; seed++) {
-        struct sim_totals totals = random_run(seed, seed > 1200     ? RUN_NESTING
+    for (uint64_t seed = 1; seed <= 1320; seed++) {
+        struct sim_totals totals = random_run(seed, seed > 1220     ? RUN_VALUES
+                                                    : seed > 1200   ? RUN_NESTING
                                                     : seed % 2 == 0 ? RUN_LOSSES
                                                                     : RUN_SPILLING_FAULTS);
         for (size_t type = 0; type < MESSAGE_TYPE_COUNT; type++) {
@@ -90,6 +97,8 @@ START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
         sum.n_host_blocks_past_limit += totals.n_host_blocks_past_limit;
         sum.n_inputs_read_on_host += totals.n_inputs_read_on_host;
         sum.n_views_shared += totals.n_views_shared;
+        sum.n_values_read += totals.n_values_read;
+        sum.n_inputs_taken += totals.n_inputs_taken;
         for (enum tier tier = 0; tier <= TIER_MAPPING; tier++) {
             sum.bytes_into[tier] += totals.bytes_into[tier];
         }
@@ -108,6 +117,8 @@ START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
     ck_assert_uint_ge(sum.n_host_blocks_past_limit, 20);
     ck_assert_uint_ge(sum.n_inputs_read_on_host, 200);
     ck_assert_uint_ge(sum.n_views_shared, 200);
+    ck_assert_uint_ge(sum.n_values_read, 200);
+    ck_assert_uint_ge(sum.n_inputs_taken, 20);
     for (enum tier tier = 0; tier <= TIER_MAPPING; tier++) {
         ck_assert_uint_ge(sum.bytes_into[tier], MIB);
     }
@@ -133,6 +144,9 @@ Suite *test_suite(void)
                         what_is_lost_is_made_again_unless_that_cannot_be, 0, n_blocks);
     tcase_add_loop_test(test_case(suite, "nesting"),
                         tasks_that_wait_for_their_children_never_deadlock, 0, (n_blocks + 1) / 2);
+    tcase_add_loop_test(test_case(suite, "values"),
+                        live_values_reach_their_readers_and_are_destroyed_once, 0,
+                        (n_blocks + 1) / 2);
     if (getenv("CUDACLUSTER_TEST_SEEDS") == NULL) {
         tcase_add_test(test_case(suite, "reach"),
                        runs_reach_every_message_about_work_and_every_way_to_find_room);

@@ -110,8 +110,9 @@ static void set_up(void)
     struct worker_core_options options = {.name = "worker", .n_threads = 1, .actions = &actions};
     assert_ok(worker_core_create(&options, &core));
     worker_core_set_limits(core, &limits);
-    assert_ok(worker_core_define(core, 0, "stream", unused_form, NULL, 0));
-    assert_ok(worker_core_define(core, 0, "blocking", unused_form, NULL, CC_FUNCTION_BLOCKING));
+    assert_ok(worker_core_define(core, 0, "stream", unused_form, NULL, 0, NULL));
+    assert_ok(
+        worker_core_define(core, 0, "blocking", unused_form, NULL, CC_FUNCTION_BLOCKING, NULL));
 }
 
 static void tear_down(void)
@@ -227,7 +228,7 @@ START_TEST(a_job_keeps_its_name_when_its_function_is_replaced)
 {
     send_task(ID(1), STREAM_FUNCTION, (struct numbers){0}, UNIT);
     run_until_idle();
-    assert_ok(worker_core_define(core, 0, "stream", unused_form, NULL, 0));
+    assert_ok(worker_core_define(core, 0, "stream", unused_form, NULL, 0, NULL));
     ck_assert_str_eq(last_launched->name, "stream");
 }
 END_TEST

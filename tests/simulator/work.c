@@ -6,8 +6,8 @@
 #define TASK_FORMAT "task " ID_FORMAT " on %s"
 #define TASK_PARTS(work) ID_PARTS((work)->task->outputs->id), (work)->worker->node.name
 
-const char *const work_names[SIM_UNKNOWN + 1] = {"map",  "reduce",  "blocking",
-                                                 "once", "at_home", "unknown"};
+const char *const work_names[SIM_UNKNOWN + 1] = {"map",     "reduce", "blocking", "once",
+                                                 "at_home", "values", "unknown"};
 
 struct bytes work_licences(size_t count, char text[RESOURCES_TEXT_SIZE])
 {
@@ -41,7 +41,8 @@ static void check_home(const struct work *work, const cc_object *input,
 {
     struct sim *sim = work->worker->node.sim;
     cc_device device = work->worker->options.device;
-    bool is_at_home = work->task->options.function == SIM_AT_HOME;
+    bool is_at_home =
+        work->task->options.function == SIM_AT_HOME || work->task->options.function == SIM_VALUES;
     bool is_on_host =
         input->size != 0 && sim_block_at(work->worker, input->data)->tier == TIER_HOST;
     bool must_be_on_host = is_at_home && shape->is_on_host && input->size != 0 &&
@@ -66,6 +67,9 @@ static void check_call(const struct work *work, const cc_call *call)
            TASK_FORMAT " is called once too often", TASK_PARTS(work));
     for (size_t i = 0; i < call->n_inputs; i++) {
         const cc_object *input = call->inputs[i];
+        if (work->has_value[i] && input->size + input->metadata_size == 0) {
+            continue;
+        }
         EXPECT(timeline_of(work), input->size == task->options.inputs[i]->shape.size,
                TASK_FORMAT " has an input of %zu bytes", TASK_PARTS(work), input->size);
         check_home(work, input, &task->options.inputs[i]->shape);
@@ -109,6 +113,10 @@ static cc_status prepare_output(struct work *work, cc_call *call, size_t index)
 {
     const struct sim_future *output = &work->task->outputs[index];
     const struct sim_shape *shape = &output->shape;
+    work->outputs[index] = NULL;
+    if (sim_values_leave_output(work, call, index)) {
+        return CC_OK;
+    }
     if (shape->viewed_input != 0) {
         TRY(cc_view(call, index, shape->viewed_input - 1, shape->offset, shape->size));
         work->worker->node.sim->totals.n_views_shared +=
@@ -155,6 +163,9 @@ static cc_status prepare(struct work *work, cc_call *call)
         note_rerun(work);
     }
     check_place(work);
+    for (size_t i = 0; task->options.function == SIM_VALUES && i < call->n_inputs; i++) {
+        TRY(sim_values_read_input(work, call, i));
+    }
     check_call(work, call);
     task->worker = work->worker;
     task->n_calls++;
@@ -194,7 +205,8 @@ bool work_can_abort(const struct job *job)
 {
     const struct sim_task *task;
     memcpy(&task, job->args.data, sizeof task);
-    return job->extras->flags == 0 && task->options.function != SIM_UNREPEATABLE;
+    return job->extras->flags == 0 && !job->has_taken_input &&
+           task->options.function != SIM_UNREPEATABLE;
 }
 
 cc_status work_enqueue(cc_call *call)
@@ -219,6 +231,9 @@ static void read_inputs(const struct work *work, bool is_start)
     const struct sim_task_options *options = &work->task->options;
     for (size_t i = options->consumes && !is_start; i < work->task->n_inputs; i++) {
         const void *data = i == 0 && options->consumes ? work->outputs[0] : work->inputs[i];
+        if (work->has_value[i] && work->inputs[i] == NULL) {
+            continue;
+        }
         oracle_check_value(options->inputs[i], (struct bytes){data, options->inputs[i]->shape.size},
                            work->worker->node.name);
     }
@@ -239,9 +254,10 @@ static void hold(const struct work *work, bool is_held)
     }
 }
 
-static size_t bytes_to_write(const struct sim_future *output)
+static size_t bytes_to_write(const struct work *work, size_t index)
 {
-    return output->shape.viewed_input == 0 ? output->shape.size : 0;
+    const struct sim_shape *shape = &work->task->outputs[index].shape;
+    return shape->viewed_input == 0 && work->outputs[index] != NULL ? shape->size : 0;
 }
 
 int64_t work_begin(const struct work *work)
@@ -258,7 +274,7 @@ int64_t work_begin(const struct work *work)
     read_inputs(work, true);
     oracle_poison(work->scratch, task->options.scratch_size);
     for (size_t i = 0; i < task->options.n_outputs; i++) {
-        oracle_poison(work->outputs[i], bytes_to_write(&task->outputs[i]));
+        oracle_poison(work->outputs[i], bytes_to_write(work, i));
     }
     if (task->options.crash != SIM_NO_CRASH) {
         sim_worker_crash(work->worker, task->options.crash);
@@ -277,8 +293,13 @@ void work_end(const struct work *work)
     timeline_trace(timeline_of(work), TASK_FORMAT " is done", TASK_PARTS(work));
     hold(work, false);
     read_inputs(work, false);
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        if (work->is_taken[i] && work->inputs[i] != NULL) {
+            oracle_poison((void *)work->inputs[i], task->options.inputs[i]->shape.size);
+        }
+    }
     for (size_t i = 0; i < task->options.n_outputs; i++) {
-        oracle_fill(work->outputs[i], bytes_to_write(&task->outputs[i]), task->outputs[i].value_id);
+        oracle_fill(work->outputs[i], bytes_to_write(work, i), task->outputs[i].value_id);
     }
     oracle_poison(work->scratch, task->options.scratch_size);
 }

@@ -10,14 +10,14 @@
 /* The core's totals, as counted from its records. */
 struct recount {
     struct id_map forgotten; /* These objects have left the table, but are still in use. */
-    uint64_t used[TIER_MAPPING + 1], leaving[UPPER_TIERS];
+    uint64_t used[TIER_MAPPING + 1], leaving[UPPER_TIERS], live_bytes[UPPER_TIERS];
     uint64_t spilled_bytes, reusable_bytes, value_bytes, loan_bytes, loading_bytes;
     size_t n_tasks, n_stream_jobs, n_thread_jobs, n_memory_requests;
     size_t n_slots_taken, n_seceded, n_rejoining;
     uint64_t pinned_bytes[UPPER_TIERS];
     size_t n_offered, n_mappings, n_loads, n_disk_writes, n_open_offers, n_reserved,
         n_peer_requests;
-    size_t n_host_objects, n_shares;
+    size_t n_host_objects, n_shares, n_value_jobs;
     int64_t stream_work;
     /* The users of objects add to these three, and the objects subtract, so each ends at zero. */
     int64_t pins, jobs, readers;
@@ -243,6 +243,7 @@ static cc_status check_object(const struct worker_core *core, struct recount *su
     INVARIANT(!object->is_spilled || object->home == TIER_HOST || object->n_jobs == 0);
     INVARIANT(object->home == TIER_DEVICE || !is_evictable || copies[TIER_DEVICE] == NULL ||
               has_lower_copy);
+    INVARIANT(!object->is_live_only || (!has_lower_copy && copies[TIER_DEVICE] == NULL));
     sum->n_host_objects += object->home == TIER_HOST;
     INVARIANT(copies[TIER_MAPPING] == NULL || copies[TIER_DISK] != NULL);
     INVARIANT(object->reused_by == NULL || object->reused_by->reused_from == object);
@@ -266,7 +267,38 @@ static cc_status check_object(const struct worker_core *core, struct recount *su
     return CC_OK;
 }
 
-/* The tasks and the transfers must have been counted already. */
+static cc_status check_value(struct recount *sum, const struct live_value *value)
+{
+    struct local_object *object = value->object;
+    INVARIANT(object != NULL ? object->has_live && local_object_live(object) == value
+                             : value->job == VALUE_JOB_DESTROY);
+    INVARIANT(!value->is_leaving || value->job != VALUE_JOB_NONE);
+    INVARIANT(value->job != VALUE_JOB_SERIALIZE || object->is_live_only);
+    bool is_evictable = object != NULL && !object->is_immovable && !value->is_leaving;
+    for (enum tier tier = 0; tier < TIER_DISK; tier++) {
+        INVARIANT(list_is_empty(&value->eviction_links[tier]) ==
+                  (!is_evictable || value->held[tier] == 0));
+        sum->used[tier] += value->counted[tier];
+        sum->live_bytes[tier] += value->counted[tier];
+        sum->leaving[tier] += value->is_leaving ? value->held[tier] : 0;
+    }
+    sum->pins += value->job == VALUE_JOB_SERIALIZE;
+    sum->n_value_jobs += value->job != VALUE_JOB_NONE;
+    return object != NULL ? note_use(sum, object) : CC_OK;
+}
+
+static cc_status check_values(const struct worker_core *core, struct recount *sum)
+{
+    LIST_FOR_EACH (link, &core->values.all) {
+        TRY(check_value(sum, CONTAINER_OF(link, struct live_value, link)));
+    }
+    INVARIANT(core->values.bytes[TIER_DEVICE] == sum->live_bytes[TIER_DEVICE]);
+    INVARIANT(core->values.bytes[TIER_HOST] == sum->live_bytes[TIER_HOST]);
+    INVARIANT(core->value_jobs.count == sum->n_value_jobs);
+    return CC_OK;
+}
+
+/* The tasks, the transfers and the live values must have been counted already. */
 static cc_status check_objects(const struct worker_core *core, struct recount *sum)
 {
     struct local_object *object;
@@ -313,6 +345,7 @@ cc_status worker_core_validate(const struct worker_core *core)
     struct recount sum = {0};
     cc_status status = check_tasks(core, &sum);
     status = status == CC_OK ? check_transfers(core, &sum) : status;
+    status = status == CC_OK ? check_values(core, &sum) : status;
     status = status == CC_OK ? check_objects(core, &sum) : status;
     id_map_clear(&sum.forgotten);
     return status;

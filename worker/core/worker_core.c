@@ -9,6 +9,7 @@
 #include "worker/core/state/copies.h"
 #include "worker/core/state/executor_slots.h"
 #include "worker/core/state/known_functions.h"
+#include "worker/core/state/live_values.h"
 #include "worker/core/state/local_resources.h"
 #include "worker/core/state/ready_queue.h"
 #include "worker/core/state/store.h"
@@ -18,6 +19,7 @@
 #include "worker/core/tasks/local_tasks.h"
 #include "worker/core/tasks/steal.h"
 #include "worker/core/tasks/task_end.h"
+#include "worker/core/tasks/value_jobs.h"
 #include "worker/core/transfers/fetch.h"
 #include "worker/core/transfers/outcome.h"
 #include "worker/core/transfers/send.h"
@@ -60,6 +62,12 @@ cc_status worker_core_create(const struct worker_core_options *options, struct w
         list_init(&self->ready[kind]);
     }
     list_init(&self->transfers);
+    list_init(&self->values.all);
+    list_init(&self->value_jobs.due);
+    for (enum tier tier = 0; tier < TIER_DISK; tier++) {
+        list_init(&self->values.eviction_lists[tier][false]);
+        list_init(&self->values.eviction_lists[tier][true]);
+    }
     list_init(&self->peer_requests);
     list_init(&self->fetches.requested);
     list_init(&self->fetches.arrivals);
@@ -97,7 +105,11 @@ static void clear_tasks(struct worker_core *core)
     }
     LIST_FOR_EACH (link, &core->queues.launched) {
         executor_slots_release(core, local_task_of(link));
-        jobs_release(core, local_task_of(link));
+        struct local_task *task = local_task_of(link);
+        if (task->job.value_type != NULL) {
+            value_jobs_collect(core, task, false);
+        }
+        jobs_release(core, task);
     }
     ready_queue_clear(core);
 }
@@ -115,6 +127,7 @@ void worker_core_destroy(struct worker_core *core)
         core_free(core, CONTAINER_OF(link, struct peer_request, core_link),
                   sizeof(struct peer_request));
     }
+    value_jobs_clear(core);
     loans_clear(core);
     store_clear(core);
     id_map_clear(&core->shares);
@@ -146,9 +159,15 @@ void worker_core_set_room(struct worker_core *core, enum tier tier, uint64_t byt
 }
 
 cc_status worker_core_define(struct worker_core *core, uint64_t plugin, const char *name,
-                             cc_form *form, void *state, uint64_t flags)
+                             cc_form *form, void *state, uint64_t flags,
+                             const cc_value_type *value_type)
 {
-    return known_functions_add(core, plugin, name, form, state, flags);
+    return known_functions_add(core, plugin, name, form, state, flags, value_type);
+}
+
+bool worker_core_evict_values(struct worker_core *core, uint64_t plugin)
+{
+    return live_values_evict_plugin(core, plugin);
 }
 
 void worker_core_undefine(struct worker_core *core, uint64_t plugin)
@@ -169,6 +188,9 @@ static void handle_object_message(struct worker_core *core, const struct message
     case MESSAGE_READ:
         object->is_value_wanted = true;
         send_to_requesters(core, object);
+        break;
+    case MESSAGE_SERIALIZE:
+        send_description(core, object);
         break;
     case MESSAGE_RELEASE:
         outcome_forget(core, object);
@@ -210,6 +232,7 @@ cc_status worker_core_handle_scheduler(struct worker_core *core, const struct me
         local_tasks_add(core, &message->run);
         break;
     case MESSAGE_READ:
+    case MESSAGE_SERIALIZE:
     case MESSAGE_RELEASE:
     case MESSAGE_LAST_USE:
     case MESSAGE_KEEP:
@@ -290,6 +313,13 @@ cc_status worker_core_lose_peer(struct worker_core *core, uint32_t peer)
 cc_status worker_core_end_job(struct worker_core *core, struct job *job)
 {
     jobs_end(core, job);
+    return failure_raise(&core->failure);
+}
+
+cc_status worker_core_end_value_job(struct worker_core *core, struct live_value *value,
+                                    const struct value_outcome *outcome)
+{
+    value_jobs_end(core, value, outcome);
     return failure_raise(&core->failure);
 }
 
@@ -394,6 +424,11 @@ struct worker_counts worker_core_counts(const struct worker_core *core)
 {
     return (struct worker_counts){core->store.objects.count, core->tasks.count,
                                   executor_slots_taken(core), core->store.value_bytes};
+}
+
+uint64_t worker_core_value_bytes(const struct worker_core *core, enum tier tier)
+{
+    return core->values.bytes[tier];
 }
 
 struct message_memory worker_core_memory(const struct worker_core *core)

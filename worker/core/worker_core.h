@@ -32,7 +32,12 @@ void worker_core_set_room(struct worker_core *core, enum tier tier, uint64_t byt
 /* Offers a function to the scheduler. `plugin` is the id of its upload, or zero. It replaces an
  * earlier function with that name and id. With a NULL form, only the name is made known. */
 cc_status worker_core_define(struct worker_core *core, uint64_t plugin, const char *name,
-                             cc_form *form, void *state, uint64_t flags);
+                             cc_form *form, void *state, uint64_t flags,
+                             const cc_value_type *value_type);
+
+/* Has the live values of an uploaded plugin serialized and destroyed. Returns whether none is left,
+ * and so whether the plugin may be unloaded. */
+bool worker_core_evict_values(struct worker_core *core, uint64_t plugin);
 
 /* Forgets an uploaded plugin's functions, of which no task is left, and ends their loans. */
 void worker_core_undefine(struct worker_core *core, uint64_t plugin);
@@ -55,6 +60,9 @@ cc_status worker_core_lose_peer(struct worker_core *core, uint32_t peer);
 void worker_core_note_pending_frees(struct worker_core *core, bool has_any);
 
 cc_status worker_core_end_job(struct worker_core *core, struct job *job);
+
+cc_status worker_core_end_value_job(struct worker_core *core, struct live_value *value,
+                                    const struct value_outcome *outcome);
 
 /* Takes a running job's request. An action answers it, at once or in a later dispatch. */
 void worker_core_request_memory(struct worker_core *core, struct memory_request *request);
@@ -91,6 +99,9 @@ struct worker_counts {
 };
 
 struct worker_counts worker_core_counts(const struct worker_core *core);
+
+/* Returns how many of an upper tier's bytes are the estimates of live values. */
+uint64_t worker_core_value_bytes(const struct worker_core *core, enum tier tier);
 
 /* Returns the memory metrics, with those of the pool left at zero. */
 struct message_memory worker_core_memory(const struct worker_core *core);

@@ -4,6 +4,7 @@
 #include "common/device/pool.h"
 #include "worker/executor/running_task.h"
 #include "worker/executor/services.h"
+#include "worker/executor/value_services.h"
 
 #include <stdlib.h>
 
@@ -144,6 +145,7 @@ static void undo_try(struct job *job, const struct job_site *site)
     for (size_t i = 0; i < job->n_outputs; i++) {
         struct job_object *output = job_object(job, job->n_inputs + i);
         job_object_set_metadata(output, (struct bytes){0});
+        value_services_unset(job, output);
         if (output->is_sized_by_job) {
             output->view = (cc_object){.device = site->device};
             output->belongs_on_host = false;
@@ -163,17 +165,25 @@ static cc_status try_until_done(struct job *job, const struct job_site *site, cc
     return status;
 }
 
+static cc_status refuse_encoded_input(cc_call *call)
+{
+    return cc_fail(call, "an input is encoded in a form that it cannot read, such as a broadcast "
+                         "array of Python's that has not been written out");
+}
+
 void call_job(struct job *job, const struct job_site *site)
 {
     bool is_sound = true;
     bool may_read = true;
+    bool has_encoded = false;
     for (size_t i = 0; i < job->n_inputs; i++) {
         is_sound &= !job_object(job, i)->is_poisoned;
+        has_encoded |= job->value_type == NULL && job_object(job, i)->is_encoded;
         may_read &= job->is_at_home || is_aligned(job->objects[i]);
     }
     if (is_sound) {
-        cc_status status =
-            try_until_done(job, site, may_read ? job->form : call_with_aligned_inputs);
+        cc_form *form = may_read ? job->form : call_with_aligned_inputs;
+        cc_status status = try_until_done(job, site, has_encoded ? refuse_encoded_input : form);
         /* A function may succeed even though its request for memory was refused. */
         job->is_aborted &= status != CC_OK;
         if (job->is_aborted) {

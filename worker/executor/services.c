@@ -4,6 +4,7 @@
 #include "common/base/array.h"
 #include "common/base/text.h"
 #include "common/device/pool.h"
+#include "worker/executor/value_services.h"
 
 /* Copies this thread's message to the call if `status` is a failure. */
 static cc_status forward_error(cc_call *call, cc_status status)
@@ -254,5 +255,23 @@ static cc_status synchronize_all(cc_call *call)
 }
 
 const struct cc_services services_table = {
-    allocate,  scratch, set_metadata, set_actor,   set_error_detail, borrow,           keep_input,
-    give_back, adopt,   copy,         synchronize, synchronize_all,  allocate_on_host, view};
+    .allocate = allocate,
+    .scratch = scratch,
+    .set_metadata = set_metadata,
+    .set_actor = set_actor,
+    .set_error_detail = set_error_detail,
+    .borrow = borrow,
+    .keep_input = keep_input,
+    .give_back = give_back,
+    .adopt = adopt,
+    .copy = copy,
+    .synchronize = synchronize,
+    .synchronize_all = synchronize_all,
+    .allocate_on_host = allocate_on_host,
+    .view = view,
+    .set_value = value_services_set,
+    .attach_value = value_services_attach,
+    .input_value = value_services_find,
+    .take_input = value_services_take,
+    .output_is_wanted = value_services_is_wanted,
+};

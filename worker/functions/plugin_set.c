@@ -67,6 +67,10 @@ static cc_status check(const cc_plugin *plugin)
             return status_set(CC_ERROR_PLUGIN, "'%s' has CC_FUNCTION_AT_HOME, but is not blocking",
                               function.name);
         }
+        if (function.value_type != NULL && (function.flags & CC_FUNCTION_AT_HOME) == 0) {
+            return status_set(CC_ERROR_PLUGIN, "'%s' has a value_type, but not CC_FUNCTION_AT_HOME",
+                              function.name);
+        }
         for (size_t earlier = 0; earlier < i; earlier++) {
             if (strcmp(function_at(plugin, earlier).name, function.name) == 0) {
                 return status_set(CC_ERROR_PLUGIN, "it has two functions '%s'", function.name);
@@ -122,7 +126,7 @@ static cc_status define_all(const struct plugin_set *set, const struct loaded_pl
         cc_form *form = form_of(set, &function);
         if (form != NULL) {
             TRY(worker_core_define(set->core, loaded->id, function.name, form, loaded->states[i],
-                                   function.flags | flags));
+                                   function.flags | flags, function.value_type));
         }
     }
     return CC_OK;
@@ -135,7 +139,8 @@ static cc_status set_up(const struct plugin_set *set, struct loaded_plugin *load
     TRY(check(plugin));
     for (size_t i = 0; loaded->id != 0 && i < plugin->n_functions; i++) {
         cc_function function = function_at(plugin, i);
-        TRY(worker_core_define(set->core, loaded->id, function.name, NULL, NULL, function.flags));
+        TRY(worker_core_define(set->core, loaded->id, function.name, NULL, NULL, function.flags,
+                               function.value_type));
     }
     loaded->states = calloc(plugin->n_functions + 1, sizeof(void *));
     if (loaded->states == NULL) {
@@ -227,13 +232,14 @@ static cc_status load_kernel(const struct plugin_set *set, struct loaded_plugin 
     struct kernel_package package;
     TRY(kernel_package_read(image, &package));
     const char *name = package.source.name;
-    TRY(worker_core_define(set->core, loaded->id, name, NULL, NULL, 0));
+    TRY(worker_core_define(set->core, loaded->id, name, NULL, NULL, 0, NULL));
     if (set->device != CC_DEVICE_CUDA) {
         return CC_OK;
     }
     TRY(set->enter_device(set->context));
     TRY(loaded_kernel_create(&package, &loaded->kernel));
-    return worker_core_define(set->core, loaded->id, name, loaded_kernel_launch, loaded->kernel, 0);
+    return worker_core_define(set->core, loaded->id, name, loaded_kernel_launch, loaded->kernel, 0,
+                              NULL);
 }
 
 cc_status plugin_set_load_upload(struct plugin_set *set, uint64_t id, struct bytes name,

@@ -5,6 +5,7 @@
 #include "common/base/list.h"
 #include "common/protocol/message.h"
 #include "worker/interface/job.h"
+#include "worker/interface/live_value.h"
 #include "worker/interface/tier.h"
 
 struct transport_payload;
@@ -58,6 +59,10 @@ struct worker_actions {
      * neither run nor ended. */
     void (*roll_back)(void *context);
     void (*destroy_actor)(void *context, cc_destructor *destroy, void *state);
+    /* Starts the value's `job`, which worker_core_end_value_job() ends. */
+    cc_status (*start_value_job)(void *context, struct live_value *value);
+    /* Runs the value's destructor at once. It is called only as the core is destroyed. */
+    void (*destroy_value)(void *context, struct live_value *value);
 
     cc_status (*add_peer)(void *context, uint32_t peer, struct bytes address);
     void (*remove_peer)(void *context, uint32_t peer);

@@ -7,6 +7,7 @@
 
 #include <cudacluster/function.h>
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -19,6 +20,11 @@ struct job_object {
     struct blob *metadata;
     void *actor;
     cc_destructor *destroy_actor;
+    struct live_value *_Atomic live; /* Jobs put a value here, and only the core takes it away. */
+    atomic_bool
+        is_wanted;     /* Something waits for the bytes. The core may say so while a job runs. */
+    bool may_be_taken; /* The only job that uses the object is its last reader. */
+    bool is_encoded;   /* The metadata begins with CC_ENCODED_METADATA. */
     bool is_sized_by_job;
     /* The object's producer failed. The executor has its readers before the core knows that. */
     bool is_poisoned;
@@ -38,6 +44,7 @@ struct job {
     const char *name; /* This is the name of the function. */
     cc_form *form;
     void *state;
+    const cc_value_type *value_type;
     struct bytes args;
     const struct task_extras *extras;
     cc_object **objects; /* These are the inputs, and then the outputs. */
@@ -57,6 +64,8 @@ struct job {
     struct loan_note *loan_notes;
     size_t n_loan_notes;
     size_t loan_notes_capacity;
+    struct live_value *dropped_values; /* The job has made these, and no object has them. */
+    bool has_taken_input;
     bool is_aborted; /* The job gave up for lack of memory, and may be run again with more. */
     size_t scratch_used;
     int64_t start;

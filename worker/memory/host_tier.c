@@ -33,7 +33,7 @@ struct host_slab {
 
 static struct host_slab *find_slab(const struct host_tier *host, const struct pool_slab *slab)
 {
-    return id_map_get(&host->slabs, (uintptr_t)slab->data);
+    return slab != NULL ? id_map_get(&host->slabs, (uintptr_t)slab->data) : NULL;
 }
 
 static cc_status pin_slab(void *context, struct work_item *item)

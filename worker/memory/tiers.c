@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "worker/memory/disk_tier.h"
 #include "worker/memory/host_tier.h"
+#include "worker/memory/loose_blocks.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -156,6 +157,10 @@ cc_status tiers_allocate(struct tiers *tiers, enum tier tier, size_t size, enum 
 
 void tiers_free(struct tiers *tiers, enum tier tier, struct pool_block *block)
 {
+    if (tier < TIER_DISK && block != NULL && block->slab == NULL) {
+        loose_block_destroy(block);
+        return;
+    }
     switch (tier) {
     case TIER_DEVICE:
         pool_free(tiers->pool, block);
@@ -214,7 +219,7 @@ uint64_t tiers_release_ram(struct tiers *tiers, bool has_transfers)
     const struct pool *ordinary = has_gpu ? tiers->host.ordinary : tiers->pool;
     struct release release = {&tiers->options, has_transfers};
     pool_visit_free(ordinary, release_pages, &release);
-    return pinned + pool_usage(ordinary).reserved - release.bytes;
+    return pinned + loose_blocks_total() + pool_usage(ordinary).reserved - release.bytes;
 }
 
 cc_status tiers_start_move(struct tiers *tiers, const struct tier_move *move, void *token)

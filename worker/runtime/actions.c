@@ -5,6 +5,7 @@
 #include "worker/runtime/device_setup.h"
 #include "worker/runtime/metrics.h"
 #include "worker/runtime/spare_work.h"
+#include "worker/runtime/value_work.h"
 
 static void send_to_scheduler(void *context, const struct message *message)
 {
@@ -69,6 +70,16 @@ static void roll_back(void *context)
 static void destroy_actor(void *context, cc_destructor *destroy, void *state)
 {
     spare_work_destroy(context, destroy, state);
+}
+
+static cc_status start_value_job(void *context, struct live_value *value)
+{
+    return value_work_start(context, value);
+}
+
+static void destroy_value(void *context, struct live_value *value)
+{
+    value_work_destroy_now(context, value);
 }
 
 static cc_status add_peer(void *context, uint32_t peer, struct bytes address)
@@ -170,6 +181,8 @@ const struct worker_actions actions_table = {
     .answer = answer,
     .roll_back = roll_back,
     .destroy_actor = destroy_actor,
+    .start_value_job = start_value_job,
+    .destroy_value = destroy_value,
     .add_peer = add_peer,
     .remove_peer = remove_peer,
     .send_to_peer = send_to_peer,

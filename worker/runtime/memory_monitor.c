@@ -66,7 +66,8 @@ static uint64_t release_free_memory(struct worker_runtime *worker)
         malloc_trim(0);
         monitor->after_trim = monitor->unmanaged;
     }
-    return tiers_release_ram(worker->tiers, worker_core_has_transfers(worker->core));
+    return tiers_release_ram(worker->tiers, worker_core_has_transfers(worker->core)) +
+           worker_core_value_bytes(worker->core, worker->plan.ram.tier);
 }
 
 static void make_room(struct worker_runtime *worker)

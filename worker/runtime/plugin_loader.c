@@ -134,7 +134,7 @@ static void end_unloading(struct worker_runtime *worker, struct spare_work *work
 }
 
 /* The destructors that have yet to return may be the plugin's code, so it waits behind them. */
-cc_status plugin_loader_unload_upload(struct worker_runtime *worker, uint64_t id)
+static cc_status unload_behind_destructors(struct worker_runtime *worker, uint64_t id)
 {
     if (worker->spare.n_pending[SPARE_DESTRUCTORS] == 0) {
         return unload(worker, id);
@@ -148,5 +148,25 @@ cc_status plugin_loader_unload_upload(struct worker_runtime *worker, uint64_t id
     if (status != CC_OK) {
         free(unloading);
     }
+    return status;
+}
+
+cc_status plugin_loader_unload_upload(struct worker_runtime *worker, uint64_t id)
+{
+    return worker_core_evict_values(worker->core, id)
+               ? unload_behind_destructors(worker, id)
+               : id_map_put(&worker->unloading, id, (void *)(uintptr_t)id);
+}
+
+cc_status plugin_loader_resume_unloading(struct worker_runtime *worker)
+{
+    struct id_map waiting = worker->unloading;
+    worker->unloading = (struct id_map){0};
+    cc_status status = CC_OK;
+    void *id;
+    ID_MAP_FOR_EACH (id, &waiting) {
+        status = status == CC_OK ? plugin_loader_unload_upload(worker, (uintptr_t)id) : status;
+    }
+    id_map_clear(&waiting);
     return status;
 }

@@ -10,3 +10,6 @@ struct plugin_set plugin_loader_make_set(struct worker_runtime *worker);
 cc_status plugin_loader_load_upload(struct worker_runtime *worker,
                                     const struct message_plugin *upload);
 cc_status plugin_loader_unload_upload(struct worker_runtime *worker, uint64_t id);
+
+/* Unloads the uploads that were waiting for their live values to go, if those have gone. */
+cc_status plugin_loader_resume_unloading(struct worker_runtime *worker);

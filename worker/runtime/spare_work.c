@@ -7,7 +7,8 @@
 
 void spare_work_start(struct worker_runtime *worker)
 {
-    static const char *const names[SPARE_QUEUE_COUNT] = {[SPARE_DESTRUCTORS] = "cc-destructors"};
+    static const char *const names[SPARE_QUEUE_COUNT] = {
+        [SPARE_DESTRUCTORS] = "cc-destructors", [SPARE_SERIALIZERS] = "cc-serializers"};
     for (size_t i = 0; i < SPARE_QUEUE_COUNT; i++) {
         work_queue_init(&worker->spare.queues[i], names[i], worker->device, &worker->bell,
                         worker->device);

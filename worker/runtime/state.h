@@ -33,7 +33,7 @@ struct memory_monitor {
     uint64_t before_lone; /* The last reading before that task was the only one. */
 };
 
-enum spare_queue { SPARE_DESTRUCTORS, SPARE_QUEUE_COUNT };
+enum spare_queue { SPARE_DESTRUCTORS, SPARE_SERIALIZERS, SPARE_QUEUE_COUNT };
 
 /* Only spare_work.c writes this. */
 struct spare_queues {
@@ -84,6 +84,8 @@ struct worker_runtime {
         size_t capacity;
     } spare_executors;
     struct spare_queues spare;
+    struct device_stream *value_streams[SPARE_QUEUE_COUNT]; /* Each is its spare thread's. */
+    struct id_map unloading; /* These uploads wait for their live values to go. */
     struct shared_client shared_client;
 
     struct gpu_monitor gpu_monitor; /* It is off on a host worker. */

@@ -14,6 +14,7 @@
 #include "worker/runtime/plugin_loader.h"
 #include "worker/runtime/spare_work.h"
 #include "worker/runtime/state.h"
+#include "worker/runtime/value_work.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -185,7 +186,7 @@ cc_status worker_load_plugins(struct worker_runtime *worker)
 {
     if (worker->options.device == CC_DEVICE_CUDA) {
         TRY(worker_core_define(worker->core, 0, KERNEL_COMPILER_NAME, kernel_compiler_run,
-                               worker->device, CC_FUNCTION_BLOCKING | FUNCTION_BUILT_IN));
+                               worker->device, CC_FUNCTION_BLOCKING | FUNCTION_BUILT_IN, NULL));
     }
     const cc_plugin *own = worker->options.functions;
     if (own != NULL && plugin_set_add(&worker->plugins, own, FUNCTION_BUILT_IN) != CC_OK) {
@@ -332,6 +333,8 @@ void worker_destroy(struct worker_runtime *worker)
     tiers_stop(worker->tiers);
     peer_network_close(&worker->network);
     worker_core_destroy(worker->core);
+    value_work_clear(worker);
+    id_map_clear(&worker->unloading);
     plugin_set_clear(&worker->plugins);
     destroy_shared_client(&worker->shared_client);
     tiers_destroy(worker->tiers);

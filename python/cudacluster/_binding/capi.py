@@ -15,6 +15,7 @@ MAX_ERROR_DETAIL = 65536
 MAX_METADATA_SIZE = 256
 MAX_NAME_SIZE = 255
 MAX_PRIORITY = 32767
+ENCODED_METADATA = b"\x93cc!"
 SIZE_LATER = ALL_WORKERS = 2**64 - 1
 DEVICE_CUDA = 2
 MEMORY_DEVICE = 1
@@ -108,6 +109,19 @@ class Object(ctypes.Structure):
     )
 
 
+class Value(ctypes.Structure):
+    _fields_ = _struct(
+        struct_size=c_size_t,
+        data=c_void_p,
+        host_size=c_size_t,
+        device_size=c_size_t,
+        borrowed_size=c_size_t,
+    )
+
+
+VALUE_SIZE = ctypes.sizeof(Value)
+
+
 def _service(*parameters: Any) -> Any:
     return CFUNCTYPE(c_int, c_void_p, *parameters)
 
@@ -128,6 +142,12 @@ class Services(ctypes.Structure):
         synchronize_all=_service(),
         allocate_on_host=_service(c_size_t, c_size_t),
         view=_service(c_size_t, c_size_t, c_size_t, c_size_t),
+        # These never wait, so they keep the GIL, which another thread might not give back soon.
+        set_value=ctypes.PYFUNCTYPE(c_int, c_void_p, c_size_t, c_void_p),
+        attach_value=ctypes.PYFUNCTYPE(c_int, c_void_p, c_size_t, c_void_p),
+        input_value=ctypes.PYFUNCTYPE(c_void_p, c_void_p, c_size_t),
+        take_input=ctypes.PYFUNCTYPE(ctypes.c_bool, c_void_p, c_size_t),
+        output_is_wanted=ctypes.PYFUNCTYPE(ctypes.c_bool, c_void_p, c_size_t),
     )
 
 
@@ -155,9 +175,22 @@ NetDevicesCallback = CFUNCTYPE(c_void_p, c_void_p, c_int)
 Release = ctypes.PYFUNCTYPE(c_int, c_void_p, u64)  # Calls of this type keep the GIL.
 
 
+ValueCallback = CFUNCTYPE(c_int, c_void_p, c_void_p)
+
+
+class ValueType(ctypes.Structure):
+    _fields_ = _struct(serialize=ValueCallback, destroy=ValueCallback)
+
+
 class Function(ctypes.Structure):
     _fields_ = _struct(
-        name=c_char_p, host=Form, cuda=Form, set_up=Form, tear_down=Destructor, flags=u64
+        name=c_char_p,
+        host=Form,
+        cuda=Form,
+        set_up=Form,
+        tear_down=Destructor,
+        flags=u64,
+        value_type=POINTER(ValueType),
     )
 
 
@@ -180,6 +213,8 @@ _PARAMETERS: dict[str, list[Any]] = {
     "initialize": [_P],
     "last_error": [],
     "list_workers": [_P, _P, c_size_t, c_size_t, _P],
+    "mapping_destroy": [_P],
+    "mapping_narrow": [_P, _P, c_size_t],
     "on_settled": [_P, u64, Callback, _P],
     "put_async": [_P, _P, _P, _P],
     "queue_add": [_P, u64, _P],
@@ -197,6 +232,9 @@ _PARAMETERS: dict[str, list[Any]] = {
     "set_log_handler": [c_int, _P, c_char_p],
     "set_submit_timeout": [_P, c_double],
     "shutdown": [_P],
+    "snapshot_create": [_P, c_size_t, _P],
+    "snapshot_destroy": [_P],
+    "snapshot_map": [_P, _P, _P],
     "stat": [_P, u64, _P, c_double],
     "submit": [_P, _P, _P],
     "task_client": [_P, _P],

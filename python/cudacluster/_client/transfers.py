@@ -10,7 +10,7 @@ from cudacluster import errors
 from cudacluster._binding import capi, secession
 from cudacluster._binding.capi import check, sized
 from cudacluster._client.connection import Connection
-from cudacluster._client.timing import Deadline, Timeout
+from cudacluster._client.timing import SLICE, Deadline, Timeout
 from cudacluster._serialization import arrays, codec
 from cudacluster._serialization.arrays import Frame, Layout
 
@@ -86,12 +86,24 @@ class _Get:
         self.done = c_uint64()
         self.array: Any = None
         self.source = _NOTHING
+        self.metadata, self.size = b"", 0
+
+    def describe(self, timeout: float | None) -> bool:
+        """Waits for the size of an object that has settled. Returns whether anything is new."""
         info = sized(capi.ObjectInfo)
-        status = connection.call("cc_stat", future.id, byref(info), 0)
+        call, id = self.connection.call, self.future.id
+        status = call("cc_stat", id, byref(info), 0)
+        deadline = Deadline(timeout) if status == errors.TIMEOUT else None
+        # The status of a task that has missed its deadline is TIMEOUT too.
+        while deadline and status == errors.TIMEOUT and not (status := call("cc_wait", id, 0)):
+            if (left := deadline.left()) == 0:
+                raise TimeoutError(f"{self.future.key} was not serialized in time")
+            status = call("cc_stat", id, byref(info), min(left or SLICE, SLICE))
         if status != errors.OK:
-            raise connection.failure_of(future.id, status)
-        self.metadata = ctypes.string_at(info.metadata, info.metadata_size)
-        self.size: int = info.size
+            raise self.connection.failure_of(id, status)
+        old = self.metadata, self.size
+        self.metadata, self.size = ctypes.string_at(info.metadata, info.metadata_size), info.size
+        return old != (self.metadata, self.size)
 
     def begin(self) -> None:
         if self.size == 0:
@@ -110,8 +122,13 @@ class _Get:
         if self.done.value != 0:
             if self.connection.find_settled([self.done.value], timeout) is None:
                 raise TimeoutError(f"{self.future.key} did not arrive in time")
-            status = self.connection.call("cc_wait", self.done, 0)
-            if status != errors.OK:
+            # An object that was lost may have been made again with another size.
+            if self.describe(timeout):
+                self.close()
+                self.done, self.array, self.source = c_uint64(), None, _NOTHING
+                self.begin()
+                return self.finish(timeout)
+            if (status := self.connection.call("cc_wait", self.done, 0)) != errors.OK:
                 raise self.connection.failure_of(self.future.id, status)
         if self.array is not None:
             return self.array
@@ -133,10 +150,14 @@ def get_all(connection: Connection, futures: Sequence[Reference], timeout: Timeo
             return get_all(connection, futures, timeout)
     deadline = Deadline(timeout)
     gets: dict[int, _Get] = {}
+    unused = byref(sized(capi.ObjectInfo))
+    for each in futures:
+        connection.call("cc_stat", each.id, unused, 0)  # This asks for the bytes of live values.
     try:
         with closing(connection.as_settled([each.id for each in futures], deadline)) as settled:
             for index in settled:
                 gets[index] = _Get(connection, futures[index])
+                gets[index].describe(None if timeout == 0 else deadline.left())
                 gets[index].begin()
         if len(gets) < len(futures):
             late = next(each for index, each in enumerate(futures) if index not in gets)

@@ -35,8 +35,8 @@ class Frame(NamedTuple):
             view: memoryview = self.owner
             return view
         if hasattr(self.owner, "get"):
-            return _view_of(self.owner.get(order="A"))
-        return _view_of(self.owner.cpu().numpy())
+            return view_of(self.owner.get(order="A"))
+        return view_of(self.owner.cpu().numpy())
 
     def library(self) -> str:
         """The library of the owner. The frame must be on the device."""
@@ -57,7 +57,7 @@ def host_frame(view: memoryview) -> Frame:
     return Frame(capi.address_of(view), view.nbytes, False, view)
 
 
-def _view_of(array: Any) -> memoryview:
+def view_of(array: Any) -> memoryview:
     return memoryview(array.reshape(-1, order="A").view("u1"))
 
 
@@ -65,7 +65,7 @@ def _is_plain(dtype: Any) -> bool:
     return dtype.kind in "biufcmM" and dtype.metadata is None
 
 
-def _contiguous(array: Any) -> tuple[Any, str]:
+def contiguous(array: Any) -> tuple[Any, str]:
     if array.flags.c_contiguous:
         return array, "C"
     return (array, "F") if array.flags.f_contiguous else (array.copy(order="C"), "C")
@@ -89,6 +89,16 @@ def is_array(value: Any) -> bool:
     return (kind.__module__, kind.__name__) in _ARRAY_TYPES
 
 
+def loaded_types() -> list[type]:
+    """The types of array of the libraries that have been imported."""
+    modules = sys.modules
+    return [
+        kind
+        for library, name in _ARRAY_TYPES
+        if library in modules and (kind := getattr(modules[library], name, None)) is not None
+    ]
+
+
 def size_of(array: Any) -> int:
     """The bytes of the array's elements, were they written out."""
     return int(array.numel() * array.element_size() if hasattr(array, "numel") else array.nbytes)
@@ -104,17 +114,19 @@ def split(value: Any) -> tuple[Layout, Frame] | None:
         return None
     if value.size == 0 or not _is_plain(value.dtype):
         return None
-    array, order = _contiguous(value)
+    array, order = contiguous(value)
     layout = Layout(library, array.dtype.str, array.shape, order)
     if library == "cupy":
         return layout, Frame(array.data.ptr, array.nbytes, True, array)
-    return layout, host_frame(_view_of(array))
+    return layout, host_frame(view_of(array))
 
 
 def as_writable(value: Any) -> Any:
-    """Returns a writable view of a read-only NumPy array, for pickling. Other values give None."""
-    if type(value).__name__ != "ndarray" or value.flags.writeable or not _is_plain(value.dtype):
-        return None
+    """Returns a NumPy array in a form that pickles as a writable one."""
+    if value.flags.writeable or value.dtype.hasobject:
+        return value
+    if not _is_plain(value.dtype):
+        return value.copy(order="A")
     interface = {**value.__array_interface__, "data": (value.ctypes.data, False)}
     return sys.modules["numpy"].asarray(SimpleNamespace(__array_interface__=interface, kept=value))
 
@@ -127,10 +139,7 @@ def join_from_host(layout: Layout, memory: memoryview) -> Any:
     """The array shares the memory, unless it belongs on the device and is copied there."""
     if layout.library.startswith("torch"):
         torch = importlib.import_module("torch")
-        # PyTorch has no read-only tensors, and warns of a buffer that is.
-        region = capi.Region.from_address(capi.address_of(memory))
-        region.kept = memory  # type: ignore[attr-defined]
-        flat = torch.frombuffer(memoryview(region)[: memory.nbytes], dtype=torch.uint8)
+        flat = torch.frombuffer(memory, dtype=torch.uint8)
         flat = flat.cuda() if layout.library == "torch.cuda" else flat
         return flat.view(getattr(torch, layout.dtype)).reshape(layout.shape)
     numpy = importlib.import_module("numpy")

@@ -5,6 +5,9 @@
 | an array | ARRAY, its layout | its elements, so that a kernel can read them |
 | anything small | INLINE, its pickle | none, so the value needs no transfer |
 | the rest | FRAMED, the size of the host part | a header, host frames, device frames |
+
+The last two may have a prefix: ENCODED for a broadcast array, which a kernel must not take for its
+elements, or PLAIN for a value that costs no more to unpickle than to copy.
 """
 
 import mmap
@@ -13,11 +16,12 @@ import struct
 from typing import Any, NamedTuple, Protocol
 
 from cudacluster._binding import capi
-from cudacluster._serialization import arrays, pickling
+from cudacluster._serialization import arrays, broadcasts, pickling
 from cudacluster._serialization.arrays import Frame, Layout
 
-ARRAY, INLINE, FRAMED = (b"\x93py" + tag for tag in (b"A", b"I", b"F"))
+ARRAY, INLINE, FRAMED, PLAIN = (b"\x93py" + tag for tag in (b"A", b"I", b"F", b"P"))
 _TAG_SIZE = len(ARRAY)
+ENCODED = capi.ENCODED_METADATA
 _NUMBER = struct.Struct("<Q")
 _ALIGNMENT = 256
 _LARGE_HOST_PART = 2**20
@@ -27,6 +31,9 @@ class Packed(NamedTuple):
     metadata: bytes
     size: int
     parts: list[tuple[int, Frame]]  # Each frame has its offset in the object.
+
+    def has_device_frames(self) -> bool:
+        return any(frame.on_device for _, frame in self.parts)
 
     def belongs_on_host(self) -> bool:
         """Device arrays keep a value on the device, unless its host part is large and the larger."""
@@ -45,25 +52,40 @@ def _place(frames: list[Frame], start: int) -> tuple[list[int], int, int]:
     return offsets, host_end, end
 
 
-def pack_pickled(pickled: pickling.Pickled) -> Packed:
-    if pickled.is_self_contained and _TAG_SIZE + len(pickled.data) <= capi.MAX_METADATA_SIZE:
-        return Packed(INLINE + pickled.data, 0, [])
+def pack_pickled(pickled: pickling.Pickled, prefix: bytes = b"") -> Packed:
+    room = capi.MAX_METADATA_SIZE - len(prefix) - _TAG_SIZE
+    if pickled.is_self_contained and len(pickled.data) <= room:
+        return Packed(prefix + INLINE + pickled.data, 0, [])
     frames = [arrays.host_frame(memoryview(pickled.data)), *pickled.buffers, *pickled.arrays]
     offsets, host_end, end = _place(frames, _NUMBER.size * (2 + 2 * len(frames)))
     table = [len(frames), len(pickled.buffers), *offsets, *(frame.size for frame in frames)]
     header = arrays.host_frame(memoryview(struct.pack(f"<{len(table)}Q", *table)))
-    return Packed(FRAMED + _NUMBER.pack(host_end), end, [(0, header), *zip(offsets, frames)])
+    metadata = prefix + FRAMED + _NUMBER.pack(host_end)
+    return Packed(metadata, end, [(0, header), *zip(offsets, frames)])
 
 
-def pack(value: Any) -> Packed:
+def pack(value: Any, is_plain: bool = False) -> Packed:
     if type(value) is bytes:
         return Packed(b"", len(value), [(0, arrays.host_frame(memoryview(value)))])
+    if arrays.is_array(value) and broadcasts.is_broadcast(value):
+        return pack_pickled(pickling.dump(value), ENCODED)
     parts = arrays.split(value)
     if parts is not None:
         metadata = ARRAY + pickle.dumps(tuple(parts[0]), 5)
         if len(metadata) <= capi.MAX_METADATA_SIZE:
             return Packed(metadata, parts[1].size, [(0, parts[1])])
-    return pack_pickled(pickling.dump(value))
+    return pack_pickled(pickling.dump(value), PLAIN if is_plain else b"")
+
+
+def is_pickled(metadata: bytes) -> bool:
+    return metadata.startswith((INLINE, FRAMED, PLAIN, ENCODED))
+
+
+def is_plain(metadata: bytes) -> bool:
+    """A pickle that names no global has only builtin values."""
+    return metadata.startswith(PLAIN) or (
+        metadata.startswith(INLINE) and metadata.find(pickle.STACK_GLOBAL, _TAG_SIZE) < 0
+    )
 
 
 class Bytes(Protocol):
@@ -72,7 +94,10 @@ class Bytes(Protocol):
     size: int
 
     def on_host(self, size: int) -> memoryview:
-        """Returns the first `size` bytes, in host memory."""
+        """Returns the first `size` bytes in host memory, only to be read."""
+
+    def own(self, offset: int, size: int) -> memoryview:
+        """Returns bytes in host memory that the value may keep and change."""
 
     def on_device(self, offset: int, size: int) -> Frame | None:
         """Returns None if the object is not on the device."""
@@ -85,6 +110,9 @@ class HostBytes:
 
     def on_host(self, size: int) -> memoryview:
         return self.memory[:size]
+
+    def own(self, offset: int, size: int) -> memoryview:
+        return self.memory[offset : offset + size]
 
     def on_device(self, offset: int, size: int) -> None:
         return None
@@ -99,7 +127,9 @@ def _join(layout: Layout, source: Bytes, offset: int, size: int) -> Any:
     frame = source.on_device(offset, size) if may_stay else None
     if frame is not None:
         return arrays.join_from_device(layout, frame)
-    return arrays.join_from_host(layout, source.on_host(offset + size)[offset:])
+    if arrays.belongs_on_device(layout):
+        return arrays.join_from_host(layout, source.on_host(offset + size)[offset:])
+    return arrays.join_from_host(layout, source.own(offset, size))
 
 
 def _load_frames(source: Bytes, host_size: int) -> Any:
@@ -107,14 +137,15 @@ def _load_frames(source: Bytes, host_size: int) -> Any:
     count, n_buffers = struct.unpack_from("<QQ", header)
     table = struct.unpack_from(f"<{2 * count}Q", header, 2 * _NUMBER.size)
     places = list(zip(table[:count], table[count:]))
-    of_pickle, of_arrays = places[: 1 + n_buffers], places[1 + n_buffers :]
-    memory = source.on_host(max(offset + size for offset, size in of_pickle))
-    data, *buffers = (memory[offset : offset + size] for offset, size in of_pickle)
+    (start, length), of_arrays = places[0], places[1 + n_buffers :]
+    data = source.on_host(start + length)[start:]
+    buffers = [source.own(*place) for place in places[1 : 1 + n_buffers]]
     return pickling.load(data, buffers, lambda i, layout: _join(layout, source, *of_arrays[i]))
 
 
 def unpack(metadata: bytes, source: Bytes, layout: Layout | None = None) -> Any:
     """`layout` describes the output of a native function, which has none in its metadata."""
+    metadata = metadata.removeprefix(ENCODED).removeprefix(PLAIN)
     if metadata.startswith(INLINE):
         return pickling.loads(metadata[_TAG_SIZE:])
     if metadata.startswith(FRAMED):

@@ -3,6 +3,7 @@
 Unpickling finds the arrays and the futures' results again through the thread's `context`.
 """
 
+import copyreg
 import io
 import pickle
 import sys
@@ -13,7 +14,7 @@ from typing import Any
 
 import cloudpickle
 
-from cudacluster._serialization import arrays, by_value, local_stores
+from cudacluster._serialization import arrays, broadcasts, by_value, local_stores
 
 # The name under which a Python worker registers the function that runs pickled calls.
 TASK_FUNCTION = b"python"
@@ -64,7 +65,6 @@ class Pickled:
         self.data = b""
         self.buffers: list[arrays.Frame] = []
         self.arrays: list[arrays.Frame] = []
-        self.has_read_only = False
 
     @property
     def is_self_contained(self) -> bool:
@@ -72,37 +72,29 @@ class Pickled:
 
     def keeps_buffer(self, buffer: pickle.PickleBuffer) -> bool:
         view = buffer.raw()
-        self.has_read_only |= view.readonly
         if view.nbytes >= SMALLEST_FRAME:
             self.buffers.append(arrays.host_frame(view))
         return view.nbytes < SMALLEST_FRAME
 
-    def reduce_array(self, value: Any) -> Any:
-        if type(value).__module__ == "numpy":
-            # Inputs are read-only, and a result made of one must not be so in the client.
-            writable = arrays.as_writable(value)
-            return NotImplemented if writable is None else writable.__reduce_ex__(5)
-        parts = arrays.split(value) if type(value).__module__ in ("cupy", "torch") else None
+    def reduce_array(self, array: Any) -> Any:
+        if broadcasts.is_broadcast(array):
+            return broadcasts.reduce(array)
+        if type(array).__module__ == "numpy":
+            return arrays.as_writable(array).__reduce_ex__(5)
+        parts = arrays.split(array)
         if parts is None:
-            return NotImplemented
+            return array.__reduce_ex__(5)
         self.arrays.append(parts[1])
         return _array, (len(self.arrays) - 1, *parts[0])
-
-
-class _ArrayPickler(pickle.Pickler):
-    target: Pickled
-
-    def reducer_override(self, value: Any) -> Any:
-        return self.target.reduce_array(value)
 
 
 class _CloudPickler(by_value.Pickler):
     target: Pickled
 
     def reducer_override(self, value: Any) -> Any:
-        reduced = self.target.reduce_array(value)
-        if reduced is NotImplemented:
-            reduced = local_stores.reduce(value)
+        if arrays.is_array(value):
+            return self.target.reduce_array(value)
+        reduced = local_stores.reduce(value)
         return super().reducer_override(value) if reduced is NotImplemented else reduced
 
 
@@ -118,13 +110,24 @@ class _SubstitutingUnpickler(pickle.Unpickler):
         return _input(index, None)
 
 
-def _dump_with(kind: Any, value: Any) -> Pickled:
+def _dump_plainly(value: Any) -> Pickled:
     pickled = Pickled()
-    if kind is None:
+    kinds = arrays.loaded_types()
+    if not kinds:
         pickled.data = pickle.dumps(value, 5, buffer_callback=pickled.keeps_buffer)
         return pickled
     file = io.BytesIO()
-    pickler = kind(file, 5, buffer_callback=pickled.keeps_buffer)
+    pickler = pickle.Pickler(file, 5, buffer_callback=pickled.keeps_buffer)
+    pickler.dispatch_table = copyreg.dispatch_table | dict.fromkeys(kinds, pickled.reduce_array)
+    pickler.dump(value)
+    pickled.data = file.getvalue()
+    return pickled
+
+
+def _dump_by_value(value: Any) -> Pickled:
+    pickled = Pickled()
+    file = io.BytesIO()
+    pickler = _CloudPickler(file, 5, buffer_callback=pickled.keeps_buffer)
     pickler.target = pickled
     pickler.dump(value)
     pickled.data = file.getvalue()
@@ -141,17 +144,14 @@ def _needs_cloudpickle(data: bytes) -> bool:
 def dump(value: Any) -> Pickled:
     """Plain pickle is several times faster, so it is tried first."""
     if not cloudpickle.list_registry_pickle_by_value():
-        has_arrays = "cupy" in sys.modules or "torch" in sys.modules
         try:
-            pickled = _dump_with(_ArrayPickler if has_arrays else None, value)
-            if pickled.has_read_only and not has_arrays:
-                pickled = _dump_with(_ArrayPickler, value)
+            pickled = _dump_plainly(value)
         except (pickle.PicklingError, AttributeError, TypeError):
             pass
         else:
             if not _needs_cloudpickle(pickled.data):
                 return pickled
-    return _dump_with(_CloudPickler, value)
+    return _dump_by_value(value)
 
 
 def dump_with_members(

@@ -78,7 +78,7 @@ def _pack_composite(value: Any) -> tuple[codec.Packed, dict[int, Any]] | None:
     return codec.pack_pickled(pickled), members
 
 
-def _may_be_duplicated(value: Any) -> bool:
+def may_be_duplicated(value: Any) -> bool:
     """Whether nobody can tell a value from its copy: it has a name, or is hashed by its content."""
     kind = type(value)
     if isinstance(value, (*_WRAPPERS, types.BuiltinFunctionType, types.ModuleType)):
@@ -95,7 +95,7 @@ def _overlap(parts: list[dict[int, Any]]) -> bool:
     *others, largest = sorted(parts, key=len)
     for part in others:
         for id, (_, member) in part.items():
-            if (id in seen or id in largest) and not _may_be_duplicated(member):
+            if (id in seen or id in largest) and not may_be_duplicated(member):
                 return True
         seen.update(part)
     return False

@@ -13,11 +13,11 @@ from typing import Any, NoReturn
 
 from cudacluster import errors
 from cudacluster._binding import capi, secession
-from cudacluster._serialization import codec, exceptions, pickling
-from cudacluster._serialization.arrays import Layout
+from cudacluster._serialization import exceptions, pickling
 from cudacluster._serialization.inspection import Inspection
-from cudacluster._worker import coroutines, dask_config, device_libraries
-from cudacluster._worker.running_call import Input, RunningCall, current
+from cudacluster._worker import coroutines, dask_config, device_libraries, results, values
+from cudacluster._worker.inputs import Inputs
+from cudacluster._worker.running_call import RunningCall, current
 
 _thread = threading.local()
 # This undoes the PyGILState_Ensure() below, and the callback's own return then drops the state.
@@ -36,24 +36,12 @@ def _keep_thread_state() -> None:
         libc["__cxa_thread_atexit_impl"](_drop_thread_state, None, libc.free)
 
 
-class _Inputs:
-    def __init__(self, call: RunningCall) -> None:
-        self.call = call
-        self.values: dict[int, Any] = {}
-
-    def read(self, index: int, layout: Layout | None) -> Any:
-        if index not in self.values:
-            source = Input(self.call, index)
-            self.values[index] = codec.unpack(source.metadata, source, layout)
-        return self.values[index]
-
-
 def _load(call: RunningCall) -> Any:
-    inputs = _Inputs(call)
+    inputs = Inputs(call)
     pickling.context.read_input = inputs.read
     try:
         if call.native.args_size == 0:
-            return inputs.read(call.native.n_inputs - 1, None)
+            return inputs.read_call()
         return pickling.loads(ctypes.string_at(call.native.args, call.native.args_size))
     finally:
         pickling.context.read_input = None
@@ -66,22 +54,22 @@ def _await_device(call: RunningCall) -> None:
         call.synchronize_all()
 
 
-def _evaluate(call: RunningCall) -> codec.Packed:
-    """Runs the call and packs its result. Either may use any stream, so it waits for them all."""
+def _evaluate(call: RunningCall) -> None:
+    """Runs the call and stores its result. The call may use any stream, so it waits for them all."""
+    box: list[Any] = []
     try:
         function, args, kwargs = _load(call)
         call.is_inspection = type(function) is Inspection
         if call.on_device:
             device_libraries.prepare()
-        result = coroutines.resolve(function(*args, **kwargs))
+        box.append(coroutines.resolve(function(*args, **kwargs)))
         _await_device(call)
-        packed = codec.pack(result)
-        if any(frame.on_device for _, frame in packed.parts):
-            call.synchronize_all()
-        return packed
+        del function, args, kwargs
+        results.store(call, box)
     finally:
         # A module that keeps an ImportError keeps this frame too, if the task imported it.
-        function = args = kwargs = result = packed = None  # type: ignore[assignment]
+        function = args = kwargs = None  # noqa: F841
+        box.clear()
 
 
 def _fail(address: int, error: BaseException) -> int:
@@ -99,9 +87,9 @@ def _without_our_frames(error: BaseException) -> BaseException:
     return error.with_traceback(frames)
 
 
-def _try(call: RunningCall) -> int:
+def _try(call: RunningCall, work: Callable[[RunningCall], None]) -> int:
     try:
-        call.store(_evaluate(call))
+        work(call)
     except BaseException as error:  # noqa: BLE001
         detail = exceptions.pack(_without_our_frames(error))
         call.services.set_error_detail(call.address, detail, len(detail))
@@ -119,12 +107,23 @@ def _run(address: int) -> int:
         call = current.call = RunningCall(address)
         secession.task.address, secession.task.is_seceded = address, False
         try:
-            return _try(call)
+            return _try(call, _evaluate)
         finally:
             secession.task.address = None
             call.end()
     except BaseException as error:  # noqa: BLE001
         return _fail(address, error)
+
+
+def _value_callback(work: Callable[[RunningCall, int], None]) -> Any:
+    def run(address: int, number: int) -> int:
+        try:
+            _keep_thread_state()
+            return _try(RunningCall(address), lambda call: work(call, number))
+        except BaseException as error:  # noqa: BLE001
+            return _fail(address, error)
+
+    return capi.ValueCallback(run)
 
 
 def _set_up(modules: list[str], config_path: str | None, address: int) -> int:
@@ -147,7 +146,10 @@ def serve(modules: list[str], config_path: str | None, at_end: Callable[[], None
     set_up = capi.Form(lambda address: _set_up(modules, config_path, address))
     tear_down = capi.Destructor(lambda state: at_end())
     flags = capi.FUNCTION_BLOCKING | capi.FUNCTION_AT_HOME
-    function = capi.Function(pickling.TASK_FUNCTION, run, run, set_up, tear_down, flags)
+    value_type = capi.ValueType(_value_callback(values.serialize), _value_callback(values.destroy))
+    function = capi.Function(
+        pickling.TASK_FUNCTION, run, run, set_up, tear_down, flags, ctypes.pointer(value_type)
+    )
     code = capi.library().cc_worker_main(ctypes.byref(function), ctypes.sizeof(function), 1)
     # The device has gone, so no finalizer may run that would use it.
     sys.stdout.flush()

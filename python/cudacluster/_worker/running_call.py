@@ -2,7 +2,7 @@
 
 Arrays share the memory of inputs and of the worker's pool, and may outlive their task in a global or
 a cache. So each block has an owner that the arrays refer to. What is still owned when the task ends
-stays on loan, and goes back with a later task once its owner has gone.
+stays on loan. Once its owner has gone, it goes back with the next task or destroyed value.
 """
 
 import ctypes
@@ -17,12 +17,12 @@ from cudacluster import errors
 from cudacluster._binding import capi
 from cudacluster._serialization import codec
 from cudacluster._serialization.arrays import Frame, host_frame
-from cudacluster._worker import captures
+from cudacluster._worker import captures, frozen
 
 # Freed blocks serve the same task again, until they come to this many bytes.
 _MAX_CACHED_BYTES = 64 * 2**20
 # A smaller part of an input is copied, which costs little and lets the input go.
-_SMALLEST_VIEW = 16 * 2**10
+SMALLEST_VIEW = 16 * 2**10
 
 
 class _Current(threading.local):
@@ -56,39 +56,6 @@ class _Loan:
         _end_loan(self.address, self.size, self.lender)
 
 
-class Input:
-    def __init__(self, call: "RunningCall", index: int) -> None:
-        native = call.native.inputs[index].contents
-        self.call = call
-        self.address: int = native.data or 0
-        self.size: int = native.size
-        self.is_on_device: bool = native.device == capi.DEVICE_CUDA
-        self.metadata = ctypes.string_at(native.metadata or 0, native.metadata_size)
-        self._index = index
-        self._owner: Any = None
-        self._copy = memoryview(b"")
-
-    def _share(self) -> Any:
-        if self._owner is None:
-            self._owner = capi.Region.from_address(self.address)
-            self.call.shared_inputs.append((self._index, self.address, weakref.ref(self._owner)))
-        return self._owner
-
-    def on_host(self, size: int) -> memoryview:
-        if size > len(self._copy) and not self.is_on_device:
-            return memoryview(self._share()).cast("B")[:size].toreadonly()
-        if size > len(self._copy):
-            self._copy = codec.allocate_on_host(size)
-            self.call.copy(capi.address_of(self._copy), self.address, size)
-            self.call.synchronize()
-        return self._copy[:size]
-
-    def on_device(self, offset: int, size: int) -> Frame | None:
-        if not self.is_on_device:
-            return None
-        return Frame(self.address + offset, size, True, self._share())
-
-
 class RunningCall:
     def __init__(self, address: int) -> None:
         self.address = address
@@ -97,6 +64,7 @@ class RunningCall:
         self.on_device: bool = self.native.device == capi.DEVICE_CUDA
         self.is_inspection = False
         self.shared_inputs: list[tuple[int, int, weakref.ref[Any]]] = []
+        self.copied_inputs: list[tuple[int, Frame]] = []  # the task's copies of arrays, by index
         self.borrowed: dict[int, int] = {}  # sizes, by address
         self.cached: dict[int, list[int]] = {}  # addresses, by size
         self.cached_bytes = 0
@@ -106,6 +74,12 @@ class RunningCall:
         if status != errors.OK:
             message = ctypes.string_at(self.native.error).decode(errors="replace")
             raise errors.from_status(status, message)
+
+    def share_input(self, index: int, address: int) -> Any:
+        """Returns an owner of the input's memory, which stays on loan for as long as that lives."""
+        owner = capi.Region.from_address(address)
+        self.shared_inputs.append((index, address, weakref.ref(owner)))
+        return owner
 
     def copy(self, target: int, source: int, size: int) -> None:
         self.check(self.services.copy(self.address, target, source, size))
@@ -131,6 +105,11 @@ class RunningCall:
                 address = addresses.pop()
                 self.borrowed.pop(address, None)
                 self.check(self.services.give_back(self.address, address))
+
+    def give_back_orphans(self) -> None:
+        if _orphans:
+            self.synchronize_all()
+            self._give_back()
 
     def _borrow_anew(self, size: int) -> int:
         address = c_void_p()
@@ -171,7 +150,7 @@ class RunningCall:
     def _view(self, packed: codec.Packed) -> bool:
         """Makes the output a view of the input in whose memory the result lies, if there is one."""
         frame = packed.parts[0][1]
-        if len(packed.parts) != 1 or frame.size < _SMALLEST_VIEW:
+        if len(packed.parts) != 1 or frame.size < SMALLEST_VIEW:
             return False
         for index, address, _ in self.shared_inputs:
             offset = frame.address - address
@@ -179,6 +158,22 @@ class RunningCall:
                 self.check(self.services.view(self.address, 0, index, offset, frame.size))
                 return True
         return False
+
+    def store_view(self, packed: codec.Packed) -> bool:
+        """Makes the output a view, if the result is an unchanged part of a copy of an input."""
+        frame = packed.parts[0][1]
+        for index, copy in self.copied_inputs if len(packed.parts) == 1 else ():
+            offset = frame.address - copy.address
+            original = self.native.inputs[index].contents.data + offset
+            is_inside = 0 <= offset <= copy.size - frame.size
+            if is_inside and frozen.are_equal(frame.address, original, frame.size):
+                self._set_metadata(packed.metadata)
+                self.check(self.services.view(self.address, 0, index, offset, frame.size))
+                return True
+        return False
+
+    def _set_metadata(self, metadata: bytes) -> None:
+        self.check(self.services.set_metadata(self.address, 0, metadata, len(metadata)))
 
     def _copy_out(self, packed: codec.Packed) -> None:
         on_host = packed.belongs_on_host()
@@ -198,8 +193,7 @@ class RunningCall:
 
     def store(self, packed: codec.Packed) -> None:
         """Writes the task's output. Nothing but `packed` may still refer to the result."""
-        metadata = packed.metadata
-        self.check(self.services.set_metadata(self.address, 0, metadata, len(metadata)))
+        self._set_metadata(packed.metadata)
         if packed.size != 0 and not self._view(packed) and not self._adopt(packed):
             self._copy_out(packed)
 
@@ -209,6 +203,7 @@ class RunningCall:
             weakref.finalize(owner, _end_loan, address, 0, None).atexit = False
 
     def end(self) -> None:
+        self.copied_inputs.clear()
         for index, address, reference in self.shared_inputs:
             self._keep_if_owned(index, address, reference())
         current.call = None

@@ -13,9 +13,12 @@
 #include "scheduler/core/graph/windows.h"
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
+#include "scheduler/core/model/task.h"
 #include "scheduler/core/policy/queuing.h"
 #include "scheduler/core/policy/stealing.h"
 #include "scheduler/core/recovery/recovery.h"
+
+#include <stdlib.h>
 
 /* A retiring worker's replicas are gone through again after a pause that grows with their
  * number. */
@@ -62,6 +65,38 @@ static bool must_move(const struct replica *replica)
            !object->is_actor && !object_has_backup(object) && !object_has_other_source(replica);
 }
 
+/* An immovable object can only be made again elsewhere. */
+static bool can_be_remade(const struct object *object)
+{
+    const struct task *task = object->producer;
+    return task != NULL && task_is_repeatable(task) && task->n_workers == 0;
+}
+
+/* Gives up the immovable objects that no task on the worker reads. */
+static void drop_immovable(struct scheduler_core *core, struct worker *worker)
+{
+    if (replicas_choose_worker(core, &(struct object){0}) == NULL) {
+        return;
+    }
+    struct worklist ids = {0};
+    LIST_FOR_EACH (link, &worker->replicas) {
+        const struct object *object = CONTAINER_OF(link, struct replica, link)->object;
+        if (object_fixed_holder(object) == worker && object->n_fetching == 0 &&
+            can_be_remade(object) && !object_has_reader_at(object, worker)) {
+            worklist_add(core, &ids, object->id);
+        }
+    }
+    for (size_t i = 0; i < ids.count; i++) {
+        struct object *object = id_table_get(&core->objects.by_id, ids.ids[i]);
+        struct blob *why = blob_create(bytes_of_text(blob_text(object->metadata)));
+        core_send(core, &worker->node, message_subject(MESSAGE_RELEASE, object->id));
+        recovery_lose_replica(core, object_replica(object, worker), why);
+        blob_release(why);
+    }
+    free(ids.ids);
+    recovery_settle(core);
+}
+
 struct move_counts {
     size_t n_replicas;
     size_t n_left;   /* This many objects must still move. */
@@ -77,7 +112,8 @@ static struct move_counts move_objects(struct scheduler_core *core, const struct
         struct object *object = replica->object;
         bool is_left = must_move(replica);
         if (is_left && object->n_fetching == 0 && counts.n_moving < MAX_MOVES) {
-            struct worker *home = replicas_choose_worker(core, object);
+            struct worker *home =
+                object->is_immovable ? NULL : replicas_choose_worker(core, object);
             if (home != NULL && home->memory_size >= object_device_bytes(object, home)) {
                 replicas_fetch(core, object, home);
             } else {
@@ -121,6 +157,7 @@ static int64_t advance(struct scheduler_core *core, struct worker *worker)
     if (core->now < retirement->due) {
         return retirement->due;
     }
+    drop_immovable(core, worker);
     struct move_counts counts = move_objects(core, worker);
     bool has_tasks = worker_task_count(worker) != 0;
     if (counts.n_left < retirement->n_left || has_tasks) {

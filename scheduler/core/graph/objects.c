@@ -13,7 +13,8 @@
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/reference.h"
 
-/* Freeing a smaller object a little sooner is not worth a message. */
+/* Freeing a smaller object a little sooner is not worth a message. A live value always is, since
+ * its last reader needs no copy of it. */
 #define LAST_USE_MIN_SIZE (16 * KIB)
 
 void objects_finish(struct scheduler_core *core, struct object *object)
@@ -47,7 +48,7 @@ void objects_fail(struct scheduler_core *core, struct object *object, cc_status 
     }
     object->state = OBJECT_FAILED;
     object->status = (uint8_t)status;
-    object->is_being_read = object->is_being_located = false;
+    object->is_being_read = object->is_being_located = object->is_size_wanted = false;
     object_set_content(core, object, why);
     if (!object->is_announced || !object->is_released) {
         reference_tell_all(core, object);
@@ -69,7 +70,7 @@ void objects_set_last_use(struct scheduler_core *core, struct object *object, bo
 void objects_release(struct scheduler_core *core, struct object *object)
 {
     object->is_released = true;
-    object->is_being_read = object->is_being_located = false;
+    object->is_being_read = object->is_being_located = object->is_size_wanted = false;
     lineage_review(core, object);
     objects_review(core, object);
 }
@@ -90,7 +91,9 @@ static bool is_read_only_at(const struct object *object, const struct worker *wo
 static bool may_send_last_use(const struct object *object)
 {
     const struct replica *replica = object->replicas;
-    return (object->size >= LAST_USE_MIN_SIZE || object->is_consumed) && object->is_placed &&
+    bool is_worth_it = object->size >= LAST_USE_MIN_SIZE || object->is_consumed ||
+                       (object_may_be_live(object) && !list_is_empty(&object->readers));
+    return is_worth_it && object->is_placed &&
            (object->sharing == NULL || !object->sharing->may_be_held_again) && replica != NULL &&
            replica->next == NULL && replica->worker->n_steal_requests == 0 &&
            is_read_only_at(object, replica->worker);

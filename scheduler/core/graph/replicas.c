@@ -133,17 +133,22 @@ void replicas_rotate(struct object *object)
 
 void replicas_answer_client(struct scheduler_core *core, struct object *object)
 {
-    if (!object->is_placed || !(object->is_being_read || object->is_being_located)) {
+    if (!object->is_placed ||
+        !(object->is_being_read || object->is_being_located || object->is_size_wanted)) {
         return;
     }
     const struct worker *holder = object_find_holder(object, NULL);
+    if (holder != NULL && object_may_be_live(object)) {
+        core_send(core, &holder->node, message_subject(MESSAGE_SERIALIZE, object->id));
+    }
     if (object->is_being_read && object_is_inline(object)) {
         replicas_pass_value(core,
                             &(struct message_content){object->id, blob_bytes(object->content)});
     } else if (object->is_being_read && holder != NULL) {
         core_send(core, &holder->node, message_subject(MESSAGE_READ, object->id));
     }
-    if (object->is_being_located && object->state == OBJECT_FINISHED && holder != NULL) {
+    if (object->is_being_located && object->state == OBJECT_FINISHED && !object->is_live &&
+        holder != NULL) {
         object->is_being_located = false;
         object_replica(object, holder)->is_located = true;
         struct message_placed location = {object->id, object->size, holder->node.number,

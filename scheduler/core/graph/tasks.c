@@ -90,7 +90,7 @@ static void consume(struct scheduler_core *core, struct task *task, uint64_t ref
     struct object *input = task->inputs[0].object;
     struct object *output = task_outputs(task)[0];
     output->size = input->size;
-    output->is_size_late = input->is_size_late && !input->is_announced;
+    output->is_size_late = input->is_size_late && (!input->is_announced || input->is_live);
     input->is_consumed = true;
     references_release(core, reference, input);
 }

@@ -203,6 +203,7 @@ void definitions_add(struct scheduler_core *core, struct worker *worker,
         (offer->flags & CC_FUNCTION_BLOCKING) != 0 ? EXECUTOR_THREADS : EXECUTOR_STREAM;
     definition->is_unrepeatable = (offer->flags & CC_FUNCTION_NOT_REPEATABLE) != 0;
     definition->is_at_home = (offer->flags & CC_FUNCTION_AT_HOME) != 0;
+    definition->has_values = (offer->flags & FUNCTION_HAS_VALUES) != 0;
     definition->is_built_in = (offer->flags & FUNCTION_BUILT_IN) != 0;
     void *number_plus_one = (void *)((uintptr_t)(uint32_t)offer->id + 1);
     core_check(core, id_map_put(&worker->functions, definition->number, number_plus_one) == CC_OK);

@@ -70,6 +70,15 @@ void object_set_content(struct scheduler_core *core, struct object *object, stru
     count_cost(core, object, +1);
 }
 
+void object_set_metadata(struct scheduler_core *core, struct object *object, struct bytes metadata)
+{
+    count_cost(core, object, -1);
+    blob_release(object->metadata);
+    object->metadata = metadata.size != 0 ? blob_create(metadata) : NULL;
+    core_check(core, metadata.size == 0 || object->metadata != NULL);
+    count_cost(core, object, +1);
+}
+
 void object_set_lineage_only(struct scheduler_core *core, struct object *object,
                              bool is_lineage_only)
 {

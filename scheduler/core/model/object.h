@@ -17,6 +17,7 @@ struct object *object_create_unowned(struct scheduler_core *core);
 void object_set_content(struct scheduler_core *core, struct object *object, struct blob *content);
 void object_set_lineage_only(struct scheduler_core *core, struct object *object,
                              bool is_lineage_only);
+void object_set_metadata(struct scheduler_core *core, struct object *object, struct bytes metadata);
 void object_set_size(struct object *object, uint64_t size);
 void object_set_replica_expiring(struct replica *replica, bool is_expiring);
 void object_set_replica_fetching(struct replica *replica, bool is_fetching);

@@ -192,6 +192,7 @@ struct definition {
     enum executor_kind executor;
     bool is_unrepeatable;
     bool is_at_home;  /* The function reads host objects in RAM. */
+    bool has_values;  /* The function may leave live values. */
     bool is_declared; /* A worker has found the name in the code, which was presumed before. */
     bool is_built_in;
 };
@@ -251,6 +252,9 @@ struct object {
     bool has_deferred_readers : 1;
     bool is_being_read : 1;    /* A client waits for the object's VALUE. */
     bool is_being_located : 1; /* A client waits for the object's LOCATION. */
+    bool is_size_wanted : 1;   /* A client waits for the true size of a live value. */
+    bool is_live : 1;          /* The object has no bytes yet, and `size` is an estimate. */
+    bool is_immovable : 1;     /* It never will have, and `metadata` says why. */
     bool has_key : 1;
     uint32_t owner;          /* The client that made the object, or zero once that has left. */
     struct sharing *sharing; /* This is NULL while only the owner has referred to the object. */
@@ -403,6 +407,23 @@ static inline uint64_t task_output_bytes(const struct task *task, const struct w
         bytes += object_device_bytes(task_outputs(task)[i], worker);
     }
     return bytes;
+}
+
+/* Returns whether the object is a live value, or is being made and may become one. */
+static inline bool object_may_be_live(const struct object *object)
+{
+    return object->is_live || (object->is_being_made && object->producer->definition->has_values);
+}
+
+/* Returns the worker that an immovable object lies on, and NULL for any other object. */
+static inline struct worker *object_fixed_holder(const struct object *object)
+{
+    const struct replica *replica =
+        object->is_immovable && object->state == OBJECT_FINISHED ? object->replicas : NULL;
+    while (replica != NULL && replica->is_fetching) {
+        replica = replica->next;
+    }
+    return replica != NULL ? replica->worker : NULL;
 }
 
 /* A worklist holds ids to come back to. What they name may have gone by then. */

@@ -76,10 +76,13 @@ void reference_end_sharing(struct scheduler_core *core, struct object *object)
     core->references.n_shared--;
 }
 
-static struct message outcome_of(const struct object *object, uint64_t id)
+struct message reference_outcome(const struct object *object, uint64_t id)
 {
     if (object->state == OBJECT_FAILED) {
         return message_outcome(MESSAGE_FAILED, id, object->status, blob_bytes(object->content));
+    }
+    if (object->is_live) {
+        return (struct message){MESSAGE_FINISHED, .object = {id, SIZE_UNKNOWN}};
     }
     return (struct message){MESSAGE_FINISHED,
                             .object = {id, object->size, blob_bytes(object->metadata)}};
@@ -87,7 +90,7 @@ static struct message outcome_of(const struct object *object, uint64_t id)
 
 void reference_tell(struct scheduler_core *core, struct reference *reference)
 {
-    core_send(core, &reference->client->node, outcome_of(reference->object, reference->id));
+    core_send(core, &reference->client->node, reference_outcome(reference->object, reference->id));
     reference->is_settled = true;
     reference->is_being_read &= reference->object->state != OBJECT_FAILED;
     reference->is_being_located &= reference->object->state != OBJECT_FAILED;
@@ -106,7 +109,7 @@ void reference_tell_all(struct scheduler_core *core, struct object *object)
 {
     struct sharing *sharing = object->sharing;
     if (sharing == NULL) {
-        send_to_owner(core, object, outcome_of(object, object->id));
+        send_to_owner(core, object, reference_outcome(object, object->id));
         return;
     }
     LIST_FOR_EACH (link, &sharing->references) {
@@ -121,6 +124,27 @@ void reference_tell_all(struct scheduler_core *core, struct object *object)
     }
     if (sharing->n_until_settled != 0) {
         core_defer(core, WORKLIST_SETTLED, object->id);
+    }
+}
+
+void reference_tell_again(struct scheduler_core *core, const struct object *object,
+                          struct message news)
+{
+    if (object->sharing == NULL) {
+        news.subject.id = object->id;
+        if (!object->is_released) {
+            send_to_owner(core, object, news);
+        }
+        return;
+    }
+    LIST_FOR_EACH (link, &object->sharing->references) {
+        struct reference *reference = CONTAINER_OF(link, struct reference, link);
+        reference->is_being_read &= object->is_being_read;
+        reference->is_being_located &= object->is_being_located;
+        news.subject.id = reference->id;
+        if (reference->is_settled) {
+            core_send(core, &reference->client->node, news);
+        }
     }
 }
 

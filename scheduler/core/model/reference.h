@@ -92,3 +92,10 @@ static inline const struct referents *reference_referents(const struct scheduler
 }
 
 void reference_clear_tables(struct scheduler_core *core);
+
+/* Returns the FINISHED or FAILED that tells the holder of the reference `id` about the object. */
+struct message reference_outcome(const struct object *object, uint64_t id);
+
+/* Sends news of the object to each client that has heard of its end, under that client's id. */
+void reference_tell_again(struct scheduler_core *core, const struct object *object,
+                          struct message news);

@@ -114,13 +114,32 @@ static bool fits(struct least_memory need, const struct worker *worker)
            worker->memory_size;
 }
 
+/* Returns an immovable input that lies elsewhere than on `worker`, which may be NULL. One on a
+ * retiring worker does not count, since it is about to be made again elsewhere. */
+static const struct object *find_fixed_input(const struct task *task, const struct worker *worker)
+{
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        const struct worker *holder = object_fixed_holder(task->inputs[i].object);
+        if (holder != NULL && holder != worker && worker_takes_work(holder)) {
+            return task->inputs[i].object;
+        }
+    }
+    return NULL;
+}
+
+static bool is_listed(const struct task *task, const struct worker *worker)
+{
+    bool is_found = task->n_workers == 0;
+    for (size_t i = 0; i < task->n_workers; i++) {
+        is_found |= task_workers(task)[i] == worker->node.number;
+    }
+    return is_found;
+}
+
 bool placement_allows(const struct task *task, const struct worker *worker)
 {
-    bool is_listed = task->n_workers == 0;
-    for (size_t i = 0; i < task->n_workers; i++) {
-        is_listed |= task_workers(task)[i] == worker->node.number;
-    }
-    return is_listed && fits(least_memory(task), worker) &&
+    return is_listed(task, worker) && find_fixed_input(task, worker) == NULL &&
+           fits(least_memory(task), worker) &&
            find_obstacle(task, worker, &(struct resource){0}) == NO_OBSTACLE;
 }
 
@@ -277,9 +296,37 @@ static cc_status explain(const struct choice *choice)
     }
 }
 
+/* The task can run only where its immovable input lies. */
+static cc_status choose_holder(const struct task *task, const struct object *fixed,
+                               struct window **window)
+{
+    struct worker *holder = object_fixed_holder(fixed);
+    const struct object *other = find_fixed_input(task, holder);
+    const char *name = task->definition->function->name;
+    if (other != NULL) {
+        return status_set(CC_ERROR_TASK,
+                          "'%s' has inputs on the workers %s and %s that cannot be moved: %s", name,
+                          blob_text(holder->name), blob_text(object_fixed_holder(other)->name),
+                          blob_text(fixed->metadata));
+    }
+    bool has_actor_elsewhere =
+        task_actor(task) != NULL && task_actor(task)->object->replicas->worker != holder;
+    if (has_actor_elsewhere || !is_listed(task, holder) ||
+        find_obstacle(task, holder, &(struct resource){0}) != NO_OBSTACLE) {
+        return status_set(CC_ERROR_TASK, "'%s' may not run on the worker that has its input: %s",
+                          name, blob_text(fixed->metadata));
+    }
+    *window = &holder->windows[task->definition->executor];
+    return CC_OK;
+}
+
 cc_status placement_choose(struct scheduler_core *core, const struct task *task,
                            struct window **window)
 {
+    const struct object *fixed = find_fixed_input(task, NULL);
+    if (fixed != NULL) {
+        return choose_holder(task, fixed, window);
+    }
     struct choice choice = {.task = task, .memory = least_memory(task)};
     /* If the task is sent, its readers are placed next. */
     const struct list *readers = &task_outputs(task)[0]->readers;

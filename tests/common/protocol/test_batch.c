@@ -40,9 +40,9 @@ static const char *const shapes[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_STALLED] = "",
     [MESSAGE_SUBMIT] = "nbblllbbbbnlnn",
     [MESSAGE_RUN] = "nnbllbbln",
-    [MESSAGE_OUTPUT] = "nnbn",
+    [MESSAGE_OUTPUT] = "nnbnn",
     [MESSAGE_DONE] = "nnn",
-    [MESSAGE_FINISHED] = "nnbn",
+    [MESSAGE_FINISHED] = "nnbnn",
     [MESSAGE_FAILED] = "nnb",
     [MESSAGE_FAULTED] = "nnb",
     [MESSAGE_RESUME] = "n",
@@ -71,9 +71,12 @@ static const char *const shapes[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_MOVED] = "nb",
     [MESSAGE_CONSTRAINED] = "nnnn",
     [MESSAGE_GPU_USE] = "nnn",
+    [MESSAGE_SERIALIZE] = "n",
+    [MESSAGE_SERIALIZED] = "nnbnn",
+    [MESSAGE_IMMOVABLE] = "nnb",
     [MESSAGE_REQUEST] = "nn",
     [MESSAGE_WITHDRAW] = "n",
-    [MESSAGE_OBJECT] = "nnbn",
+    [MESSAGE_OBJECT] = "nnbnn",
 };
 
 static uint64_t seed = 1;

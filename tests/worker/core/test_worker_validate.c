@@ -63,7 +63,7 @@ static void set_up(void)
     struct worker_core_options options = {.name = "worker", .n_threads = 1, .actions = &actions};
     assert_ok(worker_core_create(&options, &core));
     worker_core_set_limits(core, &(struct memory_limits){{MIB}, MIB, "the GPU"});
-    assert_ok(worker_core_define(core, 0, "function", never_called, NULL, 0));
+    assert_ok(worker_core_define(core, 0, "function", never_called, NULL, 0, NULL));
     static const uint64_t sizes[] = {SIZE};
     static const uint64_t inputs[] = {LAUNCHED, REMOTE};
     deliver((struct message){MESSAGE_FETCH, .placed = {REMOTE, SIZE, PEER}});

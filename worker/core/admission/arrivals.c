@@ -28,7 +28,8 @@ static bool admit(struct worker_core *core, struct local_object *object)
         return false;
     }
     if (room == ROOM_NONE && !is_for_host) {
-        enum force force = eviction_last_resort(core, footprint_add_block(0, size));
+        enum force force =
+            eviction_last_resort(core, footprint_add_block(core_unspillable_bytes(core), size));
         core->actions->trim(core->context);
         room = eviction_allocate(core, (struct demand){force, 0, size}, &block);
     }

@@ -18,6 +18,7 @@
 #include "worker/core/tasks/jobs.h"
 #include "worker/core/tasks/local_tasks.h"
 #include "worker/core/tasks/task_end.h"
+#include "worker/core/tasks/value_jobs.h"
 #include "worker/core/transfers/fetch.h"
 
 /* Launches the next ready task, or queues it for what it lacks. Returns false if there is none, or
@@ -78,6 +79,7 @@ void dispatch_run(struct worker_core *core)
         run_round(core);
     }
     fetch_decline_offers(core);
+    value_jobs_start_due(core);
     spill_open_mappings(core);
     local_tasks_report_idle(core);
 }

@@ -150,7 +150,8 @@ bool memory_queue_serve(struct worker_core *core)
         task_state_set(core, task, LOCAL_TASK_CONSTRAINED);
         return false;
     }
-    uint64_t need = footprint_total(task, footprint_is_in_place(task)) + core->loans.bytes;
+    uint64_t need =
+        footprint_total(task, footprint_is_in_place(task)) + core_unspillable_bytes(core);
     bool is_sharing = core->stage == STAGE_SHARING;
     enum room room = try_stage(core, task, eviction_last_resort(core, need));
     if (room == ROOM_NONE && task == core->queues.front && core_is_quiet(core)) {

@@ -103,7 +103,7 @@ static uint64_t need_of(const struct worker_core *core, const struct memory_requ
 {
     const struct local_task *task = requester_of(request);
     uint64_t need = footprint_add_block(
-        footprint_total(task, task->is_in_place) + core->loans.bytes, request->size);
+        footprint_total(task, task->is_in_place) + core_unspillable_bytes(core), request->size);
     if (can_abort(task)) {
         return footprint_add_block(need, task->job.scratch_used);
     }

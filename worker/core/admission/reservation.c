@@ -94,6 +94,12 @@ static void commit(struct local_task *task, struct local_object **reused_objects
 
 enum room reservation_make(struct worker_core *core, struct local_task *task, enum force force)
 {
+    if (task->job.value_type != NULL && local_task_kind(task) != JOB_IMMEDIATE) {
+        enum room room = eviction_keep_limits(core, force);
+        if (room != ROOM_MADE) {
+            return room;
+        }
+    }
     struct local_object *reused_objects[MAX_REUSED] = {0};
     uint64_t total = footprint_of_outputs(task, 0);
     for (size_t i = 0; (total != 0 || i == 0) && i < task->job.n_outputs; i++) {

@@ -19,6 +19,7 @@ struct known_function {
     cc_form *form;
     void *state;
     uint64_t flags;
+    const cc_value_type *value_type;
     struct estimate estimate;
     size_t scratch_size; /* The function's last run used this much scratch memory. */
 };
@@ -140,6 +141,19 @@ struct core_loans {
     uint64_t bytes;           /* Only the loans on the device count here. */
 };
 
+/* The live values. Only state/live_values.c writes this part. */
+struct core_values {
+    struct list all;
+    struct list eviction_lists[UPPER_TIERS][2]; /* The second index is `is_live_only`. */
+    uint64_t bytes[UPPER_TIERS];                /* So many of the tiers' used bytes are theirs. */
+};
+
+/* The callbacks of live values. Only state/value_queue.c writes this part. */
+struct core_value_jobs {
+    struct list due; /* The jobs of these values have yet to be started. */
+    size_t count;    /* This counts the running ones too. */
+};
+
 /* The tasks as a whole. Only tasks/local_tasks.c writes this part. */
 struct core_tasks {
     size_t count;
@@ -210,6 +224,8 @@ struct worker_core {
     struct core_spilling spilling;
     struct core_ram ram;
     struct core_loans loans;
+    struct core_values values;
+    struct core_value_jobs value_jobs;
     struct core_tasks tasks;
     struct core_arrival arrival;
     struct core_requests requests;
@@ -258,11 +274,17 @@ static inline bool core_may_need_loads(const struct worker_core *core)
     return core->memory.spilled_bytes != 0 || core->memory.n_host_objects != 0;
 }
 
+/* Returns what the device holds besides the blocks of objects, once all that can go has gone. */
+static inline uint64_t core_unspillable_bytes(const struct worker_core *core)
+{
+    return core->loans.bytes + core->values.bytes[TIER_DEVICE];
+}
+
 /* Returns whether all that is in flight besides jobs has ended. */
 static inline bool core_has_no_moves(const struct worker_core *core)
 {
     return list_is_empty(&core->transfers) && core->memory.n_offered == 0 &&
-           core->fetches.n_reserved == 0 && !core->has_pending_frees;
+           core->fetches.n_reserved == 0 && core->value_jobs.count == 0 && !core->has_pending_frees;
 }
 
 /* Returns whether nothing is in flight, so that waiting would bring no memory. Seceded jobs do not

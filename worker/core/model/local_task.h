@@ -100,6 +100,21 @@ static inline bool local_task_consumes(const struct local_task *task)
     return (task->job.extras->flags & TASK_CONSUMES) != 0;
 }
 
+/* Returns whether the edge's task can do with a live value of this type in place of bytes. */
+static inline bool local_task_reads_value(const struct task_input *edge, const cc_value_type *type)
+{
+    const struct local_task *task = edge->task;
+    return task->job.value_type == type && !(edge == task->inputs && local_task_consumes(task));
+}
+
+/* Returns whether the edge's task must wait for the input's bytes. */
+static inline bool local_task_lacks_bytes(const struct task_input *edge,
+                                          const struct local_object *input)
+{
+    return input->is_live_only &&
+           !(input->has_live && local_task_reads_value(edge, local_object_live(input)->type));
+}
+
 /* Returns the tier in which the task reads one of its inputs. */
 static inline enum tier local_task_read_tier(const struct local_task *task,
                                              const struct local_object *input)
@@ -124,7 +139,7 @@ static inline enum tier local_task_write_tier(const struct local_task *task, siz
 /* What a job has changed in its input or its actor cannot be undone. */
 static inline bool local_task_is_undoable(const struct local_task *task)
 {
-    return !task->is_in_place && !task->is_unrepeatable &&
+    return !task->is_in_place && !task->job.has_taken_input && !task->is_unrepeatable &&
            (task->job.extras->flags & (TASK_MAKES_ACTOR | TASK_IS_METHOD)) == 0;
 }
 

@@ -5,6 +5,7 @@
 #include "worker/core/spilling/eviction.h"
 
 #include "common/base/text.h"
+#include "worker/core/spilling/value_eviction.h"
 #include "worker/core/state/copies.h"
 #include "worker/core/state/footprint.h"
 
@@ -71,6 +72,14 @@ static struct local_object *find_furthest(struct worker_core *core, const struct
     return best;
 }
 
+/* Evicts a live value that is read later than `object`, which may be NULL, if there is one. */
+static bool evict_later_value(struct worker_core *core, const struct demand *demand,
+                              const struct local_object *object)
+{
+    uint64_t horizon = object != NULL ? local_task_next_rank(object) : demand->horizon;
+    return value_eviction_take_awaited(core, demand->tier, horizon, demand->force == FORCE_URGENT);
+}
+
 /* Starts evictions until `shortfall` bytes are on their way out. ROOM_MADE says that some have gone
  * already. */
 static enum room evict(struct worker_core *core, const struct demand *demand, uint64_t shortfall)
@@ -80,6 +89,7 @@ static enum room evict(struct worker_core *core, const struct demand *demand, ui
     if (reusable >= shortfall) {
         return ROOM_COMING;
     }
+    value_eviction_take_unread(core, TIER_DEVICE, false, shortfall - reusable);
     uint64_t batch = MIN(core->memory.limits.tiers[TIER_DEVICE] / BATCHES_IN_LIMIT, LARGEST_BATCH);
     enum room below = ROOM_MADE;
     struct local_object *object = find_unread(core);
@@ -90,9 +100,18 @@ static enum room evict(struct worker_core *core, const struct demand *demand, ui
     if (below != ROOM_COMING && reusable + *leaving < shortfall && drop_copied(core, true)) {
         return ROOM_MADE;
     }
+    if (below != ROOM_COMING) {
+        value_eviction_take_unread(core, TIER_DEVICE, true, shortfall - reusable);
+    }
     while (demand->horizon != HORIZON_NONE && below != ROOM_COMING &&
-           reusable + *leaving < shortfall &&
-           (object = find_furthest(core, demand, below == ROOM_NONE)) != NULL) {
+           reusable + *leaving < shortfall) {
+        object = find_furthest(core, demand, below == ROOM_NONE);
+        if (evict_later_value(core, demand, object)) {
+            continue;
+        }
+        if (object == NULL) {
+            break;
+        }
         if (copies_has_other(object, TIER_DEVICE)) {
             copies_drop(core, object, TIER_DEVICE);
             return ROOM_MADE;
@@ -119,18 +138,30 @@ static bool is_past_room(const struct worker_core *core, enum tier tier)
            core->ram.room[tier] < core->memory.limits.tiers[tier];
 }
 
+static uint64_t excess_of(const struct worker_core *core, enum tier tier, uint64_t target)
+{
+    return core->memory.used[tier] - MIN(target, core->memory.used[tier]);
+}
+
 /* Evicts until the host holds no more than `target`, or will. Returns false if an object that could
  * leave has to stay, since the disk does not take it. */
 static bool shrink_host(struct worker_core *core, const struct demand *demand, uint64_t target)
 {
     const struct core_memory *memory = &core->memory;
+    value_eviction_take_unread(core, TIER_HOST, false, excess_of(core, TIER_HOST, target));
     spill_shrink_host(core, target);
     bool has_disk = memory->used[TIER_HOST] <= target + memory->leaving[TIER_HOST] ||
                     copies_oldest(core, TIER_HOST, EVICT_UNREAD) == NULL;
-    struct local_object *object;
+    value_eviction_take_unread(core, TIER_HOST, true, excess_of(core, TIER_HOST, target));
     while (demand->horizon != HORIZON_NONE &&
-           memory->used[TIER_HOST] > target + memory->leaving[TIER_HOST] &&
-           (object = find_furthest(core, demand, !has_disk)) != NULL) {
+           memory->used[TIER_HOST] > target + memory->leaving[TIER_HOST]) {
+        struct local_object *object = find_furthest(core, demand, !has_disk);
+        if (evict_later_value(core, demand, object)) {
+            continue;
+        }
+        if (object == NULL) {
+            break;
+        }
         if (copies_has_other(object, TIER_HOST)) {
             copies_drop(core, object, TIER_HOST);
         } else {
@@ -222,6 +253,27 @@ void eviction_relieve_ram(struct worker_core *core)
         struct demand demand = {FORCE_USUAL, horizon, .tier = TIER_HOST};
         shrink_host(core, &demand, copies_limit(core, TIER_HOST));
     }
+}
+
+enum room eviction_keep_limits(struct worker_core *core, enum force force)
+{
+    enum room room = ROOM_MADE;
+    for (enum tier tier = 0; tier < TIER_DISK; tier++) {
+        uint64_t limit = copies_limit(core, tier);
+        if (core->memory.used[tier] <= limit || force > FORCE_USUAL) {
+            continue;
+        }
+        if (force == FORCE_MODEST) {
+            return ROOM_NONE;
+        }
+        if (tier == TIER_DEVICE) {
+            eviction_shrink(core, limit, 0);
+        } else {
+            shrink_host(core, &(struct demand){FORCE_USUAL, .tier = TIER_HOST}, limit);
+        }
+        room = core->memory.leaving[tier] != 0 ? ROOM_COMING : room;
+    }
+    return room;
 }
 
 cc_status eviction_check_maximum(const struct worker_core *core, uint64_t need)

@@ -48,6 +48,11 @@ void eviction_set_room(struct worker_core *core, enum tier tier, uint64_t bytes)
  * has passed its limit. */
 void eviction_relieve_ram(struct worker_core *core);
 
+/* Makes a task that may leave live values wait while the tiers are past their limits and something
+ * can leave. Such a value is counted only once it exists, so nothing else holds those tasks back.
+ */
+enum room eviction_keep_limits(struct worker_core *core, enum force force);
+
 /* Fails if `need` bytes would not fit even on an empty device. */
 cc_status eviction_check_maximum(const struct worker_core *core, uint64_t need);
 

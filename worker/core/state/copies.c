@@ -111,6 +111,27 @@ void copies_add(struct worker_core *core, struct local_object *object, enum tier
     }
 }
 
+void copies_add_loose(struct worker_core *core, struct local_object *object,
+                      struct pool_block *block)
+{
+    core->memory.used[object->home] += block->size;
+    copies_add(core, object, object->home, block);
+}
+
+void copies_count_value(struct worker_core *core, const struct live_value *value, int sign)
+{
+    for (enum tier tier = 0; tier < TIER_DISK; tier++) {
+        core->memory.used[tier] += (uint64_t)sign * value->counted[tier];
+    }
+}
+
+void copies_note_value_leaving(struct worker_core *core, const struct live_value *value)
+{
+    for (enum tier tier = 0; tier < TIER_DISK; tier++) {
+        core->memory.leaving[tier] += value->is_leaving ? value->held[tier] : -value->held[tier];
+    }
+}
+
 void copies_move_block(struct local_object *to, struct local_object *from, enum tier tier)
 {
     assert(to->copies[tier] == NULL && list_is_empty(&from->link) && !from->is_shared[tier]);

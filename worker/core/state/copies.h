@@ -52,6 +52,16 @@ void copies_add(struct worker_core *core, struct local_object *object, enum tier
 /* Gives `to` a block of `from` that is neither reusable nor shared. Jobs still see it in `from`. */
 void copies_move_block(struct local_object *to, struct local_object *from, enum tier tier);
 
+/* Gives an object that has no copy a block for its home that was allocated without the core. */
+void copies_add_loose(struct worker_core *core, struct local_object *object,
+                      struct pool_block *block);
+
+/* Adds a live value to the tiers' used bytes, or with a `sign` of -1 takes it off. */
+void copies_count_value(struct worker_core *core, const struct live_value *value, int sign);
+
+/* Notes that the value's `is_leaving` has changed. */
+void copies_note_value_leaving(struct worker_core *core, const struct live_value *value);
+
 /* Frees one copy of an object that has another. */
 void copies_drop(struct worker_core *core, struct local_object *object, enum tier tier);
 

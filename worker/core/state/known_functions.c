@@ -23,8 +23,10 @@ static size_t find_number(const struct worker_core *core, uint64_t plugin, const
 }
 
 cc_status known_functions_add(struct worker_core *core, uint64_t plugin, const char *name,
-                              cc_form *form, void *state, uint64_t flags)
+                              cc_form *form, void *state, uint64_t flags,
+                              const cc_value_type *value_type)
 {
+    flags |= value_type != NULL ? FUNCTION_HAS_VALUES : 0;
     struct message offer = {MESSAGE_FUNCTION,
                             .function = {FUNCTION_NAME_ONLY, flags, bytes_of_text(name), plugin}};
     if (form != NULL) {
@@ -36,7 +38,7 @@ cc_status known_functions_add(struct worker_core *core, uint64_t plugin, const c
         if (own_name == NULL) {
             return status_no_memory();
         }
-        *function = (struct known_function){own_name, plugin, form, state, flags};
+        *function = (struct known_function){own_name, plugin, form, state, flags, value_type};
         core->functions.count = MAX(core->functions.count, number + 1);
         offer.function.id = number;
     }

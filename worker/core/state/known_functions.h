@@ -12,6 +12,7 @@ static inline void known_functions_learn(struct worker_core *core, const struct 
 }
 
 cc_status known_functions_add(struct worker_core *core, uint64_t plugin, const char *name,
-                              cc_form *form, void *state, uint64_t flags);
+                              cc_form *form, void *state, uint64_t flags,
+                              const cc_value_type *value_type);
 
 void known_functions_remove(struct worker_core *core, uint64_t plugin);

@@ -7,6 +7,7 @@
 #include "worker/core/state/store.h"
 
 #include "worker/core/state/copies.h"
+#include "worker/core/state/live_values.h"
 
 enum { REUSABLE_OBJECTS_TRIED = 4 };
 
@@ -141,6 +142,9 @@ void store_reclaim(struct worker_core *core, struct local_object *object)
     if (object->reused_by != NULL && object->n_jobs == 0) {
         object->reused_by->reused_from = NULL;
         object->reused_by = NULL;
+    }
+    if (object->has_live) {
+        live_values_review(core, object);
     }
     if (object->n_pins != 0 || object->state == LOCAL_OBJECT_EXPECTED) {
         return;

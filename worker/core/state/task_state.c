@@ -4,6 +4,7 @@
 
 #include "worker/core/state/footprint.h"
 #include "worker/core/state/ready_queue.h"
+#include "worker/core/state/value_queue.h"
 
 #include <assert.h>
 
@@ -119,14 +120,17 @@ static bool can_read(const struct local_task *task, const struct task_input *edg
 }
 
 void task_state_review_input(struct worker_core *core, struct task_input *edge,
-                             const struct local_object *object)
+                             struct local_object *object)
 {
     struct local_task *task = edge->task;
     if (task->state == LOCAL_TASK_FAILING) {
         return;
     }
-    if (object->state == LOCAL_OBJECT_FAILED) {
+    bool lacks_bytes = local_task_lacks_bytes(edge, object);
+    if (object->state == LOCAL_OBJECT_FAILED || (lacks_bytes && object->is_immovable)) {
         task_state_set(core, task, LOCAL_TASK_FAILING);
+    } else if (lacks_bytes) {
+        value_queue_serialize(core, object);
     } else if (!edge->is_met && can_read(task, edge, object)) {
         edge->is_met = true;
         if (--task->n_unmet == 0) {

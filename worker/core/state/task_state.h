@@ -23,7 +23,7 @@ void task_state_note_move(struct worker_core *core, const struct local_object *o
 /* Checks one input again. The task becomes ready if that was its last unmet one, and failing if the
  * object has failed. */
 void task_state_review_input(struct worker_core *core, struct task_input *edge,
-                             const struct local_object *object);
+                             struct local_object *object);
 
 /* Reviews the object's readers. Call it when the object's state has changed, and for an actor also
  * when its users have. */

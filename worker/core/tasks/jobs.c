@@ -11,6 +11,7 @@
 #include "worker/core/tasks/loans.h"
 #include "worker/core/tasks/local_tasks.h"
 #include "worker/core/tasks/task_end.h"
+#include "worker/core/tasks/value_jobs.h"
 
 #include <assert.h>
 
@@ -35,6 +36,9 @@ void jobs_start(struct worker_core *core, struct local_task *task)
         job_objects_show_homes(task);
     }
     local_tasks_unlink(core, task);
+    if (job->value_type != NULL) {
+        value_jobs_prepare_task(core, task);
+    }
     for (size_t i = 0; i < job->n_outputs; i++) {
         struct local_object *output = local_task_output(task, i);
         job->is_awaited |= output->is_value_wanted || !list_is_empty(&output->peer_requests);
@@ -157,12 +161,17 @@ void jobs_end(struct worker_core *core, struct job *job)
     executor_slots_release(core, task);
     core->exclusive = core->exclusive != task ? core->exclusive : NULL;
     loans_apply_notes(core, task, true);
+    const struct local_object *failed = task_end_failed_input(task);
+    if (job->value_type != NULL) {
+        value_jobs_collect(core, task,
+                           !job->is_aborted && failed == NULL && job->status == CC_OK &&
+                               !task->has_misused_loan);
+    }
     if (job->is_aborted) {
         task->mode = RUN_MODE_EXCLUSIVE;
         roll_back(core, task);
         return;
     }
-    const struct local_object *failed = task_end_failed_input(task);
     if (failed != NULL) {
         task_end_report(core, task, failed->status, failed->why);
     } else if (job->status != CC_OK) {

@@ -122,6 +122,15 @@ static bool apply_note(struct worker_core *core, const struct local_task *task,
     return is_valid;
 }
 
+void loans_give_back(struct worker_core *core, void *data)
+{
+    struct local_object *object = id_map_get(&core->loans.by_address, (uintptr_t)data);
+    if (object != NULL) {
+        end_loan(core, object);
+        store_reclaim(core, object);
+    }
+}
+
 void loans_apply_notes(struct worker_core *core, struct local_task *task, bool has_ended)
 {
     struct job *job = &task->job;

@@ -28,3 +28,6 @@ void loans_apply_notes(struct worker_core *core, struct local_task *task, bool h
 
 void loans_end_for_plugin(struct worker_core *core, uint64_t plugin);
 void loans_clear(struct worker_core *core);
+
+/* Ends a loan for a live value's callback. There is no task to fail if `data` is not on loan. */
+void loans_give_back(struct worker_core *core, void *data);

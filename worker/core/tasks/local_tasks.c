@@ -125,6 +125,7 @@ static struct local_task *create(struct worker_core *core, const struct message_
                 .name = function->name,
                 .form = function->form,
                 .state = function->state,
+                .value_type = function->value_type,
                 .args = {record + args_at, run->args.size},
                 .extras = &no_extras,
                 .objects = (cc_object **)(void *)(task->inputs + n_inputs),

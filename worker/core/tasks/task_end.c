@@ -18,6 +18,11 @@ void task_end_report(struct worker_core *core, const struct local_task *task, cc
             struct message_object object = {output->id, output->content.view.size,
                                             blob_bytes(output->content.metadata),
                                             .is_on_host = output->content.belongs_on_host};
+            if (output->is_live_only) {
+                const uint64_t *held = local_object_live(output)->held;
+                object = (struct message_object){output->id, held[TIER_DEVICE] + held[TIER_HOST],
+                                                 .is_on_host = true, .is_live = true};
+            }
             core_send(core, (struct message){MESSAGE_OUTPUT, .object = object});
         }
     }
@@ -97,11 +102,24 @@ static void reschedule(struct worker_core *core, const struct local_task *task)
     }
 }
 
+/* Returns an input whose bytes the task needs and can never have, or NULL. */
+static const struct local_object *find_immovable_input(const struct local_task *task)
+{
+    for (size_t i = 0; i < task->job.n_inputs; i++) {
+        const struct local_object *input = local_task_input(task, i);
+        if (input->is_immovable && local_task_lacks_bytes(&task->inputs[i], input)) {
+            return input;
+        }
+    }
+    return NULL;
+}
+
 void task_end_drain_failing(struct worker_core *core)
 {
     while (!list_is_empty(&core->queues.failing)) {
         struct local_task *task = local_task_of(core->queues.failing.next);
         const struct local_object *failed = task_end_failed_input(task);
+        failed = failed != NULL ? failed : find_immovable_input(task);
         cc_status status = failed != NULL         ? failed->status
                            : task->is_out_of_turn ? CC_ERROR_LOST
                                                   : CC_ERROR_CANCELLED;

@@ -4,6 +4,7 @@
 
 #include "worker/core/state/copies.h"
 #include "worker/core/state/store.h"
+#include "worker/core/state/value_queue.h"
 #include "worker/core/transfers/transfer.h"
 
 void send_refusal(struct worker_core *core, uint32_t peer, uint64_t id, cc_status status,
@@ -27,6 +28,11 @@ static void answer(struct worker_core *core, struct local_object *object, uint32
     }
     if (object->is_last_use) {
         send_refusal(core, peer, object->id, CC_ERROR_FUTURE, bytes_of_text("it was released"));
+        return;
+    }
+    /* The scheduler sends the peer's readers here when they are rescheduled. */
+    if (object->is_live_only) {
+        send_refusal(core, peer, object->id, CC_ERROR_LOST, bytes_of_text(blob_text(object->why)));
         return;
     }
     struct transfer *payload =
@@ -55,7 +61,7 @@ static void close_request(struct worker_core *core, struct peer_request *request
 static void send_value(struct worker_core *core, struct local_object *object)
 {
     size_t size = object->content.view.size;
-    if (object->state == LOCAL_OBJECT_FAILED || size > MAX_INLINE_SIZE) {
+    if (object->state == LOCAL_OBJECT_FAILED || object->is_live_only || size > MAX_INLINE_SIZE) {
         return;
     }
     if (size == 0) {
@@ -85,7 +91,17 @@ static bool needs_mapping(const struct local_object *object)
 
 void send_to_requesters(struct worker_core *core, struct local_object *object)
 {
+    bool is_requested = object->is_value_wanted || !list_is_empty(&object->peer_requests);
     if (object->state < LOCAL_OBJECT_PRESENT) {
+        if (is_requested) {
+            atomic_store(&object->content.is_wanted, true);
+        }
+        return;
+    }
+    if (object->is_live_only && !object->is_immovable && !object->is_last_use) {
+        if (is_requested || atomic_load(&object->content.is_wanted)) {
+            value_queue_serialize(core, object);
+        }
         return;
     }
     if (needs_mapping(object)) {
@@ -100,6 +116,20 @@ void send_to_requesters(struct worker_core *core, struct local_object *object)
     if (object->is_value_wanted) {
         object->is_value_wanted = false;
         send_value(core, object);
+    }
+}
+
+/* The holder that serialized the object may have left before the scheduler heard of that. */
+void send_description(struct worker_core *core, struct local_object *object)
+{
+    atomic_store(&object->content.is_wanted, true);
+    if (object->state == LOCAL_OBJECT_PRESENT && !object->is_live_only) {
+        struct message_object report = {object->id, object->content.view.size,
+                                        blob_bytes(object->content.metadata),
+                                        object->content.belongs_on_host};
+        core_send(core, (struct message){MESSAGE_SERIALIZED, .object = report});
+    } else {
+        send_to_requesters(core, object);
     }
 }
 

@@ -17,3 +17,6 @@ void send_withdraw_request(struct worker_core *core, uint32_t peer, uint64_t id)
  * lost. Its newer requests cannot be told from the old ones, so each is refused with `why`, which
  * is NULL if the peer has gone. */
 void send_drop_requests(struct worker_core *core, uint32_t peer, const struct bytes *why);
+
+/* Sends the scheduler a SERIALIZED if the object has its bytes, and otherwise asks for those. */
+void send_description(struct worker_core *core, struct local_object *object);

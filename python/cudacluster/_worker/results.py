@@ -1,0 +1,86 @@
+"""Makes a task's result its output: a live value where that is safe, and otherwise bytes."""
+
+import sys
+import types
+from typing import Any
+
+from cudacluster._serialization import arrays, broadcasts, codec
+from cudacluster._worker import frozen, values
+from cudacluster._worker.running_call import SMALLEST_VIEW, RunningCall
+from cudacluster._worker.survey import Survey
+
+_NUMBERS = frozenset((int, float, bool, complex, types.NoneType))
+
+# A plain value below this size costs less to pack than to keep, and travels inside messages.
+_SMALLEST_LIVE = 64 * 2**10
+
+
+def _store(call: RunningCall, box: list[Any], packed: codec.Packed) -> None:
+    box.clear()
+    if packed.has_device_frames():
+        call.synchronize_all()  # Packing may have used any stream.
+    call.store(packed)
+
+
+def _is_packed_at_once(array: Any) -> bool:
+    """An array on the device becomes the object with no copy, and a broadcast one is small."""
+    return (
+        type(array).__module__ != "numpy"
+        or (array.nbytes < _SMALLEST_LIVE and not array.dtype.hasobject)
+        or (broadcasts.is_broadcast(array) and not array.dtype.hasobject)
+    )
+
+
+def _is_contiguous(array: Any) -> bool:
+    return type(array).__module__ == "numpy" and array.flags.forc and not array.dtype.hasobject
+
+
+def _narrow(box: list[Any], mapping: frozen.Mapping) -> None:
+    """Replaces a slice of a reader's copy by an array that keeps only its own bytes alive."""
+    array, order = arrays.contiguous(box.pop())
+    address, size, shape, dtype = array.ctypes.data, array.nbytes, array.shape, array.dtype
+    del array
+    mapping.narrow(address, size)
+    box.append(sys.modules["numpy"].ndarray(shape, dtype, mapping.memory(), order=order))
+
+
+def _survey(box: list[Any]) -> Survey:
+    survey = Survey(box)
+    is_slice = survey.is_wasteful and survey.is_private and len(survey.mappings) == 1
+    is_slice = is_slice and arrays.is_array(box[0]) and _is_contiguous(box[0])
+    if is_slice and box[0].nbytes >= frozen.SMALLEST_SNAPSHOT:
+        _narrow(box, survey.mappings[0])
+        survey = Survey(box)
+    return survey
+
+
+def _may_stay_live(survey: Survey) -> bool:
+    if survey.is_plain and (
+        survey.host_size < _SMALLEST_LIVE or survey.has_device_memory or survey.has_tensors
+    ):
+        return False
+    return survey.is_private and survey.is_measured and not survey.is_wasteful
+
+
+def store(call: RunningCall, box: list[Any]) -> None:
+    """The result is the only item of `box`, and the caller keeps no other reference to it."""
+    if type(box[0]) in _NUMBERS:
+        return _store(call, box, codec.pack(box[0]))
+    if arrays.is_array(box[0]):
+        if _is_packed_at_once(box[0]):
+            return _store(call, box, codec.pack(box[0]))
+        may_be_view = _is_contiguous(box[0]) and box[0].nbytes >= SMALLEST_VIEW
+        if may_be_view and call.copied_inputs and call.store_view(codec.pack(box[0])):
+            return None
+    call.copied_inputs.clear()
+    survey = _survey(box)
+    if not _may_stay_live(survey) or call.services.output_is_wanted(call.address, 0):
+        try:
+            packed = codec.pack(box[0], survey.is_plain and survey.host_size < _SMALLEST_LIVE)
+        except MemoryError:
+            raise
+        except Exception:  # noqa: BLE001, S110
+            pass  # Whoever needs the bytes gets this error later.
+        else:
+            return _store(call, box, packed)
+    return values.set_output(call, values.Held([box.pop()], survey))

@@ -1,0 +1,273 @@
+"""Looks through a value to estimate its size, and to learn whether it may be kept as it is.
+
+The walk is bounded: of a long container it sees a sample, which stands for the rest. A part that
+has more references than the walk finds is also held outside the value, as by a global.
+"""
+
+import enum
+import gc
+import sys
+import types
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from cudacluster._binding import capi
+from cudacluster._serialization import arrays, splitting
+from cudacluster._worker.frozen import Mapping
+
+_ATOMS = frozenset((int, float, bool, complex, types.NoneType, str, bytes))
+_CONTAINERS = frozenset((list, tuple, dict, set, frozenset))
+
+# A container is sampled if it is longer than this. Past the budget of objects, every one is.
+_LONGEST_SEEN_WHOLE = 256
+_SAMPLE = 64
+_BUDGET = 4096
+_SAMPLE_PAST_BUDGET = 2
+
+# The native objects of these packages hold no memory but what Python can see.
+_KNOWN_PACKAGES = frozenset(sys.stdlib_module_names) - {"ctypes", "_ctypes", "mmap"} | {
+    "numpy",
+    "pandas",
+}
+_NOT_PARTS = (type, types.ModuleType, types.CodeType, types.FrameType, types.BuiltinFunctionType)
+_HEAP_TYPE, _IMMUTABLE_TYPE, _HAS_GC = 1 << 9, 1 << 8, 1 << 14
+
+
+def _package_of(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]
+
+
+@lru_cache(1024)
+def _is_opaque(kind: Any) -> bool:
+    """Whether the class has a native base that may hold memory of which nothing tells."""
+    if "ctypes" in (_package_of(base).lstrip("_") for base in kind.__mro__):
+        return True
+    natives = (
+        base
+        for base in kind.__mro__
+        if base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE | _HAS_GC) != _HEAP_TYPE | _HAS_GC
+    )
+    # An extension's class that names no module passes for a builtin, but is on the heap.
+    return any(
+        _package_of(base) not in _KNOWN_PACKAGES
+        or (_package_of(base) == "builtins" and base.__flags__ & _HEAP_TYPE)
+        for base in natives
+    )
+
+
+@lru_cache(1024)
+def _tells_its_size(kind: Any) -> bool:
+    """pandas tells too, but reads every text to do so."""
+    return isinstance(kind.__sizeof__, types.FunctionType) and _package_of(kind) != "pandas"
+
+
+def _count_references(objects: Iterable[Any]) -> list[int]:
+    return list(map(sys.getrefcount, objects))
+
+
+_REFERENCES_OF_THE_WALK = _count_references({0: object()}.values())[0]
+
+
+class Survey:
+    """What the only item of `box` holds. The caller must keep no other reference to that value."""
+
+    def __init__(self, box: list[Any]) -> None:
+        self.host_size = 0.0
+        self.device_size = 0.0  # This is memory of another allocator than the worker's pool.
+        self.borrowed_size = 0.0
+        self.has_tensors = False  # PyTorch's tensors share memory in ways that Python cannot see.
+        self.is_plain = True  # The value has only builtin containers, numbers, texts and arrays.
+        self.is_measured = True  # No part has a size that cannot be known.
+        self.is_writable = True
+        self.is_private = True  # Nothing else can change the value.
+        self.may_have_cycle = False
+        self.mappings: list[Mapping] = []
+        self._shown = 0.0  # The host arrays show this many of the bytes that they keep alive.
+        self._kept = 0.0
+        self._objects: dict[int, Any] = {}
+        self._n_edges: dict[int, int] = {}
+        self._mutable: set[int] = set()
+        self._blocks: set[int] = set()
+        self._walk(box)
+        counts = zip(self._objects, _count_references(self._objects.values()))
+        self.is_private &= all(
+            count - _REFERENCES_OF_THE_WALK <= self._n_edges[id]
+            for id, count in counts
+            if id in self._mutable
+        )
+        self._objects.clear()
+
+    @property
+    def has_device_memory(self) -> bool:
+        return self.device_size + self.borrowed_size != 0
+
+    @property
+    def is_wasteful(self) -> bool:
+        """Whether its arrays are small parts of larger ones, which they keep alive."""
+        return self._kept > 2 * self._shown + 65536
+
+    def _walk(self, box: list[Any]) -> None:
+        stack: list[tuple[Iterable[Any], float]] = [(box, 1.0)]
+        while stack:
+            parts, weight = stack.pop()
+            for part in parts:
+                if type(part) in _ATOMS:
+                    self._add_atom(part, weight)
+                elif id(part) in self._objects:
+                    self._n_edges[id(part)] += 1
+                    self.may_have_cycle |= id(part) in self._mutable and gc.is_tracked(part)
+                elif not isinstance(part, _NOT_PARTS):
+                    self._objects[id(part)] = part
+                    self._n_edges[id(part)] = 1
+                    stack.append(self._visit(part, weight))
+                else:
+                    self.is_plain = False
+
+    def _add_atom(self, atom: Any, weight: float) -> None:
+        size = sys.getsizeof(atom)
+        if size < 4096 or id(atom) not in self._blocks:
+            self.host_size += size * weight
+            self._blocks.update([id(atom)] if size >= 4096 else [])
+
+    def _sample(self, items: Any, length: int) -> tuple[list[Any], float]:
+        has_budget = len(self._objects) < _BUDGET
+        if length <= (_LONGEST_SEEN_WHOLE if has_budget else 4 * _SAMPLE_PAST_BUDGET):
+            return list(items), 1.0
+        step = length // (_SAMPLE if has_budget else _SAMPLE_PAST_BUDGET) | 1
+        is_indexed = hasattr(items, "__getitem__")
+        sample = list(items[::step] if is_indexed else islice(items, 0, None, step))
+        return sample, length / len(sample)
+
+    def _visit(self, value: Any, weight: float) -> tuple[Iterable[Any], float]:
+        """Counts the object itself. Returns its parts, and how many objects each stands for."""
+        kind = type(value)
+        if kind in _CONTAINERS:
+            return self._visit_container(value, weight)
+        package = _package_of(kind)
+        if package == "numpy" or hasattr(kind, "__array_finalize__"):
+            if hasattr(value, "ctypes"):
+                return self._visit_numpy_array(value, weight)
+            if isinstance(value, sys.modules["numpy"].generic) and value.base is None:
+                self.host_size += sys.getsizeof(value) * weight
+                return (), 0
+        if arrays.is_array(value) and package == "cupy":
+            return self._visit_cupy_array(value, weight)
+        if package == "torch" and hasattr(kind, "untyped_storage"):
+            return self._visit_tensor(value, weight)
+        self.is_plain &= kind is bytearray or package == "collections"
+        return self._visit_object(value, package, weight), weight
+
+    def _visit_container(self, value: Any, weight: float) -> tuple[Iterable[Any], float]:
+        self.host_size += sys.getsizeof(value) * weight
+        parts, share = self._sample(value.keys() if type(value) is dict else value, len(value))
+        if type(value) is dict:
+            parts += self._sample(value.values(), len(value))[0]
+        if type(value) not in (tuple, frozenset) or not _ATOMS.issuperset(map(type, parts)):
+            self._mutable.add(id(value))
+        return parts, weight * share
+
+    def _visit_object(self, value: Any, package: str, weight: float) -> Iterable[Any]:
+        kind: Any = type(value)
+        if package == "cudacluster" or isinstance(value, enum.Enum):
+            return ()
+        if package == "pandas" and hasattr(kind, "memory_usage") and hasattr(kind, "get_indexer"):
+            self.host_size += (value.nbytes + 56 * len(value) * (value.dtype == object)) * weight
+            return ()  # An index never changes, and many frames share it.
+        if package == "pyarrow" and hasattr(kind, "get_total_buffer_size"):
+            self.host_size += value.get_total_buffer_size() * weight
+            return ()
+        if kind is types.FunctionType:
+            return self._visit_function(value)
+        if _tells_its_size(kind):
+            self._mutable.add(id(value))
+            self.host_size += sys.getsizeof(value) * weight
+            return ()
+        self.is_measured &= kind is not memoryview and not _is_opaque(kind)
+        is_native = package in _KNOWN_PACKAGES and package != "pandas"
+        self.host_size += (sys.getsizeof(value) if is_native else kind.__basicsize__) * weight
+        if splitting.may_be_duplicated(value) and package in _KNOWN_PACKAGES:
+            return ()
+        if package != "pandas" or hasattr(kind, "__setitem__"):
+            self._mutable.add(id(value))
+        parts = [part for part in gc.get_referents(value) if part is not kind]
+        return parts if len(parts) <= _LONGEST_SEEN_WHOLE else [parts]
+
+    def _visit_function(self, function: Any) -> Iterable[Any]:
+        """A function that can be imported is no part of the value, and nor are a module's globals."""
+        module = sys.modules.get(function.__module__)
+        if "<" not in function.__qualname__ and hasattr(
+            module, function.__qualname__.split(".")[0]
+        ):
+            return ()
+        self._mutable.add(id(function))
+        is_of_module = function.__globals__ is getattr(module, "__dict__", None)
+        names = () if is_of_module else (n for n in function.__globals__ if not n.startswith("__"))
+        cells = (gc.get_referents(cell) for cell in function.__closure__ or ())
+        enclosed = (part for parts in cells for part in parts)
+        return [*enclosed, *(function.__defaults__ or ()), *map(function.__globals__.get, names)]
+
+    def _visit_numpy_array(self, array: Any, weight: float) -> tuple[Iterable[Any], float]:
+        self._mutable.add(id(array))
+        self.is_writable &= array.flags.writeable
+        self.is_plain &= arrays.is_array(array)
+        self.host_size += 128 * weight
+        base = array.base
+        if id(array) not in self._blocks:
+            self._shown += array.nbytes * weight
+        if hasattr(base, "ctypes"):
+            self._blocks.add(id(base))
+            return [base], weight
+        if base is not None:
+            return self._visit_foreign_base(base.obj if type(base) is memoryview else base, weight)
+        self._keep(array.nbytes * weight)
+        if array.dtype.kind != "O":
+            return gc.get_referents(array), weight
+        parts, share = self._sample(array.flat, array.size)
+        return parts, weight * share
+
+    def _keep(self, size: float) -> None:
+        self.host_size += size
+        self._kept += size
+
+    def _visit_foreign_base(self, base: Any, weight: float) -> tuple[Iterable[Any], float]:
+        """Of a base that is not a plain buffer or a reader's copy, the users cannot be known."""
+        kept = getattr(base, "kept", None) if type(base) is capi.Region else None
+        if type(base) in (bytes, bytearray):
+            self._kept += len(base) * weight * (id(base) not in self._objects)
+            return [base], weight
+        if type(kept) is not Mapping:
+            self.is_private = self.is_measured = False
+        elif id(kept) not in self._blocks:
+            self._blocks.add(id(kept))
+            self.mappings.append(kept)
+            self._keep(kept.size * weight)
+        return (), 0
+
+    def _visit_cupy_array(self, array: Any, weight: float) -> tuple[Iterable[Any], float]:
+        self._mutable.add(id(array))
+        memory = array.data.mem
+        if memory.ptr not in self._blocks:
+            self._blocks.add(memory.ptr)
+            if type(memory).__name__ == "UnownedMemory":
+                self.borrowed_size += memory.size * weight
+            else:
+                self.device_size += memory.size * weight
+        return [array.base], weight
+
+    def _visit_tensor(self, tensor: Any, weight: float) -> tuple[Iterable[Any], float]:
+        self.has_tensors = True
+        if tensor.layout != sys.modules["torch"].strided:
+            self.is_measured = False
+            return (), 0
+        storage = tensor.untyped_storage()
+        if storage.data_ptr() not in self._blocks:
+            self._blocks.add(storage.data_ptr())
+            if not tensor.is_cuda:
+                self.host_size += storage.nbytes() * weight
+            elif storage.resizable():
+                self.device_size += storage.nbytes() * weight
+            else:
+                self.borrowed_size += storage.nbytes() * weight
+        return [tensor.grad] if tensor.is_leaf else [], weight

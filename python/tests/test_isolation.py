@@ -1,0 +1,182 @@
+"""Each reader's own copy of a value, and the estimate of its size. These need no cluster."""
+
+import collections
+import dataclasses
+import enum
+import os
+import pickle
+import sqlite3
+import tempfile
+import threading
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from cudacluster._serialization import codec
+from cudacluster._worker.survey import Survey
+from cudacluster._worker.templates import Template
+
+MIB = 2**20
+
+
+class Model:
+    n_unpickled = 0
+
+    def __init__(self):
+        self.weights, self.names = np.zeros(MIB), ["a", ["b"]]
+        self.itself = self
+
+    def __setstate__(self, state):
+        Model.n_unpickled += 1
+        self.__dict__.update(state)
+
+
+@dataclasses.dataclass(slots=True, frozen=True)
+class Slotted:
+    items: list
+
+
+class Table(dict):
+    pass
+
+
+class Colour(enum.Enum):
+    RED = 1
+
+
+class Sentinel:
+    def __reduce__(self):
+        return "SENTINEL"
+
+
+SENTINEL = Sentinel()
+
+
+def closure(size=9):
+    table = np.zeros(size)
+    return lambda: table
+
+
+# Each case makes a value, and finds a list or an array inside it.
+CASES = {
+    "array": (lambda: np.zeros(MIB), lambda v: v),
+    "fortran": (lambda: np.zeros((900, 900), order="F"), lambda v: v[3]),
+    "strided": (lambda: np.zeros(MIB)[::3], lambda v: v),
+    "read-only": (lambda: np.frombuffer(bytes(800)), lambda v: v),
+    "broadcast": (lambda: np.broadcast_to(0, MIB), lambda v: v),
+    "records": (lambda: np.zeros(MIB, "i4,f8"), lambda v: v["f1"]),
+    "masked": (lambda: np.ma.zeros(9000), lambda v: v.data),
+    "objects": (lambda: np.array([{}, [0]], object), lambda v: v[1]),
+    "long list": (lambda: [0] * 5000, lambda v: v),
+    "nested": (lambda: {"a": [([0], i) for i in range(500)]}, lambda v: v["a"][7][0]),
+    "bytearray": (lambda: [bytearray(9000)], lambda v: v[0]),
+    "deque": (lambda: collections.deque([[0]]), lambda v: v[0]),
+    "model": (Model, lambda v: v.itself.weights),
+    "slots": (lambda: Slotted([0]), lambda v: v.items),
+    "dict subclass": (lambda: Table(a=[0]), lambda v: v["a"]),
+    "closure": (closure, lambda v: v()),
+    "frame": (lambda: pd.DataFrame({"a": np.zeros(MIB), "b": "text"}), lambda v: v["a"].array),
+    "beside a lock": (
+        lambda: {"lock": threading.Lock(), "m": Slotted([0])},
+        lambda v: v["m"].items,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_copy_is_writable_and_its_readers_own(name):
+    make, find = CASES[name]
+    template = Template(make())
+    first, second = template.copy(), template.copy()
+    find(first)[0] = 7
+    assert (find(first)[0], find(second)[0], find(template.copy())[0]) == (7, 0, 0)
+    assert type(first) is type(make())
+
+
+def test_a_copy_keeps_the_shape_of_the_value_and_is_not_unpickled():
+    long, array = [0] * 100, np.zeros(9)
+    singletons = [Colour.RED, SENTINEL, pd.NA, np.add, Model, os]
+    copy = Template([long, long, array, array, Model(), singletons]).copy()
+    assert copy[0] is copy[1] and copy[2] is copy[3] and copy[4].itself is copy[4]
+    assert all(ours is theirs for ours, theirs in zip(copy[5], singletons, strict=True))
+    assert Model.n_unpickled == 0
+
+
+def test_what_cannot_be_pickled_is_shared_whole():
+    parts = [threading.Event(), sqlite3.connect(":memory:"), (i for i in "ab")]
+    copy = Template(parts).copy()
+    assert copy is not parts and all(a is b for a, b in zip(copy, parts, strict=True))
+
+
+def test_what_a_finalizer_owns_lasts_as_long_as_the_template():
+    template = Template(tempfile.TemporaryDirectory())
+    path = template.copy().name
+    assert os.path.isdir(path)
+    with pytest.warns(ResourceWarning):
+        del template
+    assert not os.path.exists(path)
+
+
+def private_memory():
+    with open("/proc/self/status") as status:
+        return sum(int(line.split()[1]) for line in status if line.startswith("RssAnon")) * 1024
+
+
+def test_copies_of_a_large_array_take_no_memory_and_no_descriptors():
+    template = Template(np.ones(4 * MIB))
+    memory, n_descriptors = private_memory(), len(os.listdir("/proc/self/fd"))
+    copies = [template.copy() for _ in range(20)]
+    assert [copy.sum() for copy in copies] == [4 * MIB] * 20
+    assert private_memory() - memory < 32 * MIB
+    assert len(os.listdir("/proc/self/fd")) == n_descriptors
+
+
+SIZED = {
+    "array": lambda: np.zeros(MIB),
+    "arrays": lambda: [np.zeros(1000) for _ in range(1000)],
+    "one array many times": lambda: [np.zeros(MIB)] * 200,
+    "texts": lambda: {f"{i:0500}": f"{i:0500}" for i in range(8000)},
+    "objects": lambda: np.array([bytes(1000) + b"%d" % i for i in range(8000)], object),
+    "model": Model,
+    "frame": lambda: pd.DataFrame({"a": np.zeros(MIB // 2), "b": "text" * 2}),
+    "arrow": lambda: pa.table({"a": pa.array(range(MIB))}),
+    "closure": lambda: closure(MIB),
+}
+
+
+@pytest.mark.parametrize("name", SIZED)
+def test_the_estimate_is_near_the_size_of_the_bytes(name):
+    box = [SIZED[name]()]
+    survey = Survey(box)
+    assert 0.7 < survey.host_size / codec.pack(box[0]).size < 1.4
+    assert survey.is_measured and not survey.has_device_memory
+    assert survey.is_private or name == "one array many times"
+
+
+def test_a_value_is_private_unless_something_else_holds_a_part():
+    array, items, frame = np.zeros(9000), [[0]], pd.DataFrame({"a": np.zeros(9000)})
+    for make in (
+        lambda: array,
+        lambda: {"view": array[1:]},
+        lambda: Slotted([items[0]]),
+        lambda: frame[["a"]],
+        lambda: np.frombuffer(memoryview(array)),
+    ):
+        box = [make()]
+        assert not Survey(box).is_private
+    box = [[array.copy(), frame.copy(), Colour.RED, array.dtype, len]]
+    assert Survey(box).is_private
+
+
+@pytest.mark.parametrize("wrap", [lambda a: a, lambda a: {"a": a}], ids=["bare", "nested"])
+def test_a_broadcast_array_is_packed_small(wrap):
+    array = np.broadcast_to(np.arange(1000), (2000, 1000))
+    packed = codec.pack(wrap(array))
+    assert packed.size < 20_000
+    memory = memoryview(bytearray(packed.size))
+    for offset, frame in packed.parts:
+        memory[offset : offset + frame.size] = frame.on_host()
+    back = codec.unpack(packed.metadata, codec.HostBytes(memory))
+    assert pickle.dumps(back) == pickle.dumps(wrap(array.copy()))

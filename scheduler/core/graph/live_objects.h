@@ -1,0 +1,14 @@
+/* Objects that their worker holds as a live value, and so have no bytes yet. */
+#pragma once
+
+#include "scheduler/core/model/state.h"
+
+/* Takes the OUTPUT of a task whose function has live values. */
+void live_objects_describe(struct scheduler_core *core, struct object *object,
+                           const struct message_object *report);
+
+/* Take the holder's SERIALIZED and its IMMOVABLE. */
+void live_objects_note_serialized(struct scheduler_core *core, struct object *object,
+                                  const struct message_object *report);
+void live_objects_note_immovable(struct scheduler_core *core, struct object *object,
+                                 struct bytes why);

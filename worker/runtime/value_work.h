@@ -1,0 +1,12 @@
+/* Runs the callbacks of live values. The first two calls are the core's actions. */
+#pragma once
+
+#include "worker/runtime/state.h"
+
+cc_status value_work_start(struct worker_runtime *worker, struct live_value *value);
+
+/* Runs the value's destructor on this thread, when the worker ends. */
+void value_work_destroy_now(struct worker_runtime *worker, struct live_value *value);
+
+/* Call this when the core has been destroyed. */
+void value_work_clear(struct worker_runtime *worker);
