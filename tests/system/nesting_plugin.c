@@ -125,6 +125,32 @@ static cc_status barrier(cc_call *call)
     return status == CC_OK ? store(call, &result) : status;
 }
 
+static cc_status keyed_pair(cc_call *call)
+{
+    struct tree_args args = {.leaf = LEAF_WAITS};
+    cc_task task = TREE_TASK(&args);
+    task.key = "first";
+    task.flags = CC_TASK_TRUST_KEY;
+    cc_client *client;
+    cc_future first, second;
+    if (cc_task_client(call, &client) != CC_OK || cc_submit(client, &task, &first) != CC_OK) {
+        abort();
+    }
+    task.key = "second";
+    task.inputs = &first;
+    task.n_inputs = 1;
+    /* The scheduler has handled all of this when it answers the export. */
+    if (cc_submit(client, &task, &second) != CC_OK || cc_release(client, first) != CC_OK ||
+        cc_export(client, &second, 1, &(cc_handle){0}) != CC_OK) {
+        abort();
+    }
+    gate_pass(SUBMITTED_GATE);
+    cc_status status = cc_wait(client, second, CC_FOREVER);
+    status = status == CC_OK ? CC_OK : cc_fail(call, "%s", cc_last_error());
+    cc_release(client, second);
+    return status;
+}
+
 static cc_status not_blocking(cc_call *call)
 {
     return cc_task_client(call, &(cc_client *){NULL});
@@ -155,6 +181,7 @@ static void tear_down(void *state)
 static const cc_function functions[] = {
     {"tree", tree, tree, .flags = CC_FUNCTION_BLOCKING},
     {"barrier", barrier, barrier, .flags = CC_FUNCTION_BLOCKING},
+    {"keyed_pair", keyed_pair, keyed_pair, .flags = CC_FUNCTION_BLOCKING},
     {"leaf", leaf, leaf},
     {"not_blocking", not_blocking, not_blocking},
     {"slow_to_end", slow_to_end, slow_to_end, .tear_down = tear_down},

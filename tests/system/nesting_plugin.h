@@ -4,9 +4,12 @@
  *   tree          Submits `width` trees of one less `depth`, and gets their results. A tree of no
  *                 depth is a leaf. Its output's metadata is a tree_result
  *   leaf          Does what a tree of no depth does, on the stream
- *   barrier       Secedes by hand, waits until `width` tasks of the worker have done so, and
- * rejoins not_blocking  Asks for a client slow_to_end   Makes an actor whose destructor waits at
- * DESTRUCTOR_GATE. The tear-down of this function opens TEAR_DOWN_GATE
+ *   barrier       Secedes by hand, and rejoins when `width` tasks of the worker have done so
+ *   keyed_pair    Submits a leaf that waits and its reader, both with keys. Then it passes
+ *                 SUBMITTED_GATE, and waits for the reader
+ *   not_blocking  Asks for a client
+ *   slow_to_end   Makes an actor whose destructor waits at DESTRUCTOR_GATE. The tear-down of this
+ *                 function opens TEAR_DOWN_GATE
  */
 #pragma once
 
@@ -20,6 +23,7 @@
 #define DESTRUCTOR_GATE "destructor"
 #define TEAR_DOWN_GATE "tear-down"
 #define LEAF_GATE "leaf"
+#define SUBMITTED_GATE "submitted"
 
 struct tree_args {
     uint32_t depth;

@@ -167,6 +167,54 @@ START_TEST(a_task_reads_a_million_different_inputs_in_order)
     ck_assert_uint_eq(result, expected);
 }
 
+/* With no worker, no task ends. The next two tests would take minutes if each cancel visited all
+ * that the earlier ones have. */
+enum { N_CANCELLED = 200000 / TEST_THINNING };
+
+static void cancel_from_the_end(cc_client *client, const cc_future *futures)
+{
+    for (size_t i = N_CANCELLED; i-- > 0;) {
+        if (cc_cancel(client, futures[i]) != CC_OK) {
+            ck_abort_msg("%s", cc_last_error());
+        }
+    }
+    ck_assert_int_eq(cc_wait_all(client, futures, N_CANCELLED, CC_FOREVER), CC_ERROR_CANCELLED);
+}
+
+START_TEST(a_long_chain_that_others_need_is_cancelled_future_by_future)
+{
+    static cc_future chain[N_CANCELLED];
+    testbed_start(0, STRINGS(ALONE));
+    for (size_t i = 0; i < N_CANCELLED; i++) {
+        cc_task task = {CC_TASK_INIT, .function = "noop", .inputs = &chain[i - (i != 0)],
+                        .n_inputs = i != 0};
+        if (cc_submit(testbed.client, &task, &chain[i]) != CC_OK) {
+            ck_abort_msg("%s", cc_last_error());
+        }
+    }
+    assert_ok(cc_detach(testbed.client, &chain[N_CANCELLED - 1], 1));
+    cancel_from_the_end(testbed.client, chain);
+    ck_assert_int_eq(testbed_task_count("failed"), 0);
+}
+
+START_TEST(many_futures_of_one_object_are_cancelled_behind_those_of_another_client)
+{
+    static cc_handle handles[N_CANCELLED];
+    static cc_future futures[N_CANCELLED];
+    testbed_start(0, STRINGS(ALONE));
+    assert_ok(cc_submit(testbed.client, &(cc_task){CC_TASK_INIT, .function = "noop"}, futures));
+    assert_ok(cc_export(testbed.client, futures, 1, handles));
+    for (size_t i = 1; i < N_CANCELLED; i++) {
+        handles[i] = handles[0];
+    }
+    cc_client *other = testbed_connect(NULL);
+    assert_ok(cc_import(testbed.client, handles, N_CANCELLED, futures));
+    assert_ok(cc_import(other, handles, N_CANCELLED, futures));
+    cancel_from_the_end(other, futures);
+    ck_assert_int_eq(testbed_task_count("failed"), 0);
+    cc_disconnect(other);
+}
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("limits");
@@ -178,5 +226,7 @@ Suite *test_suite(void)
                         0, COUNT_OF(excesses));
     tcase_add_test(tests, a_task_at_every_limit_runs_and_one_past_any_is_refused_by_the_call);
     tcase_add_test(tests, a_task_reads_a_million_different_inputs_in_order);
+    tcase_add_test(tests, a_long_chain_that_others_need_is_cancelled_future_by_future);
+    tcase_add_test(tests, many_futures_of_one_object_are_cancelled_behind_those_of_another_client);
     return suite;
 }

@@ -156,6 +156,41 @@ START_TEST(the_descendants_of_a_task_go_when_it_is_cancelled_or_its_client_goes)
     }
 }
 
+/* The parents run on one worker, and so submit through the same client. */
+static void start_two_keyed_pairs(cc_future parents[2])
+{
+    nesting_start(1, STRINGS(ONE_WORKER, "--threads-per-worker", "2"));
+    gate_open(SUBMITTED_GATE);
+    for (size_t i = 0; i < 2; i++) {
+        cc_task task = {CC_TASK_INIT, .function = "keyed_pair"};
+        assert_ok(cc_submit(testbed.client, &task, &parents[i]));
+        gate_await_arrival(SUBMITTED_GATE, i + 1);
+        gate_await_arrival(LEAF_GATE, 1);
+    }
+}
+
+START_TEST(a_cancelled_parent_leaves_the_children_that_another_has_by_their_keys)
+{
+    cc_future parents[2];
+    start_two_keyed_pairs(parents);
+    assert_ok(cc_cancel(testbed.client, parents[_i]));
+    ck_assert_int_eq(cc_wait(testbed.client, parents[_i], CC_FOREVER), CC_ERROR_CANCELLED);
+    gate_open(LEAF_GATE);
+    assert_ok(cc_wait(testbed.client, parents[1 - _i], CC_FOREVER));
+}
+
+START_TEST(children_with_keys_go_with_the_last_of_their_parents)
+{
+    cc_future parents[2];
+    start_two_keyed_pairs(parents);
+    assert_ok(cc_cancel(testbed.client, parents[_i]));
+    assert_ok(cc_cancel(testbed.client, parents[1 - _i]));
+    AWAIT(testbed_task_count("waiting") + testbed_task_count("sent") == 1);
+    gate_open(LEAF_GATE);
+    await_no_tasks();
+    ck_assert_uint_eq(nesting_result(nesting_submit((struct tree_args){0})).n_tasks, 1);
+}
+
 START_TEST(a_tree_is_run_again_when_a_worker_is_killed)
 {
     size_t n_workers = (size_t)_i;
@@ -236,6 +271,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_immediate_task_passes_a_full_window_and_a_busy_thread);
     tcase_add_loop_test(tests, the_descendants_of_a_task_go_when_it_is_cancelled_or_its_client_goes,
                         0, 2);
+    tcase_add_loop_test(
+        tests, a_cancelled_parent_leaves_the_children_that_another_has_by_their_keys, 0, 2);
+    tcase_add_loop_test(tests, children_with_keys_go_with_the_last_of_their_parents, 0, 2);
     tcase_add_loop_test(tests, a_tree_is_run_again_when_a_worker_is_killed, 1, 3);
     tcase_add_test(tests, a_parent_whose_child_keeps_killing_their_worker_fails);
     tcase_add_test(tests, a_deadline_counts_the_time_that_a_parent_waits);

@@ -74,11 +74,28 @@ static void visit_readers(struct scheduler_core *core, struct heap *unvisited,
     }
 }
 
+static void forget_survivors(struct scheduler_core *core)
+{
+    id_map_clear(&core->cancellation.survivors);
+    core->cancellation.next_id = 0;
+}
+
+/* Until the client gets a new reference, it has none to what comes from a task that has survived
+ * its cancel. Leaving such tasks out keeps a series of cancels linear. */
+static bool is_survivor(const struct scheduler_core *core, const struct task *task)
+{
+    return id_map_get(&core->cancellation.survivors, task->id) != NULL;
+}
+
 /* Lists the object's task and all tasks that depend on it, producers first. Returns whether any of
  * their outputs is shared. */
-static bool list_dependents(struct scheduler_core *core, const struct object *object,
-                            struct worklist *tasks)
+static bool list_dependents(struct scheduler_core *core, const struct client *client,
+                            const struct object *object, struct worklist *tasks)
 {
+    if (core->cancellation.next_id != client->next_id) {
+        forget_survivors(core);
+        core->cancellation.next_id = client->next_id;
+    }
     struct heap unvisited = {0};
     if (object->producer != NULL) {
         visit(core, &unvisited, object->producer);
@@ -87,7 +104,8 @@ static bool list_dependents(struct scheduler_core *core, const struct object *ob
     }
     bool is_shared = object->sharing != NULL;
     for (struct task *task, *last = NULL; (task = heap_pop(&unvisited)) != NULL; last = task) {
-        if (task == last) {
+        if (task == last || is_survivor(core, task)) {
+            is_shared |= task != last;
             continue;
         }
         worklist_add(core, tasks, task->id);
@@ -130,14 +148,30 @@ static void cancel_shared(struct scheduler_core *core, const struct client *clie
             make_optional(core, task);
         }
         cancel_unless_needed(core, task);
+        task = task_find(core, tasks->ids[i]);
+        if (task != NULL && task->state < TASK_KEPT) {
+            core_check(core, id_map_put(&core->cancellation.survivors, task->id, core) == CC_OK);
+        }
     }
 }
 
-static bool has_twin(const struct reference *reference)
+static bool is_sibling(const struct reference *reference, const struct list *link)
 {
-    LIST_FOR_EACH (link, &reference->object->sharing->references) {
-        const struct reference *other = CONTAINER_OF(link, struct reference, link);
-        if (other != reference && other->client == reference->client && !other->is_released) {
+    if (link == &reference->object->sharing->references) {
+        return false;
+    }
+    const struct reference *other = CONTAINER_OF(link, struct reference, link);
+    return other->client == reference->client && !other->is_released;
+}
+
+/* Returns whether the client has another reference to the object. Its references tend to lie side
+ * by side, so the search goes outward from this one. */
+static bool has_sibling(const struct reference *reference)
+{
+    const struct list *start = &reference->link;
+    for (const struct list *before = start->previous, *after = start->next; after != start;
+         before = before->previous, after = after->next) {
+        if (is_sibling(reference, before) || is_sibling(reference, after)) {
             return true;
         }
     }
@@ -154,10 +188,10 @@ void cancellation_cancel(struct scheduler_core *core, struct client *client, uin
         return;
     }
     bool is_own_put = object->origin == ORIGIN_PUT && id == object->id;
-    bool is_alone = reference != NULL && has_twin(reference);
+    bool keeps_dependents = reference != NULL && has_sibling(reference);
     struct worklist tasks = {0};
     if (core->references.n_shared == 0 || is_own_put ||
-        !(is_alone || list_dependents(core, object, &tasks))) {
+        !(keeps_dependents || list_dependents(core, client, object, &tasks))) {
         tasks_cancel_object(core, object);
     } else {
         struct blob *why = tasks_explain_cancel(object);
@@ -168,6 +202,32 @@ void cancellation_cancel(struct scheduler_core *core, struct client *client, uin
         blob_release(why);
     }
     free(tasks.ids);
+}
+
+static void cancel_one_reference(struct scheduler_core *core, uint64_t id)
+{
+    struct reference *reference = reference_find(core, id);
+    if (reference != NULL && !reference->is_settled) {
+        struct blob *why = tasks_explain_cancel(reference->object);
+        references_cancel(core, reference, why);
+        blob_release(why);
+    }
+}
+
+void cancellation_drop_child(struct scheduler_core *core, uint64_t id)
+{
+    struct task *task = task_find(core, id);
+    if (task == NULL) {
+        cancel_one_reference(core, id);
+    } else if (task->state < TASK_KEPT && !task->has_finished) {
+        for (size_t i = 0; i < task->n_outputs; i++) {
+            if (reference_share(core, task_outputs(task)[i]) != NULL) {
+                cancel_one_reference(core, id + i);
+            }
+        }
+        make_optional(core, task);
+        cancel_unless_needed(core, task);
+    }
 }
 
 /* A method has changed the state that the actor's other users see, so it stays while they do. */
@@ -207,6 +267,7 @@ static void release_all(struct scheduler_core *core, struct client *client)
 /* A client's objects are listed in the order of their making, so readers come after producers. */
 void cancellation_remove_client(struct scheduler_core *core, struct client *client)
 {
+    forget_survivors(core);
     release_all(core, client);
     while (!list_is_empty(&client->objects)) {
         struct object *object = CONTAINER_OF(client->objects.previous, struct object, link);

@@ -3,6 +3,7 @@
  * overwritten, so its key is no longer known. */
 #include "scheduler/core/graph/keys.h"
 
+#include "scheduler/core/graph/parents.h"
 #include "scheduler/core/graph/references.h"
 #include "scheduler/core/model/key_table.h"
 
@@ -99,6 +100,9 @@ bool keys_answer_task(struct scheduler_core *core, struct client *client,
     bool is_insistent = (task_extras_of(submit->extras).flags & TASK_CANCELS_IF_UNUSED) == 0;
     for (size_t i = 0; i < key->n_objects; i++) {
         references_add(core, client, submit->id + i, object_of(core, key, i), is_insistent);
+        if (submit->parent != 0) {
+            parents_add_child(core, submit->parent, submit->id + i);
+        }
     }
     return true;
 }

@@ -4,6 +4,7 @@
 
 #include "scheduler/core/graph/pacing.h"
 #include "scheduler/core/graph/windows.h"
+#include "scheduler/core/model/reference.h"
 #include "scheduler/core/model/task.h"
 
 #include <inttypes.h>
@@ -25,13 +26,19 @@ static struct parent *find_or_add(struct scheduler_core *core, const struct task
                           : core_add_record(core, &core->parents.by_id, task->id, sizeof *parent);
 }
 
+static bool is_unfinished(const struct scheduler_core *core, uint64_t child)
+{
+    const struct task *task = task_find(core, child);
+    const struct reference *reference = reference_find(core, child);
+    return task != NULL ? task->state < TASK_KEPT : reference != NULL && !reference->is_settled;
+}
+
 static void prune(const struct scheduler_core *core, struct parent *parent)
 {
     struct worklist *children = &parent->children;
     parent->n_kept = 0;
     for (size_t i = 0; i < children->count; i++) {
-        const struct task *child = task_find(core, children->ids[i]);
-        if (child != NULL && child->state < TASK_KEPT) {
+        if (is_unfinished(core, children->ids[i])) {
             children->ids[parent->n_kept++] = children->ids[i];
         }
     }
@@ -39,14 +46,14 @@ static void prune(const struct scheduler_core *core, struct parent *parent)
 }
 
 /* A child comes by another connection than its parent's reports, and so may come after them. */
-void parents_add_child(struct scheduler_core *core, uint64_t id, const struct task *child)
+void parents_add_child(struct scheduler_core *core, uint64_t id, uint64_t child)
 {
     const struct task *task = task_find(core, id);
-    if (task == NULL || task->state >= TASK_KEPT || task == child) {
+    if (task == NULL || task->state >= TASK_KEPT || id == child) {
         return;
     }
     if (task->state != TASK_SENT || task->is_cancelled) {
-        core_defer(core, WORKLIST_CHILDREN, child->id);
+        core_defer(core, WORKLIST_CHILDREN, child);
         return;
     }
     struct parent *parent = find_or_add(core, task);
@@ -54,7 +61,7 @@ void parents_add_child(struct scheduler_core *core, uint64_t id, const struct ta
         if (parent->children.count >= 2 * parent->n_kept + LEAST_PRUNED) {
             prune(core, parent);
         }
-        worklist_add(core, &parent->children, child->id);
+        worklist_add(core, &parent->children, child);
     }
 }
 
@@ -99,12 +106,17 @@ int64_t parents_run_time(const struct scheduler_core *core, const struct task *t
     return MAX(duration, seceded + SHORTEST_RUN) - seceded;
 }
 
+/* The worklist yields the latest child first, so readers go before the tasks that they need. */
 void parents_drop_children(struct scheduler_core *core, const struct task *task)
 {
     struct parent *parent = parents_find(core, task);
-    while (parent != NULL && parent->children.count != 0) {
-        core_defer(core, WORKLIST_CHILDREN, parent->children.ids[--parent->children.count]);
+    if (parent == NULL) {
+        return;
     }
+    for (size_t i = 0; i < parent->children.count; i++) {
+        core_defer(core, WORKLIST_CHILDREN, parent->children.ids[i]);
+    }
+    parent->children.count = 0;
 }
 
 void parents_remove(struct scheduler_core *core, struct task *task, bool has_succeeded)

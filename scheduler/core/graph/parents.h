@@ -10,8 +10,9 @@ static inline struct parent *parents_find(const struct scheduler_core *core,
     return core->parents.by_id.count != 0 ? id_map_get(&core->parents.by_id, task->id) : NULL;
 }
 
-/* Notes that a new task was submitted by the one with this id, which may have ended since. */
-void parents_add_child(struct scheduler_core *core, uint64_t id, const struct task *child);
+/* Notes that the task with this id, which may have ended since, has submitted a child. That is a
+ * new task or, if its key was known, each of the references that it gave. */
+void parents_add_child(struct scheduler_core *core, uint64_t id, uint64_t child);
 
 /* Handles a worker's SECEDED or REJOINED. */
 cc_status parents_set_seceded(struct scheduler_core *core, struct task *task, bool is_seceded);

@@ -180,7 +180,7 @@ cc_status tasks_submit(struct scheduler_core *core, struct client *client,
         consume(core, task, consumed);
     }
     if (submit->parent != 0) {
-        parents_add_child(core, submit->parent, task);
+        parents_add_child(core, submit->parent, task->id);
     }
     readiness_count(core, task);
     return CC_OK;

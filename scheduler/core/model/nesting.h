@@ -5,7 +5,7 @@
 
 /* A parent is a sent task that has submitted a task or has seceded. */
 struct parent {
-    struct worklist children;      /* Some of these tasks may have ended. */
+    struct worklist children;      /* Some of these may have ended. */
     size_t n_kept;                 /* So many children were left when the list was last pruned. */
     struct generation *generation; /* It is NULL until the task first secedes. */
     bool is_seceded;

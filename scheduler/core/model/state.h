@@ -16,7 +16,7 @@
 enum worklist_kind {
     WORKLIST_FAILING,  /* These tasks have an input that has failed. */
     WORKLIST_UNUSED,   /* These tasks are to be cancelled, since nothing needs their outputs. */
-    WORKLIST_CHILDREN, /* These tasks are to be cancelled, since their parent has failed or gone. */
+    WORKLIST_CHILDREN, /* These children are dropped, since their parent has failed or gone. */
     WORKLIST_MISSING,  /* These objects were lost and are needed again. */
     WORKLIST_SETTLED,  /* These objects were held until they would finish or fail. */
     WORKLIST_COUNT
@@ -114,6 +114,12 @@ struct scheduler_core {
         struct text_map by_text;
         struct list all;
     } names;
+
+    /* Only graph/cancellation.c writes this part. */
+    struct {
+        struct id_map survivors; /* The tasks that run on after one client's latest cancels. */
+        uint64_t next_id;        /* This was that client's `next_id` then. */
+    } cancellation;
 
     /* Only graph/lineage.c writes this part. */
     struct {

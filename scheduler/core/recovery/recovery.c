@@ -140,19 +140,6 @@ static void cancel_unused(struct scheduler_core *core, const struct task *task)
     }
 }
 
-/* Cancels as the child's submitter would, so a child that others share runs on. */
-static void cancel_child(struct scheduler_core *core, uint64_t id)
-{
-    const struct task *task = task_find(core, id);
-    for (size_t i = task != NULL ? task->n_outputs : 0; i-- > 0;) {
-        struct object *output = id_table_get(&core->objects.by_id, id + i);
-        struct client *client = output != NULL ? node_find_client(core, output->owner) : NULL;
-        if (client != NULL && !output->is_announced) {
-            cancellation_cancel(core, client, output->id, output);
-        }
-    }
-}
-
 void recovery_settle(struct scheduler_core *core)
 {
     for (uint64_t id;;) {
@@ -165,7 +152,7 @@ void recovery_settle(struct scheduler_core *core)
         } else if ((id = core_take_deferred(core, WORKLIST_UNUSED)) != 0) {
             cancel_unused(core, task_find(core, id));
         } else if ((id = core_take_deferred(core, WORKLIST_CHILDREN)) != 0) {
-            cancel_child(core, id);
+            cancellation_drop_child(core, id);
         } else if ((id = core_take_deferred(core, WORKLIST_MISSING)) != 0) {
             recompute(core, id);
         } else {
