@@ -20,3 +20,7 @@ void client_destroy(cc_client *client);
 
 /* Parses what cc_describe() gives. The caller releases `*status`. */
 cc_status client_read_status(cc_client *client, json_t **status);
+
+/* Makes the object whose own id is `holder` keep the futures' objects while it is in use. */
+cc_status client_give_to_object(cc_client *client, uint64_t holder, const cc_future *futures,
+                                size_t count);

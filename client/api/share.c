@@ -1,5 +1,6 @@
 /* The calls that share objects between clients. A call that may bring futures makes their records
  * before it asks, since outcomes come ahead of the reply, and discards those that stay unused. */
+#include "client/api/client.h"
 #include "client/api/task_spec.h"
 #include "client/state/future_table.h"
 #include "client/state/requests.h"
@@ -151,6 +152,13 @@ cc_status cc_detach(cc_client *client, const cc_future *futures, size_t count)
     REQUIRE_ARRAY(futures, count);
     return give(client, MESSAGE_DETACH, (struct message_share){.references = {futures, count}},
                 NULL);
+}
+
+cc_status client_give_to_object(cc_client *client, uint64_t holder, const cc_future *futures,
+                                size_t count)
+{
+    return give(client, MESSAGE_DETACH,
+                (struct message_share){.references = {futures, count}, .holder = holder}, NULL);
 }
 
 cc_status cc_publish(cc_client *client, const char *name, const cc_future *futures, size_t count,

@@ -69,6 +69,26 @@ cc_status cc_task_client(cc_call *call, cc_client **client)
     return tell_call(call, get_client(call, client));
 }
 
+static cc_status add_references(const cc_call *call, size_t output, const cc_future *futures,
+                                size_t count)
+{
+    REQUIRE_ARRAY(futures, count);
+    struct running_call *running;
+    TRY(find_task(call, "cc_add_references", &running));
+    if (output >= call->n_outputs) {
+        return status_set(CC_ERROR_ARGUMENT, "cc_add_references: there is no output %zu", output);
+    }
+    cc_client *client;
+    TRY(get_client(call, &client));
+    return client_give_to_object(client, running->job->task + output, futures, count);
+}
+
+cc_status cc_add_references(cc_call *call, size_t output, const cc_future *futures, size_t count)
+{
+    REQUIRE(call);
+    return tell_call(call, add_references(call, output, futures, count));
+}
+
 static cc_status change_state(const cc_call *call, const char *name,
                               cc_status (*change)(struct running_call *))
 {

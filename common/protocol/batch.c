@@ -36,7 +36,8 @@ static const struct field placed[] = FIELDS(
     FIELD(placed.is_client));
 static const struct field request[] = FIELDS(FIELD(request.id), FIELD(request.is_client));
 static const struct field share[] = FIELDS(
-    FIELD(share.id), FIELD(share.references), FIELD(share.name), FIELD(share.flags));
+    FIELD(share.id), FIELD(share.references), FIELD(share.name), FIELD(share.flags),
+    FIELD(share.holder));
 static const struct field acquire[] = FIELDS(
     FIELD(acquire.id), FIELD(acquire.first), FIELD(acquire.count), FIELD(acquire.wanted));
 static const struct field object[] = FIELDS(

@@ -234,7 +234,8 @@ struct message {
             uint64_t id; /* the request's number */
             struct numbers references;
             struct bytes name;
-            uint64_t flags; /* publish_flags */
+            uint64_t flags;  /* publish_flags */
+            uint64_t holder; /* With this object, DETACH holds for as long as that one is in use. */
         } share;
         struct message_acquire {
             uint64_t id;    /* the request's number */

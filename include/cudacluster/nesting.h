@@ -13,6 +13,12 @@
  * through it is a child of the function's task. Release its futures as those of any client. */
 CC_API cc_status cc_task_client(cc_call *call, cc_client **client);
 
+/* Makes an output keep the objects of these futures, which are the task's client's, for as long as
+ * it is in use. So it may carry their handles to its readers. A live value's `serialize` may call
+ * this too. */
+CC_API cc_status cc_add_references(cc_call *call, size_t output, const cc_future *futures,
+                                   size_t count);
+
 /* Gives up the task's place among the worker's `threads_per_worker`, and its `resources`, so that
  * other tasks run while this one waits. Every wait of a client does that by itself, so this is for
  * other waits. It does nothing if the task has seceded. The function may return in that state. */

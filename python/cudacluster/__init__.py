@@ -5,7 +5,7 @@ from concurrent.futures import CancelledError
 from cudacluster._binding.secession import rejoin, secede
 from cudacluster._client.future import Future
 from cudacluster._client.progress_bar import progress
-from cudacluster._client.waiting import as_completed, futures_of, wait
+from cudacluster._client.waiting import as_completed, fire_and_forget, futures_of, wait
 from cudacluster.client import Client, default_client
 from cudacluster.cluster import LocalCUDACluster
 from cudacluster.errors import ClusterError, KilledWorker, RemoteError
@@ -22,6 +22,7 @@ __all__ = [
     "RemoteError",
     "as_completed",
     "default_client",
+    "fire_and_forget",
     "futures_of",
     "get_client",
     "initialize",

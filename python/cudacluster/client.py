@@ -8,22 +8,22 @@ import os
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from ctypes import byref
 from itertools import chain, repeat
 from typing import Any
 
 from cudacluster._binding import capi
 from cudacluster._binding.capi import check, library
-from cudacluster._client import nesting, submission, transfers
+from cudacluster._client import carrying, digests, handles, nesting, submission, transfers
 from cudacluster._client.connected import Connected
 from cudacluster._client.connection import connect
-from cudacluster._client.future import Future
+from cudacluster._client.datasets import Publisher
+from cudacluster._client.future import Future, adopt, fetch
 from cudacluster._client.submission import Workers
 from cudacluster._client.timing import Timeout, native_timeout, seconds
 from cudacluster._client.waiting import futures_of
 from cudacluster._dask import integration, task_options
-from cudacluster._serialization import codec
 from cudacluster._serialization.arrays import Layout
 from cudacluster._serialization.inspection import Inspection
 from cudacluster.cluster import LocalCUDACluster
@@ -45,7 +45,7 @@ def _update_default_scheduler() -> None:
     integration.set_scheduler(_defaults[-1].get if _defaults else None)
 
 
-class Client(Connected):
+class Client(Connected, Publisher):
     """Takes a cluster, an address or a scheduler file. With none, it starts a LocalCUDACluster.
 
     Further keywords are options: of that cluster, or else of the connection, such as `key_file`.
@@ -90,6 +90,7 @@ class Client(Connected):
             raise
         self.id = f"Client-{uuid.uuid4()}"
         atexit.register(self.close)
+        handles.open_clients.append(self)
         if set_as_default:
             _defaults.append(self)
             _update_default_scheduler()
@@ -97,6 +98,8 @@ class Client(Connected):
     def close(self, timeout: Timeout = None) -> None:
         """Releases the client's results, and stops the cluster if the client started it."""
         atexit.unregister(self.close)
+        with suppress(ValueError):
+            handles.open_clients.remove(self)
         if self in _defaults:
             _defaults.remove(self)
             _update_default_scheduler()
@@ -115,14 +118,19 @@ class Client(Connected):
 
         `workers`, `resources`, `retries`, `priority` and `cudacluster_deadline` are for the
         scheduler. Keywords that `distributed` would hand to the function reach it.
+        With a `key` or `pure=True`, a call that the cluster has under that key does not run again.
         """
         if not callable(func):
             raise TypeError(f"{func!r} is not callable")
         label = submission.label_of(func)
+        is_pure = kw.pop("pure", False)
         options = task_options.take(kw)
         task = submission.describe_task(
             self.connection, **(options and task_options.for_key(options, key or label))
         )
+        if key is not None or is_pure:
+            [call] = digests.of_calls(func, [args], kw)
+            key = digests.identify(task, key, label, call)
         future = self._call(task, label, (func, args, kw))
         future.key = key
         return future
@@ -136,12 +144,13 @@ class Client(Connected):
         batch_size: int | None = None,
         **kw: Any,
     ) -> list[Future]:
-        """Submits a call for each set of items. `key` is a name for all, or a list of keys."""
+        """Submits a call for each set of items. `key` is a list of keys, or a prefix for all."""
         if not callable(func):
             raise TypeError(f"{func!r} is not callable")
         label = key if isinstance(key, str) else submission.label_of(func)
+        is_pure = kw.pop("pure", False)
         options = task_options.take(kw)
-        keys = key if isinstance(key, list) else []
+        keys = list(key) if isinstance(key, Iterable) and not isinstance(key, str) else []
         tasks: Iterator[capi.Task]
         if keys and any(map(callable, options.values())):
             by_key = (task_options.for_key(options, each) for each in chain(keys, repeat(label)))
@@ -151,9 +160,19 @@ class Client(Connected):
                 submission.describe_task(self.connection, **task_options.for_key(options, label))
             )
         shared, kwargs = submission.share(self, func), kw and submission.share(self, kw)
+        items: Iterable[tuple[Any, ...]] = zip(*iterables)
+        calls: list[bytes] = []
+        if keys or is_pure:
+            items = list(items)
+            calls = digests.of_calls(func, items, kw)
+            keys += [None] * (len(calls) - len(keys))
         ids: list[int] = []
         try:
-            for args, task in zip(zip(*iterables), tasks):
+            for index, (args, task) in enumerate(zip(items, tasks)):
+                if calls and (is_pure or keys[index] is not None):
+                    keys[index] = digests.identify(task, keys[index], label, calls[index])
+                elif calls:
+                    task.key, task.flags = None, 0
                 ids += (submission.submit_call(self, task, label, (shared, args, kwargs)),)
             futures = [Future(self, id, label) for id in ids]
         except BaseException:
@@ -170,10 +189,9 @@ class Client(Connected):
         futures = list(futures) if isinstance(futures, Iterator) else futures
         found: dict[Future, Any] = {}
         nesting.replace(futures, found.setdefault)
-        if any(future.client is not self for future in found):
-            raise ValueError("a future can be used only with the client that made it")
-        wanted = [each for each in found if errors == "raise" or each.exception() is None]
-        results = dict(zip(wanted, transfers.get_all(self.connection, wanted, None)))
+        own = dict(zip(found, adopt(self, list(found))))
+        wanted = [each for each in found if errors == "raise" or own[each].exception() is None]
+        results = dict(zip(wanted, fetch(self, [own[each] for each in wanted], None)))
         gathered = nesting.replace(futures, lambda each: results.get(each, nesting.SKIP))
         return None if gathered is nesting.SKIP else gathered
 
@@ -184,7 +202,7 @@ class Client(Connected):
         ids = submission.find_workers(self.connection, workers)
         count = capi.ALL_WORKERS if broadcast and not ids else len(ids)
         options = {"workers": capi.numbers(ids), "n_workers": count, "replicas": replicas}
-        future = transfers.put(self.connection, codec.pack(value), **options)
+        future = transfers.put(self.connection, carrying.pack_without_futures(value), **options)
         return Future(self, future, type(value).__name__)
 
     def scatter(
@@ -245,17 +263,19 @@ class Client(Connected):
     def get(self, dsk: Any, keys: Any, sync: bool = True, **options: Any) -> Any:
         """Computes keys of a Dask graph. Options of other schedulers are ignored.
 
-        After a failure or Ctrl-C the rest of the graph stops.
+        After a failure or Ctrl-C the rest of the graph stops. With `pure=False` it runs whole, and
+        shares no result with other graphs.
         """
         integration.check_version()
         from cudacluster._dask import graphs, local  # These import Dask, which is optional.
 
         # No function gets a graph's keywords, so the short name cannot collide.
         options.setdefault("cudacluster_deadline", options.get("deadline"))
-        graph = graphs.Graph(self, dsk, task_options.take(options))
+        shares = options.pop("pure", None) is not False
+        graph = graphs.Graph(self, dsk, task_options.take(options), shares)
         if not sync or integration.is_persist(sys._getframe(1)):
             local.callback.register()  # A local scheduler may be given these futures.
-            return graph.submit(keys)
+            return graph.submit_to_keep(keys)
         with closing(graph):
             return self.gather(graph.submit(keys))
 
@@ -334,7 +354,7 @@ class Client(Connected):
         holders = (ctypes.c_uint64 * (len(names) + 1))()
         count = ctypes.c_size_t()
         found = {}
-        for future in futures_of(futures):
+        for future in adopt(self, futures_of(futures)):
             check(
                 self.connection.call("cc_who_has", future.id, holders, len(holders), byref(count))
             )

@@ -20,9 +20,12 @@ class RemoteError(ClusterError):
 OK = 0
 MEMORY = 3
 TIMEOUT = 5
+FUTURE = 14
+BUFFER = 15
 TASK = 16
 LOST = 17
 CANCELLED = 18
+NAME = 19
 
 _TYPES: dict[int, type[BaseException]] = {
     1: ValueError,

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from cudacluster._binding import secession
 from cudacluster._binding.capi import check, library
+from cudacluster._client import carrying, handles
 from cudacluster._client.connection import Connection
 from cudacluster._client.timing import Timeout
 from cudacluster._dask import integration
@@ -34,14 +35,20 @@ _connecting = threading.Lock()
 _shared: list[_WorkerClient] = []
 
 
-def _shared_client(caller: str) -> Client:
+def _shared_client(caller: str, call: int | None = None) -> Client:
     with _connecting:
         if not _shared:
             handle = ctypes.c_void_p()
-            check(library().cc_task_client(secession.address_of_call(caller), ctypes.byref(handle)))
+            call = call or secession.address_of_call(caller)
+            check(library().cc_task_client(call, ctypes.byref(handle)))
             assert handle.value is not None
             _shared.append(_WorkerClient(handle.value))
     return _shared[0]
+
+
+def _client_if_in_reach(call: int | None = None) -> Client | None:
+    is_in_reach = _shared or call or secession.task.address
+    return _shared_client("a future", call) if is_in_reach else None
 
 
 def get_client(address: str | None = None, timeout: Timeout = None) -> Client:
@@ -90,4 +97,5 @@ def _forget_client() -> None:
 def serve(modules: list[str], config_path: str | None = None) -> NoReturn:
     """Runs a Python worker whose tasks may be clients."""
     imports.after_import("dask.config", lambda config: integration.set_defaults(config, _get))
-    execution.serve(modules, config_path, _forget_client)
+    handles.task_client.append(_client_if_in_reach)
+    execution.serve(modules, config_path, carrying.pack_output, _forget_client)

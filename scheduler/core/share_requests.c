@@ -51,7 +51,9 @@ static cc_status give(struct scheduler_core *core, struct client *client, enum m
         export_objects(core, client, share);
         return CC_OK;
     }
-    if (type == MESSAGE_DETACH) {
+    if (type == MESSAGE_DETACH && share->holder != 0) {
+        references_add_contents(core, share->holder, share->references);
+    } else if (type == MESSAGE_DETACH) {
         for (size_t i = 0; i < share->references.count; i++) {
             references_detach(core, reference_object(core, numbers_get(share->references, i)));
         }

@@ -110,7 +110,7 @@ static cc_status add_hold(struct id_map *holds, const struct object *object)
     return id_map_put(holds, object->id, (void *)((uintptr_t)id_map_get(holds, object->id) + 1));
 }
 
-/* Counts the holds of names and tasks, by the id of the object. */
+/* Counts the holds of names, tasks and objects, by the id of the object. */
 static cc_status count_holds(const struct scheduler_core *core, struct id_map *holds)
 {
     LIST_FOR_EACH (link, &core->names.all) {
@@ -119,6 +119,7 @@ static cc_status count_holds(const struct scheduler_core *core, struct id_map *h
             TRY(add_hold(holds, name->objects[i]));
         }
     }
+    size_t n_holders = 0;
     const struct object *object;
     ID_TABLE_FOR_EACH (object, &core->objects.by_id) {
         const struct task *task = object->producer;
@@ -126,7 +127,14 @@ static cc_status count_holds(const struct scheduler_core *core, struct id_map *h
         for (size_t i = 0; is_holding && i < reference_referents(core, task)->count; i++) {
             TRY(add_hold(holds, reference_referents(core, task)->objects[i]));
         }
+        const struct referents *contents = reference_contents(core, object->id);
+        n_holders += contents != NULL;
+        INVARIANT(contents == NULL || !object->is_lineage_only);
+        for (size_t i = 0; contents != NULL && i < contents->count; i++) {
+            TRY(add_hold(holds, contents->objects[i]));
+        }
     }
+    INVARIANT(n_holders == core->references.contents.count);
     return CC_OK;
 }
 

@@ -151,6 +151,22 @@ static cc_status keyed_pair(cc_call *call)
     return status;
 }
 
+/* The output is the handle of a child, which nothing else keeps. */
+static cc_status hand_on(cc_call *call)
+{
+    cc_client *client;
+    cc_future child;
+    if (cc_task_client(call, &client) != CC_OK ||
+        cc_submit(client, &TREE_TASK(&((struct tree_args){0})), &child) != CC_OK ||
+        cc_export(client, &child, 1, call->outputs[0]->data) != CC_OK ||
+        cc_add_references(call, 1, &child, 1) != CC_ERROR_ARGUMENT) {
+        abort();
+    }
+    cc_status status = cc_add_references(call, 0, &child, 1);
+    cc_release(client, child);
+    return status == CC_OK ? cc_export(client, NULL, 0, NULL) : status;
+}
+
 static cc_status not_blocking(cc_call *call)
 {
     return cc_task_client(call, &(cc_client *){NULL});
@@ -182,6 +198,7 @@ static const cc_function functions[] = {
     {"tree", tree, tree, .flags = CC_FUNCTION_BLOCKING},
     {"barrier", barrier, barrier, .flags = CC_FUNCTION_BLOCKING},
     {"keyed_pair", keyed_pair, keyed_pair, .flags = CC_FUNCTION_BLOCKING},
+    {"hand_on", hand_on, .flags = CC_FUNCTION_BLOCKING},
     {"leaf", leaf, leaf},
     {"not_blocking", not_blocking, not_blocking},
     {"slow_to_end", slow_to_end, slow_to_end, .tear_down = tear_down},

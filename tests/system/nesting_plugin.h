@@ -7,6 +7,7 @@
  *   barrier       Secedes by hand, and rejoins when `width` tasks of the worker have done so
  *   keyed_pair    Submits a leaf that waits and its reader, both with keys. Then it passes
  *                 SUBMITTED_GATE, and waits for the reader
+ *   hand_on       Submits a leaf, and returns its handle
  *   not_blocking  Asks for a client
  *   slow_to_end   Makes an actor whose destructor waits at DESTRUCTOR_GATE. The tear-down of this
  *                 function opens TEAR_DOWN_GATE

@@ -114,6 +114,29 @@ START_TEST(wrong_uses_and_failed_children_give_clear_errors)
     assert_fails(cc_rejoin(NULL), CC_ERROR_ARGUMENT, "call");
 }
 
+/* In the second round the worker is lost, and both the output and its child are made again. */
+START_TEST(an_output_keeps_the_objects_that_it_names_until_it_is_released)
+{
+    nesting_start(1, STRINGS(ONE_WORKER));
+    cc_handle handle;
+    cc_buffer buffer = {CC_BUFFER_INIT, &handle, sizeof handle};
+    cc_task task = {CC_TASK_INIT, .function = "hand_on", .output_size = sizeof handle};
+    cc_future holder, child;
+    assert_ok(cc_submit(testbed.client, &task, &holder));
+    assert_ok(cc_wait(testbed.client, holder, CC_FOREVER));
+    if (_i == 1) {
+        kill(testbed_worker_pid(0), SIGKILL);
+    }
+    assert_ok(cc_get(testbed.client, holder, &buffer, CC_FOREVER));
+    assert_ok(cc_import(testbed.client, &handle, 1, &child));
+    ck_assert_uint_eq(nesting_result(child).n_tasks, 1);
+    assert_ok(cc_import(testbed.client, &handle, 1, &child));
+    assert_ok(cc_release(testbed.client, child));
+    assert_ok(cc_release(testbed.client, holder));
+    await_no_tasks();
+    ck_assert_int_eq(cc_import(testbed.client, &handle, 1, &child), CC_ERROR_FUTURE);
+}
+
 START_TEST(an_immediate_task_passes_a_full_window_and_a_busy_thread)
 {
     nesting_start(1, STRINGS(ONE_WORKER));
@@ -268,6 +291,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_parent_that_is_far_ahead_does_not_keep_its_children_from_submitting);
     tcase_add_test(tests, tasks_that_secede_by_hand_wait_side_by_side_and_rejoin_in_turn);
     tcase_add_test(tests, wrong_uses_and_failed_children_give_clear_errors);
+    tcase_add_loop_test(tests, an_output_keeps_the_objects_that_it_names_until_it_is_released, 0,
+                        2);
     tcase_add_test(tests, an_immediate_task_passes_a_full_window_and_a_busy_thread);
     tcase_add_loop_test(tests, the_descendants_of_a_task_go_when_it_is_cancelled_or_its_client_goes,
                         0, 2);

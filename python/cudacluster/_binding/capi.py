@@ -15,14 +15,17 @@ MAX_ERROR_DETAIL = 65536
 MAX_METADATA_SIZE = 256
 MAX_NAME_SIZE = 255
 MAX_PRIORITY = 32767
+HANDLE_SIZE = 16
 ENCODED_METADATA = b"\x93cc!"
 SIZE_LATER = ALL_WORKERS = 2**64 - 1
 DEVICE_CUDA = 2
 MEMORY_DEVICE = 1
 FUNCTION_BLOCKING = 1
 FUNCTION_AT_HOME = 4
+PUBLISH_REPLACE = 1
 PUT_ON_HOST = 2
 TASK_CANCEL_IF_UNUSED = 2
+TASK_TRUST_KEY = 8
 TASK_IMMEDIATE = 256
 LOG_WARNING = 2
 
@@ -196,6 +199,7 @@ class Function(ctypes.Structure):
 
 _P = c_void_p
 _PARAMETERS: dict[str, list[Any]] = {
+    "add_references": [_P, c_size_t, _P, c_size_t],
     "cancel": [_P, u64],
     "cluster_address": [_P],
     "cluster_client": [_P],
@@ -207,15 +211,22 @@ _PARAMETERS: dict[str, list[Any]] = {
     "config_set_net_devices": [_P, NetDevicesCallback, _P],
     "connect": [c_char_p, _P, _P],
     "describe": [_P, _P],
+    "detach": [_P, _P, c_size_t],
     "disconnect": [_P],
     "error_detail": [_P, u64, _P, c_size_t, _P],
+    "export": [_P, _P, c_size_t, _P],
+    "find_keys": [_P, _P, c_size_t, _P],
     "get_async": [_P, u64, _P, _P],
+    "import": [_P, c_char_p, c_size_t, _P],
     "initialize": [_P],
     "last_error": [],
+    "list_names": [_P, _P, _P],
     "list_workers": [_P, _P, c_size_t, c_size_t, _P],
+    "lookup": [_P, c_char_p, _P, c_size_t, _P],
     "mapping_destroy": [_P],
     "mapping_narrow": [_P, _P, c_size_t],
     "on_settled": [_P, u64, Callback, _P],
+    "publish": [_P, c_char_p, _P, c_size_t, c_uint],
     "put_async": [_P, _P, _P, _P],
     "queue_add": [_P, u64, _P],
     "queue_create": [_P, _P],
@@ -238,6 +249,7 @@ _PARAMETERS: dict[str, list[Any]] = {
     "stat": [_P, u64, _P, c_double],
     "submit": [_P, _P, _P],
     "task_client": [_P, _P],
+    "unpublish": [_P, c_char_p],
     "upload_plugin": [_P, c_char_p],
     "wait": [_P, u64, c_double],
     "wait_any": [_P, _P, c_size_t, c_double, _P],

@@ -9,6 +9,8 @@ import os
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from cudacluster import errors
@@ -54,7 +56,7 @@ def _expire() -> None:
             return
 
 
-def _digest(packed: codec.Packed) -> bytes:
+def digest_of(packed: codec.Packed) -> bytes:
     digest = hashlib.sha256(b"%d:%b" % (len(packed.metadata), packed.metadata))
     for _, frame in packed.parts:
         digest.update(frame.on_host())
@@ -74,18 +76,19 @@ def _put_unless_recent(client: Owner, packed: codec.Packed, digest: bytes) -> Fu
 
 
 def put(client: Owner, packed: codec.Packed) -> Future:
-    return _put_unless_recent(client, packed, _digest(packed))
+    return _put_unless_recent(client, packed, digest_of(packed))
 
 
 class Literals:
     """The literals of one call, or of calls whose values cannot change meanwhile, as in a graph.
 
-    An object that was seen before is not pickled or read again.
+    An object that was seen before is not pickled or read again. `store` takes each new literal with
+    its digest, and returns what stands for it among a call's inputs.
     """
 
-    def __init__(self, client: Owner) -> None:
-        self._client = client
-        self._by_digest: dict[bytes, Future] = {}
+    def __init__(self, store: Callable[[codec.Packed, bytes], Any]) -> None:
+        self._store = store
+        self._by_digest: dict[bytes, Any] = {}
         self._by_id: OrderedDict[int, tuple[Any, splitting.Literal, int]] = OrderedDict()
         self._remembered_bytes = 0
 
@@ -99,9 +102,9 @@ class Literals:
         if (made := pack(value)) is None:
             return None
         packed, members = made
-        digest = _digest(packed)
+        digest = digest_of(packed)
         if digest not in self._by_digest:
-            self._by_digest[digest] = _put_unless_recent(self._client, packed, digest)
+            self._by_digest[digest] = self._store(packed, digest)
         literal = splitting.Literal(self._by_digest[digest], members)
         while self._by_id and (
             len(self._by_id) >= _MAX_REMEMBERED or self._remembered_bytes > _MAX_REMEMBERED_BYTES
@@ -110,3 +113,7 @@ class Literals:
         self._by_id[id(value)] = value, literal, packed.size
         self._remembered_bytes += packed.size
         return literal
+
+
+def of_client(client: Owner) -> Literals:
+    return Literals(partial(_put_unless_recent, client))

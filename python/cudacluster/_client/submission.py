@@ -10,9 +10,9 @@ from ctypes import byref
 from typing import Any
 
 from cudacluster._binding import capi
-from cudacluster._client import literals
+from cudacluster._client import carrying, literals
 from cudacluster._client.connection import Connection
-from cudacluster._client.future import Future, Owner
+from cudacluster._client.future import Future, Owner, adopt
 from cudacluster._serialization import codec, pickling, splitting
 
 Call = tuple[Any, tuple[Any, ...], Mapping[str, Any]]  # a function, its arguments and its keywords
@@ -72,8 +72,7 @@ def describe_task(
 
 
 def submit(client: Owner, task: capi.Task, args: bytes, inputs: Sequence[Future]) -> int:
-    if any(future.client is not client for future in inputs):
-        raise ValueError("a future can be used only with the client that made it")
+    inputs = inputs and adopt(client, inputs)
     task.args, task.args_size = args, len(args)
     task.inputs, task.n_inputs = capi.numbers([each.id for each in inputs]), len(inputs)
     return client.connection.create("cc_submit", byref(task))
@@ -87,27 +86,45 @@ def _put(client: Owner, pickled: pickling.Pickled) -> Future:
     return literals.put(client, codec.pack_pickled(pickled))
 
 
-def _dump(
-    client: Owner, call: Call, known: literals.Literals | None
-) -> tuple[pickling.Pickled, list[Future]]:
+def dump(call: Any, known: literals.Literals) -> tuple[pickling.Pickled, list[Any]]:
     """Looking for literals is slower than pickling, so it waits for a call that is large."""
     if not known:
         pickled, inputs = pickling.dump_task(call)
         if not splitting.is_worth_splitting(pickled, len(inputs)):
             return pickled, inputs
         del pickled
-    return splitting.dump_task(call, (literals.Literals(client) if known is None else known).find)
+    return splitting.dump_task(call, known.find)
 
 
-def submit_call(
-    client: Owner, task: capi.Task, label: str, call: Call, known: literals.Literals | None = None
+def submit_pickled(
+    client: Owner, task: capi.Task, label: str, pickled: pickling.Pickled, inputs: list[Future]
 ) -> int:
-    """Calls whose values cannot change from one to the next share `known`."""
-    pickled, inputs = _dump(client, call, known)
     task.label = label.encode(errors="replace")[: capi.MAX_NAME_SIZE]
     if _is_small(pickled):
         return submit(client, task, pickled.data, inputs)
     return submit(client, task, b"", [*inputs, _put(client, pickled)])
+
+
+def submit_call(client: Owner, task: capi.Task, label: str, call: Call) -> int:
+    """The futures of the call's Dask collections reach the function as futures."""
+    pickled, inputs = pickling.dump_task(call)
+    carried = carrying.in_collections(call, inputs) if inputs and b"dask" in pickled.data else []
+    if carried:
+        references = adopt(client, carried)
+        task = capi.Task.from_buffer_copy(task)  # The caller keeps what the copy points to.
+        task.references, task.n_references = capi.numbers([f.id for f in references]), len(carried)
+        with carrying.by_handle(carried):
+            pickled, inputs = dump(call, literals.of_client(client))
+    elif splitting.is_worth_splitting(pickled, len(inputs)):
+        del pickled
+        pickled, inputs = splitting.dump_task(call, literals.of_client(client).find)
+    return submit_pickled(client, task, label, pickled, inputs)
+
+
+def set_key(task: capi.Task, digest: bytes) -> None:
+    """The task does not run if the cluster knows the digest, which must cover all of its call."""
+    task.key = digest.hex().encode()
+    task.flags |= capi.TASK_TRUST_KEY
 
 
 class _AlreadyPickled:

@@ -1,4 +1,4 @@
-"""`wait`, `as_completed` and `futures_of`, which work as those of `distributed` do."""
+"""`wait`, `as_completed`, `futures_of` and `fire_and_forget`, as `distributed` has them."""
 
 import queue
 from collections import deque
@@ -10,7 +10,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from cudacluster._binding import secession
-from cudacluster._client.future import Future
+from cudacluster._binding.capi import check, numbers
+from cudacluster._client import handles
+from cudacluster._client.future import Future, adopt
 from cudacluster._client.timing import Deadline, Timeout
 
 
@@ -35,6 +37,13 @@ def futures_of(value: Any) -> list[Future]:
     return list(dict.fromkeys(_find(value)))
 
 
+def fire_and_forget(obj: Any) -> None:
+    """The futures' tasks run to their end, even if the futures are dropped or the client leaves."""
+    for client, futures in handles.by_client(futures_of(obj)).items():
+        ids = numbers([each.id for each in futures])
+        check(client.connection.call("cc_detach", ids, len(futures)))
+
+
 class DoneAndNotDone(NamedTuple):
     done: set[Future]
     not_done: set[Future]
@@ -48,14 +57,13 @@ def wait(fs: Any, timeout: Timeout = None, return_when: str = "ALL_COMPLETED") -
     deadline = Deadline(timeout)
     groups = [[future] for future in reversed(futures)]
     if return_when == "FIRST_COMPLETED" and futures:
-        if len({future.client for future in futures}) != 1:
-            raise ValueError("FIRST_COMPLETED takes the futures of one client")
-        groups = [futures]
+        groups = [list(adopt(futures[0].client, futures))]
     for group in groups:
         left = deadline.left()
         if group[0].client.connection.find_settled([each.id for each in group], left) is None:
             raise TimeoutError(f"the futures are not ready after {deadline.span} s")
-    done = {each for each in futures if return_when == "ALL_COMPLETED" or each.done()}
+    is_first = return_when == "FIRST_COMPLETED" and futures
+    done = {a for a, b in zip(futures, groups[0]) if b.done()} if is_first else set(futures)
     return DoneAndNotDone(done, set(futures) - done)
 
 

@@ -14,10 +14,12 @@ from dask._task_spec import Alias, DataNode, Task, convert_legacy_graph
 from dask.core import flatten
 from dask.utils import key_split
 
-from cudacluster._client import literals, submission, transfers
-from cudacluster._client.future import Future, Owner
+from cudacluster._binding import capi
+from cudacluster._client import carrying, handles, literals, submission, transfers
+from cudacluster._client.future import Future, Owner, adopt
 from cudacluster._dask import stores, task_options
-from cudacluster._serialization import codec, pickling
+from cudacluster._dask.known_keys import KnownKeys
+from cudacluster._serialization import pickling
 from cudacluster._worker import coroutines
 
 _GIVEN = Task(None, object)  # This node has no dependencies, and stands for a known value.
@@ -62,8 +64,9 @@ def _run_fused(nodes: Mapping[Hashable, Any], output: Hashable, names: Any, *inp
 class Graph:
     """Submits one graph. Closing it stops what is left of the graph."""
 
-    def __init__(self, client: Owner, graph: Any, options: Mapping[str, Any]) -> None:
+    def __init__(self, client: Owner, graph: Any, options: Mapping[str, Any], shares: bool) -> None:
         self._client = client
+        self._shares = shares
         self._tasks = task_options.GraphTasks(client.connection, graph, options)
         given = graph if isinstance(graph, Mapping) else graph.__dask_graph__()
         self._nodes: dict[Hashable, Any] = convert_legacy_graph(given)
@@ -73,15 +76,24 @@ class Graph:
         self._given: set[Future] = set()  # These are the caller's, and outlive the graph.
         self._pending_writes: dict[Hashable, None] = {}  # The oldest write is first.
         self._targets: dict[Hashable, Any] = {}  # These results stay in the client.
-        self._literals = literals.Literals(client)
+        self._literals = literals.of_client(client)
+        self._digests: dict[Hashable, bytes] = {}  # These are the cluster's keys for the nodes.
+        self._found: dict[bytes, Future] = {}  # The cluster has these already, by digest.
 
     def close(self) -> None:
-        """Releases the graph's results now, since a traceback may keep their futures alive."""
-        ours = [future.id for future in self._results.values() if future not in self._given]
-        self._client.connection.release_all(ours)
+        """Releases the graph's results now, since a traceback may keep their futures alive.
 
-    def _put(self, value: Any) -> Future:
-        id = transfers.put(self._client.connection, codec.pack(value))
+        It waits until the scheduler knows, so that no client's next graph finds these results.
+        """
+        futures = {*self._results.values(), *self._found.values()} - self._given
+        self._client.connection.release_all([future.id for future in futures])
+        if self._digests:
+            with suppress(ConnectionError):
+                self._client.connection.call("cc_export", None, 0, None)
+
+    def _put(self, value: Any, digest: bytes | None = None) -> Future:
+        packed = carrying.pack_without_futures(value)
+        id = transfers.put(self._client.connection, packed, key=digest and digest.hex().encode())
         return Future(self._client, id, type(value).__name__)
 
     def _inputs_of(self, key: Hashable) -> dict[Hashable, Future]:
@@ -94,22 +106,29 @@ class Graph:
             if self._n_readers[need] == 0:
                 del self._results[need]
 
+    def _task_of(self, key: Hashable) -> capi.Task:
+        return self._tasks.of(self._origins.get(key, key))
+
     def _submit_node(self, key: Hashable) -> Future:
-        node = self._nodes[key]
+        node, digest = self._nodes[key], self._digests.get(key)
         if isinstance(node, Alias):
             return self._results[node.target]
         if isinstance(node, DataNode):
             if isinstance(node.value, Future):
-                self._given.add(node.value)
-                return node.value
+                [future] = adopt(self._client, [node.value])
+                if digest not in self._found:
+                    self._given.add(future)
+                return future
             with suppress(pickling.FutureOutsideTask):
-                return self._put(node.value)
+                return self._put(node.value, digest)
         if stores.is_fused(node):
             node = Task(node.key, _run_fused, *node.args)
-        task = self._tasks.of(self._origins.get(key, key))
+        task = self._task_of(key)
+        if digest is not None:
+            submission.set_key(task, digest)
         label = key_split(key)
-        call: submission.Call = (node, (self._inputs_of(key),), {})
-        id = submission.submit_call(self._client, task, label, call, self._literals)
+        pickled, inputs = submission.dump((node, (self._inputs_of(key),), {}), self._literals)
+        id = submission.submit_pickled(self._client, task, label, pickled, inputs)
         return Future(self._client, id, label)
 
     def _run_oldest_write(self) -> None:
@@ -140,12 +159,24 @@ class Graph:
     def _as_futures(self, keys: Any) -> Any:
         if isinstance(keys, list):
             return [self._as_futures(key) for key in keys]
+        if self._results[keys] not in self._given:
+            self._results[keys].key = keys
         return self._targets.get(keys, self._results[keys])
+
+    def _order(self, wanted: list[Hashable]) -> list[Hashable]:
+        """Returns the keys to submit, less all that leads only to results that the cluster has."""
+        order = list(_depth_first(self._nodes, wanted))
+        if not self._shares:
+            return order
+        known = KnownKeys(self._client, self._nodes, self._client_writes, self._task_of)
+        self._digests = known.identify(order)
+        self._found = known.substitute()
+        return list(_depth_first(self._nodes, wanted)) if self._found else order
 
     def submit(self, keys: Any) -> Any:
         """Returns futures, nested as the keys are. The other results go with their last reader."""
         wanted = list(flatten([keys]))  # type: ignore[no-untyped-call]
-        order = list(_depth_first(self._nodes, wanted))
+        order = self._order(wanted)
         self._n_readers.update(need for key in order for need in self._nodes[key].dependencies)
         self._n_readers.update(wanted)
         try:
@@ -162,4 +193,15 @@ class Graph:
             self.close()
             raise
         finally:
-            self._literals = literals.Literals(self._client)  # The tasks now hold what they need.
+            # The tasks now hold what they need.
+            self._literals = literals.of_client(self._client)
+            for future in set(self._found.values()).difference(self._results.values()):
+                future.release()
+            self._found = {}
+
+    def submit_to_keep(self, keys: Any) -> Any:
+        """Also fetches the handles of a collection's chunks, which every later use of it needs."""
+        futures = self.submit(keys)
+        if len(self._results) > 1:
+            handles.export(self._results.values())
+        return futures

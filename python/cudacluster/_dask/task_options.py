@@ -18,7 +18,7 @@ _NAMES = {
     "retries": "retries",
     "workers": "workers",
 }
-_WITHOUT_EFFECT = ("pure", "fifo_timeout")
+_WITHOUT_EFFECT = ("fifo_timeout",)
 
 
 def take(keywords: dict[str, Any]) -> dict[str, Any]:

@@ -140,8 +140,11 @@ def _set_up(modules: list[str], config_path: str | None, address: int) -> int:
     return errors.OK
 
 
-def serve(modules: list[str], config_path: str | None, at_end: Callable[[], None]) -> NoReturn:
+def serve(
+    modules: list[str], config_path: str | None, pack: values.Packer, at_end: Callable[[], None]
+) -> NoReturn:
     """Runs the worker until it ends. It imports `modules` once it has its CPUs and its GPU."""
+    values.packers.append(pack)
     run = capi.Form(_run)
     set_up = capi.Form(lambda address: _set_up(modules, config_path, address))
     tear_down = capi.Destructor(lambda state: at_end())

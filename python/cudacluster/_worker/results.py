@@ -76,7 +76,8 @@ def store(call: RunningCall, box: list[Any]) -> None:
     survey = _survey(box)
     if not _may_stay_live(survey) or call.services.output_is_wanted(call.address, 0):
         try:
-            packed = codec.pack(box[0], survey.is_plain and survey.host_size < _SMALLEST_LIVE)
+            is_plain = survey.is_plain and survey.host_size < _SMALLEST_LIVE
+            packed = values.pack_output(call, box[0], is_plain)
         except MemoryError:
             raise
         except Exception:  # noqa: BLE001, S110

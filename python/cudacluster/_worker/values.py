@@ -6,6 +6,7 @@ its place, and that reader gets the value.
 
 import gc
 import threading
+from collections.abc import Callable
 from ctypes import byref
 from itertools import count
 from typing import Any
@@ -18,6 +19,16 @@ from cudacluster._worker.templates import Template
 
 # Only the collector frees a cycle, and it is slow. It runs when this much may be waiting for it.
 _COLLECTED_BYTES = 32 * 2**20
+
+
+# This takes a cc_call's address and the arguments of codec.pack(). It also makes the call's output
+# keep the value's futures.
+Packer = Callable[[int, Any, bool], codec.Packed]
+packers: list[Packer] = []  # execution.serve() adds the only one.
+
+
+def pack_output(call: RunningCall, value: Any, is_plain: bool = False) -> codec.Packed:
+    return packers[0](call.address, value, is_plain)
 
 
 class Held:
@@ -46,7 +57,9 @@ class Held:
     def write(self, call: RunningCall) -> None:
         """Writes the value's bytes to the call's output."""
         with self._lock, broadcasts.kept_small():
-            packed = codec.pack(self._box[0] if self._template is None else self._template.copy())
+            value = self._box[0] if self._template is None else self._template.copy()
+            packed = pack_output(call, value)
+            del value
             if packed.has_device_frames():
                 call.synchronize_all()
             call.store(packed)

@@ -108,6 +108,9 @@ static void keep_as_lineage_only(struct scheduler_core *core, struct object *obj
     if (object->origin == ORIGIN_PUT) {
         backoff_forget(core, object->id);
     }
+    if (reference_contents(core, object->id) != NULL) {
+        core_defer(core, WORKLIST_EMPTIED, object->id);
+    }
     if (object->state == OBJECT_FINISHED && object->content == NULL) {
         object->state = OBJECT_MISSING;
     }

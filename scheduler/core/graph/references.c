@@ -6,6 +6,7 @@
 #include "scheduler/core/model/object.h"
 
 #include <assert.h>
+#include <stdlib.h>
 
 /* An object that was lineage only is made again, as a lost one is. */
 static void revive(struct scheduler_core *core, struct object *object)
@@ -146,4 +147,31 @@ void references_drop_for_task(struct scheduler_core *core, const struct task *ta
     for (size_t i = 0; i < referents->count; i++) {
         references_drop(core, referents->objects[i]);
     }
+}
+
+/* An object that has been made again keeps its earlier contents too, since a reader may still have
+ * the earlier bytes. */
+void references_add_contents(struct scheduler_core *core, uint64_t id, struct numbers ids)
+{
+    const struct object *holder = id_table_get(&core->objects.by_id, id);
+    if (holder == NULL || holder->is_lineage_only) {
+        return;
+    }
+    struct referents *contents = reference_grow_contents(core, id, ids.count);
+    for (size_t i = 0; contents != NULL && i < ids.count; i++) {
+        struct object *object = reference_object(core, numbers_get(ids, i));
+        if (object != holder) {
+            references_hold(core, object);
+            contents->objects[contents->count++] = object;
+        }
+    }
+}
+
+void references_drop_contents(struct scheduler_core *core, uint64_t id)
+{
+    struct referents *contents = reference_take_contents(core, id);
+    for (size_t i = 0; contents != NULL && i < contents->count; i++) {
+        references_drop(core, contents->objects[i]);
+    }
+    free(contents);
 }

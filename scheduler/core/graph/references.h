@@ -31,3 +31,8 @@ void references_note_settled(struct scheduler_core *core, uint64_t id);
 void references_link_task(struct scheduler_core *core, struct task *task, struct numbers ids);
 void references_hold_for_task(struct scheduler_core *core, const struct task *task);
 void references_drop_for_task(struct scheduler_core *core, const struct task *task);
+
+/* The object `id` holds the objects of these references until it is only lineage. Nothing happens
+ * if it is that already, or has gone. WORKLIST_EMPTIED leads to the second call. */
+void references_add_contents(struct scheduler_core *core, uint64_t id, struct numbers ids);
+void references_drop_contents(struct scheduler_core *core, uint64_t id);

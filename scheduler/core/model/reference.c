@@ -182,9 +182,33 @@ void reference_free_referents(struct scheduler_core *core, struct task *task)
     task->has_referents = false;
 }
 
+struct referents *reference_take_contents(struct scheduler_core *core, uint64_t id)
+{
+    return id_map_remove(&core->references.contents, id);
+}
+
+struct referents *reference_grow_contents(struct scheduler_core *core, uint64_t id, size_t n_more)
+{
+    struct referents *earlier = reference_take_contents(core, id);
+    size_t n_earlier = earlier != NULL ? earlier->count : 0;
+    struct referents *contents =
+        core_add_record(core, &core->references.contents, id,
+                        sizeof *contents + (n_earlier + n_more) * sizeof(struct object *));
+    for (size_t i = 0; contents != NULL && i < n_earlier; i++) {
+        contents->objects[contents->count++] = earlier->objects[i];
+    }
+    free(earlier);
+    return contents;
+}
+
 void reference_clear_tables(struct scheduler_core *core)
 {
     id_table_clear(&core->references.by_id);
     id_map_clear(&core->references.referents);
+    struct referents *contents;
+    ID_MAP_FOR_EACH (contents, &core->references.contents) {
+        free(contents);
+    }
+    id_map_clear(&core->references.contents);
     mpool_clear(&core->references.records);
 }

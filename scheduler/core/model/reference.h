@@ -9,7 +9,7 @@
 
 struct sharing {
     struct list references;
-    /* These keep the object: references, names, unfinished tasks that refer to it, and
+    /* These keep the object: references, names, objects and unfinished tasks that refer to it, and
      * `n_until_settled`. The object is released when there are none. */
     size_t n_holds;
     size_t n_until_settled; /* So many holds end when the object has finished or failed. */
@@ -90,6 +90,18 @@ static inline const struct referents *reference_referents(const struct scheduler
     static const struct referents none;
     return task->has_referents ? id_map_get(&core->references.referents, task->id) : &none;
 }
+
+/* Returns the objects that an object's bytes name, each of which it holds, or NULL for none. */
+static inline struct referents *reference_contents(const struct scheduler_core *core, uint64_t id)
+{
+    return core->references.contents.count != 0 ? id_map_get(&core->references.contents, id) : NULL;
+}
+
+/* Makes room for more contents. Returns NULL without memory. */
+struct referents *reference_grow_contents(struct scheduler_core *core, uint64_t id, size_t n_more);
+
+/* Removes the contents, if there are any, and leaves it to the caller to free them. */
+struct referents *reference_take_contents(struct scheduler_core *core, uint64_t id);
 
 void reference_clear_tables(struct scheduler_core *core);
 

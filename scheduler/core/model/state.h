@@ -19,6 +19,7 @@ enum worklist_kind {
     WORKLIST_CHILDREN, /* These children are dropped, since their parent has failed or gone. */
     WORKLIST_MISSING,  /* These objects were lost and are needed again. */
     WORKLIST_SETTLED,  /* These objects were held until they would finish or fail. */
+    WORKLIST_EMPTIED,  /* These objects are out of use, and still hold those that they named. */
     WORKLIST_COUNT
 };
 
@@ -99,6 +100,7 @@ struct scheduler_core {
         struct mpool records;
         struct id_table by_id;
         struct id_map referents; /* The keys are the ids of tasks. */
+        struct id_map contents;  /* The keys are the ids of objects whose bytes name others. */
         size_t n_shared;
     } references;
 

@@ -149,6 +149,8 @@ void recovery_settle(struct scheduler_core *core)
         lineage_prune(core);
         if ((id = core_take_deferred(core, WORKLIST_SETTLED)) != 0) {
             references_note_settled(core, id);
+        } else if ((id = core_take_deferred(core, WORKLIST_EMPTIED)) != 0) {
+            references_drop_contents(core, id);
         } else if ((id = core_take_deferred(core, WORKLIST_UNUSED)) != 0) {
             cancel_unused(core, task_find(core, id));
         } else if ((id = core_take_deferred(core, WORKLIST_CHILDREN)) != 0) {

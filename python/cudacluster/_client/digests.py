@@ -1,0 +1,134 @@
+"""Digests of calls, which are the keys that the cluster sees.
+
+A key that a user or Dask has chosen says too little, since one name may be given to other functions
+or data. So a digest covers the name and the whole call, with each future as its object's handle.
+Equal calls may have different digests, as when their pickles differ. Then both run.
+"""
+
+import hashlib
+import marshal
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from cudacluster._binding import capi
+from cudacluster._client import handles, literals, submission
+from cudacluster._client.future import Future
+from cudacluster._serialization import codec
+
+T = TypeVar("T")
+
+_SIZE = 16
+_NUMBERS = frozenset((int, float, bool, complex, type(None)))
+_LONGEST_WALKED = 64
+_LONGEST_TEXT = 256
+_SEARCHED_BYTES = 2**20
+
+
+def digest_of(form: Any) -> bytes:
+    """Version 2 of marshal writes equal values alike, whichever objects they are."""
+    return hashlib.blake2b(marshal.dumps(form, 2), digest_size=_SIZE).digest()
+
+
+def unique() -> bytes:
+    return os.urandom(_SIZE)
+
+
+def workers_of(task: capi.Task) -> list[int]:
+    """A call on other workers is another call, since it may ask about its worker."""
+    return sorted(task.workers[: task.n_workers]) if task.n_workers else []
+
+
+def _matches(pattern: re.Pattern[bytes] | None, data: bytes | memoryview) -> bool:
+    return pattern is not None and pattern.search(data, 0, _SEARCHED_BYTES) is not None
+
+
+def _form_of_literal(volatile: re.Pattern[bytes] | None, packed: codec.Packed, own: bytes) -> bytes:
+    is_framed = packed.metadata.startswith(codec.FRAMED)  # Its pickle follows its header.
+    return unique() if is_framed and _matches(volatile, packed.parts[1][1].on_host()) else own
+
+
+class Forms:
+    """Reduces values to short *forms* of builtin values, which differ if the values do.
+
+    Numbers, short texts and tuples stand for themselves. Any other form is a list, whose first item
+    says what it is. A value whose pickle matches `volatile` gets a form that no other has.
+    """
+
+    def __init__(self, volatile: re.Pattern[bytes] | None = None) -> None:
+        self._volatile = volatile
+        self._nonce = unique()
+        self._literals = literals.Literals(partial(_form_of_literal, volatile))
+        self._by_id: dict[int, tuple[Any, Any]] = {}  # Each value is kept, so its id stays its own.
+        self.futures: dict[Future, None] = {}
+
+    def settle(self, work: Callable[[], T]) -> T:
+        """Calls `work`, and again if it has met futures whose handles had yet to be fetched."""
+        result = work()
+        if all(future.handle is not None for future in self.futures):
+            return result
+        handles.export(self.futures)
+        self._by_id = {id: kept for id, kept in self._by_id.items() if kept[1][0] == "pickle"}
+        return work()
+
+    def of(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in _NUMBERS or ((kind is str or kind is bytes) and len(value) <= _LONGEST_TEXT):
+            return value
+        if kind is tuple and len(value) <= _LONGEST_WALKED:
+            return tuple([each if type(each) is int else self.of(each) for each in value])
+        if kind is slice:
+            return ["slice", self.of((value.start, value.stop, value.step))]
+        if (kept := self._by_id.get(id(value))) is None:
+            self._by_id[id(value)] = value, ["cycle", self._nonce, id(value)]
+            try:
+                kept = self._by_id[id(value)] = value, self._of_object(value)
+            except BaseException:
+                del self._by_id[id(value)]
+                raise
+        return kept[1]
+
+    def _of_object(self, value: Any) -> list[Any]:
+        kind = type(value)
+        if isinstance(value, Future):
+            self.futures[value] = None
+            return ["future", value.handle, value.layout and repr(value.layout)]
+        if kind in (list, dict, set, frozenset) and len(value) <= _LONGEST_WALKED:
+            parts = [self.of(each) for each in (value.items() if kind is dict else value)]
+            is_ordered = kind in (list, dict)
+            return [
+                kind.__name__,
+                digest_of(parts if is_ordered else sorted(map(digest_of, parts))),
+            ]
+        pickled, inputs = submission.dump(value, self._literals)
+        whole = codec.pack_pickled(pickled) if not pickled.is_self_contained else None
+        own = literals.digest_of(whole) if whole else hashlib.sha256(pickled.data).digest()
+        parts = [self.of(each) if isinstance(each, Future) else each for each in inputs]
+        tag = "with futures" if any(type(each) is list for each in parts) else "pickle"
+        return [
+            tag,
+            unique() if _matches(self._volatile, pickled.data) else digest_of((own, parts)),
+        ]
+
+
+def of_calls(
+    function: Any, items: Sequence[tuple[Any, ...]], keywords: Mapping[str, Any]
+) -> list[bytes]:
+    """Returns the digest of the function's call with each tuple of arguments."""
+    forms = Forms()
+
+    def work() -> list[bytes]:
+        shared = forms.of(function), forms.of(keywords)
+        return [digest_of((shared, forms.of(arguments))) for arguments in items]
+
+    return forms.settle(work)
+
+
+def identify(task: capi.Task, key: Any, label: str, call: bytes) -> Any:
+    """Gives the task its key in the cluster, and returns the one that its future shows."""
+    call = digest_of((call, workers_of(task)))
+    key = f"{label}-{call.hex()}" if key is None else key
+    submission.set_key(task, digest_of((Forms().of(key), call)))
+    return key
