@@ -133,6 +133,7 @@ struct cc_services {
     void *(*input_value)(cc_call *call, size_t input);
     bool (*take_input)(cc_call *call, size_t input);
     bool (*output_is_wanted)(cc_call *call, size_t output);
+    bool (*output_has_reader)(cc_call *call, size_t output);
 };
 
 /* Gives an output that was submitted as CC_SIZE_LATER its memory. Without this it is empty. */
@@ -225,7 +226,7 @@ static inline cc_status cc_adopt(cc_call *call, size_t output, void *data, size_
     return call->services->adopt(call, output, data, size);
 }
 
-/* The next five calls are for the task of a function with a `value_type`. */
+/* The next six calls are for the task of a function with a `value_type`. */
 
 /* Leaves a live value as an output that was submitted as CC_SIZE_LATER. If the output is given
  * bytes too, the value is a cache of them. Once this succeeds, the worker destroys the value in any
@@ -262,6 +263,13 @@ static inline bool cc_take_input(cc_call *call, size_t input)
 static inline bool cc_output_is_wanted(cc_call *call, size_t output)
 {
     return call->services->output_is_wanted(call, output);
+}
+
+/* Returns whether a task that can read an output's value has come to this worker already. If none
+ * has, the value is probably kept for later, and for several readers. */
+static inline bool cc_output_has_reader(cc_call *call, size_t output)
+{
+    return call->services->output_has_reader(call, output);
 }
 
 /* Copies up to CC_MAX_ERROR_DETAIL bytes, such as an exception, that go with the failure if the

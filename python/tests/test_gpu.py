@@ -1,6 +1,7 @@
 """CuPy and PyTorch on a real GPU."""
 
 import gc
+import threading
 
 import numpy as np
 import pytest
@@ -202,6 +203,60 @@ def test_tasks_capture_graphs_while_others_end_and_objects_move():
                 assert client.submit(np.sum, client.scatter(np.ones(2**17))).result() == 2**17
             assert added.result().tolist() == [400] * 4
         assert client.scheduler_info()["workers_lost"] == 0
+
+
+def test_a_task_may_write_to_a_device_array_that_was_its_argument(client):
+    def bump(first, second):
+        first += 1
+        return float(first.max()), float(second.max())
+
+    for size in (10, MIB):
+        futures = [client.submit(bump, cupy.zeros(size), cupy.zeros(size)) for _ in range(6)]
+        assert client.gather(futures) == [(1, 0)] * 6
+
+
+class Layer:
+    def __init__(self, value, is_locked=False):
+        self.weights = cupy.full(MIB, float(value))
+        self.lock = is_locked and threading.Lock()
+
+
+def test_live_values_with_device_arrays_count_once_and_spill():
+    with Client(
+        n_workers=1, dashboard_address=None, preload="cupy", device_memory_limit=64 * MIB
+    ) as client:
+        locked = client.submit(Layer, -1, True)
+        wait(locked)
+        wait_until(lambda: device_bytes(client) == 8 * MIB)
+        layers = client.map(Layer, range(24))
+        wait(layers)
+        assert device_bytes(client) <= 64 * MIB
+        means = client.map(lambda layer: float(layer.weights.mean()), [locked, *layers])
+        assert client.gather(means) == list(range(-1, 24))
+        assert float(layers[3].result().weights[-1]) == 3
+        del locked, layers
+        wait_until(lambda: device_bytes(client) == 0)
+
+
+def test_a_broadcast_device_array_stays_small(client):
+    x = client.submit(lambda: cupy.broadcast_to(cupy.ones(1), (MIB, 4)))
+    assert client.submit(lambda a: float(a.sum()), x).result() == 4 * MIB
+    assert x.result().shape == (MIB, 4)
+    wait_until(lambda: device_bytes(client) < MIB)
+
+
+def test_a_model_that_a_task_changes_on_the_host_is_unchanged_for_the_next(client):
+    torch = pytest.importorskip("torch")
+
+    def train(model):
+        model.cuda()
+        with torch.no_grad():
+            model.weight += 1
+        return float(model.weight.max())
+
+    model = torch.nn.Linear(1024, 1024)
+    torch.nn.init.zeros_(model.weight)
+    assert client.gather(client.map(train, [client.scatter(model)] * 6)) == [1] * 6
 
 
 def test_a_kernel_reads_and_writes_pythons_arrays(client):

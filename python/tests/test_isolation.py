@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from cudacluster._serialization import codec
+from cudacluster._serialization import arrays, codec
 from cudacluster._worker.survey import Survey
 from cudacluster._worker.templates import Template
 
@@ -78,6 +78,10 @@ CASES = {
     "dict subclass": (lambda: Table(a=[0]), lambda v: v["a"]),
     "closure": (closure, lambda v: v()),
     "frame": (lambda: pd.DataFrame({"a": np.zeros(MIB), "b": "text"}), lambda v: v["a"].array),
+    "small frame": (lambda: pd.DataFrame({"a": np.zeros(9), "b": "text"}), lambda v: v["a"].array),
+    "series": (lambda: pd.Series([0, 1], dtype="Int64"), lambda v: v.array),
+    "index": (lambda: pd.DataFrame({"a": 1}, index=[0, 5, 6]), lambda v: v.index._values),
+    "cells": (lambda: pd.DataFrame({"a": [[0], [1]]}), lambda v: v["a"][0]),
     "beside a lock": (
         lambda: {"lock": threading.Lock(), "m": Slotted([0])},
         lambda v: v["m"].items,
@@ -180,3 +184,18 @@ def test_a_broadcast_array_is_packed_small(wrap):
         memory[offset : offset + frame.size] = frame.on_host()
     back = codec.unpack(packed.metadata, codec.HostBytes(memory))
     assert pickle.dumps(back) == pickle.dumps(wrap(array.copy()))
+
+
+def test_each_reader_of_a_literal_gets_a_copy_of_its_device_arrays(monkeypatch):
+    class OnDevice(codec.HostBytes):
+        def on_device(self, offset, size):
+            return arrays.Frame(0, size, True, stored)
+
+    stored = np.zeros(8, "u1")
+    monkeypatch.setattr(arrays, "join_from_device", lambda layout, frame: frame.owner)
+    metadata = codec.ARRAY + pickle.dumps(("cupy", "|u1", (8,), "C"))
+    packed = codec.Packed(metadata, 8, [(0, arrays.Frame(0, 8, True, stored))])
+    source = OnDevice(memoryview(stored))
+    assert codec.unpack(packed.metadata, source) is stored
+    literal = codec.as_literal(packed).metadata
+    assert codec.is_plain(literal) and not np.shares_memory(codec.unpack(literal, source), stored)

@@ -1,8 +1,9 @@
 """Results that stay live on their worker, and inputs that tasks write to."""
 
 import os
+import runpy
 import signal
-import sqlite3
+import sys
 import threading
 import uuid
 from pathlib import Path
@@ -14,45 +15,12 @@ import pandas as pd
 import pytest
 
 import support
-from conftest import HOST
+from conftest import BUILD, HOST
 from cudacluster import Client, wait
-from support import object_bytes, pass_gate, wait_until
+from support import device_bytes, object_bytes, pass_gate, wait_until
+from value_tasks import Layer, Logged, Owner, bump, connect, query
 
 MIB = 2**20
-
-
-class Logged:
-    """Notes in a file when it is pickled and unpickled."""
-
-    def __init__(self, path, size=10):
-        self.path, self.array = path, np.zeros(size)
-
-    def __getstate__(self):
-        with open(self.path, "a") as log:
-            log.write("p")
-        return vars(self)
-
-    def __setstate__(self, state):
-        with open(state["path"], "a") as log:
-            log.write("u")
-        vars(self).update(state)
-
-
-class Owner:
-    """Removes its file when it is freed, and cannot be pickled."""
-
-    def __init__(self, path):
-        self.path, self.lock = path, threading.Lock()
-        path.touch()
-
-    def __del__(self):
-        self.path.unlink()
-
-
-def bump(value):
-    array = getattr(value, "array", value)
-    array[-1] += 1
-    return int(array[-1])
 
 
 def test_a_result_is_pickled_only_when_it_leaves_and_is_unpickled_once(client, tmp_path):
@@ -162,14 +130,6 @@ def test_a_slice_of_a_live_array_is_not_copied_and_keeps_only_its_own_bytes(clie
     np.testing.assert_array_equal(part.result(), np.arange(MIB, 2 * MIB))
 
 
-def connect():
-    return sqlite3.connect(":memory:", check_same_thread=False)
-
-
-def query(*connections):
-    return [each.execute("select 1").fetchone()[0] for each in connections]
-
-
 def test_what_cannot_be_pickled_serves_readers_on_its_worker(client):
     here, there = client.nthreads()
     first, second = (client.submit(connect, workers=name) for name in (here, there))
@@ -193,6 +153,17 @@ def test_a_value_is_freed_when_it_is_released(client, tmp_path):
     del owner
     wait_until(lambda: not (tmp_path / "owned").exists())
     wait_until(lambda: object_bytes(client) == 0)
+
+
+def test_a_module_that_keeps_an_import_error_keeps_no_input(client, tmp_path):
+    (tmp_path / "module.py").write_text("try: import absent\nexcept ImportError as e: error = e\n")
+
+    def run_module(owner):
+        sys.modules[tmp_path.name] = runpy.run_path(str(tmp_path / "module.py"))["error"]
+
+    client.submit(run_module, client.submit(Owner, tmp_path / "owned")).result()
+    wait_until(lambda: not (tmp_path / "owned").exists())
+    client.run(lambda: sys.modules.pop(tmp_path.name, None) and None)
 
 
 def test_what_cannot_be_pickled_is_made_again_when_its_worker_goes(own_client):
@@ -231,3 +202,38 @@ def test_a_broadcast_array_stays_small_wherever_it_goes(client):
     assert client.submit(np.sum, chunk, workers=there).result() == 10**6
     assert ones.sum().compute() == ones.size and chunk.result().sum() == 10**6
     wait_until(lambda: object_bytes(client) < MIB)
+
+
+def test_values_that_hold_device_memory_count_once_spill_and_give_it_back(monkeypatch, gate):
+    def first_weight(layer):
+        return int(layer.weights.get()[0])
+
+    def make_and_wait(path):
+        return pass_gate(path, Layer(77))
+
+    if not (BUILD / "tests/fake_cuda").exists():
+        pytest.skip("this build has no CUDA")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "tests/fake_cuda"))
+    monkeypatch.setenv("FAKE_CUDA_GPUS", "1")
+    options = {"device_memory_limit": 8 * MIB, "preload": "mock_cupy", "dashboard_address": None}
+    with Client(device="cuda", workers_per_gpu=2, **options) as client:
+        here, there = client.nthreads()
+        layers = client.map(Layer, range(3), workers=here)
+        assert client.gather(client.map(first_weight, layers * 2, workers=here)) == [0, 1, 2] * 2
+        wait_until(lambda: device_bytes(client) == 3 * MIB)
+        layers += client.map(Layer, range(3, 24), workers=here)
+        for name in (here, there):
+            assert client.gather(client.map(first_weight, layers, workers=name)) == list(range(24))
+        pools = client.scheduler_info()["workers"].values()
+        assert max(worker["memory"]["peak_pool_bytes"] for worker in pools) <= 8 * MIB
+        del layers
+        wait_until(lambda: object_bytes(client) == 0)
+
+        # Its reader is waiting, so this one is packed on the device, where a cache then keeps it.
+        sent = client.submit(make_and_wait, gate.path, workers=here)
+        readers = client.map(first_weight, [sent] * 3, workers=there)
+        client.run(int)
+        gate.open()
+        assert client.gather(readers) == [77] * 3
+        del sent
+        wait_until(lambda: object_bytes(client) == 0)

@@ -14,6 +14,7 @@ cudacluster_test(client_endings SOURCES test_client_endings.c USES client_cases)
 cudacluster_test(client_losses SOURCES test_client_losses.c USES client_cases)
 cudacluster_test(client_dying SOURCES test_client_dying.c USES client_cases)
 cudacluster_test(client_huge SOURCES test_client_huge.c USES client_cases)
+cudacluster_test(snapshots SOURCES test_snapshots.c USES cc_client)
 cudacluster_test(client_gpu SOURCES test_client_gpu.c USES client_cases LABELS gpu)
 
 if(CUDACLUSTER_HAVE_CUDA)

@@ -10,11 +10,15 @@ add_library(home_plugin MODULE home_plugin.c)
 target_link_libraries(home_plugin PRIVATE cc_headers)
 set_target_properties(home_plugin PROPERTIES PREFIX "")
 
+add_library(value_plugin MODULE value_plugin.c)
+target_link_libraries(value_plugin PRIVATE cc_headers)
+set_target_properties(value_plugin PROPERTIES PREFIX "")
+
 cudacluster_library(spilling_cases
     SOURCES disk_cases.c graph_cases.c home_cases.c pool_cases.c pressure.c task_cases.c
-            tier_cases.c
+            tier_cases.c value_cases.c
     USES testbed)
-add_dependencies(spilling_cases home_plugin unmanaged_plugin slow_disk)
+add_dependencies(spilling_cases home_plugin unmanaged_plugin value_plugin slow_disk)
 
 cudacluster_test(spilling_host SOURCES test_host.c USES spilling_cases)
 cudacluster_test(spilling_double SOURCES test_double.c USES spilling_cases)

@@ -85,6 +85,7 @@ void add_task_cases(TCase *tests, cc_device device);
 void add_pool_cases(TCase *tests, cc_device device);
 void add_tier_cases(TCase *tests, cc_device device);
 void add_home_cases(TCase *tests, cc_device device);
+void add_value_cases(TCase *tests);
 void add_disk_cases(TCase *tests);
 void add_graph_cases(TCase *tests);
 

@@ -72,6 +72,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_status_follows_a_route_that_loses_cuda_ipc);
     add_disk_cases(tests);
     add_graph_cases(tests);
+    add_value_cases(testbed_case(suite, "values", pressure_use_double));
     add_home_cases(testbed_case(suite, "homes", pressure_use_double), CC_DEVICE_CUDA);
     return suite;
 }

@@ -13,6 +13,7 @@ Suite *test_suite(void)
     add_tier_cases(tests, CC_DEVICE_CUDA);
     add_disk_cases(tests);
     add_graph_cases(tests);
+    add_value_cases(testbed_case(suite, "values", testbed_use_gpu));
     add_home_cases(testbed_case(suite, "homes", testbed_use_gpu), CC_DEVICE_CUDA);
     return suite;
 }

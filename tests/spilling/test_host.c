@@ -11,6 +11,7 @@ Suite *test_suite(void)
     add_disk_cases(tests);
     add_graph_cases(tests);
     add_folder_cases(tests);
+    add_value_cases(testbed_case(suite, "values", testbed_use_host));
     add_home_cases(testbed_case(suite, "homes", testbed_use_host), CC_DEVICE_HOST);
     return suite;
 }

@@ -274,4 +274,5 @@ const struct cc_services services_table = {
     .input_value = value_services_find,
     .take_input = value_services_take,
     .output_is_wanted = value_services_is_wanted,
+    .output_has_reader = value_services_has_reader,
 };

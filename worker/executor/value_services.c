@@ -121,3 +121,10 @@ bool value_services_is_wanted(cc_call *call, size_t output)
     return job != NULL && output < job->n_outputs &&
            atomic_load(&job_object(job, job->n_inputs + output)->is_wanted);
 }
+
+bool value_services_has_reader(cc_call *call, size_t output)
+{
+    const struct job *job = job_of(call);
+    return job != NULL && output < job->n_outputs &&
+           atomic_load(&job_object(job, job->n_inputs + output)->has_reader);
+}

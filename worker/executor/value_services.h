@@ -8,6 +8,7 @@ cc_status value_services_attach(cc_call *call, size_t input, const cc_value *val
 void *value_services_find(cc_call *call, size_t input);
 bool value_services_take(cc_call *call, size_t input);
 bool value_services_is_wanted(cc_call *call, size_t output);
+bool value_services_has_reader(cc_call *call, size_t output);
 
 /* Gives up the value that the job has set for the output, if there is one. */
 void value_services_unset(struct job *job, struct job_object *output);

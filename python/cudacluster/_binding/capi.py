@@ -151,6 +151,7 @@ class Services(ctypes.Structure):
         input_value=ctypes.PYFUNCTYPE(c_void_p, c_void_p, c_size_t),
         take_input=ctypes.PYFUNCTYPE(ctypes.c_bool, c_void_p, c_size_t),
         output_is_wanted=ctypes.PYFUNCTYPE(ctypes.c_bool, c_void_p, c_size_t),
+        output_has_reader=ctypes.PYFUNCTYPE(ctypes.c_bool, c_void_p, c_size_t),
     )
 
 

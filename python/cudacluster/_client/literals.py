@@ -67,7 +67,8 @@ def _put_unless_recent(client: Owner, packed: codec.Packed, digest: bytes) -> Fu
     future, _ = _recent.get((client.id, digest), (None, 0))
     usable = (errors.OK, errors.TIMEOUT)  # A restart or a lost worker may have taken the object.
     if future is None or client.connection.call("cc_wait", future.id, 0) not in usable:
-        future = Future(client, transfers.put(client.connection, packed), "literal")
+        id = transfers.put(client.connection, codec.as_literal(packed))
+        future = Future(client, id, "literal")
     expiry = time.monotonic() + _LINGER + packed.size / _BYTES_PER_SECOND
     _recent[client.id, digest] = future, expiry
     if _is_expiring.acquire(blocking=False):

@@ -162,6 +162,10 @@ def join_from_device(layout: Layout, frame: Frame) -> Any:
     return cupy.ndarray(layout.shape, layout.dtype, pointer, order=layout.order)
 
 
+def copy_on_device(array: Any) -> Any:
+    return array.clone() if hasattr(array, "clone") else array.copy(order="A")
+
+
 def current_gpu(library: str) -> int:
     if library == "torch.cuda":
         return int(importlib.import_module("torch").cuda.current_device())

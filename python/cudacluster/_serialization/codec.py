@@ -6,8 +6,11 @@
 | anything small | INLINE, its pickle | none, so the value needs no transfer |
 | the rest | FRAMED, the size of the host part | a header, host frames, device frames |
 
-The last two may have a prefix: ENCODED for a broadcast array, which a kernel must not take for its
-elements, or PLAIN for a value that costs no more to unpickle than to copy.
+The metadata may have one of these prefixes:
+
+| ENCODED | It is a broadcast array, which a kernel must not take for its elements |
+| PLAIN | It costs no more to unpickle than to copy |
+| COPIED | Each reader gets its own copy of the device arrays too |
 """
 
 import mmap
@@ -19,11 +22,13 @@ from cudacluster._binding import capi
 from cudacluster._serialization import arrays, broadcasts, pickling
 from cudacluster._serialization.arrays import Frame, Layout
 
-ARRAY, INLINE, FRAMED, PLAIN = (b"\x93py" + tag for tag in (b"A", b"I", b"F", b"P"))
+ARRAY, INLINE, FRAMED = (b"\x93py" + tag for tag in (b"A", b"I", b"F"))
+PLAIN, COPIED = (b"\x93py" + tag for tag in (b"P", b"C"))
 _TAG_SIZE = len(ARRAY)
 ENCODED = capi.ENCODED_METADATA
 _NUMBER = struct.Struct("<Q")
 _ALIGNMENT = 256
+_SCALARS = frozenset((int, float, bool, type(None)))
 _LARGE_HOST_PART = 2**20
 
 
@@ -33,7 +38,7 @@ class Packed(NamedTuple):
     parts: list[tuple[int, Frame]]  # Each frame has its offset in the object.
 
     def has_device_frames(self) -> bool:
-        return any(frame.on_device for _, frame in self.parts)
+        return self.size != 0 and any(frame.on_device for _, frame in self.parts)
 
     def belongs_on_host(self) -> bool:
         """Device arrays keep a value on the device, unless its host part is large and the larger."""
@@ -65,6 +70,11 @@ def pack_pickled(pickled: pickling.Pickled, prefix: bytes = b"") -> Packed:
 
 
 def pack(value: Any, is_plain: bool = False) -> Packed:
+    if (
+        type(value) in _SCALARS
+        and len(metadata := INLINE + pickle.dumps(value, 5)) <= capi.MAX_METADATA_SIZE
+    ):
+        return Packed(metadata, 0, [])
     if type(value) is bytes:
         return Packed(b"", len(value), [(0, arrays.host_frame(memoryview(value)))])
     if arrays.is_array(value) and broadcasts.is_broadcast(value):
@@ -77,13 +87,20 @@ def pack(value: Any, is_plain: bool = False) -> Packed:
     return pack_pickled(pickling.dump(value), PLAIN if is_plain else b"")
 
 
+def as_literal(packed: Packed) -> Packed:
+    """Each task may write to its literals, though they are stored once."""
+    if not packed.has_device_frames() or packed.metadata.startswith(ENCODED):
+        return packed
+    return packed._replace(metadata=COPIED + packed.metadata)
+
+
 def is_pickled(metadata: bytes) -> bool:
-    return metadata.startswith((INLINE, FRAMED, PLAIN, ENCODED))
+    return metadata.startswith((INLINE, FRAMED, PLAIN, ENCODED, COPIED))
 
 
 def is_plain(metadata: bytes) -> bool:
-    """A pickle that names no global has only builtin values."""
-    return metadata.startswith(PLAIN) or (
+    """Whether each reader is to unpack it. A pickle that names no global has only builtin values."""
+    return metadata.startswith((PLAIN, COPIED)) or (
         metadata.startswith(INLINE) and metadata.find(pickle.STACK_GLOBAL, _TAG_SIZE) < 0
     )
 
@@ -122,17 +139,18 @@ def layout_of(metadata: bytes) -> Layout | None:
     return Layout(*pickle.loads(metadata[_TAG_SIZE:])) if metadata.startswith(ARRAY) else None
 
 
-def _join(layout: Layout, source: Bytes, offset: int, size: int) -> Any:
+def _join(layout: Layout, source: Bytes, offset: int, size: int, copies: bool) -> Any:
     may_stay = arrays.belongs_on_device(layout) or layout.library == "any"
     frame = source.on_device(offset, size) if may_stay else None
     if frame is not None:
-        return arrays.join_from_device(layout, frame)
+        array = arrays.join_from_device(layout, frame)
+        return arrays.copy_on_device(array) if copies else array
     if arrays.belongs_on_device(layout):
         return arrays.join_from_host(layout, source.on_host(offset + size)[offset:])
     return arrays.join_from_host(layout, source.own(offset, size))
 
 
-def _load_frames(source: Bytes, host_size: int) -> Any:
+def _load_frames(source: Bytes, host_size: int, copies: bool) -> Any:
     header = source.on_host(min(host_size, source.size))
     count, n_buffers = struct.unpack_from("<QQ", header)
     table = struct.unpack_from(f"<{2 * count}Q", header, 2 * _NUMBER.size)
@@ -140,19 +158,22 @@ def _load_frames(source: Bytes, host_size: int) -> Any:
     (start, length), of_arrays = places[0], places[1 + n_buffers :]
     data = source.on_host(start + length)[start:]
     buffers = [source.own(*place) for place in places[1 : 1 + n_buffers]]
-    return pickling.load(data, buffers, lambda i, layout: _join(layout, source, *of_arrays[i]))
+    return pickling.load(
+        data, buffers, lambda i, layout: _join(layout, source, *of_arrays[i], copies)
+    )
 
 
 def unpack(metadata: bytes, source: Bytes, layout: Layout | None = None) -> Any:
     """`layout` describes the output of a native function, which has none in its metadata."""
-    metadata = metadata.removeprefix(ENCODED).removeprefix(PLAIN)
+    copies = metadata.startswith(COPIED)
+    metadata = metadata.removeprefix(ENCODED).removeprefix(PLAIN).removeprefix(COPIED)
     if metadata.startswith(INLINE):
         return pickling.loads(metadata[_TAG_SIZE:])
     if metadata.startswith(FRAMED):
-        return _load_frames(source, _NUMBER.unpack_from(metadata, _TAG_SIZE)[0])
+        return _load_frames(source, _NUMBER.unpack_from(metadata, _TAG_SIZE)[0], copies)
     layout = layout_of(metadata) or layout
     if layout is not None:
-        return _join(layout, source, 0, source.size)
+        return _join(layout, source, 0, source.size, copies)
     return bytes(source.on_host(source.size))
 
 

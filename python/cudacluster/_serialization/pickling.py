@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import cloudpickle
@@ -31,6 +32,7 @@ ArrayReader = Callable[[int, arrays.Layout], Any]
 class _Context(threading.local):
     # While a task is being pickled, `inputs` maps each of its futures to its index as an input.
     inputs: dict[Any, int] | None = None
+    target: Any = None  # This Pickled takes the arrays that plain pickle meets.
     read_array: ArrayReader | None = None
     read_input: Callable[[int, arrays.Layout | None], Any] | None = None
 
@@ -110,16 +112,31 @@ class _SubstitutingUnpickler(pickle.Unpickler):
         return _input(index, None)
 
 
+def _reduce_array(array: Any) -> Any:
+    return context.target.reduce_array(array)
+
+
+@lru_cache(1)
+def _reducers(*counts: int) -> dict[type, Any] | None:
+    """Returns None if no array can exist. `counts` change when the answer may have."""
+    kinds = arrays.loaded_types()
+    return copyreg.dispatch_table | dict.fromkeys(kinds, _reduce_array) if kinds else None
+
+
 def _dump_plainly(value: Any) -> Pickled:
     pickled = Pickled()
-    kinds = arrays.loaded_types()
-    if not kinds:
+    reducers = _reducers(len(sys.modules), len(copyreg.dispatch_table))
+    if reducers is None:
         pickled.data = pickle.dumps(value, 5, buffer_callback=pickled.keeps_buffer)
         return pickled
     file = io.BytesIO()
     pickler = pickle.Pickler(file, 5, buffer_callback=pickled.keeps_buffer)
-    pickler.dispatch_table = copyreg.dispatch_table | dict.fromkeys(kinds, pickled.reduce_array)
-    pickler.dump(value)
+    pickler.dispatch_table = reducers
+    outer, context.target = context.target, pickled
+    try:
+        pickler.dump(value)
+    finally:
+        context.target = outer
     pickled.data = file.getvalue()
     return pickled
 

@@ -15,7 +15,7 @@ from cudacluster import errors
 from cudacluster._binding import capi, secession
 from cudacluster._serialization import exceptions, pickling
 from cudacluster._serialization.inspection import Inspection
-from cudacluster._worker import coroutines, dask_config, device_libraries, results, values
+from cudacluster._worker import coroutines, dask_config, device_libraries, frames, results, values
 from cudacluster._worker.inputs import Inputs
 from cudacluster._worker.running_call import RunningCall, current
 
@@ -56,20 +56,14 @@ def _await_device(call: RunningCall) -> None:
 
 def _evaluate(call: RunningCall) -> None:
     """Runs the call and stores its result. The call may use any stream, so it waits for them all."""
-    box: list[Any] = []
-    try:
-        function, args, kwargs = _load(call)
-        call.is_inspection = type(function) is Inspection
-        if call.on_device:
-            device_libraries.prepare()
-        box.append(coroutines.resolve(function(*args, **kwargs)))
-        _await_device(call)
-        del function, args, kwargs
-        results.store(call, box)
-    finally:
-        # A module that keeps an ImportError keeps this frame too, if the task imported it.
-        function = args = kwargs = None  # noqa: F841
-        box.clear()
+    function, args, kwargs = _load(call)
+    call.is_inspection = type(function) is Inspection
+    if call.on_device:
+        device_libraries.prepare()
+    box = [coroutines.resolve(function(*args, **kwargs))]
+    _await_device(call)
+    del function, args, kwargs
+    results.store(call, box)
 
 
 def _fail(address: int, error: BaseException) -> int:
@@ -81,10 +75,10 @@ def _fail(address: int, error: BaseException) -> int:
 
 
 def _without_our_frames(error: BaseException) -> BaseException:
-    frames = error.__traceback__
-    while frames is not None and frames.tb_frame.f_globals is globals():
-        frames = frames.tb_next
-    return error.with_traceback(frames)
+    entry = error.__traceback__
+    while entry is not None and entry.tb_frame.f_globals is globals():
+        entry = entry.tb_next
+    return error.with_traceback(entry)
 
 
 def _try(call: RunningCall, work: Callable[[RunningCall], None]) -> int:
@@ -106,9 +100,12 @@ def _run(address: int) -> int:
         _keep_thread_state()
         call = current.call = RunningCall(address)
         secession.task.address, secession.task.is_seceded = address, False
+        n_modules = len(sys.modules)
         try:
             return _try(call, _evaluate)
         finally:
+            if len(sys.modules) != n_modules:
+                frames.clear_below(sys._getframe())
             secession.task.address = None
             call.end()
     except BaseException as error:  # noqa: BLE001

@@ -9,7 +9,7 @@ from typing import Any
 from cudacluster._binding import capi
 from cudacluster._serialization import arrays, broadcasts, codec
 from cudacluster._serialization.arrays import Frame, Layout
-from cudacluster._worker import frozen, values
+from cudacluster._worker import device_libraries, frozen, values
 from cudacluster._worker.running_call import SMALLEST_VIEW, RunningCall
 from cudacluster._worker.survey import Survey
 from cudacluster._worker.templates import Template
@@ -17,6 +17,8 @@ from cudacluster._worker.templates import Template
 # A thread waits this many seconds for another that unpickles the same input. The other may itself be
 # waiting for memory that this thread's task holds.
 _PATIENCE = 60
+
+_NOTHING = codec.HostBytes(memoryview(b""))
 
 _unpickling: dict[tuple[int, int], threading.Lock] = {}
 
@@ -38,6 +40,8 @@ class _Input:
         self.snapshots: dict[int, tuple[frozen.Frozen, int]] | None = None
         self._owner: Any = None
         self._copy = memoryview(b"")
+        if call.on_device and self.metadata.startswith(codec.COPIED):
+            device_libraries.prepare()  # The copies must be on the task's stream.
 
     def _share(self) -> Any:
         if self._owner is None:
@@ -138,6 +142,11 @@ class Inputs:
     def read(self, index: int, layout: Layout | None) -> Any:
         if index in self.values:
             return self.values[index]
+        native = self.call.native.inputs[index].contents
+        if native.size == 0 and native.metadata_size != 0:
+            metadata = ctypes.string_at(native.metadata, native.metadata_size)
+            if codec.is_plain(metadata):  # The value lies in its metadata.
+                return self.values.setdefault(index, codec.unpack(metadata, _NOTHING))
         source = _Input(self.call, index)
         if not source.may_be_live() and source.is_cheap_to_unpack():
             value = codec.unpack(source.metadata, source, layout)

@@ -8,11 +8,13 @@ from cudacluster._serialization import arrays, broadcasts, codec
 from cudacluster._worker import frozen, values
 from cudacluster._worker.running_call import SMALLEST_VIEW, RunningCall
 from cudacluster._worker.survey import Survey
+from cudacluster._worker.templates import Template
 
 _NUMBERS = frozenset((int, float, bool, complex, types.NoneType))
 
 # A plain value below this size costs less to pack than to keep, and travels inside messages.
 _SMALLEST_LIVE = 64 * 2**10
+_SMALLEST_FROZEN_AT_ONCE = 32 * 2**20
 
 
 def _store(call: RunningCall, box: list[Any], packed: codec.Packed) -> None:
@@ -62,6 +64,19 @@ def _may_stay_live(survey: Survey) -> bool:
     return survey.is_private and survey.is_measured and not survey.is_wasteful
 
 
+def _hold(call: RunningCall, box: list[Any], survey: Survey) -> values.Held:
+    """A large array that is kept for later gets its snapshot now, so that no reader waits for it."""
+    is_large_array = survey.host_size >= _SMALLEST_FROZEN_AT_ONCE and arrays.is_array(box[0])
+    if (
+        is_large_array
+        and _is_contiguous(box[0])
+        and not survey.mappings
+        and not call.services.output_has_reader(call.address, 0)
+    ):
+        return values.Held([], survey, Template(box.pop()))
+    return values.Held([box.pop()], survey)
+
+
 def store(call: RunningCall, box: list[Any]) -> None:
     """The result is the only item of `box`, and the caller keeps no other reference to it."""
     if type(box[0]) in _NUMBERS:
@@ -84,4 +99,4 @@ def store(call: RunningCall, box: list[Any]) -> None:
             pass  # Whoever needs the bytes gets this error later.
         else:
             return _store(call, box, packed)
-    return values.set_output(call, values.Held([box.pop()], survey))
+    return values.set_output(call, _hold(call, box, survey))

@@ -15,6 +15,7 @@ from typing import Any
 
 from cudacluster._binding import capi
 from cudacluster._serialization import arrays, splitting
+from cudacluster._worker import data_frames
 from cudacluster._worker.frozen import Mapping
 
 _ATOMS = frozenset((int, float, bool, complex, types.NoneType, str, bytes))
@@ -35,7 +36,8 @@ _NOT_PARTS = (type, types.ModuleType, types.CodeType, types.FrameType, types.Bui
 _HEAP_TYPE, _IMMUTABLE_TYPE, _HAS_GC = 1 << 9, 1 << 8, 1 << 14
 
 
-def _package_of(kind: type) -> str:
+@lru_cache(1024)
+def _package_of(kind: Any) -> str:
     return str(kind.__module__).partition(".")[0]
 
 
@@ -142,12 +144,12 @@ class Survey:
 
     def _visit(self, value: Any, weight: float) -> tuple[Iterable[Any], float]:
         """Counts the object itself. Returns its parts, and how many objects each stands for."""
-        kind = type(value)
+        kind: Any = type(value)
         if kind in _CONTAINERS:
             return self._visit_container(value, weight)
         package = _package_of(kind)
         if package == "numpy" or hasattr(kind, "__array_finalize__"):
-            if hasattr(value, "ctypes"):
+            if hasattr(kind, "ctypes"):
                 return self._visit_numpy_array(value, weight)
             if isinstance(value, sys.modules["numpy"].generic) and value.base is None:
                 self.host_size += sys.getsizeof(value) * weight
@@ -172,8 +174,12 @@ class Survey:
         kind: Any = type(value)
         if package == "cudacluster" or isinstance(value, enum.Enum):
             return ()
+        if package == "pandas" and (columns := data_frames.columns_of(value)) is not None:
+            self._mutable.add(id(value))
+            self.host_size += (1024 + data_frames.size_of_index(value.index)) * weight
+            return columns
         if package == "pandas" and hasattr(kind, "memory_usage") and hasattr(kind, "get_indexer"):
-            self.host_size += (value.nbytes + 56 * len(value) * (value.dtype == object)) * weight
+            self.host_size += data_frames.size_of_index(value) * weight
             return ()  # An index never changes, and many frames share it.
         if package == "pyarrow" and hasattr(kind, "get_total_buffer_size"):
             self.host_size += value.get_total_buffer_size() * weight
@@ -216,7 +222,7 @@ class Survey:
         base = array.base
         if id(array) not in self._blocks:
             self._shown += array.nbytes * weight
-        if hasattr(base, "ctypes"):
+        if hasattr(type(base), "ctypes"):
             self._blocks.add(id(base))
             return [base], weight
         if base is not None:

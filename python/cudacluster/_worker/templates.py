@@ -6,7 +6,7 @@ fast as pickle does. The pickle refers by index to parts that are made in other 
 | Part | Each reader gets |
 | Classes, long texts and arrays on the device | the same one |
 | Arrays and buffers on the host | a copy from frozen.py |
-| A long container of numbers or texts | a shallow copy |
+| A long container of numbers or texts, and a small frame of pandas | a plain copy |
 | An object of a class that is written in Python | a new object with copies of its attributes |
 | Any other object | what its own pickling methods make of it |
 | An object that cannot be pickled | the same one |
@@ -25,6 +25,7 @@ from functools import lru_cache, partial
 from typing import Any, Generic
 
 from cudacluster._serialization import arrays, broadcasts, by_value
+from cudacluster._worker import data_frames
 from cudacluster._worker.frozen import Frozen
 
 _NUMBERS = frozenset((int, float, bool, complex, types.NoneType))
@@ -165,6 +166,8 @@ class _Pickler(by_value.Pickler):
             return self.freeze(value).copy
         if arrays.is_array(value) and not broadcasts.is_broadcast(value):
             return _array_maker(value, self.freeze)
+        if (copier := data_frames.copier_of(value)) is not None:
+            return copier
         if hasattr(kind, "__array_finalize__"):
             # NumPy unpickles a subclass over the very bytes that it is given, and writes to them.
             self.may_share_bytes = False

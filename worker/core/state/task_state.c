@@ -126,6 +126,9 @@ void task_state_review_input(struct worker_core *core, struct task_input *edge,
     if (task->state == LOCAL_TASK_FAILING) {
         return;
     }
+    if (task->job.value_type != NULL) {
+        atomic_store_explicit(&object->content.has_reader, true, memory_order_relaxed);
+    }
     bool lacks_bytes = local_task_lacks_bytes(edge, object);
     if (object->state == LOCAL_OBJECT_FAILED || (lacks_bytes && object->is_immovable)) {
         task_state_set(core, task, LOCAL_TASK_FAILING);

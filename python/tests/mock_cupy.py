@@ -1,0 +1,50 @@
+"""As much of CuPy as the package uses for a flat array of bytes, over the worker's pool."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+
+from cudacluster._worker.running_call import current
+
+
+class UnownedMemory:
+    def __init__(self, ptr, size, owner, device_id):
+        self.ptr, self.size, self.owner = ptr, size, owner
+
+
+def MemoryPointer(memory, offset):
+    return SimpleNamespace(ptr=memory.ptr + offset, mem=memory)
+
+
+class ndarray:
+    __module__ = "cupy"
+    dtype, strides = np.dtype("u1"), (1,)
+    flags = SimpleNamespace(c_contiguous=True)
+
+    def __init__(self, shape, dtype, pointer, order="C", base=None):
+        self.shape, self.data, self.base = shape, pointer, base
+        self.size = self.nbytes = shape[0]
+
+    def view(self):
+        return ndarray(self.shape, self.dtype, self.data, base=self.base or self)
+
+    def get(self, order="C"):
+        array = np.empty(self.shape, self.dtype)
+        current.call.copy(array.ctypes.data, self.data.ptr, self.size)
+        current.call.synchronize()
+        return array
+
+
+def asarray(array):
+    frame = current.call.borrow(array.nbytes)
+    current.call.copy(frame.address, array.ctypes.data, array.nbytes)
+    current.call.synchronize()
+    memory = UnownedMemory(frame.address, frame.size, frame.owner, 0)
+    return ndarray(array.shape, array.dtype, MemoryPointer(memory, 0))
+
+
+cuda = SimpleNamespace(
+    UnownedMemory=UnownedMemory, MemoryPointer=MemoryPointer, Device=lambda: SimpleNamespace(id=0)
+)
+sys.modules["cupy"] = sys.modules[__name__]
