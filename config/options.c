@@ -133,7 +133,7 @@ const struct option option_table[] = {
              "allocate. Past it, objects spill to disk. `auto` divides 80% of RAM, or of the "
              "cgroup's limit, among the workers. `none` and 0 set no limit."},
     {OPTION(local_directory, path), .shown_default = "the temporary folder",
-     .help = "The folder for spill files."},
+     .help = "The folder for spill files and large checkpoints."},
     {OPTION(max_spill, bytes), .default_text = "none",
      .help = "The most bytes that a worker spills to disk."},
     {OPTION(jit_unspill, boolean), .default_text = "false",
@@ -160,6 +160,9 @@ const struct option option_table[] = {
      .help = "A task fails once it has killed this many workers."},
     {OPTION(lineage_limit, bytes), .default_text = "1GB", .has_none = true,
      .help = "The scheduler's memory for recomputing lost objects. `none` sets no limit."},
+    {OPTION(checkpoint_limit, bytes), .default_text = "none", .has_none = true,
+     .help = "The most bytes of checkpoints that the scheduler keeps, in RAM and on disk. 0 turns "
+             "checkpoints off."},
 
     {OPTION(log_level, word), .heading = "Logging", .words = log_levels, .default_text = "info",
      .help = "The lowest level that is logged: `debug`, `info`, `warning` or `error`."},

@@ -75,6 +75,7 @@ struct cc_config {
     bool jit_unspill;
     bool log_spilling;
     struct config_size lineage_limit;
+    struct config_size checkpoint_limit;
 
     cc_log_level log_level;
     struct config_list preload;

@@ -11,7 +11,7 @@ cudacluster_library(cc_worker
             core/tasks/job_objects.c
             core/tasks/jobs.c core/tasks/loans.c core/tasks/local_tasks.c core/tasks/steal.c
             core/tasks/task_end.c core/tasks/value_jobs.c
-            core/transfers/fetch.c core/transfers/outcome.c core/transfers/send.c
+            core/transfers/chunks.c core/transfers/fetch.c core/transfers/outcome.c core/transfers/send.c
             core/transfers/transfer.c
             executor/call.c executor/executor.c executor/running_task.c executor/services.c executor/value_services.c
             executor/watchdog.c

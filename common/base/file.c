@@ -137,3 +137,35 @@ cc_status file_make_folder(const char *path)
     free(above);
     return status;
 }
+
+const char *file_temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder != NULL && *folder != '\0' ? folder : "/tmp";
+}
+
+/* This serves file systems without O_TMPFILE, such as NFS. */
+static int create_and_unlink(const char *folder)
+{
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/cudacluster-XXXXXX", folder) >= (int)sizeof path) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0) {
+        unlink(path);
+    }
+    return fd;
+}
+
+/* O_EXCL keeps the file from ever getting a name. */
+int file_create_nameless(const char *folder)
+{
+    const int flags = O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC;
+    int fd = open(folder, flags, 0600);
+    if (fd < 0 && errno == ENOENT && file_make_folder(folder) == CC_OK) {
+        fd = open(folder, flags, 0600);
+    }
+    return fd < 0 && (errno == EOPNOTSUPP || errno == EISDIR) ? create_and_unlink(folder) : fd;
+}

@@ -23,3 +23,9 @@ cc_status file_make_folder(const char *path);
 
 /* Writes all of `data` to a descriptor. */
 cc_status file_write(int fd, const void *data, size_t size);
+
+const char *file_temporary_folder(void);
+
+/* Makes a file with no name, and its folder if that is missing. Returns a descriptor, or -1 with
+ * errno set. */
+int file_create_nameless(const char *folder);

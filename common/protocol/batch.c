@@ -30,11 +30,15 @@ static const struct field nothing[] = {{FIELD_END, 0}};
 static const struct field subject[] = FIELDS(FIELD(subject.id));
 static const struct field content[] = FIELDS(FIELD(content.id), FIELD(content.bytes));
 static const struct field outcome[] = FIELDS(
+    FIELD(outcome.id), FIELD(outcome.status), FIELD(outcome.text), FIELD(outcome.attempt));
+static const struct field goodbye[] = FIELDS(
     FIELD(outcome.id), FIELD(outcome.status), FIELD(outcome.text));
 static const struct field placed[] = FIELDS(
     FIELD(placed.id), FIELD(placed.size), FIELD(placed.node), FIELD(placed.object),
-    FIELD(placed.is_client));
-static const struct field request[] = FIELDS(FIELD(request.id), FIELD(request.is_client));
+    FIELD(placed.is_client), FIELD(placed.attempt));
+static const struct field request[] = FIELDS(
+    FIELD(request.id), FIELD(request.is_client), FIELD(request.attempt));
+static const struct field attempt[] = FIELDS(FIELD(attempt.id), FIELD(attempt.attempt));
 static const struct field share[] = FIELDS(
     FIELD(share.id), FIELD(share.references), FIELD(share.name), FIELD(share.flags),
     FIELD(share.holder));
@@ -42,7 +46,7 @@ static const struct field acquire[] = FIELDS(
     FIELD(acquire.id), FIELD(acquire.first), FIELD(acquire.count), FIELD(acquire.wanted));
 static const struct field object[] = FIELDS(
     FIELD(object.id), FIELD(object.size), FIELD(object.metadata), FIELD(object.is_on_host),
-    FIELD(object.is_live));
+    FIELD(object.is_live), FIELD(object.attempt));
 static const struct field question[] = FIELDS(FIELD(question.id), FIELD(question.object));
 static const struct field last_use[] = FIELDS(FIELD(last_use.id), FIELD(last_use.n_reschedules));
 static const struct field chunk[] = FIELDS(
@@ -71,7 +75,8 @@ static const struct field submit[] = FIELDS(
     FIELD(submit.references), FIELD(submit.parent), FIELD(submit.owner));
 static const struct field run[] = FIELDS(
     FIELD(run.id), FIELD(run.function), FIELD(run.args), FIELD(run.inputs), FIELD(run.output_sizes),
-    FIELD(run.extras), FIELD(run.resources), FIELD(run.unwanted), FIELD(run.owner));
+    FIELD(run.extras), FIELD(run.resources), FIELD(run.unwanted), FIELD(run.owner),
+    FIELD(run.attempt), FIELD(run.actor_attempt));
 static const struct field done[] = FIELDS(FIELD(done.id), FIELD(done.duration), FIELD(done.start));
 static const struct field constrained[] = FIELDS(
     FIELD(constrained.n_for_resource), FIELD(constrained.first_for_resource), FIELD(constrained.n_for_memory),
@@ -84,14 +89,14 @@ static const struct field memory[] = FIELDS(
     FIELD(memory.bytes_to_host), FIELD(memory.bytes_to_disk), FIELD(memory.bytes_reloaded));
 static const struct field put[] = FIELDS(
     FIELD(put.id), FIELD(put.size), FIELD(put.value), FIELD(put.workers), FIELD(put.metadata),
-    FIELD(put.n_replicas), FIELD(put.flags), FIELD(put.key));
+    FIELD(put.n_replicas), FIELD(put.flags), FIELD(put.key), FIELD(put.attempt));
 
 static const struct layout {
     const struct field *fields;
     size_t n_fields;
 } layouts[MESSAGE_TYPE_COUNT] = {
 #define LAYOUT(type, fields) [MESSAGE_##type] = {fields, COUNT_OF(fields) - 1}
-    LAYOUT(HELLO, hello), LAYOUT(GOODBYE, outcome), LAYOUT(WELCOME, welcome),
+    LAYOUT(HELLO, hello), LAYOUT(GOODBYE, goodbye), LAYOUT(WELCOME, welcome),
     LAYOUT(HEARTBEAT, nothing),
 
     LAYOUT(ADDRESS, content), LAYOUT(FUNCTION, function), LAYOUT(REGISTER, registration),
@@ -109,20 +114,20 @@ static const struct layout {
     LAYOUT(SUBMIT, submit), LAYOUT(RUN, run), LAYOUT(OUTPUT, object), LAYOUT(DONE, done),
     LAYOUT(FINISHED, object), LAYOUT(FAILED, outcome), LAYOUT(CANCEL, subject),
     LAYOUT(STEAL, subject), LAYOUT(STOLEN, stolen), LAYOUT(IDLE, subject),
-    LAYOUT(FAULTED, outcome), LAYOUT(RESUME, subject),
+    LAYOUT(FAULTED, outcome),
     LAYOUT(SECEDED, subject), LAYOUT(REJOINED, subject), LAYOUT(STALLED, nothing),
 
     LAYOUT(PUT, put), LAYOUT(FETCH, placed), LAYOUT(STORE, put), LAYOUT(FETCHED, outcome),
     LAYOUT(READ, subject), LAYOUT(VALUE, content), LAYOUT(LOCATE, subject),
     LAYOUT(LOCATION, placed), LAYOUT(RELEASE, subject), LAYOUT(LAST_USE, last_use),
-    LAYOUT(LOST, outcome), LAYOUT(SURPLUS, subject), LAYOUT(KEEP, subject),
+    LAYOUT(LOST, outcome), LAYOUT(SURPLUS, attempt), LAYOUT(KEEP, subject),
     LAYOUT(MEMORY, memory), LAYOUT(PULL, chunk), LAYOUT(CHUNK, chunk),
 
     LAYOUT(TRACE, subject), LAYOUT(RAN, done), LAYOUT(MOVED, content), LAYOUT(CONSTRAINED, constrained),
     LAYOUT(GPU_USE, gpu_use),
 
     LAYOUT(SERIALIZE, subject), LAYOUT(SERIALIZED, object), LAYOUT(IMMOVABLE, outcome),
-    LAYOUT(REQUEST, request), LAYOUT(WITHDRAW, subject), LAYOUT(OBJECT, object),
+    LAYOUT(REQUEST, request), LAYOUT(WITHDRAW, attempt), LAYOUT(OBJECT, object),
 };
 /* clang-format on */
 

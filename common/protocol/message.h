@@ -70,6 +70,16 @@ static inline uint64_t numbers_get(struct numbers numbers, size_t index)
 /* An output has this size until its task has set one. */
 #define SIZE_UNKNOWN UINT64_MAX
 
+/* An object has a new attempt number, from zero on, each time that it is to be made again. Whoever
+ * gets a message about an earlier attempt drops it. The numbers have 16 bits, and wrap around. */
+static inline bool attempt_is_before(uint64_t attempt, uint64_t other)
+{
+    return (uint16_t)(attempt - other) > INT16_MAX;
+}
+
+/* A PULL with this offset tells a worker that the scheduler wants no more of the object. */
+#define PULL_NO_MORE UINT64_MAX
+
 /* The options that few tasks have. Plain tasks, of which there may be millions, carry none of
  * them. */
 struct task_extras {
@@ -169,7 +179,6 @@ enum message_type {
     MESSAGE_FINISHED, /* S>C   object: the object now exists */
     MESSAGE_FAILED,   /* any   outcome: of a task W>S, of a fetch S>W, else of an object */
     MESSAGE_FAULTED,  /* W>S   outcome: the task was in flight when the device or RAM gave out */
-    MESSAGE_RESUME,   /* S>W   subject: the actor's methods that lost an input are coming again */
     MESSAGE_CANCEL,   /* C>S>W subject: an object C>S, a task S>W */
     MESSAGE_STEAL,    /* S>W   subject: hand this task back if it has not started */
     MESSAGE_STOLEN,   /* W>S   stolen: answers every STEAL */
@@ -178,17 +187,17 @@ enum message_type {
     MESSAGE_PUT,      /* C>S   put */
     MESSAGE_FETCH,    /* S>W   placed: get the object from that node; answered by FETCHED */
     MESSAGE_STORE,    /* S>W   put: its value, or if that is large, none; answered by FETCHED */
-    MESSAGE_PULL,     /* W>S>C chunk, without bytes: asks for a part of a put or of its backup */
-    MESSAGE_CHUNK,    /* C>S>W chunk: answers every PULL; without bytes if the value has gone */
+    MESSAGE_PULL,     /* W<>S>C chunk, without bytes: asks for a part of an object or its backup */
+    MESSAGE_CHUNK,    /* C>S<>W chunk: answers a PULL, once the object exists; empty on failure */
     MESSAGE_FETCHED,  /* W>S   outcome */
     MESSAGE_READ,     /* C>S>W subject: send the object as a VALUE once it exists, if it is small */
     MESSAGE_VALUE,    /* W>S>C content */
     MESSAGE_LOCATE,   /* C>S   subject: answered by LOCATION or FAILED */
     MESSAGE_LOCATION, /* S>C   placed */
-    MESSAGE_RELEASE,  /* C>S>W subject: forget the object */
+    MESSAGE_RELEASE,  /* C>S>W subject: forget the object, and give up waiting for it */
     MESSAGE_LAST_USE, /* S>W   last_use: nothing but the tasks already sent will read the object */
     MESSAGE_LOST,     /* W>S   outcome: its replica is damaged; answered by RELEASE */
-    MESSAGE_SURPLUS,  /* W>S   subject: asks to drop a replica; answered by RELEASE or KEEP */
+    MESSAGE_SURPLUS,  /* W>S   attempt: asks to drop a replica; answered by RELEASE or KEEP */
     MESSAGE_KEEP,     /* S>W   subject: the replica is still needed */
     MESSAGE_MEMORY,   /* W>S   memory: sent whenever it has changed */
 
@@ -197,7 +206,7 @@ enum message_type {
     MESSAGE_IMMOVABLE,  /* W>S>C outcome: a live value cannot be serialized */
 
     MESSAGE_REQUEST,  /* by UCX request: answered by OBJECT or FAILED, once it exists */
-    MESSAGE_WITHDRAW, /* by UCX subject: withdraws a REQUEST, because the task has moved */
+    MESSAGE_WITHDRAW, /* by UCX attempt: withdraws a REQUEST, as the task has moved or is redone */
     MESSAGE_OBJECT,   /* by UCX object, with the bytes as the payload unless there are none */
 
     MESSAGE_TYPE_COUNT
@@ -210,6 +219,10 @@ struct message {
         struct {
             uint64_t id;
         } subject;
+        struct message_attempt {
+            uint64_t id;
+            uint64_t attempt;
+        } attempt;
         struct message_content {
             uint64_t id;
             struct bytes bytes;
@@ -218,6 +231,7 @@ struct message {
             uint64_t id;
             uint64_t status; /* a cc_status */
             struct bytes text;
+            uint64_t attempt; /* where it is about a worker's fetch or replica */
         } outcome;
         struct message_placed {
             uint64_t id;
@@ -225,10 +239,12 @@ struct message {
             uint64_t node;
             uint64_t object;    /* in a LOCATION, the id by which workers know the object */
             uint64_t is_client; /* in a FETCH, whether the node is the client that puts it */
+            uint64_t attempt;
         } placed;
         struct message_request {
             uint64_t id;
             uint64_t is_client; /* A client asks only for what exists, so it is never early. */
+            uint64_t attempt;
         } request;
         struct message_share {
             uint64_t id; /* the request's number */
@@ -249,6 +265,7 @@ struct message {
             struct bytes metadata;
             uint64_t is_on_host; /* it is a host object */
             uint64_t is_live;    /* it is only a live value, and `size` is an estimate */
+            uint64_t attempt;
         } object;
         struct message_question {
             uint64_t id; /* the request's number */
@@ -344,6 +361,9 @@ struct message {
             struct bytes resources;
             struct numbers unwanted; /* the outputs, in order, that a second run is to throw away */
             uint64_t owner;          /* The tasks of different owners take turns. */
+            uint64_t attempt;        /* of the outputs */
+            uint64_t
+                actor_attempt; /* A method for an earlier attempt of its actor is out of turn. */
         } run;
         struct message_done {
             uint64_t id;
@@ -381,6 +401,7 @@ struct message {
             uint64_t n_replicas; /* replicas to maintain, unless it names workers; zero means one */
             uint64_t flags;      /* put_flags */
             struct bytes key;
+            uint64_t attempt; /* in a STORE */
         } put;
     };
 };

@@ -16,6 +16,7 @@
 #include "scheduler/core/graph/readiness.h"
 #include "scheduler/core/graph/references.h"
 #include "scheduler/core/graph/replicas.h"
+#include "scheduler/core/graph/saves.h"
 #include "scheduler/core/graph/tasks.h"
 #include "scheduler/core/graph/windows.h"
 #include "scheduler/core/model/definitions.h"
@@ -219,6 +220,7 @@ static void describe_output(struct scheduler_core *core, struct worker *worker,
 {
     worker->sent_bytes -= object_device_bytes(output, worker);
     object_set_size(output, report->size);
+    output->producer->function->output_size = report->size;
     output->is_on_host = report->is_on_host != 0;
     worker->sent_bytes += object_device_bytes(output, worker);
     if (output->producer->definition->has_values || output->is_live) {
@@ -298,7 +300,10 @@ static cc_status note_fetched(struct scheduler_core *core, struct worker *worker
                               const struct message_outcome *outcome)
 {
     struct object *object = id_table_get(&core->objects.by_id, outcome->id);
-    struct replica *replica = object != NULL ? object_replica(object, worker) : NULL;
+    if (object == NULL || attempt_is_before(outcome->attempt, object->attempt)) {
+        return CC_OK;
+    }
+    struct replica *replica = object_replica(object, worker);
     /* A fetch may fail just as the object's task moves to that very worker. */
     if (replica != NULL && !replica->is_fetching && outcome->status != CC_OK) {
         return CC_OK;
@@ -315,7 +320,7 @@ static cc_status note_fetched(struct scheduler_core *core, struct worker *worker
             object->state = OBJECT_FINISHED;
             readiness_review(core, object);
             replicas_answer_client(core, object);
-        } else if (object->origin == ORIGIN_PUT) {
+        } else if (object->origin == ORIGIN_PUT || object->is_saved) {
             puts_advance(core, object);
         }
     }
@@ -325,10 +330,11 @@ static cc_status note_fetched(struct scheduler_core *core, struct worker *worker
 
 /* Returns NULL if the worker's message has crossed a RELEASE, and perhaps the next FETCH. */
 static struct replica *find_reported(const struct scheduler_core *core, const struct worker *worker,
-                                     uint64_t id)
+                                     uint64_t id, uint64_t attempt)
 {
     const struct object *object = id_table_get(&core->objects.by_id, id);
-    struct replica *replica = object != NULL ? object_replica(object, worker) : NULL;
+    struct replica *replica =
+        object != NULL && object->attempt == attempt ? object_replica(object, worker) : NULL;
     return replica != NULL && !replica->is_fetching ? replica : NULL;
 }
 
@@ -337,7 +343,7 @@ static struct replica *find_reported(const struct scheduler_core *core, const st
 static void note_lost(struct scheduler_core *core, struct worker *worker,
                       const struct message_outcome *outcome)
 {
-    struct replica *replica = find_reported(core, worker, outcome->id);
+    struct replica *replica = find_reported(core, worker, outcome->id, outcome->attempt);
     if (replica == NULL) {
         return;
     }
@@ -355,9 +361,11 @@ static void note_lost(struct scheduler_core *core, struct worker *worker,
 
 /* Answers a worker that would like to drop a replica. The replica stays while anyone may have
  * been sent to it. */
-static void answer_surplus(struct scheduler_core *core, struct worker *worker, uint64_t id)
+static void answer_surplus(struct scheduler_core *core, struct worker *worker,
+                           const struct message_attempt *surplus)
 {
-    struct replica *replica = find_reported(core, worker, id);
+    uint64_t id = surplus->id;
+    struct replica *replica = find_reported(core, worker, id, surplus->attempt);
     if (replica == NULL) {
         return;
     }
@@ -365,7 +373,8 @@ static void answer_surplus(struct scheduler_core *core, struct worker *worker, u
     bool may_go = object->state == OBJECT_FINISHED &&
                   (object_has_other_source(replica) || object_is_inline(object)) &&
                   object->n_fetching == 0 && !object->is_being_read && !replica->is_located &&
-                  !replica->is_chosen && !object_has_reader_at(object, worker);
+                  !replica->is_chosen && !object->is_being_saved &&
+                  !object_has_reader_at(object, worker);
     core_send(core, &worker->node, message_subject(may_go ? MESSAGE_RELEASE : MESSAGE_KEEP, id));
     if (may_go) {
         object_remove_replica(core, replica);
@@ -376,7 +385,9 @@ static void answer_surplus(struct scheduler_core *core, struct worker *worker, u
 static void note_serialization(struct scheduler_core *core, const struct worker *worker,
                                const struct message *report)
 {
-    const struct replica *replica = find_reported(core, worker, report->subject.id);
+    uint64_t attempt =
+        report->type == MESSAGE_SERIALIZED ? report->object.attempt : report->outcome.attempt;
+    const struct replica *replica = find_reported(core, worker, report->subject.id, attempt);
     struct object *object = replica != NULL ? replica->object : NULL;
     if (object == NULL || !object->is_live || object->state != OBJECT_FINISHED) {
         return;
@@ -385,6 +396,17 @@ static void note_serialization(struct scheduler_core *core, const struct worker 
         live_objects_note_serialized(core, object, &report->object);
     } else {
         live_objects_note_immovable(core, object, report->outcome.text);
+        objects_review(core, object);
+    }
+}
+
+static void note_chunk(struct scheduler_core *core, struct worker *worker,
+                       const struct message_chunk *chunk)
+{
+    struct object *ended = saves_add_chunk(core, worker, chunk);
+    if (ended != NULL) {
+        replicas_answer_client(core, ended);
+        objects_review(core, ended);
     }
 }
 
@@ -420,6 +442,9 @@ static cc_status receive_from_worker(struct scheduler_core *core, struct worker 
     case MESSAGE_PULL:
         put_backups_send_chunk(core, worker, &message->chunk);
         return CC_OK;
+    case MESSAGE_CHUNK:
+        note_chunk(core, worker, &message->chunk);
+        return CC_OK;
     case MESSAGE_RETIRE:
         retirement_begin(core, worker, NULL, 0);
         return CC_OK;
@@ -438,7 +463,7 @@ static cc_status receive_from_worker(struct scheduler_core *core, struct worker 
         worker->telemetry.gpu_use = message->gpu_use;
         return CC_OK;
     case MESSAGE_SURPLUS:
-        answer_surplus(core, worker, message->subject.id);
+        answer_surplus(core, worker, &message->attempt);
         return CC_OK;
     case MESSAGE_SERIALIZED:
     case MESSAGE_IMMOVABLE:

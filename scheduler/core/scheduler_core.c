@@ -48,6 +48,7 @@ cc_status scheduler_core_create(const struct scheduler_core_options *options,
     list_init(&self->names.all);
     list_init(&self->lineage.tasks);
     list_init(&self->lineage.obsolete);
+    list_init(&self->saves.queue);
     list_init(&self->retries.backing_off);
     list_init(&self->tasks.waiting);
     self->retries.next_due = self->pacing.next_due = CLOCK_NEVER;
@@ -83,6 +84,7 @@ void scheduler_core_destroy(struct scheduler_core *core, cc_status reason)
     recovery_settle(core);
     dismiss_all(core, &core->cluster.workers, reason, text);
     queuing_remove_client(core, core->orphans);
+    free(core->orphans->growth.objects.ids);
     free(core->orphans);
     while (core->queues.suspects.count != 0) {
         task_queue_pop_suspect(core);
@@ -98,6 +100,8 @@ void scheduler_core_destroy(struct scheduler_core *core, cc_status reason)
         free(core->worklists[kind].ids);
     }
     id_map_clear(&core->uploads);
+    id_map_clear(&core->saves.by_id);
+    id_map_clear(&core->backups.by_id);
     id_map_clear(&core->retries.states);
     plugins_clear(core);
     timeline_clear(core);
@@ -134,6 +138,7 @@ int64_t scheduler_core_dispatch(struct scheduler_core *core, int64_t now)
     }
     if (now >= core->retries.next_due) {
         retries_wake(core, now);
+        recovery_settle(core);
     }
     int64_t next_retirement =
         core->cluster.n_retiring != 0 ? retirement_advance(core) : CLOCK_NEVER;
@@ -182,6 +187,8 @@ struct scheduler_counts scheduler_core_counts(const struct scheduler_core *core)
         .n_workers = core->cluster.n_running_workers,
         .n_objects = core->objects.by_id.count - core->objects.n_lineage_only,
         .lineage_bytes = core_lineage_bytes(core),
+        .checkpoint_bytes = core->backups.bytes,
+        .n_saved = core->counters[COUNTER_SAVED],
         .n_tasks = n_tasks[TASK_WAITING] + n_tasks[TASK_QUEUED] + n_tasks[TASK_SENT],
         .is_told_to_stop = core->is_told_to_stop,
         .is_out_of_memory = core->is_out_of_memory,

@@ -35,7 +35,9 @@ struct scheduler_counts {
     size_t n_workers; /* Only running workers count. */
     size_t n_objects; /* Objects that are lineage only do not count. */
     uint64_t lineage_bytes;
-    size_t n_tasks; /* Tasks that have ended do not count. */
+    uint64_t checkpoint_bytes;
+    uint64_t n_saved; /* Checkpoints have saved this many objects so far. */
+    size_t n_tasks;   /* Tasks that have ended do not count. */
     bool is_told_to_stop;
     bool is_out_of_memory; /* The core's records can no longer be trusted, so destroy it. */
 };

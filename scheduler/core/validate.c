@@ -25,11 +25,17 @@ static cc_status validate_object(const struct object *object)
     }
     INVARIANT(object->n_unsent_readers == n_unsent && object->n_edges >= n_readers);
     INVARIANT(object->n_fetching == n_fetching);
+    INVARIANT(!object->is_being_made || object->producer->state == TASK_SENT ||
+              object->replicas == NULL);
     INVARIANT(object->is_released || !(object->is_last_use_sent || object->is_lineage_only));
     INVARIANT(object->is_released || object->owner != 0 || object->sharing != NULL);
     INVARIANT(!object->is_lineage_only || (n_readers == 0 && object->replicas == NULL));
     INVARIANT(object->is_lineage_only || !object->is_released || n_readers + n_fetching != 0 ||
-              object->is_being_made || object_is_being_put(object));
+              object->is_being_made || object->is_being_saved || object_is_being_put(object));
+    INVARIANT(!object->is_being_saved ||
+              !(object->is_saved || object->is_last_use_sent || object->is_lineage_only));
+    INVARIANT(!object->is_saved || object->state == OBJECT_FINISHED ||
+              object->state == OBJECT_FAILED);
     INVARIANT(!object->is_being_made ||
               (object->producer != NULL && object->producer->state < TASK_KEPT));
     INVARIANT(object->state != OBJECT_PENDING || object->is_being_made ||
@@ -47,24 +53,27 @@ static uint32_t count_awaited(const struct task *task)
         const struct object *input = task->inputs[i].object;
         count += task->is_deferred ? input->state == OBJECT_PENDING : !input->is_placed;
     }
-    for (size_t i = 0; i < task->n_outputs; i++) {
-        count += task_outputs(task)[i]->is_being_made && task_outputs(task)[i]->is_draining;
-    }
     const struct edge *actor = task_actor(task);
-    return count + (actor != NULL && actor->link.previous != &actor->object->readers &&
-                    task_is_unsent(CONTAINER_OF(actor->link.previous, struct edge, link)->task));
+    return count +
+           (actor != NULL && actor->link.previous != &actor->object->readers &&
+            task_holds_next_method(CONTAINER_OF(actor->link.previous, struct edge, link)->task));
 }
 
 static cc_status validate_task(const struct scheduler_core *core, const struct task *task)
 {
     INVARIANT(task->has_retry_state == (id_map_get(&core->retries.states, task->id) != NULL));
+    size_t n_spared = 0;
+    for (size_t i = 0; i < task->n_outputs; i++) {
+        n_spared += task_outputs(task)[i]->is_unreachable || task_outputs(task)[i]->is_saved;
+    }
+    INVARIANT(task->n_spared_outputs == n_spared);
     INVARIANT(task->state != TASK_ENDED);
     INVARIANT((task->state == TASK_SENT) == (task->window != NULL));
+    INVARIANT(task->state == TASK_SENT || !(task->has_old_input || task->is_out_of_turn));
     INVARIANT(task->state != TASK_QUEUED || task->is_in_heap);
     if (task_is_unsent(task)) {
         uint32_t n_awaited = count_awaited(task);
-        bool is_counted = task_actor(task) == NULL || !task_actor(task)->object->is_draining;
-        INVARIANT(!is_counted || task->n_awaited == n_awaited);
+        INVARIANT(task->n_awaited == n_awaited);
         INVARIANT((task->state == TASK_QUEUED) == (n_awaited == 0));
     }
     return CC_OK;
@@ -75,6 +84,8 @@ static cc_status validate_graph(const struct scheduler_core *core)
     size_t n_tasks[TASK_ENDED] = {0};
     size_t n_lineage_only = 0;
     size_t n_keys = 0;
+    size_t n_saved = 0;
+    size_t n_being_saved = 0;
     const struct object *object;
     ID_TABLE_FOR_EACH (object, &core->objects.by_id) {
         const struct task *task = object->producer;
@@ -84,6 +95,8 @@ static cc_status validate_graph(const struct scheduler_core *core)
             return status_wrap(CC_ERROR_PROTOCOL, "object %#" PRIx64, object->id);
         }
         n_lineage_only += object->is_lineage_only;
+        n_saved += object->is_saved;
+        n_being_saved += object->is_being_saved;
         n_keys += object->has_key && !object->is_lineage_only;
         if (is_first_output) {
             n_tasks[task->state]++;
@@ -98,6 +111,8 @@ static cc_status validate_graph(const struct scheduler_core *core)
     }
     INVARIANT(list_length(&core->tasks.waiting) == n_tasks[TASK_WAITING]);
     INVARIANT(n_lineage_only == core->objects.n_lineage_only);
+    INVARIANT(n_saved == core->backups.by_id.count && n_being_saved == core->saves.by_id.count);
+    INVARIANT(core->backups.bytes <= core->options.checkpoints.limit);
     INVARIANT(n_keys == core->keys.by_object.count);
     INVARIANT(list_is_empty(&core->lineage.tasks) ||
               core_lineage_bytes(core) <= core->options.lineage_limit);

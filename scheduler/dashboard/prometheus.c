@@ -57,6 +57,10 @@ static const struct metric {
      "Finished tasks run again for their lost outputs."},
     {&cluster, "workers_lost_total", NULL, "workers_lost", "Workers that died or fell silent."},
     {&cluster, "lineage_bytes", NULL, "lineage_bytes", "Memory kept for recomputing objects."},
+    {&cluster, "checkpoint_bytes", NULL, "checkpoint_bytes",
+     "Checkpoints kept, in RAM and on disk."},
+    {&cluster, "objects_saved_total", NULL, "objects_saved",
+     "Objects that checkpoints have saved."},
 
     {&functions, "function_tasks", "state=\"waiting\"", "waiting", "Tasks that have not ended."},
     {&functions, "function_tasks", "state=\"queued\"", "queued"},

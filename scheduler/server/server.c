@@ -18,6 +18,7 @@
 #include "scheduler/core/report_batch.h"
 #include "scheduler/core/scheduler_core.h"
 #include "scheduler/core/validate.h"
+#include "scheduler/server/checkpoint_file.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -47,6 +48,7 @@ struct server {
     struct server_options options;
     struct listener *listener;
     struct scheduler_core *core;
+    struct checkpoint_file checkpoints;
     struct report_batch reports;
     struct id_map connections;
     struct list unsent;
@@ -372,12 +374,16 @@ static cc_status set_up(struct server *server)
     TRY(doorbell_open(&server->bell));
     TRY(open_listener(server));
     const struct contact *contact = server_contact(server);
+    uint64_t lineage_limit = config_size_bytes(config->lineage_limit, 0);
     struct scheduler_core_options options = {
         .address = contact_address(contact),
         .host = contact->host,
         .uses_tcp = config_asks_for_tcp(config),
         .heartbeat_timeout = clock_span(config->heartbeat_timeout),
-        .lineage_limit = config_size_bytes(config->lineage_limit, 0),
+        .lineage_limit = lineage_limit,
+        .checkpoints = checkpoint_policy_default(config_size_bytes(config->checkpoint_limit, 0),
+                                                 lineage_limit),
+        .disk = checkpoint_file_init(&server->checkpoints, config->local_directory),
         .allowed_failures = (unsigned)config->allowed_failures,
         .started_at = clock_now(),
         .clock = clock_identity(),
@@ -411,6 +417,7 @@ static cc_status set_up(struct server *server)
 void server_destroy(struct server *server)
 {
     listener_close(server->listener);
+    checkpoint_file_clear(&server->checkpoints);
     id_map_clear(&server->connections);
     doorbell_close(&server->bell);
     pthread_cond_destroy(&server->inspection_ended);

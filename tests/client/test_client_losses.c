@@ -75,7 +75,7 @@ START_TEST(options_of_a_put_that_cannot_hold_are_refused)
         {{CC_PUT_OPTIONS_INIT, ON(0), .replicas = 2}, "not both"},
         {{CC_PUT_OPTIONS_INIT, .n_workers = CC_ALL_WORKERS, .replicas = 1}, "not both"},
         {{CC_PUT_OPTIONS_INIT, .replicas = CC_MAX_REPLICAS + 1}, "the limit is 255"},
-        {{CC_PUT_OPTIONS_INIT, .flags = 2}, "unknown bits"},
+        {{CC_PUT_OPTIONS_INIT, .flags = 1U << 30}, "unknown bits"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_fails(cc_put(client, HOST_BUFFER("x", 1), &cases[i].options, &(cc_future){0}),

@@ -78,6 +78,22 @@ static void choose_traits(struct random_run *run, struct timeline *generator, en
         run->has[TRAIT_SPILLING] ? object + random_size(generator, 6 * object) : SIZE_MAX;
 }
 
+/* Random graphs are shallow, so a few tasks make a chain long. */
+static struct checkpoint_policy choose_checkpoints(uint64_t seed)
+{
+    struct timeline generator = {.random = seed};
+    if (random_chance(&generator, 50)) {
+        return (struct checkpoint_policy){0};
+    }
+    struct checkpoint_policy policy = checkpoint_policy_default(UINT64_MAX, UINT64_MAX);
+    policy.limit = random_chance(&generator, 20) ? random_size(&generator, 200 * KIB) : UINT64_MAX;
+    policy.ram_limit = random_size(&generator, 200 * KIB);
+    policy.short_chain = (uint16_t)random_below(&generator, 2);
+    policy.long_chain = (uint16_t)(1 + random_below(&generator, 3));
+    policy.ignores_cost = random_chance(&generator, 80);
+    return policy;
+}
+
 static void start(struct random_run *run, uint64_t seed, enum run_kind kind)
 {
     static const int64_t latencies[] = {5 * MICROSECOND, 30 * MICROSECOND, 300 * MICROSECOND};
@@ -93,6 +109,8 @@ static void start(struct random_run *run, uint64_t seed, enum run_kind kind)
         .lineage_limit = run->has[TRAIT_SHORT_LINEAGE] ? 1 + random_below(&generator, 100 * KIB) /
                                                                  (1 + random_below(&generator, 20))
                                                        : 0,
+        .checkpoints = choose_checkpoints(seed),
+        .failed_write_percent = run->has[TRAIT_FULL_DISKS] ? 30 : 0,
         .allowed_failures = run->has[TRAIT_DEADLY_TASKS] ? 3 : 0,
         .is_validated = true});
     run->timeline = sim_timeline(run->sim);
@@ -134,6 +152,10 @@ static void inject_cluster_faults(struct random_run *run, const struct program *
     bool is_connected = sim_client_is_connected(program->client);
     if (sometimes(run, TRAIT_PARTITIONS, 25)) {
         sim_partition(worker, (int64_t)random_below(timeline, 20 * MILLISECOND));
+    }
+    if (sometimes(run, TRAIT_STALLS, 40)) {
+        sim_delay_worker(worker, random_chance(timeline, 50),
+                         (int64_t)random_below(timeline, 50 * MILLISECOND));
     }
     if (sometimes(run, TRAIT_RETIREMENTS, 20) && sim_client_knows(program->client, worker)) {
         sim_retire(worker, random_chance(timeline, 50) ? program->client : NULL);

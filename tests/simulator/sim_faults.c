@@ -78,3 +78,9 @@ void sim_partition(struct sim_worker *worker, int64_t span)
     worker->node.cut_off_until = sim->timeline.now + span;
     sim_transport_break_all(&worker->node);
 }
+
+void sim_delay_worker(struct sim_worker *worker, bool is_to_worker, int64_t span)
+{
+    struct wire *wire = is_to_worker ? &worker->node.down : &worker->node.up;
+    wire->last_arrival = MAX(wire->last_arrival, worker->node.sim->timeline.now + span);
+}

@@ -4,6 +4,8 @@
 
 #include "scheduler/core/validate.h"
 
+#include <stdlib.h>
+
 struct alarm {
     struct event event;
     struct sim *sim;
@@ -75,16 +77,52 @@ static void on_hang_up(void *context, uint64_t connection)
     node->is_hung_up = true;
 }
 
+static void *reserve_extent(void *context, uint64_t size)
+{
+    struct sim *sim = context;
+    void *extent = malloc(size);
+    sim->n_extents += extent != NULL;
+    return extent;
+}
+
+static bool write_extent(void *context, void *extent, uint64_t offset, struct bytes chunk)
+{
+    struct sim *sim = context;
+    if (random_chance(&sim->timeline, sim->options.failed_write_percent)) {
+        return false;
+    }
+    sim->totals.n_chunks_saved++;
+    bytes_copy((char *)extent + offset, chunk);
+    return true;
+}
+
+static struct bytes read_extent(void *context, void *extent, uint64_t offset, size_t size)
+{
+    struct sim *sim = context;
+    sim->totals.n_chunks_restored++;
+    return (struct bytes){(const char *)extent + offset, size};
+}
+
+static void free_extent(void *context, void *extent)
+{
+    struct sim *sim = context;
+    sim->n_extents--;
+    free(extent);
+}
+
 void sim_scheduler_start(struct sim *sim)
 {
-    struct scheduler_core_options options = {.address = "simulated",
-                                             .host = "",
-                                             .heartbeat_timeout = SIM_HEARTBEAT_TIMEOUT,
-                                             .lineage_limit = sim->options.lineage_limit,
-                                             .allowed_failures = sim->options.allowed_failures,
-                                             .send = on_send,
-                                             .hang_up = on_hang_up,
-                                             .context = sim};
+    struct scheduler_core_options options = {
+        .address = "simulated",
+        .host = "",
+        .heartbeat_timeout = SIM_HEARTBEAT_TIMEOUT,
+        .lineage_limit = sim->options.lineage_limit,
+        .checkpoints = sim->options.checkpoints,
+        .disk = {reserve_extent, write_extent, read_extent, free_extent, sim},
+        .allowed_failures = sim->options.allowed_failures,
+        .send = on_send,
+        .hang_up = on_hang_up,
+        .context = sim};
     sim->scheduler_alarm = CLOCK_NEVER;
     EXPECT_OK(&sim->timeline, scheduler_core_create(&options, &sim->scheduler));
 }

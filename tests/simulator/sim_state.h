@@ -30,6 +30,7 @@ struct sim {
     size_t smallest_maximum; /* of any worker so far */
 
     struct scheduler_core *scheduler;
+    size_t n_extents; /* on its disk */
     struct event scheduler_turn;
     int64_t scheduler_alarm; /* the earliest that is set, or CLOCK_NEVER */
 

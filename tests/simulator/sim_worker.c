@@ -98,7 +98,7 @@ static cc_status note_start(struct sim_worker *worker, struct transfer *transfer
     if (transfer != NULL && status == CC_OK) {
         struct sim_block *block = sim_block_of(worker, transfer->tier, transfer->block);
         EXPECT(&worker->node.sim->timeline,
-               block->block.data != NULL && transfer->size <= block->block.size,
+               block->block.data != NULL && transfer->offset + transfer->size <= block->block.size,
                "%s transfers bytes that are not there", worker->node.name);
         sim_block_acquire(block, use_of(transfer));
     }
@@ -142,7 +142,7 @@ static void end_copy(struct event *end)
     if (!worker->node.has_ended) {
         struct transfer *transfer = copy->transfer;
         bool is_upload = transfer->kind == TRANSFER_UPLOAD;
-        void *own = transfer->block->data;
+        void *own = (char *)transfer->block->data + transfer->offset;
         memcpy(is_upload ? own : copy->staging, is_upload ? copy->staging : own, transfer->size);
         note_end(worker, transfer, CC_OK, copy->staging);
         sim_node_wake(&worker->node);

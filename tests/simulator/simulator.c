@@ -34,6 +34,7 @@ void sim_destroy(struct sim *sim)
         sim_node_end(CONTAINER_OF(link, struct sim_node, link), SIM_FREEZE);
     }
     scheduler_core_destroy(sim->scheduler, CC_OK);
+    EXPECT(&sim->timeline, sim->n_extents == 0, "%zu extents are never freed", sim->n_extents);
     LIST_FOR_EACH (link, &sim->nodes) {
         sim_node_destroy(CONTAINER_OF(link, struct sim_node, link));
     }
@@ -122,6 +123,8 @@ void sim_finish(struct sim *sim)
     EXPECT(&sim->timeline, counts.n_objects + counts.n_tasks + counts.lineage_bytes == 0,
            "the scheduler is left with %zu objects, %zu tasks and %" PRIu64 " bytes of lineage",
            counts.n_objects, counts.n_tasks, counts.lineage_bytes);
+    EXPECT(&sim->timeline, counts.checkpoint_bytes == 0,
+           "%" PRIu64 " bytes of checkpoints are left", counts.checkpoint_bytes);
     LIST_FOR_EACH (link, &sim->nodes) {
         struct sim_node *node = CONTAINER_OF(link, struct sim_node, link);
         if (!node->has_ended && node->handlers->check_empty != NULL) {

@@ -24,8 +24,10 @@ struct sim_options {
     int64_t latency;        /* of a message, on average; by default 30 us */
     unsigned stall_percent; /* of the waits that are up to 100 times as long, and of cut batches */
     uint64_t lineage_limit; /* by default none */
-    unsigned allowed_failures; /* by default any number */
-    bool is_validated;         /* The cores are validated after each event, which is slow. */
+    struct checkpoint_policy checkpoints; /* by default none */
+    unsigned failed_write_percent;        /* of the chunks that the scheduler writes to its disk */
+    unsigned allowed_failures;            /* by default any number */
+    bool is_validated; /* The cores are validated after each event, which is slow. */
 };
 
 struct sim *sim_create(struct sim_options options);
@@ -66,6 +68,8 @@ struct sim_totals {
     size_t n_jobs_aborted;
     size_t n_reruns; /* calls of a function that had succeeded or been cut off */
     size_t n_deaths;
+    size_t n_chunks_saved;    /* on the scheduler's disk */
+    size_t n_chunks_restored; /* from there */
     size_t n_aliases;
     size_t n_known_keys; /* tasks that were not to run */
 };
@@ -114,6 +118,9 @@ void sim_restart(struct sim_client *client);
 
 /* For `span`, no message gets through between the worker and its peers. */
 void sim_partition(struct sim_worker *worker, int64_t span);
+
+/* The worker hears nothing new from the scheduler for `span`, or the scheduler nothing from it. */
+void sim_delay_worker(struct sim_worker *worker, bool is_to_worker, int64_t span);
 
 /* Breaks a random connection between peers, and loses what is in flight on it. */
 void sim_break_connection(struct sim *sim);

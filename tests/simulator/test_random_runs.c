@@ -79,8 +79,9 @@ END_TEST
 START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
 {
     struct sim_totals sum = {0};
-    for (uint64_t seed = 1; seed <= 1320; seed++) {
-        struct sim_totals totals = random_run(seed, seed > 1220     ? RUN_VALUES
+    for (uint64_t seed = 1; seed <= 1600; seed++) {
+        struct sim_totals totals = random_run(seed, seed > 1320     ? RUN_SPILLING_FAULTS
+                                                    : seed > 1220   ? RUN_VALUES
                                                     : seed > 1200   ? RUN_NESTING
                                                     : seed % 2 == 0 ? RUN_LOSSES
                                                                     : RUN_SPILLING_FAULTS);
@@ -91,6 +92,8 @@ START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
         sum.n_jobs_rolled_back += totals.n_jobs_rolled_back;
         sum.n_aliases += totals.n_aliases;
         sum.n_known_keys += totals.n_known_keys;
+        sum.n_chunks_saved += totals.n_chunks_saved;
+        sum.n_chunks_restored += totals.n_chunks_restored;
         sum.n_reruns += totals.n_reruns;
         sum.n_jobs_aborted += totals.n_jobs_aborted;
         sum.n_blocks_past_limit += totals.n_blocks_past_limit;
@@ -112,6 +115,8 @@ START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
     ck_assert_uint_ge(sum.n_jobs_aborted, 20);
     ck_assert_uint_ge(sum.n_aliases, 200);
     ck_assert_uint_ge(sum.n_known_keys, 20);
+    ck_assert_uint_ge(sum.n_chunks_saved, 50);
+    ck_assert_uint_ge(sum.n_chunks_restored, 5);
     ck_assert_uint_ge(sum.n_reruns, 200);
     ck_assert_uint_ge(sum.n_blocks_past_limit, 20);
     ck_assert_uint_ge(sum.n_host_blocks_past_limit, 20);

@@ -18,6 +18,7 @@ static int64_t now;
 
 /* The id in the latest message of each type to each node, until expect() takes it. */
 static uint64_t last_sent[N_NODES][MESSAGE_TYPE_COUNT];
+static uint64_t last_fetch_attempt;
 
 static void on_send(void *context, uint64_t node, const struct message *message)
 {
@@ -26,6 +27,9 @@ static void on_send(void *context, uint64_t node, const struct message *message)
         ck_abort_msg("the scheduler drops a node: %.*s", BYTES_FORMAT(message->outcome.text));
     }
     last_sent[node][message->type] = message->subject.id;
+    if (message->type == MESSAGE_FETCH) {
+        last_fetch_attempt = message->placed.attempt;
+    }
 }
 
 static void on_hang_up(void *context, uint64_t node)
@@ -144,9 +148,9 @@ START_TEST(a_put_that_was_released_early_is_freed_when_it_finishes_after_a_backo
 }
 END_TEST
 
-/* The second worker's fetch could overtake the RELEASE of the first run's output, and get that. It
- * would then refuse the task, whose output it has already. */
-START_TEST(a_second_run_does_not_move_to_where_its_output_is_fetched)
+/* The second worker's fetch may overtake the RELEASE of the first run's output. It names the second
+ * attempt, so it cannot get that, and the task may move there. */
+START_TEST(a_second_run_has_its_own_attempt_and_reports_on_the_first_are_dropped)
 {
     const uint64_t task = FIRST_ID;
     const uint64_t reader = FIRST_ID + 1;
@@ -163,12 +167,17 @@ START_TEST(a_second_run_does_not_move_to_where_its_output_is_fetched)
     submit((struct message_submit){reader, .inputs = {&task, 1}, .workers = {&second_worker, 1}});
     expect(SECOND_WORKER, MESSAGE_FETCH, task);
     expect(SECOND_WORKER, MESSAGE_RUN, reader);
+    ck_assert_uint_eq(last_fetch_attempt, 1);
+    send_from(FIRST_WORKER, message_outcome(MESSAGE_LOST, task, CC_ERROR_LOST, bytes_of_text("")));
+    send_from(SECOND_WORKER,
+              message_outcome(MESSAGE_FETCHED, task, CC_ERROR_LOST, bytes_of_text("")));
+    ck_assert_uint_eq(last_sent[FIRST_WORKER][MESSAGE_RELEASE], 0);
+    ck_assert_uint_eq(last_sent[SECOND_WORKER][MESSAGE_RELEASE], 0);
 
     send_from(CLIENT, (struct message){MESSAGE_RETIRE, .question = {1, FIRST_WORKER}});
     expect(FIRST_WORKER, MESSAGE_STEAL, task);
     send_from(FIRST_WORKER, (struct message){MESSAGE_STOLEN, .stolen = {task, {&task, 1}}});
-    ck_assert_uint_eq(last_sent[SECOND_WORKER][MESSAGE_RUN], 0);
-    expect(FIRST_WORKER, MESSAGE_RUN, task);
+    expect(SECOND_WORKER, MESSAGE_RUN, task);
 }
 END_TEST
 
@@ -233,7 +242,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, a_put_that_was_released_early_is_freed_when_a_restart_fails_it);
     tcase_add_test(tests, a_put_that_was_released_early_is_freed_when_it_finishes_after_a_backoff);
-    tcase_add_test(tests, a_second_run_does_not_move_to_where_its_output_is_fetched);
+    tcase_add_test(tests, a_second_run_has_its_own_attempt_and_reports_on_the_first_are_dropped);
     tcase_add_test(tests, a_put_is_restored_for_its_client_when_a_tasks_fetch_fails);
     tcase_add_test(tests, a_restored_put_is_located_while_another_fetch_goes_on);
     return suite;

@@ -1,6 +1,7 @@
 /* Runs the common cases on the driver's double, and tests starts with a driver that fails or
  * hangs. */
 #include "tests/fake_cuda/fake_cuda.h"
+#include "tests/system/checkpoint_cases.h"
 #include "tests/system/inspection.h"
 #include "tests/system/job_cases.h"
 #include "tests/system/nesting_cases.h"
@@ -126,6 +127,7 @@ Suite *test_suite(void)
     TCase *tests = testbed_case(suite, "jobs", testbed_use_double);
     add_job_cases(tests);
     add_cuda_job_cases(tests);
+    add_checkpoint_cases(tests);
     add_nesting_cases(tests);
     tests = testbed_case(suite, "starting", testbed_use_double);
     tcase_add_loop_test(tests, contexts_are_made_at_the_start_unless_they_are_put_off, 0, 2);

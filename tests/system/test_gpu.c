@@ -1,4 +1,5 @@
 /* Runs the common cases of job_cases.h with two workers on a real GPU. */
+#include "tests/system/checkpoint_cases.h"
 #include "tests/system/job_cases.h"
 #include "tests/system/nesting_cases.h"
 #include "tests/system/testbed.h"
@@ -13,6 +14,7 @@ Suite *test_suite(void)
     TCase *tests = testbed_case(suite, "gpu", testbed_use_gpu);
     add_job_cases(tests);
     add_cuda_job_cases(tests);
+    add_checkpoint_cases(tests);
     add_nesting_cases(tests);
     add_cuda_upload_cases(tests);
     tests = testbed_case(suite, "dying", testbed_use_gpu);

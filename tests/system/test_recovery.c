@@ -1,5 +1,6 @@
 /* Tests of what is recomputed when a worker is killed, and of what is not. */
 #include "tests/fake_cuda/test_gate.h"
+#include "tests/system/checkpoint_cases.h"
 #include "tests/system/values.h"
 
 static void kill_both_workers(void)
@@ -79,6 +80,27 @@ START_TEST(a_function_that_is_not_repeatable_runs_once_whether_it_had_finished_o
     ck_assert_int_eq(testbed_task_count("recomputed"), 0);
 }
 
+START_TEST(a_lost_object_is_made_again_while_an_old_readers_worker_is_stopped)
+{
+    testbed_start(TESTBED_WORKERS, STRINGS("--heartbeat-timeout", "1000"));
+    const struct value *lost = value_submit((struct recipe){.size = MIB});
+    assert_ok(value_wait(lost));
+    size_t victim = number_at(testbed_worker_status(0), "object_bytes") != 0 ? 0 : 1;
+    cc_worker_id holder = testbed_worker(victim).id;
+    cc_worker_id other = testbed_worker(1 - victim).id;
+    pid_t pids[] = {testbed_worker_pid(victim), testbed_worker_pid(1 - victim)};
+    ck_assert_int_eq(kill(pids[1], SIGSTOP), 0);
+    const struct value *reader =
+        value_submit((struct recipe){.inputs = {lost}, .size = MIB, .worker = other});
+    AWAIT(testbed_task_count("sent") == 1);
+    ck_assert_int_eq(kill(pids[0], SIGKILL), 0);
+    testbed_await_replacement(holder);
+    AWAIT(testbed_task_count("recomputed") == 1);
+    ck_assert_int_eq(kill(pids[1], SIGCONT), 0);
+    value_check(reader);
+    value_check(lost);
+}
+
 static cc_future extend(cc_future state, size_t n_steps)
 {
     for (size_t step = 0; step < n_steps; step++) {
@@ -92,9 +114,9 @@ static cc_future extend(cc_future state, size_t n_steps)
     return state;
 }
 
-START_TEST(an_endless_job_stays_within_lineage_limit_and_a_loss_beyond_it_says_so)
+START_TEST(without_checkpoints_a_job_stays_within_lineage_limit_and_a_loss_beyond_it_says_so)
 {
-    testbed_start(TESTBED_WORKERS, STRINGS("--lineage-limit", "64KiB"));
+    testbed_start(TESTBED_WORKERS, STRINGS("--lineage-limit", "64KiB", "--checkpoint-limit", "0"));
     cc_future state = value_put(8)->future;
     for (size_t round = 0; round < 5; round++) {
         state = extend(state, 2000);
@@ -119,6 +141,10 @@ Suite *test_suite(void)
     tcase_add_test(tests, what_was_tied_to_the_dead_worker_fails);
     tcase_add_loop_test(
         tests, a_function_that_is_not_repeatable_runs_once_whether_it_had_finished_or_not, 0, 2);
-    tcase_add_test(tests, an_endless_job_stays_within_lineage_limit_and_a_loss_beyond_it_says_so);
+    tcase_add_test(
+        tests, without_checkpoints_a_job_stays_within_lineage_limit_and_a_loss_beyond_it_says_so);
+    tcase_add_test(tests, a_lost_object_is_made_again_while_an_old_readers_worker_is_stopped);
+    add_checkpoint_cases(tests);
+    add_long_loop_cases(tests);
     return suite;
 }

@@ -20,6 +20,7 @@
 #include "worker/core/tasks/steal.h"
 #include "worker/core/tasks/task_end.h"
 #include "worker/core/tasks/value_jobs.h"
+#include "worker/core/transfers/chunks.h"
 #include "worker/core/transfers/fetch.h"
 #include "worker/core/transfers/outcome.h"
 #include "worker/core/transfers/send.h"
@@ -189,10 +190,19 @@ static void handle_object_message(struct worker_core *core, const struct message
         object->is_value_wanted = true;
         send_to_requesters(core, object);
         break;
+    case MESSAGE_PULL:
+        if (message->chunk.offset == PULL_NO_MORE) {
+            chunks_stop(core, object);
+        } else {
+            object->wanted_chunk = (uint32_t)(message->chunk.offset / MAX_CHUNK_SIZE) + 1;
+            send_to_requesters(core, object);
+        }
+        break;
     case MESSAGE_SERIALIZE:
         send_description(core, object);
         break;
     case MESSAGE_RELEASE:
+        fetch_drop(core, object);
         outcome_forget(core, object);
         break;
     case MESSAGE_FAILED:
@@ -200,9 +210,6 @@ static void handle_object_message(struct worker_core *core, const struct message
         break;
     case MESSAGE_CHUNK:
         fetch_handle_chunk(core, object, &message->chunk);
-        break;
-    case MESSAGE_RESUME:
-        object->is_interrupted = false;
         break;
     case MESSAGE_KEEP:
         copies_end_offer(core, object);
@@ -232,13 +239,13 @@ cc_status worker_core_handle_scheduler(struct worker_core *core, const struct me
         local_tasks_add(core, &message->run);
         break;
     case MESSAGE_READ:
+    case MESSAGE_PULL:
     case MESSAGE_SERIALIZE:
     case MESSAGE_RELEASE:
     case MESSAGE_LAST_USE:
     case MESSAGE_KEEP:
     case MESSAGE_FAILED:
     case MESSAGE_CHUNK:
-    case MESSAGE_RESUME:
         handle_object_message(core, message);
         break;
     case MESSAGE_CANCEL:
@@ -281,9 +288,9 @@ cc_status worker_core_handle_peer(struct worker_core *core, uint32_t peer,
 {
     core_request_dispatch(core);
     if (message->type == MESSAGE_REQUEST && offer == NULL) {
-        send_add_request(core, peer, message->request.id, message->request.is_client != 0);
+        send_add_request(core, peer, &message->request);
     } else if (message->type == MESSAGE_WITHDRAW && offer == NULL) {
-        send_withdraw_request(core, peer, message->subject.id);
+        send_withdraw_request(core, peer, message->attempt);
     } else {
         fetch_handle_answer(core, peer, message, offer, offer_size);
     }
@@ -347,11 +354,17 @@ cc_status worker_core_end_transfer(struct worker_core *core, struct transfer *tr
         break;
     case TRANSFER_SEND:
         if (status != CC_OK) {
-            send_refusal(core, transfer->peer, object->id, status, bytes_of_text(cc_last_error()));
+            send_refusal(core, transfer->peer,
+                         (struct message_attempt){object->id, object->attempt}, status,
+                         bytes_of_text(cc_last_error()));
         }
         break;
+    case TRANSFER_PAUSE:
+        break;
     case TRANSFER_DOWNLOAD:
-        if (core_check(core, status)) {
+        if (transfer->is_chunk) {
+            chunks_end_download(core, transfer, status, value);
+        } else if (core_check(core, status)) {
             core_send(core, message_content(MESSAGE_VALUE, object->id,
                                             (struct bytes){value, transfer->size}));
         }
@@ -413,7 +426,8 @@ size_t worker_core_last_busy_executor(const struct worker_core *core)
 bool worker_core_has_transfers(const struct worker_core *core)
 {
     LIST_FOR_EACH (link, &core->transfers) {
-        if (CONTAINER_OF(link, struct transfer, link)->kind != TRANSFER_MOVE) {
+        enum transfer_kind kind = CONTAINER_OF(link, struct transfer, link)->kind;
+        if (kind != TRANSFER_MOVE && kind != TRANSFER_PAUSE) {
             return true;
         }
     }

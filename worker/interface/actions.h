@@ -17,7 +17,8 @@ struct transfer {
         TRANSFER_RECEIVE,
         TRANSFER_UPLOAD,
         TRANSFER_DOWNLOAD,
-        TRANSFER_MOVE
+        TRANSFER_MOVE,
+        TRANSFER_PAUSE /* It keeps a mapping open between two chunks, and does no I/O. */
     } kind;
     uint32_t peer;
     enum tier tier; /* The tier of `block`. Only a move reads from the disk. */
@@ -25,6 +26,8 @@ struct transfer {
     enum tier to_tier; /* Only a move has a `to_tier` and a `to`. */
     struct pool_block *to;
     size_t size;
+    size_t offset; /* Only the download of a chunk starts inside its block. */
+    bool is_chunk;
     void *staging; /* The core does not use `staging` or `start`: the runtime does. */
     int64_t start;
     struct local_object *object;

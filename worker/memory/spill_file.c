@@ -6,50 +6,21 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <linux/magic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
-/* This serves file systems without O_TMPFILE, such as NFS. */
-static int create_and_unlink(const char *folder)
-{
-    char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%s/cudacluster-spill-XXXXXX", folder) >= (int)sizeof path) {
-        errno = ENAMETOOLONG;
-        return -1;
-    }
-    int fd = mkostemp(path, O_CLOEXEC);
-    if (fd >= 0) {
-        unlink(path);
-    }
-    return fd;
-}
-
-/* Returns a descriptor, or -1 with errno set. O_EXCL keeps the file from ever getting a name. */
-static int create_in(const char *folder)
-{
-    const int flags = O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC;
-    int fd = open(folder, flags, 0600);
-    if (fd < 0 && errno == ENOENT && file_make_folder(folder) == CC_OK) {
-        fd = open(folder, flags, 0600);
-    }
-    return fd < 0 && (errno == EOPNOTSUPP || errno == EISDIR) ? create_and_unlink(folder) : fd;
-}
-
 cc_status spill_file_init(struct spill_file *file, const char *folder, uint64_t flush_span)
 {
     *file = (struct spill_file){.fd = -1, .flush_span = flush_span};
     if (folder == NULL) {
-        const char *temporary = getenv("TMPDIR");
-        file->folder = strdup(temporary != NULL && *temporary != '\0' ? temporary : "/tmp");
+        file->folder = strdup(file_temporary_folder());
         return file->folder != NULL ? CC_OK : status_no_memory();
     }
-    int fd = create_in(folder);
+    int fd = file_create_nameless(folder);
     if (fd >= 0) {
         close(fd);
         file->folder = realpath(folder, NULL); /* A task may change the working folder. */
@@ -77,7 +48,7 @@ static cc_status failure_of(const char *call, cc_status status)
 
 static cc_status open_file(struct spill_file *file)
 {
-    file->fd = create_in(file->folder);
+    file->fd = file_create_nameless(file->folder);
     if (file->fd < 0) {
         return failure_of("cannot make a file", CC_ERROR_MEMORY);
     }

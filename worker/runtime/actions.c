@@ -147,7 +147,7 @@ static cc_status start_copy(struct worker_runtime *worker, struct bytes value,
     transfer->staging = staging;
     bytes_copy(staging->data, value);
     bool is_upload = transfer->kind == TRANSFER_UPLOAD;
-    void *own = transfer->block->data;
+    void *own = (char *)transfer->block->data + transfer->offset;
     cc_status status = copier_start(worker->copier, is_upload ? own : staging->data,
                                     is_upload ? staging->data : own, transfer->size, transfer);
     if (status != CC_OK) {

@@ -78,6 +78,7 @@ static void remove_client(struct scheduler_core *core, struct client *client)
     cancellation_remove_client(core, client);
     queuing_remove_client(core, client);
     plugins_remove_client(core, client);
+    free(client->growth.objects.ids);
 }
 
 void leave_remove(struct scheduler_core *core, struct node *node, enum leave_reason leave_reason,

@@ -61,7 +61,7 @@ void retirement_begin(struct scheduler_core *core, struct worker *worker,
 static bool must_move(const struct replica *replica)
 {
     const struct object *object = replica->object;
-    return !replica->is_fetching && object->state == OBJECT_FINISHED && object->is_placed &&
+    return !replica->is_fetching && object->state == OBJECT_FINISHED && !object->is_last_use_sent &&
            !object->is_actor && !object_has_backup(object) && !object_has_other_source(replica);
 }
 
@@ -141,6 +141,7 @@ static void give_up_for(struct scheduler_core *core, struct worker *worker, cons
     node_set_state(core, worker, WORKER_RUNNING);
     windows_review_worker(core, worker);
     puts_note_worker(core);
+    recovery_settle(core);
 }
 
 static void give_up(struct scheduler_core *core, struct worker *worker, size_t n_left)

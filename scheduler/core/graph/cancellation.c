@@ -179,12 +179,13 @@ static bool has_sibling(const struct reference *reference)
 }
 
 /* A put that is under way reads its client's buffer, so that client cancels it for everybody. A
- * client with a second reference still wants the object, so its dependents stay. */
+ * client with a second reference still wants the object, so its dependents stay. An object that is
+ * being made again has finished for its clients, and other clients' lineage may rest on it. */
 void cancellation_cancel(struct scheduler_core *core, struct client *client, uint64_t id,
                          struct object *object)
 {
     struct reference *reference = reference_find(core, id);
-    if (object->state != OBJECT_PENDING || (reference != NULL && reference->is_settled)) {
+    if (object_has_settled(object)) {
         return;
     }
     bool is_own_put = object->origin == ORIGIN_PUT && id == object->id;

@@ -1,6 +1,7 @@
 /* Keeps and prunes the lineage, from which lost objects are recomputed. Lineage is the finished
  * tasks and the records of the objects between them. A task is forgotten when nothing can need its
- * outputs any more, or when it is the oldest and the lineage is over its limit. */
+ * outputs any more, or checkpoints have saved them, or when it is the oldest and the lineage is
+ * over its limit. */
 #include "scheduler/core/graph/lineage.h"
 
 #include "scheduler/core/model/object.h"
@@ -20,8 +21,8 @@ void lineage_keep(struct scheduler_core *core, struct task *task)
 {
     task_set_state(core, task, TASK_KEPT);
     core->lineage.task_bytes += cost_of(core, task);
-    bool is_useful = task->has_finished && task_is_repeatable(task) &&
-                     task->n_unreachable_outputs < task->n_outputs;
+    bool is_useful =
+        task->has_finished && task_is_repeatable(task) && task->n_spared_outputs < task->n_outputs;
     list_append(is_useful ? &core->lineage.tasks : &core->lineage.obsolete, &task->link);
 }
 
@@ -40,6 +41,20 @@ static bool is_made_for_readers(const struct object *object)
            object->producer->is_optional;
 }
 
+/* Notes that the task need never make one of its outputs again. */
+static void spare_output(struct scheduler_core *core, struct task *task)
+{
+    if (++task->n_spared_outputs < task->n_outputs) {
+        return;
+    }
+    if (task->state == TASK_KEPT) {
+        list_remove(&task->link);
+        list_append(&core->lineage.obsolete, &task->link);
+    } else if (task->is_optional) {
+        core_defer(core, WORKLIST_UNUSED, task->id);
+    }
+}
+
 /* Marks an object that nothing can need again, or frees it if it has no producer: a task needs
  * the records of all its outputs while it is kept. The edges of kept tasks count, so no task is
  * cancelled whose output a recovery could still need. */
@@ -53,16 +68,18 @@ void lineage_review(struct scheduler_core *core, struct object *object)
         object_free(core, object);
         return;
     }
-    producer->n_unreachable_outputs += !object->is_unreachable;
-    if (!object->is_unreachable && producer->n_unreachable_outputs == producer->n_outputs) {
-        if (producer->state == TASK_KEPT) {
-            list_remove(&producer->link);
-            list_append(&core->lineage.obsolete, &producer->link);
-        } else if (producer->is_optional) {
-            core_defer(core, WORKLIST_UNUSED, producer->id);
-        }
+    if (!object->is_unreachable && !object->is_saved) {
+        spare_output(core, producer);
     }
     object->is_unreachable = true;
+}
+
+void lineage_note_saved(struct scheduler_core *core, struct object *object)
+{
+    if (!object->is_unreachable && object->producer != NULL) {
+        spare_output(core, object->producer);
+    }
+    object->is_saved = true;
 }
 
 /* An actor holds every plugin whose functions it has run, since its destructor is a plugin's code,

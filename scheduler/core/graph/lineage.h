@@ -13,5 +13,8 @@ void lineage_take_out(struct scheduler_core *core, struct task *task);
  * may free it. */
 void lineage_review(struct scheduler_core *core, struct object *object);
 
+/* Call it when the object's backup is complete. */
+void lineage_note_saved(struct scheduler_core *core, struct object *object);
+
 /* Forgets the obsolete tasks, and then the oldest until the lineage is within its limit. */
 void lineage_prune(struct scheduler_core *core);

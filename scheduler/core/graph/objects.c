@@ -3,11 +3,12 @@
  * readers. */
 #include "scheduler/core/graph/objects.h"
 
-#include "scheduler/core/graph/drain.h"
+#include "scheduler/core/graph/attempts.h"
 #include "scheduler/core/graph/lineage.h"
 #include "scheduler/core/graph/put_backups.h"
 #include "scheduler/core/graph/readiness.h"
 #include "scheduler/core/graph/replicas.h"
+#include "scheduler/core/graph/saves.h"
 #include "scheduler/core/model/backoff.h"
 #include "scheduler/core/model/key_table.h"
 #include "scheduler/core/model/object.h"
@@ -75,11 +76,13 @@ void objects_release(struct scheduler_core *core, struct object *object)
     objects_review(core, object);
 }
 
-/* All readers of the object must have been sent. One may be on a worker whose fetch has failed. */
+/* All readers of the object must have been sent. One may be on a worker whose fetch has failed, or
+ * read an earlier attempt. */
 static bool is_read_only_at(const struct object *object, const struct worker *worker)
 {
     LIST_FOR_EACH (link, &object->readers) {
-        if (CONTAINER_OF(link, struct edge, link)->task->window->worker != worker) {
+        const struct task *reader = CONTAINER_OF(link, struct edge, link)->task;
+        if (reader->window->worker != worker || reader->has_old_input) {
             return false;
         }
     }
@@ -111,7 +114,7 @@ static void keep_as_lineage_only(struct scheduler_core *core, struct object *obj
     if (reference_contents(core, object->id) != NULL) {
         core_defer(core, WORKLIST_EMPTIED, object->id);
     }
-    if (object->state == OBJECT_FINISHED && object->content == NULL) {
+    if (object->state == OBJECT_FINISHED && !object_has_backup(object)) {
         object->state = OBJECT_MISSING;
     }
     readiness_review(core, object);
@@ -121,11 +124,14 @@ static void keep_as_lineage_only(struct scheduler_core *core, struct object *obj
 
 void objects_review(struct scheduler_core *core, struct object *object)
 {
+    if (object->is_being_saved) {
+        saves_review(core, object);
+    }
     if (!object->is_placed) {
-        drain_review(core, object);
+        attempts_review(core, object);
     }
     if (!object->is_released || object->n_unsent_readers != 0 || object->n_fetching != 0 ||
-        object_is_being_put(object)) {
+        object->is_being_saved || object_is_being_put(object)) {
         return;
     }
     if (!object->is_being_made && list_is_empty(&object->readers)) {

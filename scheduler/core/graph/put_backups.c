@@ -4,6 +4,7 @@
  * beside the backups in use. */
 #include "scheduler/core/graph/put_backups.h"
 
+#include "scheduler/core/model/backups.h"
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
 
@@ -77,11 +78,6 @@ void put_backups_end_upload(struct scheduler_core *core, const struct object *ob
     }
 }
 
-static size_t chunk_size(const struct object *object, uint64_t offset)
-{
-    return MIN(object->size - MIN(offset, object->size), MAX_CHUNK_SIZE);
-}
-
 cc_status put_backups_add_chunk(struct scheduler_core *core, struct client *client,
                                 const struct message_chunk *chunk, struct object **ended)
 {
@@ -97,7 +93,7 @@ cc_status put_backups_add_chunk(struct scheduler_core *core, struct client *clie
     struct object *object = upload->object;
     if (chunk->bytes.size != 0) {
         if (chunk->offset != upload->n_received ||
-            chunk->bytes.size != chunk_size(object, chunk->offset)) {
+            chunk->bytes.size != backups_chunk_size(object, chunk->offset)) {
             return status_set(CC_ERROR_PROTOCOL, "a chunk of an object is out of place");
         }
         blob_fill(upload->copy, chunk->offset, chunk->bytes);
@@ -118,8 +114,8 @@ void put_backups_send_chunk(struct scheduler_core *core, const struct worker *wo
     const struct object *object = id_table_get(&core->objects.by_id, pull->id);
     struct message_chunk chunk = {pull->id, pull->offset};
     if (object != NULL && object_has_backup(object) && pull->offset < object->size) {
-        chunk.bytes = (struct bytes){blob_text(object->content) + pull->offset,
-                                     chunk_size(object, pull->offset)};
+        chunk.bytes = pull->offset % MAX_CHUNK_SIZE == 0 ? backups_read(core, object, pull->offset)
+                                                         : chunk.bytes;
     }
     core_send(core, &worker->node, (struct message){MESSAGE_CHUNK, .chunk = chunk});
 }

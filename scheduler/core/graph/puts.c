@@ -40,8 +40,24 @@ static size_t count_lacking(const struct object *object)
     return n_wanted;
 }
 
+/* A saved object that no worker has goes to one when a client asks where it is. */
+static void restore(struct scheduler_core *core, struct object *object)
+{
+    if (object->is_being_located && object->replicas == NULL) {
+        struct worker *worker = replicas_choose_worker(core, object);
+        if (worker != NULL) {
+            add_replica(core, object, worker);
+        }
+        core->lacks_workers |= worker == NULL;
+    }
+    replicas_answer_client(core, object);
+}
+
 void puts_advance(struct scheduler_core *core, struct object *object)
 {
+    if (object->is_saved && object->state == OBJECT_FINISHED) {
+        restore(core, object);
+    }
     if (object->origin != ORIGIN_PUT || object->state >= OBJECT_MISSING) {
         return;
     }
@@ -70,6 +86,12 @@ void puts_note_failure(struct scheduler_core *core, struct object *object,
                        const struct worker *worker, cc_status status, struct blob *why)
 {
     if (object->state >= OBJECT_MISSING) {
+        return;
+    }
+    if (object->is_saved) {
+        if (object->is_being_located && object->replicas == NULL) {
+            objects_fail(core, object, status, why);
+        }
         return;
     }
     bool is_being_put = object_is_being_put(object);

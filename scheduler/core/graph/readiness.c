@@ -1,7 +1,7 @@
 /* Counts what each task waits for before it can be queued. An unsent task waits for a place for
- * each input, for the actor's previous method, for the end of a backoff, and for outputs that
- * workers still remember from its last try. Each of these is counted once in `n_awaited`. At zero
- * the task is queued, and it stops being queued if the count rises again. */
+ * each input, for the actor's previous method, and for the end of a backoff. Each of these is
+ * counted once in `n_awaited`. At zero the task is queued, and it stops being queued if the count
+ * rises again. */
 #include "scheduler/core/graph/readiness.h"
 
 #include "scheduler/core/model/task.h"
@@ -16,7 +16,7 @@ static struct task *task_of(const struct list *edge)
 static bool is_held_by_earlier_method(const struct edge *edge)
 {
     const struct list *earlier = edge->link.previous;
-    return earlier != &edge->object->readers && task_of(earlier)->state != TASK_SENT;
+    return earlier != &edge->object->readers && task_holds_next_method(task_of(earlier));
 }
 
 static void set_count(struct scheduler_core *core, struct task *task, uint32_t n_awaited)
@@ -36,10 +36,6 @@ void readiness_count(struct scheduler_core *core, struct task *task)
     for (size_t i = 0; i < task->n_inputs; i++) {
         n_awaited += !task->inputs[i].object->is_placed;
     }
-    for (size_t i = 0; i < task->n_outputs; i++) {
-        const struct object *output = task_outputs(task)[i];
-        n_awaited += output->is_being_made && output->is_draining;
-    }
     n_awaited += task_actor(task) != NULL && is_held_by_earlier_method(task_actor(task));
     task->is_deferred = false;
     set_count(core, task, n_awaited);
@@ -47,8 +43,7 @@ void readiness_count(struct scheduler_core *core, struct task *task)
 
 void readiness_change(struct scheduler_core *core, struct task *task, int change)
 {
-    const struct edge *actor = task_actor(task);
-    if (task_is_unsent(task) && (actor == NULL || !actor->object->is_draining)) {
+    if (task_is_unsent(task)) {
         set_count(core, task, task->n_awaited + (uint32_t)change);
     }
 }
@@ -57,7 +52,7 @@ void readiness_change(struct scheduler_core *core, struct task *task, int change
  * exist. */
 static bool has_place(const struct object *object)
 {
-    return !object->is_last_use_sent && !object->is_draining &&
+    return !object->is_last_use_sent && !(object->is_too_large_to_copy && object->is_consumed) &&
            (object->state == OBJECT_FINISHED ||
             (object->state == OBJECT_PENDING && object->is_being_made &&
              object->producer->state == TASK_SENT));

@@ -7,12 +7,10 @@
 void readiness_count(struct scheduler_core *core, struct task *task);
 void readiness_count_readers(struct scheduler_core *core, const struct object *object);
 
-/* Adjusts the task's count. While an actor drains, its methods come back in any order, so they
- * are counted when the drain ends. */
 void readiness_change(struct scheduler_core *core, struct task *task, int change);
 
 /* Updates `is_placed` and the readers' counts. Call it after any change to the object's state,
- * its drain, its last use or its producer's state. */
+ * its save, its last use or its producer's state. */
 void readiness_review(struct scheduler_core *core, struct object *object);
 
 /* Makes a task that has come off its queue wait until its inputs have finished. Returns false if
@@ -24,5 +22,5 @@ bool readiness_defer(struct scheduler_core *core, struct task *task);
 void readiness_resume_deferred(struct scheduler_core *core, struct object *object);
 
 /* Stops the task from holding back the next method of its actor. Call it when the task has been
- * sent, or ends without being sent. */
+ * sent, or ends while it holds that back. */
 void readiness_release_next_method(struct scheduler_core *core, const struct task *task);

@@ -13,8 +13,8 @@ static void revive(struct scheduler_core *core, struct object *object)
 {
     assert(!object->is_last_use_sent);
     object->is_released = false;
-    if (object->is_unreachable && object->producer != NULL) {
-        object->producer->n_unreachable_outputs--;
+    if (object->is_unreachable && !object->is_saved && object->producer != NULL) {
+        object->producer->n_spared_outputs--;
     }
     object->is_unreachable = false;
     object_set_lineage_only(core, object, false);

@@ -1,9 +1,10 @@
 /* Tells workers and clients where to fetch objects. Whoever needs an object fetches it from a
  * holder that the scheduler names. A small put stays in the scheduler, and goes to each worker
- * together with the first task that reads it. The backup of a large put is used only if no worker
- * has the object any more. */
+ * together with the first task that reads it. The backup of a large object is used only if no
+ * worker has the object any more. */
 #include "scheduler/core/graph/replicas.h"
 
+#include "scheduler/core/model/backups.h"
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/reference.h"
@@ -56,7 +57,8 @@ static void send_fetch(struct scheduler_core *core, const struct object *object,
         core_send(core, &worker->node, node_describe(source));
     }
     struct message_placed fetch = {object->id, object->size, source->number,
-                                   .is_client = source->role == ROLE_CLIENT};
+                                   .is_client = source->role == ROLE_CLIENT,
+                                   .attempt = object->attempt};
     core_send(core, &worker->node, (struct message){MESSAGE_FETCH, .placed = fetch});
 }
 
@@ -88,8 +90,9 @@ struct replica *replicas_fetch(struct scheduler_core *core, struct object *objec
         return replica;
     }
     struct message_put store = {object->id, object->size, .metadata = blob_bytes(object->metadata),
-                                .flags = object->is_on_host ? PUT_ON_HOST : 0};
-    store.value = object_is_inline(object) ? blob_bytes(object->content) : store.value;
+                                .flags = object->is_on_host ? PUT_ON_HOST : 0,
+                                .attempt = object->attempt};
+    store.value = object_is_inline(object) ? backups_read(core, object, 0) : store.value;
     core_send(core, &worker->node, (struct message){MESSAGE_STORE, .put = store});
     return replica;
 }
@@ -143,7 +146,7 @@ void replicas_answer_client(struct scheduler_core *core, struct object *object)
     }
     if (object->is_being_read && object_is_inline(object)) {
         replicas_pass_value(core,
-                            &(struct message_content){object->id, blob_bytes(object->content)});
+                            &(struct message_content){object->id, backups_read(core, object, 0)});
     } else if (object->is_being_read && holder != NULL) {
         core_send(core, &holder->node, message_subject(MESSAGE_READ, object->id));
     }

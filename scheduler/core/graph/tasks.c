@@ -92,6 +92,9 @@ static void consume(struct scheduler_core *core, struct task *task, uint64_t ref
     output->size = input->size;
     output->is_size_late = input->is_size_late && (!input->is_announced || input->is_live);
     input->is_consumed = true;
+    if (input->is_too_large_to_copy) {
+        readiness_review(core, input);
+    }
     references_release(core, reference, input);
 }
 
@@ -215,11 +218,12 @@ static void end_task(struct scheduler_core *core, struct task *task, cc_status s
 {
     assert(task->state < TASK_KEPT);
     task_prefetch_objects(task);
+    if (task_holds_next_method(task)) {
+        readiness_release_next_method(core, task);
+    }
     if (task->state == TASK_SENT) {
         parents_remove(core, task, status == CC_OK);
         windows_remove_task(core, task);
-    } else {
-        readiness_release_next_method(core, task);
     }
     if (task->has_retry_state) {
         backoff_forget(core, task->id);

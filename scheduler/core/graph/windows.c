@@ -180,6 +180,7 @@ void windows_remove_task(struct scheduler_core *core, struct task *task)
     }
     windows_end_isolation(core, task);
     task->window = NULL;
+    task->has_old_input = task->is_out_of_turn = false;
     list_remove(&task->link);
     for (size_t i = 0; i < task->n_inputs; i++) {
         task->inputs[i].object->n_unsent_readers++;

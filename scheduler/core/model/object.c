@@ -2,6 +2,7 @@
  * of backups in step with them. */
 #include "scheduler/core/model/object.h"
 
+#include "scheduler/core/model/backups.h"
 #include "scheduler/core/model/plugin.h"
 #include "scheduler/core/model/reference.h"
 
@@ -45,7 +46,7 @@ struct object *object_create(struct scheduler_core *core, struct client *client,
     *object = (struct object){.id = id,
                               .size = is_unknown ? 0 : size,
                               .is_size_late = is_unknown,
-                              .owner = client->node.number};
+                              .owner = client->node.number & MAX_NODE};
     list_init(&object->readers);
     list_append(&client->objects, &object->link);
     core_check(core, id_table_put(&core->objects.by_id, id, object) == CC_OK);
@@ -125,6 +126,9 @@ void object_free(struct scheduler_core *core, struct object *object)
     }
     if (object->sharing != NULL) {
         reference_end_sharing(core, object);
+    }
+    if (object->is_saved) {
+        backups_drop(core, object);
     }
     id_table_remove(&core->objects.by_id, object->id);
     list_remove(&object->link);

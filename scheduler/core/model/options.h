@@ -4,6 +4,7 @@
 
 #include "common/base/status.h"
 #include "common/protocol/message.h"
+#include "scheduler/core/model/checkpoint_options.h"
 
 #include <stdbool.h>
 
@@ -14,6 +15,8 @@ struct scheduler_core_options {
     bool uses_tcp; /* The WELCOME message passes this on. */
     int64_t heartbeat_timeout;
     uint64_t lineage_limit;
+    struct checkpoint_policy checkpoints;
+    struct checkpoint_disk disk;
     unsigned allowed_failures;
     int64_t started_at;    /* The times in the status count from this instant. */
     uint64_t clock;        /* The clock_identity() of the times that the core is given, or zero. */

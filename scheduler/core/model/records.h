@@ -50,6 +50,26 @@ static inline struct queue *queue_in_turn(const struct list *turns)
     return CONTAINER_OF(turns->next, struct queue, turn);
 }
 
+/* A worklist holds ids to come back to. What they name may have gone by then. */
+struct worklist {
+    uint64_t *ids;
+    size_t count;
+    size_t capacity;
+};
+
+/* What a client's long chains have added to the lineage since its last checkpoint. */
+struct growth {
+    struct worklist objects; /* Those chains have made these objects. */
+    uint64_t next_review;    /* The list is not gone through again before so many tasks. */
+    uint16_t longest_chain;
+    uint64_t n_tasks;
+    int64_t work;
+    int64_t since;
+    uint64_t least_bytes; /* The cluster's lineage has been this small since then. */
+    size_t n_large_saves; /* So many large objects of the last checkpoint are still to come. */
+    int64_t save_time;    /* The others took this long. */
+};
+
 struct client {
     struct node node;
     uint64_t next_id;       /* The client has not used this id or any higher one. */
@@ -61,6 +81,8 @@ struct client {
 
     struct list plugins;       /* New tasks may run these plugins, which are listed oldest first. */
     struct id_map definitions; /* This caches what each function's id means for the client. */
+
+    struct growth growth;
 };
 
 enum window_list {
@@ -179,6 +201,7 @@ struct function {
     uint64_t n_done;
     uint64_t n_failed;
     uint64_t run_time;
+    uint64_t output_size; /* The size that a task last gave one of its outputs. */
     size_t name_size;
     char name[];
 };
@@ -239,7 +262,6 @@ struct object {
     uint32_t status : 8;    /* This is a cc_status. */
     bool is_placed : 1;     /* A task that reads the object can be sent. */
     bool is_being_made : 1; /* The producer has not ended, and is to make the object. */
-    bool is_draining : 1;   /* Workers may remember that it, or a method of it, failed. */
     bool is_size_late : 1;
     bool is_actor : 1;
     bool is_released : 1;     /* No client, name or task refers to the object. */
@@ -256,7 +278,12 @@ struct object {
     bool is_live : 1;          /* The object has no bytes yet, and `size` is an estimate. */
     bool is_immovable : 1;     /* It never will have, and `metadata` says why. */
     bool has_key : 1;
-    uint32_t owner;          /* The client that made the object, or zero once that has left. */
+    uint32_t owner : 24; /* The client that made the object, or zero once that has left. */
+    bool is_being_saved : 1;
+    bool is_too_large_to_copy : 1; /* While it is being saved, a task that consumes it waits. */
+    bool is_saved : 1;             /* A checkpoint has its bytes, so it needs no lineage. */
+    uint16_t attempt;              /* See graph/attempts.c. */
+    uint16_t chain;          /* The longest chain of tasks behind it: see recovery/checkpoints.c. */
     struct sharing *sharing; /* This is NULL while only the owner has referred to the object. */
 };
 
@@ -275,19 +302,19 @@ static inline bool object_is_being_put(const struct object *object)
 /* Returns whether the scheduler itself has the object's value. */
 static inline bool object_has_backup(const struct object *object)
 {
-    return object->state == OBJECT_FINISHED && object->content != NULL;
+    return object->state == OBJECT_FINISHED && (object->content != NULL || object->is_saved);
 }
 
 /* Returns whether the scheduler has the value, and it is small enough to travel in a message. */
 static inline bool object_is_inline(const struct object *object)
 {
-    return object->content != NULL && object->size <= MAX_INLINE_SIZE &&
+    return (object->content != NULL || object->is_saved) && object->size <= MAX_INLINE_SIZE &&
            object->state < OBJECT_MISSING;
 }
 
 static inline bool object_is_needed_again(const struct object *object)
 {
-    return object->state == OBJECT_MISSING && object->n_fetching == 0 &&
+    return object->state == OBJECT_MISSING &&
            (!object->is_released || object->n_unsent_readers != 0);
 }
 
@@ -311,10 +338,12 @@ struct task {
     uint32_t n_awaited;  /* The task waits for this many things: see graph/readiness.c. */
     uint32_t n_inputs;
     uint32_t n_outputs;
-    uint32_t n_unreachable_outputs;
+    uint32_t n_spared_outputs; /* So many outputs are unreachable or saved. */
     uint32_t args_size;
-    uint32_t thief : 24; /* A steal request is under way for this worker, unless it is zero. */
-    uint32_t state : 8;  /* This is a task_state. */
+    uint32_t thief : 24;     /* A steal request is under way for this worker, unless it is zero. */
+    uint32_t state : 3;      /* This is a task_state. */
+    bool has_old_input : 1;  /* An input has begun another attempt since the task was sent. */
+    bool is_out_of_turn : 1; /* The task is a method that was sent, and its worker will fail it. */
     uint16_t n_workers;
     uint16_t resources_size;
     uint16_t depth; /* The length of the longest path from a root. */
@@ -394,6 +423,12 @@ static inline bool task_is_unsent(const struct task *task)
     return task->state < TASK_SENT;
 }
 
+/* Returns whether the next method of the task's actor must wait before it is sent. */
+static inline bool task_holds_next_method(const struct task *task)
+{
+    return task->state != TASK_SENT || task->is_out_of_turn;
+}
+
 /* Returns how much of the worker's device the object takes at its home. */
 static inline uint64_t object_device_bytes(const struct object *object, const struct worker *worker)
 {
@@ -425,13 +460,6 @@ static inline struct worker *object_fixed_holder(const struct object *object)
     }
     return replica != NULL ? replica->worker : NULL;
 }
-
-/* A worklist holds ids to come back to. What they name may have gone by then. */
-struct worklist {
-    uint64_t *ids;
-    size_t count;
-    size_t capacity;
-};
 
 /* Only a task or a put that has met a failure has a retry state. */
 struct retry_state {

@@ -137,6 +137,20 @@ struct scheduler_core {
     struct id_map uploads; /* The backups that are on their way here, by their object's id. */
     uint64_t upload_bytes;
 
+    /* Only model/backups.c writes this part. */
+    struct {
+        struct id_map by_id; /* The backups of the objects that checkpoints have saved. */
+        uint64_t bytes;      /* These two count the room of those that are on their way too. */
+        uint64_t ram_bytes;
+    } backups;
+
+    /* Only graph/saves.c writes this part. */
+    struct {
+        struct id_map by_id;
+        struct list queue; /* These large objects wait for their turn. */
+        size_t n_turns;    /* So many have it. */
+    } saves;
+
     /* Only model/backoff.c writes this part. */
     struct {
         struct id_map states; /* The retry states, by the id of their task or put. */

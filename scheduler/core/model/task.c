@@ -36,7 +36,7 @@ void task_set_state(struct scheduler_core *core, struct task *task, enum task_st
     if (state == TASK_WAITING) {
         list_append(&core->tasks.waiting, &task->link);
     }
-    task->state = (uint8_t)state;
+    task->state = state & 7U;
     if (state != TASK_ENDED) {
         core->tasks.counts[state]++;
         task->function->n_tasks[state]++;

@@ -165,8 +165,8 @@ json_t *status_report_json(const struct scheduler_core *core, size_t max_workers
     json_t *functions = report_functions(core, &n_omitted);
     /* clang-format off */
     return json_pack(
-        "{s:s, s:s?, s:s, s:f, s:I, s:o, s:I, s:I, s:I, s:{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I},"
-        " s:o, s:I, s:o, s:o}",
+        "{s:s, s:s?, s:s, s:f, s:I, s:o, s:I, s:I, s:I, s:I, s:I,"
+        " s:{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}, s:o, s:I, s:o, s:o}",
         "address", core->options.address,
         "dashboard", core->options.dashboard,
         "version", cc_version(),
@@ -175,6 +175,8 @@ json_t *status_report_json(const struct scheduler_core *core, size_t max_workers
         "workers", workers,
         "objects", (json_int_t)(core->objects.by_id.count - core->objects.n_lineage_only),
         "lineage_bytes", (json_int_t)core_lineage_bytes(core),
+        "checkpoint_bytes", (json_int_t)core->backups.bytes,
+        "objects_saved", (json_int_t)core->counters[COUNTER_SAVED],
         "workers_lost", (json_int_t)core->counters[COUNTER_LOST_WORKERS],
         "tasks",
             "waiting", (json_int_t)core->tasks.counts[TASK_WAITING],

@@ -66,15 +66,14 @@ static enum reason classify(const struct task *task, const struct object **input
         if (task->is_deferred ? object->state == OBJECT_PENDING : !object->is_placed) {
             *input = object;
             return object_is_being_put(object)                               ? WAIT_PUT
-                   : object->state == OBJECT_PENDING && !object->is_draining ? WAIT_INPUT
+                   : object->state == OBJECT_PENDING && object->attempt == 0 ? WAIT_INPUT
                                                                              : WAIT_RECOVERY;
         }
     }
     if (task->n_inputs > MAX_INPUTS_EXAMINED) {
         return WAIT_INPUT;
     }
-    return task_actor(task) != NULL && !task_outputs(task)[0]->is_draining ? WAIT_ACTOR
-                                                                           : WAIT_RECOVERY;
+    return task_actor(task) != NULL ? WAIT_ACTOR : WAIT_RECOVERY;
 }
 
 static void sample(struct wait *waits, const struct list *link)

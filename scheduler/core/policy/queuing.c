@@ -19,6 +19,7 @@
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_queue.h"
 #include "scheduler/core/policy/placement.h"
+#include "scheduler/core/recovery/checkpoints.h"
 #include "scheduler/core/recovery/recovery.h"
 
 #include <assert.h>
@@ -29,6 +30,20 @@
  * trip each, before it got one that can run. */
 enum { MAX_EXTRA_TASKS = 8 };
 
+/* The outputs that one run makes share an attempt, which is the latest that any of them has had. */
+static uint16_t join_attempts(const struct task *task)
+{
+    const struct object *latest = NULL;
+    for (size_t i = 0; i < task->n_outputs; i++) {
+        const struct object *output = task_outputs(task)[i];
+        if (output->is_being_made &&
+            (latest == NULL || attempt_is_before(latest->attempt, output->attempt))) {
+            latest = output;
+        }
+    }
+    return latest != NULL ? latest->attempt : 0;
+}
+
 static void send_run(struct scheduler_core *core, const struct task *task, struct worker *worker)
 {
     uint64_t *inputs = core_scratch(core, (size_t)task->n_inputs + 2 * (size_t)task->n_outputs);
@@ -38,17 +53,21 @@ static void send_run(struct scheduler_core *core, const struct task *task, struc
     uint64_t *sizes = inputs + task->n_inputs;
     uint64_t *unwanted = sizes + task->n_outputs;
     size_t n_unwanted = 0;
+    uint16_t attempt = join_attempts(task);
     for (size_t i = 0; i < task->n_inputs; i++) {
         inputs[i] = task->inputs[i].object->id;
     }
     for (size_t i = 0; i < task->n_outputs; i++) {
-        const struct object *output = task_outputs(task)[i];
+        struct object *output = task_outputs(task)[i];
         sizes[i] = output->is_size_late ? SIZE_UNKNOWN : output->size;
-        if (!output->is_being_made) {
+        if (output->is_being_made) {
+            output->attempt = attempt;
+        } else {
             unwanted[n_unwanted++] = i;
         }
     }
     uintptr_t number_plus_one = (uintptr_t)id_map_get(&worker->functions, task->definition->number);
+    const struct edge *actor = task_actor(task);
     struct message_run run = {.id = task->id,
                               .function = number_plus_one - 1,
                               .args = task_args(task),
@@ -57,7 +76,9 @@ static void send_run(struct scheduler_core *core, const struct task *task, struc
                               .extras = task_extra_bytes(task),
                               .resources = task_resources(task),
                               .unwanted = {unwanted, n_unwanted},
-                              .owner = task->owner};
+                              .owner = task->owner,
+                              .attempt = attempt,
+                              .actor_attempt = actor != NULL ? actor->object->attempt : 0};
     worker->n_runs++;
     core_send(core, &worker->node, (struct message){MESSAGE_RUN, .run = run});
 }
@@ -114,6 +135,7 @@ static void assign_task(struct scheduler_core *core, struct task *task, struct w
     }
     queuing_send(core, window, task);
     readiness_release_next_method(core, task);
+    checkpoints_note_sent(core, task);
 }
 
 /* Returns NULL if the queue's next task is no longer queued, or has been queued afresh. */

@@ -13,6 +13,7 @@
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/policy/placement.h"
 #include "scheduler/core/policy/queuing.h"
+#include "scheduler/core/recovery/recovery.h"
 
 #include <inttypes.h>
 
@@ -99,39 +100,32 @@ void stealing_request_all(struct scheduler_core *core, struct worker *worker)
     }
 }
 
-/* A task that is cancelled, or has lost an input, goes back to its worker, because its readers
- * there and elsewhere wait for that worker to report its failure. */
-static bool may_move(const struct task *task)
+static bool has_placed_inputs(const struct task *task)
 {
     for (size_t i = 0; i < task->n_inputs; i++) {
-        if (!task->inputs[i].object->is_placed) {
+        const struct object *input = task->inputs[i].object;
+        if (!input->is_placed || input->state == OBJECT_FAILED) {
             return false;
         }
     }
-    return !task->is_cancelled;
+    return true;
 }
 
-/* When an object is made again, a fetch of it can overtake the RELEASE of the old object, and bring
- * the old one. The worker then has the output before it has the task. */
-static bool may_have_old_output(const struct task *task, const struct worker *worker)
-{
-    for (size_t i = 0; i < task->n_outputs; i++) {
-        const struct object *output = task_outputs(task)[i];
-        if (output->is_being_made && output->is_announced &&
-            object_replica(output, worker) != NULL) {
-            return true;
-        }
-    }
-    return false;
-}
-
+/* A task that moves has not started, so its outputs keep their attempt, and their readers wait on.
+ * One that is cancelled, or has lost an input, cannot be sent. */
 static void resend(struct scheduler_core *core, struct task *task, struct window *old,
                    struct worker *thief)
 {
+    if (task->is_cancelled || !has_placed_inputs(task)) {
+        recovery_requeue(core, task);
+        if (task->is_cancelled) {
+            tasks_fail(core, task, CC_ERROR_CANCELLED, NULL);
+        }
+        return;
+    }
     struct window *window =
         thief != NULL && worker_takes_work(thief) ? &thief->windows[old->executor] : NULL;
-    if (!may_move(task) || (window == NULL && placement_choose(core, task, &window) != CC_OK) ||
-        may_have_old_output(task, window->worker)) {
+    if (window == NULL && placement_choose(core, task, &window) != CC_OK) {
         window = old;
     }
     for (size_t i = 0; i < task->n_outputs; i++) {
@@ -140,9 +134,6 @@ static void resend(struct scheduler_core *core, struct task *task, struct window
         }
     }
     queuing_send(core, window, task);
-    if (task->is_cancelled) {
-        core_send(core, &window->worker->node, message_subject(MESSAGE_CANCEL, task->id));
-    }
     if (window != old) {
         core_count(core, COUNTER_STOLEN);
     }

@@ -3,8 +3,8 @@
  * tasks again. */
 #include "scheduler/core/recovery/recovery.h"
 
+#include "scheduler/core/graph/attempts.h"
 #include "scheduler/core/graph/cancellation.h"
-#include "scheduler/core/graph/drain.h"
 #include "scheduler/core/graph/lineage.h"
 #include "scheduler/core/graph/objects.h"
 #include "scheduler/core/graph/puts.h"
@@ -18,20 +18,28 @@
 
 void recovery_resend(struct scheduler_core *core, struct task *task)
 {
-    core_count(core, COUNTER_RESENT);
     tasks_withdraw(core, task);
-    for (size_t i = 0; i < task->n_outputs; i++) {
-        if (task_outputs(task)[i]->is_being_made) {
-            drain_begin(core, task_outputs(task)[i]);
-        }
-    }
+    recovery_requeue(core, task);
+}
+
+void recovery_requeue(struct scheduler_core *core, struct task *task)
+{
+    core_count(core, COUNTER_RESENT);
     task_set_state(core, task, TASK_WAITING);
     task->is_started = task->has_faulted = false;
     readiness_count(core, task);
     for (size_t i = 0; i < task->n_outputs; i++) {
+        if (task_outputs(task)[i]->is_being_made) {
+            attempts_begin_next(core, task_outputs(task)[i]);
+        }
+    }
+    for (size_t i = 0; i < task->n_outputs; i++) {
         objects_review(core, task_outputs(task)[i]);
     }
     for (size_t i = 0; i < task->n_inputs; i++) {
+        if (task->inputs[i].object->state == OBJECT_FAILED) {
+            core_defer(core, WORKLIST_FAILING, task->id);
+        }
         objects_review(core, task->inputs[i].object);
     }
 }
@@ -45,7 +53,7 @@ void recovery_lose_replica(struct scheduler_core *core, struct replica *replica,
         objects_fail(core, object, CC_ERROR_LOST, why);
     } else if (object->state == OBJECT_FINISHED && !object_has_backup(object) &&
                object_find_holder(object, NULL) == NULL) {
-        drain_set_missing(core, object, why);
+        attempts_set_missing(core, object, why);
     }
     if (object->replicas == NULL) {
         objects_set_last_use(core, object, false);
@@ -97,7 +105,8 @@ static void reopen(struct scheduler_core *core, struct task *task)
 }
 
 /* Has a missing object made again. If its producer was sent for the sake of other outputs, the
- * object is listed again when that run ends. */
+ * object is listed again when that run ends. So is one that cannot be made again, when a fetch
+ * that may yet bring it has ended. */
 static void recompute(struct scheduler_core *core, uint64_t id)
 {
     struct object *object = id_table_get(&core->objects.by_id, id);
@@ -106,31 +115,34 @@ static void recompute(struct scheduler_core *core, uint64_t id)
     }
     struct task *task = object->producer;
     if (task == NULL || (task->state == TASK_KEPT && !task_has_worker_left(core, task))) {
-        give_up(core, object);
+        if (object->n_fetching == 0) {
+            give_up(core, object);
+        }
     } else if (task->state != TASK_SENT) {
         object_set_content(core, object, NULL);
         object->state = OBJECT_PENDING;
         object->is_being_made = true;
-        drain_begin(core, object);
+        attempts_begin_next(core, object);
         if (task->state == TASK_KEPT) {
             reopen(core, task);
-        } else {
-            readiness_change(core, task, +1);
         }
         objects_review(core, object);
     }
 }
 
+/* An input that could not be made again fails no task whose worker may have the earlier attempt. */
 static void fail_with_input(struct scheduler_core *core, struct task *task)
 {
     if (task == NULL || task->state == TASK_KEPT || task->is_cancelled) {
         return;
     }
-    const struct edge *edge = task->inputs;
-    while (edge->object->state != OBJECT_FAILED) {
-        edge++;
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        const struct object *input = task->inputs[i].object;
+        if (input->state == OBJECT_FAILED && !(task->has_old_input && input->is_announced)) {
+            tasks_cancel(core, task, input->status, input->content);
+            return;
+        }
     }
-    tasks_cancel(core, task, edge->object->status, edge->object->content);
 }
 
 static void cancel_unused(struct scheduler_core *core, const struct task *task)

@@ -3,7 +3,7 @@
  * then backs off, for longer each time, and fails with the last error at core_retry_timeout(). */
 #include "scheduler/core/recovery/retries.h"
 
-#include "scheduler/core/graph/drain.h"
+#include "scheduler/core/graph/attempts.h"
 #include "scheduler/core/graph/objects.h"
 #include "scheduler/core/graph/puts.h"
 #include "scheduler/core/graph/readiness.h"
@@ -29,9 +29,9 @@ static bool has_lost_input(const struct task *task)
 void retries_reschedule(struct scheduler_core *core, struct task *task, struct blob *why)
 {
     if (task_actor(task) != NULL) {
-        drain_begin(core, task_actor(task)->object);
+        attempts_interrupt_actor(core, task);
     }
-    bool is_explained = has_lost_input(task);
+    bool is_explained = task->has_old_input || has_lost_input(task);
     if (!task->is_cancelled && !is_explained) {
         task->has_retry_state = true;
         task->awaits_worker = false;

@@ -66,6 +66,8 @@ void timed_core_start(struct timed_core *timed, size_t n_workers)
         .host = "head",
         .heartbeat_timeout = clock_span(defaults->heartbeat_timeout),
         .lineage_limit = config_size_bytes(defaults->lineage_limit, 0),
+        /* Checkpoints are weighed, but none fits: the objects here have no bytes to copy. */
+        .checkpoints = checkpoint_policy_default(OBJECT_SIZE - 1, UINT64_MAX),
         .allowed_failures = (unsigned)defaults->allowed_failures,
         .send = on_send,
         .hang_up = on_hang_up,

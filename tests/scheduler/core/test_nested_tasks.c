@@ -95,6 +95,27 @@ START_TEST(a_parent_is_not_blamed_for_a_deadly_task_beside_it)
     finish(cluster, &parent, 1);
 }
 
+/* The suspect needs a worker whose tasks all wait. The last one says so again after one has failed.
+ */
+START_TEST(a_suspect_runs_beside_a_parent_once_its_own_reader_has_come_back)
+{
+    struct small_cluster cluster = start(_i, 1, (struct sim_worker_options){0});
+    struct sim_worker *last = cluster.workers[0];
+    struct sim_task *suspect = NULL;
+    struct sim_task *tasks[3] = {SUBMIT(cluster.client, SIM_BLOCKING, .awaited = &suspect)};
+    tasks[1] = SUBMIT(cluster.client, .inputs = {tasks[0]->outputs});
+    struct sim_task *busy = SUBMIT(cluster.client, .duration = SECOND);
+    struct sim_worker *doomed = sim_add_worker(cluster.sim, (struct sim_worker_options){0});
+    sim_run_for(cluster.sim, SECOND / 2);
+    suspect = SUBMIT(cluster.client, .duration = 10 * SECOND);
+    tasks[2] = SUBMIT(cluster.client, .inputs = {suspect->outputs}, .workers = {last});
+    sim_delay_worker(last, false, 5 * SECOND);
+    sim_run_for(cluster.sim, 2 * SECOND);
+    ck_assert(busy->worker == last && suspect->worker == doomed);
+    sim_end_worker(doomed, SIM_FREEZE);
+    finish(cluster, tasks, COUNT_OF(tasks));
+}
+
 START_TEST(an_immediate_task_does_not_wait_for_those_before_it)
 {
     struct small_cluster cluster = start(_i, 1, (struct sim_worker_options){0});
@@ -122,5 +143,7 @@ Suite *test_suite(void)
                         4);
     tcase_add_loop_test(tests, a_parent_is_not_blamed_for_a_deadly_task_beside_it, 1, 4);
     tcase_add_loop_test(tests, an_immediate_task_does_not_wait_for_those_before_it, 1, 4);
+    tcase_add_loop_test(tests, a_suspect_runs_beside_a_parent_once_its_own_reader_has_come_back, 1,
+                        4);
     return suite;
 }

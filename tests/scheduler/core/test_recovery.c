@@ -229,6 +229,123 @@ START_TEST(the_tasks_of_a_dead_client_last_as_long_as_another_needs_them)
 }
 END_TEST
 
+/* The slow worker has not heard of the loss, or has not been heard. */
+START_TEST(a_lost_object_is_made_again_while_the_worker_of_an_old_reader_is_slow)
+{
+    struct small_cluster cluster = start(3, 0);
+    bool has_finished = _i / 2 != 0;
+    struct sim_task *maker = SUBMIT(cluster.client, .duration = SECOND, .outputs = {{MIB}});
+    sim_run_for(cluster.sim, has_finished ? 2 * SECOND : SECOND / 2);
+    struct sim_worker *slow = cluster.workers[maker->worker == cluster.workers[0]];
+    sim_delay_worker(slow, _i % 2 == 0, 20 * SECOND);
+    struct sim_task *old_reader = SUBMIT(cluster.client, .duration = 10 * SECOND,
+                                         .inputs = {maker->outputs}, .workers = {slow});
+    sim_run_for(cluster.sim, MILLISECOND);
+    sim_end_worker(maker->worker, SIM_DIE);
+    struct sim_task *new_reader = SUBMIT(cluster.client, .inputs = {maker->outputs});
+    sim_run_for(cluster.sim, 2 * SECOND);
+    ck_assert_uint_eq(cluster.totals->n_reruns, 1);
+    ck_assert(new_reader->outputs->is_settled && !old_reader->outputs->is_settled);
+    expect_value(&cluster, new_reader->outputs);
+    expect_value(&cluster, old_reader->outputs);
+    ck_assert_uint_eq(cluster.totals->n_reruns, 1);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(a_reader_that_has_its_input_finishes_though_that_cannot_be_made_again)
+{
+    struct small_cluster cluster = start(2, 0);
+    struct sim_future *put = sim_put_safely(cluster.client, (struct sim_shape){MIB}, 1, false);
+    struct sim_task *maker = SUBMIT(cluster.client, .inputs = {put}, .outputs = {{MIB}});
+    sim_release(put);
+    sim_run(cluster.sim);
+    struct sim_worker *other = cluster.workers[maker->worker == cluster.workers[0]];
+    sim_delay_worker(other, false, SECOND);
+    struct sim_task *reader = SUBMIT(cluster.client, .function = SIM_UNREPEATABLE,
+                                     .inputs = {maker->outputs}, .workers = {other});
+    sim_run_for(cluster.sim, SECOND / 2);
+    sim_end_worker(maker->worker, SIM_DIE);
+    sim_run(cluster.sim);
+    expect_value(&cluster, reader->outputs);
+    ck_assert_uint_eq(cluster.totals->n_reruns, 0);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+/* The simulator checks the order. The later method loses its input first. */
+START_TEST(methods_keep_their_order_when_two_lose_their_inputs)
+{
+    struct small_cluster cluster = start(3, 0);
+    struct sim_worker *home = cluster.workers[0];
+    struct sim_future *actor =
+        SUBMIT(cluster.client, .makes_actor = true, .workers = {home})->outputs;
+    SUBMIT(cluster.client, .duration = 3 * SECOND, .actor = actor);
+    sim_run_for(cluster.sim, MILLISECOND);
+    struct sim_task *makers[2];
+    struct sim_task *methods[20];
+    for (size_t i = 0; i < COUNT_OF(makers); i++) {
+        makers[i] = SUBMIT(cluster.client, .duration = SECOND, .outputs = {{KIB}});
+        sim_run_for(cluster.sim, MILLISECOND);
+        ck_assert(makers[i]->worker != NULL && makers[i]->worker != home);
+    }
+    for (size_t i = 0; i < COUNT_OF(methods); i++) {
+        methods[i] = SUBMIT(cluster.client, .actor = actor,
+                            .inputs = {i % 10 == 0 ? makers[i / 10]->outputs : NULL});
+    }
+    sim_run_for(cluster.sim, MILLISECOND);
+    sim_end_worker(makers[1]->worker, SIM_DIE);
+    sim_run_for(cluster.sim, _i * 20 * MICROSECOND);
+    sim_end_worker(makers[0]->worker, SIM_DIE);
+    sim_run(cluster.sim);
+    for (size_t i = 0; i < COUNT_OF(methods); i++) {
+        ck_assert_int_eq(methods[i]->outputs->status, CC_OK);
+    }
+    ck_assert_uint_eq(cluster.totals->n_reruns, COUNT_OF(makers));
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(a_detached_put_that_finishes_after_a_backoff_is_freed)
+{
+    struct small_cluster cluster = small_cluster_start_with(
+        (struct sim_options){1, .is_validated = true}, 2, (struct sim_worker_options){0});
+    sim_end_worker(cluster.workers[0], SIM_FREEZE);
+    struct sim_future *put = sim_put_safely(cluster.client, (struct sim_shape){MIB}, 2, false);
+    sim_detach(put);
+    sim_release(put);
+    sim_run(cluster.sim);
+    ck_assert_uint_eq(sim_counts(cluster.sim).n_objects, 0);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+/* The client's future has finished, so there is nothing to cancel. */
+START_TEST(a_cancel_of_what_is_being_made_again_fails_no_other_clients_future)
+{
+    struct small_cluster cluster = start(2, 0);
+    struct sim_client *other = sim_add_client(cluster.sim);
+    struct sim_task *root = SUBMIT(cluster.client, .duration = SECOND, .outputs = {{KIB}});
+    struct sim_task *middle = SUBMIT(cluster.client, .inputs = {root->outputs}, .outputs = {{KIB}});
+    sim_run(cluster.sim);
+    struct sim_future *alias = sim_hand_over(middle->outputs, other);
+    struct sim_task *last = SUBMIT(other, .inputs = {alias}, .outputs = {{KIB}});
+    sim_release(alias);
+    sim_release(middle->outputs);
+    sim_run(cluster.sim);
+    struct sim_worker *survivor = cluster.workers[root->worker == cluster.workers[0]];
+    SUBMIT(other, .inputs = {last->outputs}, .workers = {survivor});
+    sim_run(cluster.sim);
+    sim_end_worker(root->worker, SIM_DIE);
+    sim_run_for(cluster.sim, SECOND / 2);
+    sim_cancel(root->outputs);
+    sim_run(cluster.sim);
+    replace_all(&cluster, 2);
+    expect_value(&cluster, last->outputs);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("recovery");
@@ -245,5 +362,11 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_task_outwaits_a_partition_or_fails_when_it_does_not_heal, 0, 2);
     tcase_add_test(tests, what_a_task_refers_to_is_made_again_for_its_rerun);
     tcase_add_test(tests, the_tasks_of_a_dead_client_last_as_long_as_another_needs_them);
+    tcase_add_loop_test(
+        tests, a_lost_object_is_made_again_while_the_worker_of_an_old_reader_is_slow, 0, 4);
+    tcase_add_test(tests, a_reader_that_has_its_input_finishes_though_that_cannot_be_made_again);
+    tcase_add_loop_test(tests, methods_keep_their_order_when_two_lose_their_inputs, 0, 8);
+    tcase_add_test(tests, a_detached_put_that_finishes_after_a_backoff_is_freed);
+    tcase_add_test(tests, a_cancel_of_what_is_being_made_again_fails_no_other_clients_future);
     return suite;
 }

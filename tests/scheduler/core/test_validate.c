@@ -50,7 +50,7 @@ START_TEST(a_wrong_count_in_a_record_is_named_with_its_id)
 {
     struct task *task = task_find(core, TASK);
     task->n_awaited++;
-    assert_invalid("object 0x10000000000: an invariant is broken: !is_counted || task->n_awaited");
+    assert_invalid("object 0x10000000000: an invariant is broken: task->n_awaited");
     task->n_awaited--;
     task_outputs(task)[0]->n_unsent_readers++;
     assert_invalid("object 0x10000000000: an invariant is broken: object->n_unsent_readers");

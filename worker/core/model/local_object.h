@@ -57,6 +57,7 @@ struct local_object {
     uint64_t lent_to;         /* This is the uploaded plugin that has all the loans, or zero. */
     uint32_t n_jobs;          /* So many jobs on the stream read or write the object. */
     uint32_t n_loans;
+    uint32_t wanted_chunk; /* The scheduler waits for the chunk of this index plus one, or none. */
     uint32_t n_pins; /* Each transfer, blocking job, loan and offer to the scheduler has a pin. */
 
     struct list link; /* It links the object into `requested`, `arrivals` or `reusable`. */
@@ -66,6 +67,7 @@ struct local_object {
     struct blob *value; /* Bytes from the scheduler wait here until there is a block for them. */
     struct local_object *next_owned; /* It chains a task's `owned` or `discards`. */
 
+    uint16_t attempt; /* An actor's also rises whenever one of its methods loses an input. */
     /* The home is TIER_HOST for a host object with bytes on a CUDA worker, else TIER_DEVICE. */
     uint8_t home;
     bool is_shared[UPPER_TIERS]; /* The copy in that tier has its block in common with others. */
@@ -76,6 +78,7 @@ struct local_object {
                             */
     bool is_immovable : 1; /* The value cannot be serialized, as `status` and `why` say. */
     bool is_value_wanted : 1; /* The client has asked for the bytes through the scheduler. */
+    bool is_paused : 1;       /* It has a TRANSFER_PAUSE. */
     bool is_last_use : 1;     /* The object gets no more readers. */
     bool is_forgotten : 1; /* The object has left the table, and is freed when nothing uses it. */
     bool is_spilled : 1;   /* The object is present, but not at its home. */
@@ -83,22 +86,48 @@ struct local_object {
     bool is_reload_unused : 1; /* No job has read the object since it was last reloaded. */
     bool is_replica : 1;       /* The object came from another worker, which may still have it. */
     bool is_source_client : 1; /* The object is fetched from the client that puts it. */
-    bool is_offered : 1;     /* The scheduler has been asked whether this replica may be dropped. */
-    bool is_interrupted : 1; /* The object is an actor, one of whose methods has lost an input. */
-    bool is_counted : 1;     /* Only footprint_total() uses this mark. */
+    bool is_offered : 1; /* The scheduler has been asked whether this replica may be dropped. */
+    bool is_counted : 1; /* Only footprint_total() uses this mark. */
 };
 
-/* A peer's request for an object that cannot be sent yet. */
+/* A peer's request for an object that cannot be sent yet. One for a later attempt stays with the
+ * object until that is forgotten. */
 struct peer_request {
     struct list object_link;
     struct list core_link;
     struct local_object *object;
     uint32_t peer;
+    uint16_t attempt;
 };
 
 static inline struct live_value *local_object_live(const struct local_object *object)
 {
     return atomic_load(&object->content.live);
+}
+
+static inline bool local_object_has_peer_request(const struct local_object *object)
+{
+    LIST_FOR_EACH (link, &object->peer_requests) {
+        if (CONTAINER_OF(link, struct peer_request, object_link)->attempt == object->attempt) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Returns whether anybody waits for the object to be sent. */
+static inline bool local_object_is_requested(const struct local_object *object)
+{
+    return object->is_value_wanted || object->wanted_chunk != 0 ||
+           local_object_has_peer_request(object);
+}
+
+/* Returns a message about what became of this attempt at the object. */
+static inline struct message local_object_outcome(const struct local_object *object,
+                                                  enum message_type type, cc_status status,
+                                                  struct bytes text)
+{
+    return (struct message){type, .outcome = {object->id, status, text, object->attempt}};
 }
 
 static inline bool local_object_is_idle(const struct local_object *object)

@@ -75,7 +75,7 @@ static enum room write_to_disk(struct worker_core *core, struct local_object *ob
 static void offer(struct worker_core *core, struct local_object *object)
 {
     copies_begin_offer(core, object);
-    core_send(core, message_subject(MESSAGE_SURPLUS, object->id));
+    core_send(core, (struct message){MESSAGE_SURPLUS, .attempt = {object->id, object->attempt}});
 }
 
 /* Starts to move `shortfall` bytes off the host, of objects that no task here waits for. */
@@ -206,7 +206,7 @@ static void lose(struct worker_core *core, struct local_object *object)
     status_prepend("worker %s lost an object", core->name);
     log_warning("%s", cc_last_error());
     struct blob *why = blob_create(bytes_of_text(cc_last_error()));
-    core_send(core, message_outcome(MESSAGE_LOST, object->id, CC_ERROR_LOST, blob_bytes(why)));
+    core_send(core, local_object_outcome(object, MESSAGE_LOST, CC_ERROR_LOST, blob_bytes(why)));
     copies_drop_all(core, object);
     outcome_set(core, object, CC_ERROR_LOST, why);
     blob_release(why);

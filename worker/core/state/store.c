@@ -146,7 +146,7 @@ void store_reclaim(struct worker_core *core, struct local_object *object)
     if (object->has_live) {
         live_values_review(core, object);
     }
-    if (object->n_pins != 0 || object->state == LOCAL_OBJECT_EXPECTED) {
+    if (object->n_pins != 0 || (object->state == LOCAL_OBJECT_EXPECTED && !object->is_forgotten)) {
         return;
     }
     bool is_unread = object->is_last_use && list_is_empty(&object->readers);

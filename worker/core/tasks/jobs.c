@@ -41,7 +41,7 @@ void jobs_start(struct worker_core *core, struct local_task *task)
     }
     for (size_t i = 0; i < job->n_outputs; i++) {
         struct local_object *output = local_task_output(task, i);
-        job->is_awaited |= output->is_value_wanted || !list_is_empty(&output->peer_requests);
+        job->is_awaited |= local_object_is_requested(output);
         if (!task->is_blocking) {
             output->state = LOCAL_OBJECT_LAUNCHED;
             task_state_wake_readers(core, output);

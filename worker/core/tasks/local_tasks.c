@@ -55,7 +55,7 @@ void local_tasks_stall_readers(struct worker_core *core, struct local_object *ob
 }
 
 /* A task that was stolen may come here after its output has been asked for elsewhere. */
-static bool expect_output(struct worker_core *core, uint64_t id)
+static bool expect_output(struct worker_core *core, uint64_t id, uint64_t attempt)
 {
     struct local_object *object = id_map_get(&core->store.objects, id);
     if (object != NULL && object->state == LOCAL_OBJECT_FAILED) {
@@ -70,6 +70,7 @@ static bool expect_output(struct worker_core *core, uint64_t id)
     }
     fetch_cancel(core, object);
     object->state = LOCAL_OBJECT_EXPECTED;
+    object->attempt = (uint16_t)attempt;
     return true;
 }
 
@@ -94,7 +95,7 @@ static bool prepare_objects(struct worker_core *core, const struct message_run *
         return core_check(core, status_set(CC_ERROR_PROTOCOL, "a task needs what is not here"));
     }
     for (size_t i = 0, cursor = 0; is_valid && i < run->output_sizes.count; i++) {
-        is_valid = is_unwanted(run, i, &cursor) || expect_output(core, run->id + i);
+        is_valid = is_unwanted(run, i, &cursor) || expect_output(core, run->id + i, run->attempt);
     }
     return is_valid;
 }
@@ -202,7 +203,7 @@ void local_tasks_add(struct worker_core *core, const struct message_run *run)
         task->inputs[i] = (struct task_input){.task = task};
         list_append(&input->readers, &task->inputs[i].link);
         task_state_review_input(core, &task->inputs[i], input);
-        if (input->is_interrupted) {
+        if (input->is_actor && input->attempt != run->actor_attempt) {
             task_state_put_out_of_turn(core, task);
         }
     }
@@ -210,7 +211,7 @@ void local_tasks_add(struct worker_core *core, const struct message_run *run)
 
 void local_tasks_unlink(struct worker_core *core, struct local_task *task)
 {
-    core->tasks.has_reported_idle &= task->state != LOCAL_TASK_LAUNCHED;
+    core->tasks.has_reported_idle = false;
     for (size_t i = 0; i < task->job.n_outputs; i++) {
         local_task_output(task, i)->producer = NULL;
     }

@@ -52,7 +52,8 @@ void steal_task(struct worker_core *core, uint64_t id)
         struct local_task *task = local_tasks_find(core, stolen.ids[n]);
         /* The task's inputs now have a reader elsewhere. */
         for (size_t i = 0; i < (size_t)task->job.n_inputs + task->job.n_outputs; i++) {
-            local_task_input(task, i)->is_last_use = false;
+            struct local_object *object = local_task_input(task, i);
+            object->is_last_use = object->is_forgotten;
         }
         local_tasks_unlink(core, task);
         local_tasks_destroy(core, task);

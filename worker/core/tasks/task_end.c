@@ -75,17 +75,14 @@ void task_end_cancel(struct worker_core *core, uint64_t id)
     }
 }
 
-/* Fails the methods that are queued behind `edge`, so that they come again in their order. */
+/* Fails the methods that are queued behind `edge`, and those that are on their way, so that
+ * they come again in their order. */
 static void interrupt(struct worker_core *core, struct local_object *actor,
                       const struct task_input *edge)
 {
-    actor->is_interrupted = true;
+    actor->attempt++;
     for (struct list *link = edge->link.next; link != &actor->readers; link = link->next) {
-        struct local_task *later = CONTAINER_OF(link, struct task_input, link)->task;
-        if (later->is_out_of_turn) {
-            return;
-        }
-        task_state_put_out_of_turn(core, later);
+        task_state_put_out_of_turn(core, CONTAINER_OF(link, struct task_input, link)->task);
     }
 }
 
@@ -96,7 +93,7 @@ static void reschedule(struct worker_core *core, const struct local_task *task)
     for (size_t i = 0; i < task->job.n_inputs; i++) {
         struct local_object *input = local_task_input(task, i);
         input->is_last_use = input->is_forgotten;
-        if (input->is_actor) {
+        if (input->is_actor && !task->is_out_of_turn) {
             interrupt(core, input, &task->inputs[i]);
         }
     }

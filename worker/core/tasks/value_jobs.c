@@ -132,8 +132,8 @@ static void make_immovable(struct worker_core *core, struct local_object *object
     object->status = CC_ERROR_TASK;
     object->why = blob_create_with_text(cc_last_error(), blob_after_text(outcome->why));
     if (!object->is_forgotten) {
-        core_send(core, message_outcome(MESSAGE_IMMOVABLE, object->id, CC_ERROR_TASK,
-                                        blob_bytes(object->why)));
+        core_send(core, local_object_outcome(object, MESSAGE_IMMOVABLE, CC_ERROR_TASK,
+                                             blob_bytes(object->why)));
     }
 }
 

@@ -27,7 +27,7 @@ static uint64_t *abandoned_slot(struct worker_core *core, const struct local_obj
 /* Withdraws a request, which the holder would keep for ever if the object never came to it. */
 static void withdraw_request(struct worker_core *core, const struct local_object *object)
 {
-    struct message withdrawal = message_subject(MESSAGE_WITHDRAW, object->id);
+    struct message withdrawal = {MESSAGE_WITHDRAW, .attempt = {object->id, object->attempt}};
     core->actions->send_to_peer(core->context, object->source, &withdrawal, NULL);
 }
 
@@ -60,6 +60,17 @@ static void wait_for_memory(struct worker_core *core, struct local_object *objec
     object->arrival = ARRIVAL_QUEUED;
 }
 
+/* Gives back all that the fetch holds, besides a block that it has filled. */
+static void let_go(struct worker_core *core, struct local_object *object)
+{
+    decline(core, object);
+    if (object->arrival == ARRIVAL_RESERVED) {
+        copies_drop_all(core, object);
+    }
+    stop_waiting(core, object);
+    store_free_value(core, object);
+}
+
 /* If an earlier request for the object was abandoned, its answer may be what ends this fetch. The
  * holder would then still have the later request, so that is withdrawn. */
 static void finish(struct worker_core *core, struct local_object *object, cc_status status,
@@ -70,13 +81,8 @@ static void finish(struct worker_core *core, struct local_object *object, cc_sta
     if (object->source != 0 && *abandoned_slot(core, object) == object->id) {
         withdraw_request(core, object);
     }
-    decline(core, object);
-    if (object->arrival == ARRIVAL_RESERVED) {
-        copies_drop_all(core, object);
-    }
-    stop_waiting(core, object);
-    store_free_value(core, object);
-    core_send(core, message_outcome(MESSAGE_FETCHED, object->id, status, blob_bytes(why)));
+    let_go(core, object);
+    core_send(core, local_object_outcome(object, MESSAGE_FETCHED, status, blob_bytes(why)));
     outcome_set(core, object, status, why);
     blob_release(why);
 }
@@ -102,10 +108,18 @@ void fetch_cancel(struct worker_core *core, struct local_object *object)
     }
 }
 
+void fetch_drop(struct worker_core *core, struct local_object *object)
+{
+    if (object->state == LOCAL_OBJECT_EXPECTED && object->n_pins == 0) {
+        fetch_cancel(core, object);
+        let_go(core, object);
+    }
+}
+
 static void ask_holder(struct worker_core *core, struct local_object *object)
 {
     list_append(&core->fetches.requested, &object->link);
-    struct message request = {MESSAGE_REQUEST, .request = {object->id}};
+    struct message request = {MESSAGE_REQUEST, .request = {object->id, .attempt = object->attempt}};
     cc_status status = core->actions->send_to_peer(core->context, object->source, &request, NULL);
     if (status != CC_OK) {
         fetch_end(core, object, status);
@@ -121,6 +135,7 @@ void fetch_from_peer(struct worker_core *core, const struct message_placed *fetc
     }
     fetch_cancel(core, object);
     object->state = LOCAL_OBJECT_EXPECTED;
+    object->attempt = (uint16_t)fetch->attempt;
     object->is_size_late = true;
     object->source = (uint32_t)fetch->node;
     object->is_source_client = fetch->is_client != 0;
@@ -165,6 +180,7 @@ void fetch_from_scheduler(struct worker_core *core, const struct message_put *va
         return;
     }
     object->state = LOCAL_OBJECT_EXPECTED;
+    object->attempt = (uint16_t)value->attempt;
     object->content.view.size = value->size;
     copies_set_home(core, object, (value->flags & PUT_ON_HOST) != 0);
     cc_status status = job_object_set_metadata(&object->content, value->metadata);
@@ -207,9 +223,11 @@ static struct local_object *find_fetch(struct worker_core *core, uint32_t peer,
         return NULL;
     }
     struct local_object *object = id_map_get(&core->store.objects, answer->subject.id);
-    bool is_open = object != NULL && object->state == LOCAL_OBJECT_EXPECTED &&
-                   object->source == peer && object->arrival != ARRIVAL_QUEUED &&
-                   object->n_pins == 0;
+    uint64_t attempt =
+        answer->type == MESSAGE_OBJECT ? answer->object.attempt : answer->outcome.attempt;
+    bool is_open = object != NULL && object->attempt == attempt &&
+                   object->state == LOCAL_OBJECT_EXPECTED && object->source == peer &&
+                   object->arrival != ARRIVAL_QUEUED && object->n_pins == 0;
     return is_open ? object : NULL;
 }
 

@@ -12,6 +12,10 @@ void fetch_end(struct worker_core *core, struct local_object *object, cc_status 
  * been offered. */
 void fetch_cancel(struct worker_core *core, struct local_object *object);
 
+/* Ends any fetch of an object that is to be forgotten, with no report. A receive that has begun
+ * ends by itself. */
+void fetch_drop(struct worker_core *core, struct local_object *object);
+
 /* Starts a fetch, or names another holder for one that has started. If the earlier fetch has failed
  * meanwhile, the scheduler is about to get that report. It may also be succeeding, since the old
  * holder answers if it gets the object from the new one. */

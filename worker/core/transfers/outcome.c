@@ -4,6 +4,7 @@
 #include "worker/core/state/copies.h"
 #include "worker/core/state/store.h"
 #include "worker/core/state/task_state.h"
+#include "worker/core/transfers/chunks.h"
 #include "worker/core/transfers/send.h"
 
 void outcome_set(struct worker_core *core, struct local_object *object, cc_status status,
@@ -19,17 +20,19 @@ void outcome_set(struct worker_core *core, struct local_object *object, cc_statu
 
 void outcome_forget(struct worker_core *core, struct local_object *object)
 {
-    /* The object's task was stolen. A request that remains may be for when it returns here. */
-    if (object->state == LOCAL_OBJECT_EXPECTED) {
-        object->state = LOCAL_OBJECT_REQUESTED_EARLY;
-        object->is_value_wanted = false;
-        if (!list_is_empty(&object->peer_requests)) {
-            return;
-        }
-    }
+    chunks_stop(core, object);
     store_remove(core, object);
     object->is_value_wanted = false;
-    send_to_requesters(core, object);
+    send_keep_requests(core, object);
+    if (object->state == LOCAL_OBJECT_EXPECTED && object->n_pins == 0) {
+        struct blob *why = list_is_empty(&object->readers)
+                               ? NULL
+                               : blob_create(bytes_of_text("an input is being made again"));
+        outcome_set(core, object, CC_ERROR_LOST, why);
+        blob_release(why);
+    } else {
+        send_to_requesters(core, object);
+    }
     copies_end_offer(core, object);
     store_reclaim(core, object);
 }

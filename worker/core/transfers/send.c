@@ -5,12 +5,13 @@
 #include "worker/core/state/copies.h"
 #include "worker/core/state/store.h"
 #include "worker/core/state/value_queue.h"
+#include "worker/core/transfers/chunks.h"
 #include "worker/core/transfers/transfer.h"
 
-void send_refusal(struct worker_core *core, uint32_t peer, uint64_t id, cc_status status,
-                  struct bytes why)
+void send_refusal(struct worker_core *core, uint32_t peer, struct message_attempt subject,
+                  cc_status status, struct bytes why)
 {
-    struct message failed = message_outcome(MESSAGE_FAILED, id, status, why);
+    struct message failed = {MESSAGE_FAILED, .outcome = {subject.id, status, why, subject.attempt}};
     if (core->actions->send_to_peer(core->context, peer, &failed, NULL) != CC_OK) {
         transfer_report_unreachable(core, peer);
     }
@@ -18,32 +19,33 @@ void send_refusal(struct worker_core *core, uint32_t peer, uint64_t id, cc_statu
 
 static void answer(struct worker_core *core, struct local_object *object, uint32_t peer)
 {
+    struct message_attempt subject = {object->id, object->attempt};
     if (object->state == LOCAL_OBJECT_FAILED) {
         /* A function's error detail does not fit in this answer. The scheduler has it, and passes
          * it on when the readers are rescheduled. */
         bool has_detail = blob_after_text(object->why).size != 0;
-        send_refusal(core, peer, object->id, has_detail ? CC_ERROR_LOST : object->status,
+        send_refusal(core, peer, subject, has_detail ? CC_ERROR_LOST : object->status,
                      bytes_of_text(blob_text(object->why)));
         return;
     }
     if (object->is_last_use) {
-        send_refusal(core, peer, object->id, CC_ERROR_FUTURE, bytes_of_text("it was released"));
+        send_refusal(core, peer, subject, CC_ERROR_FUTURE, bytes_of_text("it was released"));
         return;
     }
     /* The scheduler sends the peer's readers here when they are rescheduled. */
     if (object->is_live_only) {
-        send_refusal(core, peer, object->id, CC_ERROR_LOST, bytes_of_text(blob_text(object->why)));
+        send_refusal(core, peer, subject, CC_ERROR_LOST, bytes_of_text(blob_text(object->why)));
         return;
     }
     struct transfer *payload =
         object->content.view.size != 0 ? transfer_create(core, TRANSFER_SEND, object, peer) : NULL;
-    struct message message = {MESSAGE_OBJECT,
-                              .object = {object->id, object->content.view.size,
-                                         blob_bytes(object->content.metadata),
-                                         .is_on_host = object->content.belongs_on_host}};
+    struct message message = {
+        MESSAGE_OBJECT,
+        .object = {object->id, object->content.view.size, blob_bytes(object->content.metadata),
+                   .is_on_host = object->content.belongs_on_host, .attempt = object->attempt}};
     cc_status status = core->actions->send_to_peer(core->context, peer, &message, payload);
     if (status != CC_OK) {
-        send_refusal(core, peer, object->id, status, bytes_of_text(cc_last_error()));
+        send_refusal(core, peer, subject, status, bytes_of_text(cc_last_error()));
         if (payload != NULL) {
             transfer_destroy(core, payload);
         }
@@ -83,7 +85,7 @@ static void send_value(struct worker_core *core, struct local_object *object)
 
 static bool needs_mapping(const struct local_object *object)
 {
-    bool is_wanted = !list_is_empty(&object->peer_requests) ||
+    bool is_wanted = local_object_has_peer_request(object) || object->wanted_chunk != 0 ||
                      (object->is_value_wanted && object->content.view.size <= MAX_INLINE_SIZE);
     return object->is_spilled && is_wanted && !object->is_last_use &&
            object->copies[TIER_HOST] == NULL && object->copies[TIER_MAPPING] == NULL;
@@ -91,7 +93,7 @@ static bool needs_mapping(const struct local_object *object)
 
 void send_to_requesters(struct worker_core *core, struct local_object *object)
 {
-    bool is_requested = object->is_value_wanted || !list_is_empty(&object->peer_requests);
+    bool is_requested = local_object_is_requested(object);
     if (object->state < LOCAL_OBJECT_PRESENT) {
         if (is_requested) {
             atomic_store(&object->content.is_wanted, true);
@@ -110,12 +112,17 @@ void send_to_requesters(struct worker_core *core, struct local_object *object)
     }
     LIST_FOR_EACH (link, &object->peer_requests) {
         struct peer_request *request = CONTAINER_OF(link, struct peer_request, object_link);
-        answer(core, object, request->peer);
-        close_request(core, request);
+        if (request->attempt == object->attempt) {
+            answer(core, object, request->peer);
+            close_request(core, request);
+        }
     }
     if (object->is_value_wanted) {
         object->is_value_wanted = false;
         send_value(core, object);
+    }
+    if (object->wanted_chunk != 0) {
+        chunks_send(core, object);
     }
 }
 
@@ -124,30 +131,54 @@ void send_description(struct worker_core *core, struct local_object *object)
 {
     atomic_store(&object->content.is_wanted, true);
     if (object->state == LOCAL_OBJECT_PRESENT && !object->is_live_only) {
-        struct message_object report = {object->id, object->content.view.size,
-                                        blob_bytes(object->content.metadata),
-                                        object->content.belongs_on_host};
+        struct message_object report = {
+            object->id, object->content.view.size, blob_bytes(object->content.metadata),
+            object->content.belongs_on_host, .attempt = object->attempt};
         core_send(core, (struct message){MESSAGE_SERIALIZED, .object = report});
     } else {
         send_to_requesters(core, object);
     }
 }
 
-void send_add_request(struct worker_core *core, uint32_t peer, uint64_t id, bool is_client)
+void send_add_request(struct worker_core *core, uint32_t peer, const struct message_request *wish)
 {
+    uint64_t id = wish->id;
+    bool is_client = wish->is_client != 0;
     /* A worker may ask before the scheduler has told us. A client asks only for what exists. */
     const struct local_object *known = id_map_get(&core->store.objects, id);
     if (is_client && (known == NULL || known->state < LOCAL_OBJECT_PRESENT)) {
-        send_refusal(core, peer, id, CC_ERROR_FUTURE, bytes_of_text("it was released"));
+        send_refusal(core, peer, (struct message_attempt){id}, CC_ERROR_FUTURE,
+                     bytes_of_text("it was released"));
         return;
     }
     struct local_object *object = store_find_or_add(core, id);
     struct peer_request *request = object != NULL ? core_allocate(core, sizeof *request) : NULL;
     if (request != NULL) {
-        *request = (struct peer_request){.object = object, .peer = peer};
+        *request =
+            (struct peer_request){.object = object,
+                                  .peer = peer,
+                                  .attempt = is_client ? object->attempt : (uint16_t)wish->attempt};
         list_append(&object->peer_requests, &request->object_link);
         list_append(&core->peer_requests, &request->core_link);
         send_to_requesters(core, object);
+    }
+}
+
+/* A request for an earlier attempt goes too. It stays until its peer withdraws it, as that must. */
+void send_keep_requests(struct worker_core *core, struct local_object *forgotten)
+{
+    LIST_FOR_EACH (link, &forgotten->peer_requests) {
+        struct peer_request *request = CONTAINER_OF(link, struct peer_request, object_link);
+        if (request->attempt == forgotten->attempt && forgotten->state != LOCAL_OBJECT_EXPECTED) {
+            continue;
+        }
+        request->object = store_find_or_add(core, forgotten->id);
+        if (request->object == NULL) {
+            close_request(core, request);
+        } else {
+            list_remove(link);
+            list_append(&request->object->peer_requests, link);
+        }
     }
 }
 
@@ -161,15 +192,15 @@ static void withdraw_request(struct worker_core *core, struct peer_request *requ
     }
 }
 
-void send_withdraw_request(struct worker_core *core, uint32_t peer, uint64_t id)
+void send_withdraw_request(struct worker_core *core, uint32_t peer, struct message_attempt subject)
 {
-    const struct local_object *object = id_map_get(&core->store.objects, id);
+    const struct local_object *object = id_map_get(&core->store.objects, subject.id);
     if (object == NULL) {
         return;
     }
     LIST_FOR_EACH (link, &object->peer_requests) {
         struct peer_request *request = CONTAINER_OF(link, struct peer_request, object_link);
-        if (request->peer == peer) {
+        if (request->peer == peer && request->attempt == subject.attempt) {
             withdraw_request(core, request);
             return;
         }
@@ -182,7 +213,9 @@ void send_drop_requests(struct worker_core *core, uint32_t peer, const struct by
         struct peer_request *request = CONTAINER_OF(link, struct peer_request, core_link);
         if (request->peer == peer) {
             if (why != NULL) {
-                send_refusal(core, peer, request->object->id, CC_ERROR_LOST, *why);
+                send_refusal(core, peer,
+                             (struct message_attempt){request->object->id, request->attempt},
+                             CC_ERROR_LOST, *why);
             }
             withdraw_request(core, request);
         }
