@@ -227,8 +227,8 @@ static bool may_miss_immovable(const struct sim_task *task)
                    options->device == 0 && options->n_licences == 0 && options->actor == NULL;
     size_t n_immovable = 0;
     for (size_t i = 0; i < task->n_inputs; i++) {
-        n_immovable +=
-            options->inputs[i]->shape.is_immovable * (i == 0 && options->consumes ? 2U : 1U);
+        size_t weight = i == 0 && options->consumes ? 2 : 1;
+        n_immovable += options->inputs[i]->shape.is_immovable ? weight : 0;
     }
     return n_immovable > (is_free ? 1 : 0);
 }

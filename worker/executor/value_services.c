@@ -23,7 +23,8 @@ static cc_status create(cc_call *call, const char *service, const cc_value *give
     cc_value known;
     if (given == NULL || sized_read(&known, sizeof known, given, "cc_value") != CC_OK ||
         known.data == NULL) {
-        return cc_fail(call, "%s: the value lacks its 'struct_size' or its 'data'", service);
+        cc_fail(call, "%s: the value lacks its 'struct_size' or its 'data'", service);
+        return CC_ERROR_TASK;
     }
     *value = calloc(1, sizeof **value);
     if (*value == NULL) {
