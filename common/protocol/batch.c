@@ -35,7 +35,7 @@ static const struct field goodbye[] = FIELDS(
     FIELD(outcome.id), FIELD(outcome.status), FIELD(outcome.text));
 static const struct field placed[] = FIELDS(
     FIELD(placed.id), FIELD(placed.size), FIELD(placed.node), FIELD(placed.object),
-    FIELD(placed.is_client), FIELD(placed.attempt));
+    FIELD(placed.is_client), FIELD(placed.attempt), FIELD(placed.exists));
 static const struct field request[] = FIELDS(
     FIELD(request.id), FIELD(request.is_client), FIELD(request.attempt));
 static const struct field attempt[] = FIELDS(FIELD(attempt.id), FIELD(attempt.attempt));

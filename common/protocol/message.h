@@ -36,11 +36,6 @@ enum { ID_COUNT_BITS = 40, MAX_NODE = (1 << 24) - 1 };
 /* This flag says that a function has a type of live value. */
 #define FUNCTION_HAS_VALUES (UINT64_C(1) << 33)
 
-static inline uint32_t id_owner(uint64_t id)
-{
-    return (uint32_t)(id >> ID_COUNT_BITS);
-}
-
 /* A node's ids lie from here up to the first id of the next node. The scheduler is node zero. */
 static inline uint64_t node_first_id(uint32_t node)
 {
@@ -240,6 +235,7 @@ struct message {
             uint64_t object;    /* in a LOCATION, the id by which workers know the object */
             uint64_t is_client; /* in a FETCH, whether the node is the client that puts it */
             uint64_t attempt;
+            uint64_t exists; /* in a FETCH, whether the node is a worker that has the object now */
         } placed;
         struct message_request {
             uint64_t id;

@@ -189,6 +189,10 @@ static cc_status check_transfers(const struct worker_core *core, struct recount 
         INVARIANT((object->arrival == ARRIVAL_RESERVED) == (object->copies[object->home] != NULL));
         sum->n_reserved += object->arrival == ARRIVAL_RESERVED;
     }
+    const struct local_object *active;
+    ID_MAP_FOR_EACH (active, &core->fetches.active) {
+        INVARIANT(active->state == LOCAL_OBJECT_EXPECTED && active->source != 0);
+    }
     INVARIANT(core->fetches.n_open_offers == sum->n_open_offers);
     INVARIANT(core->fetches.n_reserved == sum->n_reserved);
     INVARIANT(core->spilling.n_disk_writes == sum->n_disk_writes);

@@ -70,6 +70,7 @@ cc_status worker_core_create(const struct worker_core_options *options, struct w
         list_init(&self->values.eviction_lists[tier][true]);
     }
     list_init(&self->peer_requests);
+    list_init(&self->fetches.unrequested);
     list_init(&self->fetches.requested);
     list_init(&self->fetches.arrivals);
     for (enum eviction_list list = 0; list < EVICT_LIST_COUNT; list++) {
@@ -137,6 +138,7 @@ void worker_core_destroy(struct worker_core *core)
         blob_release(name);
     }
     id_map_clear(&core->fetches.peer_names);
+    id_map_clear(&core->fetches.active);
     for (size_t i = 0; i < core->functions.count; i++) {
         free(core->functions.table[i].name);
     }

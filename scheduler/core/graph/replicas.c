@@ -59,6 +59,7 @@ static void send_fetch(struct scheduler_core *core, const struct object *object,
     struct message_placed fetch = {object->id, object->size, source->number,
                                    .is_client = source->role == ROLE_CLIENT,
                                    .attempt = object->attempt};
+    fetch.exists = !fetch.is_client && object->state == OBJECT_FINISHED;
     core_send(core, &worker->node, (struct message){MESSAGE_FETCH, .placed = fetch});
 }
 

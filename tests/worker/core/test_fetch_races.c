@@ -2,6 +2,7 @@
  * scheduler and the peers to one bare core. */
 #include "common/base/text.h"
 #include "tests/support/support.h"
+#include "worker/core/transfers/fetch.h"
 #include "worker/core/worker_core.h"
 
 enum { OBJECT = 1000, SIZE = 8, OLD_HOLDER = 2, NEW_HOLDER = 3, N_NODES };
@@ -157,6 +158,32 @@ START_TEST(a_failed_fetch_keeps_its_reason_when_the_request_cannot_be_withdrawn)
 }
 END_TEST
 
+START_TEST(only_so_many_objects_that_exist_are_asked_for_at_once)
+{
+    for (uint64_t i = 0; i < MAX_ACTIVE_FETCHES + 3; i++) {
+        uint32_t holder = i <= MAX_ACTIVE_FETCHES + 1 ? OLD_HOLDER : NEW_HOLDER;
+        struct message fetch = {MESSAGE_FETCH,
+                                .placed = {OBJECT + i, SIZE, holder, .exists = true}};
+        assert_ok(worker_core_handle_scheduler(core, &fetch));
+    }
+    struct message early = {MESSAGE_FETCH, .placed = {OBJECT - 1, SIZE, NEW_HOLDER}};
+    assert_ok(worker_core_handle_scheduler(core, &early));
+    assert_ok(worker_core_dispatch(core));
+    ck_assert_int_eq(open_requests[OLD_HOLDER], MAX_ACTIVE_FETCHES);
+    ck_assert_int_eq(open_requests[NEW_HOLDER], 1);
+
+    offer_from(OLD_HOLDER);
+    complete_receive();
+    assert_ok(worker_core_dispatch(core));
+    ck_assert_int_eq(open_requests[OLD_HOLDER], MAX_ACTIVE_FETCHES + 1);
+    ck_assert_int_eq(open_requests[NEW_HOLDER], 1);
+
+    fetch_fail_peer(core, OLD_HOLDER, bytes_of_text("it has gone"));
+    assert_ok(worker_core_dispatch(core));
+    ck_assert_int_eq(open_requests[NEW_HOLDER], 2);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("fetch races");
@@ -168,5 +195,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_broken_connection_ends_the_requests_of_both_sides);
     tcase_add_test(tests, the_requests_of_a_peer_that_has_fallen_silent_are_dropped);
     tcase_add_test(tests, a_failed_fetch_keeps_its_reason_when_the_request_cannot_be_withdrawn);
+    tcase_add_test(tests, only_so_many_objects_that_exist_are_asked_for_at_once);
     return suite;
 }

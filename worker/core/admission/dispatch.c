@@ -76,6 +76,7 @@ void dispatch_run(struct worker_core *core)
 {
     while (core->needs_dispatch && core->failure.status == CC_OK) {
         core_note_dispatch(core);
+        fetch_send_requests(core);
         run_round(core);
     }
     fetch_decline_offers(core);

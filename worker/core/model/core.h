@@ -111,6 +111,8 @@ struct core_executors {
 /* The objects that are on their way here. Only transfers/fetch.c writes this part. */
 struct core_fetches {
     struct id_map peer_names; /* The values are blobs. */
+    struct list unrequested;  /* These objects exist, and their holders are yet to be asked. */
+    struct id_map active;     /* These have left `unrequested`, and their fetches have not ended. */
     struct list requested;    /* The holders of these objects have not answered yet. */
     struct list arrivals;     /* These objects wait for memory. */
     size_t n_open_offers;     /* For so many of the arrivals, the holder waits too. */

@@ -1,6 +1,10 @@
 /* Fetches objects. We ask the holder at once, even if the object is still to be computed, and take
  * memory only when the holder offers it. An offer that finds no room is declined, since the holder
- * may need the memory that it pins. We ask again once we have room. */
+ * may need the memory that it pins. We ask again once we have room.
+ *
+ * A fetch that is under way takes memory in both transports, which they never give back. So only
+ * MAX_ACTIVE_FETCHES of the objects that exist are fetched at once. The others are not limited,
+ * since their tasks may depend on later fetches. */
 #include "worker/core/transfers/fetch.h"
 
 #include "worker/core/state/copies.h"
@@ -46,6 +50,14 @@ static void decline(struct worker_core *core, struct local_object *object)
     }
 }
 
+static void deactivate(struct worker_core *core, const struct local_object *object)
+{
+    if (id_map_remove(&core->fetches.active, object->id) != NULL &&
+        !list_is_empty(&core->fetches.unrequested)) {
+        core_request_dispatch(core);
+    }
+}
+
 static void stop_waiting(struct worker_core *core, struct local_object *object)
 {
     list_remove(&object->link);
@@ -82,6 +94,7 @@ static void finish(struct worker_core *core, struct local_object *object, cc_sta
         withdraw_request(core, object);
     }
     let_go(core, object);
+    deactivate(core, object);
     core_send(core, local_object_outcome(object, MESSAGE_FETCHED, status, blob_bytes(why)));
     outcome_set(core, object, status, why);
     blob_release(why);
@@ -105,6 +118,7 @@ void fetch_cancel(struct worker_core *core, struct local_object *object)
         withdraw_request(core, object);
         object->source = 0;
         list_remove(&object->link);
+        deactivate(core, object);
     }
 }
 
@@ -126,6 +140,17 @@ static void ask_holder(struct worker_core *core, struct local_object *object)
     }
 }
 
+void fetch_send_requests(struct worker_core *core)
+{
+    struct core_fetches *fetches = &core->fetches;
+    while (fetches->active.count < MAX_ACTIVE_FETCHES && !list_is_empty(&fetches->unrequested)) {
+        struct local_object *object =
+            CONTAINER_OF(list_pop(&fetches->unrequested), struct local_object, link);
+        core_check(core, id_map_put(&fetches->active, object->id, object));
+        ask_holder(core, object);
+    }
+}
+
 void fetch_from_peer(struct worker_core *core, const struct message_placed *fetch)
 {
     struct local_object *object = store_find_or_add(core, fetch->id);
@@ -139,7 +164,12 @@ void fetch_from_peer(struct worker_core *core, const struct message_placed *fetc
     object->is_size_late = true;
     object->source = (uint32_t)fetch->node;
     object->is_source_client = fetch->is_client != 0;
-    ask_holder(core, object);
+    if (fetch->exists != 0) {
+        list_append(&core->fetches.unrequested, &object->link);
+        fetch_send_requests(core);
+    } else {
+        ask_holder(core, object);
+    }
 }
 
 /* Starts a receive, or without an offer an upload, into an object that has its memory. */
@@ -302,7 +332,8 @@ void fetch_give_up(struct worker_core *core, struct local_object *object, struct
 
 void fetch_fail_peer(struct worker_core *core, uint32_t peer, struct bytes why)
 {
-    struct list *lists[] = {&core->fetches.requested, &core->fetches.arrivals};
+    struct list *lists[] = {&core->fetches.unrequested, &core->fetches.requested,
+                            &core->fetches.arrivals};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         LIST_FOR_EACH (link, lists[i]) {
             struct local_object *object = CONTAINER_OF(link, struct local_object, link);

@@ -3,6 +3,8 @@
 
 #include "worker/core/model/core.h"
 
+enum { MAX_ACTIVE_FETCHES = 4096 };
+
 void fetch_add_peer(struct worker_core *core, const struct message_peer *peer);
 
 /* Ends a fetch. For a failure, this thread's error message has the reason. */
@@ -20,6 +22,10 @@ void fetch_drop(struct worker_core *core, struct local_object *object);
  * meanwhile, the scheduler is about to get that report. It may also be succeeding, since the old
  * holder answers if it gets the object from the new one. */
 void fetch_from_peer(struct worker_core *core, const struct message_placed *fetch);
+
+/* Asks for as many more of the objects that exist as the end of earlier fetches has made room for.
+ */
+void fetch_send_requests(struct worker_core *core);
 
 /* Takes a value that the scheduler holds: from the message, or in chunks if it is large. */
 void fetch_from_scheduler(struct worker_core *core, const struct message_put *value);
