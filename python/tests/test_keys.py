@@ -14,6 +14,7 @@ import zarr
 from dask.graph_manipulation import clone
 
 from cudacluster import Client, futures_of, wait
+from support import pass_gate
 
 
 def fresh(*_):
@@ -104,6 +105,17 @@ def test_a_held_result_spares_its_ancestors(client, other, runs):
     assert held.result() == other.compute(dask.delayed(str)(middle), sync=True)
     assert os.path.getsize(runs) == 1
     assert middle.compute(pure=False) != held.result()
+
+
+def test_a_key_that_a_running_graph_needs_is_shared(client, other, gate):
+    source = dask.delayed(fresh)()
+    first = client.compute(dask.delayed(pass_gate)(gate.path, source))
+    gate.await_arrival()
+    second = other.compute(dask.delayed(str)(source))
+    shared = other.compute(dask.delayed(pass_gate)(gate.path, source))
+    other.cancel(shared)
+    gate.open()
+    assert first.result() == second.result()
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,13 @@ void sim_detach(struct sim_future *future)
     list_append(&sim->detached, &promise->link);
 }
 
+void sim_add_reference(struct sim_future *holder, struct sim_future *future)
+{
+    struct message_share share = {.references = {&future->id, 1}, .holder = holder->id};
+    EXPECT_OK(&future->client->node.sim->timeline,
+              ask(future->client, (struct message){MESSAGE_DETACH, .share = share}).status);
+}
+
 void sim_publish(struct sim_future *future, struct sim_name *name)
 {
     give(future, MESSAGE_PUBLISH, name->text);

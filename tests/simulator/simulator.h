@@ -284,6 +284,8 @@ struct sim_key {
 /* Exports the future, and has the client import it. */
 struct sim_future *sim_hand_over(struct sim_future *future, struct sim_client *client);
 void sim_detach(struct sim_future *future);
+/* Makes the output `holder`, which is not an alias, keep the object of `future`. */
+void sim_add_reference(struct sim_future *holder, struct sim_future *future);
 void sim_publish(struct sim_future *future, struct sim_name *name);
 void sim_unpublish(struct sim_client *client, struct sim_name *name);
 

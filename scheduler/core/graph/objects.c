@@ -18,6 +18,9 @@
  * its last reader needs no copy of it. */
 #define LAST_USE_MIN_SIZE (16 * KIB)
 
+#define KEYED_LAST_USE_MIN_SIZE MIB
+#define KEYED_LAST_USE_TIME_PER_BYTE 5 /* nanoseconds */
+
 void objects_finish(struct scheduler_core *core, struct object *object)
 {
     if (object->state != OBJECT_PENDING) {
@@ -89,6 +92,20 @@ static bool is_read_only_at(const struct object *object, const struct worker *wo
     return true;
 }
 
+/* A key is not known after its object's last use has been sent. That pays only for an object which
+ * is large, and which takes not much longer to make than to copy. */
+static bool is_key_worth_keeping(const struct object *object, const struct worker *holder)
+{
+    if (!object->has_key || object->is_consumed || object->producer == NULL) {
+        return false;
+    }
+    const struct function *function = object->producer->function;
+    uint64_t size =
+        object->size == 0 && object->is_being_made ? function->output_size : object->size;
+    return size < KEYED_LAST_USE_MIN_SIZE ||
+           (uint64_t)function->estimates[holder->device].span / KEYED_LAST_USE_TIME_PER_BYTE > size;
+}
+
 /* The worker may drop the bytes as soon as its readers are launched. So there must be no reader
  * that could still move: to a worker that has dropped them, or from one that is about to. */
 static bool may_send_last_use(const struct object *object)
@@ -99,6 +116,7 @@ static bool may_send_last_use(const struct object *object)
     return is_worth_it && object->is_placed &&
            (object->sharing == NULL || !object->sharing->may_be_held_again) && replica != NULL &&
            replica->next == NULL && replica->worker->n_steal_requests == 0 &&
+           !is_key_worth_keeping(object, replica->worker) &&
            is_read_only_at(object, replica->worker);
 }
 

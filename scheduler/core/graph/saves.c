@@ -9,6 +9,7 @@
 #include "scheduler/core/model/backups.h"
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
+#include "scheduler/core/model/reference.h"
 
 #include <stdlib.h>
 
@@ -203,7 +204,9 @@ struct object *saves_add_chunk(struct scheduler_core *core, struct worker *worke
         return NULL;
     }
     count_time(core, save);
-    if (is_pointless(object) || !write_chunk(core, save, chunk->bytes)) {
+    /* Bytes that name other objects would outlast those. */
+    if (is_pointless(object) || reference_contents(core, object->id) != NULL ||
+        !write_chunk(core, save, chunk->bytes)) {
         give_up(core, save);
         return object;
     }

@@ -259,6 +259,23 @@ START_TEST(a_saved_object_waits_for_a_worker_and_outlives_its_client)
 }
 END_TEST
 
+START_TEST(a_state_that_names_other_objects_is_not_saved)
+{
+    struct loop loop = {.step = {.duration = 10 * MILLISECOND, .outputs = {{100}}}};
+    start(&loop, (struct sim_options){.checkpoints = usual_policy()});
+    for (size_t i = 0; i < INTERVAL + 100; i++) {
+        struct sim_future *named = SUBMIT(loop.cluster.client, .outputs = {{8}})->outputs;
+        submit_steps(&loop, 1);
+        sim_add_reference(loop.state, named);
+        sim_release(named);
+    }
+    sim_run(loop.cluster.sim);
+    ck_assert_uint_eq(counts_of(&loop).n_saved, 0);
+    expect_value(&loop, loop.state);
+    sim_finish(loop.cluster.sim);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("checkpoints");
@@ -269,6 +286,7 @@ Suite *test_suite(void)
                         2);
     tcase_add_loop_test(tests, a_large_state_goes_to_the_disk_in_a_small_share_of_the_time, 0, 3);
     tcase_add_test(tests, a_state_that_is_slower_to_copy_than_to_make_is_not_saved);
+    tcase_add_test(tests, a_state_that_names_other_objects_is_not_saved);
     tcase_add_test(tests, the_puts_that_a_loop_has_read_do_not_pile_up);
     tcase_add_test(tests, results_that_are_kept_along_the_way_hold_no_old_checkpoint);
     tcase_add_loop_test(tests, a_state_that_cannot_be_saved_keeps_its_lineage, 0, 3);
