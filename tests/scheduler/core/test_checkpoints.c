@@ -2,7 +2,8 @@
 #include "tests/simulator/small_cluster.h"
 #include "tests/support/support.h"
 
-enum { INTERVAL = 500, WIDTH = 8 };
+#define INTERVAL ((size_t)500)
+#define WIDTH ((size_t)8)
 
 struct loop {
     struct small_cluster cluster;

@@ -295,7 +295,7 @@ START_TEST(methods_keep_their_order_when_two_lose_their_inputs)
     }
     sim_run_for(cluster.sim, MILLISECOND);
     sim_end_worker(makers[1]->worker, SIM_DIE);
-    sim_run_for(cluster.sim, _i * 20 * MICROSECOND);
+    sim_run_for(cluster.sim, _i * (20 * MICROSECOND));
     sim_end_worker(makers[0]->worker, SIM_DIE);
     sim_run(cluster.sim);
     for (size_t i = 0; i < COUNT_OF(methods); i++) {
