@@ -187,6 +187,14 @@ def test_stores_write_again_and_stored_arrays_are_read_again(client, tmp_path):
         (tmp_path / "0.txt").unlink()
 
 
+def test_a_stack_of_npy_files_is_read_again(client, tmp_path):
+    held = []
+    for value in (1, 2):
+        da.to_npy_stack(tmp_path, da.full(4, value, chunks=2))
+        held.append(da.from_npy_stack(tmp_path, mmap_mode=None).persist())
+        assert held[-1].sum().compute() == 4 * value
+
+
 def test_a_compute_that_has_returned_leaves_no_key(client, other):
     lazy = dask.delayed(str)(dask.delayed(fresh)())
     assert len({each.compute(lazy, sync=True) for each in [client, other, other] * 20}) == 60

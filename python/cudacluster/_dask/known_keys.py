@@ -21,7 +21,7 @@ from cudacluster._dask import stores
 _VOLATILE = re.compile(
     rb"store_chunk|load_chunk|_finalize_store|_write_csv|_pd_to_hdf|_to_sql_chunk|ToParquet"
     rb"|write_partition|write_json_partition|_to_textfiles_chunk|_write_avro_part|\x04save\x94"
-    rb"|zarr\.core|h5py\.|h5pickle|xarray\.backends|tiledb\."
+    rb"|zarr\.core|h5py\.|h5pickle|xarray\.backends|tiledb\.|\x05numpy\x94\x8c\x04load\x94"
 )
 _INDICES = re.compile(r"(_(\.\d+)+)+$")  # Dask adds these to the name of a layer that it fuses.
 _PLAIN_TASKS = frozenset((Task, List, Tuple, Set, Dict))
