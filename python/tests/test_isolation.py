@@ -8,6 +8,7 @@ import pickle
 import sqlite3
 import tempfile
 import threading
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -108,6 +109,56 @@ def test_a_copy_keeps_the_shape_of_the_value_and_is_not_unpickled():
     assert Model.n_unpickled == 0
 
 
+class Network:
+    """Has parts that pickling would break, and so makes them again."""
+
+    def __init__(self, derive):
+        self.__setstate__((np.zeros(9), derive))
+
+    def __getstate__(self):
+        return self.weights, self.derive
+
+    def __setstate__(self, state):
+        self.weights, self.derive = state
+        self.derived = self.derive(self.weights)
+
+
+def test_a_copy_has_the_views_and_addresses_that_its_class_restores():
+    copy = Template(Network(lambda weights: weights[3:])).copy()
+    assert np.shares_memory(copy.weights, copy.derived)
+    for derive in (id, lambda a: a.ctypes.data, lambda a: dict.fromkeys(range(id(a), id(a) + 99))):
+        copy = Template(Network(derive)).copy()
+        assert copy.derived == derive(copy.weights)
+
+
+def test_a_copy_has_its_own_names_of_fields():
+    value = np.zeros(9, "i4,f8")
+    template = Template(value)
+    value.dtype.names = template.copy().dtype.names = "a", "b"
+    assert template.copy().dtype.names == ("f0", "f1")
+
+
+class Refusal(Exception):
+    def __init__(self, code, reason):
+        super().__init__(f"{code}: {reason}")
+        self.code = code
+
+
+class Vertex:
+    def __init__(self, name):
+        self.name, self.neighbours = name, set()
+        self.neighbours.add(self)
+
+    def __hash__(self):
+        return hash(self.name)
+
+
+def test_what_pickles_but_does_not_unpickle_still_reaches_each_reader():
+    assert Template([Refusal(4, "no")]).copy()[0].code == 4
+    vertex = Template(Vertex("a")).copy()
+    assert vertex in vertex.neighbours
+
+
 def test_what_cannot_be_pickled_is_shared_whole():
     parts = [threading.Event(), sqlite3.connect(":memory:"), (i for i in "ab")]
     copy = Template(parts).copy()
@@ -157,6 +208,23 @@ def test_the_estimate_is_near_the_size_of_the_bytes(name):
     assert 0.7 < survey.host_size / codec.pack(box[0]).size < 1.4
     assert survey.is_measured and not survey.has_device_memory
     assert survey.is_private or name == "one array many times"
+
+
+@pytest.mark.parametrize("kind", [np.random.RandomState, np.random.PCG64])
+def test_a_random_generator_is_not_taken_for_an_array(kind):
+    survey = Survey([[kind(1), np.zeros(MIB)]])
+    assert survey.is_measured and survey.host_size > 8 * MIB
+
+
+class Unsized:
+    def __sizeof__(self):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize("make", [Unsized, lambda: weakref.proxy(Unsized())])
+def test_a_part_that_raises_when_it_is_looked_at_has_an_unknown_size(make):
+    survey = Survey([[make(), np.zeros(MIB)]])
+    assert not (survey.is_measured or survey.is_plain) and survey.host_size > 8 * MIB
 
 
 def test_a_value_is_private_unless_something_else_holds_a_part():

@@ -120,10 +120,14 @@ class Survey:
                 elif id(part) in self._objects:
                     self._n_edges[id(part)] += 1
                     self.may_have_cycle |= id(part) in self._mutable and gc.is_tracked(part)
-                elif not isinstance(part, _NOT_PARTS):
+                elif not issubclass(type(part), _NOT_PARTS):
                     self._objects[id(part)] = part
                     self._n_edges[id(part)] = 1
-                    stack.append(self._visit(part, weight))
+                    try:
+                        stack.append(self._visit(part, weight))
+                    except Exception:  # noqa: BLE001
+                        # Looking at an object may run its class's code, which must not fail the task.
+                        self.is_plain = self.is_measured = self.is_private = False
                 else:
                     self.is_plain = False
 
@@ -149,7 +153,7 @@ class Survey:
             return self._visit_container(value, weight)
         package = _package_of(kind)
         if package == "numpy" or hasattr(kind, "__array_finalize__"):
-            if hasattr(kind, "ctypes"):
+            if issubclass(kind, sys.modules["numpy"].ndarray):
                 return self._visit_numpy_array(value, weight)
             if isinstance(value, sys.modules["numpy"].generic) and value.base is None:
                 self.host_size += sys.getsizeof(value) * weight
@@ -222,7 +226,7 @@ class Survey:
         base = array.base
         if id(array) not in self._blocks:
             self._shown += array.nbytes * weight
-        if hasattr(type(base), "ctypes"):
+        if isinstance(base, sys.modules["numpy"].ndarray):
             self._blocks.add(id(base))
             return [base], weight
         if base is not None:

@@ -10,8 +10,12 @@ fast as pickle does. The pickle refers by index to parts that are made in other 
 | An object of a class that is written in Python | a new object with copies of its attributes |
 | Any other object | what its own pickling methods make of it |
 | An object that cannot be pickled | the same one |
+
+Copies of attributes would break addresses, and arrays that are views of each other. So in a value
+that has those, each class's own pickling methods are used, which may restore them.
 """
 
+import copy
 import copyreg
 import enum
 import io
@@ -22,6 +26,7 @@ import types
 import weakref
 from collections.abc import Callable
 from functools import lru_cache, partial
+from itertools import islice
 from typing import Any, Generic
 
 from cudacluster._serialization import arrays, broadcasts, by_value
@@ -32,6 +37,7 @@ _NUMBERS = frozenset((int, float, bool, complex, types.NoneType))
 _ATOMS = _NUMBERS | {str, bytes}
 _CONTAINERS = frozenset((list, tuple, dict, set, frozenset))
 _LONG = 64
+_LOWEST_ADDRESS, _HIGHEST_ADDRESS = 2**44, 2**48
 _DEFAULT_REDUCERS: Any = (object.__reduce__, object.__reduce_ex__)
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
@@ -113,6 +119,11 @@ def _numpy_array(frozen: Frozen, dtype: Any, shape: tuple[int, ...], order: str)
     return sys.modules["numpy"].ndarray(shape, dtype, frozen.copy(), order=order)
 
 
+def _records(frozen: Frozen, dtype: Any, shape: tuple[int, ...], order: str) -> Any:
+    """A reader may rename the fields, which changes the dtype."""
+    return _numpy_array(frozen, copy.deepcopy(dtype), shape, order)
+
+
 def _tensor(frozen: Frozen, layout: arrays.Layout) -> Any:
     return arrays.join_from_host(layout, frozen.copy())
 
@@ -130,7 +141,22 @@ def _array_maker(value: Any, freeze: Freezer) -> Callable[[], Any] | None:
     if value.dtype.hasobject or value.nbytes == 0:
         return None
     array, order = arrays.contiguous(value)
-    return partial(_numpy_array, freeze(arrays.view_of(array)), array.dtype, array.shape, order)
+    frozen = freeze(arrays.view_of(array))
+    if array.dtype.names is not None:
+        return partial(_records, frozen, copy.deepcopy(array.dtype), array.shape, order)
+    return partial(_numpy_array, frozen, array.dtype, array.shape, order)
+
+
+def _have_common_memory(values: list[Any]) -> bool:
+    """Whether two of the values are NumPy's arrays over one buffer."""
+    array_type = getattr(sys.modules.get("numpy"), "ndarray", ())
+    owners = []
+    for value in values:
+        if issubclass(type(value), array_type):
+            while issubclass(type(value), array_type) and value.base is not None:
+                value = value.base
+            owners.append(id(value))
+    return len(set(owners)) < len(owners)
 
 
 def _can_be_pickled(value: Any) -> bool:
@@ -151,10 +177,21 @@ class _Pickler(by_value.Pickler):
         self.seen: dict[int, tuple[int | None, Any]] = {}  # Each part's index is here by its id.
         self.kept: list[Any] = []
         self.may_share_bytes = True
+        self.may_have_address = False
+        self.skips_own_methods = False
+        self.may_fail_to_load = False
+
+    def _note_addresses(self, container: Any) -> None:
+        """The first item stands for the rest."""
+        for item in islice(container.items() if type(container) is dict else zip(container), 1):
+            for each in item:
+                if type(each) is int:
+                    self.persistent_id(each)
 
     def _maker_of(self, value: Any) -> Callable[[], Any] | None:
         kind: Any = type(value)
         if kind in _CONTAINERS:
+            self._note_addresses(value)
             return partial(kind, kind(value)) if _is_flat(value) else None
         if kind is str or (kind is bytes and self.may_share_bytes) or isinstance(value, type):
             return partial(_same, value)
@@ -177,6 +214,8 @@ class _Pickler(by_value.Pickler):
 
     def persistent_id(self, value: Any) -> int | None:
         kind = type(value)
+        if kind is int and _LOWEST_ADDRESS <= value < _HIGHEST_ADDRESS:
+            self.may_have_address = True
         if kind in _NUMBERS or ((kind in _ATOMS or kind in _CONTAINERS) and len(value) < _LONG):
             return None
         if id(value) not in self.seen:
@@ -189,6 +228,11 @@ class _Pickler(by_value.Pickler):
         kind = type(value)
         if arrays.is_array(value) and broadcasts.is_broadcast(value):
             return broadcasts.reduce(value)
+        # An exception is made again from its message, which its class may not accept. An object in
+        # a cycle may be hashed before it has its attributes.
+        self.may_fail_to_load |= (
+            issubclass(kind, BaseException) or type(kind.__hash__) is types.FunctionType
+        ) and str(kind.__module__).partition(".")[0] != "pandas"
         if _has_finalizer(value):
             self.kept.append(value)  # Its finalizer may end what its copies use.
             return super().reducer_override(value)
@@ -198,8 +242,14 @@ class _Pickler(by_value.Pickler):
         has_reducer = (kind.__reduce__, kind.__reduce_ex__) != _DEFAULT_REDUCERS
         if has_reducer and _is_global(value):
             return NotImplemented
+        self.skips_own_methods |= has_reducer or hasattr(kind, "__setstate__")
         items = None if base is object else base.copy(value)
         return _make, (base, kind), (object.__getstate__(value), items), None, None, _fill
+
+    def needs_own_methods(self) -> bool:
+        return self.skips_own_methods and (
+            self.may_have_address or _have_common_memory([each for _, each in self.seen.values()])
+        )
 
 
 class _Unpickler(pickle.Unpickler):
@@ -209,11 +259,21 @@ class _Unpickler(pickle.Unpickler):
         return self.parts[index]
 
 
+def _load(data: bytes, makers: list[Callable[[], Any]]) -> Any:
+    unpickler = _Unpickler(io.BytesIO(data))
+    unpickler.parts = [make() for make in makers]
+    return unpickler.load()
+
+
 def _pickle(value: Any, freeze: Freezer) -> _Pickler | None:
     for way in _Way:
         pickler = _Pickler(way, freeze)
         try:
             pickler.dump(value)
+            if pickler.needs_own_methods():
+                continue
+            if pickler.may_fail_to_load and not pickler.kept:  # A trial must run no finalizer.
+                _load(pickler.file.getvalue(), pickler.makers)
         except MemoryError:
             raise
         except Exception:  # noqa: BLE001, S112
@@ -238,6 +298,4 @@ class Template:
     def copy(self) -> Any:
         if self._pickle is None:
             return self._makers[0]()
-        unpickler = _Unpickler(io.BytesIO(self._pickle))
-        unpickler.parts = [make() for make in self._makers]
-        return unpickler.load()
+        return _load(self._pickle, self._makers)
