@@ -67,7 +67,9 @@ static void ask_core(void *context, struct memory_request *request)
     executor->is_request_new = true;
     sim_node_wake(&executor->worker->node);
     fiber_yield(executor->fiber);
-    run->work.must_abort |= request->must_abort;
+    if (request->must_abort) {
+        work_note_abort(request->job);
+    }
 }
 
 static cc_status enqueue_copy(void *context, void *to, const void *from, size_t size)

@@ -246,7 +246,6 @@ struct work {
     } copies[4 * (SIM_MAX_INPUTS + SIM_MAX_OUTPUTS)]; /* that precede the work on its stream */
     size_t n_copies;
     unsigned n_tries;
-    bool must_abort;
 };
 
 extern const char *const work_names[SIM_UNKNOWN + 1];
@@ -254,6 +253,9 @@ extern const char *const work_names[SIM_UNKNOWN + 1];
 struct bytes work_licences(size_t count, char text[RESOURCES_TEXT_SIZE]);
 bool work_may_request(const struct job *job);
 bool work_can_abort(const struct job *job);
+
+/* An aborted job starts again with all its retries. */
+void work_note_abort(const struct job *job);
 cc_status work_enqueue(cc_call *call);
 int64_t work_begin(const struct work *work);
 void work_end(const struct work *work);

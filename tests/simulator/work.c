@@ -209,6 +209,13 @@ bool work_can_abort(const struct job *job)
            task->options.function != SIM_UNREPEATABLE;
 }
 
+void work_note_abort(const struct job *job)
+{
+    struct sim_task *task;
+    memcpy(&task, job->args.data, sizeof task);
+    task->n_calls = 0;
+}
+
 cc_status work_enqueue(cc_call *call)
 {
     struct work *work = call->stream;
@@ -216,9 +223,6 @@ cc_status work_enqueue(cc_call *call)
     timeline_trace(timeline_of(work), TASK_FORMAT " is called", TASK_PARTS(work));
     cc_status status = prepare(work, call);
     work->task->has_succeeded = status == CC_OK;
-    if (work->must_abort) {
-        work->task->n_calls = 0;
-    }
     if (status != CC_OK) {
         work->task = NULL;
     }
