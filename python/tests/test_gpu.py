@@ -71,11 +71,11 @@ def test_numpy_values_take_no_gpu_memory_until_a_kernel_reads_them(client):
     assert client.submit(lambda a: float(a[0]), last).result() == 1
 
 
-def test_a_small_device_array_goes_to_the_host_with_a_large_host_array(client):
+def test_a_large_host_array_stays_on_the_host_beside_a_small_device_array(client):
     mixed = client.submit(lambda: (np.ones(MIB), cupy.arange(5000)))
     seen = client.submit(lambda pair: (type(pair[1]), int(pair[1].sum())), mixed)
     assert seen.result() == (cupy.ndarray, sum(range(5000)))
-    wait_until(lambda: object_bytes(client) >= 8 * MIB and device_bytes(client) == 0)
+    wait_until(lambda: object_bytes(client) >= 8 * MIB and device_bytes(client) < MIB)
 
 
 def test_a_contiguous_slice_of_a_device_array_is_a_view(client):

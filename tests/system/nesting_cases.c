@@ -29,7 +29,7 @@ struct tree_result nesting_result(cc_future tree)
 
 START_TEST(one_thread_runs_trees_of_any_depth_and_width_one_task_at_a_time)
 {
-    nesting_start(1, STRINGS("--n-workers", "1", "--resources", "a=1"));
+    nesting_start(1, STRINGS(ONE_WORKER, "--resources", "a=1"));
     struct tree_result deep = nesting_result(nesting_submit((struct tree_args){100, 1}));
     ck_assert_uint_eq(deep.n_tasks, 101);
     ck_assert_uint_eq(deep.most_begun, 100);
@@ -44,8 +44,8 @@ START_TEST(one_thread_runs_trees_of_any_depth_and_width_one_task_at_a_time)
 /* Each task pins 3 MiB while it waits. */
 START_TEST(children_pass_the_limit_of_memory_and_fail_clearly_at_the_maximum)
 {
-    nesting_start(1, STRINGS("--n-workers", "1", "--device-memory-limit", "8MiB", "--rmm-pool-size",
-                             "4MiB", "--rmm-maximum-pool-size", "32MiB"));
+    nesting_start(1, STRINGS(ONE_WORKER, "--device-memory-limit", "8MiB", "--rmm-pool-size", "4MiB",
+                             "--rmm-maximum-pool-size", "32MiB"));
     for (int is_sized_later = 0; is_sized_later < 2; is_sized_later++) {
         struct tree_args tree = {4, 2, 3 * MIB, .is_sized_later = is_sized_later};
         ck_assert_uint_eq(nesting_result(nesting_submit(tree)).n_tasks, 31);

@@ -6,6 +6,8 @@
 
 #include <check.h>
 
+#define ONE_WORKER "--n-workers", "1", "--workers-per-gpu", "1"
+
 void add_nesting_cases(TCase *tests);
 
 /* Starts the testbed with these further flags, and uploads the plugin. */

@@ -5,8 +5,6 @@
 
 #include <dirent.h>
 
-#define ONE_WORKER "--n-workers", "1"
-
 static void upload(cc_client *client)
 {
     assert_ok(cc_upload_plugin(client, test_build_path(NESTING_PLUGIN).text));
