@@ -39,6 +39,10 @@ _CONTAINERS = frozenset((list, tuple, dict, set, frozenset))
 _LONG = 64
 _LOWEST_ADDRESS, _HIGHEST_ADDRESS = 2**44, 2**48
 _DEFAULT_REDUCERS: Any = (object.__reduce__, object.__reduce_ex__)
+_HOOKS = frozenset(
+    ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs__")
+    + ("__getnewargs_ex__", "__getattr__", "__getattribute__", "__slots__", "__class__")
+)
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 Freezer = Callable[[memoryview], Frozen]
@@ -74,6 +78,12 @@ def _base_of(kind: Any) -> Any:
         if is_native or not is_laid_out_in_python or "__new__" in members:
             return None
     return None
+
+
+@lru_cache(1024)
+def _is_pickled_by_attributes(kind: Any) -> bool:
+    """Whether pickle itself copies just the attributes, which it does faster than _fill()."""
+    return all(_HOOKS.isdisjoint(vars(base)) for base in kind.__mro__[:-1])
 
 
 def _make(base: Any, kind: type) -> Any:
@@ -239,6 +249,8 @@ class _Pickler(by_value.Pickler):
         base = _base_of(kind) if self.way is _Way.BY_ATTRIBUTES else None  # type: ignore[arg-type]
         if base is None or kind in copyreg.dispatch_table:
             return super().reducer_override(value)
+        if _is_pickled_by_attributes(kind):  # type: ignore[arg-type]
+            return NotImplemented
         has_reducer = (kind.__reduce__, kind.__reduce_ex__) != _DEFAULT_REDUCERS
         if has_reducer and _is_global(value):
             return NotImplemented
