@@ -198,6 +198,10 @@ SIZED = {
     "frame": lambda: pd.DataFrame({"a": np.zeros(MIB // 2), "b": "text" * 2}),
     "arrow": lambda: pa.table({"a": pa.array(range(MIB))}),
     "closure": lambda: closure(MIB),
+    "array among numbers": lambda: {**dict.fromkeys(range(1000), 0), "a": np.zeros(MIB)},
+    "categories": lambda: pd.Series([f"{i:01000}" for i in range(8000)], dtype="category"),
+    "index": lambda: pd.Series(0, pd.Index([f"{i:01000}" for i in range(8000)], object)),
+    "mask": lambda: np.ma.array(np.zeros(MIB, "u1"), mask=True),
 }
 
 
@@ -221,10 +225,18 @@ class Unsized:
         raise NotImplementedError
 
 
-@pytest.mark.parametrize("make", [Unsized, lambda: weakref.proxy(Unsized())])
-def test_a_part_that_raises_when_it_is_looked_at_has_an_unknown_size(make):
-    survey = Survey([[make(), np.zeros(MIB)]])
-    assert not (survey.is_measured or survey.is_plain) and survey.host_size > 8 * MIB
+UNSIZED = {
+    "raises": Unsized,
+    "dead proxy": lambda: weakref.proxy(Unsized()),
+    "objects in records": lambda: np.zeros(9, "O,f8"),
+    "texts in an array": lambda: np.array(["text"], "T"),
+}
+
+
+@pytest.mark.parametrize("name", UNSIZED)
+def test_a_part_that_cannot_be_looked_into_has_an_unknown_size(name):
+    survey = Survey([[UNSIZED[name](), np.zeros(MIB)]])
+    assert not survey.is_measured and survey.host_size > 8 * MIB
 
 
 def test_a_value_is_private_unless_something_else_holds_a_part():
@@ -234,6 +246,8 @@ def test_a_value_is_private_unless_something_else_holds_a_part():
         lambda: {"view": array[1:]},
         lambda: Slotted([items[0]]),
         lambda: frame[["a"]],
+        lambda: [*range(1000), array],
+        lambda: np.ma.array(np.zeros(72000), mask=array.view("?")),
         lambda: np.frombuffer(memoryview(array)),
     ):
         box = [make()]

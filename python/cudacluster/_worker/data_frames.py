@@ -18,10 +18,15 @@ def columns_of(value: Any) -> list[Any] | None:
 
 
 def size_of_index(index: Any) -> int:
-    """The objects in an index are taken to be short texts."""
+    """A few of the objects in an index stand for the rest."""
     if type(index).__name__ == "RangeIndex":
         return 128
-    return int(index.nbytes + 56 * len(index) * (index.dtype == object))
+    if type(index).__name__ == "MultiIndex":
+        return sum(codes.nbytes for codes in index.codes) + sum(map(size_of_index, index.levels))
+    if index.dtype != object or len(index) == 0:
+        return int(index.nbytes)
+    sample = index.values[:: len(index) // 8 + 1]
+    return int(index.nbytes + sum(map(sys.getsizeof, sample)) * len(index) / len(sample))
 
 
 def _has_only_values(array: Any) -> bool:

@@ -1,7 +1,8 @@
 """Looks through a value to estimate its size, and to learn whether it may be kept as it is.
 
-The walk is bounded: of a long container it sees a sample, which stands for the rest. A part that
-has more references than the walk finds is also held outside the value, as by a global.
+Of a long container the walk sees a sample, which stands for the rest, and the items of types that the
+sample lacks. A part that has more references than the walk finds is also held outside the value, as
+by a global.
 """
 
 import enum
@@ -92,7 +93,8 @@ class Survey:
         self._n_edges: dict[int, int] = {}
         self._mutable: set[int] = set()
         self._blocks: set[int] = set()
-        self._walk(box)
+        self._stack: list[tuple[Iterable[Any], float]] = [(box, 1.0)]
+        self._walk()
         counts = zip(self._objects, _count_references(self._objects.values()))
         self.is_private &= all(
             count - _REFERENCES_OF_THE_WALK <= self._n_edges[id]
@@ -110,8 +112,8 @@ class Survey:
         """Whether its arrays are small parts of larger ones, which they keep alive."""
         return self._kept > 2 * self._shown + 65536
 
-    def _walk(self, box: list[Any]) -> None:
-        stack: list[tuple[Iterable[Any], float]] = [(box, 1.0)]
+    def _walk(self) -> None:
+        stack = self._stack
         while stack:
             parts, weight = stack.pop()
             for part in parts:
@@ -146,6 +148,15 @@ class Survey:
         sample = list(items[::step] if is_indexed else islice(items, 0, None, step))
         return sample, length / len(sample)
 
+    def _add_rare_items(self, items: Iterable[Any], sample: list[Any], weight: float) -> None:
+        """One array among many numbers may be most of a container's size."""
+        if len(self._objects) < _BUDGET and (
+            kinds := set(map(type, items)).difference(_ATOMS, map(type, sample))
+        ):
+            rare = [item for item in items if type(item) in kinds]
+            parts, share = self._sample(rare, len(rare))
+            self._stack.append((parts, weight * share))
+
     def _visit(self, value: Any, weight: float) -> tuple[Iterable[Any], float]:
         """Counts the object itself. Returns its parts, and how many objects each stands for."""
         kind: Any = type(value)
@@ -170,6 +181,8 @@ class Survey:
         parts, share = self._sample(value.keys() if type(value) is dict else value, len(value))
         if type(value) is dict:
             parts += self._sample(value.values(), len(value))[0]
+        if share > 1:
+            self._add_rare_items(value.values() if type(value) is dict else value, parts, weight)
         if type(value) not in (tuple, frozenset) or not _ATOMS.issuperset(map(type, parts)):
             self._mutable.add(id(value))
         return parts, weight * share
@@ -185,6 +198,8 @@ class Survey:
         if package == "pandas" and hasattr(kind, "memory_usage") and hasattr(kind, "get_indexer"):
             self.host_size += data_frames.size_of_index(value) * weight
             return ()  # An index never changes, and many frames share it.
+        if package == "pandas" and kind.__name__ == "CategoricalDtype":
+            return [value.categories]
         if package == "pyarrow" and hasattr(kind, "get_total_buffer_size"):
             self.host_size += value.get_total_buffer_size() * weight
             return ()
@@ -223,6 +238,8 @@ class Survey:
         self.is_writable &= array.flags.writeable
         self.is_plain &= arrays.is_array(array)
         self.host_size += 128 * weight
+        if not arrays.is_array(array):
+            self._stack.append((list(getattr(array, "__dict__", {}).values()), weight))
         base = array.base
         if id(array) not in self._blocks:
             self._shown += array.nbytes * weight
@@ -233,7 +250,8 @@ class Survey:
             return self._visit_foreign_base(base.obj if type(base) is memoryview else base, weight)
         self._keep(array.nbytes * weight)
         if array.dtype.kind != "O":
-            return gc.get_referents(array), weight
+            self.is_measured &= not array.dtype.hasobject
+            return (), 0
         parts, share = self._sample(array.flat, array.size)
         return parts, weight * share
 
