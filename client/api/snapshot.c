@@ -1,9 +1,15 @@
 /* Keeps all snapshots of the process in one sparse file in memory, and maps parts of it privately.
  *
  * No part of the file is used twice. A snapshot is cut into chunks of a huge page's size, each of
- * which is given back when neither the snapshot nor a mapping shows it. */
+ * which is given back when neither the snapshot nor a mapping shows it.
+ *
+ * A forked child inherits the mappings, and would read zeros where chunks have been given back. So
+ * it also inherits a lock on the file as far as that reaches, and those chunks wait for the lock.
+ */
+#include "common/base/array.h"
 #include "common/base/macros.h"
 #include "common/base/sized.h"
+#include "common/base/text.h"
 #include "common/os/ram.h"
 
 #include <cudacluster/snapshot.h>
@@ -39,11 +45,23 @@ struct cc_mapping {
     size_t end;
 };
 
+/* Whole chunks of the file, of which `size` bytes were filled. */
+struct range {
+    off_t offset;
+    size_t size;
+};
+
 static struct {
     pthread_mutex_t lock;
     _Atomic pid_t owner; /* A forked child shares the file, and must leave it as it is. */
     int fd;
     off_t size;
+    void *token;           /* During a fork, this mapping holds the child's lock. */
+    off_t inherited_size;  /* Children may show the file up to here. */
+    off_t lasting_size;    /* Children that could be given no lock may show it up to here. */
+    struct range *delayed; /* These are given back once no child may show them. */
+    size_t n_delayed;
+    size_t delayed_capacity;
 } file = {PTHREAD_MUTEX_INITIALIZER, 0, -1, 0};
 
 static size_t count_chunks(size_t size)
@@ -65,12 +83,97 @@ static cc_status check_owner(void)
     return CC_OK;
 }
 
+/* The lock belongs to a new opening of the file, which lasts as long as a mapping of it does. So it
+ * ends with the child's memory, whichever descriptors the child closes. */
+static void *lock_for_child(void)
+{
+    char path[32] = "";
+    text_append(path, sizeof path, "/proc/self/fd/%d", file.fd);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        return MAP_FAILED;
+    }
+    struct flock lock = {.l_type = F_RDLCK, .l_len = file.size};
+    void *token = fcntl(fd, F_OFD_SETLK, &lock) == 0 ? mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0)
+                                                     : MAP_FAILED;
+    close(fd);
+    return token;
+}
+
+static void begin_fork(void)
+{
+    pthread_mutex_lock(&file.lock);
+    file.token = MAP_FAILED;
+    if (file.size != 0 && atomic_load(&file.owner) == getpid()) {
+        file.token = lock_for_child();
+        file.inherited_size = file.size;
+        file.lasting_size = file.token != MAP_FAILED ? file.lasting_size : file.size;
+    }
+}
+
+static void end_fork_in_parent(void)
+{
+    if (file.token != MAP_FAILED) {
+        munmap(file.token, 1);
+    }
+    pthread_mutex_unlock(&file.lock);
+}
+
+static void end_fork_in_child(void)
+{
+    pthread_mutex_unlock(&file.lock);
+}
+
+static void watch_forks(void)
+{
+    (void)pthread_atfork(begin_fork, end_fork_in_parent, end_fork_in_child);
+}
+
+/* Without memory to note it, a range that a child may show is never given back. */
+static void give_back(struct range range)
+{
+    if (range.offset >= file.inherited_size) {
+        fallocate(file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, range.offset,
+                  (off_t)(count_chunks(range.size) * CHUNK_SIZE));
+        ram_count_shared(-(int64_t)range.size);
+    } else if (array_reserve(&file.delayed, &file.delayed_capacity, file.n_delayed + 1) == CC_OK) {
+        file.delayed[file.n_delayed++] = range;
+    }
+}
+
+/* Gives back what only children that have ended could show. */
+static void review_children(void)
+{
+    off_t end = file.lasting_size;
+    while (end < file.inherited_size) {
+        struct flock lock = {.l_type = F_WRLCK, .l_start = end};
+        if (fcntl(file.fd, F_OFD_GETLK, &lock) != 0) {
+            return;
+        }
+        if (lock.l_type == F_UNLCK) {
+            break;
+        }
+        end = lock.l_len != 0 ? lock.l_start + lock.l_len : file.inherited_size;
+    }
+    if (end < file.inherited_size) {
+        file.inherited_size = end;
+        size_t count = file.n_delayed;
+        file.n_delayed = 0;
+        for (size_t i = 0; i < count; i++) {
+            give_back(file.delayed[i]);
+        }
+    }
+}
+
 static cc_status extend_file(size_t size, off_t *offset)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
     pthread_mutex_lock(&file.lock);
     if (file.fd < 0) {
         file.fd = memfd_create("cudacluster-snapshots", MFD_CLOEXEC);
     }
+    review_children();
     *offset = file.size;
     bool has_grown = file.fd >= 0 && ftruncate(file.fd, file.size + (off_t)size) == 0;
     cc_status status = has_grown ? CC_OK : fail("make room for");
@@ -136,9 +239,8 @@ static cc_status fill(const cc_snapshot *snapshot, const char *data)
 static void free_chunks(const cc_snapshot *snapshot, size_t first, size_t end)
 {
     size_t start = first * CHUNK_SIZE;
-    fallocate(file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, snapshot->offset + (off_t)start,
-              (off_t)(end * CHUNK_SIZE - start));
-    ram_count_shared(-(int64_t)(MIN(end * CHUNK_SIZE, snapshot->size) - start));
+    give_back((struct range){snapshot->offset + (off_t)start,
+                             MIN(end * CHUNK_SIZE, snapshot->size) - start});
 }
 
 /* Ends one use of these chunks, and with `is_leaving` of the snapshot, which may then be freed. */
@@ -148,6 +250,7 @@ static void release(cc_snapshot *snapshot, size_t first, size_t end, bool is_lea
         return;
     }
     pthread_mutex_lock(&file.lock);
+    review_children();
     for (size_t i = first; i <= end; i++) {
         if (i == end || --snapshot->n_users_of_chunk[i] != 0) {
             if (first < i) {

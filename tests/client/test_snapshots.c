@@ -79,6 +79,43 @@ START_TEST(a_forked_child_cannot_take_the_parents_bytes_away)
 }
 END_TEST
 
+static int keep_reading(const char *bytes, int gate)
+{
+    return read(gate, &(char){0}, 1) == 0 && bytes[0] == 1 &&
+                   memcmp(bytes, bytes + 1, SIZE - 1) == 0
+               ? 0
+               : 1;
+}
+
+START_TEST(a_forked_child_keeps_the_bytes_that_it_inherited_and_no_others)
+{
+    cc_snapshot *snapshot = create();
+    cc_mapping *mapping;
+    const char *bytes = map(snapshot, &mapping);
+    int gate[2];
+    ck_assert_int_eq(pipe(gate), 0);
+    pid_t child = fork();
+    if (child == 0) {
+        close(gate[1]);
+        _exit(keep_reading(bytes, gate[0]));
+    }
+    cc_snapshot_destroy(snapshot);
+    cc_mapping_destroy(mapping);
+    snapshot = create();
+    uint64_t with_both = ram_of_process();
+    cc_snapshot_destroy(snapshot);
+    ck_assert_uint_le(ram_of_process() + 24 * MIB, with_both);
+
+    close(gate[1]);
+    int status;
+    ck_assert(waitpid(child, &status, 0) == child && status == 0);
+    uint64_t with_first = ram_of_process();
+    assert_ok(cc_snapshot_create("a", 1, &snapshot));
+    ck_assert_uint_le(ram_of_process() + 24 * MIB, with_first);
+    cc_snapshot_destroy(snapshot);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("snapshots");
@@ -86,5 +123,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, each_mapping_is_a_copy_of_its_own_that_outlasts_the_snapshot);
     tcase_add_test(tests, a_narrowed_mapping_keeps_its_bytes_and_lets_the_rest_go);
     tcase_add_test(tests, a_forked_child_cannot_take_the_parents_bytes_away);
+    tcase_add_test(tests, a_forked_child_keeps_the_bytes_that_it_inherited_and_no_others);
     return suite;
 }
