@@ -225,9 +225,8 @@ static void describe_output(struct scheduler_core *core, struct worker *worker,
     worker->sent_bytes += object_device_bytes(output, worker);
     if (output->producer->definition->has_values || output->is_live) {
         live_objects_describe(core, output, report);
-    } else if (report->metadata.size != 0 && output->metadata == NULL) {
-        output->metadata = blob_create(report->metadata);
-        core_check(core, output->metadata != NULL);
+    } else if (report->metadata.size != 0 || output->metadata != NULL) {
+        object_set_metadata(core, output, report->metadata);
     }
 }
 

@@ -303,6 +303,28 @@ START_TEST(a_graph_stops_when_its_result_is_given_up)
 }
 END_TEST
 
+/* The scheduler gives the metadata to later clients, and with the bytes of a checkpoint. */
+START_TEST(an_object_that_is_made_again_is_described_as_it_is_now)
+{
+    struct small_cluster cluster = small_cluster_start(1, 1, (struct sim_worker_options){0});
+    struct sim_client *other = sim_add_client(cluster.sim);
+    struct sim_future *future =
+        SUBMIT(cluster.client, .outputs = {{100, 8, .is_sized_later = true}})->outputs;
+    sim_run(cluster.sim);
+    future->shape.metadata_size = _i == 0 ? 16 : 0;
+    sim_end_worker(cluster.workers[0], SIM_DIE);
+    sim_add_worker(cluster.sim, (struct sim_worker_options){0});
+    sim_get(future);
+    sim_run(cluster.sim);
+    ck_assert_uint_eq(cluster.totals->n_reruns, 1);
+    struct sim_future *imported = sim_hand_over(future, other);
+    sim_get(imported);
+    sim_run(cluster.sim);
+    ck_assert_uint_eq(imported->n_gets_done, 1);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduling");
@@ -321,5 +343,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_worker_whose_window_only_waits_still_gets_a_root, 0, 2);
     tcase_add_test(tests, tasks_behind_a_long_one_move_with_their_dependents);
     tcase_add_loop_test(tests, a_graph_stops_when_its_result_is_given_up, 0, N_ENDINGS);
+    tcase_add_loop_test(tests, an_object_that_is_made_again_is_described_as_it_is_now, 0, 2);
     return suite;
 }
