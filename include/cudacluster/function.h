@@ -77,8 +77,9 @@ typedef struct cc_value {
     size_t struct_size;
     void *data; /* It is not NULL. */
     size_t host_size;
-    size_t device_size;   /* This is memory of the GPU that is not the worker's. */
-    size_t borrowed_size; /* This is memory on loan, which has been counted already. */
+    size_t device_size;        /* This is memory of the GPU that is not the worker's. */
+    size_t borrowed_size;      /* This is memory on loan, which has been counted already. */
+    size_t borrowed_host_size; /* These are kept inputs in RAM, which `borrowed_size` leaves out. */
 } cc_value;
 
 #define CC_VALUE_INIT .struct_size = sizeof(cc_value)

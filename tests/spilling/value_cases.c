@@ -162,6 +162,23 @@ START_TEST(values_count_once_and_spill_past_one_that_cannot)
 }
 END_TEST
 
+START_TEST(values_that_keep_their_host_inputs_go_when_ram_is_short)
+{
+    static const char bytes[MIB];
+    start(1, NULL);
+    for (size_t i = 0; i < 3 * LIMIT / MIB; i++) {
+        cc_future input;
+        cc_buffer buffer = cc_host_buffer((void *)bytes, sizeof bytes);
+        cc_put_options options = {CC_PUT_OPTIONS_INIT, .flags = CC_PUT_ON_HOST};
+        assert_ok(cc_put(testbed.client, &buffer, &options, &input));
+        cc_future reader = keep(submit_reader(0, "keep", keep(input)));
+        assert_ok(cc_wait(testbed.client, reader, CC_FOREVER));
+    }
+    AWAIT(bytes_in_memory(0) <= LIMIT);
+    expect_all_destroyed(0);
+}
+END_TEST
+
 START_TEST(the_values_of_tries_that_fail_are_destroyed_and_wrong_calls_are_refused)
 {
     static const char *const messages[MISUSE_COUNT] = {"not CC_SIZE_LATER", "its 'data'", "absent"};
@@ -177,6 +194,9 @@ START_TEST(the_values_of_tries_that_fail_are_destroyed_and_wrong_calls_are_refus
     }
     failed = SUBMIT(.function = "misuse_without_type", ARGS(&(enum misuse){0}));
     assert_fails(cc_wait(testbed.client, failed, CC_FOREVER), CC_ERROR_TASK, "'value_type'");
+    failed = leave_on(0, (struct leave_args){100, .is_borrowed = true, .adopts = true});
+    cc_buffer buffer = cc_host_buffer((char[100]){0}, 100);
+    assert_fails(cc_get(testbed.client, failed, &buffer, CC_FOREVER), CC_ERROR_TASK, "cc_adopt");
     expect_all_destroyed(0);
 }
 END_TEST
@@ -208,6 +228,7 @@ void add_value_cases(TCase *tests)
     tcase_add_test(tests, a_value_is_serialized_once_and_only_for_those_who_need_its_bytes);
     tcase_add_test(tests, an_immovable_value_draws_its_readers_and_fails_those_who_need_bytes);
     tcase_add_loop_test(tests, values_count_once_and_spill_past_one_that_cannot, 0, 2);
+    tcase_add_test(tests, values_that_keep_their_host_inputs_go_when_ram_is_short);
     tcase_add_test(tests, the_values_of_tries_that_fail_are_destroyed_and_wrong_calls_are_refused);
     tcase_add_test(tests, the_values_of_an_upload_get_their_bytes_before_it_is_unloaded);
 }

@@ -29,9 +29,15 @@ static cc_status serialize(cc_call *call, void *data)
         CHECK(cc_set_error_detail(call, "detail", 6));
         return cc_fail(call, "it was told not to");
     }
+    if (filler->args.adopts) {
+        return cc_adopt(call, 0, filler->loan, filler->args.size);
+    }
     n_serialized++;
     CHECK(cc_set_metadata(call, 0, "filled", 6));
     CHECK(cc_allocate(call, 0, filler->args.size));
+    if (call->outputs[0]->device != CC_DEVICE_HOST) {
+        return cc_fail(call, "its output is not said to be in RAM");
+    }
     if (filler->loan != NULL) {
         return cc_copy(call, call->outputs[0]->data, filler->loan, filler->args.size);
     }
@@ -121,6 +127,17 @@ static cc_status look(cc_call *call)
     return output(call, &seen, sizeof seen);
 }
 
+static cc_status keep(cc_call *call)
+{
+    size_t size = call->inputs[0]->size;
+    cc_value value;
+    CHECK(cc_keep_input(call, 0));
+    CHECK(create(call, (struct leave_args){0}, &value));
+    ((struct filler *)value.data)->loan = call->inputs[0]->data;
+    value.borrowed_host_size = size;
+    return cc_attach_value(call, 0, &value);
+}
+
 static cc_status counts(cc_call *call)
 {
     struct value_counts now = {n_made, n_serialized, n_destroyed};
@@ -148,6 +165,7 @@ static const cc_value_type fillers = {serialize, destroy};
 static const cc_function functions[] = {
     {"leave", leave, leave, .flags = AT_HOME, .value_type = &fillers},
     {"look", look, look, .flags = AT_HOME, .value_type = &fillers},
+    {"keep", keep, keep, .flags = AT_HOME, .value_type = &fillers},
     {"misuse", misuse, misuse, .flags = AT_HOME, .value_type = &fillers},
     {"misuse_without_type", misuse, misuse, .flags = AT_HOME},
     {"counts", counts, counts, .flags = CC_FUNCTION_BLOCKING},

@@ -3,6 +3,7 @@
  *
  *   leave    takes leave_args, and leaves a value
  *   look     outputs a struct sighting of its input, and attaches a value if that has none
+ *   keep     attaches a value that has its input, a host object, on loan
  *   counts   outputs the worker's struct value_counts, and has no type of value
  *   first    outputs its input's first byte, and has no type of value
  *   misuse   makes the wrong call that its args, an enum misuse, name */
@@ -18,7 +19,8 @@ struct leave_args {
     unsigned char fill;
     bool is_borrowed; /* The value's bytes lie in a loan, and otherwise nowhere. */
     bool is_immovable;
-    bool fails; /* The function fails after it has set the value. */
+    bool adopts; /* The serializer tries to make the loan its output. */
+    bool fails;  /* The function fails after it has set the value. */
 };
 
 struct sighting {

@@ -133,6 +133,7 @@ void worker_core_destroy(struct worker_core *core)
     loans_clear(core);
     store_clear(core);
     id_map_clear(&core->shares);
+    id_map_clear(&core->values.counts);
     struct blob *name;
     ID_MAP_FOR_EACH (name, &core->fetches.peer_names) {
         blob_release(name);
@@ -168,9 +169,14 @@ cc_status worker_core_define(struct worker_core *core, uint64_t plugin, const ch
     return known_functions_add(core, plugin, name, form, state, flags, value_type);
 }
 
-bool worker_core_evict_values(struct worker_core *core, uint64_t plugin)
+void worker_core_evict_values(struct worker_core *core, uint64_t plugin)
 {
-    return live_values_evict_plugin(core, plugin);
+    live_values_evict_plugin(core, plugin);
+}
+
+bool worker_core_has_values(const struct worker_core *core, uint64_t plugin)
+{
+    return id_map_get(&core->values.counts, plugin) != NULL;
 }
 
 void worker_core_undefine(struct worker_core *core, uint64_t plugin)

@@ -35,9 +35,10 @@ cc_status worker_core_define(struct worker_core *core, uint64_t plugin, const ch
                              cc_form *form, void *state, uint64_t flags,
                              const cc_value_type *value_type);
 
-/* Has the live values of an uploaded plugin serialized and destroyed. Returns whether none is left,
- * and so whether the plugin may be unloaded. */
-bool worker_core_evict_values(struct worker_core *core, uint64_t plugin);
+/* Has the live values of an uploaded plugin serialized and destroyed. It may be unloaded once it
+ * has none. */
+void worker_core_evict_values(struct worker_core *core, uint64_t plugin);
+bool worker_core_has_values(const struct worker_core *core, uint64_t plugin);
 
 /* Forgets an uploaded plugin's functions, of which no task is left, and ends their loans. */
 void worker_core_undefine(struct worker_core *core, uint64_t plugin);

@@ -71,7 +71,8 @@ static cc_status allocate(cc_call *call, size_t index, size_t size)
     TRY(find_unsized_output(call, "cc_allocate", index, &output));
     void *data;
     TRY(ask_core(call, index, size, &data));
-    place_output(output, call->device, data, size);
+    bool is_callback = services_running_call(call)->job->is_callback;
+    place_output(output, is_callback ? CC_DEVICE_HOST : call->device, data, size);
     return CC_OK;
 }
 
@@ -223,6 +224,9 @@ static cc_status adopt(cc_call *call, size_t index, void *data, size_t size)
     struct job_object *output = NULL;
     TRY(check_blocking(call, "cc_adopt"));
     TRY(find_output(call, "cc_adopt", index, &output));
+    if (services_running_call(call)->job->is_callback) {
+        return cc_fail(call, "cc_adopt: a value's callback must copy a loan to its output");
+    }
     if (!output->is_sized_by_job || size == 0) {
         return cc_fail(call, "cc_adopt: output %zu is not CC_SIZE_LATER, or 'size' is zero", index);
     }

@@ -102,10 +102,12 @@ void *value_services_find(cc_call *call, size_t input)
     return value != NULL ? value->value.data : NULL;
 }
 
+/* A job that has been told to abort will read the input again. */
 bool value_services_take(cc_call *call, size_t input)
 {
     struct job *job = job_of(call);
-    if (job == NULL || input >= call->n_inputs || !job_object(job, input)->may_be_taken) {
+    if (job == NULL || job->is_aborted || input >= call->n_inputs ||
+        !job_object(job, input)->may_be_taken) {
         return false;
     }
     struct live_value *value = find(call, input);

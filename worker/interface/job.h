@@ -56,8 +56,9 @@ struct job {
     int64_t estimate; /* The job is expected to take this many nanoseconds. */
     uint32_t owner;   /* The task takes its turns as one of this client's. */
     bool is_blocking;
-    bool is_at_home; /* The function reads each input at its home. */
-    bool is_awaited; /* A peer or a client waits for an output. */
+    bool is_at_home;  /* The function reads each input at its home. */
+    bool is_awaited;  /* A peer or a client waits for an output. */
+    bool is_callback; /* It is a live value's callback, whose output is always new RAM. */
 
     /* The executor writes the rest. It does not run a job that has a poisoned input. */
     cc_status status;

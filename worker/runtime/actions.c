@@ -2,7 +2,7 @@
 #include "worker/runtime/actions.h"
 
 #include "common/base/clock.h"
-#include "worker/runtime/device_setup.h"
+#include "worker/runtime/executor_set.h"
 #include "worker/runtime/metrics.h"
 #include "worker/runtime/spare_work.h"
 #include "worker/runtime/value_work.h"
@@ -16,7 +16,7 @@ static cc_status allocate(void *context, enum tier tier, size_t size, enum block
                           struct pool_block **block)
 {
     struct worker_runtime *worker = context;
-    TRY(device_setup_need_executor(worker, 0));
+    TRY(executor_set_need(worker, 0));
     return tiers_allocate(worker->tiers, tier, size, kind, block);
 }
 
@@ -45,14 +45,14 @@ static void launch(void *context, size_t index, struct job *job)
 {
     struct worker_runtime *worker = context;
     runtime_note_work(worker);
-    if (device_setup_need_executor(worker, index) == CC_OK) {
+    if (executor_set_need(worker, index) == CC_OK) {
         executor_add(worker->executors[index], job);
     }
 }
 
 static cc_status need_thread(void *context, size_t index)
 {
-    return device_setup_need_spare_executor(context, index);
+    return executor_set_need_spare(context, index);
 }
 
 static void answer(void *context, size_t index)

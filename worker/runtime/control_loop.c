@@ -6,7 +6,7 @@
 #include "common/base/macros.h"
 #include "worker/core/validate.h"
 #include "worker/runtime/actions.h"
-#include "worker/runtime/device_setup.h"
+#include "worker/runtime/executor_set.h"
 #include "worker/runtime/memory_monitor.h"
 #include "worker/runtime/metrics.h"
 #include "worker/runtime/plugin_loader.h"
@@ -95,8 +95,8 @@ static cc_status run_iteration(struct worker_runtime *worker, int64_t now, int64
     for (size_t i = 0; i < worker->n_executors; i++) {
         TRY(poll_executor(worker, worker->executors[i], is_active));
     }
-    if (now >= device_setup_next_review(worker)) {
-        device_setup_review_executors(worker, now);
+    if (now >= executor_set_next_review(worker)) {
+        executor_set_review(worker, now);
     }
     *is_active |= spare_work_poll(worker);
     *is_active |= actions_end_copies(worker);
@@ -134,7 +134,7 @@ static void sleep_until_event(struct worker_runtime *worker, int64_t now)
         longest = MIN(longest, tiers_longest_sleep(worker->tiers));
     }
     longest = MIN(longest, memory_monitor_longest_sleep(worker));
-    int64_t next_review = device_setup_next_review(worker);
+    int64_t next_review = executor_set_next_review(worker);
     if (next_review != CLOCK_NEVER) {
         longest = MIN(longest, MAX(next_review - now, 0));
     }

@@ -5,6 +5,7 @@
 #include "common/base/log.h"
 #include "worker/executor/call.h"
 #include "worker/runtime/device_setup.h"
+#include "worker/runtime/executor_set.h"
 #include "worker/runtime/spare_work.h"
 
 #include <stdlib.h>
@@ -16,7 +17,7 @@ static void restore_device(void *context)
 
 static cc_status enter_device(void *context)
 {
-    return device_setup_need_executor(context, 0);
+    return executor_set_need(context, 0);
 }
 
 /* The work of a set-up is awaited, since a blocking function's tasks run on other streams, and
@@ -25,7 +26,7 @@ static cc_status set_up_function(void *context, const cc_function *function, voi
 {
     struct worker_runtime *worker = context;
     bool is_blocking = (function->flags & CC_FUNCTION_BLOCKING) != 0;
-    TRY(device_setup_need_executor(worker, is_blocking));
+    TRY(executor_set_need(worker, is_blocking));
     struct device_stream *stream = executor_stream(worker->executors[is_blocking]);
     struct failure result;
     failure_capture(&result, call_set_up(function->set_up, worker->device->kind, stream, state));
@@ -151,11 +152,17 @@ static cc_status unload_behind_destructors(struct worker_runtime *worker, uint64
     return status;
 }
 
+static cc_status unload_behind_values(struct worker_runtime *worker, uint64_t id)
+{
+    return worker_core_has_values(worker->core, id)
+               ? id_map_put(&worker->unloading, id, (void *)(uintptr_t)id)
+               : unload_behind_destructors(worker, id);
+}
+
 cc_status plugin_loader_unload_upload(struct worker_runtime *worker, uint64_t id)
 {
-    return worker_core_evict_values(worker->core, id)
-               ? unload_behind_destructors(worker, id)
-               : id_map_put(&worker->unloading, id, (void *)(uintptr_t)id);
+    worker_core_evict_values(worker->core, id);
+    return unload_behind_values(worker, id);
 }
 
 cc_status plugin_loader_resume_unloading(struct worker_runtime *worker)
@@ -165,7 +172,7 @@ cc_status plugin_loader_resume_unloading(struct worker_runtime *worker)
     cc_status status = CC_OK;
     void *id;
     ID_MAP_FOR_EACH (id, &waiting) {
-        status = status == CC_OK ? plugin_loader_unload_upload(worker, (uintptr_t)id) : status;
+        status = status == CC_OK ? unload_behind_values(worker, (uintptr_t)id) : status;
     }
     id_map_clear(&waiting);
     return status;

@@ -6,7 +6,6 @@
 #include "worker/executor/call.h"
 #include "worker/executor/services.h"
 #include "worker/memory/loose_blocks.h"
-#include "worker/runtime/device_setup.h"
 #include "worker/runtime/plugin_loader.h"
 #include "worker/runtime/spare_work.h"
 
@@ -108,7 +107,8 @@ static void prepare(struct value_work *self, struct worker_runtime *worker,
                 .extras = &no_extras,
                 .objects = self->objects,
                 .n_outputs = is_serializing,
-                .is_blocking = true},
+                .is_blocking = true,
+                .is_callback = true},
         .site = {.device = worker->device->kind,
                  .ask_core = answer,
                  .copy = copy,

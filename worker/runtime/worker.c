@@ -9,7 +9,7 @@
 #include "worker/functions/kernel_compiler.h"
 #include "worker/runtime/actions.h"
 #include "worker/runtime/control_loop.h"
-#include "worker/runtime/device_setup.h"
+#include "worker/runtime/executor_set.h"
 #include "worker/runtime/memory_monitor.h"
 #include "worker/runtime/plugin_loader.h"
 #include "worker/runtime/spare_work.h"
@@ -179,7 +179,7 @@ cc_status worker_open_network(struct worker_runtime *worker)
 
 cc_status worker_prepare_device(struct worker_runtime *worker)
 {
-    return device_setup_need_executor(worker, 0);
+    return executor_set_need(worker, 0);
 }
 
 cc_status worker_load_plugins(struct worker_runtime *worker)
@@ -326,7 +326,7 @@ void worker_destroy(struct worker_runtime *worker)
     worker_leave(worker, CC_OK);
     periodic_thread_stop(&worker->gpu_monitor.thread);
     stop_shared_client(worker);
-    device_setup_destroy_executors(worker);
+    executor_set_destroy(worker);
     spare_work_stop(worker);
     watchdog_clear(&worker->watchdog);
     copier_destroy(worker->copier);

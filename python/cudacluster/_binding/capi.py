@@ -119,6 +119,7 @@ class Value(ctypes.Structure):
         host_size=c_size_t,
         device_size=c_size_t,
         borrowed_size=c_size_t,
+        borrowed_host_size=c_size_t,
     )
 
 

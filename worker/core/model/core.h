@@ -146,6 +146,7 @@ struct core_loans {
 /* The live values. Only state/live_values.c writes this part. */
 struct core_values {
     struct list all;
+    struct id_map counts; /* It has the number of values of each uploaded plugin that has any. */
     struct list eviction_lists[UPPER_TIERS][2]; /* The second index is `is_live_only`. */
     uint64_t bytes[UPPER_TIERS];                /* So many of the tiers' used bytes are theirs. */
 };

@@ -16,8 +16,20 @@ static void set_leaving(struct worker_core *core, struct live_value *value, bool
     }
 }
 
+static void count_for_plugin(struct worker_core *core, uint64_t plugin, int sign)
+{
+    struct id_map *counts = &core->values.counts;
+    uintptr_t count = (uintptr_t)id_map_remove(counts, plugin) + (uintptr_t)sign;
+    if (count != 0) {
+        core_check(core, id_map_put(counts, plugin, (void *)count));
+    }
+}
+
 static void count(struct worker_core *core, const struct live_value *value, int sign)
 {
+    if (value->plugin != 0) {
+        count_for_plugin(core, value->plugin, sign);
+    }
     copies_count_value(core, value, sign);
     for (enum tier tier = 0; tier < TIER_DISK; tier++) {
         core->values.bytes[tier] += (uint64_t)sign * value->counted[tier];
@@ -61,11 +73,12 @@ static void destroy(struct worker_core *core, struct live_value *value)
 void live_values_add(struct worker_core *core, struct live_value *value,
                      struct local_object *object, uint64_t plugin)
 {
-    bool has_gpu = core->memory.limits.device == CC_DEVICE_CUDA;
+    enum tier ram = core->memory.limits.device == CC_DEVICE_CUDA ? TIER_HOST : TIER_DEVICE;
     value->counted[TIER_DEVICE] = bounded(value->value.device_size);
-    value->counted[has_gpu ? TIER_HOST : TIER_DEVICE] += bounded(value->value.host_size);
+    value->counted[ram] += bounded(value->value.host_size);
     value->held[TIER_DEVICE] = value->counted[TIER_DEVICE] + bounded(value->value.borrowed_size);
     value->held[TIER_HOST] = value->counted[TIER_HOST];
+    value->held[ram] += bounded(value->value.borrowed_host_size);
     value->object = object;
     value->plugin = plugin;
     list_init(&value->due_link);
@@ -137,21 +150,19 @@ void live_values_free(struct worker_core *core, struct live_value *value)
     free(value);
 }
 
-bool live_values_evict_plugin(struct worker_core *core, uint64_t plugin)
+/* A task of another plugin with the same type may be taking a value, which then needs no bytes. */
+void live_values_evict_plugin(struct worker_core *core, uint64_t plugin)
 {
-    bool is_any_left = false;
     LIST_FOR_EACH (link, &core->values.all) {
         struct live_value *value = CONTAINER_OF(link, struct live_value, link);
-        is_any_left |= value->plugin == plugin;
         if (value->plugin != plugin || value->object == NULL || value->is_unwanted) {
             continue;
         }
         core_request_dispatch(core);
         value->is_unwanted = true;
-        if (value->object->is_live_only) {
+        if (value->object->is_live_only && !value->object->content.may_be_taken) {
             value_queue_serialize(core, value->object);
         }
         live_values_review(core, value->object);
     }
-    return !is_any_left;
 }

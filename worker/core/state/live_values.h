@@ -32,5 +32,5 @@ void live_values_relist(struct worker_core *core, struct live_value *value, enum
 /* Frees the record of a value that has been destroyed or taken. */
 void live_values_free(struct worker_core *core, struct live_value *value);
 
-/* Begins to evict the values of an uploaded plugin. Returns whether none is left. */
-bool live_values_evict_plugin(struct worker_core *core, uint64_t plugin);
+/* Begins to evict the values of an uploaded plugin. */
+void live_values_evict_plugin(struct worker_core *core, uint64_t plugin);
