@@ -21,8 +21,7 @@ struct job_object {
     void *actor;
     cc_destructor *destroy_actor;
     struct live_value *_Atomic live; /* Jobs put a value here, and only the core takes it away. */
-    atomic_bool
-        is_wanted; /* Something waits for the bytes. The core may say so while a job runs. */
+    atomic_bool is_wanted;  /* Something waits for the bytes. This may be set while a job runs. */
     atomic_bool has_reader; /* A task with a type of value has come to wait for the object. */
     bool may_be_taken;      /* The only job that uses the object is its last reader. */
     bool is_encoded;        /* The metadata begins with CC_ENCODED_METADATA. */

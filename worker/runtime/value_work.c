@@ -33,7 +33,7 @@ static cc_status serialize(cc_call *call)
 {
     const struct live_value *value = work_of(call)->value;
     if (value->type->serialize == NULL) {
-        return cc_fail(call, "its type has no way to");
+        return cc_fail(call, "its type has no 'serialize'");
     }
     return value->type->serialize(call, value->value.data);
 }

@@ -28,8 +28,8 @@ enum { TIME_SHARE = 32 };
 /* A review that finds the price too high is repeated after so many tasks for each object seen. */
 enum { TASKS_FOR_A_LOOK = 8 };
 
-/* The list of objects is weeded once it is longer, by this much, than twice all that there are. */
-enum { WEEDING_SLACK = 4096 };
+/* The list of objects is pruned once it is longer, by this much, than twice all that there are. */
+enum { PRUNING_SLACK = 4096 };
 
 struct price {
     int64_t time;
@@ -57,7 +57,7 @@ static struct object *object_at(const struct scheduler_core *core, const struct 
 }
 
 /* Leaves only the objects that a checkpoint could save now. */
-static void weed(const struct scheduler_core *core, struct growth *growth)
+static void prune(const struct scheduler_core *core, struct growth *growth)
 {
     size_t count = 0;
     growth->longest_chain = 0;
@@ -147,7 +147,7 @@ static void review(struct scheduler_core *core, struct client *client)
         return;
     }
     if (longest.time == 0) {
-        weed(core, growth);
+        prune(core, growth);
     } else {
         take_checkpoint(core, client, is_affordable(core, all, budget) ? 0 : half);
     }
@@ -171,8 +171,8 @@ static void add_growth(struct scheduler_core *core, const struct task *task, uin
     if (growth->n_tasks >= growth->next_review && is_due(core, growth)) {
         review(core, client);
     }
-    if (growth->objects.count > 2 * core->objects.by_id.count + WEEDING_SLACK) {
-        weed(core, growth);
+    if (growth->objects.count > 2 * core->objects.by_id.count + PRUNING_SLACK) {
+        prune(core, growth);
     }
 }
 

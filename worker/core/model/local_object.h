@@ -73,10 +73,9 @@ struct local_object {
     bool is_shared[UPPER_TIERS]; /* The copy in that tier has its block in common with others. */
     bool is_size_late : 1;       /* The size is not known until the object is present. */
     bool is_actor : 1;
-    bool has_live : 1;     /* The core has taken over the value in `content.live`. */
-    bool is_live_only : 1; /* There are no bytes, so only functions of the value's type can read it.
-                            */
-    bool is_immovable : 1; /* The value cannot be serialized, as `status` and `why` say. */
+    bool has_live : 1;        /* The core has taken over the value in `content.live`. */
+    bool is_live_only : 1;    /* It has no bytes, so only functions of the value's type read it. */
+    bool is_immovable : 1;    /* The value cannot be serialized, as `status` and `why` say. */
     bool is_value_wanted : 1; /* The client has asked for the bytes through the scheduler. */
     bool is_paused : 1;       /* It has a TRANSFER_PAUSE. */
     bool is_last_use : 1;     /* The object gets no more readers. */

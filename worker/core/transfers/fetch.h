@@ -23,8 +23,7 @@ void fetch_drop(struct worker_core *core, struct local_object *object);
  * holder answers if it gets the object from the new one. */
 void fetch_from_peer(struct worker_core *core, const struct message_placed *fetch);
 
-/* Asks for as many more of the objects that exist as the end of earlier fetches has made room for.
- */
+/* Asks for more of the objects that exist, as far as MAX_ACTIVE_FETCHES allows. */
 void fetch_send_requests(struct worker_core *core);
 
 /* Takes a value that the scheduler holds: from the message, or in chunks if it is large. */

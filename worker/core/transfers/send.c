@@ -164,7 +164,8 @@ void send_add_request(struct worker_core *core, uint32_t peer, const struct mess
     }
 }
 
-/* A request for an earlier attempt goes too. It stays until its peer withdraws it, as that must. */
+/* Moves the requests that this object will not answer to a new record of its id. One for an earlier
+ * attempt waits there until its peer withdraws it. */
 void send_keep_requests(struct worker_core *core, struct local_object *forgotten)
 {
     LIST_FOR_EACH (link, &forgotten->peer_requests) {
