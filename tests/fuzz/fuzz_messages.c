@@ -39,7 +39,8 @@ static void check(const struct message *message, struct bytes wire)
     require(decode(&rest, &again) == CC_ERROR_PROTOCOL);
 
     struct batch batch = {0};
-    require(batch_add(&batch, message) == CC_OK && batch.size <= wire.size);
+    bool goes_whole = message->type == MESSAGE_HELLO || message->type == MESSAGE_GOODBYE;
+    require(batch_add(&batch, message) == CC_OK && (goes_whole || batch.size <= wire.size));
     rest = batch_bytes(&batch);
     require(decode(&rest, &again) == CC_OK && rest.size == 0);
     require_same(message, wire, &again, batch_bytes(&batch));
