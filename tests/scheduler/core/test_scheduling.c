@@ -85,11 +85,12 @@ START_TEST(a_task_follows_the_producer_that_ends_last)
 }
 END_TEST
 
-/* All producers are submitted before any reducer, which is the worst order for memory. */
-static size_t peak_of_chains(size_t n_chains, int64_t duration)
+/* All producers are submitted before any reducer, which is the worst order for memory. Workers that
+ * are there meanwhile may get a window of producers before the scheduler has read a reducer. */
+static size_t peak_of_chains(size_t n_chains, int64_t duration, bool do_workers_join_late)
 {
     static struct sim_task *producers[4000];
-    struct small_cluster cluster = start(4);
+    struct small_cluster cluster = start(do_workers_join_late ? 0 : 4);
     for (size_t i = 0; i < n_chains; i++) {
         producers[i] = SUBMIT(cluster.client, .duration = duration, .outputs = {{64 * KIB}});
     }
@@ -97,6 +98,10 @@ static size_t peak_of_chains(size_t n_chains, int64_t duration)
         SUBMIT(cluster.client, .function = SIM_REDUCE, .duration = duration,
                .inputs = {producers[i]->outputs});
         sim_release(producers[i]->outputs);
+    }
+    sim_run(cluster.sim);
+    for (size_t i = 0; do_workers_join_late && i < 4; i++) {
+        sim_add_worker(cluster.sim, (struct sim_worker_options){0});
     }
     sim_run(cluster.sim);
     size_t n_objects = cluster.totals->peak_bytes_held / (64 * KIB);
@@ -107,9 +112,10 @@ static size_t peak_of_chains(size_t n_chains, int64_t duration)
 START_TEST(graphs_run_depth_first_so_memory_does_not_grow_with_them)
 {
     static const int64_t durations[] = {100 * MICROSECOND, 10 * MILLISECOND};
-    size_t peak = peak_of_chains(1000, durations[_i]);
+    size_t peak = peak_of_chains(1000, durations[_i], true);
     ck_assert_uint_le(peak, 40);
-    ck_assert_uint_le(peak_of_chains(4000, durations[_i]), peak + peak / 4);
+    ck_assert_uint_le(peak_of_chains(4000, durations[_i], true), peak + peak / 4);
+    ck_assert_uint_le(peak_of_chains(4000, durations[_i], false), 40);
 }
 END_TEST
 
