@@ -23,6 +23,10 @@ cd "$scratch"
 unset XDG_CONFIG_HOME XDG_RUNTIME_DIR CUDACLUSTER_PREFIX PYTHONPATH
 export HOME=$scratch TMPDIR=$scratch
 
+# Without cached bytecode, each Python worker would spend seconds on compiling Dask and pandas.
+unset PYTHONDONTWRITEBYTECODE
+export PYTHONPYCACHEPREFIX=$TEST_BUILD/pycache
+
 fail() { echo "failed: $*" >&2 && exit 1; }
 skip() { echo "skipped: $*" && exit 77; }
 

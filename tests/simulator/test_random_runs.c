@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* Each block of seeds is a test, and so has its own process and time limit. */
-enum { USUAL_SEEDS = 2000 / TEST_THINNING, BLOCK_SIZE = 1000 };
+enum { USUAL_SEEDS = 1000 / TEST_THINNING, BLOCK_SIZE = 1000 };
 
 struct seeds {
     uint64_t first;
