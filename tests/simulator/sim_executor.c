@@ -67,7 +67,7 @@ static void ask_core(void *context, struct memory_request *request)
     executor->is_request_new = true;
     sim_node_wake(&executor->worker->node);
     fiber_yield(executor->fiber);
-    if (request->must_abort) {
+    if (request->must_abort && run->work.n_tries != 0) {
         work_note_abort(request->job);
     }
 }

@@ -254,7 +254,7 @@ struct bytes work_licences(size_t count, char text[RESOURCES_TEXT_SIZE]);
 bool work_may_request(const struct job *job);
 bool work_can_abort(const struct job *job);
 
-/* An aborted job starts again with all its retries. */
+/* A job that is aborted after its function was called starts again with all its retries. */
 void work_note_abort(const struct job *job);
 cc_status work_enqueue(cc_call *call);
 int64_t work_begin(const struct work *work);
