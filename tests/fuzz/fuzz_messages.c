@@ -3,6 +3,16 @@
 #include "common/protocol/batch.h"
 #include "tests/fuzz/fuzz.h"
 
+/* Bytes that were not sent are empty, and all have one address outside the wire. */
+static bool is_part_of(struct bytes wire, uint64_t address, uint64_t length)
+{
+    static const unsigned char bare[] = {0x91, MESSAGE_ADDRESS};
+    struct message unsent;
+    require(batch_read(&(struct bytes){bare, sizeof bare}, &unsent) == CC_OK);
+    return (length == 0 && address == (uintptr_t)unsent.content.bytes.data) ||
+           (length <= wire.size && address - (uintptr_t)wire.data <= wire.size - length);
+}
+
 /* A message's fields are 64-bit words. Two decodings may differ only in pointers, each into its own
  * wire and followed by a length. */
 static void require_same(const struct message *first, struct bytes first_wire,
@@ -18,9 +28,7 @@ static void require_same(const struct message *first, struct bytes first_wire,
         if (one != other) {
             require(i + 1 < COUNT);
             uint64_t length = numbers_get(words[0], i + 1);
-            require(length <= first_wire.size &&
-                    one - (uintptr_t)first_wire.data <= first_wire.size - length);
-            require(other - (uintptr_t)second_wire.data <= second_wire.size - length);
+            require(is_part_of(first_wire, one, length) && is_part_of(second_wire, other, length));
             require(memcmp((void *)(uintptr_t)one, (void *)(uintptr_t)other, length) == 0);
         }
     }
