@@ -4,6 +4,7 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 
+#include <dirent.h>
 #include <libgen.h>
 #include <stdlib.h>
 
@@ -33,6 +34,18 @@ struct path test_shared_path(const char *relative)
 {
     const char *folder = getenv("CUDACLUSTER_TEST_SHARED");
     return join(folder != NULL ? folder : test_source_path("../shared").text, relative);
+}
+
+size_t test_count_entries(const char *folder)
+{
+    DIR *entries = opendir(folder);
+    ck_assert_ptr_nonnull(entries);
+    size_t count = 0;
+    while (readdir(entries) != NULL) {
+        count++;
+    }
+    closedir(entries);
+    return count;
 }
 
 bool test_is_listing(void)

@@ -73,6 +73,9 @@ struct path test_build_path(const char *relative);
 struct path test_source_path(const char *relative);
 struct path test_shared_path(const char *relative);
 
+/* Counts what a folder holds, with "." and "..". */
+size_t test_count_entries(const char *folder);
+
 /* Puts `folder` first in a list such as PATH. */
 void test_search_first(const char *variable, const char *folder);
 

@@ -3,8 +3,6 @@
 #include "tests/system/nesting_cases.h"
 #include "tests/system/values.h"
 
-#include <dirent.h>
-
 static void upload(cc_client *client)
 {
     assert_ok(cc_upload_plugin(client, test_build_path(NESTING_PLUGIN).text));
@@ -31,14 +29,7 @@ static size_t count_threads(pid_t pid)
 {
     char path[64] = "";
     text_append(path, sizeof path, "/proc/%d/task", (int)pid);
-    DIR *folder = opendir(path);
-    ck_assert_ptr_nonnull(folder);
-    size_t count = 0;
-    while (readdir(folder) != NULL) {
-        count++;
-    }
-    closedir(folder);
-    return count;
+    return test_count_entries(path);
 }
 
 static void await_no_tasks(void)

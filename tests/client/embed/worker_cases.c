@@ -6,7 +6,6 @@
 #include "tests/client/embed/functions.h"
 #include "tests/plugin/test_plugin.h"
 
-#include <dirent.h>
 #include <dlfcn.h>
 #include <sched.h>
 #include <signal.h>
@@ -140,18 +139,6 @@ static void assert_surroundings_are_kept(void (*action)(void))
     ck_assert(!after.has_context);
 }
 
-static size_t count_descriptors(void)
-{
-    DIR *folder = opendir("/proc/self/fd");
-    ck_assert_ptr_nonnull(folder);
-    size_t count = 0;
-    while (readdir(folder) != NULL) {
-        count++;
-    }
-    closedir(folder);
-    return count;
-}
-
 static void serve_once(void)
 {
     cc_worker *worker;
@@ -174,10 +161,11 @@ START_TEST(a_worker_on_a_thread_is_a_good_guest)
 {
     struct process scheduler = hosted_scheduler();
     assert_surroundings_are_kept(serve_once);
-    size_t n_descriptors = count_descriptors();
+    size_t n_descriptors = test_count_entries("/proc/self/fd");
     serve_once();
     /* Under memcheck each round leaves one more. */
-    ck_assert_uint_eq(count_descriptors(), n_descriptors + test_is_under_memcheck());
+    ck_assert_uint_eq(test_count_entries("/proc/self/fd"),
+                      n_descriptors + test_is_under_memcheck());
     process_signal(&scheduler, SIGTERM);
     process_expect_exit(&scheduler, 0);
     process_free(&scheduler);

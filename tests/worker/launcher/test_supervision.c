@@ -3,7 +3,6 @@
 #include "common/base/text.h"
 #include "tests/worker/launcher/rig.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -194,26 +193,15 @@ START_TEST(launchers_that_join_from_one_machine_give_different_names)
     ck_assert_uint_eq(rig_count_logged(name), 1);
 }
 
-static size_t count_entries(const char *folder)
-{
-    size_t count = 0;
-    DIR *entries = opendir(folder);
-    while (readdir(entries) != NULL) {
-        count++;
-    }
-    closedir(entries);
-    return count;
-}
-
 START_TEST(starting_and_stopping_at_any_point_leaks_nothing)
 {
     rig_set("n_workers", "2");
-    size_t descriptors = count_entries("/proc/self/fd");
+    size_t descriptors = test_count_entries("/proc/self/fd");
     for (int round = 0; round < 10; round++) {
         assert_ok(round % 2 == 0 ? rig_launch("register") : rig_run("register"));
         rig_destroy_launcher();
     }
-    ck_assert_uint_eq(count_entries("/proc/self/fd"), descriptors);
+    ck_assert_uint_eq(test_count_entries("/proc/self/fd"), descriptors);
     assert_no_children();
 }
 
