@@ -9,6 +9,7 @@
 #include <inttypes.h>
 
 #define LINEAGE_LIMIT (8 * MIB)
+#define POOL_SIZE (32 * MIB)
 
 enum { N_WORKERS = 2 * HOST_COUNT, N_STAGES = 4, DEFAULT_FAULTS = 12, HEARTBEAT_TIMEOUT_MS = 2000 };
 
@@ -57,13 +58,38 @@ static void lengthen_chain(size_t n_links)
     assert_ok(cc_wait(testbed.client, chain, CC_FOREVER));
 }
 
+/* How much of its pool a worker has touched depends on the most objects that it has held at once,
+ * and so on the faults' timing. So the spared worker touches all of it first, and the pool is left
+ * out of its footprint. */
+static void fill_spared_pool(void)
+{
+    cc_task task = {CC_TASK_INIT, .function = "mix", .output_size = POOL_SIZE,
+                    .workers = &injector.spared, .n_workers = 1};
+    cc_future filler;
+    assert_ok(cc_submit(testbed.client, &task, &filler));
+    assert_ok(cc_wait(testbed.client, filler, CC_FOREVER));
+    assert_ok(cc_release(testbed.client, filler));
+}
+
+static long long spared_object_bytes(void)
+{
+    size_t index = 0;
+    while (testbed_worker(index).id != injector.spared) {
+        index++;
+    }
+    return number_at(json_object_get(testbed_worker_status(index), "memory"), "device_bytes");
+}
+
 static void start(void)
 {
     char lineage_limit[32] = "";
     char heartbeat_timeout[32] = "";
+    char pool_size[32] = "";
     text_append(lineage_limit, sizeof lineage_limit, "%zuB", LINEAGE_LIMIT);
     text_append(heartbeat_timeout, sizeof heartbeat_timeout, "%dms", HEARTBEAT_TIMEOUT_MS);
+    text_append(pool_size, sizeof pool_size, "%zuB", POOL_SIZE);
     setenv("CUDACLUSTER_N_WORKERS", "2", 1);
+    setenv("CUDACLUSTER_POOL_SIZE", pool_size, 1);
     testbed_start(2, STRINGS(ON_THE_WIRE, "--resources", host_resources[HEAD], "--lineage-limit",
                              lineage_limit, "--heartbeat-timeout", heartbeat_timeout));
     for (enum host host = EAST; host < HOST_COUNT; host++) {
@@ -83,6 +109,7 @@ static void start(void)
     watched[WEST_LAUNCHER] = launchers[WEST].pid;
     watched[CLIENT] = getpid();
     watched[SPARED] = testbed_worker_pid(N_WORKERS - 1);
+    fill_spared_pool();
     lengthen_chain(LINEAGE_LIMIT / LINK_ARGS_SIZE);
 }
 
@@ -130,6 +157,10 @@ static void run_stage(size_t n_faults, struct footprint footprints[WATCHED_COUNT
     ck_assert_int_eq(number_at(tasks, "failed"), 0);
     for (size_t i = 0; i < WATCHED_COUNT; i++) {
         footprints[i] = footprint_measure(watched[i]);
+        if (i == SPARED) {
+            ck_assert_uint_gt(footprints[i].memory_kib, POOL_SIZE / KIB);
+            footprints[i].memory_kib -= POOL_SIZE / KIB;
+        }
         printf("  %-16s %7zu KiB %4zu descriptors %3zu threads\n", watched_names[i],
                footprints[i].memory_kib, footprints[i].n_descriptors, footprints[i].n_threads);
     }
@@ -137,14 +168,16 @@ static void run_stage(size_t n_faults, struct footprint footprints[WATCHED_COUNT
 }
 
 /* The slack is for connections that are still closing, and for heaps and pools that have met a new
- * peak. Sanitizers hold on to freed memory. */
-static void expect_flat(const char *name, struct footprint first, struct footprint last)
+ * peak. A worker's UCX grows its buffers by huge pages. Sanitizers hold on to freed memory. */
+static void expect_flat(enum watched process, struct footprint first, struct footprint last)
 {
-    enum { SPARE_DESCRIPTORS = 3, SPARE_KIB = 1024 };
+    enum { SPARE_DESCRIPTORS = 3, SPARE_KIB = 1024, HUGE_PAGE_KIB = 2048 };
+    const char *name = watched_names[process];
+    size_t spare_kib = SPARE_KIB + (process == SPARED ? HUGE_PAGE_KIB : 0);
     ck_assert_msg(last.n_descriptors <= first.n_descriptors + SPARE_DESCRIPTORS,
                   "the %s gains descriptors", name);
     ck_assert_msg(last.n_threads <= first.n_threads, "the %s gains threads", name);
-    ck_assert_msg(TEST_THINNING != 1 || last.memory_kib <= first.memory_kib * 3 / 2 + SPARE_KIB,
+    ck_assert_msg(TEST_THINNING != 1 || last.memory_kib <= first.memory_kib * 3 / 2 + spare_kib,
                   "the %s gains memory", name);
 }
 
@@ -159,9 +192,10 @@ START_TEST(a_job_is_right_through_kills_and_stops_and_nothing_grows)
     for (size_t stage = 0; stage < N_STAGES; stage++) {
         run_stage((n_faults + stage) / N_STAGES, footprints[stage]);
     }
-    for (size_t i = 0; i < WATCHED_COUNT; i++) {
-        expect_flat(watched_names[i], footprints[0][i], footprints[N_STAGES - 1][i]);
+    for (enum watched i = 0; i < WATCHED_COUNT; i++) {
+        expect_flat(i, footprints[0][i], footprints[N_STAGES - 1][i]);
     }
+    AWAIT(spared_object_bytes() == 0);
     ck_assert_int_ge(
         number_at(testbed_status(), "workers_lost"),
         (long long)(injector.n_faults[FAULT_KILL] + injector.n_faults[FAULT_LONG_STOP]));
