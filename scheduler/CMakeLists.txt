@@ -14,7 +14,8 @@ cudacluster_library(cc_scheduler
             core/model/task.c core/model/task_queue.c
             core/observe/errors.c core/observe/json_text.c core/observe/status_report.c
             core/observe/timeline.c core/observe/wait_reasons.c
-            core/policy/placement.c core/policy/queuing.c core/policy/stealing.c
+            core/policy/backlog_prefetch.c core/policy/placement.c core/policy/queuing.c
+            core/policy/stealing.c
             core/recovery/checkpoints.c
             core/recovery/recovery.c core/recovery/retries.c core/recovery/suspects.c
             server/checkpoint_file.c server/server.c

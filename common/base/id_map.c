@@ -4,27 +4,7 @@
 
 #include <stdlib.h>
 
-enum { FIRST_CAPACITY = 16, SLOTS_PER_CACHE_LINE = 4 };
-
-/* Ids mostly come in sequence, so neighbouring ids share a cache line, and the hash scatters only
- * those lines. */
-static size_t home_of(const struct id_map *map, uint64_t id)
-{
-    uint64_t line = (id / SLOTS_PER_CACHE_LINE) * UINT64_C(0x9e3779b97f4a7c15);
-    unsigned bits = (unsigned)__builtin_ctzl(map->capacity);
-    return ((line >> (64 - bits)) & ~(size_t)(SLOTS_PER_CACHE_LINE - 1)) |
-           ((id + (line >> 20)) % SLOTS_PER_CACHE_LINE);
-}
-
-/* Returns the slot that holds `id`, or the empty one where it would go. */
-static struct id_map_slot *find(const struct id_map *map, uint64_t id)
-{
-    size_t index = home_of(map, id);
-    while (map->slots[index].value != NULL && map->slots[index].id != id) {
-        index = (index + 1) & (map->capacity - 1);
-    }
-    return &map->slots[index];
-}
+enum { FIRST_CAPACITY = 16 };
 
 static cc_status grow(struct id_map *map)
 {
@@ -36,7 +16,7 @@ static cc_status grow(struct id_map *map)
     }
     for (size_t i = 0; i < map->capacity; i++) {
         if (map->slots[i].value != NULL) {
-            *find(&grown, map->slots[i].id) = map->slots[i];
+            *id_map_find(&grown, map->slots[i].id) = map->slots[i];
         }
     }
     free(map->slots);
@@ -50,17 +30,12 @@ void id_map_clear(struct id_map *map)
     *map = (struct id_map){0};
 }
 
-void *id_map_get(const struct id_map *map, uint64_t id)
-{
-    return map->count == 0 ? NULL : find(map, id)->value;
-}
-
 cc_status id_map_put(struct id_map *map, uint64_t id, void *value)
 {
     if (2 * map->count >= map->capacity) {
         TRY(grow(map));
     }
-    struct id_map_slot *slot = find(map, id);
+    struct id_map_slot *slot = id_map_find(map, id);
     map->count += slot->value == NULL;
     *slot = (struct id_map_slot){id, value};
     return CC_OK;
@@ -71,7 +46,7 @@ void *id_map_remove(struct id_map *map, uint64_t id)
     if (map->count == 0) {
         return NULL;
     }
-    size_t hole = (size_t)(find(map, id) - map->slots);
+    size_t hole = (size_t)(id_map_find(map, id) - map->slots);
     void *value = map->slots[hole].value;
     if (value == NULL) {
         return NULL;
@@ -79,7 +54,7 @@ void *id_map_remove(struct id_map *map, uint64_t id)
     size_t mask = map->capacity - 1;
     for (size_t next = (hole + 1) & mask; map->slots[next].value != NULL;
          next = (next + 1) & mask) {
-        size_t displacement = (next - home_of(map, map->slots[next].id)) & mask;
+        size_t displacement = (next - id_map_home(map, map->slots[next].id)) & mask;
         if (displacement >= ((next - hole) & mask)) {
             map->slots[hole] = map->slots[next];
             hole = next;

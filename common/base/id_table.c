@@ -23,6 +23,7 @@ static cc_status add_page(struct id_table *table, uint64_t number, struct id_tab
         return status_no_memory();
     }
     **page = empty_page;
+    id_map_prefetch(&table->pages, number + ID_MAP_LINE_SLOTS); /* for the ids that come next */
     cc_status status = id_map_put(&table->pages, number, *page);
     if (status != CC_OK) {
         mpool_put(&table->memory, *page, sizeof **page);

@@ -27,10 +27,15 @@ static inline void *id_table_get(const struct id_table *table, uint64_t id)
     return page != NULL ? page->values[id % ID_TABLE_PAGE_IDS] : NULL;
 }
 
-/* Starts the load that id_table_get() would wait for. */
+/* These start the two loads that id_table_get() would wait for. The second waits for the first. */
+static inline void id_table_prefetch_slot(const struct id_table *table, uint64_t id)
+{
+    id_map_prefetch(&table->pages, id / ID_TABLE_PAGE_IDS);
+}
+
 static inline void id_table_prefetch(const struct id_table *table, uint64_t id)
 {
-    __builtin_prefetch(id_map_get(&table->pages, id / ID_TABLE_PAGE_IDS));
+    prefetch_range(id_map_get(&table->pages, id / ID_TABLE_PAGE_IDS), 1);
 }
 
 /* Adds the id, or replaces its value. */

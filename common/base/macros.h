@@ -41,4 +41,5 @@ static inline void prefetch_range(const void *start, size_t size)
     for (size_t offset = 0; offset < size + CACHE_LINE - 1; offset += CACHE_LINE) {
         __builtin_prefetch((const void *)((uintptr_t)start + MIN(offset, size - 1)));
     }
+    __asm__ volatile(""); /* Without this, GCC deletes calls to functions that only prefetch. */
 }

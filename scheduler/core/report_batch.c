@@ -38,6 +38,18 @@ static void prefetch_inputs(const struct task *const *tasks, size_t n_tasks)
     }
 }
 
+/* Prefetches what a report touches of its worker. That is harmless if the node is a client. */
+static void prefetch_worker(const char *worker, enum message_type type)
+{
+    prefetch_range(worker, offsetof(struct worker, windows[EXECUTOR_THREADS]));
+    if (type == MESSAGE_DONE) {
+        prefetch_range(worker + offsetof(struct worker, telemetry),
+                       offsetof(struct worker_telemetry, bytes_sent));
+        prefetch_range(worker + offsetof(struct worker, telemetry.merged_spans[ROW_STREAM]),
+                       2 * sizeof(struct merged_span));
+    }
+}
+
 static void prefetch_records(const struct report_batch *batch)
 {
     const struct scheduler_core *core = batch->core;
@@ -45,9 +57,8 @@ static void prefetch_records(const struct report_batch *batch)
         if (batch->reports[i].type != MESSAGE_IDLE) {
             id_table_prefetch(&core->objects.by_id, batch->reports[i].subject.id);
         }
-        /* This is what a report touches of its worker. It is harmless if the node is a client. */
-        prefetch_range(id_map_get(&core->cluster.connections, batch->connections[i]),
-                       offsetof(struct worker, windows[EXECUTOR_THREADS]));
+        prefetch_worker(id_map_get(&core->cluster.connections, batch->connections[i]),
+                        batch->reports[i].type);
     }
     const struct object *objects[REPORT_BATCH_SIZE];
     for (size_t i = 0; i < batch->count; i++) {
@@ -87,8 +98,8 @@ void report_batch_receive(struct report_batch *batch, uint64_t connection,
                           const struct message *message, int64_t now)
 {
     struct scheduler_core *core = batch->core;
-    if (core->cluster.n_running_workers >= REPORT_BATCH_MIN_WORKERS && may_wait(message) &&
-        is_open(core, connection)) {
+    if (core_is_large(core) && may_wait(message) && is_open(core, connection)) {
+        id_table_prefetch_slot(&core->objects.by_id, message->subject.id);
         batch->connections[batch->count] = connection;
         batch->reports[batch->count++] = *message;
         if (batch->count == REPORT_BATCH_SIZE) {

@@ -7,9 +7,6 @@
 
 enum { REPORT_BATCH_SIZE = 16 };
 
-/* With fewer workers than this the records are mostly in the cache, and no report waits. */
-enum { REPORT_BATCH_MIN_WORKERS = 128 };
-
 struct report_batch {
     struct scheduler_core *core; /* The caller sets this, and zeroes the other fields. */
     size_t count;

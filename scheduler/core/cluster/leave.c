@@ -66,7 +66,7 @@ static void remove_worker(struct scheduler_core *core, struct worker *worker,
     json_decref(worker->details);
     json_decref(worker->routes);
     id_map_clear(&worker->functions);
-    id_map_clear(&worker->introduced);
+    free(worker->introduced);
 }
 
 /* The client's tasks that have started run to their end, and their objects go after them. */

@@ -144,6 +144,28 @@ static void forget(struct scheduler_core *core, struct task *task)
     }
 }
 
+/* The tasks behind the first are each one load further from being forgotten. */
+static void prefetch_next(const struct scheduler_core *core, const struct list *tasks)
+{
+    enum { PAGES, SLOTS, OBJECTS, TASK };
+    const struct list *link = tasks->next->next;
+    for (int step = PAGES; step <= TASK && link != tasks; step++) {
+        const struct task *task = CONTAINER_OF(link, struct task, link);
+        if (step == TASK) {
+            task_prefetch(task);
+            return;
+        }
+        if (step == OBJECTS) {
+            task_prefetch_objects(task);
+        } else if (task->n_inputs != 0 && step == SLOTS) {
+            id_table_prefetch_slot(&core->objects.by_id, task->inputs[0].object->id);
+        } else if (task->n_inputs != 0) {
+            id_table_prefetch(&core->objects.by_id, task->inputs[0].object->id);
+        }
+        link = link->next;
+    }
+}
+
 void lineage_prune(struct scheduler_core *core)
 {
     for (;;) {
@@ -154,11 +176,7 @@ void lineage_prune(struct scheduler_core *core)
         if (list_is_empty(tasks)) {
             return;
         }
-        const struct list *next = tasks->next->next;
-        if (next != tasks) {
-            task_prefetch(CONTAINER_OF(next->next, struct task, link));
-            task_prefetch_objects(CONTAINER_OF(next, struct task, link));
-        }
+        prefetch_next(core, tasks);
         forget(core, CONTAINER_OF(tasks->next, struct task, link));
     }
 }

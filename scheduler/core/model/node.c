@@ -1,11 +1,9 @@
 /* The table of nodes, and the record of which peers each worker has been told about. */
 #include "scheduler/core/model/node.h"
 
-#include <limits.h>
-
 /* Every fetch looks in a worker's set of introduced nodes, and each worker may know every other, so
  * a node takes one bit of a word. */
-enum { BITS = sizeof(uintptr_t) * CHAR_BIT };
+enum { BITS = 64 };
 
 void node_add(struct scheduler_core *core, struct node *node)
 {
@@ -98,7 +96,8 @@ void node_send_to_clients(struct scheduler_core *core, struct message message)
 
 static bool is_introduced_to(const struct worker *worker, uint32_t node)
 {
-    return ((uintptr_t)id_map_get(&worker->introduced, node / BITS) >> (node % BITS) & 1) != 0;
+    return node / BITS < worker->n_introduced_words &&
+           (worker->introduced[node / BITS] >> (node % BITS) & 1) != 0;
 }
 
 void node_set_address(struct scheduler_core *core, struct node *node, struct bytes address)
@@ -123,13 +122,13 @@ void node_set_address(struct scheduler_core *core, struct node *node, struct byt
 bool node_set_introduced(struct scheduler_core *core, struct worker *worker, uint32_t node,
                          bool is_introduced)
 {
-    uintptr_t old = (uintptr_t)id_map_get(&worker->introduced, node / BITS);
-    uintptr_t bit = (uintptr_t)1 << (node % BITS);
-    uintptr_t bits = is_introduced ? old | bit : old & ~bit;
-    if (bits == 0) {
-        id_map_remove(&worker->introduced, node / BITS);
-    } else if (bits != old) {
-        core_check(core, id_map_put(&worker->introduced, node / BITS, (void *)bits) == CC_OK);
+    if (is_introduced_to(worker, node) == is_introduced) {
+        return false;
     }
-    return bits != old;
+    cc_status status =
+        array_reserve(&worker->introduced, &worker->n_introduced_words, node / BITS + 1);
+    if (core_check(core, status == CC_OK)) {
+        worker->introduced[node / BITS] ^= UINT64_C(1) << (node % BITS);
+    }
+    return true;
 }

@@ -153,8 +153,9 @@ struct worker {
     uint64_t host_id;
     uint64_t memory_size;
     uint64_t memory_limit;
-    struct id_map functions;  /* This maps a definition's number to the worker's, plus one. */
-    struct id_map introduced; /* The worker has the addresses of the nodes in this bit set. */
+    struct id_map functions; /* This maps a definition's number to the worker's, plus one. */
+    uint64_t *introduced;    /* The worker has the addresses of the nodes in this bit set. */
+    size_t n_introduced_words;
 
     struct list replicas;
     uint64_t replica_bytes;

@@ -97,11 +97,11 @@ void reference_tell(struct scheduler_core *core, struct reference *reference)
 }
 
 static void send_to_owner(struct scheduler_core *core, const struct object *object,
-                          struct message message)
+                          const struct message *message)
 {
     const struct client *client = node_find_client(core, object->owner);
     if (client != NULL) {
-        core_send(core, &client->node, message);
+        core_send_from(core, &client->node, message);
     }
 }
 
@@ -109,7 +109,8 @@ void reference_tell_all(struct scheduler_core *core, struct object *object)
 {
     struct sharing *sharing = object->sharing;
     if (sharing == NULL) {
-        send_to_owner(core, object, reference_outcome(object, object->id));
+        const struct message outcome = reference_outcome(object, object->id);
+        send_to_owner(core, object, &outcome);
         return;
     }
     LIST_FOR_EACH (link, &sharing->references) {
@@ -133,7 +134,7 @@ void reference_tell_again(struct scheduler_core *core, const struct object *obje
     if (object->sharing == NULL) {
         news.subject.id = object->id;
         if (!object->is_released) {
-            send_to_owner(core, object, news);
+            send_to_owner(core, object, &news);
         }
         return;
     }
@@ -151,7 +152,7 @@ void reference_tell_again(struct scheduler_core *core, const struct object *obje
 void reference_answer(struct scheduler_core *core, struct object *object, struct message answer)
 {
     if (object->sharing == NULL) {
-        send_to_owner(core, object, answer);
+        send_to_owner(core, object, &answer);
         return;
     }
     LIST_FOR_EACH (link, &object->sharing->references) {

@@ -201,11 +201,15 @@ struct scheduler_core {
     size_t n_errors;
 };
 
-static inline void core_send(struct scheduler_core *core, const struct node *node,
-                             struct message message)
+static inline void core_send_from(struct scheduler_core *core, const struct node *node,
+                                  const struct message *message)
 {
-    core->options.send(core->options.context, node->connection, &message);
+    core->options.send(core->options.context, node->connection, message);
 }
+
+/* Sends a `struct message`, which is built in place. Copying one that has just been written makes
+ * the CPU wait for all earlier stores, and so for every cache miss among them. */
+#define core_send(core, node, ...) core_send_from(core, node, (const struct message[]){__VA_ARGS__})
 
 static inline void core_reply(struct scheduler_core *core, const struct client *client,
                               uint64_t request, cc_status status, struct bytes answer)
@@ -269,6 +273,14 @@ static inline uint64_t core_lineage_bytes(const struct scheduler_core *core)
 {
     return core->lineage.task_bytes + core->objects.lineage_bytes + core->objects.backup_bytes +
            core->upload_bytes;
+}
+
+/* In a smaller cluster the records in use mostly stay in the CPU's cache. */
+enum { LARGE_CLUSTER_WORKERS = 128 };
+
+static inline bool core_is_large(const struct scheduler_core *core)
+{
+    return core->cluster.n_running_workers >= LARGE_CLUSTER_WORKERS;
 }
 
 static inline int64_t core_age(const struct scheduler_core *core)

@@ -35,6 +35,13 @@ static inline void task_prefetch(const struct task *task)
     prefetch_range(task, sizeof *task + 2 * sizeof(struct edge) + sizeof(struct object *));
 }
 
+/* Prefetches the task of a first or second edge, without waiting for the edge's pointer to it. */
+static inline void edge_prefetch_task(const void *edge)
+{
+    size_t before = sizeof(struct task) + sizeof(struct edge);
+    prefetch_range((const char *)edge - before, before + 2 * sizeof(struct edge));
+}
+
 static inline void task_prefetch_objects(const struct task *task)
 {
     for (size_t i = 0; i < MIN(task->n_inputs, PREFETCHED_INPUTS); i++) {

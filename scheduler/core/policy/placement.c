@@ -9,6 +9,7 @@
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/plugin.h"
+#include "scheduler/core/model/task.h"
 
 enum { MAX_HOLDERS = 8, MAX_HOLDERS_OF_ONE_INPUT = 4, MAX_IDLE_WORKERS = 1, MAX_OPEN_WORKERS = 4 };
 
@@ -188,6 +189,7 @@ static void consider(struct choice *choice, struct worker *worker)
     if (window == choice->best || was_considered(choice, worker)) {
         return;
     }
+    id_map_prefetch(&window->backlogs, choice->task->owner);
     enum obstacle obstacle = find_obstacle(choice->task, worker, &choice->need);
     if (obstacle != NO_OBSTACLE) {
         choice->obstacle = MAX(choice->obstacle, obstacle);
@@ -330,9 +332,8 @@ cc_status placement_choose(struct scheduler_core *core, const struct task *task,
     struct choice choice = {.task = task, .memory = least_memory(task)};
     /* If the task is sent, its readers are placed next. */
     const struct list *readers = &task_outputs(task)[0]->readers;
-    prefetch_range((const char *)readers->next - sizeof *task, sizeof *task + sizeof(struct edge));
-    prefetch_range((const char *)readers->previous - sizeof *task,
-                   sizeof *task + sizeof(struct edge));
+    edge_prefetch_task(readers->next);
+    edge_prefetch_task(readers->previous);
     consider_candidates(core, &choice);
     *window = choice.best != NULL ? choice.best : choice.too_small;
     return *window != NULL ? CC_OK : explain(&choice);

@@ -18,6 +18,7 @@
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_queue.h"
+#include "scheduler/core/policy/backlog_prefetch.h"
 #include "scheduler/core/policy/placement.h"
 #include "scheduler/core/recovery/checkpoints.h"
 #include "scheduler/core/recovery/recovery.h"
@@ -214,25 +215,12 @@ static void place(struct scheduler_core *core, struct task *task, enum executor_
     }
 }
 
-/* Prefetches the first task of the next window to drain, and the heap of the window after that. */
-static void prefetch_backlogs(const struct list *draining)
-{
-    struct list *next = draining->next->next;
-    if (next == draining) {
-        return;
-    }
-    task_prefetch(heap_peek(&queue_in_turn(&window_of_link(next, WINDOWS_DRAINING)->turns)->tasks));
-    if (next->next != draining) {
-        struct window *after = window_of_link(next->next, WINDOWS_DRAINING);
-        prefetch_range(queue_in_turn(&after->turns)->tasks.entries, CACHE_LINE);
-    }
-}
-
 static void dispatch_ready(struct scheduler_core *core, enum executor_kind executor)
 {
     const struct list *turns = &core->queues.turns[executor];
     const struct list *open = &core->windows[executor][WINDOWS_OPEN];
     const struct list *draining = &core->windows[executor][WINDOWS_DRAINING];
+    size_t n_prefetched = 0;
     while (!list_is_empty(open) && !(list_is_empty(turns) && list_is_empty(draining)) &&
            !core->is_out_of_memory) {
         struct task *task = list_is_empty(turns) ? NULL : pop(core, queue_in_turn(turns));
@@ -240,7 +228,10 @@ static void dispatch_ready(struct scheduler_core *core, enum executor_kind execu
             place(core, task, executor);
         }
         if (!list_is_empty(draining)) {
-            prefetch_backlogs(draining);
+            if (n_prefetched == 0 && core_is_large(core)) {
+                n_prefetched = backlog_prefetch(draining);
+            }
+            n_prefetched -= n_prefetched != 0;
             struct window *window = window_of_link(draining->next, WINDOWS_DRAINING);
             task = pop(core, queue_in_turn(&window->turns));
             if (task != NULL) {

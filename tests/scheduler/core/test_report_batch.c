@@ -2,12 +2,13 @@
  * wait. Each worker has one task. */
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "scheduler/core/model/state.h"
 #include "scheduler/core/report_batch.h"
 #include "tests/support/support.h"
 
 #include <cudacluster/function.h>
 
-enum { CLIENT = 1, FIRST_WORKER = 2, N_WORKERS = REPORT_BATCH_MIN_WORKERS };
+enum { CLIENT = 1, FIRST_WORKER = 2, N_WORKERS = LARGE_CLUSTER_WORKERS };
 enum { N_CONNECTIONS = FIRST_WORKER + N_WORKERS + 1, STRANGER = N_CONNECTIONS - 1 };
 
 #define FIRST_ID ((uint64_t)CLIENT << ID_COUNT_BITS)
