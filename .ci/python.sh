@@ -2,10 +2,11 @@
 # shellcheck shell=bash disable=SC2154
 
 python_environment=$deps/python # tests/install looks for it here.
-python_packages=(cloudpickle tblib 'dask[array,dataframe]==2026.7.1' scipy zarr xarray pytest
+python_packages=(cloudpickle cryptography tblib 'dask[array,dataframe,distributed]==2026.11.0'
+    scipy zarr xarray netCDF4 scikit-learn joblib xgboost-cpu lightgbm optuna dask-jobqueue pytest
     'mypy~=2.5.0' 'import-linter~=2.18' pip)
 # `pip install` of the project fetches these wheels. They are kept so that its test needs no network.
-python_wheels=(scikit-build-core cloudpickle tblib)
+python_wheels=(scikit-build-core cloudpickle cryptography tblib)
 
 have_python() {
     python3 -c "import sys; sys.exit(sys.version_info < (${1/./, }))" 2>/dev/null
