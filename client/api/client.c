@@ -30,6 +30,7 @@ static void destroy(cc_client *client)
     while (client->n_workers != 0) {
         worker_table_remove(client, client->workers[client->n_workers - 1].info.id);
     }
+    property_table_clear(&client->properties);
     free(client->workers);
     free(client->scratch);
     free(client->credits);
@@ -68,9 +69,11 @@ static cc_status start(cc_client *client, const char *address)
         node_first_id(client->info.node) + (client->cluster_tag >> (65 - ID_COUNT_BITS));
     client->next_id = client->first_id;
     TRY(thread_start(&client->thread, "cc-client", io_loop_run, client));
-    /* The first cc_list_workers() must have all the workers that ran at connection. */
+    /* The first cc_list_workers() must have all the workers that ran at connection, and the first
+     * cc_get_property() all the properties. */
     client_lock(client);
-    while (client->n_workers_added < client->info.n_peers &&
+    while ((client->n_workers_added < client->info.n_peers ||
+            client->properties.count < client->info.n_properties) &&
            client_await_reply(client, CLOCK_NEVER)) {
     }
     return client_unlock(client, CC_OK);

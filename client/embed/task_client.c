@@ -1,4 +1,4 @@
-/* The calls of nesting.h, which join a client to the task that a worker's thread runs. */
+/* The calls of nesting.h and property.h that join the task of a worker's thread to its cluster. */
 #include "client/api/client.h"
 #include "client/state/state.h"
 #include "common/base/sized.h"
@@ -107,4 +107,46 @@ cc_status cc_rejoin(cc_call *call)
 {
     REQUIRE(call);
     return tell_call(call, change_state(call, __func__, running_task_rejoin));
+}
+
+static cc_status read_property(const cc_call *call, const char *name, void *value, size_t capacity,
+                               size_t *size)
+{
+    REQUIRE(name);
+    REQUIRE_ARRAY(value, capacity);
+    REQUIRE(size);
+    struct running_call *running;
+    TRY(find_task(call, "cc_task_property", &running));
+    struct shared_client *shared = running->site->shared_client;
+    pthread_mutex_lock(&shared->properties_lock);
+    cc_status status = property_table_read(&shared->properties, name, value, capacity, size);
+    pthread_mutex_unlock(&shared->properties_lock);
+    return status;
+}
+
+cc_status cc_task_property(cc_call *call, const char *name, void *value, size_t capacity,
+                           size_t *size)
+{
+    REQUIRE(call);
+    return tell_call(call, read_property(call, name, value, capacity, size));
+}
+
+static cc_status describe_worker(const cc_call *call, cc_worker_info *worker, size_t size,
+                                 int *socket)
+{
+    REQUIRE(worker);
+    REQUIRE(socket);
+    struct running_call *running;
+    TRY(find_task(call, "cc_task_worker", &running));
+    const struct shared_client *shared = running->site->shared_client;
+    memset(worker, 0, size);
+    memcpy(worker, &shared->worker, MIN(size, sizeof shared->worker));
+    *socket = shared->socket;
+    return CC_OK;
+}
+
+cc_status cc_task_worker(cc_call *call, cc_worker_info *worker, size_t size, int *socket)
+{
+    REQUIRE(call);
+    return tell_call(call, describe_worker(call, worker, size, socket));
 }

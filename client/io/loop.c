@@ -50,6 +50,9 @@ static cc_status handle_message(cc_client *client, const struct message *message
     case MESSAGE_PEER_GONE:
         worker_table_remove(client, message->outcome.id);
         return CC_OK;
+    case MESSAGE_PROPERTY:
+        watchers_notify(client, &client->changes, NULL);
+        return property_table_set(&client->properties, &message->property);
     case MESSAGE_REPLY:
         requests_handle_reply(client, &message->outcome);
         return CC_OK;
@@ -75,11 +78,18 @@ static cc_status handle_batch_part(cc_client *client, struct bytes *batch)
         TRY(batch_read(batch, &messages[count++]));
     }
     cc_status status = CC_OK;
+    struct property_watch due = {0};
     client_lock(client);
     for (size_t i = 0; status == CC_OK && i < count; i++) {
         status = handle_message(client, &messages[i]);
+        if (messages[i].type == MESSAGE_PROPERTY) {
+            due = client->property_watch;
+        }
     }
     TRY(client_unlock(client, status));
+    if (due.callback != NULL) {
+        due.callback(due.user);
+    }
     for (size_t i = 0; client->engine.uses_network && i < count; i++) {
         TRY(peers_handle(client, &messages[i]));
     }

@@ -12,6 +12,7 @@
 #include "common/device/copier.h"
 #include "common/os/doorbell.h"
 #include "common/peer/peer_network.h"
+#include "common/protocol/property_table.h"
 #include "common/zmq/connection.h"
 #include "worker/executor/running_task.h"
 
@@ -30,6 +31,11 @@
 struct credit {
     size_t used;
     bool is_throttled;
+};
+
+struct property_watch {
+    cc_property_callback *callback;
+    void *user;
 };
 
 struct known_worker {
@@ -87,7 +93,8 @@ struct cc_client {
     struct list handed_over; /* The I/O thread has yet to take these transfers. */
     bool should_ring;        /* The doorbell is to be rung once the lock is free. */
     struct list woken;       /* These threads are to be woken once the lock is free. */
-    struct list changes;     /* These watch the credit, the workers, replies and the connection. */
+    struct list
+        changes; /* These watch the credit, workers, properties, replies and the connection. */
     uint64_t next_id;
     struct id_map records;
     struct mpool memory;
@@ -103,6 +110,8 @@ struct cc_client {
     size_t n_workers;
     size_t workers_capacity;
     size_t n_workers_added;
+    struct property_table properties; /* Only the I/O thread changes the properties. */
+    struct property_watch property_watch;
     uint64_t *scratch; /* This is room for the ids of one message. */
     size_t scratch_capacity;
     struct list spare_marks;

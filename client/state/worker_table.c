@@ -40,6 +40,8 @@ cc_status worker_table_add(cc_client *client, const struct message_peer *peer)
                                     .address = blob_create(peer->address),
                                     .is_local = bytes_equal(peer->host, bytes_of_text(host))};
     text_append(worker->info.name, sizeof worker->info.name, "%.*s", BYTES_FORMAT(peer->name));
+    text_append(worker->info.address, sizeof worker->info.address, "%.*s",
+                BYTES_FORMAT(peer->public_address));
     client->n_workers_added++;
     note_change(client);
     return CC_OK;

@@ -13,7 +13,7 @@ enum { MAX_PORT = 65535 };
 
 const char *host_port_skip_scheme(const char *text)
 {
-    static const char *const schemes[] = {"tcp://", "ucx://", "ucxx://"};
+    static const char *const schemes[] = {"tcp://", "ucx://", "ucxx://", GATEWAY_SCHEME};
     for (size_t i = 0; i < COUNT_OF(schemes); i++) {
         if (text_starts_with(text, schemes[i])) {
             return text + strlen(schemes[i]);

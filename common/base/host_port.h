@@ -10,8 +10,12 @@ struct host_port {
     int port;                  /* from 0 to 65535, or HOST_PORT_NO_PORT */
 };
 
-/* Skips tcp://, ucx:// or ucxx://. Dask's users write the last two for a cluster whose objects move
- * by UCX, as ours do. */
+/* The address of a scheduler with a gateway has this scheme, which makes Dask ask for the gateway.
+ */
+#define GATEWAY_SCHEME "cudacluster://"
+
+/* Skips that scheme, tcp://, ucx:// or ucxx://. Dask's users write the last two for a cluster whose
+ * objects move by UCX, as ours do. */
 const char *host_port_skip_scheme(const char *text);
 
 /* Reads HOST, HOST:PORT, :PORT, IPV6, [IPV6] or [IPV6]:PORT. A slash may follow, as in a URL. */

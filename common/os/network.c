@@ -292,3 +292,22 @@ void network_await_link(const char *name, int64_t deadline)
     }
     close(fd);
 }
+
+cc_status network_reserve_port(const char *address, int *fd, int *port)
+{
+    union socket_address place;
+    TRY(network_resolve(address, "0", &place));
+    int bound = socket(place.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    socklen_t size = sizeof place;
+    if (bound < 0 || bind(bound, &place.any, size) != 0 ||
+        getsockname(bound, &place.any, &size) != 0) {
+        cc_status status = status_errno("cannot bind a port at %s", address);
+        if (bound >= 0) {
+            close(bound);
+        }
+        return status;
+    }
+    *fd = bound;
+    *port = ntohs(place.any.sa_family == AF_INET6 ? place.v6.sin6_port : place.v4.sin_port);
+    return CC_OK;
+}

@@ -45,6 +45,10 @@ cc_status network_find_by_host(const char *host, struct network_interface *found
 /* Finds the interface through which packets to `host` would leave. */
 cc_status network_find_route(const char *host, struct network_interface *found);
 
+/* Binds a TCP socket to a free port at this address, without listening. No other socket can take
+ * the port until `fd` is closed, and a connection to it is refused. */
+cc_status network_reserve_port(const char *address, int *fd, int *port);
+
 /* Returns when the interface's link is up, or at the deadline. The kernel may report a new link
  * as up a second after it has begun to carry packets. */
 void network_await_link(const char *name, int64_t deadline);

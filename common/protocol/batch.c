@@ -58,14 +58,18 @@ static const struct field stolen[] = FIELDS(FIELD(stolen.id), FIELD(stolen.tasks
 static const struct field hello[] = FIELDS(FIELD(hello.version), FIELD(hello.role));
 static const struct field welcome[] = FIELDS(
     FIELD(welcome.node), FIELD(welcome.cluster_token), FIELD(welcome.heartbeat_timeout),
-    FIELD(welcome.host), FIELD(welcome.n_peers), FIELD(welcome.uses_tcp));
+    FIELD(welcome.host), FIELD(welcome.n_peers), FIELD(welcome.uses_tcp),
+    FIELD(welcome.n_properties));
 static const struct field registration[] = FIELDS(
     FIELD(registration.name), FIELD(registration.host), FIELD(registration.device),
     FIELD(registration.memory_size), FIELD(registration.memory_limit), FIELD(registration.n_threads),
     FIELD(registration.resources), FIELD(registration.details), FIELD(registration.clock),
-    FIELD(registration.predecessor));
+    FIELD(registration.predecessor), FIELD(registration.public_address));
 static const struct field peer[] = FIELDS(
-    FIELD(peer.node), FIELD(peer.device), FIELD(peer.name), FIELD(peer.host), FIELD(peer.address));
+    FIELD(peer.node), FIELD(peer.device), FIELD(peer.name), FIELD(peer.host), FIELD(peer.address),
+    FIELD(peer.public_address));
+static const struct field property[] = FIELDS(
+    FIELD(property.id), FIELD(property.name), FIELD(property.value));
 static const struct field plugin[] = FIELDS(
     FIELD(plugin.id), FIELD(plugin.name), FIELD(plugin.image));
 static const struct field submit[] = FIELDS(
@@ -105,7 +109,8 @@ static const struct layout {
 
     LAYOUT(DESCRIBE, subject), LAYOUT(SHUTDOWN, subject), LAYOUT(PLUGIN, plugin),
     LAYOUT(WHO_HAS, question), LAYOUT(RETIRE, question), LAYOUT(RESTART, subject),
-    LAYOUT(SCALE, question), LAYOUT(UNLOAD, subject), LAYOUT(REPLY, outcome),
+    LAYOUT(SCALE, question), LAYOUT(UNLOAD, subject), LAYOUT(PROPERTY, property),
+    LAYOUT(REPLY, outcome),
 
     LAYOUT(EXPORT, share), LAYOUT(DETACH, share), LAYOUT(PUBLISH, share), LAYOUT(UNPUBLISH, share),
     LAYOUT(LIST_NAMES, subject), LAYOUT(IMPORT, acquire), LAYOUT(LOOKUP, acquire),

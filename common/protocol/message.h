@@ -152,6 +152,7 @@ enum message_type {
     MESSAGE_RETIRE,   /* CW>S  question: its object is a worker; from a worker, it means itself */
     MESSAGE_RESTART,  /* C>S   subject: answered once all workers have been told to go */
     MESSAGE_SCALE,    /* C>S   question: its object is how many workers the launcher is to keep */
+    MESSAGE_PROPERTY, /* C>S>CW property: every node gets it, and its sender before the answer */
     MESSAGE_REPLY,    /* W>S>C outcome: answers any request of this group */
 
     /* A REPLY answers each of these too. */
@@ -306,6 +307,7 @@ struct message {
             struct bytes host;          /* the scheduler's IP address */
             uint64_t n_peers;           /* PEER messages that follow at once */
             uint64_t uses_tcp;          /* objects may move by TCP even on loopback */
+            uint64_t n_properties;      /* PROPERTY messages that follow at once */
         } welcome;
         struct message_registration {
             struct bytes name;
@@ -318,14 +320,21 @@ struct message {
             struct bytes details;   /* a JSON object, for the status */
             uint64_t clock;         /* the worker's clock_identity() */
             uint64_t predecessor;   /* an enum predecessor */
+            struct bytes public_address; /* for Dask's clients, or none */
         } registration;
         struct message_peer {
             uint64_t node;
             uint64_t device;
             struct bytes name;
             struct bytes host;
-            struct bytes address;
+            struct bytes address; /* for UCX */
+            struct bytes public_address;
         } peer;
+        struct message_property {
+            uint64_t id; /* the request's number */
+            struct bytes name;
+            struct bytes value;
+        } property;
         struct message_plugin {
             uint64_t id;
             struct bytes name;

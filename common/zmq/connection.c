@@ -153,6 +153,7 @@ static cc_status read_welcome(struct connection *connection, struct bytes batch)
     info->cluster_token = message.welcome.cluster_token;
     info->heartbeat_timeout = (int64_t)message.welcome.heartbeat_timeout;
     info->n_peers = message.welcome.n_peers;
+    info->n_properties = message.welcome.n_properties;
     info->uses_tcp = message.welcome.uses_tcp != 0;
     char advertised[CONTACT_HOST_SIZE] = "";
     text_append(advertised, sizeof advertised, "%.*s", BYTES_FORMAT(message.welcome.host));

@@ -26,8 +26,9 @@ struct connection_info {
     uint32_t node;
     uint64_t cluster_token;
     int64_t heartbeat_timeout;
-    size_t n_peers; /* the number of PEER messages that follow the welcome */
-    bool uses_tcp;  /* the cluster moves objects by TCP even on loopback */
+    size_t n_peers;      /* the number of PEER messages that follow the welcome */
+    size_t n_properties; /* and of PROPERTY messages */
+    bool uses_tcp;       /* the cluster moves objects by TCP even on loopback */
     char address[CONTACT_ADDRESS_SIZE];
     char host[CONTACT_HOST_SIZE]; /* the scheduler's machine, as this process reaches it */
 };

@@ -37,8 +37,12 @@ void contact_set_tcp_address(struct contact *contact, const char *host, int port
 
 static cc_status parse_address(const char *address, int default_port, struct contact *contact)
 {
-    if (after(address, LOCAL_SCHEME "/") != NULL && strlen(address) < CONTACT_ADDRESS_SIZE) {
-        text_copy(contact->local_address, sizeof contact->local_address, address);
+    const char *path = after(address, LOCAL_SCHEME "/");
+    path = path != NULL ? path : after(address, GATEWAY_SCHEME "/");
+    if (path != NULL && strlen(address) < CONTACT_ADDRESS_SIZE) {
+        contact->local_address[0] = '\0';
+        text_append(contact->local_address, sizeof contact->local_address, LOCAL_SCHEME "/%s",
+                    path);
         return CC_OK;
     }
     const char *rest = host_port_skip_scheme(address);
@@ -121,9 +125,21 @@ cc_status contact_find(const struct contact_source *source, struct contact *cont
     return key_load(source->key_file, false, &contact->key);
 }
 
-const char *contact_address(const struct contact *contact)
+static const char *endpoint_of(const struct contact *contact)
 {
     return contact->tcp_address[0] != '\0' ? contact->tcp_address : contact->local_address;
+}
+
+void contact_announce_gateway(struct contact *contact)
+{
+    contact->gateway_address[0] = '\0';
+    text_append(contact->gateway_address, sizeof contact->gateway_address, GATEWAY_SCHEME "%s",
+                strstr(endpoint_of(contact), "://") + strlen("://"));
+}
+
+const char *contact_address(const struct contact *contact)
+{
+    return contact->gateway_address[0] != '\0' ? contact->gateway_address : endpoint_of(contact);
 }
 
 /* A socket in a shared folder is seen on other machines too, but works only on its own. Its name
@@ -147,7 +163,7 @@ const char *contact_best_address(const struct contact *contact)
     struct stat info;
     bool is_ours = path != NULL && is_this_machine(machine_of(contact)) && stat(path, &info) == 0 &&
                    info.st_uid == geteuid();
-    return is_ours ? contact->local_address : contact_address(contact);
+    return is_ours ? contact->local_address : endpoint_of(contact);
 }
 
 /* The address is on this machine, so the answer comes at once. */

@@ -13,6 +13,8 @@ struct contact {
     char tcp_address[CONTACT_ADDRESS_SIZE];   /* "tcp://HOST:PORT", which needs the key */
     char local_address[CONTACT_ADDRESS_SIZE]; /* "ipc://PATH", which only its user can open */
     char host[CONTACT_HOST_SIZE];             /* the host in `tcp_address` */
+    char
+        gateway_address[CONTACT_ADDRESS_SIZE]; /* either of the two with GATEWAY_SCHEME, or empty */
     struct key key;
 };
 
@@ -31,6 +33,9 @@ cc_status contact_find(const struct contact_source *source, struct contact *cont
 cc_status contact_check_address(const char *address);
 
 void contact_set_tcp_address(struct contact *contact, const char *host, int port);
+
+/* Makes the address to give to others one with GATEWAY_SCHEME. */
+void contact_announce_gateway(struct contact *contact);
 
 /* Returns the address to give to others. */
 const char *contact_address(const struct contact *contact);

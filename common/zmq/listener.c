@@ -97,6 +97,9 @@ cc_status listener_open(const struct listener_options *options, struct listener 
         listener_close(self);
         return status;
     }
+    if (options->has_gateway) {
+        contact_announce_gateway(&self->contact);
+    }
     *listener = self;
     return CC_OK;
 }

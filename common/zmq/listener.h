@@ -19,6 +19,7 @@ struct listener_options {
     const char *public_host; /* the host that peers are given */
     int port;                /* 0 for any free one */
     const struct key *key;
+    bool has_gateway; /* gives peers an address with GATEWAY_SCHEME */
 };
 
 /* One connection. A peer that connects again has another `id`. */

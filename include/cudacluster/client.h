@@ -46,6 +46,7 @@ typedef struct cc_worker_info {
     cc_worker_id id;
     cc_device device;
     char name[128];
+    char address[128]; /* It is empty unless the worker has the option `gateway`. */
 } cc_worker_info;
 
 /* Describes up to `capacity` running workers, oldest first, and stores how many there are in all.

@@ -2,6 +2,7 @@
 
 from concurrent.futures import CancelledError
 
+from cudacluster import _backends
 from cudacluster._binding.secession import rejoin, secede
 from cudacluster._client.future import Future
 from cudacluster._client.progress_bar import progress
@@ -32,3 +33,5 @@ __all__ = [
     "wait",
     "worker_client",
 ]
+
+_backends.register_with_distributed()

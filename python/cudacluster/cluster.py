@@ -1,16 +1,25 @@
 """`LocalCUDACluster`: a scheduler on a thread of this process, and a Python worker for each GPU."""
 
 import atexit
+import importlib
 import os
+import threading
+from collections.abc import Generator
+from contextlib import suppress
 from ctypes import byref, c_void_p
-from typing import Any
+from typing import Any, Self
 
 from cudacluster._binding.capi import check, library
 from cudacluster._binding.config import NEED_UCX, configured
+from cudacluster._client import properties
 from cudacluster._client.connected import Connected
 from cudacluster._client.connection import Connection
 from cudacluster._client.timing import Timeout, native_timeout
 from cudacluster._worker import command, dask_config
+
+# The clusters of this process, by their addresses.
+running_clusters: dict[str, "LocalCUDACluster"] = {}
+os.register_at_fork(after_in_child=running_clusters.clear)
 
 
 def _translate_keywords(options: dict[str, Any], config_path: str | None) -> None:
@@ -28,6 +37,7 @@ def _translate_keywords(options: dict[str, Any], config_path: str | None) -> Non
             options[key] = "none"
     if "CUDACLUSTER_DASHBOARD" not in os.environ:
         options.setdefault("dashboard", True)
+    options.setdefault("gateway", True)
     preload = [options.pop(key, None) for key in ("preload", "plugins", "pre_import")]
     plugins, modules = command.split_preload(preload)
     options["preload"] = plugins or None
@@ -59,7 +69,25 @@ class LocalCUDACluster(Connected):
         self.scheduler_address: str = library().cc_cluster_address(self._handle).decode()
         self.key_file = options.get("key_file")
         self.connection = Connection(library().cc_cluster_client(self._handle))
+        self._gateway_lock = threading.RLock()
+        self._gateway_host: Any = None
+        self._is_closing = False
+        running_clusters[self.scheduler_address] = self
         atexit.register(self.close)
+        properties.watch(self.connection, self._start_gateway_if_wanted)
+
+    def _start_gateway_if_wanted(self) -> None:
+        with self._gateway_lock, suppress(ConnectionError):
+            if self._gateway_host is not None or self._is_closing:
+                return
+            if properties.read(self.connection, properties.GATEWAY_WANTED) is not None:
+                self._gateway_host = importlib.import_module("cudacluster.gateway.hosting").Host(
+                    self.connection, self.scheduler_address, {"key_file": self.key_file}
+                )
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        yield from ()
+        return self
 
     @property
     def status(self) -> str:
@@ -78,6 +106,12 @@ class LocalCUDACluster(Connected):
 
     def close(self, timeout: Timeout = None) -> None:
         atexit.unregister(self.close)
+        if running_clusters.get(self.scheduler_address) is self:
+            del running_clusters[self.scheduler_address]
+            with self._gateway_lock:
+                self._is_closing = True
+            if self._gateway_host is not None:
+                self._gateway_host.close()
         self.connection.close(lambda client: library().cc_cluster_stop(self._handle))
         if self._config_file is not None:
             self._config_file.close()

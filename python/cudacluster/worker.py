@@ -34,7 +34,7 @@ def main() -> None:
         flags.append(f"--preload={','.join(plugins or file_plugins)}")
     program = os.path.join(capi.prefix(), "bin", "cudacluster-worker")
     sys.stdout.flush()
-    os.execv(program, [program, f"--worker-command={command.make(modules)}", *flags])
+    os.execv(program, [program, "--gateway=true", f"--worker-command={command.make(modules)}", *flags])
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@
 #include "scheduler/core/cluster/join.h"
 #include "scheduler/core/cluster/leave.h"
 #include "scheduler/core/cluster/plugins.h"
+#include "scheduler/core/cluster/properties.h"
 #include "scheduler/core/cluster/retirement.h"
 #include "scheduler/core/graph/cancellation.h"
 #include "scheduler/core/graph/live_objects.h"
@@ -206,6 +207,9 @@ static cc_status receive_from_client(struct scheduler_core *core, struct client 
     case MESSAGE_RESTART:
         retirement_restart_all(core);
         reply(core, client, message->subject.id, CC_OK);
+        return CC_OK;
+    case MESSAGE_PROPERTY:
+        reply(core, client, message->property.id, properties_set(core, &message->property));
         return CC_OK;
     case MESSAGE_SCALE:
         reply(core, client, message->question.id, scale(core, message->question.object));

@@ -7,6 +7,7 @@
 #include "scheduler/core/cluster/join.h"
 #include "scheduler/core/cluster/leave.h"
 #include "scheduler/core/cluster/plugins.h"
+#include "scheduler/core/cluster/properties.h"
 #include "scheduler/core/cluster/retirement.h"
 #include "scheduler/core/graph/cancellation.h"
 #include "scheduler/core/graph/names.h"
@@ -104,6 +105,7 @@ void scheduler_core_destroy(struct scheduler_core *core, cc_status reason)
     id_map_clear(&core->backups.by_id);
     id_map_clear(&core->retries.states);
     plugins_clear(core);
+    properties_clear(core);
     timeline_clear(core);
     errors_clear(core);
     definitions_clear(core, &core->shared_definitions);

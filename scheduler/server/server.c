@@ -357,8 +357,10 @@ static cc_status open_listener(struct server *server)
     struct network_interface interface;
     TRY(config_find_interface(config, NULL, &interface));
     struct key key;
-    struct listener_options options = {
-        .public_host = interface.address, .port = config->scheduler_port, .key = &key};
+    struct listener_options options = {.public_host = interface.address,
+                                       .port = config->scheduler_port,
+                                       .key = &key,
+                                       .has_gateway = config->gateway};
     if (server->options.listens_on_tcp) {
         TRY(key_load(config->key_file, true, &key));
         const char *host = config->host != NULL ? config->host : "";

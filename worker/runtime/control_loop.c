@@ -32,6 +32,13 @@ static cc_status handle_message(struct worker_runtime *worker, const struct mess
     if (message->type == MESSAGE_UNLOAD) {
         return plugin_loader_unload_upload(worker, message->subject.id);
     }
+    if (message->type == MESSAGE_PROPERTY) {
+        struct shared_client *shared = &worker->shared_client;
+        pthread_mutex_lock(&shared->properties_lock);
+        cc_status status = property_table_set(&shared->properties, &message->property);
+        pthread_mutex_unlock(&shared->properties_lock);
+        return status;
+    }
     if (message->type == MESSAGE_RELAY) {
         return transport_take_relayed(worker->network.transport, message->relay.head,
                                       message->relay.data);

@@ -3,8 +3,11 @@
 
 #include "common/base/array.h"
 #include "common/base/clock.h"
+#include "common/base/host_port.h"
+#include "common/base/text.h"
 #include "common/device/kernel_package.h"
 #include "common/os/thread.h"
+#include "config/derived.h"
 #include "config/quantity.h"
 #include "worker/functions/kernel_compiler.h"
 #include "worker/runtime/actions.h"
@@ -71,6 +74,8 @@ static cc_status set_up(struct worker_runtime *worker)
     const cc_config *config = worker->options.config;
     watchdog_init(&worker->watchdog, on_overrun, worker);
     pthread_mutex_init(&worker->shared_client.lock, NULL);
+    pthread_mutex_init(&worker->shared_client.properties_lock, NULL);
+    worker->shared_client.socket = -1;
     TRY(doorbell_open(&worker->bell));
     TRY(read_resources(&config->resources, worker->resources));
     struct worker_core_options core = {.name = worker->options.name,
@@ -141,6 +146,9 @@ static cc_status prepare_shared_client(struct worker_runtime *worker)
     shared->cluster_token = connection_info(worker->connection)->cluster_token;
     shared->device = worker->device;
     shared->is_dismissed = &worker->is_dismissed;
+    shared->worker.id = worker_id(worker);
+    shared->worker.device = worker->options.device;
+    text_copy(shared->worker.name, sizeof shared->worker.name, worker->options.name);
     const char *address = worker->options.address;
     return address == NULL || (shared->address = strdup(address)) != NULL ? CC_OK
                                                                           : status_no_memory();
@@ -164,6 +172,21 @@ cc_status worker_connect(struct worker_runtime *worker)
     return periodic_thread_start(&worker->heartbeat, "cc-heartbeat", send_heartbeats, worker);
 }
 
+/* The address is on the interface that objects take. Whoever listens there later finds the port
+ * free, since the worker holds it. */
+static cc_status reserve_address(struct worker_runtime *worker)
+{
+    struct shared_client *shared = &worker->shared_client;
+    const char *host = connection_info(worker->connection)->host;
+    struct network_interface interface;
+    int port;
+    TRY(config_find_interface(worker->options.config, host[0] != '\0' ? host : NULL, &interface));
+    TRY(network_reserve_port(interface.address, &shared->socket, &port));
+    text_append(shared->worker.address, sizeof shared->worker.address, "cudacluster+tls://%s",
+                host_port_format(interface.address, port).text);
+    return CC_OK;
+}
+
 cc_status worker_open_network(struct worker_runtime *worker)
 {
     struct peer_network_options options = {
@@ -174,7 +197,8 @@ cc_status worker_open_network(struct worker_runtime *worker)
         .rdma_devices = worker->options.rdma_devices,
         .handlers = actions_peer_handlers(worker),
     };
-    return peer_network_open(&worker->network, &options);
+    TRY(peer_network_open(&worker->network, &options));
+    return worker->options.config->gateway ? reserve_address(worker) : CC_OK;
 }
 
 cc_status worker_prepare_device(struct worker_runtime *worker)
@@ -234,6 +258,7 @@ cc_status worker_register(struct worker_runtime *worker)
         .details = bytes_of_text(details),
         .clock = clock_identity(),
         .predecessor = worker->options.predecessor,
+        .public_address = bytes_of_text(worker->shared_client.worker.address),
     };
     runtime_send_to_scheduler(worker, peer_network_address(&worker->network));
     runtime_send_to_scheduler(worker,
@@ -316,7 +341,12 @@ static void destroy_shared_client(struct shared_client *shared)
     if (shared->client != NULL) {
         shared->destroy(shared->client);
     }
+    if (shared->socket >= 0) {
+        close(shared->socket);
+    }
+    property_table_clear(&shared->properties);
     free(shared->address);
+    pthread_mutex_destroy(&shared->properties_lock);
     pthread_mutex_destroy(&shared->lock);
 }
 

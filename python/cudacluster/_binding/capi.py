@@ -15,6 +15,7 @@ MAX_ERROR_DETAIL = 65536
 MAX_METADATA_SIZE = 256
 MAX_NAME_SIZE = 255
 MAX_PRIORITY = 32767
+MAX_PROPERTY_SIZE = 16384
 HANDLE_SIZE = 16
 ENCODED_METADATA = b"\x93cc!"
 SIZE_LATER = ALL_WORKERS = 2**64 - 1
@@ -63,7 +64,7 @@ class ObjectInfo(ctypes.Structure):
 
 
 class WorkerInfo(ctypes.Structure):
-    _fields_ = _struct(id=u64, device=c_int, name=ctypes.c_char * 128)
+    _fields_ = _struct(id=u64, device=c_int, name=ctypes.c_char * 128, address=ctypes.c_char * 128)
 
 
 class Task(ctypes.Structure):
@@ -177,6 +178,7 @@ Form = CFUNCTYPE(c_int, c_void_p)
 Destructor = CFUNCTYPE(None, c_void_p)
 Callback = CFUNCTYPE(None, c_void_p, u64, c_int)
 NetDevicesCallback = CFUNCTYPE(c_void_p, c_void_p, c_int)
+PropertyCallback = CFUNCTYPE(None, c_void_p)
 Release = ctypes.PYFUNCTYPE(c_int, c_void_p, u64)  # Calls of this type keep the GIL.
 
 
@@ -219,6 +221,7 @@ _PARAMETERS: dict[str, list[Any]] = {
     "export": [_P, _P, c_size_t, _P],
     "find_keys": [_P, _P, c_size_t, _P],
     "get_async": [_P, u64, _P, _P],
+    "get_property": [_P, c_char_p, _P, c_size_t, _P, c_double],
     "import": [_P, c_char_p, c_size_t, _P],
     "initialize": [_P],
     "last_error": [],
@@ -243,6 +246,7 @@ _PARAMETERS: dict[str, list[Any]] = {
     "scale": [_P, c_size_t, c_double],
     "secede": [_P],
     "set_log_handler": [c_int, _P, c_char_p],
+    "set_property": [_P, c_char_p, c_char_p, c_size_t],
     "set_submit_timeout": [_P, c_double],
     "shutdown": [_P],
     "snapshot_create": [_P, c_size_t, _P],
@@ -251,11 +255,14 @@ _PARAMETERS: dict[str, list[Any]] = {
     "stat": [_P, u64, _P, c_double],
     "submit": [_P, _P, _P],
     "task_client": [_P, _P],
+    "task_property": [_P, c_char_p, _P, c_size_t, _P],
+    "task_worker": [_P, _P, c_size_t, _P],
     "unpublish": [_P, c_char_p],
     "upload_plugin": [_P, c_char_p],
     "wait": [_P, u64, c_double],
     "wait_any": [_P, _P, c_size_t, c_double, _P],
     "wait_for_workers": [_P, c_size_t, c_double],
+    "watch_properties": [_P, PropertyCallback, _P],
     "who_has": [_P, u64, _P, c_size_t, _P],
     "worker_main": [_P, c_size_t, c_size_t],
 }

@@ -175,6 +175,10 @@ class Connection:
                 traceback.print_exc()
             del callback  # It would keep its future alive until the next one is due.
 
+    def call_soon(self, callback: Callable[[], object]) -> None:
+        """Has the callback run on the thread for users' callbacks."""
+        self._due.put(callback)
+
     def add_callback(self, future: int, callback: Callable[[], object]) -> None:
         self.on_settled(future, partial(self._due.put, callback))
 
@@ -190,13 +194,20 @@ class Connection:
 
     def workers(self) -> dict[int, str]:
         """Returns the names of the workers by id, oldest first."""
+        return {info.id: info.name.decode() for info in self._list_workers()}
+
+    def worker_addresses(self) -> dict[int, str]:
+        """Returns the addresses of the workers by id. One that has none goes by its name."""
+        return {info.id: (info.address or info.name).decode() for info in self._list_workers()}
+
+    def _list_workers(self) -> list[capi.WorkerInfo]:
         found = c_size_t(16)
         while True:
             infos = (capi.WorkerInfo * found.value)()
             stride = ctypes.sizeof(capi.WorkerInfo)
             check(self.call("cc_list_workers", infos, stride, len(infos), byref(found)))
             if found.value <= len(infos):
-                return {info.id: info.name.decode() for info in infos[: found.value]}
+                return infos[: found.value]
 
     def describe(self) -> dict[str, Any]:
         text = c_void_p()

@@ -3,6 +3,7 @@
 #include "scheduler/core/cluster/join.h"
 
 #include "common/base/log.h"
+#include "scheduler/core/cluster/properties.h"
 #include "scheduler/core/graph/puts.h"
 #include "scheduler/core/graph/windows.h"
 #include "scheduler/core/model/node.h"
@@ -70,8 +71,10 @@ void join_admit(struct scheduler_core *core, uint64_t connection, const struct m
         .host = bytes_of_text(options->host),
         .n_peers = role == ROLE_CLIENT ? core->cluster.n_running_workers : 0,
         .uses_tcp = options->uses_tcp,
+        .n_properties = core->properties.count,
     };
     core_send(core, node, (struct message){MESSAGE_WELCOME, .welcome = welcome});
+    properties_send_all(core, node);
     if (role == ROLE_WORKER) {
         struct worker *worker = CONTAINER_OF(node, struct worker, node);
         list_init(&worker->replicas);
@@ -96,6 +99,7 @@ cc_status join_register(struct scheduler_core *core, struct worker *worker,
     }
     worker->name = blob_create(registration->name);
     worker->host = blob_create(registration->host);
+    worker->public_address = blob_create(registration->public_address);
     worker->host_id = id_of_bytes(registration->host.data, registration->host.size);
     worker->device = (cc_device)registration->device;
     worker->slot = worker->host_id + worker->device;

@@ -62,6 +62,7 @@ static void remove_worker(struct scheduler_core *core, struct worker *worker,
     blob_release(why);
     blob_release(worker->name);
     blob_release(worker->host);
+    blob_release(worker->public_address);
     blob_release(worker->resources);
     json_decref(worker->details);
     json_decref(worker->routes);

@@ -83,6 +83,7 @@ struct message node_describe(const struct node *node)
         message.peer.device = worker->device;
         message.peer.name = blob_bytes(worker->name);
         message.peer.host = blob_bytes(worker->host);
+        message.peer.public_address = blob_bytes(worker->public_address);
     }
     return message;
 }

@@ -175,6 +175,7 @@ struct worker {
     bool is_exhausted; /* The worker is leaving because its tasks took too much host memory. */
     struct blob *name;
     struct blob *host;
+    struct blob *public_address; /* Dask's clients reach the worker here. It may be empty. */
     /* A worker and its replacements share a slot. Workers without a launcher may come back under
      * any name, so those with the same host and device all share one. */
     uint64_t slot;

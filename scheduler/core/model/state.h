@@ -6,6 +6,7 @@
 #include "common/base/id_table.h"
 #include "common/base/mpool.h"
 #include "common/base/text_map.h"
+#include "common/protocol/property_table.h"
 #include "scheduler/core/model/nesting.h"
 #include "scheduler/core/model/options.h"
 #include "scheduler/core/model/records.h"
@@ -73,6 +74,9 @@ struct scheduler_core {
         struct id_map by_id;
         uint64_t last_id;
     } plugins;
+
+    /* Only cluster/properties.c writes this part. */
+    struct property_table properties;
 
     /* Only model/plugin.h writes this part. */
     int64_t next_plugin_review;

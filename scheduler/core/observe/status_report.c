@@ -109,12 +109,14 @@ static json_t *report_worker(const struct worker *worker)
     static const char *const states[] = {[WORKER_LOADING] = "starting",
                                          [WORKER_RUNNING] = "running",
                                          [WORKER_RETIRING] = "retiring"};
+    const char *address = blob_text(worker->public_address);
     /* clang-format off */
     json_t *report = json_pack(
-        "{s:I, s:o, s:o, s:s, s:s, s:I, s:I, s:o, s:o, s:I, s:I, s:f, s:I, s:I, s:o, s:I}",
+        "{s:I, s:o, s:o, s:o?, s:s, s:s, s:I, s:I, s:o, s:o, s:I, s:I, s:f, s:I, s:I, s:o, s:I}",
         "id", (json_int_t)worker->node.number,
         "name", json_text(blob_text(worker->name)),
         "host", json_text(blob_text(worker->host)),
+        "address", address[0] != '\0' ? json_text(address) : NULL,
         "device", worker->device == CC_DEVICE_CUDA ? "cuda" : "host",
         "state", states[worker->state],
         "memory_bytes", (json_int_t)worker->memory_size,

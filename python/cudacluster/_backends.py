@@ -1,0 +1,17 @@
+"""Makes our addresses known to `distributed`, even where the entry points are not installed."""
+
+import importlib
+from contextlib import suppress
+from types import ModuleType
+
+from cudacluster._worker import imports
+
+
+def _register(distributed: ModuleType) -> None:
+    with suppress(ImportError):  # A version that is far from ours must still be importable.
+        importlib.import_module("cudacluster.gateway.comm")
+
+
+def register_with_distributed() -> None:
+    """Does so once `distributed` has been imported, and does not import it."""
+    imports.after_import("distributed", _register)
