@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from ctypes import byref, c_uint64
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from cudacluster import errors
 from cudacluster._binding import capi, secession
@@ -25,6 +25,14 @@ class Reference(Protocol):
 
     id: int
     key: Any
+    layout: Layout | None
+
+
+class Raw(NamedTuple):
+    """An object as the cluster has it, for codec.unpack() in another process."""
+
+    metadata: bytes
+    data: memoryview
     layout: Layout | None
 
 
@@ -105,11 +113,15 @@ class _Get:
         self.metadata, self.size = ctypes.string_at(info.metadata, info.metadata_size), info.size
         return old != (self.metadata, self.size)
 
+    def _layout_on_device(self) -> Layout | None:
+        layout = codec.layout_of(self.metadata)
+        is_direct = layout and arrays.belongs_on_device(layout) and _is_on_own_gpu(layout.library)
+        return layout if is_direct else None
+
     def begin(self) -> None:
         if self.size == 0:
             return
-        layout = codec.layout_of(self.metadata)
-        if layout and arrays.belongs_on_device(layout) and _is_on_own_gpu(layout.library):
+        if layout := self._layout_on_device():
             self.array, frame = arrays.allocate_on_device(layout)
         else:
             self.source = codec.HostBytes(codec.allocate_on_host(self.size))
@@ -130,6 +142,9 @@ class _Get:
                 return self.finish(timeout)
             if (status := self.connection.call("cc_wait", self.done, 0)) != errors.OK:
                 raise self.connection.failure_of(self.future.id, status)
+        return self._value()
+
+    def _value(self) -> Any:
         if self.array is not None:
             return self.array
         return codec.unpack(self.metadata, self.source, self.future.layout)
@@ -143,11 +158,26 @@ class _Get:
             self.connection.buffers_in_use.pop(id(self), None)
 
 
-def get_all(connection: Connection, futures: Sequence[Reference], timeout: Timeout) -> list[Any]:
+class _RawGet(_Get):
+    def _layout_on_device(self) -> None:
+        return None
+
+    def _value(self) -> Raw:
+        return Raw(self.metadata, self.source.memory, self.future.layout)
+
+
+def get_raw(connection: Connection, futures: Sequence[Reference]) -> list[Raw]:
+    """Gets objects into host memory, and unpickles nothing."""
+    return get_all(connection, futures, None, _RawGet)
+
+
+def get_all(
+    connection: Connection, futures: Sequence[Reference], timeout: Timeout, kind: type[_Get] = _Get
+) -> list[Any]:
     """Each transfer starts when its object exists. The first failure is raised when it happens."""
     if secession.has_slot() and futures and timeout != 0:
         with secession.seceded():
-            return get_all(connection, futures, timeout)
+            return get_all(connection, futures, timeout, kind)
     deadline = Deadline(timeout)
     gets: dict[int, _Get] = {}
     unused = byref(sized(capi.ObjectInfo))
@@ -156,7 +186,7 @@ def get_all(connection: Connection, futures: Sequence[Reference], timeout: Timeo
     try:
         with closing(connection.as_settled([each.id for each in futures], deadline)) as settled:
             for index in settled:
-                gets[index] = _Get(connection, futures[index])
+                gets[index] = kind(connection, futures[index])
                 gets[index].describe(None if timeout == 0 else deadline.left())
                 gets[index].begin()
         if len(gets) < len(futures):

@@ -62,15 +62,27 @@ def _run_fused(nodes: Mapping[Hashable, Any], output: Hashable, names: Any, *inp
 
 
 class Graph:
-    """Submits one graph. Closing it stops what is left of the graph."""
+    """Submits one graph. Closing it stops what is left of the graph.
 
-    def __init__(self, client: Owner, graph: Any, options: Mapping[str, Any], shares: bool) -> None:
+    The gateway submits for others, so it must not do their writes: see `writes_in_client`.
+    """
+
+    def __init__(
+        self,
+        client: Owner,
+        graph: Any,
+        options: Mapping[str, Any],
+        shares: bool,
+        writes_in_client: bool = True,
+    ) -> None:
         self._client = client
         self._shares = shares
         self._tasks = task_options.GraphTasks(client.connection, graph, options)
         given = graph if isinstance(graph, Mapping) else graph.__dask_graph__()
         self._nodes: dict[Hashable, Any] = convert_legacy_graph(given)
-        self._client_writes, self._origins = stores.separate_client_writes(self._nodes)
+        self._client_writes, self._origins = (
+            stores.separate_client_writes(self._nodes) if writes_in_client else (set(), {})
+        )
         self._n_readers: Counter[Hashable] = Counter()
         self._results: dict[Hashable, Future] = {}  # Each is dropped with its last reader.
         self._given: set[Future] = set()  # These are the caller's, and outlive the graph.

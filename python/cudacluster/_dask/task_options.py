@@ -21,10 +21,14 @@ _NAMES = {
 _WITHOUT_EFFECT = ("fifo_timeout",)
 
 
+def from_annotations(annotations: Mapping[str, Any]) -> dict[str, Any]:
+    return {_NAMES[name]: value for name, value in annotations.items() if name in _NAMES}
+
+
 def take(keywords: dict[str, Any]) -> dict[str, Any]:
     """Removes the keywords that are for the scheduler, and adds the annotations in force."""
     get_annotations = getattr(sys.modules.get("dask.base"), "get_annotations", dict)
-    options = {_NAMES[name]: value for name, value in get_annotations().items() if name in _NAMES}
+    options = from_annotations(get_annotations())
     if not keywords:
         return options
     for key in _WITHOUT_EFFECT:

@@ -28,9 +28,13 @@ def pack(error: BaseException) -> bytes:
     return _TAG + (packed if fits else pickle.dumps((text, None)))
 
 
+def is_packed(detail: bytes) -> bool:
+    return detail.startswith(_TAG)
+
+
 def unpack(detail: bytes) -> BaseException | None:
     """Returns None if the detail comes from a native function."""
-    if not detail.startswith(_TAG):
+    if not is_packed(detail):
         return None
     text, pickled = pickle.loads(detail[len(_TAG) :])
     try:

@@ -1,0 +1,225 @@
+"""A record for each key that a client, queue or variable wants, and the reports about it.
+
+A record is `waiting` until its graph has been submitted, `processing` until the cluster has settled
+its future, and then `memory` or `erred`. It is forgotten when nobody wants it. All of this runs on
+the gateway's loop, and hands what may wait to the thread of `Results`.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
+from time import time
+from typing import TYPE_CHECKING, Any
+
+from dask.typing import Key
+from dask.utils import key_split
+from distributed.scheduler import (
+    ClientState,
+    TaskGroup,
+    TaskPrefix,
+    TaskState,
+    TaskStateState,
+    Transition,
+    WorkerState,
+)
+from distributed.utils import key_split_group
+
+from cudacluster import errors
+from cudacluster._client.future import Future
+from cudacluster.gateway import failures
+from cudacluster.gateway.results import LostInput
+from cudacluster.gateway.roster import Roster
+from cudacluster.gateway.threads import Mailbox, SerialThread
+
+if TYPE_CHECKING:
+    from cudacluster.gateway.scheduler import Gateway
+
+_FIRE_AND_FORGET = "fire-and-forget"  # This client wants a key only until its task has ended.
+_STIMULUS = "cudacluster"
+
+
+class Record(TaskState):
+    __slots__ = ("_roster", "future")
+
+    def __init__(self, key: Key, group: TaskGroup, roster: Roster) -> None:
+        super().__init__(key, None, "released", group, validate=False)
+        self._roster = roster
+        self.future: Future | None = None
+
+    @property
+    def who_has(self) -> set[WorkerState] | None:
+        """Asks the cluster, so it takes a round trip."""
+        if self.future is None or self.state != "memory":
+            return None
+        return {each.state for each in self._roster.holders_of(self.future)} or None
+
+    @who_has.setter
+    def who_has(self, workers: set[WorkerState] | None) -> None:
+        """TaskState's constructor assigns it."""
+
+
+class Records:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        self._connection = gateway.client.connection
+        self._mailbox = Mailbox()
+        self.by_key: dict[Key, Record] = gateway.tasks  # type: ignore[assignment]
+        self.thread = SerialThread("cudacluster-gateway-graphs")
+        self.on_forget: list[Callable[[Record], object]] = []
+
+    def _move(self, record: Record, state: TaskStateState, **facts: Any) -> None:
+        gateway, key, start = self._gateway, record.key, record.state
+        record.state = state
+        gateway.transition_counter += 1
+        gateway.transition_log.append(Transition(key, start, state, {}, _STIMULUS, time()))
+        if gateway.plugins:
+            gateway.tell_plugins("transition", key, start, state, stimulus_id=_STIMULUS, **facts)
+
+    def _create(self, key: Key) -> Record:
+        groups, prefixes = self._gateway.task_groups, self._gateway.task_prefixes
+        if (group := groups.get(name := key_split_group(key))) is None:
+            if (prefix := key_split(key)) not in prefixes:
+                prefixes[prefix] = TaskPrefix(prefix)
+            group = groups[name] = TaskGroup(name, prefixes[prefix])
+        record = self.by_key[key] = Record(key, group, self._gateway.roster)
+        return record
+
+    def _forget(self, records: list[Record]) -> None:
+        for record in records:
+            self._move(record, "released")
+            self._move(record, "forgotten")
+            del self.by_key[record.key]
+            for callback in self.on_forget:
+                callback(record)
+            record.future = record.exception_blame = None
+            if (group := record.group).states["forgotten"] == len(group):
+                group.prefix.remove_group(group)
+                self._gateway.task_groups.pop(group.name, None)
+        self.thread.post(partial(self._gateway.results.drop, [each.key for each in records]))
+
+    def add(self, keys: Iterable[Key], client: str) -> list[Record]:
+        """The client wants the keys. Returns the records that are new, to be given to `start`."""
+        keys = list(keys)
+        new = [self._create(key) for key in keys if key not in self.by_key]
+        self.want(keys, client)
+        return new
+
+    def start(
+        self, records: list[Record], make: Callable[[list[Key]], Mapping[Key, Future]]
+    ) -> None:
+        """Calls `make` on the thread of `Results`, for the futures of the records' keys."""
+        for record in records:
+            record.future = record.exception = record.traceback = record.exception_blame = None
+            self._move(record, "waiting")
+        if records:
+            keys = [record.key for record in records]
+            self.thread.post(partial(make, keys), partial(self._attach, records))
+
+    def _attach(
+        self, records: list[Record], futures: Mapping[Key, Future], error: Exception | None
+    ) -> None:
+        records = [each for each in records if each.state != "forgotten"]
+        if isinstance(error, LostInput):
+            self.cancel(records, "lost dependencies", str(error))
+        elif error is not None:
+            failure = failures.of_exception(error)
+            for record in records:
+                self._fail(record, failure)
+        elif self._connection.is_open:
+            self.cancel([each for each in records if each.key not in futures], "lost data", None)
+            for record in (each for each in records if each.key in futures):
+                future = record.future = futures[record.key]
+                self._move(record, "processing")
+                settle = partial(self._mailbox.post, self._settle, record, future.id)
+                self._connection.on_settled(future.id, settle)
+
+    def _settle(self, record: Record, id: int) -> None:
+        if record.future is not None and record.future.id == id:
+            self.check(record)
+
+    def check(self, record: Record) -> None:
+        """Brings the record up to date with its future. A result may be lost after it was made."""
+        if record.future is None or record.state == "erred" or not self._connection.is_open:
+            return
+        status = self._connection.call("cc_wait", record.future.id, 0)
+        if status == errors.TIMEOUT and not record.future.done():
+            return
+        if status == errors.TIMEOUT:  # It has just settled, or has missed its deadline.
+            status = self._connection.call("cc_wait", record.future.id, 0)
+        if status == errors.CANCELLED:
+            self.cancel([record], None, None)
+        elif status != errors.OK:
+            self._fail(record, failures.of_future(record.future, status))
+        elif record.state != "memory":
+            self._move(record, "memory")
+            self._announce(record)
+
+    def _fail(self, record: Record, failure: failures.Failure) -> None:
+        record.exception, record.traceback = failure.exception, failure.traceback
+        record.exception_text, record.exception_blame = failure.text, record
+        self._move(record, "erred", exception=failure.exception, traceback=failure.traceback)
+        self._announce(record)
+
+    def _announce(self, record: Record) -> None:
+        for client in list(record.who_wants or ()):
+            self.report(record, client.client_key)
+
+    def report(self, record: Record, client: str) -> None:
+        """Tells the client the record's outcome, if it has one."""
+        if record.state not in ("memory", "erred"):
+            return
+        if client == _FIRE_AND_FORGET:
+            self.release([record.key], client)
+        elif record.state == "memory":
+            self._gateway.client_send(client, {"op": "key-in-memory", "key": record.key})
+        else:
+            error = {"exception": record.exception, "traceback": record.traceback}
+            self._gateway.client_send(client, {"op": "task-erred", "key": record.key, **error})
+
+    def find(self, keys: Iterable[Key] | None) -> list[Record]:
+        """Returns the records of those keys that are known, or with None all records."""
+        if keys is None:
+            return list(self.by_key.values())
+        return [self.by_key[key] for key in keys if key in self.by_key]
+
+    def want(self, keys: Iterable[Key], client: str) -> None:
+        if (state := self._gateway.clients.get(client)) is None:
+            state = self._gateway.clients[client] = ClientState(client)
+        for record in self.find(keys):
+            if record.who_wants is None:
+                record.who_wants = set()
+            record.who_wants.add(state)
+            state.wants_what.add(record)
+            self.report(record, client)
+
+    def release(self, keys: Iterable[Key], client: str) -> None:
+        if (state := self._gateway.clients.get(client)) is None:
+            return
+        unwanted = []
+        for record in self.find(keys):
+            if record.who_wants and state in record.who_wants:
+                record.who_wants.remove(state)
+                state.wants_what.remove(record)
+                if not record.who_wants:
+                    unwanted.append(record)
+        if unwanted:
+            self._forget(unwanted)
+
+    def cancel(
+        self, records: Collection[Record], reason: str | None, text: str | None
+    ) -> None:
+        """Takes the records from all who want them, and tells those."""
+        by_client: dict[str, list[Key]] = {}
+        for record in records:
+            for client in record.who_wants or ():
+                by_client.setdefault(client.client_key, []).append(record.key)
+        for name, keys in by_client.items():
+            self.release(keys, name)
+            message = {"op": "cancelled-keys", "keys": keys, "reason": reason, "msg": text}
+            self._gateway.client_send(name, message)
+
+    async def futures_of(self, keys: Iterable[Key] | None) -> dict[Key, Future]:
+        """Returns the native futures of the keys that have one, once their graphs are submitted."""
+        records = self.find(keys)
+        if any(each.state == "waiting" for each in records):
+            await self.thread.call(int)  # It returns after all that was posted before it.
+        return {each.key: each.future for each in records if each.future is not None}

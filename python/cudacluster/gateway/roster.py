@@ -1,0 +1,129 @@
+"""The cluster's workers as `distributed` describes them, from the native scheduler's status."""
+
+import ctypes
+from collections.abc import Callable
+from itertools import islice
+from time import time
+from typing import Any
+
+from distributed.core import Status
+from distributed.scheduler import WorkerState
+
+from cudacluster._binding.capi import check
+from cudacluster._client.future import Future
+from cudacluster.client import Client
+from cudacluster.gateway.threads import in_thread
+
+_STATUSES = {"running": Status.running, "retiring": Status.closing_gracefully}
+
+
+class Member:
+    def __init__(self, status: dict[str, Any]) -> None:
+        self.id: int = status["id"]
+        self.address: str = status["address"]
+        self.name: str = status["name"]
+        self.state = WorkerState(
+            address=self.address,
+            status=Status.running,
+            pid=status["pid"],
+            name=self.name,
+            nthreads=status["nthreads"],
+            memory_limit=status["memory_bytes"],
+            local_directory="",
+            nanny=None,
+            server_id=f"worker-{self.id}",
+        )
+        self.update(status)
+
+    def update(self, status: dict[str, Any]) -> None:
+        self.status = status
+        self.state.status = _STATUSES[status["state"]]
+        self.state.last_seen = time()
+        memory = status["memory"]
+        self.state.metrics = {
+            "managed_bytes": status["object_bytes"],
+            "memory": memory["pool_bytes"] + memory["host_bytes"],
+            "spilled_bytes": {"memory": memory["disk_bytes"], "disk": memory["disk_bytes"]},
+            "task_counts": {"executing": min(status["tasks_sent"], status["nthreads"])},
+        }
+
+    def answers_to(self, name: object) -> bool:
+        """Whether `name` is the worker's address, with or without its scheme, its name or host."""
+        location = self.address.partition("://")[2]
+        return str(name) in (self.address, location, self.name, self.state.host, self.status["host"])
+
+
+def _as_list(workers: Any) -> list[Any]:
+    return [workers] if isinstance(workers, str | int) else list(workers)
+
+
+def _python_workers(status: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Only a Python worker has an address."""
+    workers = (each for each in status["workers"] if each["state"] in _STATUSES)
+    return {each["address"]: each for each in workers if each.get("address")}
+
+
+class Roster:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._time = -1.0
+        self.members: dict[str, Member] = {}  # It is replaced whole, so any thread may read it.
+        self.on_join: list[Callable[[Member], object]] = []
+        self.on_leave: list[Callable[[Member], object]] = []
+
+    async def refresh(self) -> None:
+        status = await in_thread(self._client.connection.describe)
+        if status["time"] < self._time:
+            return  # A later request has overtaken this one.
+        self._time = status["time"]
+        before, members = self.members, {}
+        for address, each in sorted(_python_workers(status).items()):
+            if address in before and before[address].id == each["id"]:
+                members[address] = before[address]
+                members[address].update(each)
+            else:
+                members[address] = Member(each)
+        self.members = members
+        for old, new, callbacks in (before, members, self.on_leave), (members, before, self.on_join):
+            for member in (each for each in old.values() if new.get(each.address) is not each):
+                for callback in callbacks:
+                    callback(member)
+
+    def select(self, workers: Any = None) -> list[Member]:
+        """Returns the members with these addresses, names or hosts, or with None all of them."""
+        members = self.members.values()
+        if workers is None:
+            return list(members)
+        names = _as_list(workers)
+        return [each for each in members if any(map(each.answers_to, names))]
+
+    def ids_of(self, workers: Any) -> list[int]:
+        """Returns the native ids of workers that a task is restricted to. It may wait."""
+        names = _as_list(workers)
+        members = list(self.members.values())
+        if not all(any(each.answers_to(name) for each in members) for name in names):
+            members = [*map(Member, _python_workers(self._client.connection.describe()).values())]
+        ids = [each.id for each in members if any(map(each.answers_to, names))]
+        if not ids:
+            raise ValueError(f"there is no worker {workers!r}")
+        return ids
+
+    def holders_of(self, future: Future) -> list[Member]:
+        """Asks the cluster which workers have the future's result."""
+        members = self.members.values()
+        ids, count = (ctypes.c_uint64 * (len(members) + 1))(), ctypes.c_size_t()
+        call = self._client.connection.call
+        check(call("cc_who_has", future.id, ids, len(ids), ctypes.byref(count)))
+        found = set(ids[: count.value])
+        return [each for each in members if each.id in found]
+
+    def identity(self, n_workers: int) -> dict[str, Any]:
+        """The part of `Scheduler.identity` that is about workers."""
+        states = [each.state for each in self.members.values()]
+        shown = islice(states, n_workers) if n_workers >= 0 else states
+        return {
+            "n_workers": len(states),
+            "total_threads": sum(each.nthreads for each in states),
+            "total_memory": sum(each.memory_limit for each in states),
+            "workers": {each.address: each.identity() for each in shown},
+        }
