@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable
 
+from cudacluster import errors
 from cudacluster._binding import capi
 from cudacluster._binding.capi import check
 from cudacluster._client.connection import Connection
@@ -24,6 +25,14 @@ def read(connection: Connection, name: str, timeout: Timeout = 0) -> bytes | Non
         timeout, lambda span: connection.call("cc_get_property", *arguments, span)
     )
     return ctypes.string_at(value, size.value) if is_set else None
+
+
+def await_property(connection: Connection, name: str) -> None:
+    """Waits until the property is set or the connection ends. Ctrl-C does not interrupt it."""
+    size = ctypes.c_size_t()
+    status = connection.call("cc_get_property", name.encode(), None, 0, ctypes.byref(size), -1)
+    if status != errors.BUFFER:
+        check(status)
 
 
 def watch(connection: Connection, on_change: Callable[[], object]) -> None:

@@ -1,11 +1,11 @@
 """Runs the gateway in the scheduler's process, on a thread with an event loop of its own."""
 
 import asyncio
-import importlib
+import atexit
 import logging
 import socket
 import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from contextlib import ExitStack, suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -35,13 +35,14 @@ def _bind(scheduler_address: str) -> socket.socket:
 class Host:
     """Starts the gateway in the background, and tells the cluster the outcome over `connection`.
 
-    `options` are those with which the gateway's own client connects.
+    The gateway's own client is made with `keywords`. `distributed` prints only messages of
+    `log_level` and above while the gateway runs, as it does for its LocalCluster's `silence_logs`.
     """
 
-    def __init__(self, connection: Connection, address: str, options: dict[str, Any]) -> None:
+    def __init__(self, connection: Connection, keywords: dict[str, Any], log_level: Any) -> None:
         self._connection = connection
-        self._address = address
-        self._options = options
+        self._keywords = keywords
+        self._log_level = log_level
         self._stopping: Future[None] = Future()
         self._stopping.set_running_or_notify_cancel()
         self.gateway: Any = None  # It is set once the gateway runs.
@@ -50,7 +51,7 @@ class Host:
 
     def close(self) -> None:
         """A plugin or a function of a user may hold the gateway's loop, so the wait is limited."""
-        if not self._stopping.done():
+        with suppress(InvalidStateError):
             self._stopping.set_result(None)
         if threading.current_thread() is not self._thread:
             self._thread.join(CLOSE_TIMEOUT)
@@ -69,21 +70,29 @@ class Host:
             self._announce(access.encode_failure(error))
 
     async def _serve(self) -> None:
-        # These import distributed, whose absence is an answer to give and no reason to crash.
-        comm = importlib.import_module("cudacluster.gateway.comm")
-        scheduler = importlib.import_module("cudacluster.gateway.scheduler")
+        # A missing distributed is an answer to give, so this module must load without it.
+        from distributed.comm import unparse_host_port
+        from distributed.utils import silence_logging_cmgr
+
+        from cudacluster.gateway import comm
+        from cudacluster.gateway.scheduler import Gateway
+
         with ExitStack() as stack:
-            client = Client(self._address, set_as_default=False, **self._options)
+            if self._log_level:
+                stack.enter_context(silence_logging_cmgr(self._log_level))
+            client = Client(set_as_default=False, **self._keywords)
+            # At exit the cluster closes the gateway, which needs its client until then.
+            atexit.unregister(client.close)
             stack.callback(client.close)
-            bound = stack.enter_context(_bind(self._address))
+            address = self._connection.describe()["address"]
+            bound = stack.enter_context(_bind(address))
             place = bound.getsockname()[:2]
-            address = f"{access.TLS_SCHEME}://{comm.unparse_host_port(*place)}"
-            found = access.Access(self._address, address, credentials.create())
-            found = access.remember(self._address, found)
-            stack.callback(access.known.pop, self._address, None)
-            listening = comm.offer(bound.fileno(), found, self._address)
+            listener = f"{access.TLS_SCHEME}://{unparse_host_port(*place)}"
+            found = access.remember(address, access.Access(address, listener, credentials.create()))
+            stack.callback(access.known.pop, address, None)
+            listening = comm.offer(bound.fileno(), found, address)
             stack.callback(comm.withdraw, *place)
-            gateway = scheduler.Gateway(client=client, dashboard=False, **listening)
+            gateway = Gateway(client=client, dashboard=False, **listening)
             try:
                 self.gateway = await gateway
                 self._announce(found.encode())

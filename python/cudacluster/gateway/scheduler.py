@@ -21,6 +21,7 @@ from cudacluster.gateway.handles import Handles
 from cudacluster.gateway.records import Records
 from cudacluster.gateway.results import Request, Results
 from cudacluster.gateway.roster import Roster
+from cudacluster.gateway.scaling import Scaling
 
 logger = logging.getLogger("distributed.scheduler")
 
@@ -30,6 +31,7 @@ EXTENSIONS: dict[str, Callable[["Gateway"], object]] = {
     **{name: DEFAULT_EXTENSIONS[name] for name in _STOCK_EXTENSIONS},
     "data": Data,
     "handles": Handles,
+    "scaling": Scaling,
 }
 
 # The native scheduler decides when a worker is lost, and the cluster's owner when it ends.
