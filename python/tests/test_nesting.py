@@ -43,6 +43,22 @@ def descend(depth):
     return get_client().submit(descend, depth - 1).result() + 1 if depth else 0
 
 
+def submit_own_key(n_between):
+    return relay(n_between, n_between)
+
+
+def relay(n_left, n_between):
+    if n_left == 0:
+        return get_client().submit(submit_own_key, n_between, key="own").result()
+    return get_client().submit(relay, n_left - 1, n_between).result()
+
+
+@pytest.mark.parametrize("n_between", [0, 1, 3])
+def test_a_task_cannot_wait_for_its_own_key(client, n_between):
+    with pytest.raises(ValueError, match="would wait for itself"):
+        client.submit(submit_own_key, n_between, key="own").result(timeout=60)
+
+
 def test_recursion_is_deeper_and_wider_than_the_cluster_has_threads(one_thread, client):
     assert one_thread.submit(descend, 60).result() == 60
     assert one_thread.submit(fibonacci, 10).result() == 55

@@ -90,11 +90,28 @@ struct object *keys_find(const struct scheduler_core *core, struct bytes text)
     return key != NULL ? object_of(core, key, 0) : NULL;
 }
 
+static const struct key *find_for_task(const struct scheduler_core *core,
+                                       const struct message_submit *submit, uint64_t call)
+{
+    const struct key *key = find_known(core, submit->key, submit->output_sizes.count);
+    bool is_same = key != NULL && (key->call == call || (submit->key_flags & KEY_IS_TRUSTED) != 0);
+    return is_same ? key : NULL;
+}
+
+bool keys_is_of_ancestor(struct scheduler_core *core, const struct message_submit *submit,
+                         uint64_t call)
+{
+    const struct key *key = submit->parent != 0 ? find_for_task(core, submit, call) : NULL;
+    const struct object *object = key != NULL ? object_of(core, key, 0) : NULL;
+    return object != NULL && object->is_being_made &&
+           parents_descends_from(core, submit->parent, object->producer);
+}
+
 bool keys_answer_task(struct scheduler_core *core, struct client *client,
                       const struct message_submit *submit, uint64_t call)
 {
-    const struct key *key = find_known(core, submit->key, submit->output_sizes.count);
-    if (key == NULL || (key->call != call && (submit->key_flags & KEY_IS_TRUSTED) == 0)) {
+    const struct key *key = find_for_task(core, submit, call);
+    if (key == NULL) {
         return false;
     }
     bool is_insistent = (task_extras_of(submit->extras).flags & TASK_CANCELS_IF_UNUSED) == 0;

@@ -65,6 +65,28 @@ void parents_add_child(struct scheduler_core *core, uint64_t id, uint64_t child)
     }
 }
 
+/* Each child is one level below its parent, so the search stops at the task's own level. */
+bool parents_descends_from(struct scheduler_core *core, uint64_t id, const struct task *ancestor)
+{
+    const struct task *sought = task_find(core, id);
+    struct worklist unvisited = {0};
+    const struct task *task = sought != NULL ? ancestor : NULL;
+    while (task != NULL && task != sought) {
+        const struct parent *parent =
+            task_extras(task)->level < task_extras(sought)->level ? parents_find(core, task) : NULL;
+        for (size_t i = 0; parent != NULL && i < parent->children.count; i++) {
+            const struct task *child = task_find(core, parent->children.ids[i]);
+            if (child != NULL && child->state == TASK_SENT &&
+                task_extras(child)->level > task_extras(task)->level) {
+                worklist_add(core, &unvisited, child->id);
+            }
+        }
+        task = unvisited.count != 0 ? task_find(core, unvisited.ids[--unvisited.count]) : NULL;
+    }
+    free(unvisited.ids);
+    return task != NULL;
+}
+
 static void set_seceded(struct scheduler_core *core, struct task *task, struct parent *parent,
                         bool is_seceded)
 {

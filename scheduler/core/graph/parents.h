@@ -14,6 +14,9 @@ static inline struct parent *parents_find(const struct scheduler_core *core,
  * new task or, if its key was known, each of the references that it gave. */
 void parents_add_child(struct scheduler_core *core, uint64_t id, uint64_t child);
 
+/* Returns whether the task `id` is `ancestor`, or a child of it or of its children, and so on. */
+bool parents_descends_from(struct scheduler_core *core, uint64_t id, const struct task *ancestor);
+
 /* Handles a worker's SECEDED or REJOINED. */
 cc_status parents_set_seceded(struct scheduler_core *core, struct task *task, bool is_seceded);
 

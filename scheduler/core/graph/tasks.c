@@ -151,6 +151,20 @@ static struct definition *bind_function(struct scheduler_core *core, struct clie
                                                   : definitions_bind(core, client, function);
 }
 
+/* The task may have failed already, with one of its inputs. */
+static void refuse_circular(struct scheduler_core *core, uint64_t id)
+{
+    struct task *task = task_find(core, id);
+    if (task != NULL && task->state < TASK_KEPT) {
+        status_format("'%s' has the key of a task that it was submitted from, so that task would "
+                      "wait for itself: give it another key, or none",
+                      task->function->name);
+        struct blob *why = blob_create(bytes_of_text(cc_last_error()));
+        tasks_cancel(core, task, CC_ERROR_ARGUMENT, why);
+        blob_release(why);
+    }
+}
+
 cc_status tasks_submit(struct scheduler_core *core, struct client *client,
                        const struct message_submit *submit)
 {
@@ -165,7 +179,8 @@ cc_status tasks_submit(struct scheduler_core *core, struct client *client,
     uint64_t consumed = (extras.flags & TASK_CONSUMES) != 0 ? numbers_get(submit->inputs, 0) : 0;
     bool has_key = submit->key.size != 0;
     uint64_t call = has_key ? keys_digest_call(core, submit, definition) : 0;
-    if (has_key && keys_answer_task(core, client, submit, call)) {
+    bool is_circular = has_key && keys_is_of_ancestor(core, submit, call);
+    if (has_key && !is_circular && keys_answer_task(core, client, submit, call)) {
         plugin_release(core, definition->plugin);
         if (consumed != 0) {
             references_release(core, consumed, reference_object(core, consumed));
@@ -176,7 +191,7 @@ cc_status tasks_submit(struct scheduler_core *core, struct client *client,
     if (task == NULL || !link_objects(core, client, task, submit)) {
         return CC_OK;
     }
-    if (has_key) {
+    if (has_key && !is_circular) {
         key_table_set(core, submit->key, task_outputs(task)[0], task->n_outputs, call);
     }
     if (consumed != 0) {
@@ -186,6 +201,9 @@ cc_status tasks_submit(struct scheduler_core *core, struct client *client,
         parents_add_child(core, submit->parent, task->id);
     }
     readiness_count(core, task);
+    if (is_circular) {
+        refuse_circular(core, submit->id);
+    }
     return CC_OK;
 }
 
