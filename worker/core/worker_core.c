@@ -14,6 +14,7 @@
 #include "worker/core/state/ready_queue.h"
 #include "worker/core/state/store.h"
 #include "worker/core/state/task_state.h"
+#include "worker/core/state/value_queue.h"
 #include "worker/core/tasks/jobs.h"
 #include "worker/core/tasks/loans.h"
 #include "worker/core/tasks/local_tasks.h"
@@ -172,6 +173,12 @@ cc_status worker_core_define(struct worker_core *core, uint64_t plugin, const ch
 void worker_core_evict_values(struct worker_core *core, uint64_t plugin)
 {
     live_values_evict_plugin(core, plugin);
+}
+
+bool worker_core_retry_values(struct worker_core *core)
+{
+    core_request_dispatch(core);
+    return value_queue_retry(core);
 }
 
 bool worker_core_has_values(const struct worker_core *core, uint64_t plugin)
@@ -334,6 +341,7 @@ cc_status worker_core_end_job(struct worker_core *core, struct job *job)
 cc_status worker_core_end_value_job(struct worker_core *core, struct live_value *value,
                                     const struct value_outcome *outcome)
 {
+    task_end_drain_failing(core); /* A task may be failing for a reason that this job removes. */
     value_jobs_end(core, value, outcome);
     return failure_raise(&core->failure);
 }

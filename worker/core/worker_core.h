@@ -40,6 +40,10 @@ cc_status worker_core_define(struct worker_core *core, uint64_t plugin, const ch
 void worker_core_evict_values(struct worker_core *core, uint64_t plugin);
 bool worker_core_has_values(const struct worker_core *core, uint64_t plugin);
 
+/* Tries again to serialize the values that are immovable for lack of memory. Returns whether there
+ * are any. */
+bool worker_core_retry_values(struct worker_core *core);
+
 /* Forgets an uploaded plugin's functions, of which no task is left, and ends their loans. */
 void worker_core_undefine(struct worker_core *core, uint64_t plugin);
 

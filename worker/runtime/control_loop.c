@@ -11,6 +11,7 @@
 #include "worker/runtime/metrics.h"
 #include "worker/runtime/plugin_loader.h"
 #include "worker/runtime/spare_work.h"
+#include "worker/runtime/value_work.h"
 
 /* Reading stops after this much, so that the device is fed while a long run of tasks arrives. */
 #define READ_QUANTUM (16 * KIB)
@@ -106,6 +107,7 @@ static cc_status run_iteration(struct worker_runtime *worker, int64_t now, int64
         executor_set_review(worker, now);
     }
     *is_active |= spare_work_poll(worker);
+    value_work_retry(worker, now);
     *is_active |= actions_end_copies(worker);
     *is_active |= actions_end_moves(worker);
     transport_set_gpu_busy(worker->network.transport,
@@ -141,6 +143,9 @@ static void sleep_until_event(struct worker_runtime *worker, int64_t now)
         longest = MIN(longest, tiers_longest_sleep(worker->tiers));
     }
     longest = MIN(longest, memory_monitor_longest_sleep(worker));
+    if (worker->value_retry_pause != 0) {
+        longest = MIN(longest, MAX(worker->next_value_retry - now, 0));
+    }
     int64_t next_review = executor_set_next_review(worker);
     if (next_review != CLOCK_NEVER) {
         longest = MIN(longest, MAX(next_review - now, 0));

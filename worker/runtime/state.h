@@ -85,6 +85,8 @@ struct worker_runtime {
     } spare_executors;
     struct spare_queues spare;
     struct device_stream *value_streams[SPARE_QUEUE_COUNT]; /* Each is its spare thread's. */
+    int64_t value_retry_pause; /* It is zero unless a serializer has lacked memory. */
+    int64_t next_value_retry;
     struct id_map unloading; /* These uploads wait for their live values to go. */
     struct shared_client shared_client;
 

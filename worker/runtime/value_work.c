@@ -3,6 +3,7 @@
  * serialization that is to make room never waits for room. */
 #include "worker/runtime/value_work.h"
 
+#include "common/base/clock.h"
 #include "worker/executor/call.h"
 #include "worker/executor/services.h"
 #include "worker/memory/loose_blocks.h"
@@ -10,6 +11,10 @@
 #include "worker/runtime/spare_work.h"
 
 #include <stdlib.h>
+
+/* The pause before a serializer that lacked memory runs again doubles from one to the other. */
+#define FIRST_RETRY_PAUSE (100 * MILLISECOND)
+#define LONGEST_RETRY_PAUSE (16 * SECOND)
 
 struct value_work {
     struct spare_work work;
@@ -157,6 +162,10 @@ static void end(struct worker_runtime *worker, struct spare_work *work, cc_statu
         outcome.block = self->block;
         self->block = NULL;
     }
+    if (outcome.status == CC_ERROR_MEMORY && worker->value_retry_pause == 0) {
+        worker->value_retry_pause = FIRST_RETRY_PAUSE;
+        worker->next_value_retry = clock_now() + FIRST_RETRY_PAUSE;
+    }
     runtime_check(worker, worker_core_end_value_job(worker->core, self->value, &outcome));
     if (worker->unloading.count != 0 && worker->spare.is_open) {
         runtime_check(worker, plugin_loader_resume_unloading(worker));
@@ -180,6 +189,15 @@ cc_status value_work_start(struct worker_runtime *worker, struct live_value *val
         free(self);
     }
     return status;
+}
+
+void value_work_retry(struct worker_runtime *worker, int64_t now)
+{
+    if (worker->value_retry_pause != 0 && now >= worker->next_value_retry) {
+        int64_t pause = MIN(2 * worker->value_retry_pause, LONGEST_RETRY_PAUSE);
+        worker->value_retry_pause = worker_core_retry_values(worker->core) ? pause : 0;
+        worker->next_value_retry = now + pause;
+    }
 }
 
 void value_work_destroy_now(struct worker_runtime *worker, struct live_value *value)

@@ -76,6 +76,7 @@ struct local_object {
     bool has_live : 1;        /* The core has taken over the value in `content.live`. */
     bool is_live_only : 1;    /* It has no bytes, so only functions of the value's type read it. */
     bool is_immovable : 1;    /* The value cannot be serialized, as `status` and `why` say. */
+    bool is_to_retry : 1;     /* It is immovable only since its serializer lacked memory. */
     bool is_value_wanted : 1; /* The client has asked for the bytes through the scheduler. */
     bool is_paused : 1;       /* It has a TRANSFER_PAUSE. */
     bool is_last_use : 1;     /* The object gets no more readers. */

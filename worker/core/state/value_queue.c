@@ -22,6 +22,25 @@ void value_queue_serialize(struct worker_core *core, struct local_object *object
     }
 }
 
+/* A value that has had its last use may be taken by its reader at any time. */
+bool value_queue_retry(struct worker_core *core)
+{
+    bool has_any = false;
+    LIST_FOR_EACH (link, &core->values.all) {
+        struct live_value *value = CONTAINER_OF(link, struct live_value, link);
+        struct local_object *object = value->object;
+        if (object == NULL || !object->is_to_retry) {
+            continue;
+        }
+        has_any = true;
+        if (value->job == VALUE_JOB_NONE && !object->is_last_use && !object->content.may_be_taken) {
+            object->n_pins++;
+            add(core, value, VALUE_JOB_SERIALIZE);
+        }
+    }
+    return has_any;
+}
+
 void value_queue_destroy(struct worker_core *core, struct live_value *value)
 {
     add(core, value, VALUE_JOB_DESTROY);

@@ -7,6 +7,10 @@
  * be had. The object is pinned meanwhile. */
 void value_queue_serialize(struct worker_core *core, struct local_object *object);
 
+/* Asks again for the bytes of the values whose serializers lacked memory. Returns whether there are
+ * any such values. */
+bool value_queue_retry(struct worker_core *core);
+
 /* The value must have left its object. */
 void value_queue_destroy(struct worker_core *core, struct live_value *value);
 

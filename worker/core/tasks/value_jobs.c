@@ -1,6 +1,7 @@
 /* An object that is only a live value gets its bytes when a peer, a client or a task of another
  * function asks for them, or when it is evicted. If it cannot get any, it is immovable: it serves
- * the functions of its type here, and all others get the error. */
+ * the functions of its type here, and all others get the error. If memory was all that it lacked,
+ * it is tried again from time to time. */
 #include "worker/core/tasks/value_jobs.h"
 
 #include "worker/core/state/copies.h"
@@ -129,12 +130,21 @@ static void make_immovable(struct worker_core *core, struct local_object *object
     status_format("an object cannot leave worker %s, since it cannot be serialized: %s", core->name,
                   blob_text(outcome->why));
     object->is_immovable = true;
+    object->is_to_retry = outcome->status == CC_ERROR_MEMORY;
     object->status = CC_ERROR_TASK;
     object->why = blob_create_with_text(cc_last_error(), blob_after_text(outcome->why));
     if (!object->is_forgotten) {
         core_send(core, local_object_outcome(object, MESSAGE_IMMOVABLE, CC_ERROR_TASK,
                                              blob_bytes(object->why)));
     }
+}
+
+static void forget_failure(struct local_object *object)
+{
+    object->is_immovable = object->is_to_retry = false;
+    object->status = CC_OK;
+    blob_release(object->why);
+    object->why = NULL;
 }
 
 static void end_serializing(struct worker_core *core, struct live_value *value,
@@ -145,6 +155,7 @@ static void end_serializing(struct worker_core *core, struct live_value *value,
     if (outcome->status == CC_ERROR_CANCELLED) {
         return;
     }
+    forget_failure(object);
     if (outcome->status == CC_OK) {
         take_bytes(core, object, outcome);
     } else {
