@@ -1,6 +1,8 @@
-"""A cloudpickle that also pickles tracebacks, and marks code with its version of Python."""
+"""A cloudpickle that also pickles tracebacks and ctypes arrays, and marks code with its version of Python."""
 
+import ctypes
 import io
+import operator
 import sys
 import traceback
 from collections.abc import Iterator
@@ -10,6 +12,7 @@ from typing import Any
 import cloudpickle
 
 _VERSION = "{}.{}".format(*sys.version_info)
+_ARRAY_METACLASS = type(ctypes.Array)  # No module has it by name.
 
 
 def _code(version: str, *fields: Any) -> CodeType:
@@ -50,12 +53,20 @@ def _entries(frames: TracebackType) -> list[tuple[str, str, str, int]]:
     ]
 
 
+def _is_made_by_multiplying(kind: Any) -> bool:
+    return kind is not ctypes.Array and kind is kind._type_ * kind._length_
+
+
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if type(value) is CodeType:
             return _code, (_VERSION, *self.dispatch_table[CodeType](value)[1])
         if type(value) is TracebackType:
             return _traceback, (_entries(value),)
+        if value is _ARRAY_METACLASS:
+            return type, (ctypes.Array,)
+        if type(value) is _ARRAY_METACLASS and _is_made_by_multiplying(value):
+            return operator.mul, (value._type_, value._length_)
         return super().reducer_override(value)
 
 
