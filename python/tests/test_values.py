@@ -1,24 +1,28 @@
 """Results that stay live on their worker, and inputs that tasks write to."""
 
+import ctypes
 import os
 import runpy
 import signal
 import sys
 import threading
 import uuid
+import weakref
+from contextlib import suppress
 from pathlib import Path
 
 import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import support
 from conftest import BUILD, HOST
 from cudacluster import Client, wait
 from support import device_bytes, object_bytes, pass_gate, wait_until
-from value_tasks import Layer, Logged, Owner, bump, connect, query
+from value_tasks import Hungry, Layer, Logged, Owner, bump, connect, query
 
 MIB = 2**20
 
@@ -99,15 +103,59 @@ def test_the_last_reader_gets_the_value_itself(client, gate):
 
 
 def test_a_result_does_not_change_with_a_global_that_it_was_made_of(client):
-    name = next(iter(client.nthreads()))
-    client.run(lambda: support.kept.update(array=np.zeros(MIB), items=[0]), workers=name)
-    results = [
-        client.submit(lambda: support.kept["array"][1:], workers=name),
-        client.submit(lambda: [np.zeros(MIB), support.kept["items"]], workers=name),
+    def cached_weakly(array):
+        array = array.copy()
+        support.kept["weak"] = weakref.ref(array)
+        return array
+
+    def change():
+        for array in (support.kept.pop("array"), support.kept.pop("weak")()):
+            if array is not None:
+                array.fill(1)
+
+    cases = [
+        (lambda a: a[1:], lambda v: v[0]),
+        (pa.array, lambda v: v[0].as_py()),
+        (lambda a: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(a))), lambda v: v[0]),
+        (lambda a: pd.Series(1, pd.Index(a, copy=False)), lambda v: v.index[0]),
+        (lambda a: [a if i == 501 else np.ones(99) for i in range(999)], lambda v: v[501][0]),
+        (lambda a: (threading.Lock(), a), lambda v: v[1][0]),
+        (cached_weakly, lambda v: v[0]),
     ]
+    name = next(iter(client.nthreads()))
+    client.run(lambda: support.kept.update(array=np.zeros(MIB // 8)), workers=name)
+    results = [client.submit(lambda f=f: f(support.kept["array"]), workers=name) for f, _ in cases]
     wait(results)
-    client.run(lambda: [bump(support.kept.pop(key)) for key in ("array", "items")], workers=name)
-    assert results[0].result()[-1] == 0 and results[1].result()[1] == [0]
+    client.run(change, workers=name)
+    seen = [client.submit(read, result) for (_, read), result in zip(cases, results)]
+    assert client.gather(seen) == [0] * len(cases)
+
+
+def test_arrays_of_ctypes_can_be_results(client):
+    def make_subclass():
+        return type("Pair", (ctypes.c_int * 2,), {})(1, 2)
+
+    for make in (lambda: (ctypes.c_int * 2)(1, 2), make_subclass):
+        result = client.submit(make)
+        assert list(result.result()) == client.submit(list, result).result() == [1, 2]
+    nested = client.submit(lambda: [(ctypes.c_char * 2 * 3)(), ctypes.create_string_buffer(b"a")])
+    assert [bytes(each) for each in nested.result()] == [bytes(6), b"a\0"]
+
+
+def test_a_value_whose_pickling_lacked_memory_can_leave_later(client, tmp_path):
+    def has_left():
+        with suppress(MemoryError):
+            return value.result() == "fed"
+
+    here, there = client.nthreads()
+    (tmp_path / "short").touch()
+    value = client.submit(Hungry, tmp_path / "short", workers=here)
+    wait(value)
+    with pytest.raises(MemoryError):
+        value.result()
+    (tmp_path / "short").unlink()
+    wait_until(has_left)
+    assert client.submit(str, value, workers=there).result() == "fed"
 
 
 def test_a_slice_of_a_live_array_is_not_copied_and_keeps_only_its_own_bytes(client):

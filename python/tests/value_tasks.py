@@ -37,6 +37,18 @@ class Owner:
         self.path.unlink()
 
 
+class Hungry:
+    """Runs out of memory when it is pickled, for as long as its file exists."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        if self.path.exists():
+            raise MemoryError
+        return str, ("fed",)
+
+
 def bump(value):
     array = getattr(value, "array", value)
     array[-1] += 1

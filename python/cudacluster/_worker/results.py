@@ -5,7 +5,7 @@ import types
 from typing import Any
 
 from cudacluster._serialization import arrays, broadcasts, codec
-from cudacluster._worker import frozen, values
+from cudacluster._worker import frozen, ownership, values
 from cudacluster._worker.running_call import SMALLEST_VIEW, RunningCall
 from cudacluster._worker.survey import Survey
 from cudacluster._worker.templates import Template
@@ -48,9 +48,9 @@ def _narrow(box: list[Any], mapping: frozen.Mapping) -> None:
 
 def _survey(box: list[Any]) -> Survey:
     survey = Survey(box)
-    is_slice = survey.is_wasteful and survey.is_private and len(survey.mappings) == 1
+    is_slice = survey.is_wasteful and len(survey.mappings) == 1
     is_slice = is_slice and arrays.is_array(box[0]) and _is_contiguous(box[0])
-    if is_slice and box[0].nbytes >= frozen.SMALLEST_SNAPSHOT:
+    if is_slice and box[0].nbytes >= frozen.SMALLEST_SNAPSHOT and ownership.make_private(box):
         _narrow(box, survey.mappings[0])
         survey = Survey(box)
     return survey
@@ -61,7 +61,7 @@ def _may_stay_live(survey: Survey) -> bool:
         survey.host_size < _SMALLEST_LIVE or survey.has_device_memory or survey.has_tensors
     ):
         return False
-    return survey.is_private and survey.is_measured and not survey.is_wasteful
+    return survey.is_measured and not survey.is_wasteful
 
 
 def _hold(call: RunningCall, box: list[Any], survey: Survey) -> values.Held:
@@ -77,6 +77,16 @@ def _hold(call: RunningCall, box: list[Any], survey: Survey) -> values.Held:
     return values.Held([box.pop()], survey)
 
 
+def _try_to_pack(call: RunningCall, box: list[Any], survey: Survey) -> codec.Packed | None:
+    is_plain = survey.is_plain and survey.host_size < _SMALLEST_LIVE
+    try:
+        return values.pack_output(call, box[0], is_plain)
+    except MemoryError:
+        raise
+    except Exception:  # noqa: BLE001
+        return None  # Whoever needs the bytes gets this error later.
+
+
 def store(call: RunningCall, box: list[Any]) -> None:
     """The result is the only item of `box`, and the caller keeps no other reference to it."""
     if type(box[0]) in _NUMBERS:
@@ -89,14 +99,12 @@ def store(call: RunningCall, box: list[Any]) -> None:
             return None
     call.copied_inputs.clear()
     survey = _survey(box)
-    if not _may_stay_live(survey) or call.services.output_is_wanted(call.address, 0):
-        try:
-            is_plain = survey.is_plain and survey.host_size < _SMALLEST_LIVE
-            packed = values.pack_output(call, box[0], is_plain)
-        except MemoryError:
-            raise
-        except Exception:  # noqa: BLE001, S110
-            pass  # Whoever needs the bytes gets this error later.
-        else:
-            return _store(call, box, packed)
-    return values.set_output(call, _hold(call, box, survey))
+    is_kept = _may_stay_live(survey) and not call.services.output_is_wanted(call.address, 0)
+    if is_kept and ownership.make_private(box):
+        return values.set_output(call, _hold(call, box, survey))
+    if (packed := _try_to_pack(call, box, survey)) is not None:
+        return _store(call, box, packed)
+    if not is_kept and ownership.make_private(box):
+        return values.set_output(call, _hold(call, box, survey))
+    # The template has copies of those parts that can be copied.
+    return values.set_output(call, values.Held([], survey, Template(box.pop())))

@@ -1,8 +1,7 @@
-"""Looks through a value to estimate its size, and to learn whether it may be kept as it is.
+"""Looks through a value to estimate its size, and to learn what kinds of parts it has.
 
 Of a long container the walk sees a sample, which stands for the rest, and the items of types that the
-sample lacks. A part that has more references than the walk finds is also held outside the value, as
-by a global.
+sample lacks.
 """
 
 import enum
@@ -16,10 +15,9 @@ from typing import Any
 
 from cudacluster._binding import capi
 from cudacluster._serialization import arrays, splitting
-from cudacluster._worker import data_frames
+from cudacluster._worker import data_frames, kinds
 from cudacluster._worker.frozen import Mapping
 
-_ATOMS = frozenset((int, float, bool, complex, types.NoneType, str, bytes))
 _CONTAINERS = frozenset((list, tuple, dict, set, frozenset))
 
 # A container is sampled if it is longer than this. Past the budget of objects, every one is.
@@ -28,53 +26,17 @@ _SAMPLE = 64
 _BUDGET = 4096
 _SAMPLE_PAST_BUDGET = 2
 
-# The native objects of these packages hold no memory but what Python can see.
-_KNOWN_PACKAGES = frozenset(sys.stdlib_module_names) - {"ctypes", "_ctypes", "mmap"} | {
-    "numpy",
-    "pandas",
-}
 _NOT_PARTS = (type, types.ModuleType, types.CodeType, types.FrameType, types.BuiltinFunctionType)
-_HEAP_TYPE, _IMMUTABLE_TYPE, _HAS_GC = 1 << 9, 1 << 8, 1 << 14
-
-
-@lru_cache(1024)
-def _package_of(kind: Any) -> str:
-    return str(kind.__module__).partition(".")[0]
-
-
-@lru_cache(1024)
-def _is_opaque(kind: Any) -> bool:
-    """Whether the class has a native base that may hold memory of which nothing tells."""
-    if "ctypes" in (_package_of(base).lstrip("_") for base in kind.__mro__):
-        return True
-    natives = (
-        base
-        for base in kind.__mro__
-        if base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE | _HAS_GC) != _HEAP_TYPE | _HAS_GC
-    )
-    # An extension's class that names no module passes for a builtin, but is on the heap.
-    return any(
-        _package_of(base) not in _KNOWN_PACKAGES
-        or (_package_of(base) == "builtins" and base.__flags__ & _HEAP_TYPE)
-        for base in natives
-    )
 
 
 @lru_cache(1024)
 def _tells_its_size(kind: Any) -> bool:
     """pandas tells too, but reads every text to do so."""
-    return isinstance(kind.__sizeof__, types.FunctionType) and _package_of(kind) != "pandas"
-
-
-def _count_references(objects: Iterable[Any]) -> list[int]:
-    return list(map(sys.getrefcount, objects))
-
-
-_REFERENCES_OF_THE_WALK = _count_references({0: object()}.values())[0]
+    return isinstance(kind.__sizeof__, types.FunctionType) and kinds.package_of(kind) != "pandas"
 
 
 class Survey:
-    """What the only item of `box` holds. The caller must keep no other reference to that value."""
+    """What the only item of `box` holds."""
 
     def __init__(self, box: list[Any]) -> None:
         self.host_size = 0.0
@@ -84,23 +46,15 @@ class Survey:
         self.is_plain = True  # The value has only builtin containers, numbers, texts and arrays.
         self.is_measured = True  # No part has a size that cannot be known.
         self.is_writable = True
-        self.is_private = True  # Nothing else can change the value.
         self.may_have_cycle = False
         self.mappings: list[Mapping] = []
         self._shown = 0.0  # The host arrays show this many of the bytes that they keep alive.
         self._kept = 0.0
         self._objects: dict[int, Any] = {}
-        self._n_edges: dict[int, int] = {}
         self._mutable: set[int] = set()
         self._blocks: set[int] = set()
         self._stack: list[tuple[Iterable[Any], float]] = [(box, 1.0)]
         self._walk()
-        counts = zip(self._objects, _count_references(self._objects.values()))
-        self.is_private &= all(
-            count - _REFERENCES_OF_THE_WALK <= self._n_edges[id]
-            for id, count in counts
-            if id in self._mutable
-        )
         self._objects.clear()
 
     @property
@@ -117,19 +71,17 @@ class Survey:
         while stack:
             parts, weight = stack.pop()
             for part in parts:
-                if type(part) in _ATOMS:
+                if type(part) in kinds.ATOMS:
                     self._add_atom(part, weight)
                 elif id(part) in self._objects:
-                    self._n_edges[id(part)] += 1
                     self.may_have_cycle |= id(part) in self._mutable and gc.is_tracked(part)
                 elif not issubclass(type(part), _NOT_PARTS):
                     self._objects[id(part)] = part
-                    self._n_edges[id(part)] = 1
                     try:
                         stack.append(self._visit(part, weight))
                     except Exception:  # noqa: BLE001
                         # Looking at an object may run its class's code, which must not fail the task.
-                        self.is_plain = self.is_measured = self.is_private = False
+                        self.is_plain = self.is_measured = False
                 else:
                     self.is_plain = False
 
@@ -151,9 +103,9 @@ class Survey:
     def _add_rare_items(self, items: Iterable[Any], sample: list[Any], weight: float) -> None:
         """One array among many numbers may be most of a container's size."""
         if len(self._objects) < _BUDGET and (
-            kinds := set(map(type, items)).difference(_ATOMS, map(type, sample))
+            rare_kinds := set(map(type, items)).difference(kinds.ATOMS, map(type, sample))
         ):
-            rare = [item for item in items if type(item) in kinds]
+            rare = [item for item in items if type(item) in rare_kinds]
             parts, share = self._sample(rare, len(rare))
             self._stack.append((parts, weight * share))
 
@@ -162,7 +114,7 @@ class Survey:
         kind: Any = type(value)
         if kind in _CONTAINERS:
             return self._visit_container(value, weight)
-        package = _package_of(kind)
+        package = kinds.package_of(kind)
         if package == "numpy" or hasattr(kind, "__array_finalize__"):
             if issubclass(kind, sys.modules["numpy"].ndarray):
                 return self._visit_numpy_array(value, weight)
@@ -183,7 +135,7 @@ class Survey:
             parts += self._sample(value.values(), len(value))[0]
         if share > 1:
             self._add_rare_items(value.values() if type(value) is dict else value, parts, weight)
-        if type(value) not in (tuple, frozenset) or not _ATOMS.issuperset(map(type, parts)):
+        if type(value) not in (tuple, frozenset) or not kinds.ATOMS.issuperset(map(type, parts)):
             self._mutable.add(id(value))
         return parts, weight * share
 
@@ -197,7 +149,7 @@ class Survey:
             return columns
         if package == "pandas" and hasattr(kind, "memory_usage") and hasattr(kind, "get_indexer"):
             self.host_size += data_frames.size_of_index(value) * weight
-            return ()  # An index never changes, and many frames share it.
+            return ()
         if package == "pandas" and kind.__name__ == "CategoricalDtype":
             return [value.categories]
         if package == "pyarrow" and hasattr(kind, "get_total_buffer_size"):
@@ -209,10 +161,10 @@ class Survey:
             self._mutable.add(id(value))
             self.host_size += sys.getsizeof(value) * weight
             return ()
-        self.is_measured &= kind is not memoryview and not _is_opaque(kind)
-        is_native = package in _KNOWN_PACKAGES and package != "pandas"
+        self.is_measured &= kind is not memoryview and not kinds.is_opaque(kind)
+        is_native = package in kinds.KNOWN_PACKAGES and package != "pandas"
         self.host_size += (sys.getsizeof(value) if is_native else kind.__basicsize__) * weight
-        if splitting.may_be_duplicated(value) and package in _KNOWN_PACKAGES:
+        if splitting.may_be_duplicated(value) and package in kinds.KNOWN_PACKAGES:
             return ()
         if package != "pandas" or hasattr(kind, "__setitem__"):
             self._mutable.add(id(value))
@@ -221,13 +173,10 @@ class Survey:
 
     def _visit_function(self, function: Any) -> Iterable[Any]:
         """A function that can be imported is no part of the value, and nor are a module's globals."""
-        module = sys.modules.get(function.__module__)
-        if "<" not in function.__qualname__ and hasattr(
-            module, function.__qualname__.split(".")[0]
-        ):
+        if kinds.is_importable(function):
             return ()
         self._mutable.add(id(function))
-        is_of_module = function.__globals__ is getattr(module, "__dict__", None)
+        is_of_module = kinds.has_module_globals(function)
         names = () if is_of_module else (n for n in function.__globals__ if not n.startswith("__"))
         cells = (gc.get_referents(cell) for cell in function.__closure__ or ())
         enclosed = (part for parts in cells for part in parts)
@@ -260,13 +209,13 @@ class Survey:
         self._kept += size
 
     def _visit_foreign_base(self, base: Any, weight: float) -> tuple[Iterable[Any], float]:
-        """Of a base that is not a plain buffer or a reader's copy, the users cannot be known."""
+        """Of a base that is not a plain buffer or a reader's copy, the size cannot be known."""
         kept = getattr(base, "kept", None) if type(base) is capi.Region else None
         if type(base) in (bytes, bytearray):
             self._kept += len(base) * weight * (id(base) not in self._objects)
             return [base], weight
         if type(kept) is not Mapping:
-            self.is_private = self.is_measured = False
+            self.is_measured = False
         elif id(kept) not in self._blocks:
             self._blocks.add(id(kept))
             self.mappings.append(kept)

@@ -172,6 +172,8 @@ def _have_common_memory(values: list[Any]) -> bool:
 def _can_be_pickled(value: Any) -> bool:
     try:
         _Pickler(_Way.BY_OWN_METHODS, lambda memory: Frozen(memory[:0])).dump(value)
+    except MemoryError:
+        raise
     except Exception:  # noqa: BLE001
         return False
     return True
