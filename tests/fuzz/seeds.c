@@ -110,6 +110,18 @@ static void write_puts_and_actors(void)
     save("scheduler");
 }
 
+/* The node that joins afterwards gets the property with its welcome. */
+static void write_properties(void)
+{
+    const struct bytes name = bytes_of_text("name");
+    send_from(CLIENT, (struct message){MESSAGE_PROPERTY, .property = {1, name, name}});
+    send_from(OTHER_CLIENT | TURN_DROPS_CONNECTION,
+              (struct message){MESSAGE_PROPERTY, .property = {1, name}});
+    send_from(OTHER_CLIENT,
+              (struct message){MESSAGE_HELLO, .hello = {PROTOCOL_VERSION, ROLE_WORKER}});
+    save("scheduler");
+}
+
 int main(void)
 {
     for (enum message_type type = 0; type < MESSAGE_TYPE_COUNT; type++) {
@@ -126,5 +138,6 @@ int main(void)
     write_losses();
     write_retirement();
     write_puts_and_actors();
+    write_properties();
     return 0;
 }

@@ -15,4 +15,5 @@ add_dependencies(hosted_cases cudacluster-scheduler hosted_application kernel_tw
 
 cudacluster_test(hosted SOURCES test_hosted.c USES hosted_cases fake_cuda_support)
 cudacluster_test(kernels SOURCES test_kernels.c USES hosted_cases fake_cuda_support)
+cudacluster_test(properties SOURCES test_properties.c USES hosted_cases)
 cudacluster_test(hosted_gpu SOURCES test_hosted_gpu.c USES hosted_cases LABELS gpu)

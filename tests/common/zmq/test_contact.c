@@ -25,6 +25,9 @@ static const struct {
     {"2001:db8::1", "tcp://[2001:db8::1]:8786", "2001:db8::1"},
     {"ucx://::1", "tcp://[::1]:8786", "::1"},
     {"ipc:///a/socket", "ipc:///a/socket", ""},
+    {"cudacluster:///a/socket", "ipc:///a/socket", ""},
+    {"cudacluster://head", "tcp://head:8786", "head"},
+    {"cudacluster://[::1]:99", "tcp://[::1]:99", "::1"},
 };
 
 static const char *const not_addresses[] = {
@@ -42,6 +45,8 @@ static const char *const not_addresses[] = {
     "a;b:80",
     "tls://head:80",
     "ipc://relative",
+    "cudacluster://",
+    "cudacluster+tls://head:80",
     "[::1",
     "[::1]80",
     "[]:99",
@@ -109,6 +114,23 @@ START_TEST(the_file_holds_all_that_a_peer_needs)
     ck_assert_int_ne(access(".config", F_OK), 0);
 }
 
+START_TEST(the_file_of_a_scheduler_with_a_gateway_has_its_scheme_and_reads_the_same)
+{
+    struct contact plain = make_contact("ipc:///a/socket");
+    if (_i == 1) {
+        plain = (struct contact){.local_address = "ipc:///a/socket"};
+    }
+    struct contact announced = plain;
+    contact_announce_gateway(&announced);
+    ck_assert_str_eq(contact_address(&announced),
+                     _i == 0 ? "cudacluster://head:99" : "cudacluster:///a/socket");
+    ck_assert_str_eq(contact_best_address(&announced), contact_best_address(&plain));
+    assert_ok(contact_write_file(&announced, "s.json"));
+    struct contact read;
+    assert_ok(contact_find(&by_file, &read));
+    ck_assert_mem_eq(&read, &plain, sizeof read);
+}
+
 START_TEST(a_file_with_only_an_address_is_joined_with_the_key_file)
 {
     struct key key;
@@ -161,6 +183,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_ipv6_address_that_may_end_in_a_port_needs_brackets);
     tcase_add_loop_test(tests, an_overlong_address_is_refused_rather_than_cut, 0, 2);
     tcase_add_test(tests, the_file_holds_all_that_a_peer_needs);
+    tcase_add_loop_test(
+        tests, the_file_of_a_scheduler_with_a_gateway_has_its_scheme_and_reads_the_same, 0, 2);
     tcase_add_test(tests, a_file_with_only_an_address_is_joined_with_the_key_file);
     tcase_add_loop_test(tests, a_bad_file_is_named_and_a_missing_one_may_be_waited_for, 0,
                         COUNT_OF(bad_files));
