@@ -21,9 +21,12 @@ import importlib.metadata, importlib.resources
 from cudacluster import Client
 assert importlib.metadata.version('cudacluster') == '$TEST_VERSION'
 assert importlib.resources.files('cudacluster').joinpath('py.typed').is_file()
+backends = importlib.metadata.entry_points(group='distributed.comm.backends')
+assert backends.names == {'cudacluster', 'cudacluster+tls'}
 with Client(n_workers=1) as client:
     assert client.submit(lambda x: x * x, 7).result() == 49"
 
+    [[ $(cudacluster-python-scheduler --print-config) == *'"gateway": true'* ]]
     cudacluster-scheduler --n-workers 1 --scheduler-file cluster.json &
     scheduler=$!
     cudacluster-python-worker --n-workers 1 --scheduler-file cluster.json &
