@@ -36,3 +36,12 @@ def gate(tmp_path):
     gate = Gate(tmp_path / "gate")
     yield gate
     gate.open()
+
+
+@pytest.fixture
+def stock(shared_cluster):
+    """distributed's own client, which is Dask's default while it is open."""
+    import distributed
+
+    with distributed.Client(shared_cluster.scheduler_address) as client:
+        yield client

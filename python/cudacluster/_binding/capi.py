@@ -265,6 +265,7 @@ _PARAMETERS: dict[str, list[Any]] = {
     "watch_properties": [_P, PropertyCallback, _P],
     "who_has": [_P, u64, _P, c_size_t, _P],
     "worker_main": [_P, c_size_t, c_size_t],
+    "write_trace": [_P, c_char_p, _P],
 }
 _RESULTS: dict[str, Any] = {
     "cluster_address": c_char_p,

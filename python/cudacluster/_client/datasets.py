@@ -15,7 +15,7 @@ from cudacluster._binding import capi
 from cudacluster._binding.capi import check
 from cudacluster._client import carrying, handles, submission, transfers
 from cudacluster._client.connection import Connection
-from cudacluster._client.future import Future, adopt
+from cudacluster._client.future import Future, adopt, fetch
 from cudacluster._serialization import by_value, codec, pickling
 
 _PREFIX = "dataset:"
@@ -89,18 +89,23 @@ class Publisher:
         check(status)
         return [Future(self, id, "dataset") for id in ids[: count.value]]
 
+    def read_dataset(self, name: Any) -> tuple[bytes, list[Future]] | None:
+        """Returns a dataset's pickle, and futures that keep the objects whose handles are in it."""
+        if (held := self._look_up(name)) is None:
+            return None
+        return fetch(self, held[:1], None)[0], held[1:]
+
     def get_dataset(self, name: Any, default: Any = _NO_DEFAULT) -> Any:
         """Returns a published value, whose futures are this client's, or a list for a list."""
         if isinstance(name, list):
             return [self.get_dataset(each, default) for each in name]
-        if (held := self._look_up(name)) is None:
+        if (found := self.read_dataset(name)) is None:
             if default is _NO_DEFAULT:
                 raise KeyError(f"Dataset '{name}' not found")
             return default
-        data = held[0].result()
         outer, handles.context.receiver = handles.context.receiver, self
         try:
-            return pickle.loads(data)
+            return pickle.loads(found[0])
         finally:
             handles.context.receiver = outer
 

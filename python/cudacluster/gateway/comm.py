@@ -11,6 +11,7 @@ import os
 import socket
 import sys
 import threading
+import uuid
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -112,7 +113,22 @@ class _Listener(tcp.TLSListener):
         return self._offer.contact_address or self.listen_address
 
 
+_PROCESS = "cudacluster-process"
+_RUN = uuid.uuid4().hex  # With a pid, it tells a process from those of other machines and times.
+
+
+class _Dialled(tcp.TLS):
+    def handshake_info(self) -> dict[str, Any]:
+        return super().handshake_info() | {_PROCESS: f"{_RUN}-{os.getpid()}"}
+
+
+def process_of(comm: Comm) -> str | None:
+    """Identifies the process that has dialled a connection which this one has accepted."""
+    return comm.remote_info.get(_PROCESS)
+
+
 class _Dialler(tcp.TLSConnector):
+    comm_class = _Dialled
     prefix = f"{TLS_SCHEME}://"
 
 

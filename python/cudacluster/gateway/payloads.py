@@ -35,14 +35,17 @@ def for_client(value: Deferred) -> Serialized:
     return Serialized(*pickle_dumps(value))
 
 
-def _load_serialized(header: dict[str, Any], frames: Sequence[Any]) -> Any:
+def load_serialized(header: dict[str, Any], frames: Sequence[Any]) -> Any:
     views = [memoryview(each) for each in frames]
-    return merge_and_deserialize(header, decompress(header, views))
+    return merge_and_deserialize(
+        header, decompress(header, views) if "compression" in header else views
+    )
 
 
 def from_client(value: Serialized) -> Deferred:
-    header = {"compression": (None,) * len(value.frames), **value.header}
-    return Deferred(_load_serialized, header, [pickle.PickleBuffer(each) for each in value.frames])
+    return Deferred(
+        load_serialized, value.header, [pickle.PickleBuffer(each) for each in value.frames]
+    )
 
 
 def _load_results(objects: Mapping[Key, tuple[Any, ...]]) -> dict[Key, Any]:

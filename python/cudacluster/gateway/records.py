@@ -27,7 +27,7 @@ from cudacluster import errors
 from cudacluster._client.future import Future
 from cudacluster.gateway import failures
 from cudacluster.gateway.results import LostInput
-from cudacluster.gateway.roster import Roster
+from cudacluster.gateway.roster import Member, Roster
 from cudacluster.gateway.threads import Mailbox, SerialThread
 
 if TYPE_CHECKING:
@@ -65,6 +65,7 @@ class Records:
         self.by_key: dict[Key, Record] = gateway.tasks  # type: ignore[assignment]
         self.thread = SerialThread("cudacluster-gateway-graphs")
         self.on_forget: list[Callable[[Record], object]] = []
+        gateway.roster.on_leave.append(self._check_results)
 
     def _move(self, record: Record, state: TaskStateState, **facts: Any) -> None:
         gateway, key, start = self._gateway, record.key, record.state
@@ -136,6 +137,11 @@ class Records:
         if record.future is not None and record.future.id == id:
             self.check(record)
 
+    def _check_results(self, lost: Member) -> None:
+        for record in self.find(None):
+            if record.state == "memory":
+                self.check(record)
+
     def check(self, record: Record) -> None:
         """Brings the record up to date with its future. A result may be lost after it was made."""
         if record.future is None or record.state == "erred" or not self._connection.is_open:
@@ -204,9 +210,13 @@ class Records:
         if unwanted:
             self._forget(unwanted)
 
-    def cancel(
-        self, records: Collection[Record], reason: str | None, text: str | None
-    ) -> None:
+    def dismiss(self, client: str) -> None:
+        """Releases all that the client wants, and forgets it."""
+        if (state := self._gateway.clients.get(client)) is not None:
+            self.release([each.key for each in state.wants_what], client)
+            del self._gateway.clients[client]
+
+    def cancel(self, records: Collection[Record], reason: str | None, text: str | None) -> None:
         """Takes the records from all who want them, and tells those."""
         by_client: dict[str, list[Key]] = {}
         for record in records:

@@ -67,14 +67,19 @@ class Results:
         self._client = client
         self._roster = roster
         self._wanted: dict[Key, Step] = {}
-        self.steps: WeakValueDictionary[Key, Step] = WeakValueDictionary()
+        self._steps: WeakValueDictionary[Key, Step] = WeakValueDictionary()
         # This turns the node of a key that a client wants as an actor into one that makes an actor.
         self.as_actor: Callable[[Key, Any], Any] | None = None
 
     def _step(self, key: Key) -> Step:
-        if (step := self.steps.get(key)) is None:
-            step = self.steps[key] = Step(key)
+        if (step := self._steps.get(key)) is None:
+            step = self._steps[key] = Step(key)
         return step
+
+    def _want(self, keys: Iterable[Key]) -> list[Step]:
+        steps = [self._step(key) for key in keys]
+        self._wanted.update((step.key, step) for step in steps)
+        return steps
 
     def _define(self, request: Request, keys: list[Key]) -> dict[Key, Step]:
         """Gives a step to each node that the keys need. Returns those, in the graph's order."""
@@ -124,11 +129,12 @@ class Results:
                 graph.annotations.setdefault(name, {})[step.key] = value
         restricted = graph.annotations.get("workers", {})
         for key in restricted:
-            restricted[key] = self._options(self.steps[key].annotations).get("workers")
+            restricted[key] = self._options(self._steps[key].annotations).get("workers")
         return graph, {}
 
     def _run(self, wanted: list[Step], order: Nodes, may_share: bool = True) -> dict[Key, Future]:
-        needed = {step.key: step for step in self.needed_by(wanted)}
+        found = walk(wanted, lambda step: step.inputs if step.future is None else ())
+        needed = {step.key: step for step in found}
         steps = [needed.pop(key) for key in order if key in needed] + list(needed.values())
         graph, options = self._graph(steps)
         # A wanted key is found here by its name. Only the others need the cluster's digests.
@@ -139,19 +145,14 @@ class Results:
         self.hold(futures)
         return futures
 
-    def needed_by(self, steps: Iterable[Step]) -> Iterable[Step]:
-        """Yields the steps and what they are made from, as far as the results that are held."""
-        return walk(steps, lambda step: step.inputs if step.future is None else ())
-
     def submit(self, request: Request, keys: list[Key]) -> dict[Key, Future]:
         """Computes keys that have just become wanted."""
         defined = self._define(request, keys)
-        wanted = [self._wanted.setdefault(key, self._step(key)) for key in keys]
-        return self._run(wanted, defined, may_share=not request.actors)
+        return self._run(self._want(keys), defined, may_share=not request.actors)
 
     def hold(self, futures: Mapping[Key, Future]) -> None:
-        for key, future in futures.items():
-            self._wanted.setdefault(key, self._step(key)).future = future
+        for step in self._want(futures):
+            step.future = futures[step.key]
 
     def drop(self, keys: Iterable[Key]) -> None:
         """The keys' tasks stop, unless other tasks need them."""
@@ -179,8 +180,12 @@ class Results:
         found = walk(wanted, lambda step: filter(has_no_result, step.readers))
         return [step.key for step in found if step.key in self._wanted]
 
-    def resubmit(self, keys: list[Key]) -> dict[Key, Future]:
-        steps = self._find(keys)
+    def node_of(self, key: Key) -> Any:
+        return getattr(self._steps.get(key), "node", None)
+
+    def compute(self, keys: list[Key]) -> dict[Key, Future]:
+        """Runs the keys' tasks again, and those of their inputs that were not kept."""
+        steps = self._want(keys)
         for step in steps:
             step.future = None
         return self._run(steps, {})

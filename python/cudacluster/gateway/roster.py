@@ -1,10 +1,13 @@
 """The cluster's workers as `distributed` describes them, from the native scheduler's status."""
 
 import ctypes
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from itertools import islice
-from time import time
+from operator import itemgetter
+from time import monotonic, time
 from typing import Any
+from urllib.parse import urlsplit
 
 from distributed.core import Status
 from distributed.scheduler import WorkerState
@@ -50,44 +53,65 @@ class Member:
     def answers_to(self, name: object) -> bool:
         """Whether `name` is the worker's address, with or without its scheme, its name or host."""
         location = self.address.partition("://")[2]
-        return str(name) in (self.address, location, self.name, self.state.host, self.status["host"])
+        return str(name) in (
+            self.address,
+            location,
+            self.name,
+            self.state.host,
+            self.status["host"],
+        )
 
 
 def _as_list(workers: Any) -> list[Any]:
     return [workers] if isinstance(workers, str | int) else list(workers)
 
 
-def _python_workers(status: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Only a Python worker has an address."""
-    workers = (each for each in status["workers"] if each["state"] in _STATUSES)
-    return {each["address"]: each for each in workers if each.get("address")}
+def _python_workers(status: dict[str, Any]) -> list[dict[str, Any]]:
+    """Only a Python worker has an address. They are in its order, as in `distributed`."""
+    found = (each for each in status["workers"] if each["address"] and each["state"] in _STATUSES)
+    return sorted(found, key=itemgetter("address"))
+
+
+def _notify(callbacks: list[Callable[[Member], object]], members: Iterable[Member]) -> None:
+    for member in members:
+        for callback in callbacks:
+            callback(member)
 
 
 class Roster:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._time = -1.0
+        self._status: dict[str, Any] = {"time": -1.0, "dashboard": None}
+        self._origin = math.inf  # The native scheduler started then, on the monotonic clock.
         self.members: dict[str, Member] = {}  # It is replaced whole, so any thread may read it.
         self.on_join: list[Callable[[Member], object]] = []
         self.on_leave: list[Callable[[Member], object]] = []
 
+    @property
+    def started(self) -> float:
+        """The time of day from which the native scheduler counts its times."""
+        return time() - (monotonic() - self._origin)
+
+    def _describe(self) -> dict[str, Any]:
+        status = self._client.connection.describe()
+        self._origin = min(self._origin, monotonic() - status["time"])  # The quickest is the best.
+        return status
+
+    def _member_for(self, status: dict[str, Any]) -> Member:
+        member = self.members.get(status["address"])
+        if member is None or member.id != status["id"]:
+            return Member(status)
+        member.update(status)
+        return member
+
     async def refresh(self) -> None:
-        status = await in_thread(self._client.connection.describe)
-        if status["time"] < self._time:
+        status = await in_thread(self._describe)
+        if status["time"] < self._status["time"]:
             return  # A later request has overtaken this one.
-        self._time = status["time"]
-        before, members = self.members, {}
-        for address, each in sorted(_python_workers(status).items()):
-            if address in before and before[address].id == each["id"]:
-                members[address] = before[address]
-                members[address].update(each)
-            else:
-                members[address] = Member(each)
-        self.members = members
-        for old, new, callbacks in (before, members, self.on_leave), (members, before, self.on_join):
-            for member in (each for each in old.values() if new.get(each.address) is not each):
-                for callback in callbacks:
-                    callback(member)
+        self._status, before = status, self.select()
+        self.members = {each["address"]: self._member_for(each) for each in _python_workers(status)}
+        _notify(self.on_leave, set(before).difference(self.select()))
+        _notify(self.on_join, set(self.select()).difference(before))
 
     def select(self, workers: Any = None) -> list[Member]:
         """Returns the members with these addresses, names or hosts, or with None all of them."""
@@ -102,7 +126,7 @@ class Roster:
         names = _as_list(workers)
         members = list(self.members.values())
         if not all(any(each.answers_to(name) for each in members) for name in names):
-            members = [*map(Member, _python_workers(self._client.connection.describe()).values())]
+            members = [*map(Member, _python_workers(self._describe()))]
         ids = [each.id for each in members if any(map(each.answers_to, names))]
         if not ids:
             raise ValueError(f"there is no worker {workers!r}")
@@ -118,10 +142,14 @@ class Roster:
         return [each for each in members if each.id in found]
 
     def identity(self, n_workers: int) -> dict[str, Any]:
-        """The part of `Scheduler.identity` that is about workers."""
+        """The part of `Scheduler.identity` that is about the cluster.
+
+        A client cannot show itself in a notebook without a dashboard's port, so none is port 0.
+        """
         states = [each.state for each in self.members.values()]
         shown = islice(states, n_workers) if n_workers >= 0 else states
         return {
+            "services": {"dashboard": urlsplit(self._status["dashboard"] or "").port or 0},
             "n_workers": len(states),
             "total_threads": sum(each.nthreads for each in states),
             "total_memory": sum(each.memory_limit for each in states),

@@ -11,17 +11,25 @@ from functools import partial
 from typing import Any, Self
 
 from dask.typing import Key
+from distributed.comm import Comm
 from distributed.protocol.serialize import Serialized
 from distributed.scheduler import DEFAULT_EXTENSIONS, Computation, Scheduler, TaskState
+from tornado.ioloop import PeriodicCallback
 
 from cudacluster.client import Client
 from cudacluster.gateway.comm import WithoutHTTP
 from cudacluster.gateway.data import Data
+from cudacluster.gateway.datasets import Datasets
 from cudacluster.gateway.handles import Handles
+from cudacluster.gateway.leases import Leases
+from cudacluster.gateway.lifecycle import Lifecycle
+from cudacluster.gateway.placement import Placement
 from cudacluster.gateway.records import Records
+from cudacluster.gateway.replay import Replay
 from cudacluster.gateway.results import Request, Results
 from cudacluster.gateway.roster import Roster
 from cudacluster.gateway.scaling import Scaling
+from cudacluster.gateway.task_stream import TaskStream
 
 logger = logging.getLogger("distributed.scheduler")
 
@@ -30,12 +38,20 @@ _STOCK_EXTENSIONS = ("events", "multi_locks", "queues", "semaphores", "variables
 EXTENSIONS: dict[str, Callable[["Gateway"], object]] = {
     **{name: DEFAULT_EXTENSIONS[name] for name in _STOCK_EXTENSIONS},
     "data": Data,
+    "datasets": Datasets,
     "handles": Handles,
     "scaling": Scaling,
+    "leases": Leases,
+    "lifecycle": Lifecycle,
+    "placement": Placement,
+    "replay": Replay,
+    "task_stream": TaskStream,
 }
 
 # The native scheduler decides when a worker is lost, and the cluster's owner when it ends.
 _UNWANTED_CHECKS = ("idle-timeout", "no-workers-timeout", "worker-ttl")
+
+_ROSTER_INTERVAL = 0.5
 
 # A client marks retried futures as pending when it has the answer to its request. Their outcomes
 # come by another connection and may overtake that answer, so they are repeated after this time.
@@ -53,6 +69,8 @@ class Gateway(WithoutHTTP, Scheduler):
         self.roster = Roster(client)
         self.results = Results(client, self.roster)
         self.records = Records(self)
+        self.handlers["identity"] = self._current_identity
+        self.every(_ROSTER_INTERVAL, "roster", self._watch_cluster)
         for name, extension in EXTENSIONS.items():
             self.extensions[name] = extension(self)
 
@@ -66,6 +84,29 @@ class Gateway(WithoutHTTP, Scheduler):
 
     def identity(self, n_workers: int = -1) -> dict[str, Any]:
         return super().identity() | self.roster.identity(n_workers)
+
+    async def _current_identity(self, n_workers: int = -1) -> dict[str, Any]:
+        await self.roster.refresh()
+        return self.identity(n_workers)
+
+    async def _watch_cluster(self) -> None:
+        try:
+            await self.roster.refresh()
+        except ConnectionError:
+            await self.close(reason="the cluster has stopped")
+
+    def every(self, seconds: float, name: str, function: Callable[[], Any]) -> None:
+        """Has the function called for as long as the gateway runs. Call it before the start."""
+        self.periodic_callbacks[name] = PeriodicCallback(function, 1000 * seconds)
+
+    def open_comms(self) -> list[Comm]:
+        """The connections that others have made to the gateway."""
+        return [each for each in self._comms if not each.closed()]
+
+    def get_task_stream(self, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
+        """`performance_report` calls this."""
+        entries: list[dict[str, Any]] = self.extensions["task_stream"].select(*args, **kwargs)
+        return entries
 
     def tell_plugins(self, event: str, *args: Any, **kwargs: Any) -> None:
         for plugin in list(self.plugins.values()):
@@ -99,6 +140,7 @@ class Gateway(WithoutHTTP, Scheduler):
         new = self.records.add(keys, client)
         for record in new:
             record.actor = record.key in actors
+            record.annotations = dict(annotations) or None
         if self.plugins:
             self.tell_plugins(
                 "update_graph",
@@ -149,7 +191,7 @@ class Gateway(WithoutHTTP, Scheduler):
                     own.append(record.key)
                 else:
                     self.client_send(each.client_key, {"op": "task-retried", "key": record.key})
-        self.records.start(records, self.results.resubmit)
+        self.records.start(records, self.results.compute)
         if client is not None:
             self.log_event(client, {"action": "retry", "count": len(keys)})
             asyncio.get_running_loop().call_later(_REPEAT_AFTER_RETRY, self._repeat, own, client)

@@ -1,0 +1,70 @@
+"""Restarts, retires and stops the cluster's workers."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from cudacluster import errors
+from cudacluster.gateway.threads import in_thread
+
+if TYPE_CHECKING:
+    from cudacluster.gateway.scheduler import Gateway
+
+
+class Lifecycle:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        self._client = gateway.client
+        self._roster = gateway.roster
+        gateway.handlers.update(
+            restart=self.restart,
+            retire_workers=self.retire_workers,
+            terminate=self.terminate,
+        )
+
+    async def restart(
+        self, timeout: float | None = 30, wait_for_workers: bool = True, **ignored: Any
+    ) -> None:
+        gateway = self._gateway
+        for name, state in list(gateway.clients.items()):
+            gateway.records.release([each.key for each in state.wants_what], name)
+        gateway.computations.clear()
+        gateway.task_metadata.clear()
+        gateway.report({"op": "restart"})
+        gateway.tell_plugins("restart", gateway)
+        try:
+            # It takes its turn among the graphs, so that it cancels none that came after it.
+            await gateway.records.thread.call(
+                self._client.restart, timeout if wait_for_workers else 0
+            )
+        except TimeoutError:
+            if wait_for_workers:
+                raise
+        await self._roster.refresh()
+        gateway.log_event("all", {"action": "restart"})
+
+    async def retire_workers(
+        self,
+        workers: Iterable[str] | None = None,
+        names: Iterable[Any] | None = None,
+        close_workers: bool = True,
+        remove: bool = True,
+        stimulus_id: str | None = None,
+        **choice: Any,
+    ) -> dict[str, Any]:
+        """The workers always exit, unless no other can take their results. Returns those that do."""
+        await self._roster.refresh()
+        if workers is None and names is None:
+            workers = await self._gateway.handlers["workers_to_close"](**choice)
+        retired = {}
+        for member in self._roster.select([*(workers or ()), *(names or ())]):
+            with suppress(errors.KilledWorker):
+                await in_thread(self._client.retire_workers, [member.id], None)
+                retired[member.address] = member.state.identity() | {"status": "closed"}
+        await self._roster.refresh()
+        self._gateway.log_event("all", {"action": "retire-workers", "retired": list(retired)})
+        return retired
+
+    async def terminate(self, **ignored: Any) -> None:
+        await in_thread(self._client.connection.call, "cc_shutdown")
+        await self._gateway.close()
