@@ -124,7 +124,8 @@ class _Dialled(tcp.TLS):
 
 def process_of(comm: Comm) -> str | None:
     """Identifies the process that has dialled a connection which this one has accepted."""
-    return comm.remote_info.get(_PROCESS)
+    process: str | None = comm.remote_info.get(_PROCESS)
+    return process
 
 
 class _Dialler(tcp.TLSConnector):

@@ -61,21 +61,22 @@ def _as_argument(value: Any) -> Any:
 
 
 def _rebuild(kind: type[Task], state: Any) -> Any:
+    """Copying a task makes it find its dependencies again."""
     task = kind.__new__(kind)
-    task.__setstate__(state)
+    task.__setstate__(state)  # type: ignore[no-untyped-call]
     task.args = tuple(map(_as_argument, task.args))
     task.kwargs = {name: _as_argument(value) for name, value in task.kwargs.items()}
-    return task.copy()  # The constructor finds the dependencies.
+    return task.copy()  # type: ignore[no-untyped-call]
 
 
-class _Relinker(cloudpickle.Pickler):
+class _Relinker(cloudpickle.Pickler):  # type: ignore[misc]
     """To Dask a native future is a literal. Nodes that now have keys instead must depend on them."""
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, DataNode) and isinstance(value.value, TaskRef):
             return Alias, (value.key, value.value.key)
         if isinstance(value, Task):
-            return _rebuild, (type(value), value.__getstate__())
+            return _rebuild, (type(value), value.__getstate__())  # type: ignore[no-untyped-call]
         return super().reducer_override(value)
 
 
@@ -98,6 +99,6 @@ def to_stock(data: bytes, handles: list[bytes]) -> tuple[Serialized, dict[Key, b
     if not _is_from_stock(data):
         value = payloads.for_client(Deferred(_load_for_stock if handles else pickle.loads, data))
         return value, {_key_of(handle): handle for handle in handles}
-    substitutes = {_load_for_native: lambda *arguments: arguments, restore: list}
+    substitutes: dict[Any, Any] = {_load_for_native: lambda *arguments: arguments, restore: list}
     header, frames, descriptions = _Unpickler(data, substitutes).load()
     return Serialized(header, frames), {key: each[0] for key, each in descriptions.items()}

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dask.typing import Key
 from distributed.protocol.serialize import Serialized
 
-from cudacluster._client import handles
-from cudacluster._client.future import Future
+from cudacluster._client.future import Future, describe
 from cudacluster.gateway import dataset_formats
 from cudacluster.gateway.threads import in_thread
 
@@ -78,8 +77,8 @@ class Datasets:
         if (found := self._client.read_dataset(name)) is None:
             return None
         data, futures = found
-        handles.export(futures)
-        return _Dataset(*dataset_formats.to_stock(data, [each.handle for each in futures]), futures)
+        handles = [handle for handle, _, _ in describe(futures)]
+        return _Dataset(*dataset_formats.to_stock(data, handles), futures)
 
     async def _put_one(
         self, name: Key, keys: Sequence[Key], data: Serialized, override: bool

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from distributed.comm import Comm
+from distributed.comm.core import Comm
 
 from cudacluster.gateway.comm import process_of
 

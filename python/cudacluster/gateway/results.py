@@ -93,7 +93,9 @@ class Results:
                 continue
             defined[key], step.node, step.annotations = step, nodes[key], request.annotations
             if not is_uniform:
-                own = {name: each[key] for name, each in by_key.items() if key in each}
+                own = {
+                    name: each[key] for name, each in by_key.items() if each.get(key) is not None
+                }
                 step.annotations = task_options.for_key(request.annotations, key) | own
             if key in request.actors:
                 if self.as_actor is None:

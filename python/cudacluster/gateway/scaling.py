@@ -10,7 +10,7 @@ from typing import Any
 import dask
 from dask.utils import parse_timedelta
 from distributed.batched import BatchedSend
-from distributed.comm import Comm, CommClosedError
+from distributed.comm.core import Comm, CommClosedError
 
 from cudacluster.gateway.roster import Member
 from cudacluster.gateway.threads import in_thread
@@ -47,20 +47,20 @@ class Scaling:
         )
 
     def subscribe(self, comm: Comm) -> Any:
-        stream = BatchedSend(interval="5ms")  # type: ignore[no-untyped-call]
-        stream.start(comm)  # type: ignore[no-untyped-call]
+        stream = BatchedSend(interval="5ms")
+        stream.start(comm)
         self._subscribers.append(stream)
         return self._gateway.identity()
 
     def _tell(self, change: str, detail: Any) -> None:
-        self._subscribers = [each for each in self._subscribers if not each.closed()]  # type: ignore[no-untyped-call]
+        self._subscribers = [each for each in self._subscribers if not each.closed()]
         for stream in self._subscribers:
             with suppress(CommClosedError):
                 stream.send([change, detail])
 
     def teardown(self) -> None:
         for stream in self._subscribers:
-            stream.abort()  # type: ignore[no-untyped-call]
+            stream.abort()
 
     async def target(self, target_duration: float | str | None = None) -> int:
         """Returns how many workers would finish the present tasks in about that time."""

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Self
 
 from dask.typing import Key
-from distributed.comm import Comm
+from distributed.comm.core import Comm
 from distributed.protocol.serialize import Serialized
 from distributed.scheduler import DEFAULT_EXTENSIONS, Computation, Scheduler, TaskState
 from tornado.ioloop import PeriodicCallback
