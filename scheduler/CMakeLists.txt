@@ -1,6 +1,6 @@
 cudacluster_library(cc_scheduler
-    SOURCES core/messages.c core/report_batch.c core/scheduler_core.c core/share_requests.c
-            core/validate.c
+    SOURCES core/inquiries.c core/messages.c core/report_batch.c core/scheduler_core.c
+            core/share_requests.c core/validate.c
             core/cluster/join.c core/cluster/leave.c core/cluster/plugins.c
             core/cluster/properties.c core/cluster/retirement.c
             core/graph/attempts.c core/graph/cancellation.c core/graph/keys.c core/graph/lineage.c core/graph/live_objects.c

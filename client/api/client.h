@@ -21,6 +21,9 @@ void client_destroy(cc_client *client);
 /* Parses what cc_describe() gives. The caller releases `*status`. */
 cc_status client_read_status(cc_client *client, json_t **status);
 
+/* Stores `count` new futures, for the inputs and then the references of the future's task. */
+cc_status client_take_needs(cc_client *client, cc_future future, cc_future *needs, size_t count);
+
 /* Makes the object whose own id is `holder` keep the futures' objects while it is in use. */
 cc_status client_give_to_object(cc_client *client, uint64_t holder, const cc_future *futures,
                                 size_t count);

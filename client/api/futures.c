@@ -1,7 +1,6 @@
-/* The calls that wait for futures, ask about them, cancel them and release them. */
+/* The calls that wait for futures, describe them, cancel them and release them. */
 #include "client/state/future_table.h"
 #include "client/state/outbox.h"
-#include "client/state/requests.h"
 #include "client/state/transfer.h"
 #include "client/state/watcher.h"
 #include "common/base/sized.h"
@@ -177,28 +176,6 @@ cc_status cc_stat(cc_client *client, cc_future future, cc_object_info *info, dou
     return sized_write(info, &known, sizeof known, "cc_object_info");
 }
 
-cc_status cc_who_has(cc_client *client, cc_future future, cc_worker_id *workers, size_t capacity,
-                     size_t *count)
-{
-    REQUIRE(client);
-    REQUIRE_ARRAY(workers, capacity);
-    REQUIRE(count);
-    struct blob *answer = NULL;
-    client_lock(client);
-    cc_status status =
-        future_table_find(client, future, RECORD_OBJECT | RECORD_ACTOR, &(struct record *){NULL});
-    if (status == CC_OK) {
-        struct message question = {MESSAGE_WHO_HAS, .question.object = future};
-        status = requests_ask_locked(client, question, CLOCK_NEVER, &answer);
-    }
-    TRY(client_unlock(client, status));
-    *count = blob_bytes(answer).size / sizeof *workers;
-    bytes_copy(workers,
-               (struct bytes){blob_bytes(answer).data, MIN(capacity, *count) * sizeof *workers});
-    blob_release(answer);
-    return CC_OK;
-}
-
 cc_status cc_error_detail(cc_client *client, cc_future future, void *detail, size_t capacity,
                           size_t *size)
 {
@@ -224,9 +201,33 @@ cc_status cc_cancel(cc_client *client, cc_future future)
     client_lock(client);
     cc_status status = future_table_find(client, future, RECORD_OBJECT | RECORD_ACTOR, &record);
     if (status == CC_OK && !record->is_settled) {
-        status = outbox_post(client, &(struct message){MESSAGE_CANCEL, .subject = {future}});
+        status = outbox_post(client, &(struct message){MESSAGE_CANCEL, .cancel = {future}});
     }
     return client_unlock(client, status);
+}
+
+/* A put that is under way settles its own future, when it has let go of the caller's buffer. */
+static cc_status revoke_locked(cc_client *client, cc_future future)
+{
+    struct record *record;
+    TRY(future_table_find(client, future, RECORD_OBJECT | RECORD_ACTOR, &record));
+    if (record->status == CC_ERROR_CANCELLED) {
+        return CC_OK;
+    }
+    TRY(outbox_post(client, &(struct message){MESSAGE_CANCEL, .cancel = {future, true}}));
+    record->status = CC_OK; /* The cancel takes the place of an earlier failure. */
+    future_fail(record, CC_ERROR_CANCELLED, bytes_of_text("the future was cancelled"));
+    if (record->transfer == NULL) {
+        future_settle(client, record);
+    }
+    return CC_OK;
+}
+
+cc_status cc_revoke(cc_client *client, cc_future future)
+{
+    REQUIRE(client);
+    client_lock(client);
+    return client_unlock(client, revoke_locked(client, future));
 }
 
 cc_status cc_release(cc_client *client, cc_future future)

@@ -161,6 +161,18 @@ cc_status client_give_to_object(cc_client *client, uint64_t holder, const cc_fut
                 (struct message_share){.references = {futures, count}, .holder = holder}, NULL);
 }
 
+cc_status client_take_needs(cc_client *client, cc_future future, cc_future *needs, size_t count)
+{
+    struct message message = {MESSAGE_TAKE_NEEDS,
+                              .acquire = {.count = count, .wanted = {&future, sizeof future}}};
+    client_lock(client);
+    cc_status status = future_table_find(client, future, RECORD_OBJECT, &(struct record *){NULL});
+    if (status == CC_OK) {
+        status = take_locked(client, message, needs, &(size_t){0});
+    }
+    return client_unlock(client, status);
+}
+
 cc_status cc_publish(cc_client *client, const char *name, const cc_future *futures, size_t count,
                      unsigned flags)
 {

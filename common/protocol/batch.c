@@ -28,6 +28,7 @@ struct field {
 
 static const struct field nothing[] = {{FIELD_END, 0}};
 static const struct field subject[] = FIELDS(FIELD(subject.id));
+static const struct field cancel[] = FIELDS(FIELD(cancel.id), FIELD(cancel.revokes));
 static const struct field content[] = FIELDS(FIELD(content.id), FIELD(content.bytes));
 static const struct field outcome[] = FIELDS(
     FIELD(outcome.id), FIELD(outcome.status), FIELD(outcome.text), FIELD(outcome.attempt));
@@ -110,14 +111,14 @@ static const struct layout {
     LAYOUT(DESCRIBE, subject), LAYOUT(SHUTDOWN, subject), LAYOUT(PLUGIN, plugin),
     LAYOUT(WHO_HAS, question), LAYOUT(RETIRE, question), LAYOUT(RESTART, subject),
     LAYOUT(SCALE, question), LAYOUT(UNLOAD, subject), LAYOUT(PROPERTY, property),
-    LAYOUT(REPLY, outcome),
+    LAYOUT(INQUIRE, question), LAYOUT(RECALL, question), LAYOUT(REPLY, outcome),
 
     LAYOUT(EXPORT, share), LAYOUT(DETACH, share), LAYOUT(PUBLISH, share), LAYOUT(UNPUBLISH, share),
     LAYOUT(LIST_NAMES, subject), LAYOUT(IMPORT, acquire), LAYOUT(LOOKUP, acquire),
-    LAYOUT(FIND_KEYS, acquire),
+    LAYOUT(FIND_KEYS, acquire), LAYOUT(TAKE_NEEDS, acquire),
 
     LAYOUT(SUBMIT, submit), LAYOUT(RUN, run), LAYOUT(OUTPUT, object), LAYOUT(DONE, done),
-    LAYOUT(FINISHED, object), LAYOUT(FAILED, outcome), LAYOUT(CANCEL, subject),
+    LAYOUT(FINISHED, object), LAYOUT(FAILED, outcome), LAYOUT(CANCEL, cancel),
     LAYOUT(STEAL, subject), LAYOUT(STOLEN, stolen), LAYOUT(IDLE, subject),
     LAYOUT(FAULTED, outcome),
     LAYOUT(SECEDED, subject), LAYOUT(REJOINED, subject), LAYOUT(STALLED, nothing),

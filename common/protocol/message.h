@@ -121,6 +121,23 @@ enum publish_flags { PUBLISH_REPLACES = 1 };
 /* The reply to an `acquire` request has one of these, as a byte, for each object. */
 enum acquired { ACQUIRED_NOTHING, ACQUIRED_OBJECT, ACQUIRED_ACTOR };
 
+/* This is the reply to an INQUIRE. */
+struct inquiry_reply {
+    uint64_t size;
+    uint64_t worker;
+};
+
+/* The reply to a RECALL starts with this. The task's workers and its arguments follow, and then its
+ * function, its label and its resources, each with a NUL after it. */
+struct recall_reply {
+    struct task_extras extras;
+    uint64_t output_size;
+    uint64_t n_inputs;
+    uint64_t n_references;
+    uint64_t n_workers;
+    uint64_t args_size;
+};
+
 /* Each type's comment gives its direction, between Client, Scheduler and Worker, and the member of
  * `struct message` that it uses. "C>S>W" goes from a client through the scheduler to a worker. */
 enum message_type {
@@ -149,6 +166,8 @@ enum message_type {
     MESSAGE_PLUGIN,   /* C>S>W plugin */
     MESSAGE_UNLOAD,   /* S>W   subject: a plugin that no task or actor needs any more */
     MESSAGE_WHO_HAS,  /* C>S   question: the reply's text is the holders, as numbers */
+    MESSAGE_INQUIRE,  /* C>S   question: the reply's text is an inquiry_reply */
+    MESSAGE_RECALL,   /* C>S   question: the reply's text describes the object's task */
     MESSAGE_RETIRE,   /* CW>S  question: its object is a worker; from a worker, it means itself */
     MESSAGE_RESTART,  /* C>S   subject: answered once all workers have been told to go */
     MESSAGE_SCALE,    /* C>S   question: its object is how many workers the launcher is to keep */
@@ -164,6 +183,7 @@ enum message_type {
     MESSAGE_IMPORT,     /* C>S acquire, of objects by their own ids, as numbers */
     MESSAGE_LOOKUP,     /* C>S acquire, of a name's objects, unless they are more than `count` */
     MESSAGE_FIND_KEYS,  /* C>S acquire, of objects by their keys, each with a NUL after it */
+    MESSAGE_TAKE_NEEDS, /* C>S acquire, of the inputs and references of one object's task */
 
     MESSAGE_SUBMIT,   /* C>S   submit */
     MESSAGE_RUN,      /* S>W   run: answered by DONE, FAILED or STOLEN */
@@ -175,7 +195,7 @@ enum message_type {
     MESSAGE_FINISHED, /* S>C   object: the object now exists */
     MESSAGE_FAILED,   /* any   outcome: of a task W>S, of a fetch S>W, else of an object */
     MESSAGE_FAULTED,  /* W>S   outcome: the task was in flight when the device or RAM gave out */
-    MESSAGE_CANCEL,   /* C>S>W subject: an object C>S, a task S>W */
+    MESSAGE_CANCEL,   /* C>S>W cancel: an object C>S, a task S>W */
     MESSAGE_STEAL,    /* S>W   subject: hand this task back if it has not started */
     MESSAGE_STOLEN,   /* W>S   stolen: answers every STEAL */
     MESSAGE_IDLE,     /* W>S   subject: after this many RUNs, all of its tasks wait for inputs */
@@ -219,6 +239,10 @@ struct message {
             uint64_t id;
             uint64_t attempt;
         } attempt;
+        struct message_cancel {
+            uint64_t id;
+            uint64_t revokes; /* The reference fails even if its object has settled. */
+        } cancel;
         struct message_content {
             uint64_t id;
             struct bytes bytes;

@@ -110,6 +110,12 @@ CC_API cc_status cc_stat(cc_client *client, cc_future future, cc_object_info *in
 CC_API cc_status cc_who_has(cc_client *client, cc_future future, cc_worker_id *workers,
                             size_t capacity, size_t *count);
 
+/* Asks the scheduler about a future, without waiting for its task. Stores the bytes of the object
+ * and its metadata, which are an estimate for a live value, and the worker to which its task has
+ * been sent. The size is zero until the object exists, and the worker is zero from then on. */
+CC_API cc_status cc_inquire(cc_client *client, cc_future future, size_t *size,
+                            cc_worker_id *worker);
+
 /* Releases the future. Tasks and gets that were begun go on, and still get the object. */
 CC_API cc_status cc_release(cc_client *client, cc_future future);
 

@@ -112,4 +112,16 @@ CC_API cc_status cc_create_actor(cc_client *client, const cc_task *task, cc_futu
  * client's futures fail: a task goes on while something else needs it. */
 CC_API cc_status cc_cancel(cc_client *client, cc_future future);
 
+/* Works like cc_cancel(), but the future has failed when the call returns, even if it had settled
+ * before. It then keeps its object no more. Tasks that were submitted still get one that exists. */
+CC_API cc_status cc_revoke(cc_client *client, cc_future future);
+
+/* Stores the task of a future, also if it has ended or failed, in a form that cc_submit() takes. It
+ * has no key. Its inputs and references are new futures, which must be released, and any that had
+ * gone are made again. One call of free() on the task frees all that it points to.
+ *
+ * The status is CC_ERROR_LOST if the scheduler has not kept the task, and CC_ERROR_TIMEOUT while an
+ * input is with the last tasks that read it: then try again later. */
+CC_API cc_status cc_recall(cc_client *client, cc_future future, cc_task **task);
+
 #endif

@@ -20,6 +20,7 @@
 #include "scheduler/core/graph/saves.h"
 #include "scheduler/core/graph/tasks.h"
 #include "scheduler/core/graph/windows.h"
+#include "scheduler/core/inquiries.h"
 #include "scheduler/core/model/definitions.h"
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
@@ -48,22 +49,6 @@ static void describe(struct scheduler_core *core, const struct client *client, u
         core_reply(core, client, request, CC_OK, bytes_of_text(text));
     }
     free(text);
-}
-
-static cc_status list_holders(struct scheduler_core *core, struct client *client,
-                              const struct message_question *question)
-{
-    struct object *object;
-    TRY(reference_resolve(core, client, question->object, &object));
-    uint64_t *holders = core_scratch(core, core->cluster.n_running_workers);
-    size_t count = 0;
-    for (const struct replica *replica = object->replicas; replica; replica = replica->next) {
-        if (holders != NULL && object->state == OBJECT_FINISHED && !replica->is_fetching) {
-            holders[count++] = replica->worker->node.number;
-        }
-    }
-    core_reply(core, client, question->id, CC_OK, (struct bytes){holders, count * sizeof *holders});
-    return CC_OK;
 }
 
 static void want_value(struct scheduler_core *core, struct reference *reference,
@@ -104,6 +89,8 @@ static cc_status receive_about_object(struct scheduler_core *core, struct client
     TRY(reference_resolve(core, client, id, &object));
     if (message->type == MESSAGE_RELEASE) {
         references_release(core, id, object);
+    } else if (message->type == MESSAGE_CANCEL && message->cancel.revokes != 0) {
+        cancellation_revoke(core, client, id, object);
     } else if (message->type == MESSAGE_CANCEL) {
         cancellation_cancel(core, client, id, object);
     } else if (object_fixed_holder(object) != NULL) {
@@ -185,9 +172,12 @@ static cc_status receive_from_client(struct scheduler_core *core, struct client 
     case MESSAGE_IMPORT:
     case MESSAGE_LOOKUP:
     case MESSAGE_FIND_KEYS:
+    case MESSAGE_TAKE_NEEDS:
         return share_requests_handle(core, client, message);
     case MESSAGE_WHO_HAS:
-        return list_holders(core, client, &message->question);
+    case MESSAGE_INQUIRE:
+    case MESSAGE_RECALL:
+        return inquiries_answer(core, client, message);
     case MESSAGE_PLUGIN:
         plugins_upload(core, client, &message->plugin);
         return CC_OK;

@@ -3,11 +3,13 @@
 #include "scheduler/core/share_requests.h"
 
 #include "scheduler/core/graph/keys.h"
+#include "scheduler/core/graph/lineage.h"
 #include "scheduler/core/graph/names.h"
 #include "scheduler/core/graph/references.h"
 #include "scheduler/core/model/object.h"
 
 #include <cudacluster/share.h>
+#include <cudacluster/task.h>
 
 static cc_status refuse(void)
 {
@@ -136,6 +138,47 @@ static cc_status look_up(struct scheduler_core *core, struct client *client,
     return CC_OK;
 }
 
+/* An input that a worker has been told to drop can be held again only when it has gone. */
+static cc_status find_needs(const struct scheduler_core *core, const struct object *output,
+                            struct object **objects, size_t count)
+{
+    const struct task *task;
+    TRY(lineage_find_task(output, &task));
+    const struct referents *referents = reference_referents(core, task);
+    if (count != task->n_inputs + referents->count) {
+        return refuse();
+    }
+    for (size_t i = 0; i < count; i++) {
+        objects[i] =
+            i < task->n_inputs ? task->inputs[i].object : referents->objects[i - task->n_inputs];
+        if (objects[i]->is_last_use_sent) {
+            return status_set(CC_ERROR_TIMEOUT, "input %zu is with its last readers", i);
+        }
+    }
+    return CC_OK;
+}
+
+static cc_status take_needs(struct scheduler_core *core, struct client *client,
+                            const struct message_acquire *acquire)
+{
+    if (acquire->wanted.size != sizeof(uint64_t) || acquire->count > 2 * (size_t)CC_MAX_INPUTS) {
+        return refuse();
+    }
+    struct object *output;
+    TRY(reference_resolve(core, client, numbers_get((struct numbers){acquire->wanted.data, 1}, 0),
+                          &output));
+    struct object **objects = calloc(acquire->count + 1, sizeof(struct object *));
+    cc_status status =
+        objects != NULL ? find_needs(core, output, objects, acquire->count) : status_no_memory();
+    if (status == CC_OK) {
+        grant(core, client, acquire, objects, acquire->count);
+    } else {
+        reply(core, client, acquire->id, status, (struct bytes){0});
+    }
+    free(objects);
+    return CC_OK;
+}
+
 static cc_status take(struct scheduler_core *core, struct client *client, enum message_type type,
                       const struct message_acquire *acquire)
 {
@@ -144,6 +187,9 @@ static cc_status take(struct scheduler_core *core, struct client *client, enum m
     TRY(count != 0 ? object_claim_ids(client, acquire->first, count) : CC_OK);
     if (type == MESSAGE_LOOKUP) {
         return look_up(core, client, acquire);
+    }
+    if (type == MESSAGE_TAKE_NEEDS) {
+        return take_needs(core, client, acquire);
     }
     if (count == 0 || count > wanted.size ||
         (type == MESSAGE_IMPORT ? wanted.size != count * sizeof(uint64_t)
@@ -176,6 +222,7 @@ cc_status share_requests_handle(struct scheduler_core *core, struct client *clie
     case MESSAGE_IMPORT:
     case MESSAGE_LOOKUP:
     case MESSAGE_FIND_KEYS:
+    case MESSAGE_TAKE_NEEDS:
         return take(core, client, message->type, &message->acquire);
     default:
         return give(core, client, message->type, &message->share);

@@ -41,6 +41,10 @@ static void give(struct random_run *run, struct program *program)
         sim_publish(future, &RANDOM_ELEMENT(timeline, run->names));
     } else if (random_chance(timeline, 15)) {
         sim_detach(future);
+    } else if (sometimes(run, TRAIT_CANCEL, 10)) {
+        sim_revoke(future);
+    } else if (sometimes(run, TRAIT_CANCEL, 30)) {
+        keep_found(program, sim_recall_input(future));
     } else if (sim_client_is_connected(other->client) && sometimes(run, TRAIT_ACTORS, 25)) {
         hand_over_actor(run, program, other);
     } else if (sim_client_is_connected(other->client)) {

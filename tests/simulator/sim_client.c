@@ -55,6 +55,13 @@ void sim_cancel(struct sim_future *future)
     post_about(future, MESSAGE_CANCEL);
 }
 
+void sim_revoke(struct sim_future *future)
+{
+    oracle_note_cancel(future);
+    sim_node_post(&future->client->node,
+                  (struct message){MESSAGE_CANCEL, .cancel = {future->id, true}});
+}
+
 void sim_release(struct sim_future *future)
 {
     future->is_released = true;

@@ -75,6 +75,21 @@ struct sim_future *sim_hand_over(struct sim_future *future, struct sim_client *c
     return alias;
 }
 
+/* The input may have been cancelled for lack of use, or may have to be made again. */
+struct sim_future *sim_recall_input(struct sim_future *future)
+{
+    const struct sim_task *task = future->task;
+    if (task == NULL || task->n_inputs != 1 || task->options.reference != NULL ||
+        future->may_be_older || future->is_alias) {
+        return NULL;
+    }
+    struct sim_future model = *task->options.inputs[0];
+    model.allowed_errors |= error_bit(CC_ERROR_CANCELLED);
+    future->client->node.sim->has_losses = true;
+    return take(future->client, MESSAGE_TAKE_NEEDS, (struct bytes){&future->id, sizeof future->id},
+                &model);
+}
+
 void sim_detach(struct sim_future *future)
 {
     struct sim *sim = future->client->node.sim;

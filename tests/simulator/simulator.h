@@ -265,6 +265,7 @@ struct sim_future *sim_put_safely(struct sim_client *client, struct sim_shape sh
 void sim_get(struct sim_future *future);
 void sim_stat(struct sim_future *future);
 void sim_cancel(struct sim_future *future);
+void sim_revoke(struct sim_future *future);
 void sim_release(struct sim_future *future);
 
 /* The calls below run the simulation until the scheduler has answered. */
@@ -290,6 +291,7 @@ void sim_publish(struct sim_future *future, struct sim_name *name);
 void sim_unpublish(struct sim_client *client, struct sim_name *name);
 
 /* These return NULL if there is no such object. */
+struct sim_future *sim_recall_input(struct sim_future *future);
 struct sim_future *sim_lookup(struct sim_client *client, const struct sim_name *name);
 struct sim_future *sim_find_key(struct sim_client *client, const struct sim_key *key);
 

@@ -79,7 +79,7 @@ END_TEST
 START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
 {
     struct sim_totals sum = {0};
-    for (uint64_t seed = 1; seed <= 1600; seed++) {
+    for (uint64_t seed = 1; seed <= 1750; seed++) {
         struct sim_totals totals = random_run(seed, seed > 1320     ? RUN_SPILLING_FAULTS
                                                     : seed > 1220   ? RUN_VALUES
                                                     : seed > 1200   ? RUN_NESTING

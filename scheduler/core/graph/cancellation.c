@@ -205,6 +205,23 @@ void cancellation_cancel(struct scheduler_core *core, struct client *client, uin
     free(tasks.ids);
 }
 
+void cancellation_revoke(struct scheduler_core *core, struct client *client, uint64_t id,
+                         struct object *object)
+{
+    if (!object_has_settled(object)) {
+        cancellation_cancel(core, client, id, object);
+        return;
+    }
+    bool is_cancelled = object->state == OBJECT_FAILED && object->status == CC_ERROR_CANCELLED;
+    struct reference *reference =
+        !is_cancelled && reference_share(core, object) != NULL ? reference_find(core, id) : NULL;
+    if (reference != NULL) {
+        struct blob *why = tasks_explain_cancel(object);
+        references_cancel(core, reference, why);
+        blob_release(why);
+    }
+}
+
 static void cancel_one_reference(struct scheduler_core *core, uint64_t id)
 {
     struct reference *reference = reference_find(core, id);

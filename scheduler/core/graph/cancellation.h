@@ -8,6 +8,10 @@
 void cancellation_cancel(struct scheduler_core *core, struct client *client, uint64_t id,
                          struct object *object);
 
+/* Works like cancellation_cancel(), but also fails a reference whose object has settled. */
+void cancellation_revoke(struct scheduler_core *core, struct client *client, uint64_t id,
+                         struct object *object);
+
 /* Cancels the references that a task got by submitting the child with this id. Those of other tasks
  * stay, though they may belong to the same client, and the child runs on while they need it. */
 void cancellation_drop_child(struct scheduler_core *core, uint64_t id);

@@ -1,7 +1,7 @@
 /* Keeps and prunes the lineage, from which lost objects are recomputed. Lineage is the finished
  * tasks and the records of the objects between them. A task is forgotten when nothing can need its
  * outputs any more, or checkpoints have saved them, or when it is the oldest and the lineage is
- * over its limit. */
+ * over its limit. Failed tasks are kept too, so that clients can recall them, and go first. */
 #include "scheduler/core/graph/lineage.h"
 
 #include "scheduler/core/model/object.h"
@@ -17,13 +17,50 @@ static size_t cost_of(const struct scheduler_core *core, const struct task *task
     return align_up(task_size(task), MPOOL_GRAIN) + n_referents * sizeof(struct object *);
 }
 
-void lineage_keep(struct scheduler_core *core, struct task *task)
+static bool can_be_recalled(const struct task *task)
+{
+    return task->n_outputs == 1 && task_is_repeatable(task) && !task_has_flag(task, TASK_CONSUMES);
+}
+
+/* A cancelled task matters only to the failed tasks that were to read its output. */
+static bool is_worth_recalling(const struct task *task, cc_status status)
+{
+    const struct object *output = task_outputs(task)[0];
+    status = output->state == OBJECT_FAILED ? (cc_status)output->status : status;
+    return can_be_recalled(task) && (status != CC_ERROR_CANCELLED || output->is_released);
+}
+
+void lineage_keep(struct scheduler_core *core, struct task *task, cc_status status)
 {
     task_set_state(core, task, TASK_KEPT);
     core->lineage.task_bytes += cost_of(core, task);
+    for (size_t i = 0; task->has_finished && i < task->n_inputs; i++) {
+        task->inputs[i].object->has_finished_reader = true;
+    }
     bool is_useful =
-        task->has_finished && task_is_repeatable(task) && task->n_spared_outputs < task->n_outputs;
-    list_append(is_useful ? &core->lineage.tasks : &core->lineage.obsolete, &task->link);
+        task->n_spared_outputs < task->n_outputs &&
+        (task->has_finished ? task_is_repeatable(task) : is_worth_recalling(task, status));
+    if (is_useful && !task->has_finished) {
+        list_insert_before(core->lineage.tasks.next, &task->link);
+    } else {
+        list_append(is_useful ? &core->lineage.tasks : &core->lineage.obsolete, &task->link);
+    }
+}
+
+cc_status lineage_find_task(const struct object *object, const struct task **task)
+{
+    *task = object->producer;
+    if (*task == NULL) {
+        return status_set(CC_ERROR_LOST, "the scheduler keeps no task for the object: it was put "
+                                         "or cancelled, or did not fit in lineage_limit");
+    }
+    if (!can_be_recalled(*task)) {
+        return status_set(CC_ERROR_ARGUMENT,
+                          "'%s' cannot be recalled, since it has several outputs, consumes an "
+                          "input or is not repeatable",
+                          (*task)->function->name);
+    }
+    return CC_OK;
 }
 
 void lineage_take_out(struct scheduler_core *core, struct task *task)
@@ -39,6 +76,29 @@ static bool is_made_for_readers(const struct object *object)
 {
     return object->is_released && object->is_being_made && object->producer != NULL &&
            object->producer->is_optional;
+}
+
+/* Returns whether the object's only edges, if it has any, are those of tasks that have failed. */
+static bool has_only_failed_readers(const struct object *object)
+{
+    return list_is_empty(&object->readers) && !object->has_finished_reader &&
+           (object->sharing == NULL || !object->sharing->may_be_held_again);
+}
+
+/* The edge of a failed task keeps an input's record, but is no reason to make that input. */
+void lineage_review_producer(struct scheduler_core *core, const struct object *object)
+{
+    if (object->n_edges == 0 || !is_made_for_readers(object)) {
+        return;
+    }
+    const struct task *task = object->producer;
+    for (size_t i = 0; i < task->n_outputs; i++) {
+        const struct object *output = task_outputs(task)[i];
+        if (!output->is_released || !(output->is_unreachable || has_only_failed_readers(output))) {
+            return;
+        }
+    }
+    core_defer(core, WORKLIST_UNUSED, task->id);
 }
 
 /* Notes that the task need never make one of its outputs again. */
@@ -61,6 +121,7 @@ static void spare_output(struct scheduler_core *core, struct task *task)
 void lineage_review(struct scheduler_core *core, struct object *object)
 {
     struct task *producer = object->producer;
+    lineage_review_producer(core, object);
     if (object->n_edges != 0 || !(object->is_lineage_only || is_made_for_readers(object))) {
         return;
     }

@@ -1,11 +1,17 @@
-/* The finished tasks that are kept so that lost objects can be made again. */
+/* The ended tasks that are kept so that lost objects can be made again, and failures retried. */
 #pragma once
 
 #include "scheduler/core/model/state.h"
 
 /* Adds a task that has ended to the lineage. Even a task that nothing needs stays, with its
  * objects, until lineage_prune(). */
-void lineage_keep(struct scheduler_core *core, struct task *task);
+void lineage_keep(struct scheduler_core *core, struct task *task, cc_status status);
+
+/* Finds the object's task, whatever its state. Fails if a client could not submit it again. */
+cc_status lineage_find_task(const struct object *object, const struct task **task);
+
+/* Call it when an object that is being made has lost a reader. It frees nothing. */
+void lineage_review_producer(struct scheduler_core *core, const struct object *object);
 
 void lineage_take_out(struct scheduler_core *core, struct task *task);
 

@@ -148,6 +148,9 @@ void objects_review(struct scheduler_core *core, struct object *object)
     if (!object->is_placed) {
         attempts_review(core, object);
     }
+    if (object->is_released && object->is_being_made) {
+        lineage_review_producer(core, object);
+    }
     if (!object->is_released || object->n_unsent_readers != 0 || object->n_fetching != 0 ||
         object->is_being_saved || object_is_being_put(object)) {
         return;

@@ -14,7 +14,7 @@ void references_release(struct scheduler_core *core, uint64_t id, struct object 
 /* Frees a reference of which its client is to hear no more, together with its hold. */
 void references_remove(struct scheduler_core *core, struct reference *reference);
 
-/* Fails a reference that has not settled, and leaves its object to the others. */
+/* Fails a reference, and leaves its object to the others. */
 void references_cancel(struct scheduler_core *core, struct reference *reference, struct blob *why);
 
 /* These keep an object for something that is no client. Dropping the last hold may free it. */

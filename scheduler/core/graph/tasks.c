@@ -251,7 +251,7 @@ static void end_task(struct scheduler_core *core, struct task *task, cc_status s
     task->has_finished &= status == CC_OK || !makes_every_output(task);
     task->has_retry_state = task->is_backing_off = task->is_suspect = task->avoids_fetches = false;
     task->is_cancelled = task->is_started = task->is_deferred = task->has_faulted = false;
-    lineage_keep(core, task);
+    lineage_keep(core, task, status);
     for (size_t i = 0; i < task->n_inputs; i++) {
         prefetch_range(task->inputs[i].object->replicas, sizeof(struct replica));
         list_remove(&task->inputs[i].link);

@@ -283,6 +283,7 @@ struct object {
     uint32_t owner : 24; /* The client that made the object, or zero once that has left. */
     bool is_being_saved : 1;
     bool is_too_large_to_copy : 1; /* While it is being saved, a task that consumes it waits. */
+    bool has_finished_reader : 1;  /* A task has read the object, and has succeeded. */
     bool is_saved : 1;             /* A checkpoint has its bytes, so it needs no lineage. */
     uint16_t attempt;              /* See graph/attempts.c. */
     uint16_t chain;          /* The longest chain of tasks behind it: see recovery/checkpoints.c. */
