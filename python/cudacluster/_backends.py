@@ -1,4 +1,4 @@
-"""Makes our addresses known to `distributed`, even where the entry points are not installed."""
+"""Makes our addresses, clients and futures known to `distributed`, when that is imported."""
 
 import importlib
 from contextlib import suppress
@@ -10,6 +10,8 @@ from cudacluster._worker import imports
 def _register(distributed: ModuleType) -> None:
     with suppress(ImportError):  # A version that is far from ours must still be importable.
         importlib.import_module("cudacluster.gateway.comm")
+        importlib.import_module("cudacluster.gateway.versions").check()
+        importlib.import_module("cudacluster.gateway.bridge_types").install()
 
 
 def register_with_distributed() -> None:

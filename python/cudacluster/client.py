@@ -1,119 +1,252 @@
-"""`Client`: a connection to a cluster, with the methods of `distributed.Client`."""
+"""`Client`: a connection to a cluster, with the methods of `distributed.Client`.
+
+Tasks and data go straight to the library. All else goes over the bridge, which is made on first use
+and reaches the gateway through a client of `distributed`'s own.
+"""
 
 import atexit
-import ctypes
 import importlib
-import math
 import os
 import sys
+import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
-from ctypes import byref
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import Token
+from functools import partial
 from itertools import chain, repeat
-from typing import Any
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+from weakref import WeakValueDictionary
 
 from cudacluster._binding import capi
 from cudacluster._binding.capi import check, library
-from cudacluster._client import carrying, digests, handles, nesting, submission, transfers
+from cudacluster._client import awaiting, defaults, digests, handles, submission
+from cudacluster._client.awaiting import blocking
 from cudacluster._client.connected import Connected
 from cudacluster._client.connection import connect
-from cudacluster._client.datasets import Publisher
-from cudacluster._client.future import Future, adopt, fetch
+from cudacluster._client.datasets import DatasetMethods
+from cudacluster._client.defaults import default_client
+from cudacluster._client.executor import ClientExecutor
+from cudacluster._client.future import Future
+from cudacluster._client.native import NativeMethods
+from cudacluster._client.replay import ReplayMethods
 from cudacluster._client.submission import Workers
-from cudacluster._client.timing import Timeout, native_timeout, seconds
+from cudacluster._client.timing import Timeout, seconds
 from cudacluster._client.waiting import futures_of
+from cudacluster._client.whereabouts import WhereaboutsMethods
+from cudacluster._client.workers import WorkerMethods
 from cudacluster._dask import integration, task_options
-from cudacluster._serialization.arrays import Layout
-from cudacluster._serialization.inspection import Inspection
+from cudacluster._dask.methods import GraphMethods
 from cudacluster.cluster import LocalCUDACluster
 
-_CLIENT_OPTIONS_WITHOUT_EFFECT = ("direct_to_workers", "heartbeat_interval", "connection_limit")
+__all__ = ["Client", "default_client"]
+
+_OPTIONS_WITHOUT_EFFECT = ("heartbeat_interval", "connection_limit")
 _CLUSTER_OPTIONS = ("n_workers", "threads_per_worker", "memory_limit", "device_memory_limit")
+# The library's client always pickles, so only `distributed`'s can honour these.
+_OPTIONS_OF_DISTRIBUTED = ("serializers", "deserializers", "extensions")
 
-_defaults: list["Client"] = []
-
-
-def default_client() -> "Client":
-    """The latest client of this process that is open."""
-    if not _defaults:
-        raise ValueError("there is no client in this process")
-    return _defaults[-1]
+_bridging = threading.RLock()
 
 
-def _update_default_scheduler() -> None:
-    integration.set_scheduler(_defaults[-1].get if _defaults else None)
-
-
-class Client(Connected, Publisher):
+class Client(
+    GraphMethods,
+    WorkerMethods,
+    WhereaboutsMethods,
+    DatasetMethods,
+    ReplayMethods,
+    NativeMethods,
+    Connected,
+):
     """Takes a cluster, an address or a scheduler file. With none, it starts a LocalCUDACluster.
 
     Further keywords are options: of that cluster, or else of the connection, such as `key_file`.
+    With `asynchronous=True` it is to be awaited, and so are its calls that wait.
     """
 
-    asynchronous = False
+    # isinstance() goes by this class too: see gateway/bridge_types.py.
+    apparent_class: ClassVar[type]
+    __class__ = property(attrgetter("apparent_class"))  # type: ignore[assignment]
+
+    cluster: Any = None
+    direct_to_workers: bool | None = None
+    given_loop: Any = None  # The caller has chosen this Tornado loop for the bridge.
+    _bridge: Any = None
+    _starting: Any = None  # This task of asyncio's connects an asynchronous client.
+    _owns_cluster = _is_default = _is_closed = False
+
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        if all(options.get(name) is None for name in _OPTIONS_OF_DISTRIBUTED):
+            return super().__new__(cls)
+        return importlib.import_module("cudacluster.gateway.bridge").stock_client(*args, **options)
 
     def __init__(
         self,
-        address: LocalCUDACluster | str | None = None,
+        address: Any = None,
         *,
         scheduler_file: str | os.PathLike[str] | None = None,
         timeout: Timeout = None,
         set_as_default: bool = True,
+        asynchronous: bool = False,
+        loop: Any = None,
+        name: str | None = None,
+        direct_to_workers: bool | None = None,
         **options: Any,
     ) -> None:
-        if not isinstance(address, LocalCUDACluster | str | None):
-            raise TypeError(f"a Client takes a LocalCUDACluster or an address, not {address!r}")
-        if options.pop("asynchronous", False):
-            raise NotImplementedError("the client is synchronous")
-        for key in _CLIENT_OPTIONS_WITHOUT_EFFECT:
+        for key in (*_OPTIONS_WITHOUT_EFFECT, *_OPTIONS_OF_DISTRIBUTED):
             options.pop(key, None)
-        connecting = {"scheduler_file": scheduler_file, "connect_timeout": seconds(timeout)}
         if address is None and scheduler_file is None:
             address = integration.preset_address()
         self._owns_cluster = address is None and scheduler_file is None
+        if not self._owns_cluster:
+            _check_joining(address, options)
+        self.cluster = None if isinstance(address, str) else address
+        self.id = f"Client-{name}-{uuid.uuid4()}" if name else f"Client-{uuid.uuid4()}"
+        self.named = WeakValueDictionary()
+        self.direct_to_workers = integration.direct_to_workers(direct_to_workers)
+        self.given_loop = loop
+        self.event_loop = loop and loop.asyncio_loop
+        if asynchronous and loop is None:
+            self.event_loop = awaiting.running_loop()
+            if self.event_loop is None:
+                raise RuntimeError("an asynchronous client must be made inside an event loop")
+        connecting = {"scheduler_file": scheduler_file, "connect_timeout": seconds(timeout)}
+        start = partial(self._start, address, options, connecting, set_as_default)
+        if self.asynchronous:
+            self._starting = self.event_loop.create_task(awaiting.in_thread(start))
+        else:
+            start()
+
+    def _start(
+        self, address: Any, options: dict[str, Any], connecting: dict[str, Any], is_default: bool
+    ) -> None:
         if self._owns_cluster:
-            address, options = LocalCUDACluster(**options), {}
-        for key in _CLUSTER_OPTIONS:
-            if key in options:
-                raise ValueError(f"{key} is for a new cluster, and this client joins one")
-        self.cluster = address if isinstance(address, LocalCUDACluster) else None
-        if isinstance(address, LocalCUDACluster):
-            if address.status == "closed":
-                raise RuntimeError("the cluster is closed")
-            options.setdefault("key_file", address.key_file)
-            address = address.scheduler_address
+            self.cluster, options = LocalCUDACluster(**options), {}
+        if self.cluster is not None:
+            address = self.cluster.scheduler_address
+            options.setdefault("key_file", getattr(self.cluster, "key_file", None))
         try:
             self.connection = connect(address, options | connecting)
         except BaseException:
+            self._is_closed = True
             self._close_own_cluster()
             raise
-        self.id = f"Client-{uuid.uuid4()}"
-        atexit.register(self.close)
+        atexit.register(self._close)
         handles.open_clients.append(self)
-        if set_as_default:
-            _defaults.append(self)
-            _update_default_scheduler()
+        if is_default:
+            self._is_default = True
+            defaults.registry.add(self)
+            integration.hold_scheduler(self)
 
-    def close(self, timeout: Timeout = None) -> None:
+    def __await__(self) -> Generator[Any, None, Self]:
+        if self._starting is not None:
+            yield from sys.modules["asyncio"].shield(self._starting).__await__()
+        return self
+
+    @property
+    def status(self) -> str:
+        """One of "connecting", "running" and "closed"."""
+        if self._is_closed:
+            return "closed"
+        return "running" if "connection" in vars(self) else "connecting"
+
+    def close(self, timeout: Timeout = None) -> Any:
         """Releases the client's results, and stops the cluster if the client started it."""
-        atexit.unregister(self.close)
+        if not self.asynchronous:
+            return self._close()
+        self._stop_being_default()
+        return self.event_loop.create_task(self._close_async())
+
+    async def _close_async(self) -> None:
+        with suppress(Exception):
+            await self
+        self._stop_being_default()
+        await awaiting.in_thread(self._close)
+
+    def _stop_being_default(self) -> None:
+        defaults.registry.remove(self)
+        integration.release_scheduler(self)
+
+    def _close(self) -> None:
+        atexit.unregister(self._close)
         with suppress(ValueError):
             handles.open_clients.remove(self)
-        if self in _defaults:
-            _defaults.remove(self)
-            _update_default_scheduler()
-        self.connection.close(library().cc_disconnect)
-        self._close_own_cluster()
+        self._stop_being_default()
+        if self.status != "running":
+            return
+        try:
+            if self._bridge is not None and self.connection.is_open:
+                self._bridge.close()
+        finally:
+            self._is_closed = True
+            self.connection.close(library().cc_disconnect)
+            self._close_own_cluster()
 
     def _close_own_cluster(self) -> None:
         if self._owns_cluster and self.cluster is not None:
             self.cluster.close()
 
-    def _call(self, task: capi.Task, label: str, call: submission.Call) -> Future:
-        return Future(self, submission.submit_call(self, task, label, call), label)
+    @blocking
+    def shutdown(self) -> None:
+        """Stops the scheduler and all its workers, and closes the client."""
+        if self._bridge is not None:
+            self._bridge.close()
+        check(self.connection.call("cc_shutdown"))
+        self._close()
 
-    def submit(self, func: Callable[..., Any], /, *args: Any, key: Any = None, **kw: Any) -> Future:
+    @blocking
+    def wait_for_workers(self, n_workers: int, timeout: Timeout = None) -> None:
+        if not isinstance(n_workers, int) or n_workers < 1:
+            raise ValueError(f"n_workers is {n_workers!r}, and not a positive integer")
+        super().wait_for_workers(n_workers, timeout)
+
+    def __enter__(self) -> Self:
+        tokens: list[Token[Any]] = vars(self).setdefault("_tokens", [])
+        if self._is_default:
+            tokens.append(defaults.registry.current.set(self))
+        return self
+
+    def _leave(self) -> None:
+        if tokens := vars(self).get("_tokens"):
+            token = tokens.pop()
+            token.var.reset(token)
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self._leave()
+        finally:
+            self.close()
+
+    async def __aenter__(self) -> Self:
+        return (await self).__enter__()
+
+    async def __aexit__(self, *exception: object) -> None:
+        try:
+            self._leave()
+        finally:
+            await (self.close() or awaiting.DONE)
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        """Makes this the default client of the thread or of asyncio's task, for a block."""
+        token, holder = defaults.registry.current.set(self), object()
+        integration.hold_scheduler(holder)
+        try:
+            yield
+        finally:
+            integration.release_scheduler(holder)
+            token.var.reset(token)
+
+    @classmethod
+    def current(cls, allow_global: bool = True) -> Any:
+        """The client of the innermost `with` block, or with `allow_global` any default client."""
+        client = default_client() if allow_global else defaults.registry.current.get()
+        if client is None:
+            raise ValueError("no `with` block has made a client the current one")
+        return client
+
+    def submit(self, func: Callable[..., Any], /, *args: Any, key: Any = None, **kw: Any) -> Any:
         """Futures anywhere in the arguments are replaced by their results.
 
         `workers`, `resources`, `retries`, `priority` and `cudacluster_deadline` are for the
@@ -122,6 +255,8 @@ class Client(Connected, Publisher):
         """
         if not callable(func):
             raise TypeError(f"{func!r} is not callable")
+        if kw and task_options.has_actors(kw):
+            return self._submit_actors("submit", func, *args, key=key, **kw)
         label = submission.label_of(func)
         is_pure = kw.pop("pure", False)
         options = task_options.take(kw)
@@ -131,7 +266,7 @@ class Client(Connected, Publisher):
         if key is not None or is_pure:
             [call] = digests.of_calls(func, [args], kw)
             key = digests.identify(task, key, label, call)
-        future = self._call(task, label, (func, args, kw))
+        future = Future(self, submission.submit_call(self, task, label, (func, args, kw)), label)
         future.key = key
         return future
 
@@ -143,10 +278,12 @@ class Client(Connected, Publisher):
         key: Any = None,
         batch_size: int | None = None,
         **kw: Any,
-    ) -> list[Future]:
+    ) -> Any:
         """Submits a call for each set of items. `key` is a list of keys, or a prefix for all."""
         if not callable(func):
             raise TypeError(f"{func!r} is not callable")
+        if task_options.has_actors(kw):
+            return self._submit_actors("map", func, *iterables, key=key, **kw)
         label = key if isinstance(key, str) else submission.label_of(func)
         is_pure = kw.pop("pure", False)
         options = task_options.take(kw)
@@ -182,51 +319,28 @@ class Client(Connected, Publisher):
             future.key = each
         return futures
 
-    def gather(self, futures: Any, errors: str = "raise", direct: bool | None = None) -> Any:
-        """The results, nested as the futures are. With errors="skip", failures are left out."""
-        if errors not in ("raise", "skip"):
-            raise ValueError(f"errors is {errors!r}, not 'raise' or 'skip'")
-        futures = list(futures) if isinstance(futures, Iterator) else futures
-        found: dict[Future, Any] = {}
-        nesting.replace(futures, found.setdefault)
-        own = dict(zip(found, adopt(self, list(found))))
-        wanted = [each for each in found if errors == "raise" or own[each].exception() is None]
-        results = dict(zip(wanted, fetch(self, [own[each] for each in wanted], None)))
-        gathered = nesting.replace(futures, lambda each: results.get(each, nesting.SKIP))
-        return None if gathered is nesting.SKIP else gathered
-
-    def put(
-        self, value: Any, workers: Workers = None, broadcast: bool = False, replicas: int = 0
-    ) -> Future:
-        """Stores one value, even a container, on each of `workers` or on `replicas` workers."""
-        ids = submission.find_workers(self.connection, workers)
-        count = capi.ALL_WORKERS if broadcast and not ids else len(ids)
-        options = {"workers": capi.numbers(ids), "n_workers": count, "replicas": replicas}
-        future = transfers.put(self.connection, carrying.pack_without_futures(value), **options)
-        return Future(self, future, type(value).__name__)
-
-    def scatter(
+    def cancel(
         self,
-        data: Any,
-        workers: Workers = None,
-        broadcast: bool = False,
-        direct: bool | None = None,
-        hash: bool = True,
-        replicas: int = 0,
+        futures: Any,
+        force: bool = False,
+        *,
+        reason: str | None = None,
+        msg: str | None = None,
+        asynchronous: bool | None = None,
     ) -> Any:
-        """Puts each item of a list, tuple, set or dict. Any other value is put whole."""
-        ids = submission.find_workers(self.connection, workers)
+        """Cancels the futures, their dependents, and the tasks of a graph that only they need."""
+        given = futures_of(futures)
+        outcomes = [future.cancel(asynchronous=asynchronous) for future in given]
+        if not (self.asynchronous if asynchronous is None else asynchronous):
+            return None
+        return awaiting.each_of([each for each in outcomes if each not in (None, awaiting.DONE)])
 
-        def put(index: int, value: Any) -> Future:
-            chosen = ids if broadcast or not ids else [ids[index % len(ids)]]
-            return self.put(value, chosen or None, broadcast, replicas)
+    def futures_of(self, futures: Any) -> list[Any]:
+        return futures_of(futures, self)
 
-        if type(data) is dict:
-            return {key: put(index, value) for index, (key, value) in enumerate(data.items())}
-        data = list(data) if isinstance(data, range | Iterator) else data
-        if type(data) in (list, tuple, set, frozenset):
-            return type(data)(put(index, value) for index, value in enumerate(data))
-        return put(0, data)
+    def get_executor(self, **options: Any) -> ClientExecutor:
+        """Returns an executor of `concurrent.futures`, which gives these options to each submit."""
+        return ClientExecutor(self.submit, options)
 
     def run(
         self,
@@ -234,151 +348,86 @@ class Client(Connected, Publisher):
         /,
         *args: Any,
         workers: Workers = None,
+        wait: bool = True,
+        nanny: bool = False,
         on_error: str = "raise",
+        asynchronous: bool | None = None,
         **kwargs: Any,
-    ) -> dict[str, Any]:
-        """Calls the function on each worker, at once, on a spare thread. Results are by name."""
-        if on_error not in ("raise", "return", "ignore"):
-            raise ValueError(f"on_error is {on_error!r}, not 'raise', 'return' or 'ignore'")
-        names = self.connection.workers()
-        label = submission.label_of(function)
-        futures = {}
-        for worker in submission.find_workers(self.connection, workers) or names:
-            task = submission.describe_task(
-                self.connection, workers=worker, priority=capi.MAX_PRIORITY
-            )
-            task.flags |= capi.TASK_IMMEDIATE
-            name = names.get(worker, str(worker))
-            futures[name] = self._call(task, label, (Inspection(function), args, kwargs))
-        results: dict[str, Any] = self.gather(futures, "raise" if on_error == "raise" else "skip")
-        if on_error == "return":
-            return {name: results.get(name, each.exception()) for name, each in futures.items()}
-        return results
-
-    def cancel(self, futures: Any, force: bool = False) -> None:
-        """Cancels the futures, their dependents, and the tasks of a graph that only they need."""
-        for future in futures_of(futures):
-            future.cancel()
-
-    def get(self, dsk: Any, keys: Any, sync: bool = True, **options: Any) -> Any:
-        """Computes keys of a Dask graph. Options of other schedulers are ignored.
-
-        After a failure or Ctrl-C the rest of the graph stops. With `pure=False` it runs whole, and
-        shares no result with other graphs.
-        """
-        integration.check_version()
-        from cudacluster._dask import graphs, local  # These import Dask, which is optional.
-
-        # No function gets a graph's keywords, so the short name cannot collide.
-        options.setdefault("cudacluster_deadline", options.get("deadline"))
-        shares = options.pop("pure", None) is not False
-        graph = graphs.Graph(self, dsk, task_options.take(options), shares)
-        if not sync or integration.is_persist(sys._getframe(1)):
-            local.callback.register()  # A local scheduler may be given these futures.
-            return graph.submit_to_keep(keys)
-        with closing(graph):
-            return self.gather(graph.submit(keys))
-
-    def compute(
-        self, collections: Any, sync: bool = False, optimize_graph: bool = True, **options: Any
     ) -> Any:
-        """Returns a future for each Dask collection. A graph runs only while its future lives."""
-        return integration.evaluate(
-            "compute",
-            collections,
-            optimize_graph,
-            lambda dsk, keys: self.get(dsk, keys, sync=sync, **options),
-        )
+        """Calls the function on each worker at once, and returns the results by address.
 
-    def persist(self, collections: Any, optimize_graph: bool = True, **options: Any) -> Any:
-        """Returns the same collections, made of futures whose results stay on the workers."""
-        options["sync"] = False
-        return integration.evaluate(
-            "persist", collections, optimize_graph, lambda dsk, keys: self.get(dsk, keys, **options)
-        )
-
-    def upload_plugin(self, path: str | os.PathLike[str]) -> None:
-        """Has every worker load a shared object with native functions."""
-        self.connection.call_interruptibly("cc_upload_plugin", os.fsencode(path))
-
-    def register_kernel(self, name: str, source: str, options: Sequence[str] = ()) -> None:
-        """Compiles a __global__ function, for submit_native()."""
-        flags = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
-        kernel = capi.sized(capi.Kernel, name=name.encode(), source=source.encode())
-        kernel.options, kernel.n_options = flags, len(flags)
-        self.connection.call_interruptibly("cc_register_kernel", byref(kernel), None)
-
-    def submit_native(
-        self,
-        function: str,
-        /,
-        *inputs: Future,
-        args: bytes = b"",
-        size: int | None = None,
-        shape: int | Sequence[int] | None = None,
-        dtype: Any = "u1",
-        grid: Sequence[int] = (),
-        block: Sequence[int] = (),
-        shared_memory_size: int = 0,
-        **options: Any,
-    ) -> Future:
-        """Submits a plugin's function or a kernel, whose inputs are arrays or bytes.
-
-        The output is an array of `shape` and `dtype`, or else `size` bytes. With neither, the
-        function allocates it.
+        It runs on a spare thread, unless it takes `distributed`'s Worker as `dask_worker`.
         """
-        options["deadline"] = options.pop("cudacluster_deadline", options.get("deadline"))
-        task = submission.describe_task(self.connection, **options)
-        layout = None
-        if shape is not None:
-            kind = importlib.import_module("numpy").dtype(dtype)
-            layout = Layout("any", kind.str, (shape,) if isinstance(shape, int) else tuple(shape))
-            size = math.prod(layout.shape) * kind.itemsize
-        task.function = function.encode()
-        task.output_size = capi.SIZE_LATER if size is None else size
-        task.grid, task.block = tuple(grid), tuple(block)
-        task.shared_memory_size = shared_memory_size
-        return Future(self, submission.submit(self, task, args, list(inputs)), function, layout)
+        if on_error not in ("raise", "return", "ignore"):
+            raise ValueError(f"on_error must be 'raise', 'return' or 'ignore', not {on_error!r}")
+        if not nanny and not _needs_worker(function):
+            call = function, args, kwargs
+            return self._run_on_workers(call, workers, wait, on_error, asynchronous=asynchronous)
+        addresses = list(submission.choose_workers(self.connection, workers).values())
+        kwargs |= {"wait": wait, "nanny": nanny, "on_error": on_error, "asynchronous": asynchronous}
+        return self.bridge.stock.run(function, *args, workers=addresses, **kwargs)
 
-    def scheduler_info(self, n_workers: int = -1) -> dict[str, Any]:
-        """What `cudacluster status --json` prints, with the workers by name."""
-        info = self.connection.describe()
-        info["workers"] = {worker["name"]: worker for worker in info["workers"]}
-        return info
+    @property
+    def bridge(self) -> Any:
+        """The way to all that only `distributed` has. Raises ImportError without that package."""
+        if self._bridge is None:
+            importlib.import_module("cudacluster.gateway.versions").check()
+            kind = importlib.import_module("cudacluster.gateway.bridge").Bridge
+            with _bridging:
+                self._bridge = self._bridge or kind(self)
+        return self._bridge
 
-    def nthreads(self) -> dict[str, int]:
-        return {name: each["nthreads"] for name, each in self.scheduler_info()["workers"].items()}
+    def _submit_actors(self, method: str, /, *args: Any, **options: Any) -> Any:
+        return self.bridge.submit_actors(method, args, options)
 
-    def who_has(self, futures: Any) -> dict[Any, list[str]]:
-        names = self.connection.workers()
-        holders = (ctypes.c_uint64 * (len(names) + 1))()
-        count = ctypes.c_size_t()
-        found = {}
-        for future in adopt(self, futures_of(futures)):
-            check(
-                self.connection.call("cc_who_has", future.id, holders, len(holders), byref(count))
-            )
-            found[future.key] = [names[each] for each in holders[: count.value] if each in names]
-        return found
+    def _convert(self, futures: list[Any]) -> list[Future]:
+        return self.bridge.exchange.convert(futures)  # type: ignore[no-any-return]
 
-    def restart(self, timeout: Timeout = 120) -> None:
-        """Replaces the workers with fresh processes, and cancels every client's futures."""
-        self.connection.call_interruptibly("cc_restart", native_timeout(timeout))
+    def _find_elsewhere(self, keys: list[Hashable]) -> dict[Hashable, Future]:
+        return self.bridge.exchange.find(keys) if "distributed" in sys.modules else {}
 
-    def retire_workers(
-        self, workers: Workers, timeout: Timeout = 120, *, close_workers: bool = True
-    ) -> None:
-        """The workers hand their results to others and exit, whatever `close_workers` says."""
-        for worker in submission.find_workers(self.connection, workers):
-            self.connection.call_interruptibly("cc_retire", worker, native_timeout(timeout))
+    if not TYPE_CHECKING:
 
-    def shutdown(self) -> None:
-        """Stops the scheduler and all its workers, and closes the client."""
-        check(self.connection.call("cc_shutdown"))
-        self.close()
+        def __getattr__(self, name: str) -> Any:
+            """Gives the rest of `distributed.Client`. No private name makes it import that."""
+            if name == "connection":
+                raise ConnectionError(f"the client is {self.status}: await it before using it")
+            missing = f"'Client' object has no attribute {name!r}"
+            if name.startswith("__") or (name[:1] == "_" and "distributed" not in sys.modules):
+                raise AttributeError(missing)
+            try:
+                bridge = self.bridge
+            except ImportError as error:
+                raise AttributeError(f"{missing}, unless distributed has it: {error}") from None
+            if not bridge.offers(name):
+                raise AttributeError(missing)
+            return bridge.attribute(name)
 
     def __repr__(self) -> str:
-        try:
-            return f"<Client: workers={len(self.connection.workers())}>"
-        except ConnectionError:
-            return "<Client: closed>"
+        with suppress(ConnectionError):
+            info = self.scheduler_info()
+            sizes = f"workers={info['n_workers']} threads={info['total_threads']}"
+            return f"<Client: {info['address']!r} {sizes}>"
+        return "<Client: connecting>" if self.status == "connecting" else "<Client: closed>"
+
+
+Client.apparent_class = Client
+
+
+def _check_joining(address: Any, options: dict[str, Any]) -> None:
+    is_cluster = isinstance(address, LocalCUDACluster) or hasattr(address, "scheduler_address")
+    if not is_cluster and not isinstance(address, str | None):
+        raise TypeError(f"a Client takes a cluster or an address, not {address!r}")
+    if isinstance(address, LocalCUDACluster) and address.status == "closed":
+        raise RuntimeError("the cluster is closed")
+    for key in _CLUSTER_OPTIONS:
+        if key in options:
+            raise ValueError(f"{key} is for a new cluster, and this client joins one")
+
+
+def _needs_worker(function: Callable[..., Any]) -> bool:
+    import inspect  # It is slow to load, and nothing else here needs it.
+
+    with suppress(TypeError, ValueError):  # Some builtins have no signature.
+        return "dask_worker" in inspect.signature(function).parameters
+    return False

@@ -8,10 +8,11 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
 from cudacluster._binding import secession
 from cudacluster._binding.capi import check, library
-from cudacluster._client import carrying, handles
+from cudacluster._client import awaiting, carrying, defaults, handles
 from cudacluster._client.connection import Connection
 from cudacluster._client.timing import Timeout
 from cudacluster._dask import integration
@@ -22,13 +23,16 @@ from cudacluster.client import Client, default_client
 class _WorkerClient(Client):
     """The client that a worker's tasks share."""
 
+    direct_to_workers = True
+
     def __init__(self, handle: int) -> None:
         self.connection = Connection(handle, is_interruptible=False)
-        self.cluster = None
         self.id = f"Client-worker-{uuid.uuid4()}"
+        self.named = WeakValueDictionary()
 
-    def close(self, timeout: Timeout = None) -> None:
+    def close(self, timeout: Timeout = None) -> Any:
         """Does nothing, since other tasks use this client."""
+        return awaiting.DONE if self.asynchronous else None
 
 
 _connecting = threading.Lock()
@@ -43,6 +47,7 @@ def _shared_client(caller: str, call: int | None = None) -> Client:
             check(library().cc_task_client(call, ctypes.byref(handle)))
             assert handle.value is not None
             _shared.append(_WorkerClient(handle.value))
+            defaults.registry.add(_shared[0])
     return _shared[0]
 
 

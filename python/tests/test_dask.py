@@ -148,7 +148,7 @@ def test_only_a_graph_that_returns_futures_adds_a_callback_to_dask(client, monke
 
 
 def test_a_dask_that_takes_the_client_for_a_plain_scheduler_persists_too(client, monkeypatch):
-    monkeypatch.delattr(Client, "persist")
+    monkeypatch.setattr(Client, "persist", None)
     assert len(futures_of(da.ones(6, chunks=2).persist())) == 3
 
 
@@ -180,5 +180,5 @@ def test_an_exception_in_a_graph_reaches_compute(client):
 def test_dask_has_its_own_scheduler_back_when_the_client_closes(shared_cluster):
     before = dask.config.get("scheduler", None)
     with Client(shared_cluster) as client:
-        assert dask.base.get_scheduler() == client.get
+        assert dask.base.get_scheduler().func == client.get
     assert dask.config.get("scheduler", None) == before

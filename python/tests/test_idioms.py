@@ -65,10 +65,8 @@ def test_a_client_takes_the_address_that_dask_is_given(shared_cluster, monkeypat
         assert client.scheduler_info()["address"] == address
 
 
-def test_what_we_lack_is_refused_by_name(client):
-    with pytest.raises(NotImplementedError, match="actors"):
-        client.submit(dict, actor=True)
-    with pytest.raises(NotImplementedError, match="synchronous"):
+def test_options_that_do_not_apply_are_refused_by_name(client):
+    with pytest.raises(RuntimeError, match="inside an event loop"):
         Client(client.cluster, asynchronous=True)
     with pytest.raises(ValueError, match="n_workers is for a new cluster"):
         Client(client.cluster, n_workers=4)
@@ -92,7 +90,8 @@ def test_as_completed_gives_batches(client):
 def test_as_completed_goes_on_past_a_cancelled_future(client, gate, raise_errors):
     cancelled = client.submit(pass_gate, gate.path)
     cancelled.cancel()
-    wait(cancelled)
+    with pytest.raises(CancelledError):
+        wait(cancelled)
     gate.open()
     futures = [client.submit(abs, cancelled), cancelled, client.submit(abs, -1)]
     results = dict(as_completed(futures, with_results=True, raise_errors=raise_errors))

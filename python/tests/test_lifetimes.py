@@ -214,7 +214,7 @@ def test_ctrl_c_interrupts_the_wait_for_a_worker_to_retire(own_client, gate):
     gate.await_arrival()
 
     def interrupt():
-        wait_until(lambda: own_client.cluster.workers[name]["state"] != "running")
+        wait_until(lambda: own_client.scheduler_info()["workers"][name]["state"] != "running")
         signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
 
     before = signal.signal(signal.SIGUSR1, signal.default_int_handler)

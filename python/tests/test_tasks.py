@@ -216,8 +216,8 @@ def test_misuse_is_refused_with_a_reason(client, shared_cluster):
         client.submit(5)
     with pytest.raises(ValueError, match="no worker 'nobody'"):
         client.submit(int, workers="nobody")
-    with pytest.raises(TypeError, match="cannot be scattered"):
-        client.scatter([[future]])
+    with pytest.raises(TypeError, match="give a list"):
+        wait(future, future)
     with pytest.raises(ClusterError, match="licence=2"):
         client.submit(int, resources={"licence": 2}).result()
     with Client(shared_cluster) as other:

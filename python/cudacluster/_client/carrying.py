@@ -5,8 +5,8 @@ A handle keeps nothing, so whoever stores the pickle must keep its futures' obje
 """
 
 import io
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from operator import getitem
 from typing import Any, TypeVar
 
@@ -19,13 +19,17 @@ T = TypeVar("T")
 Reducer = Callable[[Future], tuple[Any, ...] | None]
 
 
-@contextmanager
-def _reducing(reducer: Reducer) -> Iterator[None]:
-    outer, handles.context.reducer = handles.context.reducer, reducer
-    try:
-        yield
-    finally:
-        handles.context.reducer = outer
+class reducing:
+    """The reducer sees each future that the thread pickles in this block."""
+
+    def __init__(self, reducer: Reducer) -> None:
+        self._reducer = reducer
+
+    def __enter__(self) -> None:
+        self._outer, handles.context.reducer = handles.context.reducer, self._reducer
+
+    def __exit__(self, *exception: object) -> None:
+        handles.context.reducer = self._outer
 
 
 class _Table:
@@ -42,10 +46,10 @@ class _Table:
 
 def by_handle(futures: Sequence[Future]) -> AbstractContextManager[None]:
     """In this block these futures are pickled as futures, also as parts of a task."""
-    return _reducing(_Table(futures).reduce_future)
+    return reducing(_Table(futures).reduce_future)
 
 
-def _collect(dump: Callable[..., T], *arguments: Any) -> tuple[T, list[Future]]:
+def collect(dump: Callable[..., T], *arguments: Any) -> tuple[T, list[Future]]:
     """Returns what `dump` does, which is of use only if it has met no future, and the futures."""
     found: list[Future] = []
 
@@ -53,16 +57,13 @@ def _collect(dump: Callable[..., T], *arguments: Any) -> tuple[T, list[Future]]:
         found.append(future)
         return int, ()
 
-    outer, handles.context.reducer = handles.context.reducer, note
-    try:
+    with reducing(note):
         return dump(*arguments), found and list(dict.fromkeys(found))
-    finally:
-        handles.context.reducer = outer
 
 
 def dump_with_futures(dump: Callable[..., T], *arguments: Any) -> tuple[T, list[Future]]:
     """Calls a function that pickles, and also returns the futures that are in its pickle."""
-    dumped, futures = _collect(dump, *arguments)
+    dumped, futures = collect(dump, *arguments)
     if not futures:
         return dumped, futures
     with by_handle(futures):
@@ -80,10 +81,10 @@ def pack_output(call: int, value: Any, is_plain: bool) -> codec.Packed:
 
 
 def pack_without_futures(value: Any) -> codec.Packed:
-    packed, futures = _collect(codec.pack, value)
+    packed, futures = collect(codec.pack, value)
     if futures:
         raise pickling.FutureOutsideTask(
-            "a value that has futures cannot be scattered: pass it to a task, or publish it"
+            "only a task's result can keep the futures that are in a value"
         )
     return packed
 
@@ -99,5 +100,5 @@ class _CollectionSkipper(by_value.Pickler):
 def in_collections(call: Any, futures: Sequence[Future]) -> list[Future]:
     """Returns those of the call's futures that it has only as parts of Dask collections."""
     pickler = _CollectionSkipper(io.BytesIO(), 5, buffer_callback=lambda buffer: False)
-    outside = set(_collect(pickler.dump, call)[1])
+    outside = set(collect(pickler.dump, call)[1])
     return [each for each in futures if each not in outside]

@@ -200,6 +200,15 @@ class Connection:
         """Returns the addresses of the workers by id. One that has none goes by its name."""
         return {info.id: (info.address or info.name).decode() for info in self._list_workers()}
 
+    def worker_ids(self) -> dict[str, int]:
+        """Returns the ids of the workers by name, and by address with and without its scheme."""
+        return {
+            text.decode(): info.id
+            for info in self._list_workers()
+            for text in (info.address.rpartition(b"://")[2], info.address, info.name)
+            if text
+        }
+
     def _list_workers(self) -> list[capi.WorkerInfo]:
         found = c_size_t(16)
         while True:

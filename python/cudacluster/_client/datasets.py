@@ -6,7 +6,7 @@ A dataset's name in the cluster lists an object with the value's pickle, and the
 import ast
 import ctypes
 import pickle
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import AsyncIterator, Iterator, Mapping, MutableMapping
 from ctypes import byref
 from typing import Any
 
@@ -14,8 +14,9 @@ from cudacluster import errors
 from cudacluster._binding import capi
 from cudacluster._binding.capi import check
 from cudacluster._client import carrying, handles, submission, transfers
-from cudacluster._client.connection import Connection
-from cudacluster._client.future import Future, adopt, fetch
+from cudacluster._client.awaiting import blocking
+from cudacluster._client.future import Future, adopt
+from cudacluster._client.owner import Owner
 from cudacluster._serialization import by_value, codec, pickling
 
 _PREFIX = "dataset:"
@@ -35,20 +36,14 @@ def _encode(name: Any) -> bytes:
     return f"{_PREFIX}{name!r}".encode()
 
 
-class Publisher:
-    """The methods of `Client` for datasets."""
-
-    id: str
-    connection: Connection
-
+class DatasetMethods(Owner):
     def _store(self, data: bytes) -> Future:
         """A short pickle is a task's result, so that it is made again after a worker's loss."""
         call, _ = pickling.dump_task((bytes, (data,), {}))
         if len(call.data) > capi.MAX_ARGS_SIZE:
             id = transfers.put(self.connection, codec.pack(data), replicas=2)
         else:
-            task = submission.describe_task(self.connection, priority=capi.MAX_PRIORITY)
-            task.flags |= capi.TASK_IMMEDIATE
+            task = submission.describe_immediate_task(self.connection)
             id = submission.submit_pickled(self, task, "dataset", call, [])
         return Future(self, id, "dataset")
 
@@ -63,6 +58,7 @@ class Publisher:
             raise KeyError(f"Dataset {name} already exists")
         check(status)
 
+    @blocking
     def publish_dataset(
         self, *args: Any, name: Any = None, override: bool = False, **kwargs: Any
     ) -> None:
@@ -93,28 +89,28 @@ class Publisher:
         """Returns a dataset's pickle, and futures that keep the objects whose handles are in it."""
         if (held := self._look_up(name)) is None:
             return None
-        return fetch(self, held[:1], None)[0], held[1:]
+        return held[0].fetch(), held[1:]
 
+    @blocking
     def get_dataset(self, name: Any, default: Any = _NO_DEFAULT) -> Any:
         """Returns a published value, whose futures are this client's, or a list for a list."""
         if isinstance(name, list):
-            return [self.get_dataset(each, default) for each in name]
+            return [self.get_dataset(each, default, asynchronous=False) for each in name]
         if (found := self.read_dataset(name)) is None:
             if default is _NO_DEFAULT:
                 raise KeyError(f"Dataset '{name}' not found")
             return default
-        outer, handles.context.receiver = handles.context.receiver, self
-        try:
+        with handles.receiving(self):
             return pickle.loads(found[0])
-        finally:
-            handles.context.receiver = outer
 
+    @blocking
     def unpublish_dataset(self, name: Any) -> None:
         """Removes a name or a list of names. One that is not published is ignored."""
         for each in name if isinstance(name, list) else [name]:
             if (status := self.connection.call("cc_unpublish", _encode(each))) != errors.NAME:
                 check(status)
 
+    @blocking
     def list_datasets(self) -> list[Any]:
         array, count = ctypes.POINTER(ctypes.c_char_p)(), ctypes.c_size_t()
         check(self.connection.call("cc_list_names", byref(array), byref(count)))
@@ -129,23 +125,29 @@ class Publisher:
 
 
 class _Datasets(MutableMapping[Any, Any]):
-    def __init__(self, client: Publisher) -> None:
+    """With an asynchronous client, an item is awaited and `async for` gives the names."""
+
+    def __init__(self, client: DatasetMethods) -> None:
         self._client = client
 
     def __getitem__(self, name: Any) -> Any:
         return self._client.get_dataset(name)
 
     def __setitem__(self, name: Any, value: Any) -> None:
-        self._client.publish_dataset(value, name=name)
+        self._client.publish_dataset(value, name=name, asynchronous=False)
 
     def __delitem__(self, name: Any) -> None:
-        self._client.unpublish_dataset(name)
+        self._client.unpublish_dataset(name, asynchronous=False)
 
     def __contains__(self, name: Any) -> bool:
-        return name in self._client.list_datasets()
+        return name in self._client.list_datasets(asynchronous=False)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._client.list_datasets())
+        return iter(self._client.list_datasets(asynchronous=False))
+
+    async def __aiter__(self) -> AsyncIterator[Any]:
+        for name in await self._client.list_datasets(asynchronous=True):
+            yield name
 
     def __len__(self) -> int:
-        return len(self._client.list_datasets())
+        return len(self._client.list_datasets(asynchronous=False))

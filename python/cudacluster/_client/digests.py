@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from cudacluster._binding import capi
-from cudacluster._client import handles, literals, submission
+from cudacluster._client import foreign, handles, literals, submission
 from cudacluster._client.future import Future
 from cudacluster._serialization import codec
 
@@ -95,6 +95,8 @@ class Forms:
         if isinstance(value, Future):
             self.futures[value] = None
             return ["future", value.handle, value.layout and repr(value.layout)]
+        if foreign.is_future(value):
+            return ["foreign", unique()]
         if kind in (list, dict, set, frozenset) and len(value) <= _LONGEST_WALKED:
             parts = [self.of(each) for each in (value.items() if kind is dict else value)]
             is_ordered = kind in (list, dict)
@@ -105,7 +107,7 @@ class Forms:
         pickled, inputs = submission.dump(value, self._literals)
         whole = codec.pack_pickled(pickled) if not pickled.is_self_contained else None
         own = literals.digest_of(whole) if whole else hashlib.sha256(pickled.data).digest()
-        parts = [self.of(each) if isinstance(each, Future) else each for each in inputs]
+        parts = [each if type(each) is bytes else self.of(each) for each in inputs]
         tag = "with futures" if any(type(each) is list for each in parts) else "pickle"
         return [
             tag,

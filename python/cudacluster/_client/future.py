@@ -2,82 +2,100 @@
 
 import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Sequence
 from contextlib import suppress
 from functools import partial
 from operator import attrgetter
-from types import TracebackType
-from typing import Any, Protocol
+from types import GenericAlias, TracebackType
+from typing import Any, ClassVar
 
 from cudacluster import errors
 from cudacluster._binding.capi import check
-from cudacluster._client import handles, transfers
-from cudacluster._client.connection import Connection
-from cudacluster._client.timing import Timeout, seconds
-from cudacluster._serialization import pickling
+from cudacluster._client import awaiting, handles, transfers
+from cudacluster._client.owner import Owner
+from cudacluster._client.timing import Deadline, Timeout, seconds
+from cudacluster._serialization import exceptions, pickling
 from cudacluster._serialization.arrays import Layout
 
 _STATUS_NAMES = {errors.OK: "finished", errors.CANCELLED: "cancelled"}
 
 Description = tuple[bytes, Any, Layout | None]  # a future's handle, key and layout
-
-
-class Owner(Protocol):
-    """The part of a `Client` that its futures and graphs use."""
-
-    id: str
-    connection: Connection
+Kind = type  # In the class below, `type` is a property.
+_set_class = vars(object)["__class__"].__set__
 
 
 class Future:
     """The cluster keeps the result for as long as this object lives.
 
-    As in `distributed`, a future is equal only to itself, also if another has the same key.
+    As in `distributed`, a future is equal only to itself, also if another has the same key. Where
+    its client is asynchronous, the methods that wait return coroutines.
     """
 
     __slots__ = (
         "__weakref__",
-        "_adopted",
-        "_is_held",
         "_key",
         "_release",
         "client",
         "handle",
         "id",
+        "is_held",
+        "known_type",
         "label",
         "layout",
+        "stand_ins",
     )
 
     # Python discards a KeyboardInterrupt that it raises in a finalizer, and it raises one only in
     # Python code. So this finalizer is made of builtins alone.
     __del__ = property(attrgetter("_release"))
 
+    # isinstance() goes by this class too: see gateway/bridge_types.py.
+    apparent_class: ClassVar[Kind]
+    __class__ = property(attrgetter("apparent_class"))  # type: ignore[assignment]
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
+
+    known_type: Kind | None  # This slot stays empty until the type is known.
+
     def __init__(self, client: Owner, id: int, label: str, layout: Layout | None = None) -> None:
         self._release: Callable[[], object] = partial(client.connection.release, id)
-        self.client = client
         self.id = id
         self.label = label
         self.layout = layout
         self._key: Any = None
-        self._is_held = True
+        self.is_held = True
         self.handle: bytes | None = None  # handles.export() sets it.
-        self._adopted: dict[str, Future] | None = (
-            None  # These stand for it in other clients, by id.
-        )
+        # These stand for it in other clients, by their ids. They are cancelled and dropped with it.
+        self.stand_ins: dict[str, Any] | None = None
+        self.client = client  # It comes last, since the future can be found from its client.
+
+    @property
+    def name(self) -> Any:
+        """The key, for uses that do not hand it to the program."""
+        return self._key if self._key is not None else f"{self.label}-{self.id:x}"
 
     @property
     def key(self) -> Any:
-        return self._key if self._key is not None else f"{self.label}-{self.id:x}"
+        key = self.name
+        self.client.named[key] = self
+        return key
 
     @key.setter
     def key(self, key: Any) -> None:
         self._key = key
 
+    @property
+    def type(self) -> Kind | None:
+        """The type of the result, or None while there is none."""
+        known: Kind | None = getattr(self, "known_type", None)
+        if known is None and self.status == "finished":
+            known = self.known_type = self.client._type_of(self)
+        return known
+
     def _outcome(self) -> int:
         return self.client.connection.call("cc_wait", self.id, 0)
 
     def _is_live(self) -> bool:
-        return self._is_held and self.client.connection.is_open
+        return self.is_held and self.client.connection.is_open
 
     def done(self) -> bool:
         return not self._is_live() or self.client.connection.find_settled([self.id], 0) is not None
@@ -86,36 +104,90 @@ class Future:
     def status(self) -> str:
         """One of "pending", "finished", "error", "cancelled" and "released"."""
         if not self._is_live():
-            return "cancelled" if self._is_held else "released"
+            return "cancelled" if self.is_held else "released"
         return _STATUS_NAMES.get(self._outcome(), "error") if self.done() else "pending"
 
     def cancelled(self) -> bool:
-        return self.status == "cancelled"
+        return self._outcome() == errors.CANCELLED if self._is_live() else self.is_held
 
-    def _settle(self, timeout: Timeout) -> None:
-        if self.client.connection.find_settled([self.id], timeout) is None:
-            raise TimeoutError(f"{self.key} is not ready after {seconds(timeout)} s")
-
-    def result(self, timeout: Timeout = None) -> Any:
-        """Returns the value, or raises the exception of its task or of a task that it needs."""
+    def fetch(self, timeout: Timeout = None) -> Any:
+        """Works like result(), but blocks on any thread."""
         return fetch(self.client, [self], timeout)[0]
 
-    def exception(self, timeout: Timeout = None) -> BaseException | None:
-        self._settle(timeout)
+    def failure(self, timeout: Timeout = None) -> BaseException | None:
+        """Works like exception(), but blocks on any thread."""
+        if self.client.connection.find_settled([self.id], timeout) is None:
+            raise TimeoutError(f"{self.name} is not ready after {seconds(timeout)} s")
         status = self._outcome()
         return self.client.connection.failure_of(self.id, status) if status != errors.OK else None
 
-    def traceback(self, timeout: Timeout = None) -> TracebackType | None:
-        error = self.exception(timeout)
+    async def settled(self, timeout: Timeout = None) -> None:
+        if not self.done():
+            inbox: awaiting.Inbox[None] = awaiting.Inbox()
+            self.client.connection.on_settled(self.id, partial(inbox.put, None))
+            await awaiting.within(timeout, inbox.take_async(), f"{self.name} is not ready")
+
+    def result(self, timeout: Timeout = None) -> Any:
+        """Returns the value, or raises the exception of its task or of a task that it needs."""
+        if self.client.asynchronous:
+            return self._result_async(timeout)
+        try:
+            return fetch(self.client, [self], timeout)[0]
+        except BaseException as error:
+            exceptions.drop_client_frames(error)
+            raise
+
+    async def _result_async(self, timeout: Timeout) -> Any:
+        deadline = Deadline(timeout)
+        try:
+            await self.settled(timeout)
+            return (await fetch_async(self.client, [self], deadline.left()))[0]
+        except Exception as error:
+            exceptions.drop_client_frames(error)
+            raise
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self._result_async(None).__await__()
+
+    def _when_settled(
+        self, answer: Callable[[Timeout], Any], timeout: Timeout, asynchronous: bool | None
+    ) -> Any:
+        async def answer_async() -> Any:
+            await self.settled(timeout)
+            return answer(0)
+
+        is_awaited = self.client.asynchronous if asynchronous is None else asynchronous
+        return answer_async() if is_awaited else answer(timeout)
+
+    def exception(self, timeout: Timeout = None, *, asynchronous: bool | None = None) -> Any:
+        return self._when_settled(self.failure, timeout, asynchronous)
+
+    def _traceback(self, timeout: Timeout) -> TracebackType | None:
+        error = self.failure(timeout)
         return error.__traceback__ if error is not None else None
 
-    def cancel(self) -> None:
-        """Cancels the task. A running function is not interrupted, and an existing result stays."""
-        for future in list((self._adopted or {}).values()):
-            future.cancel()
+    def traceback(self, timeout: Timeout = None, *, asynchronous: bool | None = None) -> Any:
+        return self._when_settled(self._traceback, timeout, asynchronous)
+
+    def cancel(
+        self,
+        reason: str | None = None,
+        msg: str | None = None,
+        *,
+        force: bool = False,
+        asynchronous: bool | None = None,
+    ) -> Any:
+        """Cancels the task and its dependents, or lets its result go. No function is interrupted."""
         if self._is_live():
-            check(self.client.connection.call("cc_cancel", self.id))
-            self.handle = None  # If the object is shared, this future now names a failed one.
+            check(self.client.connection.call("cc_revoke", self.id))
+            self.handle = None  # The future now names a failed object.
+        for stand_in in list((self.stand_ins or {}).values()):
+            stand_in.cancel()
+        return awaiting.DONE if asynchronous or self.client.asynchronous else None
+
+    def retry(self, **options: Any) -> Any:
+        """Runs the task again if it has failed, and the failed tasks that it needs."""
+        return self.client.retry([self], **options)
 
     def add_done_callback(self, callback: Callable[["Future"], object]) -> None:
         """Callbacks run one at a time, on a thread of the client's."""
@@ -126,9 +198,16 @@ class Future:
 
         A task from `submit` or `map` runs on. A graph's task stops, unless another needs it.
         """
-        self._is_held = False
-        self.handle = self._adopted = None
+        self.is_held = False
+        self.handle = self.stand_ins = None
         self._release()
+
+    def rebind(self, id: int) -> None:
+        """Makes the future own another of its client's ids, under the same key."""
+        release, self._key = self._release, self.name
+        self._release, self.id = partial(self.client.connection.release, id), id
+        self.handle = self.stand_ins = None
+        release()
 
     def __reduce__(self) -> tuple[Any, ...]:
         reducer = handles.context.reducer
@@ -148,7 +227,12 @@ class Future:
         return self.client.id, self.id
 
     def __repr__(self) -> str:
-        return f"<Future: {self.status}, key: {self.key}>"
+        known = getattr(self, "known_type", None)
+        kind = f" type: {known.__qualname__}," if known is not None else ""
+        return f"<Future: {self.status},{kind} key: {self.name}>"
+
+
+Future.apparent_class = Future
 
 
 class _Unbound(Future):
@@ -160,23 +244,31 @@ class _Unbound(Future):
         self._release = int
         self.handle, self._key, self.layout = description
         self.label = "future"
-        self._is_held = True
-        self._adopted = None
+        self.is_held = True
+        self.stand_ins = None
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("client", "id"):
             raise AttributeError(f"'Future' object has no attribute {name!r}")
-        if not self._is_held:
+        if not self.is_held:
             raise handles.UnusableFuture(f"the future {self._key!r} was released")
         _bind([self])
         return getattr(self, name)
 
+    @property
+    def key(self) -> Any:
+        return self._key
+
+    @key.setter
+    def key(self, key: Any) -> None:
+        self._key = key
+
     def __repr__(self) -> str:
-        return f"<Future: no client, key: {self.key}>"
+        return f"<Future: no client, key: {self._key}>"
 
 
 def _refusal(futures: Sequence[Future], reasons: Sequence[Exception]) -> Exception:
-    which = f"the future {futures[0].key!r}" + (" or one that came with it" * (len(futures) > 1))
+    which = f"the future {futures[0].name!r}" + (" or one that came with it" * (len(futures) > 1))
     if not reasons:
         return handles.UnusableFuture(f"{which} needs a client of its cluster, and none is open")
     return handles.UnusableFuture(
@@ -195,14 +287,22 @@ def _bind(futures: Sequence[Any]) -> None:
             continue
         for future, id in zip(futures, ids):
             future._release = partial(client.connection.release, id)
-            future.client, future.id, future.__class__ = client, id, Future
+            future.id, future.client = id, client
+            _set_class(future, Future)
         return
     raise _refusal(futures, reasons)
 
 
+def _as_ours(theirs: Any) -> Any:
+    for client in handles.receivers():
+        return client._convert([theirs])[0]
+    raise handles.UnusableFuture(f"the future {theirs.key!r} needs a cudacluster.Client")
+
+
 def describe(futures: Sequence[Any]) -> list[Description]:
-    handles.export(futures)
-    return [(each.handle, each.key, each.layout) for each in futures]
+    own = [each if isinstance(each, Future) else _as_ours(each) for each in futures]
+    handles.export(own)
+    return [(each.handle, each.name, each.layout) for each in own]
 
 
 def restore(descriptions: Sequence[Description]) -> list[Future]:
@@ -219,12 +319,17 @@ def _restore_one(description: Description) -> Future:
     return restore([description])[0]
 
 
-def adopt(client: Owner, futures: Sequence[Future]) -> Sequence[Future]:
+def adopt(client: Owner, futures: Sequence[Any]) -> Sequence[Future]:
     """Returns the futures as the client's own. Each that is made lives as long as its original."""
-    foreign = [each for each in futures if each.client is not client]
-    if not foreign:
+    others = [
+        f for f in futures if not (isinstance(f, Future) and f.client is client and f.is_held)
+    ]
+    if not others:
         return futures
-    new = [each for each in dict.fromkeys(foreign) if client.id not in (each._adopted or ())]
+    theirs = [each for each in dict.fromkeys(others) if not isinstance(each, Future)]
+    own = dict(zip(theirs, client._convert(theirs))) if theirs else {}
+    ours = [each for each in dict.fromkeys(others) if each not in own]
+    new = [each for each in ours if client.id not in (each.stand_ins or ())]
     descriptions = describe(new)
     try:
         ids = handles.acquire(client, [handle for handle, _, _ in descriptions])
@@ -232,15 +337,35 @@ def adopt(client: Owner, futures: Sequence[Future]) -> Sequence[Future]:
         raise _refusal(new, [error]) from None
     for original, id in zip(new, ids):
         made = Future(client, id, original.label, original.layout)
-        made.key, made.handle = original.key, original.handle
-        original._adopted = {**(original._adopted or {}), client.id: made}
-    return [each if each.client is client else (each._adopted or {})[client.id] for each in futures]
+        made.key, made.handle = original.name, original.handle
+        original.stand_ins = {**(original.stand_ins or {}), client.id: made}
+    own |= {each: each.stand_ins[client.id] for each in ours}
+    return [own.get(each, each) for each in futures]
 
 
 def fetch(client: Owner, futures: Sequence[Future], timeout: Timeout) -> list[Any]:
     """Gets the results of the client's futures. Futures inside them become the client's too."""
-    outer, handles.context.receiver = handles.context.receiver, client
-    try:
+    with handles.receiving(client):
         return transfers.get_all(client.connection, futures, timeout)
-    finally:
-        handles.context.receiver = outer
+
+
+async def fetch_async(
+    client: Owner, futures: Sequence[Future], timeout: Timeout = None
+) -> list[Any]:
+    """The futures must have settled. Only results that need a transfer go to another thread."""
+    work = partial(fetch, client, futures, timeout)
+    if all(transfers.has_arrived(client.connection, each) for each in futures):
+        return work()
+    return await awaiting.in_thread(work, is_brief=True)
+
+
+async def as_settled(futures: Sequence[Future]) -> AsyncGenerator[Future, None]:
+    """Callbacks hold only indexes, so a wait that is given up keeps no future."""
+    inbox: awaiting.Inbox[int] = awaiting.Inbox()
+    for index, future in enumerate(futures):
+        if future.done():
+            inbox.put(index)
+        else:
+            future.client.connection.on_settled(future.id, partial(inbox.put, index))
+    for _ in futures:
+        yield futures[await inbox.take_async()]

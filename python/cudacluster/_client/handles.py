@@ -3,6 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from typing import Any
 
 from cudacluster import errors
@@ -21,6 +22,20 @@ class _Context(threading.local):
 
 
 context = _Context()
+
+
+class receiving:
+    """Futures that the thread unpickles in this block become the client's, if it can take them."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def __enter__(self) -> None:
+        self._outer, context.receiver = context.receiver, self._client
+
+    def __exit__(self, *exception: object) -> None:
+        context.receiver = self._outer
+
 
 open_clients: list[Any] = []  # The latest is last.
 
@@ -47,6 +62,9 @@ def by_client(futures: Iterable[Any]) -> dict[Any, list[Any]]:
 def export(futures: Iterable[Any]) -> None:
     """Gives each future its `handle`, with one round trip for each client whose futures lack it."""
     for client, group in by_client(each for each in futures if each.handle is None).items():
+        for future in group:
+            if not future.is_held:
+                raise CancelledError(f"the future {future.name!r} was released")
         size = capi.HANDLE_SIZE
         buffer = ctypes.create_string_buffer(size * len(group))
         ids = capi.numbers([each.id for each in group])

@@ -15,8 +15,11 @@ from typing import Any
 
 from cudacluster import errors
 from cudacluster._client import transfers
-from cudacluster._client.future import Future, Owner
+from cudacluster._client.future import Future
+from cudacluster._client.owner import Owner
 from cudacluster._serialization import codec, splitting
+
+LABEL = "literal"
 
 # A literal is kept for this many seconds, and for as long again as it takes to send at this rate.
 _LINGER = 1.0
@@ -68,7 +71,7 @@ def _put_unless_recent(client: Owner, packed: codec.Packed, digest: bytes) -> Fu
     usable = (errors.OK, errors.TIMEOUT)  # A restart or a lost worker may have taken the object.
     if future is None or client.connection.call("cc_wait", future.id, 0) not in usable:
         id = transfers.put(client.connection, codec.as_literal(packed))
-        future = Future(client, id, "literal")
+        future = Future(client, id, LABEL)
     expiry = time.monotonic() + _LINGER + packed.size / _BYTES_PER_SECOND
     _recent[client.id, digest] = future, expiry
     if _is_expiring.acquire(blocking=False):

@@ -4,6 +4,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, KeysView, ValuesView
 from typing import Any
 
+from cudacluster._client import foreign
 from cudacluster._client.future import Future
 
 SKIP = object()
@@ -24,4 +25,11 @@ def replace(value: Any, result_of: Callable[[Future], Any]) -> Any:
     if isinstance(value, tuple) and hasattr(value, "_make"):
         fields = (replace(each, result_of) for each in value)
         return value._make(None if each is SKIP else each for each in fields)
-    return value
+    return result_of(value) if foreign.is_future(value) else value
+
+
+def find(value: Any) -> list[Any]:
+    """Returns the futures that replace() meets, each once."""
+    found: dict[Any, None] = {}
+    replace(value, found.setdefault)
+    return list(found)

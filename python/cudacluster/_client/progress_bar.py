@@ -33,12 +33,17 @@ def _notebook() -> Any:
     return ipython if ipython is not None and hasattr(ipython.get_ipython(), "kernel") else None
 
 
-def progress(*futures: Any, notebook: bool | None = None, interval: Timeout = 0.1) -> None:
+def progress(
+    *futures: Any, notebook: bool | None = None, interval: Timeout = 0.1, **options: Any
+) -> Any:
     """Shows a bar for futures and persisted collections.
 
     In a notebook it returns at once, and the bar goes on. Elsewhere it returns when all have ended.
     """
     found = futures_of(futures)
+    if not all(isinstance(each, Future) for each in found):
+        theirs = sys.modules["distributed"].progress
+        return theirs(found, notebook=notebook, interval=interval, **options)
     total = max(len(found), 1)
     ipython = None if notebook is False else _notebook()
     if ipython is None:
@@ -48,7 +53,7 @@ def progress(*futures: Any, notebook: bool | None = None, interval: Timeout = 0.
 
         _follow(found, interval, write)
         print()
-        return
+        return None
     output = ipython.display.display(ipython.display.HTML(""), display_id=True)
 
     def update(n_done: int, text: str) -> None:
@@ -56,3 +61,4 @@ def progress(*futures: Any, notebook: bool | None = None, interval: Timeout = 0.
         output.update(ipython.display.HTML(bar))
 
     threading.Thread(target=_follow, args=(found, interval, update), daemon=True).start()
+    return None

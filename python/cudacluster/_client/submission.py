@@ -12,7 +12,8 @@ from typing import Any
 from cudacluster._binding import capi
 from cudacluster._client import carrying, literals
 from cudacluster._client.connection import Connection
-from cudacluster._client.future import Future, Owner, adopt
+from cudacluster._client.future import Future, adopt
+from cudacluster._client.owner import Owner
 from cudacluster._serialization import codec, pickling, splitting
 
 Call = tuple[Any, tuple[Any, ...], Mapping[str, Any]]  # a function, its arguments and its keywords
@@ -26,13 +27,12 @@ def label_of(function: Any) -> str:
 
 
 def find_workers(connection: Connection, workers: Workers) -> list[int]:
-    """Returns the ids of `workers`, each of which is a worker's name, its id or a host."""
+    """Returns the ids of `workers`, each of which is a worker's address, name or id, or a host."""
     if workers is None:
         return []
     wanted = [workers] if isinstance(workers, str | int) else list(workers)
     has_names = any(isinstance(each, str) for each in wanted)
-    known = connection.workers() if has_names else {}
-    ids = {name: id for id, name in known.items()}
+    ids = connection.worker_ids() if has_names else {}
     found: list[int] = []
     for each in wanted:
         if isinstance(each, int) or each in ids:
@@ -41,9 +41,19 @@ def find_workers(connection: Connection, workers: Workers) -> list[int]:
         status = connection.describe()["workers"]
         on_host = [worker["id"] for worker in status if worker["host"] == each]
         if not on_host:
-            raise ValueError(f"there is no worker {each!r}; there are {sorted(ids)}")
+            raise ValueError(
+                f"there is no worker {each!r}; there are {sorted(connection.workers().values())}"
+            )
         found += on_host
     return found
+
+
+def choose_workers(connection: Connection, workers: Workers) -> dict[int, str]:
+    """Returns the addresses of `workers`, or for None those of all, by id."""
+    addresses = connection.worker_addresses()
+    if workers is None:
+        return addresses
+    return {id: addresses.get(id, str(id)) for id in find_workers(connection, workers)}
 
 
 def describe_task(
@@ -68,6 +78,13 @@ def describe_task(
     task.retries = retries or 0
     task.priority = max(-capi.MAX_PRIORITY, min(int(priority), capi.MAX_PRIORITY))
     task.deadline = deadline or 0
+    return task
+
+
+def describe_immediate_task(connection: Connection, workers: Workers = None) -> capi.Task:
+    """Such a task starts on a spare thread, however busy its worker is."""
+    task = describe_task(connection, workers=workers, priority=capi.MAX_PRIORITY)
+    task.flags |= capi.TASK_IMMEDIATE
     return task
 
 
@@ -105,17 +122,25 @@ def submit_pickled(
     return submit(client, task, b"", [*inputs, _put(client, pickled)])
 
 
+def submit_carrying(
+    client: Owner, task: capi.Task, label: str, call: Call, carried: Sequence[Future]
+) -> int:
+    """The `carried` futures reach the function as futures, and the task does not wait for them."""
+    references = adopt(client, carried)
+    task = capi.Task.from_buffer_copy(task)  # The caller keeps what the copy points to.
+    task.references, task.n_references = capi.numbers([f.id for f in references]), len(carried)
+    with carrying.by_handle(carried):
+        pickled, inputs = dump(call, literals.of_client(client))
+    return submit_pickled(client, task, label, pickled, inputs)
+
+
 def submit_call(client: Owner, task: capi.Task, label: str, call: Call) -> int:
     """The futures of the call's Dask collections reach the function as futures."""
     pickled, inputs = pickling.dump_task(call)
     carried = carrying.in_collections(call, inputs) if inputs and b"dask" in pickled.data else []
     if carried:
-        references = adopt(client, carried)
-        task = capi.Task.from_buffer_copy(task)  # The caller keeps what the copy points to.
-        task.references, task.n_references = capi.numbers([f.id for f in references]), len(carried)
-        with carrying.by_handle(carried):
-            pickled, inputs = dump(call, literals.of_client(client))
-    elif splitting.is_worth_splitting(pickled, len(inputs)):
+        return submit_carrying(client, task, label, call, carried)
+    if splitting.is_worth_splitting(pickled, len(inputs)):
         del pickled
         pickled, inputs = splitting.dump_task(call, literals.of_client(client).find)
     return submit_pickled(client, task, label, pickled, inputs)

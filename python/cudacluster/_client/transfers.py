@@ -1,14 +1,16 @@
 """Puts values on the cluster and gets them back. An array moves straight from or to its memory."""
 
 import ctypes
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from ctypes import byref, c_uint64
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from cudacluster import errors
 from cudacluster._binding import capi, secession
 from cudacluster._binding.capi import check, sized
+from cudacluster._client.awaiting import Inbox
 from cudacluster._client.connection import Connection
 from cudacluster._client.timing import SLICE, Deadline, Timeout
 from cudacluster._serialization import arrays, codec
@@ -24,8 +26,10 @@ class Reference(Protocol):
     """The part of a `Future` that a get uses."""
 
     id: int
-    key: Any
     layout: Layout | None
+
+    @property
+    def name(self) -> Any: ...
 
 
 class Raw(NamedTuple):
@@ -62,19 +66,27 @@ def _as_one_frame(packed: codec.Packed) -> Frame:
     return arrays.host_frame(memory)
 
 
-def put(connection: Connection, packed: codec.Packed, **options: Any) -> int:
-    """`options` are fields of cc_put_options. Returns when the value may change again."""
+def is_quick(packed: codec.Packed) -> bool:
+    """Whether a put of it travels inside a message."""
+    return packed.size <= capi.MAX_ARGS_SIZE and not packed.has_device_frames()
+
+
+@contextmanager
+def _putting(
+    connection: Connection, packed: codec.Packed, options: dict[str, Any]
+) -> Iterator[tuple[int, bool]]:
+    """Yields the put's future, and whether the block must wait until that has settled."""
     frame = _as_one_frame(packed)
     metadata = packed.metadata
     given = sized(capi.PutOptions, metadata=metadata, metadata_size=len(metadata), **options)
     given.flags |= capi.PUT_ON_HOST if packed.belongs_on_host() else 0
-    is_quick = frame.size <= capi.MAX_ARGS_SIZE and not frame.on_device
+    must_wait = frame.size > capi.MAX_ARGS_SIZE or frame.on_device
     future = 0
     connection.buffers_in_use[id(frame)] = frame
     try:
         future = connection.create("cc_put_async", byref(_buffer_of(frame)), byref(given))
-        if not is_quick:
-            connection.find_settled([future], None)
+        yield future, must_wait
+        if must_wait:
             check(connection.call("cc_wait", future, 0))
     except BaseException:
         connection.abandon([future])
@@ -82,7 +94,30 @@ def put(connection: Connection, packed: codec.Packed, **options: Any) -> int:
             connection.buffers_in_use.pop(id(frame), None)
         raise
     connection.buffers_in_use.pop(id(frame), None)
+
+
+def put(connection: Connection, packed: codec.Packed, **options: Any) -> int:
+    """`options` are fields of cc_put_options. Returns when the value may change again."""
+    with _putting(connection, packed, options) as (future, must_wait):
+        if must_wait:
+            connection.find_settled([future], None)
     return future
+
+
+async def put_async(connection: Connection, packed: codec.Packed, **options: Any) -> int:
+    with _putting(connection, packed, options) as (future, must_wait):
+        if must_wait:
+            inbox: Inbox[None] = Inbox()
+            connection.on_settled(future, partial(inbox.put, None))
+            await inbox.take_async()
+    return future
+
+
+def has_arrived(connection: Connection, future: Reference) -> bool:
+    """Whether the client has all that there is of an outcome, so that a get will not wait."""
+    info = sized(capi.ObjectInfo)
+    status = connection.call("cc_stat", future.id, byref(info), 0)
+    return status != errors.TIMEOUT and info.size == 0
 
 
 class _Get:
@@ -105,7 +140,7 @@ class _Get:
         # The status of a task that has missed its deadline is TIMEOUT too.
         while deadline and status == errors.TIMEOUT and not (status := call("cc_wait", id, 0)):
             if (left := deadline.left()) == 0:
-                raise TimeoutError(f"{self.future.key} was not serialized in time")
+                raise TimeoutError(f"{self.future.name} was not serialized in time")
             status = call("cc_stat", id, byref(info), min(left or SLICE, SLICE))
         if status != errors.OK:
             raise self.connection.failure_of(id, status)
@@ -133,7 +168,7 @@ class _Get:
     def finish(self, timeout: float | None) -> Any:
         if self.done.value != 0:
             if self.connection.find_settled([self.done.value], timeout) is None:
-                raise TimeoutError(f"{self.future.key} did not arrive in time")
+                raise TimeoutError(f"{self.future.name} did not arrive in time")
             # An object that was lost may have been made again with another size.
             if self.describe(timeout):
                 self.close()
@@ -191,7 +226,7 @@ def get_all(
                 gets[index].begin()
         if len(gets) < len(futures):
             late = next(each for index, each in enumerate(futures) if index not in gets)
-            raise TimeoutError(f"{late.key} is not ready after {deadline.span} s")
+            raise TimeoutError(f"{late.name} is not ready after {deadline.span} s")
         return [
             gets[index].finish(None if timeout == 0 else deadline.left())
             for index in range(len(futures))

@@ -1,23 +1,24 @@
-"""`wait`, `as_completed`, `futures_of` and `fire_and_forget`, as `distributed` has them."""
+"""`wait`, `futures_of` and `fire_and_forget`, as `distributed` has them."""
 
-import queue
+import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, ValuesView
+from collections.abc import Iterator, Mapping, ValuesView
 from collections.abc import Set as AbstractSet
 from concurrent.futures import CancelledError
-from contextlib import nullcontext
-from functools import partial
+from contextlib import aclosing, suppress
+from datetime import timedelta
+from numbers import Real
 from typing import Any, NamedTuple
 
-from cudacluster._binding import secession
 from cudacluster._binding.capi import check, numbers
-from cudacluster._client import handles
-from cudacluster._client.future import Future, adopt
+from cudacluster._client import awaiting, defaults, foreign, handles
+from cudacluster._client.future import Future, adopt, as_settled
+from cudacluster._client.owner import Owner
 from cudacluster._client.timing import Deadline, Timeout
 
 
-def _find(value: Any) -> Iterator[Future]:
-    if isinstance(value, Future):
+def _find(value: Any) -> Iterator[Any]:
+    if isinstance(value, Future) or foreign.is_future(value):
         yield value
     elif isinstance(value, Mapping):
         for each in (*value.keys(), *value.values()):
@@ -28,20 +29,36 @@ def _find(value: Any) -> Iterator[Future]:
     elif hasattr(value, "__dask_graph__") and not isinstance(value, type):
         for node in (value.__dask_graph__() or {}).values():
             held = getattr(node, "value", node)
-            if isinstance(held, Future):
+            if isinstance(held, Future) or foreign.is_future(held):
                 yield held
 
 
-def futures_of(value: Any) -> list[Future]:
-    """Returns the futures in containers and in persisted Dask collections, each once."""
-    return list(dict.fromkeys(_find(value)))
+def futures_of(value: Any, client: object = None) -> list[Any]:
+    """Returns the futures in containers and in persisted Dask collections, each once.
+
+    Given a client, it raises CancelledError if any of them has been cancelled.
+    """
+    futures = list(dict.fromkeys(_find(value)))
+    if client is not None:
+        _refuse_cancelled(futures)
+    return futures
+
+
+def _refuse_cancelled(futures: list[Any]) -> None:
+    cancelled = [each for each in futures if each.cancelled()]
+    if cancelled:
+        others = f", and so were {len(cancelled) - 1} others" * (len(cancelled) > 1)
+        raise CancelledError(f"{cancelled[0].key} was cancelled{others}")
 
 
 def fire_and_forget(obj: Any) -> None:
     """The futures' tasks run to their end, even if the futures are dropped or the client leaves."""
     for client, futures in handles.by_client(futures_of(obj)).items():
-        ids = numbers([each.id for each in futures])
-        check(client.connection.call("cc_detach", ids, len(futures)))
+        if isinstance(client, Owner):
+            ids = numbers([each.id for each in adopt(client, futures)])
+            check(client.connection.call("cc_detach", ids, len(futures)))
+        else:
+            sys.modules["distributed"].fire_and_forget(futures)
 
 
 class DoneAndNotDone(NamedTuple):
@@ -49,96 +66,58 @@ class DoneAndNotDone(NamedTuple):
     not_done: set[Future]
 
 
-def wait(fs: Any, timeout: Timeout = None, return_when: str = "ALL_COMPLETED") -> DoneAndNotDone:
-    """Waits for the futures, or raises TimeoutError. A task that has failed counts as done."""
+def wait(fs: Any, timeout: Timeout = None, return_when: str = "ALL_COMPLETED") -> Any:
+    """Waits for the futures, and returns those that are done and the rest.
+
+    A task that has failed counts as done. One that was cancelled raises CancelledError.
+    """
     if return_when not in ("ALL_COMPLETED", "FIRST_COMPLETED"):
         raise ValueError(f"return_when is {return_when!r}, not ALL_COMPLETED or FIRST_COMPLETED")
+    if not isinstance(timeout, Real | str | timedelta | None):
+        raise TypeError(f"the timeout is {timeout!r}: to wait for several futures, give a list")
     futures = futures_of(fs)
+    if not all(isinstance(each, Future) for each in futures):
+        return sys.modules["distributed"].wait(futures, Deadline(timeout).span, return_when)
+    needs_all = return_when == "ALL_COMPLETED" or not futures
+    if _is_asynchronous(futures):
+        return awaiting.within(
+            timeout, _wait_async(futures, needs_all), "the futures are not ready"
+        )
+    if needs_all:
+        settle_all(futures, timeout)
+    else:
+        _settle_any(adopt(futures[0].client, futures), Deadline(timeout))
+    return _divide(futures, needs_all)
+
+
+def _is_asynchronous(futures: list[Future]) -> bool:
+    with suppress(ValueError):
+        return bool((futures[0].client if futures else defaults.default_client()).asynchronous)
+    return False
+
+
+def _settle_any(futures: Any, deadline: Deadline) -> None:
+    ids = [each.id for each in futures]
+    if futures[0].client.connection.find_settled(ids, deadline.left()) is None:
+        raise TimeoutError(f"the futures are not ready after {deadline.span} s")
+
+
+def settle_all(futures: list[Future], timeout: Timeout = None) -> None:
+    """Futures mostly settle in order, so waiting from last to first sleeps only once."""
     deadline = Deadline(timeout)
-    groups = [[future] for future in reversed(futures)]
-    if return_when == "FIRST_COMPLETED" and futures:
-        groups = [list(adopt(futures[0].client, futures))]
-    for group in groups:
-        left = deadline.left()
-        if group[0].client.connection.find_settled([each.id for each in group], left) is None:
-            raise TimeoutError(f"the futures are not ready after {deadline.span} s")
-    is_first = return_when == "FIRST_COMPLETED" and futures
-    done = {a for a, b in zip(futures, groups[0]) if b.done()} if is_first else set(futures)
-    return DoneAndNotDone(done, set(futures) - done)
+    for future in reversed(futures):
+        _settle_any([future], deadline)
 
 
-class as_completed:
-    """Yields futures as they end, with their results if asked. More may be added meanwhile."""
+async def _wait_async(futures: list[Future], needs_all: bool) -> DoneAndNotDone:
+    async with aclosing(as_settled(futures)) as settled:
+        async for future in settled:
+            if not needs_all:
+                break
+    return _divide(futures, needs_all)
 
-    def __init__(
-        self,
-        futures: Iterable[Future] | None = None,
-        with_results: bool = False,
-        raise_errors: bool = True,
-        timeout: Timeout = None,
-    ) -> None:
-        self._with_results = with_results
-        self._raises_errors = raise_errors
-        self._deadline = Deadline(timeout)
-        # Callbacks hold only the tokens, so the futures go when this object is dropped.
-        self._futures: dict[object, Future] = {}
-        self._ended: queue.SimpleQueue[object] = queue.SimpleQueue()
-        self.update(() if futures is None else futures)
 
-    def add(self, future: Future) -> None:
-        if not isinstance(future, Future):
-            raise TypeError(f"{future!r} is not a future")
-        token = object()
-        self._futures[token] = future
-        try:
-            future.client.connection.on_settled(future.id, partial(self._ended.put, token))
-        except Exception:
-            del self._futures[token]
-            raise
-
-    def update(self, futures: Iterable[Future]) -> None:
-        for future in futures:
-            self.add(future)
-
-    def count(self) -> int:
-        return len(self._futures)
-
-    def is_empty(self) -> bool:
-        return not self._futures
-
-    def has_ready(self) -> bool:
-        return not self._ended.empty()
-
-    def __iter__(self) -> "as_completed":
-        return self
-
-    def __next__(self) -> Any:
-        if self.is_empty():
-            raise StopIteration
-        try:
-            with nullcontext() if self.has_ready() else secession.seceded():
-                future = self._futures.pop(self._ended.get(timeout=self._deadline.left()))
-        except queue.Empty:
-            raise TimeoutError(f"{self.count()} futures were not ready in time") from None
-        if not self._with_results:
-            return future
-        if future.cancelled():
-            return future, CancelledError(future.key)
-        error = None if self._raises_errors else future.exception()
-        if error is not None:
-            return future, (type(error), error, error.__traceback__)
-        try:
-            return future, future.result()
-        except StopIteration as stop:  # it would end the caller's loop
-            raise RuntimeError(f"{future.key} raised StopIteration") from stop
-
-    def next_batch(self, block: bool = True) -> list[Any]:
-        """Returns all futures that are ready. With `block` it waits for one, if any is left."""
-        batch = [next(self)] if block and not self.is_empty() else []
-        while self.has_ready():
-            batch.append(next(self))
-        return batch
-
-    def batches(self) -> Iterator[list[Any]]:
-        while not self.is_empty():
-            yield self.next_batch()
+def _divide(futures: list[Future], are_all_done: bool) -> DoneAndNotDone:
+    done = futures if are_all_done else [each for each in futures if each.done()]
+    _refuse_cancelled(done)
+    return DoneAndNotDone(set(done), set(futures).difference(done))

@@ -5,7 +5,7 @@ graph, it is enough to release the futures that were made for it.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -16,7 +16,8 @@ from dask.utils import key_split
 
 from cudacluster._binding import capi
 from cudacluster._client import carrying, handles, literals, submission, transfers
-from cudacluster._client.future import Future, Owner, adopt
+from cudacluster._client.future import Future, adopt
+from cudacluster._client.owner import Owner
 from cudacluster._dask import stores, task_options
 from cudacluster._dask.known_keys import KnownKeys
 from cudacluster._serialization import pickling
@@ -76,6 +77,7 @@ class Graph:
         writes_in_client: bool = True,
     ) -> None:
         self._client = client
+        self.find_elsewhere: Callable[[list[Hashable]], dict[Hashable, Future]] = lambda keys: {}
         self._shares = shares
         self._tasks = task_options.GraphTasks(client.connection, graph, options)
         given = graph if isinstance(graph, Mapping) else graph.__dask_graph__()
@@ -154,7 +156,7 @@ class Graph:
         """Runs the client's writes as it submits, with the workers a few chunks ahead of them."""
         workers = self._client.connection.describe()["workers"]
         max_pending = 4 * max(sum(worker["nthreads"] for worker in workers), 1)
-        fetch = cache(lambda key: self._results[key].result())
+        fetch = cache(lambda key: self._results[key].fetch())
         for key in order:
             needs = self._nodes[key].dependencies
             while len(self._pending_writes) >= max_pending or not needs.isdisjoint(
@@ -175,9 +177,19 @@ class Graph:
             self._results[keys].key = keys
         return self._targets.get(keys, self._results[keys])
 
+    def _add_missing(self, wanted: list[Hashable]) -> None:
+        """Dask turns a future of `distributed` into a reference to a key that the graph lacks."""
+        needed = set(wanted).union(*(node.dependencies for node in self._nodes.values()))
+        found = self.find_elsewhere([key for key in needed if key not in self._nodes])
+        self._nodes |= {key: DataNode(key, future) for key, future in found.items()}
+
     def _order(self, wanted: list[Hashable]) -> list[Hashable]:
         """Returns the keys to submit, less all that leads only to results that the cluster has."""
-        order = list(_depth_first(self._nodes, wanted))
+        try:
+            order = list(_depth_first(self._nodes, wanted))
+        except KeyError:
+            self._add_missing(wanted)
+            order = list(_depth_first(self._nodes, wanted))
         if not self._shares:
             return order
         known = KnownKeys(self._client, self._nodes, self._client_writes, self._task_of)

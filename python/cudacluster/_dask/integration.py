@@ -1,4 +1,4 @@
-"""Makes a client Dask's default scheduler, and implements its `compute` and `persist`.
+"""Makes a client Dask's default scheduler, and reads Dask's settings.
 
 Dask is optional, so each function here looks for it only when it is called.
 """
@@ -8,12 +8,19 @@ import importlib.util
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
 from typing import Any
 
-_OLDEST_VERSION = (2025, 2)
+from cudacluster._client.defaults import default_client
 
+_OLDEST_VERSION = (2025, 2)
+_BY_TASKS = {"dataframe.shuffle.method": "tasks", "array.rechunk.method": "tasks"}
+
+_lock = threading.RLock()
+_holders: set[int] = set()
 _settings: list[Any] = []  # This holds the `dask.config.set` that is in force, if there is one.
 
 
@@ -24,23 +31,60 @@ def preset_address() -> str | None:
     return address or os.environ.get("DASK_SCHEDULER_ADDRESS") or None
 
 
-def set_scheduler(get: Callable[..., Any] | None) -> None:
-    """Makes `get` Dask's default scheduler, or with None restores the earlier one.
+def direct_to_workers(given: bool | None) -> bool | None:
+    config = sys.modules.get("dask.config")
+    if given is not None or config is None:
+        return given
+    return config.get("distributed.client.direct-to-workers", None)  # type: ignore[no-any-return]
 
-    It also selects the shuffle by tasks, since the others need `distributed` or a shared disk.
+
+class _DefaultClient:
+    """Dask takes this for a client by its class's name, and so follows `with` blocks and threads."""
+
+    @property
+    def asynchronous(self) -> Any:
+        return default_client().asynchronous
+
+    @property
+    def get(self) -> Any:
+        """Dask and xarray do not know the client behind a partial, so they keep their thread locks.
+
+        The client does locked writes itself, and a lock of `distributed` would start the gateway.
+        """
+        return partial(default_client().get)
+
+
+def hold_scheduler(holder: object) -> None:
+    """Makes the default client Dask's scheduler, until the last holder has released it.
+
+    It also has Dask shuffle and rechunk by tasks, which is what the cluster runs in any case.
     """
     if importlib.util.find_spec("dask") is None:
         return
     config = importlib.import_module("dask.config")
+    with _lock:
+        _holders.add(id(holder))
+        _restore()
+        _settings.append(config.set({"scheduler": _DefaultClient(), **_BY_TASKS}))
+
+
+def release_scheduler(holder: object) -> None:
+    with _lock:
+        _holders.discard(id(holder))
+        if not _holders:
+            _restore()
+
+
+def _restore() -> None:
     if _settings:
         _settings.pop().__exit__(None, None, None)
-    if get is not None:
-        _settings.append(config.set({"scheduler": get, "dataframe.shuffle.method": "tasks"}))
 
 
 def set_defaults(config: Any, get: Callable[..., Any]) -> None:
     """Does the same through the defaults of `dask.config`, which the user's settings override."""
-    config.update_defaults({"scheduler": get, "dataframe": {"shuffle": {"method": "tasks"}}})
+    chosen: dict[str, Any] = {}
+    config.set({"scheduler": get, **_BY_TASKS}, config=chosen)
+    config.update_defaults(chosen)
 
 
 def check_version() -> None:
@@ -57,12 +101,3 @@ def is_persist(caller: FrameType) -> bool:
     The Dask of 2025 asks only `distributed` for futures, and would fetch all of the results.
     """
     return caller.f_code is sys.modules["dask.base"].persist.__code__
-
-
-def evaluate(verb: str, collections: Any, optimize: bool, get: Callable[[Any, Any], Any]) -> Any:
-    """Calls `dask.compute` or `dask.persist` on a collection or several, with scheduler `get`."""
-    is_many = isinstance(collections, list | tuple | set)
-    results = getattr(importlib.import_module("dask"), verb)(
-        *(collections if is_many else [collections]), scheduler=get, optimize_graph=optimize
-    )
-    return list(results) if is_many else results[0]

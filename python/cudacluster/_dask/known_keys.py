@@ -13,7 +13,8 @@ from dask._task_spec import Alias, DataNode, Dict, GraphNode, List, Set, Task, T
 
 from cudacluster._binding import capi
 from cudacluster._client import digests
-from cudacluster._client.future import Future, Owner, adopt
+from cudacluster._client.future import Future, adopt
+from cudacluster._client.owner import Owner
 from cudacluster._dask import stores
 
 # These are the names of functions that write, and of the modules of arrays that others may rewrite.

@@ -8,7 +8,6 @@ from dask.callbacks import Callback
 
 from cudacluster._binding import secession
 from cudacluster._client.future import Future
-from cudacluster._client.waiting import wait
 from cudacluster._dask import stores
 
 
@@ -20,8 +19,8 @@ def _fetch_futures(nodes: dict[Hashable, Any]) -> dict[Hashable, Any]:
     for key, node in nodes.items():
         if isinstance(node, DataNode) and isinstance(node.value, Future):
             if secession.task.address is not None:
-                wait(node.value)
-            nodes[key] = Task(key, node.value.result)
+                node.value.failure()
+            nodes[key] = Task(key, node.value.fetch)
         elif stores.is_fused(node):
             nodes[key] = Task(key, node.func, _fetch_futures(dict(node.args[0])), *node.args[1:])
     return nodes

@@ -18,11 +18,17 @@ _NAMES = {
     "retries": "retries",
     "workers": "workers",
 }
-_WITHOUT_EFFECT = ("fifo_timeout",)
+_WITHOUT_EFFECT = ("fifo_timeout", "actor", "actors")  # A call with actors does not come here.
 
 
 def from_annotations(annotations: Mapping[str, Any]) -> dict[str, Any]:
     return {_NAMES[name]: value for name, value in annotations.items() if name in _NAMES}
+
+
+def has_actors(keywords: Mapping[str, Any]) -> bool:
+    """`actors` may be a Dask collection, which has no truth value."""
+    given = keywords.get("actor"), keywords.get("actors")
+    return any(each is not None and each is not False for each in given)
 
 
 def take(keywords: dict[str, Any]) -> dict[str, Any]:
@@ -33,8 +39,6 @@ def take(keywords: dict[str, Any]) -> dict[str, Any]:
         return options
     for key in _WITHOUT_EFFECT:
         keywords.pop(key, None)
-    if any([keywords.pop("actor", False), keywords.pop("actors", False)]):
-        raise NotImplementedError("Python has no actors yet")
     for key, name in _NAMES.items():
         if (value := keywords.pop(key, None)) is not None:
             options[name] = value

@@ -8,6 +8,8 @@ from cudacluster._serialization import by_value
 from cudacluster.errors import RemoteError
 
 _TAG = b"\x93pyE"
+_OURS = "cudacluster._client."
+_LONGEST_MESSAGE = capi.MAX_ERROR_DETAIL // 4
 
 
 def _pickle(error: BaseException) -> bytes | None:
@@ -20,12 +22,25 @@ def _pickle(error: BaseException) -> bytes | None:
         return None
 
 
+def _shorten(error: BaseException) -> None:
+    """Cuts the middle out of long messages, so that the exception can keep its type."""
+    half = _LONGEST_MESSAGE // 2
+    error.args = tuple(
+        f"{each[:half]} [...] {each[-half:]}"
+        if isinstance(each, str) and len(each) > _LONGEST_MESSAGE
+        else each
+        for each in error.args
+    )
+
+
 def pack(error: BaseException) -> bytes:
     """The traceback goes as text too, in case the client cannot unpickle the exception."""
     text = "".join(traceback.format_exception(error))[-capi.MAX_ERROR_DETAIL // 8 :]
-    packed = pickle.dumps((text, _pickle(error)))
-    fits = len(_TAG) + len(packed) <= capi.MAX_ERROR_DETAIL
-    return _TAG + (packed if fits else pickle.dumps((text, None)))
+    packed = _TAG + pickle.dumps((text, _pickle(error)))
+    if len(packed) > capi.MAX_ERROR_DETAIL:
+        _shorten(error)
+        packed = _TAG + pickle.dumps((text, _pickle(error)))
+    return packed if len(packed) <= capi.MAX_ERROR_DETAIL else _TAG + pickle.dumps((text, None))
 
 
 def is_packed(detail: bytes) -> bool:
@@ -42,3 +57,11 @@ def unpack(detail: bytes) -> BaseException | None:
     except Exception:  # noqa: BLE001
         error = None
     return error if isinstance(error, BaseException) else RemoteError(text)
+
+
+def drop_client_frames(error: BaseException) -> None:
+    """Leaves our frames out of a traceback that goes on into a task or other code."""
+    entry = error.__traceback__
+    while entry is not None and str(entry.tb_frame.f_globals.get("__name__")).startswith(_OURS):
+        entry = entry.tb_next
+    error.__traceback__ = entry or error.__traceback__

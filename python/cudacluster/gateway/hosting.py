@@ -64,7 +64,7 @@ class Host:
         try:
             versions.check()
             asyncio.run(self._serve())
-        except BaseException as error:  # noqa: BLE001
+        except BaseException as error:
             if not isinstance(error, ImportError) and not self._stopping.done():
                 logger.exception("the gateway has failed")
             self._announce(access.encode_failure(error))

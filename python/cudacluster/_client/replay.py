@@ -1,0 +1,147 @@
+"""The methods of `Client` that run a task again: on the cluster, or here for a debugger.
+
+The client keeps no calls. It recalls them from the scheduler's lineage.
+"""
+
+import ctypes
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import byref
+from types import CoroutineType
+from typing import Any, NamedTuple
+
+from cudacluster import errors
+from cudacluster._binding import capi
+from cudacluster._client import handles, submission
+from cudacluster._client.awaiting import DONE
+from cudacluster._client.future import Future, adopt, fetch
+from cudacluster._client.owner import Owner
+from cudacluster._client.timing import SLICE
+from cudacluster._client.waiting import futures_of, settle_all
+from cudacluster._serialization import pickling
+from cudacluster._serialization.arrays import Layout
+
+
+class _Recalled(NamedTuple):
+    task: capi.Task
+    args: bytes
+    inputs: list[Future]
+    references: list[Future]
+
+
+@contextmanager
+def _recall_in_place(future: Future) -> Iterator[Any]:
+    pointer = ctypes.POINTER(capi.Task)()
+    call = future.client.connection.call
+    while (status := call("cc_recall", future.id, byref(pointer))) == errors.TIMEOUT:
+        time.sleep(SLICE)
+    if status != errors.OK:
+        raise errors.ClusterError(f"{future.name} cannot be run again: {capi.last_error()}")
+    try:
+        yield pointer.contents
+    finally:
+        ctypes.CDLL(None).free(pointer)
+
+
+def _recall(future: Future) -> _Recalled:
+    with _recall_in_place(future) as found:
+        ids = [*found.inputs[: found.n_inputs], *found.references[: found.n_references]]
+        needs = [Future(future.client, id, "input") for id in ids]
+        task = capi.Task.from_buffer_copy(found)
+        task.function, task.label, task.resources = found.function, found.label, found.resources
+        task.workers = capi.numbers(found.workers[: found.n_workers])
+        args = ctypes.c_void_p.from_buffer(found, capi.Task.args.offset)
+        data = ctypes.string_at(args, found.args_size)
+    return _Recalled(task, data, needs[: task.n_inputs], needs[task.n_inputs :])
+
+
+def _has_failed(future: Future) -> bool:
+    return future.status in ("error", "cancelled")
+
+
+def _submit_again(client: Owner, failed: Future, again: dict[Any, Future]) -> None:
+    """Adds a new future to `again` for the failed one and for each failed input, by handle.
+
+    Their keys keep a later retry of another dependent from running the same inputs once more.
+    """
+    stack: list[tuple[Future, _Recalled | None]] = [(failed, None)]
+    while stack:
+        future, recalled = stack.pop()
+        if future.handle in again:
+            continue
+        if recalled is None:
+            recalled = _recall(future)
+            failures = list(filter(_has_failed, recalled.inputs))
+            handles.export(failures)
+            stack += [(future, recalled), *((each, None) for each in failures)]
+            continue
+        assert future.handle is not None
+        task = recalled.task
+        task.references = capi.numbers([each.id for each in recalled.references])
+        submission.set_key(task, b"retry" + future.handle)
+        inputs = [again.get(each.handle, each) for each in recalled.inputs]
+        id = submission.submit(client, task, recalled.args, inputs)
+        again[future.handle] = Future(client, id, future.label)
+
+
+def _run_here(client: Owner, future: Future, recalled: _Recalled) -> Any:
+    def read_input(index: int, layout: Layout | None) -> Any:
+        recalled.inputs[index].layout = layout
+        return fetch(client, [recalled.inputs[index]], None)[0]
+
+    if recalled.task.function != pickling.TASK_FUNCTION:
+        raise TypeError(f"{future.name} is not a call of a Python function")
+    outer, pickling.context.read_input = pickling.context.read_input, read_input
+    try:
+        with handles.receiving(client):
+            call = pickling.loads(recalled.args) if recalled.args else read_input(-1, None)
+    finally:
+        pickling.context.read_input = outer
+    function, args, kwargs = call
+    result = function(*args, **kwargs)
+    if type(result) is not CoroutineType:
+        return result
+    import asyncio  # It is slow to load, and few tasks need it.
+
+    return asyncio.run(result)
+
+
+class ReplayMethods(Owner):
+    def retry(self, futures: Any, asynchronous: bool | None = None) -> Any:
+        """Runs the futures' tasks again if they have failed, and the failed tasks that they need.
+
+        The futures are pending again when it returns.
+        """
+        given = futures_of(futures)
+        for future in given:
+            if not isinstance(future, Future):
+                future.retry()
+        failed = [each for each in given if isinstance(each, Future) and each.status == "error"]
+        for client, group in handles.by_client(failed).items():
+            handles.export(group)
+            again: dict[Any, Future] = {}
+            for future in group:
+                _submit_again(client, future, again)
+            handles.export(again.values())
+            ids = handles.acquire(client, [again[each.handle].handle or b"" for each in group])
+            for future, id in zip(group, ids):
+                future.rebind(id)
+        return DONE if asynchronous or self.asynchronous else None
+
+    def recreate_task_locally(self, future: Any) -> Any:
+        """Runs the future's task in this thread, on the inputs that it had."""
+        [own] = adopt(self, [future])
+        return _run_here(self, own, _recall(own))
+
+    def recreate_error_locally(self, future: Any) -> Any:
+        """Runs the task that caused a failure in this thread, so that a debugger can follow it."""
+        futures = list(adopt(self, futures_of(future)))
+        settle_all(futures)
+        causes = [each for each in futures if each.status == "error"]
+        if not causes:
+            raise ValueError("No errored futures passed")
+        while causes:
+            cause, recalled = causes[0], _recall(causes[0])
+            causes = [each for each in recalled.inputs if each.status == "error"]
+        return _run_here(self, cause, recalled)
