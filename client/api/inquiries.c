@@ -97,7 +97,8 @@ static cc_status unpack(cc_client *client, cc_future future, struct bytes reply,
     if (block == NULL) {
         return status_no_memory();
     }
-    cc_status status = n_needs != 0 ? client_take_needs(client, future, block->needs, n_needs) : CC_OK;
+    cc_status status =
+        n_needs != 0 ? client_take_needs(client, future, block->needs, n_needs) : CC_OK;
     if (status != CC_OK) {
         free(block);
         return status;

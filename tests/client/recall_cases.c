@@ -114,8 +114,8 @@ START_TEST(a_put_or_a_task_with_several_outputs_cannot_be_recalled)
     cc_task *task;
     assert_fails(cc_recall(client, put("text", 4), &task), CC_ERROR_LOST, "keeps no task");
     cc_future outputs[2];
-    assert_ok(cc_submit(client, TASK("noop", .output_sizes = (size_t[]){0, 0}, .n_outputs = 2),
-                        outputs));
+    assert_ok(
+        cc_submit(client, TASK("noop", .output_sizes = (size_t[]){0, 0}, .n_outputs = 2), outputs));
     assert_fails(cc_recall(client, outputs[1], &task), CC_ERROR_ARGUMENT, "several outputs");
     ck_assert_ptr_null(task);
 }
