@@ -18,7 +18,7 @@ from cudacluster._binding import capi
 from cudacluster._client import carrying, handles, literals, submission, transfers
 from cudacluster._client.future import Future, adopt
 from cudacluster._client.owner import Owner
-from cudacluster._dask import stores, task_options
+from cudacluster._dask import p2p, stores, task_options
 from cudacluster._dask.known_keys import KnownKeys
 from cudacluster._serialization import pickling
 from cudacluster._worker import coroutines
@@ -82,9 +82,11 @@ class Graph:
         self._tasks = task_options.GraphTasks(client.connection, graph, options)
         given = graph if isinstance(graph, Mapping) else graph.__dask_graph__()
         self._nodes: dict[Hashable, Any] = convert_legacy_graph(given)
-        self._client_writes, self._origins = (
+        self._origins = p2p.rewrite(self._nodes)
+        self._client_writes, split_from = (
             stores.separate_client_writes(self._nodes) if writes_in_client else (set(), {})
         )
+        self._origins |= split_from
         self._n_readers: Counter[Hashable] = Counter()
         self._results: dict[Hashable, Future] = {}  # Each is dropped with its last reader.
         self._given: set[Future] = set()  # These are the caller's, and outlive the graph.
