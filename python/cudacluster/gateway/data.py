@@ -47,11 +47,10 @@ class Data:
             key: self._run_at_once(None, payloads.serialize_with, serializers, future)
             for key, future in futures.items()
         }
-        return {key: Serialized(*future.result()) for key, future in made.items()}
+        return {key: Serialized(*future.fetch()) for key, future in made.items()}
 
     def _run_at_once(self, worker: int | None, function: Any, *args: Any) -> Future:
-        task = submission.describe_task(self._client.connection, workers=worker)
-        task.flags |= capi.TASK_IMMEDIATE
+        task = submission.describe_immediate_task(self._client.connection, worker)
         label = submission.label_of(function)
         id = submission.submit_call(self._client, task, label, (function, args, {}))
         return Future(self._client, id, label)
@@ -118,7 +117,7 @@ class Data:
         def put_all() -> dict[Key, Future]:
             futures = {key: self._put(value, members, n_copies) for key, value in data.items()}
             for future in futures.values():
-                future.exception()  # This waits until the workers have it.
+                future.failure()  # This waits until the workers have it.
             return futures
 
         await self._keep(await in_thread(put_all), client)
@@ -138,7 +137,7 @@ class Data:
                 for key, holders in who_has.items()
             }
             for future in futures.values():
-                future.exception()
+                future.failure()
             return futures
 
         await self._keep(await in_thread(take_all), client)

@@ -49,5 +49,5 @@ def of_future(future: Future, status: int) -> Failure:
     if exceptions.is_packed(found := ctypes.string_at(detail, size.value)):
         return _of_detail(found, message)
     if status == errors.LOST:
-        return of_exception(KilledWorker(future.key, message))
+        return of_exception(KilledWorker(future.name, message))
     return of_exception(errors.from_status(status, message))

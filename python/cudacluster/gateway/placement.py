@@ -1,11 +1,14 @@
 """Answers where results lie and where tasks run, and copies results to further workers."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from dask.typing import Key
+from dask.utils import key_split
 from distributed.core import Status
 
+from cudacluster._client import whereabouts
 from cudacluster.gateway.threads import in_thread
 
 if TYPE_CHECKING:
@@ -18,8 +21,12 @@ class Placement:
         self._roster = gateway.roster
         gateway.handlers.update(
             has_what=self.has_what,
+            nbytes=self.nbytes,
             ncores=self.ncores,
             ncores_running=self.ncores_running,
+            processing=self.processing,
+            rebalance=self.rebalance,
+            replicate=self.replicate,
             who_has=self.who_has,
         )
 
@@ -54,3 +61,38 @@ class Placement:
             member.address: [key for key, found in holders.items() if member.address in found]
             for member in self._roster.select(workers)
         }
+
+    async def _inquire(self, keys: Sequence[Key]) -> dict[Key, whereabouts.Progress]:
+        futures = await self._gateway.records.futures_of(keys)
+        return await in_thread(lambda: {k: whereabouts.inquire(f) for k, f in futures.items()})
+
+    async def processing(self, workers: Any = None) -> dict[str, list[Key]]:
+        await self._roster.refresh()
+        records = self._gateway.records.find(None)
+        found = await self._inquire([each.key for each in records if each.state != "memory"])
+        return {
+            member.address: [key for key, each in found.items() if each.worker == member.id]
+            for member in self._roster.select(workers)
+        }
+
+    async def nbytes(
+        self, keys: Sequence[Key] | None = None, summary: bool = True
+    ) -> dict[Key, int]:
+        sizes: Counter[Key] = Counter()
+        records = self._gateway.records.find(keys)
+        found = await self._inquire([each.key for each in records if each.state == "memory"])
+        for key, each in found.items():
+            sizes[key_split(key) if summary else key] += each.size
+        return dict(sizes)
+
+    async def replicate(
+        self, keys: Sequence[Key], n: int | None = None, workers: Any = None, **ignored: Any
+    ) -> None:
+        futures = await self._gateway.records.futures_of(keys)
+        ids = None if workers is None else await in_thread(self._roster.ids_of, workers)
+        await in_thread(self._gateway.client.replicate, list(futures.values()), n, ids)
+
+    def rebalance(self, keys: Sequence[Key] | None = None, workers: Any = None) -> dict[str, Any]:
+        """Moves nothing, since the cluster itself moves or spills results as tasks need room."""
+        missing = [key for key in keys or () if key not in self._gateway.tasks]
+        return {"status": "partial-fail", "keys": missing} if missing else {"status": "OK"}

@@ -25,10 +25,10 @@ from distributed.utils import key_split_group
 
 from cudacluster import errors
 from cudacluster._client.future import Future
-from cudacluster.gateway import failures
+from cudacluster.gateway import failures, result_types
 from cudacluster.gateway.results import LostInput
 from cudacluster.gateway.roster import Member, Roster
-from cudacluster.gateway.threads import Mailbox, SerialThread
+from cudacluster.gateway.threads import Mailbox, SerialThread, in_thread
 
 if TYPE_CHECKING:
     from cudacluster.gateway.scheduler import Gateway
@@ -38,12 +38,14 @@ _STIMULUS = "cudacluster"
 
 
 class Record(TaskState):
-    __slots__ = ("_roster", "future")
+    __slots__ = ("_roster", "future", "is_alone", "pickled_type")
 
     def __init__(self, key: Key, group: TaskGroup, roster: Roster) -> None:
         super().__init__(key, None, "released", group, validate=False)
         self._roster = roster
         self.future: Future | None = None
+        self.is_alone = False  # It is the only key that its graph was submitted for.
+        self.pickled_type: bytes | None = None
 
     @property
     def who_has(self) -> set[WorkerState] | None:
@@ -62,6 +64,7 @@ class Records:
         self._gateway = gateway
         self._connection = gateway.client.connection
         self._mailbox = Mailbox()
+        self._types = result_types.Allowance()
         self.by_key: dict[Key, Record] = gateway.tasks  # type: ignore[assignment]
         self.thread = SerialThread("cudacluster-gateway-graphs")
         self.on_forget: list[Callable[[Record], object]] = []
@@ -110,6 +113,7 @@ class Records:
         """Calls `make` on the thread of `Results`, for the futures of the records' keys."""
         for record in records:
             record.future = record.exception = record.traceback = record.exception_blame = None
+            record.pickled_type = None
             self._move(record, "waiting")
         if records:
             keys = [record.key for record in records]
@@ -134,8 +138,16 @@ class Records:
                 self._connection.on_settled(future.id, settle)
 
     def _settle(self, record: Record, id: int) -> None:
-        if record.future is not None and record.future.id == id:
+        if (future := record.future) is None or future.id != id:
+            return
+        if record.is_alone and self._types.take() and future.status == "finished":
+            self._gateway.loop.add_callback(self._settle_with_type, record, future)
+        else:
             self.check(record)
+
+    async def _settle_with_type(self, record: Record, future: Future) -> None:
+        record.pickled_type = await in_thread(result_types.pickled_type, future)
+        self.check(record)
 
     def _check_results(self, lost: Member) -> None:
         for record in self.find(None):
@@ -176,7 +188,8 @@ class Records:
         if client == _FIRE_AND_FORGET:
             self.release([record.key], client)
         elif record.state == "memory":
-            self._gateway.client_send(client, {"op": "key-in-memory", "key": record.key})
+            message = {"op": "key-in-memory", "key": record.key, "type": record.pickled_type}
+            self._gateway.client_send(client, message)
         else:
             error = {"exception": record.exception, "traceback": record.traceback}
             self._gateway.client_send(client, {"op": "task-erred", "key": record.key, **error})

@@ -31,7 +31,7 @@ class Replay:
         needs = list(getattr(await self._node_of(key), "dependencies", ()))
         self._records.start(self._records.add(needs, holder), self._gateway.results.compute)
         futures = await self._records.futures_of(needs)
-        failed = (need for need, future in futures.items() if future.exception() is not None)
+        failed = (need for need, future in futures.items() if future.failure() is not None)
         return await in_thread(next, failed, None)
 
     async def get_error_cause(self, keys: Sequence[Key] = ()) -> Key | None:

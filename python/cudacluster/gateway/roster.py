@@ -1,6 +1,5 @@
 """The cluster's workers as `distributed` describes them, from the native scheduler's status."""
 
-import ctypes
 import math
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -12,7 +11,7 @@ from urllib.parse import urlsplit
 from distributed.core import Status
 from distributed.scheduler import WorkerState
 
-from cudacluster._binding.capi import check
+from cudacluster._client import whereabouts
 from cudacluster._client.future import Future
 from cudacluster.client import Client
 from cudacluster.gateway.threads import in_thread
@@ -134,12 +133,8 @@ class Roster:
 
     def holders_of(self, future: Future) -> list[Member]:
         """Asks the cluster which workers have the future's result."""
-        members = self.members.values()
-        ids, count = (ctypes.c_uint64 * (len(members) + 1))(), ctypes.c_size_t()
-        call = self._client.connection.call
-        check(call("cc_who_has", future.id, ids, len(ids), ctypes.byref(count)))
-        found = set(ids[: count.value])
-        return [each for each in members if each.id in found]
+        ids = whereabouts.holders_of(future)
+        return [each for each in self.select() if each.id in ids]
 
     def identity(self, n_workers: int) -> dict[str, Any]:
         """The part of `Scheduler.identity` that is about the cluster.

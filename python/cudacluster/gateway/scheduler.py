@@ -140,6 +140,7 @@ class Gateway(WithoutHTTP, Scheduler):
         new = self.records.add(keys, client)
         for record in new:
             record.actor = record.key in actors
+            record.is_alone = len(keys) == 1 and not record.actor
             record.annotations = dict(annotations) or None
         if self.plugins:
             self.tell_plugins(

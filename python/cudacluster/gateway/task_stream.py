@@ -11,6 +11,7 @@ from dask.utils import parse_timedelta
 from distributed.metrics import time
 
 from cudacluster._binding.capi import check
+from cudacluster.gateway import result_types
 from cudacluster.gateway.threads import in_thread
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class TaskStream:
         addresses = {each.id: each.address for each in self._gateway.roster.select()}
         origin = self._gateway.roster.started
         entries = []
-        for event in self._read_trace():
+        for event in (each for each in self._read_trace() if each["name"] != result_types.LABEL):
             id, start = int(event["args"]["task"]), origin + event["ts"] / 1e6
             times = {"action": "compute", "start": start, "stop": start + event["dur"] / 1e6}
             entry = {

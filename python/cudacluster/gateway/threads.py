@@ -13,6 +13,8 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from cudacluster._client import awaiting
+
 T = TypeVar("T")
 Done = Callable[[Any, Exception | None], object]  # It gets a call's result, or else its exception.
 
@@ -37,16 +39,7 @@ def _resolve(future: asyncio.Future[Any], result: Any, error: Exception | None) 
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Calls the function on a thread of its own, so that no other call waits behind it."""
-    loop = asyncio.get_running_loop()
-    future: asyncio.Future[T] = loop.create_future()
-
-    def run() -> None:
-        outcome = _outcome_of(partial(function, *args, **kwargs))
-        with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(_resolve, future, *outcome)
-
-    threading.Thread(target=run, name="cudacluster-gateway-call", daemon=True).start()
-    return await future
+    return await awaiting.in_thread(partial(function, *args, **kwargs))
 
 
 class Mailbox:

@@ -71,6 +71,16 @@ def test_the_cluster_says_where_scattered_data_lies(stock):
     assert stock.has_what(first) == {first: (both.key,)}
 
 
+def test_a_result_has_a_type_and_a_size_and_is_replicated(stock):
+    future = stock.submit(np.ones, 100_000)
+    distributed.wait(future)
+    assert future.type is np.ndarray
+    assert 800_000 <= stock.nbytes()["ones"] == stock.nbytes(summary=False)[future.key] < 900_000
+    stock.replicate(future)
+    stock.rebalance([future])
+    assert set(stock.who_has(future)[future.key]) == set(stock.nthreads())
+
+
 def test_keys_and_handles_name_the_same_objects(stock, native):
     own, other = native.submit(neg, 5), native.submit(neg, 6)
     cudacluster._client.handles.export([own, other])

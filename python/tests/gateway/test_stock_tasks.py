@@ -118,6 +118,7 @@ def test_cancelling_stops_the_task_and_its_dependents(stock, shared_cluster, gat
     middle = stock.submit(count_call, tmp_path / "calls", blocker)
     last = stock.compute(dask.delayed(neg)(dask.delayed(neg)(middle)), optimize_graph=False)
     gate.await_arrival()
+    assert any(blocker.key in keys for keys in stock.processing().values())
     middle.cancel()
     with pytest.raises(CancelledError):
         last.result()
