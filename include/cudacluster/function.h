@@ -52,6 +52,8 @@ typedef struct cc_call {
     cc_device device;
     void *state; /* The function's `set_up` stored this, on this worker. */
     void *actor; /* In an actor's task, this is the state given to cc_set_actor(). */
+    /* This tells the task from all others. It equals the first future that its submitter got. */
+    uint64_t task_id;
 } cc_call;
 
 /* A form is a function's code for one kind of device. It returns CC_OK, or the failure of a call

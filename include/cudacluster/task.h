@@ -18,6 +18,8 @@ enum cc_task_flags {
     /* The task starts as soon as it has its inputs, on a spare thread, however busy its worker is.
      * It is for short work such as inspecting that worker, and its function must be blocking. */
     CC_TASK_IMMEDIATE = 256,
+    /* The task's `workers` are a preference: any other may run it when none of those can. */
+    CC_TASK_PREFER_WORKERS = 512,
     /* The key alone identifies the result, so a known key is used even if its call was another. */
     CC_TASK_TRUST_KEY = 8
 };

@@ -38,6 +38,7 @@ from cudacluster._client.whereabouts import WhereaboutsMethods
 from cudacluster._client.workers import WorkerMethods
 from cudacluster._dask import integration, task_options
 from cudacluster._dask.methods import GraphMethods
+from cudacluster._serialization.inspection import Keyed
 from cudacluster.cluster import LocalCUDACluster
 
 __all__ = ["Client", "default_client"]
@@ -266,6 +267,7 @@ class Client(
         if key is not None or is_pure:
             [call] = digests.of_calls(func, [args], kw)
             key = digests.identify(task, key, label, call)
+            func = Keyed(func, key)
         future = Future(self, submission.submit_call(self, task, label, (func, args, kw)), label)
         future.key = key
         return future
@@ -306,11 +308,13 @@ class Client(
         ids: list[int] = []
         try:
             for index, (args, task) in enumerate(zip(items, tasks)):
+                function = shared
                 if calls and (is_pure or keys[index] is not None):
                     keys[index] = digests.identify(task, keys[index], label, calls[index])
+                    function = Keyed(shared, keys[index])
                 elif calls:
-                    task.key, task.flags = None, 0
-                ids += (submission.submit_call(self, task, label, (shared, args, kwargs)),)
+                    task.key, task.flags = None, task.flags & ~capi.TASK_TRUST_KEY
+                ids += (submission.submit_call(self, task, label, (function, args, kwargs)),)
             futures = [Future(self, id, label) for id in ids]
         except BaseException:
             self.connection.abandon(ids)  # The caller has no futures to cancel them by.

@@ -20,6 +20,11 @@ from cudacluster._worker import execution, imports
 from cudacluster.client import Client, default_client
 
 
+def _worker_host() -> Any:
+    """That module is in a layer above this one."""
+    return importlib.import_module("cudacluster.gateway.worker_host")
+
+
 class _WorkerClient(Client):
     """The client that a worker's tasks share."""
 
@@ -29,6 +34,11 @@ class _WorkerClient(Client):
         self.connection = Connection(handle, is_interruptible=False)
         self.id = f"Client-worker-{uuid.uuid4()}"
         self.named = WeakValueDictionary()
+
+    @property
+    def given_loop(self) -> Any:
+        """The bridge shares the loop of distributed's Worker, whichever of them comes first."""
+        return _worker_host().host.loop
 
     def close(self, timeout: Timeout = None) -> Any:
         """Does nothing, since other tasks use this client."""
@@ -61,6 +71,7 @@ def get_client(address: str | None = None, timeout: Timeout = None) -> Client:
 
     With the address of another cluster, it makes a client of that one.
     """
+    secession.expect_children()
     client: Client | None
     try:
         client = default_client()
@@ -77,6 +88,7 @@ def get_client(address: str | None = None, timeout: Timeout = None) -> Client:
 @contextmanager
 def worker_client(timeout: Timeout = None, separate_thread: bool = True) -> Iterator[Client]:
     """In a task: gives its worker's client, and with `separate_thread` secedes for the block."""
+    secession.expect_children()
     client = _shared_client("worker_client")
     with secession.seceded() if separate_thread else nullcontext():
         yield client
@@ -93,8 +105,9 @@ def _get(dsk: Any, keys: Any, **options: Any) -> Any:
     return _shared_client("compute").get(dsk, keys, **options)
 
 
-def _forget_client() -> None:
+def _end() -> None:
     """The library is about to free the client, and its futures may live on."""
+    _worker_host().host.stop()
     for client in _shared:
         client.connection.close(lambda handle: None)
 
@@ -103,4 +116,5 @@ def serve(modules: list[str], config_path: str | None = None) -> NoReturn:
     """Runs a Python worker whose tasks may be clients."""
     imports.after_import("dask.config", lambda config: integration.set_defaults(config, _get))
     handles.task_client.append(_client_if_in_reach)
-    execution.serve(modules, config_path, carrying.pack_output, _forget_client)
+    _worker_host().install()
+    execution.serve(modules, config_path, carrying.pack_output, _end)

@@ -104,7 +104,8 @@ static cc_status call_function(struct job *job, const struct job_site *site, cc_
                  .stream = site->stream,
                  .device = site->device,
                  .state = job->state,
-                 .actor = is_method ? job_object(job, job->n_inputs - 1)->actor : NULL},
+                 .actor = is_method ? job_object(job, job->n_inputs - 1)->actor : NULL,
+                 .task_id = job->task},
         .job = job,
         .site = site,
     };

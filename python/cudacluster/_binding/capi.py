@@ -28,6 +28,7 @@ PUT_ON_HOST = 2
 TASK_CANCEL_IF_UNUSED = 2
 TASK_TRUST_KEY = 8
 TASK_IMMEDIATE = 256
+TASK_PREFER_WORKERS = 512
 LOG_WARNING = 2
 
 
@@ -171,6 +172,9 @@ class Call(ctypes.Structure):
         error_size=c_size_t,
         services=POINTER(Services),
         device=c_int,
+        state=c_void_p,
+        actor=c_void_p,
+        task_id=u64,
     )
 
 

@@ -5,8 +5,9 @@ some without the library, so it gives the place up once around them.
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 
 from cudacluster._binding.capi import check, library
 
@@ -18,6 +19,9 @@ class _Task(threading.local):
 
 task = _Task()
 _UNCHANGED = nullcontext()
+
+# In a task's coroutine that runs on another thread, this asks the task's own thread to secede.
+ask_to_secede: ContextVar[Callable[[], object] | None] = ContextVar("ask_to_secede", default=None)
 
 
 def address_of_call(caller: str) -> int:
@@ -40,6 +44,12 @@ def rejoin() -> None:
     """Waits until the task has a place among its worker's threads again."""
     check(library().cc_rejoin(address_of_call("rejoin")))
     task.is_seceded = False
+
+
+def expect_children() -> None:
+    """A coroutine on another thread cannot secede for each wait, so its task does so for good."""
+    if (ask := ask_to_secede.get()) is not None:
+        ask()
 
 
 @contextmanager

@@ -6,6 +6,7 @@ even without them is put first, and is the task's last input.
 
 import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from ctypes import byref
 from typing import Any
 
@@ -56,6 +57,14 @@ def choose_workers(connection: Connection, workers: Workers) -> dict[int, str]:
     return {id: addresses.get(id, str(id)) for id in find_workers(connection, workers)}
 
 
+def _find_present(connection: Connection, workers: str | int | Iterable[str | int]) -> list[int]:
+    found: list[int] = []
+    for each in [workers] if isinstance(workers, str | int) else workers:
+        with suppress(ValueError):
+            found += find_workers(connection, each)
+    return found
+
+
 def describe_task(
     connection: Connection,
     *,
@@ -66,11 +75,12 @@ def describe_task(
     deadline: float | None = None,
     allow_other_workers: bool = False,
 ) -> capi.Task:
-    """Returns a cc_task with these options. With `allow_other_workers`, `workers` is ignored."""
+    """Returns a cc_task with these options. With `allow_other_workers`, `workers` may be absent."""
     task = capi.sized(capi.Task, function=pickling.TASK_FUNCTION, output_size=capi.SIZE_LATER)
-    if workers is not None and not allow_other_workers:
-        ids = find_workers(connection, workers)
+    if workers is not None:
+        ids = (_find_present if allow_other_workers else find_workers)(connection, workers)
         task.workers, task.n_workers = capi.numbers(ids), len(ids)
+        task.flags = capi.TASK_PREFER_WORKERS if allow_other_workers else 0
     if resources:
         task.resources = ",".join(f"{name}={n}" for name, n in resources.items()).encode()
     if retries is not None and retries < 0:

@@ -77,7 +77,7 @@ class GraphTasks:
 
     def _describe(self, options: Mapping[str, Any]) -> capi.Task:
         task = submission.describe_task(self._connection, **options)
-        task.flags = capi.TASK_CANCEL_IF_UNUSED
+        task.flags |= capi.TASK_CANCEL_IF_UNUSED
         return task
 
     def of(self, key: Hashable) -> capi.Task:

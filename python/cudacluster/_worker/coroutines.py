@@ -7,6 +7,8 @@ import threading
 from types import CoroutineType
 from typing import Any
 
+from cudacluster._worker import hooks
+
 _thread = threading.local()
 
 
@@ -14,6 +16,8 @@ def resolve(result: Any) -> Any:
     """Runs a coroutine and returns its result. Any other value is returned as it is."""
     if type(result) is not CoroutineType:
         return result
+    if outcome := hooks.await_elsewhere(result):
+        return outcome[0]
     if not hasattr(_thread, "runner"):
         import asyncio  # It takes longer to import than all the rest of a worker.
 

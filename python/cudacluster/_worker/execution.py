@@ -1,9 +1,7 @@
 """The main function of a Python worker: the library's worker, with a function that runs calls."""
 
 import ctypes
-import importlib
 import os
-import runpy
 import sys
 import threading
 import traceback
@@ -15,7 +13,16 @@ from cudacluster import errors
 from cudacluster._binding import capi, secession
 from cudacluster._serialization import exceptions, pickling
 from cudacluster._serialization.inspection import Inspection
-from cudacluster._worker import coroutines, dask_config, device_libraries, frames, results, values
+from cudacluster._worker import (
+    coroutines,
+    dask_config,
+    device_libraries,
+    frames,
+    hooks,
+    preloads,
+    results,
+    values,
+)
 from cudacluster._worker.inputs import Inputs
 from cudacluster._worker.running_call import RunningCall, current
 
@@ -54,13 +61,37 @@ def _await_device(call: RunningCall) -> None:
         call.synchronize_all()
 
 
+def _apply(call: RunningCall, args: Any, kwargs: Any) -> Any:
+    """Calls the task's function, as often as the observer asks. The function may install that."""
+    while True:
+        if hooks.observer is not None:
+            hooks.observer.enter(call)
+        try:
+            result = coroutines.resolve(call.function(*args, **kwargs))
+        except BaseException as error:
+            if hooks.observer is None or not hooks.observer.leave(call, error):
+                raise
+        else:
+            if hooks.observer is not None:
+                hooks.observer.leave(call, None)
+            return result
+
+
 def _evaluate(call: RunningCall) -> None:
     """Runs the call and stores its result. The call may use any stream, so it waits for them all."""
+    if hooks.preparations:
+        hooks.prepare()
     function, args, kwargs = _load(call)
-    call.is_inspection = type(function) is Inspection
+    call.function, call.is_inspection = function, type(function) is Inspection
     if call.on_device:
         device_libraries.prepare()
-    box = [coroutines.resolve(function(*args, **kwargs))]
+    thread = threading.get_ident()
+    hooks.running[thread] = call
+    try:
+        box = [_apply(call, args, kwargs)]
+    finally:
+        del hooks.running[thread]
+        call.function = None
     _await_device(call)
     del function, args, kwargs
     results.store(call, box)
@@ -128,10 +159,7 @@ def _set_up(modules: list[str], config_path: str | None, address: int) -> int:
         if config_path is not None:
             dask_config.inherit(config_path)
         for name in modules:
-            if name.endswith(".py"):
-                runpy.run_path(name)
-            else:
-                importlib.import_module(name)
+            preloads.load(name)
     except BaseException as error:  # noqa: BLE001
         return _fail(address, error)
     return errors.OK

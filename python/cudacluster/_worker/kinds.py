@@ -12,6 +12,9 @@ KNOWN_PACKAGES = frozenset(sys.stdlib_module_names) - {"ctypes", "_ctypes", "mma
     "numpy",
     "pandas",
 }
+# distributed's locks, queues and actors lead to a client and its loop, so only their own pickling
+# methods may look into them.
+PACKAGE_OF_HANDLES = "distributed"
 _HEAP_TYPE, _IMMUTABLE_TYPE, _HAS_GC = 1 << 9, 1 << 8, 1 << 14
 
 

@@ -78,7 +78,7 @@ def _role_of(kind: Any) -> _Role:
         return _Role.CUPY_ARRAY
     if package == "torch" and hasattr(kind, "untyped_storage"):
         return _Role.TENSOR
-    if kinds.is_opaque(kind) or kind is types.FrameType:
+    if kinds.is_opaque(kind) or kind is types.FrameType or package == kinds.PACKAGE_OF_HANDLES:
         return _Role.OPAQUE
     if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())):
         return _Role.NUMPY_ARRAY

@@ -141,7 +141,7 @@ class Survey:
 
     def _visit_object(self, value: Any, package: str, weight: float) -> Iterable[Any]:
         kind: Any = type(value)
-        if package == "cudacluster" or isinstance(value, enum.Enum):
+        if package in ("cudacluster", kinds.PACKAGE_OF_HANDLES) or isinstance(value, enum.Enum):
             return ()
         if package == "pandas" and (columns := data_frames.columns_of(value)) is not None:
             self._mutable.add(id(value))

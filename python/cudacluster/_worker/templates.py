@@ -30,7 +30,7 @@ from itertools import islice
 from typing import Any, Generic
 
 from cudacluster._serialization import arrays, broadcasts, by_value
-from cudacluster._worker import data_frames
+from cudacluster._worker import data_frames, kinds
 from cudacluster._worker.frozen import Frozen
 
 _NUMBERS = frozenset((int, float, bool, complex, types.NoneType))
@@ -65,7 +65,7 @@ def _base_of(kind: Any) -> Any:
     """
     if issubclass(kind, enum.Enum | logging.Logger) or hasattr(kind, "__del__"):
         return None
-    if str(kind.__module__).partition(".")[0] in ("pandas", "cudacluster"):
+    if kinds.package_of(kind) in ("pandas", "cudacluster", kinds.PACKAGE_OF_HANDLES):
         return None
     for base in kind.__mro__:
         if base in (object, list, dict):

@@ -108,7 +108,9 @@ class Results:
 
     def _options(self, annotations: Mapping[str, Any]) -> dict[str, Any]:
         options = task_options.from_annotations(annotations)
-        if "workers" in options and not options.get("allow_other_workers"):
+        if "workers" in options and options.get("allow_other_workers"):
+            options["workers"] = [each.id for each in self._roster.select(options["workers"])]
+        elif "workers" in options:
             options["workers"] = self._roster.ids_of(options["workers"])
         return options
 

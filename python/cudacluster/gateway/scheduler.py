@@ -13,10 +13,11 @@ from typing import Any, Self
 from dask.typing import Key
 from distributed.comm.core import Comm
 from distributed.protocol.serialize import Serialized
-from distributed.scheduler import DEFAULT_EXTENSIONS, Computation, Scheduler, TaskState
+from distributed.scheduler import DEFAULT_EXTENSIONS, Computation, TaskState
 from tornado.ioloop import PeriodicCallback
 
 from cudacluster.client import Client
+from cudacluster.gateway.actors import Actors
 from cudacluster.gateway.comm import WithoutHTTP
 from cudacluster.gateway.data import Data
 from cudacluster.gateway.datasets import Datasets
@@ -30,6 +31,7 @@ from cudacluster.gateway.results import Request, Results
 from cudacluster.gateway.roster import Roster
 from cudacluster.gateway.scaling import Scaling
 from cudacluster.gateway.task_stream import TaskStream
+from cudacluster.gateway.worker_services import WorkerServices
 
 logger = logging.getLogger("distributed.scheduler")
 
@@ -37,6 +39,7 @@ _STOCK_EXTENSIONS = ("events", "multi_locks", "queues", "semaphores", "variables
 
 EXTENSIONS: dict[str, Callable[["Gateway"], object]] = {
     **{name: DEFAULT_EXTENSIONS[name] for name in _STOCK_EXTENSIONS},
+    "actors": Actors,
     "data": Data,
     "datasets": Datasets,
     "handles": Handles,
@@ -58,7 +61,7 @@ _ROSTER_INTERVAL = 0.5
 _REPEAT_AFTER_RETRY = 0.5
 
 
-class Gateway(WithoutHTTP, Scheduler):
+class Gateway(WithoutHTTP, WorkerServices):
     """`client` is for the gateway alone, and whoever made it closes it after the gateway."""
 
     def __init__(self, *, client: Client, **keywords: Any) -> None:
@@ -71,6 +74,7 @@ class Gateway(WithoutHTTP, Scheduler):
         self.records = Records(self)
         self.handlers["identity"] = self._current_identity
         self.every(_ROSTER_INTERVAL, "roster", self._watch_cluster)
+        self.serve_workers()
         for name, extension in EXTENSIONS.items():
             self.extensions[name] = extension(self)
 

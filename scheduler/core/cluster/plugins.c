@@ -64,7 +64,7 @@ static bool holds_irreplaceable(const struct worker *worker)
         const struct task *producer = object->producer;
         if (object->state != OBJECT_FAILED && object->replicas->next == NULL &&
             !object_has_backup(object) &&
-            (producer == NULL || !task_is_repeatable(producer) || producer->n_workers != 0)) {
+            (producer == NULL || !task_is_repeatable(producer) || task_is_pinned(producer))) {
             return true;
         }
     }

@@ -69,7 +69,7 @@ static bool must_move(const struct replica *replica)
 static bool can_be_remade(const struct object *object)
 {
     const struct task *task = object->producer;
-    return task != NULL && task_is_repeatable(task) && task->n_workers == 0;
+    return task != NULL && task_is_repeatable(task) && !task_is_pinned(task);
 }
 
 /* Gives up the immovable objects that no task on the worker reads. */

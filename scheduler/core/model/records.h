@@ -407,6 +407,12 @@ static inline bool task_has_flag(const struct task *task, unsigned flags)
     return (task_extras(task)->flags & flags) != 0;
 }
 
+/* Returns whether only the task's own workers may ever run it. */
+static inline bool task_is_pinned(const struct task *task)
+{
+    return task->n_workers != 0 && !task_has_flag(task, TASK_PREFERS_WORKERS);
+}
+
 /* Returns the edge to the actor that the task is a method of, or NULL. */
 static inline const struct edge *task_actor(const struct task *task)
 {

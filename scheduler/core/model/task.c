@@ -77,7 +77,7 @@ void task_free(struct scheduler_core *core, struct task *task)
 
 bool task_has_worker_left(const struct scheduler_core *core, const struct task *task)
 {
-    bool has_worker = task->n_workers == 0;
+    bool has_worker = !task_is_pinned(task);
     for (size_t i = 0; i < task->n_workers; i++) {
         has_worker |= node_find_worker(core, task_workers(task)[i]) != NULL;
     }

@@ -22,7 +22,7 @@ void task_link_inputs(struct scheduler_core *core, struct task *task);
 
 void task_free(struct scheduler_core *core, struct task *task);
 
-/* Returns false if the task names its workers, and all of them have gone. */
+/* Returns false if the task is pinned to its workers, and all of them have gone. */
 bool task_has_worker_left(const struct scheduler_core *core, const struct task *task);
 
 enum { PREFETCHED_INPUTS = 4 };

@@ -137,9 +137,14 @@ static bool is_listed(const struct task *task, const struct worker *worker)
     return is_found;
 }
 
+static bool may_run_on(const struct task *task, const struct worker *worker)
+{
+    return !task_is_pinned(task) || is_listed(task, worker);
+}
+
 bool placement_allows(const struct task *task, const struct worker *worker)
 {
-    return is_listed(task, worker) && find_fixed_input(task, worker) == NULL &&
+    return may_run_on(task, worker) && find_fixed_input(task, worker) == NULL &&
            fits(least_memory(task), worker) &&
            find_obstacle(task, worker, &(struct resource){0}) == NO_OBSTACLE;
 }
@@ -153,7 +158,7 @@ bool placement_is_worth_moving(const struct task *task, const struct worker *wor
             return false;
         }
     }
-    return !task_has_flag(task, TASK_MAKES_ACTOR | TASK_IS_METHOD) &&
+    return !task_has_flag(task, TASK_MAKES_ACTOR | TASK_IS_METHOD) && is_listed(task, worker) &&
            placement_allows(task, worker);
 }
 
@@ -256,7 +261,7 @@ static void consider_candidates(struct scheduler_core *core, struct choice *choi
             consider(choice, worker);
         }
     }
-    if (task->n_workers != 0) {
+    if (task_is_pinned(task) || choice->best != NULL) {
         return;
     }
     consider_holders(choice);
@@ -276,7 +281,7 @@ static cc_status explain(const struct choice *choice)
     const struct task *task = choice->task;
     const char *name = task->definition->function->name;
     const struct plugin *plugin = task->definition->plugin;
-    const char *workers = task->n_workers != 0 || task_actor(task) != NULL
+    const char *workers = task_is_pinned(task) || task_actor(task) != NULL
                               ? "no worker that the task may run on"
                               : "no worker";
     switch (choice->obstacle) {
@@ -313,7 +318,7 @@ static cc_status choose_holder(const struct task *task, const struct object *fix
     }
     bool has_actor_elsewhere =
         task_actor(task) != NULL && task_actor(task)->object->replicas->worker != holder;
-    if (has_actor_elsewhere || !is_listed(task, holder) ||
+    if (has_actor_elsewhere || !may_run_on(task, holder) ||
         find_obstacle(task, holder, &(struct resource){0}) != NO_OBSTACLE) {
         return status_set(CC_ERROR_TASK, "'%s' may not run on the worker that has its input: %s",
                           name, blob_text(fixed->metadata));

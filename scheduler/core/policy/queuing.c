@@ -184,7 +184,7 @@ static void offer(struct scheduler_core *core, struct task *task, struct window 
  * expected may be able to. The start of any worker ends that wait. */
 static void refuse(struct scheduler_core *core, struct task *task, cc_status status)
 {
-    if (status == CC_ERROR_FUNCTION && task->n_workers == 0 && task->definition->is_declared &&
+    if (status == CC_ERROR_FUNCTION && !task_is_pinned(task) && task->definition->is_declared &&
         node_is_replacement_awaited(core)) {
         task->has_retry_state = task->is_backing_off = task->awaits_worker = true;
         backoff_restart(core, task->id);

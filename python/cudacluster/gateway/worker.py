@@ -1,0 +1,193 @@
+"""The distributed.Worker inside a Python worker, for get_worker(), run, plugins, events and actors.
+
+It is sent no task and keeps no result. It has no memory limit and no lifetime, since the library
+decides when a worker spills, pauses or ends.
+"""
+
+import asyncio
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+from contextlib import suppress
+from itertools import count, pairwise
+from typing import Any
+
+from distributed import Worker, WorkerPlugin
+from distributed.core import Status
+from distributed.preloading import Preload, PreloadManager
+from distributed.threadpoolexecutor import ThreadPoolExecutor
+from distributed.worker_state_machine import TaskStateState
+
+from cudacluster._binding import secession
+from cudacluster._worker import hooks, preloads
+from cudacluster._worker.identity import Identity
+from cudacluster.gateway import access, comm
+from cudacluster.gateway.worker_scope import key_of, scope
+
+logger = logging.getLogger("distributed.worker")
+
+# These timers serve the Worker's own scheduling and its dashboard, and would only take the GIL.
+_NEEDLESS_TIMERS = ("find-missing", "shift_counters", "tick", "ticks")
+# worker_client() logs under this topic each time, and no program waits for that.
+_UNAWAITED_TOPIC = "worker-client"
+
+
+class _ThreadsOnGPU(ThreadPoolExecutor):
+    """A pool whose work has the worker's CUDA context. It replaces a thread that secedes."""
+
+    def __init__(self, n_threads: int, name: str, enter_gpu: Callable[[], object]) -> None:
+        super().__init__(n_threads, thread_name_prefix=name)
+        self._enter_gpu = enter_gpu
+
+    def submit(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Future[Any]:
+        def work() -> Any:
+            self._enter_gpu()
+            return fn(*args, **kwargs)
+
+        future: Future[Any] = super().submit(work)
+        return future
+
+
+class _LoadedPreload(Preload):
+    """A preload that the process imported at its start, and that must not run again."""
+
+    def __init__(self, worker: Worker, name: str, module: Any) -> None:
+        self.dask_object, self.name, self.module = worker, name, module
+        self.argv = []
+
+
+def _reclaim_port(descriptor: int) -> None:
+    """A socket loses a port that the kernel chose when it stops listening, as a Worker's did."""
+    with socket.socket(fileno=os.dup(descriptor)) as bound:
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        with suppress(OSError):  # It has the port still.
+            bound.bind(bound.getsockname())
+
+
+class IdleWorker(comm.WithoutHTTP, Worker):
+    def __init__(self, client: Any, identity: Identity, enter_gpu: Callable[[], object]) -> None:
+        """Asks for the gateway, and waits for it. `client` is the one that the tasks share."""
+        enter_gpu()
+        gateway = access.request(client.connection)
+        workers = client.connection.describe()["workers"]
+        [status] = (each for each in workers if each["id"] == identity.id)
+        _reclaim_port(identity.socket)
+        super().__init__(
+            gateway.scheduler_address,
+            name=identity.name,
+            nthreads=status["nthreads"],
+            executor={
+                "actor": _ThreadsOnGPU(1, "Dask-Actor-Threads", enter_gpu),
+                "default": _ThreadsOnGPU(status["nthreads"], "Dask-Default-Threads", enter_gpu),
+            },
+            memory_limit=0,
+            lifetime=0,
+            extensions={},
+            silence_logs=logging.WARNING,
+            **comm.offer(identity.socket, gateway),
+        )
+        self.native_id = identity.id
+        self._shared_client = client
+        for name in _NEEDLESS_TIMERS:
+            self.periodic_callbacks.pop(name, None)
+        self._task_threads: Collection[int] = ()
+        self._flushes: dict[int, asyncio.Event] = {}
+        self._flush_numbers = count()
+        self.stream_handlers["events-flushed"] = lambda number: self._flushes.pop(number).set()
+        self._add_loaded_preloads()
+
+    def _add_loaded_preloads(self) -> None:
+        configured = {each.name for each in self.preloads}
+        loaded = [
+            _LoadedPreload(self, name, module)
+            for name, module in preloads.with_dask_hooks.items()
+            if name not in configured
+        ]
+        self.preloads = PreloadManager([*self.preloads, *loaded])
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in (Status.closed, Status.failed)
+
+    async def handle_stream(self, *args: Any, **kwargs: Any) -> None:
+        try:
+            await super().handle_stream(*args, **kwargs)
+        finally:
+            while self._flushes:
+                self._flushes.popitem()[1].set()
+
+    async def get_data(self, comm: Any, keys: Collection[Any], *args: Any, **kwargs: Any) -> Any:
+        """Leaves actors out, since their handles are objects of the cluster like any result."""
+        plain = [key for key in keys if key not in self.state.actors]
+        return await super().get_data(comm, plain, *args, **kwargs)
+
+    # The client
+
+    @property
+    def client(self) -> Any:
+        return self._get_client()
+
+    def _get_client(self, timeout: float | None = None) -> Any:
+        secession.expect_children()
+        return self._shared_client
+
+    # Events
+
+    def log_event(self, topic: str | Collection[str], msg: Any) -> None:
+        super().log_event(topic, msg)
+        task = scope.get()
+        if task is not None and topic != _UNAWAITED_TOPIC:
+            task.has_logged = True
+
+    async def flush_events(self) -> None:
+        """Returns once the gateway has passed on the events so far, or has gone.
+
+        A result takes another way than events do, and must not overtake what its task printed.
+        """
+        if self.status is Status.running and not self.batched_stream.closed():
+            number = next(self._flush_numbers)
+            flushed = self._flushes[number] = asyncio.Event()
+            self.batched_send({"op": "flush-events", "number": number})
+            await flushed.wait()
+
+    def report_states(self, key: Any, *states: TaskStateState) -> None:
+        """On any thread: tells the plugins that care that a task has gone through these states."""
+        for plugin in list(self.plugins.values()):
+            if type(plugin).transition is not WorkerPlugin.transition:
+                self.loop.add_callback(self._tell_plugin, plugin, key, states)
+
+    def _tell_plugin(
+        self, plugin: WorkerPlugin, key: Any, states: tuple[TaskStateState, ...]
+    ) -> None:
+        for start, finish in pairwise(states):
+            try:
+                plugin.transition(key, start, finish)
+            except Exception:
+                logger.exception("The transition method of the plugin %r failed", plugin)
+
+    # Running tasks
+
+    def _list_running_tasks(self) -> None:
+        """Brings `active_threads` up to date. It is done on demand, so that tasks do not pay."""
+        calls = hooks.running.copy()
+        keys = {ident: key_of(call) for ident, call in calls.items() if not call.is_inspection}
+        with self.active_threads_lock:
+            for ident in self._task_threads:
+                del self.active_threads[ident]
+            self.active_threads.update(keys)
+            self._task_threads = keys.keys()
+
+    def get_call_stack(self, keys: Collection[Any] | None = None) -> dict[Any, Any]:
+        self._list_running_tasks()
+        return super().get_call_stack(keys)
+
+    def trigger_profile(self) -> None:
+        self._list_running_tasks()
+        super().trigger_profile()
+
+    def get_current_task(self) -> Any:
+        task = scope.get()
+        return task.key if task is not None else self.active_threads[threading.get_ident()]
