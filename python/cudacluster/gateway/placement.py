@@ -38,6 +38,7 @@ class Placement:
         """A client asks this before it scatters straight to workers, so they must listen."""
         await self._roster.refresh()
         running = [m for m in self._roster.select(workers) if m.state.status == Status.running]
+        await self._gateway.start_workers([each.address for each in running])
         return {each.address: each.state.nthreads for each in running}
 
     async def _holders(self, keys: Sequence[Key] | None) -> dict[Key, list[str]]:
@@ -53,6 +54,7 @@ class Placement:
     async def who_has(self, keys: Sequence[Key] | None = None) -> dict[Key, list[str]]:
         """A client that gathers straight from workers dials those of the answer."""
         holders = await self._holders(keys)
+        await self._gateway.start_workers({each for found in holders.values() for each in found})
         return holders
 
     async def has_what(self, workers: Any = None) -> dict[str, list[Key]]:

@@ -110,7 +110,7 @@ class Results:
         options = task_options.from_annotations(annotations)
         if "workers" in options and options.get("allow_other_workers"):
             options["workers"] = [each.id for each in self._roster.select(options["workers"])]
-        elif "workers" in options:
+        elif options.get("workers") not in (None, [], ()):
             options["workers"] = self._roster.ids_of(options["workers"])
         return options
 

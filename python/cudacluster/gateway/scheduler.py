@@ -178,10 +178,11 @@ class Gateway(WithoutHTTP, WorkerServices):
             return force or all(each.client_key == client for each in record.who_wants or ())
 
         named = [each.key for each in self.records.find(keys) if may_cancel(each)]
-        affected = await self.records.thread.call(self.results.dependents, named)
+        affected = self.records.thread.call(self.results.dependents, named)
         # The client has cancelled its futures of these keys, and may have made new ones since.
         self.records.release(keys, client)
-        self.records.cancel(list(filter(may_cancel, self.records.find(affected))), reason, msg)
+        records = self.records.find(await affected)
+        self.records.cancel(list(filter(may_cancel, records)), reason, msg)
 
     async def stimulus_retry(  # type: ignore[override]
         self, keys: Collection[Key], client: str | None = None

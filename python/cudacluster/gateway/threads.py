@@ -88,10 +88,11 @@ class SerialThread:
         """Returns at once. `done` is called on the loop."""
         self._calls.put((function, done))
 
-    async def call(self, function: Callable[..., T], /, *args: Any) -> T:
+    def call(self, function: Callable[..., T], /, *args: Any) -> asyncio.Future[T]:
+        """The call takes its turn now, whenever its result is awaited."""
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self.post(partial(function, *args), partial(_resolve, future))
-        return await future
+        return future
 
     def stop(self) -> None:
         self._calls.put(None)

@@ -32,7 +32,7 @@ def native(shared_cluster):
         yield client
 
 
-@pytest.mark.parametrize("direct", [False])
+@pytest.mark.parametrize("direct", [False, True])
 def test_values_of_all_sizes_go_there_and_back(stock, direct):
     values = [1, b"", b"x" * 100_000, np.arange(300_000), pd.DataFrame({"a": range(50_000)})]
     futures = stock.scatter(values, direct=direct)
