@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from dask.utils import SerializableLock
 
+from cudacluster.gateway import access
 from support import wait_until
 
 zarr = pytest.importorskip("zarr")
@@ -130,6 +131,14 @@ def test_to_zarr_fills_a_store_in_the_clients_memory(client):
     store = zarr.storage.MemoryStore()
     source().to_zarr(store)
     np.testing.assert_array_equal(zarr.open_array(store)[:], EXPECTED)
+
+
+def test_the_default_locks_start_no_gateway(own_client, tmp_path):
+    pytest.importorskip("distributed")
+    xarray = pytest.importorskip("xarray")
+    source(500).store(zarr.create_array(tmp_path / "z", shape=(2000,), chunks=(1000,), dtype=int))
+    xarray.Dataset({"a": ("x", source(500).astype("i4"))}).to_netcdf(tmp_path / "n", engine="scipy")
+    assert access.peek(own_client.connection) is None
 
 
 def test_a_store_that_is_computed_later_or_returned_is_whole(client):

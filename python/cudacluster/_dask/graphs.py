@@ -83,10 +83,12 @@ class Graph:
         given = graph if isinstance(graph, Mapping) else graph.__dask_graph__()
         self._nodes: dict[Hashable, Any] = convert_legacy_graph(given)
         self._origins = p2p.rewrite(self._nodes)
-        self._client_writes, split_from = (
-            stores.separate_client_writes(self._nodes) if writes_in_client else (set(), {})
-        )
-        self._origins |= split_from
+        self._client_writes: set[Hashable] = set()
+        if writes_in_client:
+            self._client_writes, split_from = stores.separate_client_writes(self._nodes)
+            self._origins |= split_from
+        else:
+            stores.guard_delayed_targets(self._nodes)
         self._n_readers: Counter[Hashable] = Counter()
         self._results: dict[Hashable, Future] = {}  # Each is dropped with its last reader.
         self._given: set[Future] = set()  # These are the caller's, and outlive the graph.

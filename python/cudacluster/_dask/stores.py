@@ -135,13 +135,24 @@ def _is_zarr(target: Any) -> bool:
     return type(target).__module__.startswith("zarr.") and hasattr(target, "store")
 
 
-def _is_local(target: Any) -> bool:
-    """Whether a write to a copy of the target, in another process, would not reach the target."""
+def _is_in_memory(target: Any) -> bool:
     if _is_zarr(target):
         return not _is_shared(target.store)
     kind = type(target)
-    is_array = hasattr(kind, "__array_interface__") or hasattr(kind, "__cuda_array_interface__")
-    return is_array or kind.__module__.partition(".")[0] in _PACKAGES_OF_LOCAL_TARGETS
+    return hasattr(kind, "__array_interface__") or hasattr(kind, "__cuda_array_interface__")
+
+
+def _is_local(target: Any) -> bool:
+    """Whether a write to a copy of the target, in another process, would not reach the target."""
+    package = type(target).__module__.partition(".")[0]
+    return _is_in_memory(target) or package in _PACKAGES_OF_LOCAL_TARGETS
+
+
+def _refusal_of(target: Any) -> TypeError:
+    return TypeError(
+        f"a delayed {type(target).__name__} exists only in the worker that made it, and cannot "
+        "be written: give the target itself, or one that writes to a disk or a server"
+    )
 
 
 def _needs_lock(write: Any, nodes: Nodes, target: Any) -> bool:
@@ -179,11 +190,26 @@ def may_leave_client(node: Any, fetch: Callable[[Hashable], Any]) -> bool:
         return False
     target = fetch(_key_of(argument))
     if _is_local(target):
-        raise TypeError(
-            f"a delayed {type(target).__name__} exists only in the worker that made it, and cannot "
-            "be written: give the target itself, or one that writes to a disk or a server"
-        )
+        raise _refusal_of(target)
     return not _needs_lock(write, {}, target)
+
+
+def _unless_in_memory(target: Any) -> Any:
+    if _is_in_memory(target) and not hasattr(target, "__cuda_array_interface__"):
+        raise _refusal_of(target)
+    return target
+
+
+def guard_delayed_targets(nodes: Nodes) -> None:
+    """Makes a write fail if its delayed target is in a worker's RAM, where it would get a copy.
+
+    This serves a graph whose writes all run on the workers.
+    """
+    for write in [write for node in nodes.values() for write in _writes(node)]:
+        if write.func.__name__ in ("load_store_chunk", "store_chunk") and len(write.args) > 1:
+            chunk, target, *rest = write.args
+            if _value_of(target, nodes) is _COMPUTED:
+                write.args = (chunk, Task(None, _unless_in_memory, target), *rest)
 
 
 def _unfuse(key: Hashable, node: Any) -> Nodes:
