@@ -63,11 +63,10 @@ class Records:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
         self._connection = gateway.client.connection
-        self._mailbox = Mailbox()
+        self.mailbox = Mailbox()
         self._types = result_types.Allowance()
         self.by_key: dict[Key, Record] = gateway.tasks  # type: ignore[assignment]
-        self.thread = SerialThread("cudacluster-gateway-graphs")
-        self.on_forget: list[Callable[[Record], object]] = []
+        self.thread = SerialThread("cudacluster-gateway-graphs", self.mailbox)
         gateway.roster.on_leave.append(self._check_results)
 
     def _move(self, record: Record, state: TaskStateState, **facts: Any) -> None:
@@ -92,8 +91,6 @@ class Records:
             self._move(record, "released")
             self._move(record, "forgotten")
             del self.by_key[record.key]
-            for callback in self.on_forget:
-                callback(record)
             record.future = record.exception_blame = None
             if (group := record.group).states["forgotten"] == len(group):
                 group.prefix.remove_group(group)
@@ -134,7 +131,7 @@ class Records:
             for record in (each for each in records if each.key in futures):
                 future = record.future = futures[record.key]
                 self._move(record, "processing")
-                settle = partial(self._mailbox.post, self._settle, record, future.id)
+                settle = partial(self.mailbox.post, self._settle, record, future.id)
                 self._connection.on_settled(future.id, settle)
 
     def _settle(self, record: Record, id: int) -> None:

@@ -21,6 +21,7 @@ from cudacluster.gateway.lineage import Step, walk
 from cudacluster.gateway.roster import Roster
 
 Nodes = Mapping[Key, Any]
+Annotations = Mapping[str, Any]
 
 
 class LostInput(Exception):
@@ -31,8 +32,10 @@ class Request(NamedTuple):
     """A client's graph as it arrived."""
 
     expression: Serialized
-    annotations: Mapping[str, Any]  # These are for all of its keys.
+    annotations: Annotations  # These are for all of its keys.
     actors: Collection[Key]
+    # This is given the annotations of each key that is to be computed, before any is submitted.
+    observe: Callable[[dict[Key, Annotations]], object] | None = None
 
 
 class _AnnotatedGraph(dict[Key, Any]):
@@ -98,15 +101,14 @@ class Results:
                 }
                 step.annotations = task_options.for_key(request.annotations, key) | own
             if key in request.actors:
-                if self.as_actor is None:
-                    raise NotImplementedError("this gateway has no actors")
+                assert self.as_actor is not None
                 step.node = self.as_actor(key, step.node)
             stack += step.node.dependencies
         for step in defined.values():
             step.read([self._step(need) for need in step.node.dependencies])
         return {key: defined[key] for key in nodes if key in defined}
 
-    def _options(self, annotations: Mapping[str, Any]) -> dict[str, Any]:
+    def _options(self, annotations: Annotations) -> dict[str, Any]:
         options = task_options.from_annotations(annotations)
         if "workers" in options and options.get("allow_other_workers"):
             options["workers"] = [each.id for each in self._roster.select(options["workers"])]
@@ -146,17 +148,21 @@ class Results:
         keys = [step.key for step in steps if step.future is None and step.key in self._wanted]
         submission = graphs.Graph(self._client, graph, options, shares, writes_in_client=False)
         futures = dict(zip(keys, submission.submit(keys)))
-        self.hold(futures)
+        for key, future in futures.items():
+            self._wanted[key].future = future
         return futures
 
     def submit(self, request: Request, keys: list[Key]) -> dict[Key, Future]:
         """Computes keys that have just become wanted."""
         defined = self._define(request, keys)
+        if request.observe is not None:
+            request.observe({key: step.annotations for key, step in defined.items()})
         return self._run(self._want(keys), defined, may_share=not request.actors)
 
     def hold(self, futures: Mapping[Key, Future]) -> None:
+        """The keys stand for data from elsewhere, whatever tasks they had before."""
         for step in self._want(futures):
-            step.future = futures[step.key]
+            step.future, step.node, step.inputs = futures[step.key], None, []
 
     def drop(self, keys: Iterable[Key]) -> None:
         """The keys' tasks stop, unless other tasks need them."""

@@ -71,8 +71,8 @@ class Mailbox:
 class SerialThread:
     """Makes calls one at a time, in the order in which the loop asks for them."""
 
-    def __init__(self, name: str) -> None:
-        self._mailbox = Mailbox()
+    def __init__(self, name: str, mailbox: Mailbox) -> None:
+        self._mailbox = mailbox
         self._calls: SimpleQueue[tuple[Callable[[], Any], Done | None] | None] = SimpleQueue()
         threading.Thread(target=self._run, name=name, daemon=True).start()
 

@@ -178,6 +178,19 @@ def test_a_scheduler_plugin_sees_the_transitions_of_wanted_keys(stock):
     stock.unregister_scheduler_plugin("r")
 
 
+def test_a_scheduler_plugin_sees_the_annotations_of_a_graphs_layers(stock):
+    class Recorder(distributed.SchedulerPlugin):
+        def update_graph(self, scheduler, *, annotations, **kwargs):
+            scheduler.log_event("colours", annotations["colour"])
+
+    stock.register_plugin(Recorder(), name="r")
+    with dask.annotate(colour="red"):
+        inner = dask.delayed(neg)(1, dask_key_name="inner")
+    assert (inner + 1).compute(optimize_graph=False) == 0
+    stock.unregister_scheduler_plugin("r")
+    assert [event for _, event in stock.get_events("colours")] == [{"inner": "red"}]
+
+
 def test_the_progress_bar_ends_with_finished_and_pending_futures(stock, capsys):
     finished = stock.submit(neg, 1)
     distributed.wait(finished)
