@@ -20,6 +20,7 @@ class Placement:
         self._gateway = gateway
         self._roster = gateway.roster
         gateway.handlers.update(
+            amm_handler=self.control_memory_manager,
             has_what=self.has_what,
             nbytes=self.nbytes,
             ncores=self.ncores,
@@ -98,3 +99,7 @@ class Placement:
         """Moves nothing, since the cluster itself moves or spills results as tasks need room."""
         missing = [key for key in keys or () if key not in self._gateway.tasks]
         return {"status": "partial-fail", "keys": missing} if missing else {"status": "OK"}
+
+    def control_memory_manager(self, method: str) -> bool:
+        """`distributed`'s active memory manager never runs, for the same reason."""
+        return False

@@ -35,14 +35,22 @@ class Member:
             nanny=None,
             server_id=f"worker-{self.id}",
         )
+        self.status = status
         self.update(status)
 
     def update(self, status: dict[str, Any]) -> None:
-        self.status = status
+        before, self.status = self.status, status
+        seconds = max(time() - self.state.last_seen, 1e-3)
+        traffic = {
+            rate: (status[total] - before[total]) / seconds
+            for rate, total in (("read_bps", "bytes_received"), ("write_bps", "bytes_sent"))
+        }
+        self.state.nbytes = status["object_bytes"]
         self.state.status = _STATUSES[status["state"]]
         self.state.last_seen = time()
         memory = status["memory"]
         self.state.metrics = {
+            "host_net_io": traffic,
             "managed_bytes": status["object_bytes"],
             "memory": memory["pool_bytes"] + memory["host_bytes"],
             "spilled_bytes": {"memory": memory["disk_bytes"], "disk": memory["disk_bytes"]},

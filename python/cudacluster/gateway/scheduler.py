@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from dask.typing import Key
 from distributed.comm.core import Comm
-from distributed.scheduler import DEFAULT_EXTENSIONS
+from distributed.scheduler import DEFAULT_EXTENSIONS, MemoryState
 from tornado.ioloop import PeriodicCallback
 
 from cudacluster.client import Client
@@ -33,7 +33,7 @@ from cudacluster.gateway.worker_services import WorkerServices
 
 logger = logging.getLogger("distributed.scheduler")
 
-_STOCK_EXTENSIONS = ("events", "multi_locks", "queues", "semaphores", "variables")
+_STOCK_EXTENSIONS = ("events", "memory_sampler", "multi_locks", "queues", "semaphores", "variables")
 
 EXTENSIONS: dict[str, Callable[["Gateway"], object]] = {
     **{name: DEFAULT_EXTENSIONS[name] for name in _STOCK_EXTENSIONS},
@@ -83,6 +83,10 @@ class Gateway(WithoutHTTP, WorkerServices):
 
     def identity(self, n_workers: int = -1) -> dict[str, Any]:
         return super().identity() | self.roster.identity(n_workers)
+
+    @property
+    def memory(self) -> MemoryState:
+        return MemoryState.sum(*(each.state.memory for each in self.roster.select()))
 
     async def _current_identity(self, n_workers: int = -1) -> dict[str, Any]:
         await self.roster.refresh()

@@ -11,6 +11,7 @@ import distributed
 import numpy as np
 import pandas as pd
 import pytest
+from distributed.diagnostics import MemorySampler
 
 import cudacluster
 from support import start_script, wait_until
@@ -79,6 +80,17 @@ def test_a_result_has_a_type_and_a_size_and_is_replicated(stock):
     stock.replicate(future)
     stock.rebalance([future])
     assert set(stock.who_has(future)[future.key]) == set(stock.nthreads())
+
+
+def test_the_memory_of_the_workers_is_reported_and_shown_in_notebooks(stock):
+    kept = stock.scatter(np.ones(2**20), hash=False)
+    info = stock.scheduler_info()
+    assert sum(each["metrics"]["managed_bytes"] for each in info["workers"].values()) >= 2**23
+    with (sampler := MemorySampler()).sample("kept", client=stock, measure="managed"):
+        wait_until(kept.done)
+    assert sampler.samples["kept"][0][1] >= 2**23
+    assert all(address in info._repr_html_() for address in info["workers"])
+    assert stock.id in stock._repr_html_()
 
 
 def test_keys_and_handles_name_the_same_objects(stock, native):
