@@ -22,6 +22,7 @@ from cudacluster._client import properties
 from cudacluster._client.connection import Connection, connect
 
 POLL_INTERVAL = 0.02
+ATTEMPT_TIMEOUT = 0.5
 # A wait for this property ends only with the connection.
 NEVER_SET = "gateway.never"
 
@@ -33,13 +34,15 @@ def _read_local_address(scheduler_file: str) -> str | None:
     return None
 
 
-def _await_scheduler(pid: int, scheduler_file: str, stale: str | None) -> str | None:
-    """Returns the scheduler's local address, or None if it has ended without writing its file."""
+def _await_scheduler(pid: int, scheduler_file: str, stale: str | None) -> tuple[Connection, str]:
+    """Returns a connection and its address. Raises ConnectionError if the scheduler ends first."""
     while os.getppid() == pid:
-        if (address := _read_local_address(scheduler_file)) not in (None, stale):
-            return address
+        address = _read_local_address(scheduler_file)
+        if address is not None and address != stale:
+            with suppress(ConnectionError, TimeoutError):
+                return connect(address, {"connect_timeout": ATTEMPT_TIMEOUT}), address
         time.sleep(POLL_INTERVAL)
-    return None
+    raise ConnectionError("the scheduler has ended")
 
 
 def _host_gateway(connection: Connection, address: str, log_level: int) -> None:
@@ -59,19 +62,15 @@ def _serve_beside(pid: int, options: dict[str, Any], stale: str | None, folder: 
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, lambda *_: None)
     try:
-        address = _await_scheduler(pid, options["scheduler_file"], stale)
+        connection, address = _await_scheduler(pid, options["scheduler_file"], stale)
     finally:
         if folder is not None:
             shutil.rmtree(folder, ignore_errors=True)
-    if address is None:
-        return
-    with suppress(ConnectionError):
-        connection = connect(address, {"connect_timeout": options["connect_timeout"]})
-        try:
-            is_verbose = options["log_level"] == "debug"
-            _host_gateway(connection, address, logging.DEBUG if is_verbose else logging.WARNING)
-        finally:
-            connection.close(library().cc_disconnect)
+    try:
+        is_verbose = options["log_level"] == "debug"
+        _host_gateway(connection, address, logging.DEBUG if is_verbose else logging.WARNING)
+    finally:
+        connection.close(library().cc_disconnect)
 
 
 def _fork_host(options: dict[str, Any], folder: str | None) -> None:
@@ -79,7 +78,8 @@ def _fork_host(options: dict[str, Any], folder: str | None) -> None:
     if os.fork() != 0:
         return
     try:
-        _serve_beside(pid, options, stale, folder)
+        with suppress(ConnectionError):
+            _serve_beside(pid, options, stale, folder)
     except BaseException:  # noqa: BLE001
         traceback.print_exc()
     finally:

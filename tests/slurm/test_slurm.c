@@ -1,8 +1,10 @@
-/* Tests of config/deploy/cudacluster.sbatch under a real Slurm. */
+/* Tests of config/deploy/cudacluster.sbatch, and of dask-jobqueue, under a real Slurm. */
 #include "tests/slurm/slurm.h"
 
 #include "tests/fake_cuda/fake_cuda.h"
 #include "tests/hosts/job.h"
+
+#define PYTHON ".deps/python/bin/python"
 
 static void connect_to_job(size_t n_workers)
 {
@@ -76,6 +78,23 @@ START_TEST(workers_that_cannot_start_fail_the_job_with_their_reason)
 }
 END_TEST
 
+START_TEST(dask_jobqueue_starts_python_workers_and_retires_them)
+{
+    setenv("CUDACLUSTER_PREFIX", test_build_path("").text, 1);
+    setenv("PYTHONPATH", test_source_path("python").text, 1);
+    struct path script = test_source_path("tests/slurm/with_jobqueue.py");
+    struct process program =
+        process_start(STRINGS(test_source_path(PYTHON).text, script.text), NULL);
+    process_expect_exit(&program, 0);
+    ck_assert_str_eq(program.out.text, "machines: east west\nthreads: 4 4\njoined: 200001\n"
+                                       "kept: 1 100000 100001\n");
+    process_free(&program);
+    /* The jobs have used the user's own key, which the scheduler has made. */
+    expect_run(STRINGS("/bin/rm", "-r", ".config"), 0, "");
+    slurm_expect_end("JobName=dask-worker");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     slurm_require();
@@ -87,5 +106,9 @@ Suite *test_suite(void)
     }
     tcase_add_test(tests, a_command_finds_the_cluster_and_gives_the_job_its_exit_code);
     tcase_add_test(tests, workers_that_cannot_start_fail_the_job_with_their_reason);
+    /* A sanitized library loads into no ordinary program. */
+    if (TEST_THINNING == 1 && access(test_source_path(PYTHON).text, X_OK) == 0) {
+        tcase_add_test(tests, dask_jobqueue_starts_python_workers_and_retires_them);
+    }
     return suite;
 }

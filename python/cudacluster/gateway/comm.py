@@ -86,6 +86,7 @@ class _Listener(tcp.TLSListener):
     async def start(self) -> None:
         bound = self._offer.bound
         bound.setblocking(False)
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)  # stop() binds it again.
         bound.listen(int(dask.config.get("distributed.comm.socket-backlog")))
         self.bound_address = bound.getsockname()
         self.tcp_server = TCPServer(max_buffer_size=tcp.MAX_BUFFER_SIZE, **self.server_args)
@@ -93,9 +94,16 @@ class _Listener(tcp.TLSListener):
         self.tcp_server.add_socket(bound)
 
     def stop(self) -> None:
-        """The socket has another descriptor, so closing this one would leave it listening."""
+        """The socket has another descriptor, so closing this one would leave it listening.
+
+        A shutdown gives up a port that the kernel chose, and the next listener needs the same one.
+        """
+        bound = self._offer.bound
         with suppress(OSError):
-            self._offer.bound.shutdown(socket.SHUT_RDWR)
+            bound.shutdown(socket.SHUT_RDWR)
+            bound.bind(bound.getsockname())
+        with suppress(OSError):
+            bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, False)
         super().stop()
 
     async def _prepare_stream(self, stream: Any, address: str) -> Any:

@@ -73,7 +73,10 @@ class Scaling:
         work = sum(map(_seconds_of_work, status["functions"]))
         n_threads = min(math.ceil(work / parse_timedelta(span)), n_ready)
         threads_per_worker = _total(members, "nthreads") / len(members) if members else 1
-        wanted = max(math.ceil(n_threads / threads_per_worker), min(n_ready + tasks["waiting"], 1))
+        wanted = math.ceil(n_threads / threads_per_worker)
+        # A task with a large argument is not submitted until a worker has taken that.
+        if n_ready or tasks["waiting"] or status["put_lacks_worker"]:
+            wanted = max(wanted, 1)
         if _total(members, "object_bytes") > CROWDED * _total(members, "memory_bytes"):
             wanted = max(wanted, 2 * len(members))
         return max(wanted, len(members) - len(self._choose(members)))

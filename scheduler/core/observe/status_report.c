@@ -167,7 +167,7 @@ json_t *status_report_json(const struct scheduler_core *core, size_t max_workers
     json_t *functions = report_functions(core, &n_omitted);
     /* clang-format off */
     return json_pack(
-        "{s:s, s:s?, s:s, s:f, s:I, s:o, s:I, s:I, s:I, s:I, s:I,"
+        "{s:s, s:s?, s:s, s:f, s:I, s:o, s:I, s:I, s:I, s:I, s:I, s:b,"
         " s:{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}, s:o, s:I, s:o, s:o}",
         "address", core->options.address,
         "dashboard", core->options.dashboard,
@@ -180,6 +180,7 @@ json_t *status_report_json(const struct scheduler_core *core, size_t max_workers
         "checkpoint_bytes", (json_int_t)core->backups.bytes,
         "objects_saved", (json_int_t)core->counters[COUNTER_SAVED],
         "workers_lost", (json_int_t)core->counters[COUNTER_LOST_WORKERS],
+        "put_lacks_worker", (int)core->lacks_workers,
         "tasks",
             "waiting", (json_int_t)core->tasks.counts[TASK_WAITING],
             "queued", (json_int_t)core->tasks.counts[TASK_QUEUED],
