@@ -106,8 +106,9 @@ def _fail(address: int, error: BaseException) -> int:
 
 
 def _without_our_frames(error: BaseException) -> BaseException:
-    entry = error.__traceback__
-    while entry is not None and entry.tb_frame.f_globals is globals():
+    """As in `distributed`, the traceback starts below the frames that evaluate a graph's node."""
+    entry, ours = error.__traceback__, (__name__, "dask._task_spec")
+    while entry is not None and entry.tb_frame.f_globals.get("__name__") in ours:
         entry = entry.tb_next
     return error.with_traceback(entry)
 

@@ -80,7 +80,7 @@ def test_an_exception_comes_with_its_traceback_and_fails_dependents(stock):
     dependent = stock.submit(neg, stock.submit(divide, 1))
     with pytest.raises(ZeroDivisionError):
         dependent.result()
-    assert "divide" in [frame.name for frame in traceback.extract_tb(dependent.traceback())]
+    assert [frame.name for frame in traceback.extract_tb(dependent.traceback())] == ["divide"]
 
 
 def test_a_graph_that_cannot_be_submitted_fails_its_futures(stock):
