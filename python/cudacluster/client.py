@@ -6,9 +6,11 @@ and reaches the gateway through a client of `distributed`'s own.
 
 import atexit
 import importlib
+import json
 import os
 import sys
 import threading
+import time
 import uuid
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,7 +23,7 @@ from weakref import WeakValueDictionary
 
 from cudacluster._binding import capi
 from cudacluster._binding.capi import check, library
-from cudacluster._client import awaiting, defaults, digests, handles, submission
+from cudacluster._client import awaiting, defaults, digests, handles, properties, submission
 from cudacluster._client.awaiting import blocking
 from cudacluster._client.connected import Connected
 from cudacluster._client.connection import connect
@@ -71,6 +73,8 @@ class Client(
     __class__ = property(attrgetter("apparent_class"))  # type: ignore[assignment]
 
     cluster: Any = None
+    scheduler_file: str | os.PathLike[str] | None = None
+    made_at: float | None = None  # A worker's client has no time, since it shows no events.
     direct_to_workers: bool | None = None
     given_loop: Any = None  # The caller has chosen this Tornado loop for the bridge.
     _bridge: Any = None
@@ -105,6 +109,8 @@ class Client(
         self.cluster = None if isinstance(address, str) else address
         self.id = f"Client-{name}-{uuid.uuid4()}" if name else f"Client-{uuid.uuid4()}"
         self.named = WeakValueDictionary()
+        self.made_at = time.monotonic()
+        self.scheduler_file = scheduler_file
         self.direct_to_workers = integration.direct_to_workers(direct_to_workers)
         self.given_loop = loop
         self.event_loop = loop and loop.asyncio_loop
@@ -139,6 +145,19 @@ class Client(
             self._is_default = True
             defaults.registry.add(self)
             integration.hold_scheduler(self)
+            properties.watch(self.connection, self._follow_gateway)
+
+    def _follow_gateway(self) -> None:
+        """A program that has not imported `distributed` does not expect its events."""
+        if "distributed" not in sys.modules or self.status != "running":
+            return
+        with suppress(ConnectionError, ImportError, RuntimeError):  # The loop may have closed.
+            if properties.read(self.connection, properties.GATEWAY_WANTED) is None:
+                return
+            if self.event_loop is None:
+                self.bridge.follow_gateway()
+            else:
+                self.event_loop.call_soon_threadsafe(self.bridge.follow_gateway)
 
     def __await__(self) -> Generator[Any, None, Self]:
         if self._starting is not None:
@@ -343,8 +362,19 @@ class Client(
         return futures_of(futures, self)
 
     def get_executor(self, **options: Any) -> ClientExecutor:
-        """Returns an executor of `concurrent.futures`, which gives these options to each submit."""
-        return ClientExecutor(self.submit, options)
+        """Returns an executor of `concurrent.futures`, which gives these options to each submit.
+
+        As in `distributed`, equal calls that overlap share one task unless `pure` is false.
+        """
+        return ClientExecutor(self.submit, {"pure": True} | options)
+
+    def write_scheduler_file(self, scheduler_file: str | os.PathLike[str]) -> None:
+        """The file has the address alone, so a client that reads it needs the key by other means."""
+        if self.scheduler_file is not None:
+            raise ValueError(f"the client has a scheduler file already: {self.scheduler_file}")
+        with open(scheduler_file, "w") as file:
+            json.dump({"address": self.connection.describe()["address"]}, file)
+        self.scheduler_file = scheduler_file
 
     def run(
         self,

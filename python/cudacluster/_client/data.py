@@ -1,5 +1,6 @@
 """The methods of `Client` that move values: `gather`, `scatter` and `put`."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import aclosing
 from operator import getitem
@@ -19,7 +20,7 @@ from cudacluster._client.future import Future, adopt, as_settled, fetch, fetch_a
 from cudacluster._client.owner import Owner
 from cudacluster._client.submission import Workers
 from cudacluster._client.timing import Timeout, seconds, wait_in_slices
-from cudacluster._serialization import codec, exceptions
+from cudacluster._serialization import arrays, codec, exceptions
 
 
 class _Item(NamedTuple):
@@ -154,6 +155,16 @@ def _take_apart(data: Any) -> tuple[list[Any], Callable[[list[Future]], Any]]:
     return [data], lambda futures: futures[0]
 
 
+def _own_token(value: Any) -> str | None:
+    """Dask lets a class say which of its instances are equal. Its token then names the future."""
+    module = sys.modules.get("dask.tokenize")
+    if module is None or type(value).__module__ == "builtins":
+        return None
+    dispatch = module.normalize_token.dispatch
+    has_own = hasattr(value, "__dask_tokenize__") or dispatch(type(value)) is not dispatch(object)
+    return module.tokenize(value) if has_own and not arrays.is_array(value) else None
+
+
 class _Storing:
     """Packs an item on the caller's thread, whose GPU and stream its device arrays may need."""
 
@@ -170,8 +181,9 @@ class _Storing:
         }
         is_plain = not (self._carried or item.workers or item.replicas) and item.key is None
         if item.is_shared and is_plain and transfers.is_quick(self._packed):
-            self._key = f"{self._label}-{literals.digest_of(self._packed)[:16].hex()}"
-            self._options["key"] = f"scatter:{self._key[-32:]}".encode()
+            digest = literals.digest_of(self._packed)[:16].hex()
+            self._key = f"{self._label}-{_own_token(item.value) or digest}"
+            self._options["key"] = f"scatter:{digest}".encode()
 
     def _submit_carrier(self) -> int:
         """Only a task's result can keep futures, so a value that has some passes through a task."""

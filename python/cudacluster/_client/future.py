@@ -1,5 +1,6 @@
 """`Future`: a handle to a result on the cluster, which may not have been computed yet."""
 
+import concurrent.futures
 import importlib
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator, Sequence
@@ -18,6 +19,7 @@ from cudacluster._serialization import exceptions, pickling
 from cudacluster._serialization.arrays import Layout
 
 _STATUS_NAMES = {errors.OK: "finished", errors.CANCELLED: "cancelled"}
+_CATCH_UP_LIMIT = 5  # Output that takes more seconds than this may come after its result.
 
 Description = tuple[bytes, Any, Layout | None]  # a future's handle, key and layout
 Kind = type  # In the class below, `type` is a property.
@@ -345,8 +347,12 @@ def adopt(client: Owner, futures: Sequence[Any]) -> Sequence[Future]:
 
 def fetch(client: Owner, futures: Sequence[Future], timeout: Timeout) -> list[Any]:
     """Gets the results of the client's futures. Futures inside them become the client's too."""
-    with handles.receiving(client):
-        return transfers.get_all(client.connection, futures, timeout)
+    try:
+        with handles.receiving(client):
+            return transfers.get_all(client.connection, futures, timeout)
+    finally:
+        if client.catching_up is not None and not client.asynchronous:
+            concurrent.futures.wait([client.catching_up], _CATCH_UP_LIMIT)
 
 
 async def fetch_async(
@@ -354,7 +360,8 @@ async def fetch_async(
 ) -> list[Any]:
     """The futures must have settled. Only results that need a transfer go to another thread."""
     work = partial(fetch, client, futures, timeout)
-    if all(transfers.has_arrived(client.connection, each) for each in futures):
+    is_caught_up = client.catching_up is None or client.catching_up.done()
+    if is_caught_up and all(transfers.has_arrived(client.connection, each) for each in futures):
         return work()
     return await awaiting.in_thread(work, is_brief=True)
 

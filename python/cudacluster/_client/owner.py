@@ -1,5 +1,6 @@
 """The base of `Client`: what its futures, its graphs and its groups of methods use of it."""
 
+import concurrent.futures
 from abc import ABC, abstractmethod
 from typing import Any
 from weakref import WeakValueDictionary
@@ -14,6 +15,8 @@ class Owner(ABC):
     # Only these futures have shown their keys, so only these can be named to the gateway by one.
     named: WeakValueDictionary[Any, Any]
     event_loop: Any = None
+    # Results wait for this, so that none overtakes what its task printed.
+    catching_up: concurrent.futures.Future[None] | None = None
 
     @property
     def asynchronous(self) -> bool:

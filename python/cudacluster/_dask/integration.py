@@ -95,6 +95,13 @@ def check_version() -> None:
         raise ImportError(f"cudacluster needs Dask {oldest} or later, and this is {version}")
 
 
+def check_keys(keys: Any) -> None:
+    """Raises TypeError unless the keys, in nested lists, are of the kinds that Dask allows."""
+    core = importlib.import_module("dask.core")
+    for key in core.flatten([keys]):
+        core.validate_key(key)
+
+
 def is_persist(caller: FrameType) -> bool:
     """Whether the caller is `dask.persist`, which must be given futures.
 

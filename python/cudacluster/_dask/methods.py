@@ -56,6 +56,7 @@ class GraphMethods(DataMethods):
         integration.check_version()
         from cudacluster._dask import graphs, local  # These import Dask, which is optional.
 
+        integration.check_keys(keys)
         sync = sync and not integration.is_persist(sys._getframe(1))
         if task_options.has_actors(options):
             options |= {"sync": sync, "asynchronous": asynchronous}

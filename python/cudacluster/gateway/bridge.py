@@ -6,6 +6,7 @@ only the loop, and so does not start the gateway.
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
 from functools import cached_property, partial
@@ -28,7 +29,7 @@ _OWN_ATTRIBUTES = frozenset(("loop", "scheduler", "sync", "_send_to_scheduler"))
 _INSTANCE_ATTRIBUTES = frozenset(
     (
         *("connection_args", "extensions", "futures", "generation", "refcount", "rpc"),
-        *("scheduler_comm", "scheduler_file", "security", "_deserializers", "_event_handlers"),
+        *("scheduler_comm", "security", "_deserializers", "_event_handlers"),
         *("_refcount_lock", "_serializers", "_state_handlers", "_stream_handlers", "_timeout"),
     )
 )
@@ -94,9 +95,10 @@ class _StockClient(distributed.Client):
 
     def start(self, **options: Any) -> None:
         self.id, self.scheduler = self._bridge.client.id, self._bridge.scheduler
+        self.status = "connecting"
         self._loop_runner.start()
         loop = self.loop.asyncio_loop
-        self._connecting = asyncio.run_coroutine_threadsafe(self._connect(), loop)
+        self.connecting = asyncio.run_coroutine_threadsafe(self._connect(), loop)
 
     async def _connect(self) -> None:
         await self.rpc.start()
@@ -104,11 +106,30 @@ class _StockClient(distributed.Client):
         self.has_access = True
         await self._start()
         self.cluster = self._bridge.client.cluster  # It does not reconnect to one that has closed.
+        await self._catch_up()
+
+    def subscribe_topic(self, topic: str, handler: Any) -> None:
+        if handler is self._default_event_handlers.get(topic):
+            self._event_handlers[topic] = handler  # _catch_up() tells the gateway.
+        else:
+            super().subscribe_topic(topic, handler)
+
+    async def _catch_up(self) -> None:
+        """Subscribes to what tasks print and warn of, as from when our client was made."""
+        if self._bridge.client.made_at is None:
+            return
+        is_caught_up = asyncio.Event()
+        self._stream_handlers["caught-up"] = is_caught_up.set
+        age = time.monotonic() - self._bridge.client.made_at
+        topics = list(self._default_event_handlers)
+        self._send_to_scheduler({"op": "subscribe-with-backlog", "topics": topics, "age": age})
+        async with asyncio.timeout(self._timeout):
+            await is_caught_up.wait()
 
     def __await__(self) -> Generator[Any, None, "_StockClient"]:
-        if not self._connecting.done():
-            yield from asyncio.shield(asyncio.wrap_future(self._connecting)).__await__()
-        self._connecting.result()
+        if not self.connecting.done():
+            yield from asyncio.shield(asyncio.wrap_future(self.connecting)).__await__()
+        self.connecting.result()
         return self
 
     async def disconnect(self) -> None:
@@ -181,6 +202,12 @@ class Bridge(SyncMethodMixin):
             with self._lock:
                 self._stock = self._stock or _StockClient(self)
         return self._stock
+
+    def follow_gateway(self) -> None:
+        """Connects once the gateway runs, so that what tasks print and warn of arrives here."""
+        with suppress(ConnectionError):
+            if access.peek(self.client.connection) is not None:
+                self.client.catching_up = self.stock.connecting
 
     @property
     def rpc(self) -> Any:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import distributed
+from dask.core import iskey
 
 from cudacluster._client import foreign, handles
 from cudacluster._client.awaiting import in_thread
@@ -35,6 +36,11 @@ class _StandIn:
 
 def _is_usable(future: Future) -> bool:
     return future.is_held and not future.cancelled()
+
+
+def _key_for(future: Future) -> Hashable:
+    """`submit` takes any key, but the gateway only those of the kinds that Dask allows."""
+    return future.name if iskey(future.name) else repr(future.name)  # type: ignore[no-any-return]
 
 
 class Exchange:
@@ -67,7 +73,7 @@ class Exchange:
         """Gives each future a stand-in, under another key if its own is taken."""
         await self._bridge.stock
         await in_thread(lambda: handles.export(futures), is_brief=True)
-        found = await self._offer(futures, [each.name for each in futures])
+        found = await self._offer(futures, [_key_for(each) for each in futures])
         for future, theirs in zip(futures, found):
             if theirs is None and future.handle is not None:
                 [theirs] = await self._offer([future], [f"{future.name}-{future.handle.hex()}"])

@@ -16,6 +16,7 @@ from tornado.ioloop import PeriodicCallback
 from cudacluster.client import Client
 from cudacluster.gateway.actors import Actors
 from cudacluster.gateway.comm import WithoutHTTP
+from cudacluster.gateway.backlog import Backlog
 from cudacluster.gateway.data import Data
 from cudacluster.gateway.datasets import Datasets
 from cudacluster.gateway.handles import Handles
@@ -38,6 +39,7 @@ _STOCK_EXTENSIONS = ("events", "memory_sampler", "multi_locks", "queues", "semap
 EXTENSIONS: dict[str, Callable[["Gateway"], object]] = {
     **{name: DEFAULT_EXTENSIONS[name] for name in _STOCK_EXTENSIONS},
     "actors": Actors,
+    "backlog": Backlog,
     "data": Data,
     "datasets": Datasets,
     "handles": Handles,

@@ -1,0 +1,121 @@
+"""cudacluster.Client where a library expects distributed's."""
+
+import asyncio
+import contextlib
+import io
+
+import dask
+import distributed
+import pytest
+from dask._task_spec import TaskRef
+
+import cudacluster
+from conftest import HOST
+from cudacluster import CancelledError, Client
+from support import object_bytes, pass_gate, start_script, wait_until
+
+
+class Counter:
+    def __init__(self, start):
+        self.count = start
+
+    def add(self):
+        self.count += 1
+        return self.count
+
+
+def test_distributed_takes_the_client_and_its_futures_without_a_gateway():
+    with Client(n_workers=1, gateway=False, **HOST) as client:
+        assert isinstance(client, distributed.Client)
+        assert distributed.get_client() is distributed.default_client() is client
+        good, bad = client.submit(abs, -1), client.submit(int, "seven")
+        assert isinstance(good, distributed.Future) and not isinstance(good, TaskRef)
+        assert distributed.wait({"both": [good, bad]}).done == {good, bad}
+        results = dict(distributed.as_completed([good, bad], with_results=True, raise_errors=False))
+        assert (results[good], results[bad][0]) == (1, ValueError)
+        distributed.fire_and_forget(good)
+
+        async def locate():
+            total = await client.compute(dask.delayed(sum)([good, good]))
+            return total, await client.scheduler.who_has(keys=[good.key])
+
+        assert client.sync(locate) == (2, {good.key: list(client.nthreads())})
+        good.cancel()
+        with pytest.raises(CancelledError):
+            distributed.wait(good)
+        with pytest.raises(cudacluster.ClusterError, match="has no gateway"):
+            client.get_metadata("anything")
+        assert not hasattr(client, "no_such_method")
+
+
+def test_two_futures_with_one_key_stay_apart(client):
+    first, second = client.submit(abs, -1, key="same"), client.submit(abs, -2, key="same")
+    assert dask.delayed(list)([first, second]).compute() == [1, 2]
+    queue = cudacluster.Queue()
+    queue.put(first), queue.put(second)
+    del first, second
+    taken = queue.get(batch=2)
+    assert [type(each) for each in taken] == [cudacluster.Future] * 2
+    assert (taken[0].key, client.gather(taken)) == ("same", [1, 2])
+
+
+def test_the_gateway_lets_go_of_a_future_with_the_program(client):
+    future = client.submit(bytes, 2**20)
+    distributed.wait(future)
+    key = future.key
+    assert client.run_on_scheduler(lambda dask_scheduler: key in dask_scheduler.tasks)
+    del future
+    wait_until(lambda: object_bytes(client) == 0)
+
+
+def test_our_calls_take_the_futures_of_distributed(client, stock):
+    theirs = stock.submit(abs, -3, pure=False)
+    assert client.submit(sum, [theirs, 1]).result() == 4
+    assert client.submit(sum, [theirs, 2], pure=True).result() == 5
+    assert client.compute(dask.delayed(abs)(theirs)).result() == 3
+    assert client.gather([theirs, client.submit(int)]) == [3, 0]
+    assert list(cudacluster.as_completed([theirs], with_results=True)) == [(theirs, 3)]
+    assert cudacluster.wait(theirs).done == {theirs}
+
+
+def test_an_actor_is_made_from_a_future_that_the_program_has_dropped(client):
+    counter = client.submit(Counter, client.submit(abs, -10), actor=True).result()
+    assert client.submit(lambda counter: counter.add().result(), counter).result() == 11
+
+
+def test_the_progress_bar_of_distributed_follows_our_futures(client):
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        distributed.progress(client.map(abs, range(3)), notebook=False)
+    assert "100% Completed" in output.getvalue()
+
+
+def test_an_asynchronous_client_uses_the_gateway_from_its_own_loop(shared_cluster, gate):
+    async def main():
+        async with Client(shared_cluster, asynchronous=True) as client:
+            variable = cudacluster.Variable()
+            await variable.set(client.submit(pass_gate, gate.path, "kept"))
+            future = await variable.get()
+            assert future.status == "pending"
+            gate.open()
+            assert await future == "kept"
+            variable.delete()
+
+    asyncio.run(main())
+
+
+def test_a_program_pays_for_distributed_only_when_it_uses_it(tmp_path):
+    text = """
+        import sys, warnings
+        import cudacluster
+
+        with cudacluster.Client(n_workers=1, device="host", dashboard_address=None) as client:
+            client.gather(client.map(abs, client.scatter([1, 2])))
+            print({"asyncio", "distributed"} & sys.modules.keys())
+            warn = cudacluster.warn
+            print(isinstance(client, sys.modules["distributed"].Client))
+            with warnings.catch_warnings(record=True) as caught:
+                client.submit(warn, "from the first task").result()
+            print([str(each.message) for each in caught if each.category is UserWarning])
+    """
+    output, _ = start_script(tmp_path, text).communicate()
+    assert output.splitlines() == ["set()", "True", "['from the first task']"]
