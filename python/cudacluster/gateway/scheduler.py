@@ -15,8 +15,8 @@ from tornado.ioloop import PeriodicCallback
 
 from cudacluster.client import Client
 from cudacluster.gateway.actors import Actors
-from cudacluster.gateway.comm import WithoutHTTP
 from cudacluster.gateway.backlog import Backlog
+from cudacluster.gateway.comm import WithoutHTTP
 from cudacluster.gateway.data import Data
 from cudacluster.gateway.datasets import Datasets
 from cudacluster.gateway.handles import Handles

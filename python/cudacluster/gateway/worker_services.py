@@ -109,7 +109,7 @@ class WorkerServices(distributed.Scheduler):
         hosts: Collection[str] | None = None,
         nanny: bool = False,
         on_error: Any = "raise",
-        **options: Any,
+        serializers: Any = None,  # distributed passes it only to a handler that names it.
     ) -> dict[str, Any]:
         if nanny and msg["op"] == "run":
             raise ValueError("cudacluster's workers have no nannies, so leave out nanny=True")
@@ -123,7 +123,12 @@ class WorkerServices(distributed.Scheduler):
             each: _answer_of_absent(each, on_error) for each in absent if on_error != "ignore"
         }
         answers = await super().broadcast(
-            msg=msg, workers=workers, hosts=hosts, nanny=nanny, on_error=on_error, **options
+            msg=msg,
+            workers=workers,
+            hosts=hosts,
+            nanny=nanny,
+            on_error=on_error,
+            serializers=serializers,
         )
         return answers | failures
 

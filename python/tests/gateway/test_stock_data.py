@@ -57,6 +57,15 @@ def test_a_result_that_cannot_be_pickled_fails_only_its_gather(stock):
     assert stock.submit(lambda x: x.locked(), lock).result() is False
 
 
+def test_a_client_that_refuses_pickles_gets_none(stock):
+    options = {"serializers": ["dask", "msgpack"], "set_as_default": False}
+    with distributed.Client(stock.scheduler.address, **options) as strict:
+        assert list(strict.submit(np.ones, 2).result()) == [1, 1]
+        assert set(strict.run(int).values()) == {0}
+        with pytest.raises(TypeError):
+            strict.submit(Traveller).result()
+
+
 def test_scattering_under_a_known_key_replaces_its_value(stock):
     first = stock.scatter({"setting": 1})
     assert stock.gather(first) == {"setting": 1}
