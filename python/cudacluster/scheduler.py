@@ -94,8 +94,8 @@ def main() -> NoReturn:
         folder = None
         if options["scheduler_file"] is None:  # The child finds the scheduler by its file.
             folder = tempfile.mkdtemp(prefix="cudacluster-gateway-")
-            options["scheduler_file"] = os.path.join(folder, "scheduler.json")
-            flags.append(f"--scheduler-file={options['scheduler_file'].replace('$', '$$')}")
+            path = options["scheduler_file"] = os.path.join(folder, "scheduler.json")
+            flags.append(f"--scheduler-file={path.replace('$', '$$')}")
         _fork_host(options, folder)
     worker.become("cudacluster-scheduler", flags)
 

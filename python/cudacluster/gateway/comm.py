@@ -14,7 +14,7 @@ import threading
 import uuid
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import dask
 import distributed
@@ -89,7 +89,7 @@ class _Listener(tcp.TLSListener):
         bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)  # stop() binds it again.
         bound.listen(int(dask.config.get("distributed.comm.socket-backlog")))
         self.bound_address = bound.getsockname()
-        self.tcp_server = TCPServer(max_buffer_size=tcp.MAX_BUFFER_SIZE, **self.server_args)
+        self.tcp_server = TCPServer(max_buffer_size=int(tcp.MAX_BUFFER_SIZE), **self.server_args)
         self.tcp_server.handle_stream = self._handle_stream  # type: ignore[method-assign]
         self.tcp_server.add_socket(bound)
 
@@ -150,7 +150,7 @@ async def _dial(location: str, credentials: Credentials, deserialize: bool) -> C
 class _TLSConnector(Connector):
     """An address does not tell its cluster, so this tries each that the process has joined."""
 
-    _last_accepted: dict[str, Credentials] = {}
+    _last_accepted: ClassVar[dict[str, Credentials]] = {}
 
     async def connect(self, address: str, deserialize: bool = True, **ignored: Any) -> Comm:
         candidates = [found.credentials for found in reversed(list(access.known.values()))]
@@ -222,7 +222,7 @@ def _scheduler_file_of_caller() -> str | None:
         if frame.f_globals is vars(distributed.client):
             client = frame.f_locals.get("self")
             if isinstance(client, distributed.Client) and client.scheduler_file is not None:
-                return os.path.abspath(client.scheduler_file)
+                return str(os.path.abspath(client.scheduler_file))
         frame = frame.f_back
     return None
 

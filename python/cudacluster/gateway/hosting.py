@@ -71,7 +71,7 @@ class Host:
 
     async def _serve(self) -> None:
         # A missing distributed is an answer to give, so this module must load without it.
-        from distributed.comm import unparse_host_port
+        from distributed.comm.addressing import unparse_host_port
         from distributed.utils import silence_logging_cmgr
 
         from cudacluster.gateway import comm

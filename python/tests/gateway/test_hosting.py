@@ -169,7 +169,8 @@ class Job(distributed.deploy.ProcessInterface):
         self.flags = [scheduler, f"--name={name}", "--device=host", "--n-workers=1"]
 
     async def start(self):
-        self.process = subprocess.Popen([sys.executable, "-m", "cudacluster.worker", *self.flags])
+        command = [sys.executable, "-m", "cudacluster.worker", *self.flags]
+        self.process = await asyncio.to_thread(subprocess.Popen, command)
         await super().start()
 
     async def close(self):
