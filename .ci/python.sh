@@ -7,6 +7,9 @@ python_packages=(cloudpickle cryptography tblib 'dask[array,dataframe,distribute
     'mypy~=2.5.0' 'import-linter~=2.18' pip)
 # `pip install` of the project fetches these wheels. They are kept so that its test needs no network.
 python_wheels=(scikit-build-core cloudpickle cryptography tblib)
+# On PYTHONPATH, this folder puts the oldest Dask that the gateway supports before the newest.
+oldest_dask=$deps/oldest-dask # tests/install looks for it here.
+oldest_dask_packages=(dask==2025.4.0 distributed==2025.4.0 urllib3)
 
 have_python() {
     python3 -c "import sys; sys.exit(sys.version_info < (${1/./, }))" 2>/dev/null
@@ -28,6 +31,15 @@ require_python_environment() {
         echo "$requested" >"$python_environment/requested"
 }
 
+require_oldest_dask() {
+    local requested="${oldest_dask_packages[*]}"
+    [[ $(cat "$oldest_dask/requested" 2>/dev/null) != "$requested" ]] || return 0
+    say "installing from PyPI into $oldest_dask: $requested"
+    rm -rf "$oldest_dask"
+    environment_pip install --no-compile --no-deps --target "$oldest_dask" "${oldest_dask_packages[@]}" &&
+        echo "$requested" >"$oldest_dask/requested"
+}
+
 # Where nothing may be installed, the suites that lack something are skipped.
 require_test_environment() {
     [[ $(package_source) != none ]] || { have_python 3.11 && [[ ${DEV_PACKAGES:-} != none ]]; } ||
@@ -37,4 +49,5 @@ require_test_environment() {
             "have groff groff-base" "have patchelf patchelf"
     fi
     require_python_environment
+    require_oldest_dask
 }

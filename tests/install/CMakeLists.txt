@@ -6,6 +6,8 @@ endif()
 
 set(CUDACLUSTER_TEST_PYTHON ${PROJECT_SOURCE_DIR}/.deps/python CACHE PATH
     "The virtual environment for the Python suites, which ./dev test makes")
+set(CUDACLUSTER_TEST_OLDEST_DASK ${PROJECT_SOURCE_DIR}/.deps/oldest-dask CACHE PATH
+    "The folder with the oldest supported dask and distributed, which ./dev test makes")
 
 set(environment
     TEST_BUILD=${PROJECT_BINARY_DIR}
@@ -13,6 +15,7 @@ set(environment
     TEST_VERSION=${PROJECT_VERSION}
     TEST_UCX_ROOT=${CUDACLUSTER_UCX_ROOT}
     TEST_PYTHON=${CUDACLUSTER_TEST_PYTHON}
+    TEST_OLDEST_DASK=${CUDACLUSTER_TEST_OLDEST_DASK}
     TEST_NVCC=$<$<BOOL:${CUDACLUSTER_HAVE_CUDA}>:${CUDAToolkit_NVCC_EXECUTABLE}>)
 
 function(script_test name script)
@@ -28,3 +31,4 @@ script_test(install_bundle test_bundle.sh)
 script_test(install_fetch_content test_fetch_content.sh COST 20)
 script_test(install_pip test_pip.sh COST 20)
 script_test(python test_python.sh COST 45)
+script_test(python_oldest_dask test_oldest_dask.sh COST 15)

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Runs a quick selection of python/tests with the oldest dask and distributed that the gateway
+# supports. Arguments go to pytest, in place of the selection.
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+[[ -x $TEST_PYTHON/bin/pytest ]] || skip "./dev test has not made $TEST_PYTHON"
+[[ -f $TEST_OLDEST_DASK/requested ]] || skip "./dev test has not made $TEST_OLDEST_DASK"
+export CUDACLUSTER_PREFIX=$TEST_BUILD PYTHONPATH=$source_dir/python:$TEST_OLDEST_DASK
+
+"$TEST_PYTHON/bin/python" -c "
+import distributed
+from cudacluster.gateway import versions
+assert tuple(map(int, distributed.__version__.split('.'))) == versions.OLDEST"
+
+cd "$source_dir/python/tests/gateway"
+selection=(test_stock_tasks.py test_stock_graphs.py test_worker_tasks.py test_worker_plugins.py
+    test_hosting.py::test_an_asynchronous_cluster_leaves_its_loop_free
+    test_hosting.py::test_a_cluster_manager_adapts_its_workers_to_the_tasks
+    test_access.py::test_no_other_port_is_open
+    test_access.py::test_another_process_needs_the_key_which_the_scheduler_file_has)
+"$TEST_PYTHON/bin/python" -m pytest --quiet --basetemp "$scratch/t" "${@:-${selection[@]}}"
