@@ -21,7 +21,7 @@ class Scheduler(ProcessInterface):
 
     def __init__(self, **options: Any) -> None:
         versions.check()
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._options = {key: value for key, value in options.items() if value is not None}
         if "dashboard_address" in options:  # Here None means no dashboard, and not the default.
             self._options["dashboard_address"] = options["dashboard_address"]
@@ -39,10 +39,10 @@ class Scheduler(ProcessInterface):
             await cluster.close()
             raise
         self.cluster, self.address = cluster, cluster.scheduler_address
-        await super().start()
+        await super().start()  # type: ignore[no-untyped-call]
 
     async def close(self) -> None:
         if self.cluster is not None:
             # The manager closes its scheduler at exit too, when no new thread may start.
             self.cluster.__exit__()
-        await super().close()
+        await super().close()  # type: ignore[no-untyped-call]

@@ -13,9 +13,8 @@ from cudacluster.gateway import versions
 assert tuple(map(int, distributed.__version__.split('.'))) == versions.OLDEST"
 
 cd "$source_dir/python/tests/gateway"
-selection=(test_stock_tasks.py test_stock_graphs.py test_worker_tasks.py test_worker_plugins.py
-    test_hosting.py::test_an_asynchronous_cluster_leaves_its_loop_free
+selection=(test_stock_tasks.py test_worker_tasks.py
+    test_stock_data.py::test_a_lazy_dataset_on_native_futures_is_computed_by_the_stock_client
     test_hosting.py::test_a_cluster_manager_adapts_its_workers_to_the_tasks
-    test_access.py::test_no_other_port_is_open
-    test_access.py::test_another_process_needs_the_key_which_the_scheduler_file_has)
+    test_access.py::test_no_other_port_is_open)
 "$TEST_PYTHON/bin/python" -m pytest --quiet --basetemp "$scratch/t" "${@:-${selection[@]}}"

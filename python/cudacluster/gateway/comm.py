@@ -104,7 +104,7 @@ class _Listener(tcp.TLSListener):
             bound.bind(bound.getsockname())
         with suppress(OSError):
             bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, False)
-        super().stop()
+        super().stop()  # type: ignore[no-untyped-call]
 
     async def _prepare_stream(self, stream: Any, address: str) -> Any:
         """A client of several clusters may try another's certificate first, so this is quiet."""
@@ -143,7 +143,7 @@ class _Dialler(tcp.TLSConnector):
 
 async def _dial(location: str, credentials: Credentials, deserialize: bool) -> Comm:
     context = credentials.for_connecting
-    comm: Comm = await _Dialler().connect(location, deserialize, ssl_context=context)
+    comm: Comm = await _Dialler().connect(location, deserialize, ssl_context=context)  # type: ignore[no-untyped-call]
     return comm
 
 
@@ -270,7 +270,7 @@ class SchedulerBackend(registry.Backend):
 
     def get_local_address_for(self, loc: str) -> str:
         place = unparse_host_port(*self.get_address_host_port(loc))
-        local: str = TLSBackend().get_local_address_for(place)
+        local: str = TLSBackend().get_local_address_for(place)  # type: ignore[no-untyped-call]
         return local
 
 

@@ -66,6 +66,7 @@ def _rebuild(kind: type[Task], state: Any) -> Any:
     task.__setstate__(state)  # type: ignore[no-untyped-call]
     task.args = tuple(map(_as_argument, task.args))
     task.kwargs = {name: _as_argument(value) for name, value in task.kwargs.items()}
+    task._dependencies = None  # type: ignore[assignment]  # An older Dask would copy them.
     return task.copy()  # type: ignore[no-untyped-call]
 
 

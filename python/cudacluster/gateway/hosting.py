@@ -96,7 +96,7 @@ class Host:
             try:
                 self.gateway = await gateway
                 self._announce(found.encode())
-                ends = asyncio.wrap_future(self._stopping), asyncio.create_task(gateway.finished())
+                ends = asyncio.wrap_future(self._stopping), asyncio.create_task(gateway.finished())  # type: ignore[no-untyped-call]
                 await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             finally:
                 await gateway.close()
