@@ -61,13 +61,13 @@ def _as_argument(value: Any) -> Any:
 
 
 def _rebuild(kind: type[Task], state: Any) -> Any:
-    """Copying a task makes it find its dependencies again."""
+    """Task's constructor finds the dependencies, also those of its subclasses for containers."""
     task = kind.__new__(kind)
     task.__setstate__(state)  # type: ignore[no-untyped-call]
-    task.args = tuple(map(_as_argument, task.args))
-    task.kwargs = {name: _as_argument(value) for name, value in task.kwargs.items()}
-    task._dependencies = None  # type: ignore[assignment]  # An older Dask would copy them.
-    return task.copy()  # type: ignore[no-untyped-call]
+    args = map(_as_argument, task.args)
+    kwargs = {name: _as_argument(value) for name, value in task.kwargs.items()}
+    Task.__init__(task, task.key, task.func, *args, _data_producer=task.data_producer, **kwargs)
+    return task
 
 
 class _Relinker(cloudpickle.Pickler):  # type: ignore[misc]

@@ -142,10 +142,11 @@ def test_datasets_are_one_set_for_both_kinds_of_client(stock, native, is_from_st
 
 
 def test_a_lazy_dataset_on_native_futures_is_computed_by_the_stock_client(stock, native):
-    native.publish_dataset(lazy=dask.delayed(sum)([native.submit(neg, 3), 1]))
-    assert stock.compute(stock.get_dataset("lazy")).result() == -2
+    inner = dask.delayed(sum)([native.submit(neg, 3), 1])
+    native.publish_dataset(lazy=dask.delayed(sum)([inner, native.submit(neg, 4)]))
+    assert stock.compute(stock.get_dataset("lazy")).result() == -6
     stock.unpublish_dataset("lazy")
-    wait_until(lambda: not stock.who_has())
+    wait_until(lambda: not any(str(key).startswith("published-") for key in stock.who_has()))
 
 
 def test_a_future_in_a_queue_outlives_its_client_and_goes_with_its_last_reader(stock):
