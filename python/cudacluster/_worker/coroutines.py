@@ -4,6 +4,7 @@ Each of a worker's threads keeps one event loop, so what a task binds to it serv
 """
 
 import threading
+from contextvars import copy_context
 from types import CoroutineType
 from typing import Any
 
@@ -22,4 +23,4 @@ def resolve(result: Any) -> Any:
         import asyncio  # It takes longer to import than all the rest of a worker.
 
         _thread.runner = asyncio.Runner()
-    return _thread.runner.run(result)
+    return _thread.runner.run(result, context=copy_context())

@@ -62,6 +62,7 @@ class RunningCall:
         self.native = capi.Call.from_address(address)
         self.services = self.native.services.contents
         self.on_device: bool = self.native.device == capi.DEVICE_CUDA
+        self.task_id: int = self.native.task_id
         self.function: Any = None  # It is set only while it runs.
         self.is_inspection = False
         self.shared_inputs: list[tuple[int, int, weakref.ref[Any]]] = []

@@ -174,19 +174,23 @@ class IdleWorker(comm.WithoutHTTP, Worker):
         """Brings `active_threads` up to date. It is done on demand, so that tasks do not pay."""
         calls = hooks.running.copy()
         keys = {ident: key_of(call) for ident, call in calls.items() if not call.is_inspection}
+        keys = {ident: key for ident, key in keys.items() if calls[ident].function is not None}
         with self.active_threads_lock:
             for ident in self._task_threads:
-                del self.active_threads[ident]
+                self.active_threads.pop(ident, None)
             self.active_threads.update(keys)
             self._task_threads = keys.keys()
 
     def get_call_stack(self, keys: Collection[Any] | None = None) -> dict[Any, Any]:
-        self._list_running_tasks()
-        return super().get_call_stack(keys)
+        while True:
+            self._list_running_tasks()
+            with suppress(KeyError):  # A task has just ended, and its thread has no frame.
+                return super().get_call_stack(keys)
 
     def trigger_profile(self) -> None:
         self._list_running_tasks()
-        super().trigger_profile()
+        with suppress(KeyError):  # The sample is lost for the same reason.
+            super().trigger_profile()
 
     def get_current_task(self) -> Any:
         task = scope.get()

@@ -24,4 +24,4 @@ def key_of(call: RunningCall) -> Any:
     graph_node = getattr(sys.modules.get("dask._task_spec"), "GraphNode", Keyed)
     if isinstance(function, (Keyed, graph_node)):
         return function.key
-    return f"{label_of(function)}-{call.native.task_id:x}"
+    return f"{label_of(function)}-{call.task_id:x}"

@@ -13,7 +13,7 @@ from distributed import get_client, get_worker, rejoin, secede, worker_client
 
 from conftest import BUILD, HOST
 from cudacluster import Client
-from support import pass_gate
+from support import pass_gate, wait_until
 
 
 @pytest.fixture(params=["client", "stock"])
@@ -103,8 +103,7 @@ def test_call_stack_and_profile_show_a_running_task(either, gate):
     gate.await_arrival()
     [stacks] = either.call_stack(future).values()
     assert "pass_gate" in stacks["at-the-gate"][-1]
-    while "pass_gate" not in str(either.profile()):
-        pass
+    wait_until(lambda: "pass_gate" in str(either.profile()))
 
 
 def test_importing_distributed_in_a_task_starts_nothing_until_the_worker_is_asked_for():
