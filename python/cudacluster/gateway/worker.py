@@ -10,7 +10,6 @@ import os
 import socket
 import threading
 from collections.abc import Callable, Collection
-from concurrent.futures import Future
 from contextlib import suppress
 from itertools import count, pairwise
 from typing import Any
@@ -39,16 +38,17 @@ class _ThreadsOnGPU(ThreadPoolExecutor):
     """A pool whose work has the worker's CUDA context. It replaces a thread that secedes."""
 
     def __init__(self, n_threads: int, name: str, enter_gpu: Callable[[], object]) -> None:
-        super().__init__(n_threads, thread_name_prefix=name)
+        super().__init__(n_threads, thread_name_prefix=name)  # type: ignore[no-untyped-call]
         self._enter_gpu = enter_gpu
 
-    def submit(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Future[Any]:
+    def submit(self, /, *args: Any, **kwargs: Any) -> Any:
+        function, *arguments = args
+
         def work() -> Any:
             self._enter_gpu()
-            return fn(*args, **kwargs)
+            return function(*arguments, **kwargs)
 
-        future: Future[Any] = super().submit(work)
-        return future
+        return super().submit(work)  # type: ignore[no-untyped-call]
 
 
 class _LoadedPreload(Preload):

@@ -12,7 +12,7 @@ from typing import Any
 import distributed.worker
 from distributed import threadpoolexecutor
 from distributed.exceptions import Reschedule
-from distributed.utils import thread_state
+from distributed.utils import thread_state  # type: ignore[attr-defined]
 
 from cudacluster._binding import secession
 from cudacluster._worker import hooks
