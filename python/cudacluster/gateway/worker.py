@@ -67,6 +67,12 @@ def _reclaim_port(descriptor: int) -> None:
             bound.bind(bound.getsockname())
 
 
+def _silence_notices() -> None:
+    """get_worker_logs() still has them. The option `silence_logs` ends before the Worker has."""
+    for handler in logging.getLogger("distributed").handlers:
+        handler.setLevel(max(handler.level, logging.WARNING))
+
+
 class IdleWorker(comm.WithoutHTTP, Worker):
     def __init__(self, client: Any, identity: Identity, enter_gpu: Callable[[], object]) -> None:
         """Asks for the gateway, and waits for it. `client` is the one that the tasks share."""
@@ -74,6 +80,7 @@ class IdleWorker(comm.WithoutHTTP, Worker):
         gateway = access.request(client.connection)
         workers = client.connection.describe()["workers"]
         [status] = (each for each in workers if each["id"] == identity.id)
+        _silence_notices()
         _reclaim_port(identity.socket)
         super().__init__(
             gateway.scheduler_address,
@@ -86,7 +93,6 @@ class IdleWorker(comm.WithoutHTTP, Worker):
             memory_limit=0,
             lifetime=0,
             extensions={},
-            silence_logs=logging.WARNING,
             **comm.offer(identity.socket, gateway),
         )
         self.native_id = identity.id

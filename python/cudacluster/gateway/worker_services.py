@@ -22,9 +22,13 @@ from cudacluster.gateway.threads import in_thread
 _NEED_ALL_WORKERS = ("benchmark_hardware", "register_scheduler_plugin", "run_function")
 
 
-def _answer_of_absent(address: str, on_error: str) -> Any:
+def _absence_of(address: str) -> OSError:
     """distributed would dial the address, whatever it is, until its timeout."""
-    error = OSError(f"the cluster has no worker {address}")
+    return OSError(f"the cluster has no worker {address}")
+
+
+def _answer_of_absent(address: str, on_error: str) -> Any:
+    error = _absence_of(address)
     if on_error == "raise":
         raise error
     return pickle.dumps(error) if on_error == "return_pickle" else error
@@ -131,6 +135,14 @@ class WorkerServices(distributed.Scheduler):
             serializers=serializers,
         )
         return answers | failures
+
+    async def proxy(self, msg: dict[str, Any], worker: str, serializers: Any = None) -> Any:
+        """Carries a client's call of an actor. A broadcast would make a TLS handshake for each."""
+        await self.start_workers([worker])
+        if worker not in self.workers:
+            raise _absence_of(worker)
+        request = getattr(self.rpc(worker), msg.pop("op"))
+        return await request(serializers=serializers, **msg)
 
     async def get_profile(self, *args: Any, **options: Any) -> dict[str, Any]:
         await self.start_workers()
