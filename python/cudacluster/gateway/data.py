@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import distributed
 from dask.typing import Key
@@ -16,11 +16,9 @@ from cudacluster._client.future import Future
 from cudacluster._client.timing import Deadline
 from cudacluster._serialization import codec
 from cudacluster.gateway import payloads
+from cudacluster.gateway.core import GatewayCore
 from cudacluster.gateway.roster import Member
 from cudacluster.gateway.threads import in_thread
-
-if TYPE_CHECKING:
-    from cudacluster.gateway.scheduler import Gateway
 
 _POLL_INTERVAL = 0.05
 
@@ -30,7 +28,7 @@ def _read_scattered(key: Key) -> Any:
 
 
 class Data:
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: GatewayCore) -> None:
         self._gateway = gateway
         self._client = gateway.client
         self._records = gateway.records

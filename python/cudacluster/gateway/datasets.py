@@ -7,17 +7,15 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from dask.typing import Key
 from distributed.protocol.serialize import Serialized
 
 from cudacluster._client.future import Future, describe
 from cudacluster.gateway import dataset_formats
+from cudacluster.gateway.core import GatewayCore
 from cudacluster.gateway.threads import in_thread
-
-if TYPE_CHECKING:
-    from cudacluster.gateway.scheduler import Gateway
 
 # Nothing tells the gateway when a native client removes a dataset, so it looks every so many seconds.
 _CHECK_INTERVAL = 10
@@ -36,7 +34,7 @@ def _holder_of(name: Key) -> str:
 
 
 class Datasets:
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: GatewayCore) -> None:
         self._gateway = gateway
         self._client = gateway.client
         self._held: dict[Key, dict[Key, bytes]] = {}  # These are the keys and handles of each.
@@ -124,4 +122,4 @@ class Datasets:
                 self._drop(name)
 
     async def list_names(self) -> list[Key]:
-        return await in_thread(self._client.list_datasets)
+        return list(await in_thread(self._client.list_datasets))

@@ -2,23 +2,20 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from dask.typing import Key
 
 from cudacluster._client import handles as native
 from cudacluster._client.future import Future
 from cudacluster._client.timing import Deadline
+from cudacluster.gateway.core import GatewayCore
 from cudacluster.gateway.threads import in_thread
-
-if TYPE_CHECKING:
-    from cudacluster.gateway.scheduler import Gateway
 
 _POLL_INTERVAL = 0.005
 
 
 class Handles:
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: GatewayCore) -> None:
         self._gateway = gateway
         self._records = gateway.records
         gateway.stream_handlers["adopt-handles"] = self.adopt

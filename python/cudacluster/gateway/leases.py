@@ -6,14 +6,12 @@ connections names its process, and a process is gone when it has no connection l
 
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from distributed.comm.core import Comm
 
 from cudacluster.gateway.comm import process_of
-
-if TYPE_CHECKING:
-    from cudacluster.gateway.scheduler import Gateway
+from cudacluster.gateway.core import GatewayCore
 
 
 class _Lease(NamedTuple):
@@ -22,7 +20,7 @@ class _Lease(NamedTuple):
 
 
 class Leases:
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: GatewayCore) -> None:
         self._gateway = gateway
         self._held: dict[Hashable, _Lease] = {}  # They are by lease id.
         self._semaphores = gateway.extensions["semaphores"]

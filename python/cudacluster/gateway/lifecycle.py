@@ -2,17 +2,16 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cudacluster import errors
+from cudacluster.gateway.core import GatewayCore
+from cudacluster.gateway.plugins import tell_plugins
 from cudacluster.gateway.threads import in_thread
-
-if TYPE_CHECKING:
-    from cudacluster.gateway.scheduler import Gateway
 
 
 class Lifecycle:
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: GatewayCore) -> None:
         self._gateway = gateway
         self._client = gateway.client
         self._roster = gateway.roster
@@ -31,7 +30,7 @@ class Lifecycle:
         gateway.computations.clear()
         gateway.task_metadata.clear()
         gateway.report({"op": "restart"})
-        gateway.tell_plugins("restart", gateway)
+        tell_plugins(gateway, "restart", gateway)
         try:
             # It takes its turn among the graphs, so that it cancels none that came after it.
             await gateway.records.thread.call(

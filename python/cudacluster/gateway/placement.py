@@ -2,21 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dask.typing import Key
 from dask.utils import key_split
 from distributed.core import Status
 
 from cudacluster._client import whereabouts
+from cudacluster.gateway.core import GatewayCore
 from cudacluster.gateway.threads import in_thread
-
-if TYPE_CHECKING:
-    from cudacluster.gateway.scheduler import Gateway
 
 
 class Placement:
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: GatewayCore) -> None:
         self._gateway = gateway
         self._roster = gateway.roster
         gateway.handlers.update(

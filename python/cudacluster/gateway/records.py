@@ -8,12 +8,13 @@ the gateway's loop, and hands what may wait to the thread of `Results`.
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from time import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dask.typing import Key
 from dask.utils import key_split
 from distributed.scheduler import (
     ClientState,
+    Scheduler,
     TaskGroup,
     TaskPrefix,
     TaskState,
@@ -24,14 +25,13 @@ from distributed.scheduler import (
 from distributed.utils import key_split_group
 
 from cudacluster import errors
+from cudacluster._client.connection import Connection
 from cudacluster._client.future import Future
 from cudacluster.gateway import failures, result_types
-from cudacluster.gateway.results import LostInput
+from cudacluster.gateway.plugins import tell_plugins
+from cudacluster.gateway.results import LostInput, Results
 from cudacluster.gateway.roster import Member, Roster
 from cudacluster.gateway.threads import Mailbox, SerialThread, in_thread
-
-if TYPE_CHECKING:
-    from cudacluster.gateway.scheduler import Gateway
 
 _FIRE_AND_FORGET = "fire-and-forget"  # This client wants a key only until its task has ended.
 _STIMULUS = "cudacluster"
@@ -60,14 +60,18 @@ class Record(TaskState):
 
 
 class Records:
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(
+        self, gateway: Scheduler, connection: Connection, roster: Roster, results: Results
+    ) -> None:
         self._gateway = gateway
-        self._connection = gateway.client.connection
+        self._connection = connection
+        self._roster = roster
+        self._results = results
         self.mailbox = Mailbox()
         self._types = result_types.Allowance()
         self.by_key: dict[Key, Record] = gateway.tasks  # type: ignore[assignment]
         self.thread = SerialThread("cudacluster-gateway-graphs", self.mailbox)
-        gateway.roster.on_leave.append(self._check_results)
+        roster.on_leave.append(self._check_results)
 
     def _move(self, record: Record, state: TaskStateState, **facts: Any) -> None:
         gateway, key, start = self._gateway, record.key, record.state
@@ -75,7 +79,7 @@ class Records:
         gateway.transition_counter += 1
         gateway.transition_log.append(Transition(key, start, state, {}, _STIMULUS, time()))
         if gateway.plugins:
-            gateway.tell_plugins("transition", key, start, state, stimulus_id=_STIMULUS, **facts)
+            tell_plugins(gateway, "transition", key, start, state, stimulus_id=_STIMULUS, **facts)
 
     def _create(self, key: Key) -> Record:
         groups, prefixes = self._gateway.task_groups, self._gateway.task_prefixes
@@ -83,7 +87,7 @@ class Records:
             if (prefix := key_split(key)) not in prefixes:
                 prefixes[prefix] = TaskPrefix(prefix)
             group = groups[name] = TaskGroup(name, prefixes[prefix])
-        record = self.by_key[key] = Record(key, group, self._gateway.roster)
+        record = self.by_key[key] = Record(key, group, self._roster)
         return record
 
     def _forget(self, records: list[Record]) -> None:
@@ -95,7 +99,7 @@ class Records:
             if (group := record.group).states["forgotten"] == len(group):
                 group.prefix.remove_group(group)
                 self._gateway.task_groups.pop(group.name, None)
-        self.thread.post(partial(self._gateway.results.drop, [each.key for each in records]))
+        self.thread.post(partial(self._results.drop, [each.key for each in records]))
 
     def add(self, keys: Iterable[Key], client: str) -> list[Record]:
         """The client wants the keys. Returns the records that are new, to be given to `start`."""

@@ -2,19 +2,17 @@
 
 import uuid
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dask.typing import Key
 from distributed.protocol.serialize import ToPickle
 
+from cudacluster.gateway.core import GatewayCore
 from cudacluster.gateway.threads import in_thread
-
-if TYPE_CHECKING:
-    from cudacluster.gateway.scheduler import Gateway
 
 
 class Replay:
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: GatewayCore) -> None:
         self._gateway = gateway
         self._records = gateway.records
         gateway.handlers.update(get_error_cause=self.get_error_cause, get_runspec=self.get_runspec)

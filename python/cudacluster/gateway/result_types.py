@@ -9,7 +9,7 @@ from contextlib import suppress
 from time import monotonic
 
 import cloudpickle
-from toolz import compose
+from toolz import compose  # type: ignore[import-untyped]
 
 from cudacluster._client import submission, whereabouts
 from cudacluster._client.future import Future
@@ -45,7 +45,7 @@ def pickled_type(future: Future) -> bytes | None:
     with suppress(Exception):
         if whereabouts.inquire(future).size <= _LARGEST:
             task = submission.describe_immediate_task(client.connection)
-            call = Inspection(compose(cloudpickle.dumps, type)), (future,), {}
+            call: submission.Call = Inspection(compose(cloudpickle.dumps, type)), (future,), {}
             answer = Future(client, submission.submit_call(client, task, LABEL, call), LABEL)
             return bytes(answer.fetch(_PATIENCE))
     return None

@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dask.typing import Key
 from dask.utils import parse_timedelta
@@ -12,10 +12,8 @@ from distributed.metrics import time
 
 from cudacluster._binding.capi import check
 from cudacluster.gateway import result_types
+from cudacluster.gateway.core import GatewayCore
 from cudacluster.gateway.threads import in_thread
-
-if TYPE_CHECKING:
-    from cudacluster.gateway.scheduler import Gateway
 
 Entry = dict[str, Any]
 Moment = float | str | None  # a time, or a span such as "10s" that ends now
@@ -31,7 +29,7 @@ def _as_time(moment: float | str) -> float:
 
 
 class TaskStream:
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: GatewayCore) -> None:
         self._gateway = gateway
         self._connection = gateway.client.connection
         self._entries: list[Entry] = []

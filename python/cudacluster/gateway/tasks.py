@@ -4,17 +4,16 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dask.typing import Key
 from distributed.protocol.serialize import Serialized
 from distributed.scheduler import Computation
 
+from cudacluster.gateway.core import GatewayCore
+from cudacluster.gateway.plugins import tell_plugins
 from cudacluster.gateway.records import Record
 from cudacluster.gateway.results import Annotations, Request
-
-if TYPE_CHECKING:
-    from cudacluster.gateway.scheduler import Gateway
 
 # A client marks retried futures as pending when it has the answer to its request. Their outcomes
 # come by another connection and may overtake that answer, so they are repeated after this time.
@@ -22,7 +21,7 @@ _REPEAT_AFTER_RETRY = 0.5
 
 
 class Tasks:
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: GatewayCore) -> None:
         self._gateway = gateway
         self._records = gateway.records
         self._results = gateway.results
@@ -47,7 +46,8 @@ class Tasks:
         for key, annotations in tasks.items():
             for name, value in annotations.items():
                 by_name[name][key] = value
-        self._gateway.tell_plugins(
+        tell_plugins(
+            self._gateway,
             "update_graph",
             self._gateway,
             client=client,
