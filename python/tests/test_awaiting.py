@@ -28,6 +28,7 @@ def test_values_of_any_size_are_awaited(run):
         assert (await large.result()).sum() == np.arange(100_000).sum()
         assert await client.gather({"a": client.map(abs, [-1, -2])}) == {"a": [1, 2]}
         assert await client.compute(dask.delayed(abs)(-3), sync=True) == 3
+        assert dask.delayed(abs)(-3).persist().compute() == 3  # as dask-ml does
         assert await client.get({"x": (abs, -4)}, "x") == 4
         assert list((await client.run(int)).values()) == [0, 0]
         assert await asyncio.to_thread(client.submit(abs, -5).result) == 5

@@ -15,6 +15,7 @@ from types import FrameType
 from typing import Any
 
 from cudacluster._client.defaults import default_client
+from cudacluster._client.owner import Owner
 
 _OLDEST_VERSION = (2025, 2)
 _BY_TASKS = {"dataframe.shuffle.method": "tasks", "array.rechunk.method": "tasks"}
@@ -43,7 +44,10 @@ class _DefaultClient:
 
     @property
     def asynchronous(self) -> Any:
-        return default_client().asynchronous
+        """Dask refuses an asynchronous client unless it has a fallback. Ours can block its loop."""
+        client = default_client()
+        has_fallback = sys.modules["dask.config"].get("admin.async-client-fallback", None)
+        return client.asynchronous and (bool(has_fallback) or not isinstance(client, Owner))
 
     @property
     def get(self) -> Any:
@@ -51,7 +55,8 @@ class _DefaultClient:
 
         The client does locked writes itself, and a lock of `distributed` would start the gateway.
         """
-        return partial(default_client().get)
+        client = default_client()
+        return partial(client.get, asynchronous=False) if isinstance(client, Owner) else client.get
 
 
 def hold_scheduler(holder: object) -> None:

@@ -78,6 +78,14 @@ def test_our_calls_take_the_futures_of_distributed(client, stock):
     assert cudacluster.wait(theirs).done == {theirs}
 
 
+def test_dask_uses_a_client_of_distributed_while_that_is_the_current_one(client, stock):
+    with stock.as_current():
+        assert cudacluster.default_client() is stock
+    token = distributed.client._current_client.set(stock)  # as `with stock` does
+    assert dask.base.get_scheduler() == stock.get
+    distributed.client._current_client.reset(token)
+
+
 def test_an_actor_is_made_from_a_future_that_the_program_has_dropped(client):
     counter = client.submit(Counter, client.submit(abs, -10), actor=True).result()
     assert client.submit(lambda counter: counter.add().result(), counter).result() == 11
