@@ -70,7 +70,7 @@ class Client(
 
     # isinstance() goes by this class too: see gateway/bridge_types.py.
     apparent_class: ClassVar[type]
-    __class__ = property(attrgetter("apparent_class"))  # type: ignore[assignment]
+    __class__ = property(attrgetter("apparent_class"))
 
     cluster: Any = None
     scheduler_file: str | os.PathLike[str] | None = None

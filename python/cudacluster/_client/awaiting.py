@@ -7,13 +7,11 @@ import threading
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import nullcontext, suppress
 from queue import Empty, SimpleQueue
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, TypeVar
 
 from cudacluster._binding import secession
 from cudacluster._client.timing import Timeout, seconds
 
-P = ParamSpec("P")
-S = TypeVar("S")
 T = TypeVar("T")
 
 
@@ -111,7 +109,7 @@ async def in_thread(work: Callable[[], T], is_brief: bool = False) -> T:
         del error  # This breaks a reference cycle between the exception and this frame.
 
 
-def blocking(method: Callable[Concatenate[S, P], Any]) -> Callable[..., Any]:
+def blocking(method: Callable[..., Any]) -> Callable[..., Any]:
     """Makes a method return a coroutine when its client is asynchronous, or its caller says so."""
 
     @functools.wraps(method)

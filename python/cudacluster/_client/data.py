@@ -188,7 +188,7 @@ class _Storing:
     def _submit_carrier(self) -> int:
         """Only a task's result can keep futures, so a value that has some passes through a task."""
         task = submission.describe_task(self._client.connection, workers=self._item.workers or None)
-        call = getitem, ([self._item.value], 0), {}
+        call: submission.Call = getitem, ([self._item.value], 0), {}
         return submission.submit_carrying(self._client, task, self._label, call, self._carried)
 
     def _as_future(self, id: int) -> Future:

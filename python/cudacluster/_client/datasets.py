@@ -143,7 +143,8 @@ class _Datasets(MutableMapping[Any, Any]):
         return name in self._client.list_datasets(asynchronous=False)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._client.list_datasets(asynchronous=False))
+        names: list[Any] = self._client.list_datasets(asynchronous=False)
+        return iter(names)
 
     async def __aiter__(self) -> AsyncIterator[Any]:
         for name in await self._client.list_datasets(asynchronous=True):

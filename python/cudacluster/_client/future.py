@@ -53,7 +53,7 @@ class Future:
 
     # isinstance() goes by this class too: see gateway/bridge_types.py.
     apparent_class: ClassVar[Kind]
-    __class__ = property(attrgetter("apparent_class"))  # type: ignore[assignment]
+    __class__ = property(attrgetter("apparent_class"))
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     known_type: Kind | None  # This slot stays empty until the type is known.
@@ -302,7 +302,7 @@ def _as_ours(theirs: Any) -> Any:
 
 
 def describe(futures: Sequence[Any]) -> list[Description]:
-    own = [each if isinstance(each, Future) else _as_ours(each) for each in futures]
+    own: list[Any] = [each if isinstance(each, Future) else _as_ours(each) for each in futures]
     handles.export(own)
     return [(each.handle, each.name, each.layout) for each in own]
 

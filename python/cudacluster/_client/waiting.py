@@ -10,6 +10,7 @@ from datetime import timedelta
 from numbers import Real
 from typing import Any, NamedTuple
 
+from cudacluster import errors
 from cudacluster._binding.capi import check, numbers
 from cudacluster._client import awaiting, defaults, foreign, handles
 from cudacluster._client.future import Future, adopt, as_settled
@@ -84,10 +85,10 @@ def wait(fs: Any, timeout: Timeout = None, return_when: str = "ALL_COMPLETED") -
             timeout, _wait_async(futures, needs_all), "the futures are not ready"
         )
     if needs_all:
-        settle_all(futures, timeout)
-    else:
-        _settle_any(adopt(futures[0].client, futures), Deadline(timeout))
-    return _divide(futures, needs_all)
+        _refuse_cancelled(settle_all(futures, timeout))
+        return DoneAndNotDone(set(futures), set())
+    _settle_any(adopt(futures[0].client, futures), Deadline(timeout))
+    return _divide(futures, False)
 
 
 def _is_asynchronous(futures: list[Future]) -> bool:
@@ -102,11 +103,18 @@ def _settle_any(futures: Any, deadline: Deadline) -> None:
         raise TimeoutError(f"the futures are not ready after {deadline.span} s")
 
 
-def settle_all(futures: list[Future], timeout: Timeout = None) -> None:
-    """Futures mostly settle in order, so waiting from last to first sleeps only once."""
+def settle_all(futures: list[Future], timeout: Timeout = None) -> list[Future]:
+    """Returns those that had not succeeded when it first looked.
+
+    Futures mostly settle in order, so waiting from last to first sleeps only once.
+    """
     deadline = Deadline(timeout)
+    doubtful = []
     for future in reversed(futures):
-        _settle_any([future], deadline)
+        if future.client.connection.call("cc_wait", future.id, 0) != errors.OK:
+            _settle_any([future], deadline)
+            doubtful.append(future)
+    return doubtful
 
 
 async def _wait_async(futures: list[Future], needs_all: bool) -> DoneAndNotDone:

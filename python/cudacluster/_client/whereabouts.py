@@ -75,7 +75,7 @@ class WhereaboutsMethods(Owner):
             while len(holders) < min(count or len(workers), len(workers)):
                 if (worker := next(turns)) not in holders:
                     holders.add(worker)
-                    call = Inspection(int), (), {}
+                    call: submission.Call = Inspection(int), (), {}
                     copies.append(_submit_at_once(self, "replicate", call, future, worker))
         fetch(self, copies, None)
 

@@ -56,7 +56,8 @@ class _DefaultClient:
         The client does locked writes itself, and a lock of `distributed` would start the gateway.
         """
         client = default_client()
-        return partial(client.get, asynchronous=False) if isinstance(client, Owner) else client.get
+        get = client.get
+        return partial(get, asynchronous=False) if isinstance(client, Owner) else get
 
 
 def hold_scheduler(holder: object) -> None:

@@ -23,6 +23,10 @@ from cudacluster.client import Client
 from cudacluster.gateway import access, versions
 from cudacluster.gateway.bridge_futures import Exchange
 
+# These base classes have few annotations.
+_Client: Any = distributed.Client
+_Synchronizer: Any = SyncMethodMixin
+
 _CLOSE_TIMEOUT = 10
 _OWN_ATTRIBUTES = frozenset(("loop", "scheduler", "sync", "_send_to_scheduler"))
 # distributed.Client has these only once it has been made.
@@ -82,7 +86,7 @@ class _Requests:
         return f"<requests to {self.address!r}>"
 
 
-class _StockClient(distributed.Client):
+class _StockClient(_Client):  # type: ignore[misc]
     """It has our client's id, and connects in the background, so any thread can make it."""
 
     has_access = False
@@ -139,7 +143,7 @@ class _StockClient(distributed.Client):
         await self._close(fast=True)
 
 
-class Bridge(SyncMethodMixin):
+class Bridge(_Synchronizer):  # type: ignore[misc]
     def __init__(self, client: Client) -> None:
         self.client = client
         self.scheduler = _Requests(self)
@@ -224,8 +228,9 @@ class Bridge(SyncMethodMixin):
         if message.get("client") == "fire-and-forget":
             futures = [self.exchange.named(key) for key in message["keys"]]
             if None not in futures:
-                return fire_and_forget(futures)
-        return self.stock._send_to_scheduler(message)
+                fire_and_forget(futures)
+                return
+        self.stock._send_to_scheduler(message)
 
     def submit_actors(self, method: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         """Our futures in the call travel as handles, so they are kept until its tasks have ended."""

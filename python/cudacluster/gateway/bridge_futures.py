@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import distributed
@@ -14,9 +15,6 @@ from cudacluster._client.awaiting import in_thread
 from cudacluster._client.future import Future, adopt
 from cudacluster._client.timing import interruptibly
 from cudacluster.gateway import access
-
-if TYPE_CHECKING:
-    from cudacluster.gateway.bridge import Bridge
 
 # The gateway waits this many seconds for a key that is still on its way in a client's stream.
 _PATIENCE = 30
@@ -40,11 +38,11 @@ def _is_usable(future: Future) -> bool:
 
 def _key_for(future: Future) -> Hashable:
     """`submit` takes any key, but the gateway only those of the kinds that Dask allows."""
-    return future.name if iskey(future.name) else repr(future.name)  # type: ignore[no-any-return]
+    return future.name if iskey(future.name) else repr(future.name)
 
 
 class Exchange:
-    def __init__(self, bridge: "Bridge") -> None:
+    def __init__(self, bridge: Any) -> None:
         self._bridge = bridge
         self._client = bridge.client
         self._slot = f"gateway-{self._client.id}"
@@ -57,13 +55,13 @@ class Exchange:
         future = self._client.named.get(key) or self._announced.get(key)
         return future if future is not None and future.is_held else None
 
-    async def _offer(self, futures: Sequence[Future], keys: list[Hashable]) -> list[Any]:
+    async def _offer(self, futures: Sequence[Future], keys: list[Any]) -> list[Any]:
         """Returns a future of `distributed` for each, or None if the key has another result.
 
         The offer goes on the client's stream, so that no earlier release of a key can follow it.
         """
         stock = self._bridge.stock
-        theirs = [distributed.Future(key, stock) for key in keys]
+        theirs: list[Any] = [distributed.Future(key, stock) for key in keys]
         offered = [each.handle for each in futures]
         stock._send_to_scheduler({"op": "adopt-handles", "keys": keys, "handles": offered})
         known = await self._bridge.rpc.get_handles(keys=keys, timeout=_PATIENCE)
@@ -86,10 +84,12 @@ class Exchange:
     async def announce(self) -> None:
         """Makes the gateway know the futures that have shown their keys since the last call."""
         async with self._announcing:
-            named = self._client.named
-            futures = [named.pop(key, None) for key in list(named.data.copy())]
-            self._announced.update({each.name: each for each in futures if each is not None})
-            new = [f for f in futures if f is not None and _is_usable(f) and not self._stand_in(f)]
+            futures = []
+            with suppress(KeyError):  # Other threads may be adding to them.
+                while True:
+                    futures.append(self._client.named.popitem()[1])
+            self._announced.update({each.name: each for each in futures})
+            new = [each for each in futures if _is_usable(each) and not self._stand_in(each)]
             if new:
                 await self._share(new)
 

@@ -23,7 +23,7 @@ class _WithoutTaskRef(type):
         return [base for base in super().mro() if base is not TaskRef]
 
 
-class _ApparentFuture(distributed.Future, metaclass=_WithoutTaskRef):  # type: ignore[misc]
+class _ApparentFuture(distributed.Future, metaclass=_WithoutTaskRef):  # type: ignore[type-arg]
     """A Future that is no TaskRef. Dask would put a TaskRef's key in its place, and two of our
     futures may have the same key and different results."""
 
@@ -104,6 +104,6 @@ def install() -> None:
     Future._result = _result  # type: ignore[attr-defined]
     # futures_of() looks only among instances of this name. Replacing that function would miss the
     # libraries that have already imported it, and there is no other way to extend it.
-    distributed.client.TaskRef = _TaskRefOrFuture  # type: ignore[attr-defined, misc]
+    distributed.client.TaskRef = _TaskRefOrFuture  # type: ignore[attr-defined]
     copyreg.pickle(distributed.Future, _reduce_their_future)
     defaults.hand_over(_TheirRegistry())
