@@ -124,6 +124,9 @@ class _StockClient(_Client):  # type: ignore[misc]
             return
         is_caught_up = asyncio.Event()
         self._stream_handlers["caught-up"] = is_caught_up.set
+        self._stream_handlers["confirm-events"] = lambda number: self._send_to_scheduler(
+            {"op": "events-confirmed", "number": number}
+        )
         age = time.monotonic() - self._bridge.client.made_at
         topics = list(self._default_event_handlers)
         self._send_to_scheduler({"op": "subscribe-with-backlog", "topics": topics, "age": age})

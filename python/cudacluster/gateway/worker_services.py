@@ -98,6 +98,7 @@ class WorkerServices(distributed.Scheduler):
                 if stream.buffer:
                     await asyncio.sleep(2 * stream.interval)
                     break
+            await self.extensions["backlog"].await_delivery()
             if worker in self.stream_comms:
                 self.worker_send(worker, {"op": "events-flushed", "number": number})
 
