@@ -18,8 +18,9 @@ set(environment
     TEST_OLDEST_DASK=${CUDACLUSTER_TEST_OLDEST_DASK}
     TEST_NVCC=$<$<BOOL:${CUDACLUSTER_HAVE_CUDA}>:${CUDAToolkit_NVCC_EXECUTABLE}>)
 
-function(script_test name script)
-    add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+function(script_test name command)
+    separate_arguments(command)
+    add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${command})
     set_tests_properties(${name} PROPERTIES
         SKIP_RETURN_CODE 77 TIMEOUT 900 LABELS checkout ENVIRONMENT "${environment}" ${ARGN})
 endfunction()
@@ -30,5 +31,6 @@ script_test(install_deb test_deb.sh RESOURCE_LOCK manifest)
 script_test(install_bundle test_bundle.sh)
 script_test(install_fetch_content test_fetch_content.sh COST 20)
 script_test(install_pip test_pip.sh COST 20)
-script_test(python test_python.sh COST 45)
+script_test(python "test_python.sh --ignore gateway" COST 45)
+script_test(python_gateway "test_python.sh gateway" COST 60)
 script_test(python_oldest_dask test_oldest_dask.sh COST 15)
