@@ -231,11 +231,6 @@ static bool has_dask_section(const struct reader *reader, const yaml_node_t *roo
         const yaml_node_t *key = yaml_source_node(&reader->source, pair->key);
         char first[KEY_SIZE];
         text_copy(first, sizeof first, key->type == YAML_SCALAR_NODE ? text_of(key) : "");
-        /* `gateway` is an option of ours, and with keys below it a section of Dask's. */
-        if (option_find(first) != NULL &&
-            !has_pairs(yaml_source_node(&reader->source, pair->value))) {
-            continue;
-        }
         first[strcspn(first, ".")] = '\0';
         const struct dask_key *dask = dask_key_find(first);
         if (dask_key_is_section(first) ||

@@ -107,7 +107,7 @@ const struct option option_table[] = {
     {OPTION(key_file, path), .shown_default = "the user's own, made on first use",
      .help = "The file with the cluster's key, which every TCP peer needs."},
     {OPTION(pid_file, path), .help = "Where the program writes its process id."},
-    {OPTION(gateway, boolean), .default_text = "false",
+    {OPTION(serves_distributed, boolean), .default_text = "false",
      .help = "Gives the scheduler and the workers the addresses by which Dask's `distributed` "
              "reaches them. The Python package sets it, and runs the gateway."},
     {OPTION(dashboard, boolean), .default_text = "true",

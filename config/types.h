@@ -61,7 +61,7 @@ struct cc_config {
     char *name;
     struct config_list resources; /* Each item is "NAME=AMOUNT". */
     char *key_file;
-    bool gateway;
+    bool serves_distributed;
     bool dashboard;          /* False makes `dashboard_address` NULL. */
     char *dashboard_address; /* The address is "HOST:PORT". */
 

@@ -46,7 +46,7 @@ typedef struct cc_worker_info {
     cc_worker_id id;
     cc_device device;
     char name[128];
-    char address[128]; /* It is empty unless the worker has the option `gateway`. */
+    char address[128]; /* It is empty without the option `serves_distributed`. */
 } cc_worker_info;
 
 /* Describes up to `capacity` running workers, oldest first, and stores how many there are in all.

@@ -41,7 +41,7 @@ def _translate_keywords(options: dict[str, Any], config_path: str | None) -> Non
             options[key] = "none"
     if "CUDACLUSTER_DASHBOARD" not in os.environ:
         options.setdefault("dashboard", True)
-    options.setdefault("gateway", True)
+    options.setdefault("serves_distributed", True)
     preload = [options.pop(key, None) for key in ("preload", "plugins", "pre_import")]
     plugins, modules = command.split_preload(preload)
     options["preload"] = plugins or None

@@ -90,7 +90,7 @@ def _fork_host(options: dict[str, Any], folder: str | None) -> None:
 def main() -> NoReturn:
     flags = worker.translate_flags()
     options = worker.read_options(flags)
-    if options.get("gateway") and "--print-config" not in flags:
+    if options.get("serves_distributed") and "--print-config" not in flags:
         folder = None
         if options["scheduler_file"] is None:  # The child finds the scheduler by its file.
             folder = tempfile.mkdtemp(prefix="cudacluster-gateway-")

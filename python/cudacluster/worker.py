@@ -42,7 +42,7 @@ def translate_flags() -> list[str]:
     flags += [f"--config={file}" for file in ours.config]
     if plugins or file_modules:
         flags.append(f"--preload={','.join(plugins or file_plugins)}")
-    return ["--gateway=true", f"--worker-command={command.make(modules)}", *flags]
+    return ["--serves-distributed=true", f"--worker-command={command.make(modules)}", *flags]
 
 
 def become(name: str, flags: list[str]) -> NoReturn:

@@ -360,7 +360,7 @@ static cc_status open_listener(struct server *server)
     struct listener_options options = {.public_host = interface.address,
                                        .port = config->scheduler_port,
                                        .key = &key,
-                                       .has_gateway = config->gateway};
+                                       .has_gateway = config->serves_distributed};
     if (server->options.listens_on_tcp) {
         TRY(key_load(config->key_file, true, &key));
         const char *host = config->host != NULL ? config->host : "";

@@ -86,8 +86,11 @@ static const struct {
     {"distributed: {rmm: {pool-size: 5B}}\ndistributed: {version: 2}", "pool_size", "5"},
     {"jobqueue: {pbs: {queue: a, queue: b, http_proxy: c, HTTP_PROXY: d}}\nname: e", "name", "'e'"},
     {"mine: {name: a}\nname: b\narray.chunk-size: 1MB", "name", "'b'"},
-    {"gateway: true", "gateway", "true"},
-    {"gateway: {address: a, auth: {type: basic}}\nmine: 1", "gateway", "false"},
+    {"gateway: {address: a, auth: {type: basic}}\nmine: 1\nname: b", "name", "'b'"},
+    {"gateway:\n  # address: a\nmine: 1\nname: b", "name", "'b'"},
+    {"gateway: {}\nmine: 1\nname: b", "name", "'b'"},
+    {"gateway: null\nmine: 1\nname: b", "name", "'b'"},
+    {"serves_distributed: true\ngateway:", "serves_distributed", "true"},
 };
 
 START_TEST(lists_paths_and_dask_keys_reach_their_option)
@@ -119,7 +122,6 @@ static const struct {
 } mistakes[] = {
     {"name: a\nn_workers: two", "test.yaml:2: n_workers: 'two' is not a whole number"},
     {"name: a\nn_wrokers: 2", "test.yaml:2: n_wrokers: unknown key; the nearest is n_workers"},
-    {"gateway: true\nnonsense: 1", "test.yaml:2: nonsense: unknown key"},
     {"name: a\nnonsense: {}", "test.yaml:2: nonsense: unknown key"},
     {"cluster:\n  n_workers: 2", "test.yaml:2: cluster.n_workers: unknown key; n_workers belongs"},
     {"scheduler:\n  port: 2",

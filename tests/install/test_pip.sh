@@ -26,7 +26,7 @@ assert backends.names == {'cudacluster', 'cudacluster+tls'}
 with Client(n_workers=1) as client:
     assert client.submit(lambda x: x * x, 7).result() == 49"
 
-    [[ $(cudacluster-python-scheduler --print-config) == *'"gateway": true'* ]]
+    [[ $(cudacluster-python-scheduler --print-config) == *'"serves_distributed": true'* ]]
     cudacluster-scheduler --n-workers 1 --scheduler-file cluster.json &
     scheduler=$!
     cudacluster-python-worker --n-workers 1 --scheduler-file cluster.json &

@@ -198,7 +198,7 @@ cc_status worker_open_network(struct worker_runtime *worker)
         .handlers = actions_peer_handlers(worker),
     };
     TRY(peer_network_open(&worker->network, &options));
-    return worker->options.config->gateway ? reserve_address(worker) : CC_OK;
+    return worker->options.config->serves_distributed ? reserve_address(worker) : CC_OK;
 }
 
 cc_status worker_prepare_device(struct worker_runtime *worker)

@@ -13,7 +13,7 @@ from cudacluster._binding.capi import check, library
 class Identity(NamedTuple):
     id: int
     name: str
-    address: str  # It is empty without the option `gateway`.
+    address: str  # It is empty without the option `serves_distributed`.
     socket: int  # This descriptor is bound to the address, or is -1. The library owns it.
 
 

@@ -178,7 +178,7 @@ def test_a_task_knows_its_worker_and_the_properties(keyed):
 
 
 def test_a_scheduler_without_a_gateway_says_so():
-    with LocalCUDACluster(gateway=False, **HOST) as cluster:
+    with LocalCUDACluster(serves_distributed=False, **HOST) as cluster:
         assert cluster.workers["0"]["address"] is None
         address = cluster.scheduler_address.replace("ipc://", "cudacluster://")
         with pytest.raises(OSError, match="has no gateway.*cudacluster-python-scheduler"):

@@ -25,7 +25,7 @@ class Counter:
 
 
 def test_distributed_takes_the_client_and_its_futures_without_a_gateway():
-    with Client(n_workers=1, gateway=False, **HOST) as client:
+    with Client(n_workers=1, serves_distributed=False, **HOST) as client:
         assert isinstance(client, distributed.Client)
         assert distributed.get_client() is distributed.default_client() is client
         good, bad = client.submit(abs, -1), client.submit(int, "seven")

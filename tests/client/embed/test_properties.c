@@ -40,7 +40,7 @@ static cc_client *client;
 static void set_up(void)
 {
     use_host();
-    cluster = hosted_cluster(STRINGS("n_workers", "0", "gateway", "true"));
+    cluster = hosted_cluster(STRINGS("n_workers", "0", "serves_distributed", "true"));
     client = cc_cluster_client(cluster);
 }
 
@@ -56,9 +56,9 @@ static cc_client *connect_another(void)
     return other;
 }
 
-static cc_worker *start_worker(const char *gateway)
+static cc_worker *start_worker(const char *serves)
 {
-    cc_config *config = hosted_config(STRINGS("gateway", gateway));
+    cc_config *config = hosted_config(STRINGS("serves_distributed", serves));
     cc_worker *worker;
     assert_ok(cc_worker_start(cc_cluster_address(cluster), config, functions, sizeof functions[0],
                               COUNT_OF(functions), &worker));
