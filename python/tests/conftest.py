@@ -45,3 +45,8 @@ def stock(shared_cluster):
 
     with distributed.Client(shared_cluster.scheduler_address) as client:
         yield client
+
+
+@pytest.fixture(params=["client", "stock"])
+def either(request):
+    return request.getfixturevalue(request.param)

@@ -16,11 +16,6 @@ from cudacluster import Client
 from support import pass_gate, wait_until
 
 
-@pytest.fixture(params=["client", "stock"])
-def either(request):
-    return request.getfixturevalue(request.param)
-
-
 def test_a_task_knows_its_worker_and_its_key(either):
     def look():
         worker, thread_state = get_worker(), distributed.utils.thread_state
