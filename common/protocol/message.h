@@ -83,8 +83,9 @@ struct task_extras {
         TASK_MAKES_ACTOR = 2, /* The only output, which is empty, stands for an actor. */
         TASK_IS_METHOD = 4,   /* The last input is the actor, which the function does not see. */
         TASK_CANCELS_IF_UNUSED = 8,
-        TASK_IS_IMMEDIATE = 256,   /* The task goes past the windows, and needs no slot. */
-        TASK_PREFERS_WORKERS = 512 /* Others may run the task when none of its workers can. */
+        TASK_IS_IMMEDIATE = 256,    /* The task goes past the windows, and needs no slot. */
+        TASK_PREFERS_WORKERS = 512, /* Others may run the task when none of its workers can. */
+        TASK_STAYS_WITH_INPUTS = 1024
     } flags;
     int16_t priority;
     uint16_t level; /* A task that another task has submitted is one level deeper than that. */

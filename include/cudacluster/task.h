@@ -20,6 +20,9 @@ enum cc_task_flags {
     CC_TASK_IMMEDIATE = 256,
     /* The task's `workers` are a preference: any other may run it when none of those can. */
     CC_TASK_PREFER_WORKERS = 512,
+    /* The task is placed once its inputs exist, and then where most of their bytes lie, even behind
+     * other work. It is for a task that only gathers its inputs into one result. */
+    CC_TASK_STAY_WITH_INPUTS = 1024,
     /* The key alone identifies the result, so a known key is used even if its call was another. */
     CC_TASK_TRUST_KEY = 8
 };

@@ -122,6 +122,7 @@ static void restrict_place(struct random_run *run, const struct program *program
     if (sometimes(run, TRAIT_RESOURCES, 20)) {
         options->n_licences = 1 + random_below(run->timeline, 2);
     }
+    options->stays_with_inputs = sometimes(run, TRAIT_CHOSEN_WORKERS, 15);
 }
 
 /* Takes parts off the task until it fits. Some tasks then grow to fit exactly. */

@@ -194,6 +194,7 @@ struct sim_task_options {
     unsigned retries;
     bool consumes;
     bool cancels_if_unused;
+    bool stays_with_inputs;
     bool makes_actor;
     struct sim_future *actor;
     struct sim_future *reference;

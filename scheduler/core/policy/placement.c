@@ -17,8 +17,13 @@ enum { MAX_HOLDERS = 8, MAX_HOLDERS_OF_ONE_INPUT = 4, MAX_IDLE_WORKERS = 1, MAX_
  * length. */
 #define FETCH_LATENCY (50 * MICROSECOND)
 #define AVOIDED_FETCH_LATENCY (10 * SECOND)
+#define LONGEST_FETCH (3600 * SECOND)
 #define VALUE_LATENCY (10 * MICROSECOND)
 enum { BYTES_PER_NANOSECOND_NEARBY = 20, BYTES_PER_NANOSECOND_REMOTE = 3 };
+
+/* A task that stays with its inputs counts each fetch so many times. The weight is finite so that
+ * a task with small inputs does not wait for the whole of a long one. */
+enum { STAYING_FETCH_WEIGHT = 1000 };
 
 static int64_t time_to_fetch(const struct object *object, bool is_nearby)
 {
@@ -27,16 +32,20 @@ static int64_t time_to_fetch(const struct object *object, bool is_nearby)
     }
     uint64_t time = is_nearby ? object->size / BYTES_PER_NANOSECOND_NEARBY
                               : object->size / BYTES_PER_NANOSECOND_REMOTE;
-    return FETCH_LATENCY + (int64_t)MIN(time, (uint64_t)(3600 * SECOND));
+    return FETCH_LATENCY + (int64_t)MIN(time, (uint64_t)LONGEST_FETCH);
 }
 
-static int64_t fetch_time(const struct object *object, const struct worker *worker)
+static int64_t fetch_cost(const struct task *task, const struct object *object,
+                          const struct worker *worker)
 {
     if (object_replica(object, worker) != NULL) {
         return 0;
     }
-    return time_to_fetch(object, object->replicas != NULL &&
-                                     object->replicas->worker->host_id == worker->host_id);
+    int64_t time = time_to_fetch(object, object->replicas != NULL &&
+                                             object->replicas->worker->host_id == worker->host_id);
+    return task_has_flag(task, TASK_STAYS_WITH_INPUTS)
+               ? MIN(time * STAYING_FETCH_WEIGHT, LONGEST_FETCH)
+               : time;
 }
 
 int64_t placement_start_delay(const struct task *task, const struct window *window)
@@ -47,7 +56,7 @@ int64_t placement_start_delay(const struct task *task, const struct window *wind
     for (size_t i = 0; i < task->n_inputs; i++) {
         const struct object *input = task->inputs[i].object;
         const struct task *producer = input->producer;
-        int64_t fetch = fetch_time(input, window->worker);
+        int64_t fetch = fetch_cost(task, input, window->worker);
         fetch += task->avoids_fetches && fetch != 0 ? AVOIDED_FETCH_LATENCY : 0;
         if (input->is_being_made && producer->window != NULL) {
             int64_t remaining = producer->finish_time - producer->window->ended_work;
@@ -153,7 +162,7 @@ bool placement_is_worth_moving(const struct task *task, const struct worker *wor
 {
     for (size_t i = 0; i < task->n_inputs; i++) {
         const struct object *input = task->inputs[i].object;
-        waited -= fetch_time(input, worker);
+        waited -= fetch_cost(task, input, worker);
         if (input->state != OBJECT_FINISHED || task->avoids_fetches || waited < 0) {
             return false;
         }

@@ -204,6 +204,10 @@ static void place(struct scheduler_core *core, struct task *task, enum executor_
         task_queue_add(core, task);
         return;
     }
+    /* Until the inputs exist, they may move, and their sizes may be unknown. */
+    if (task_has_flag(task, TASK_STAYS_WITH_INPUTS) && readiness_defer(core, task)) {
+        return;
+    }
     struct window *window;
     cc_status status = placement_choose(core, task, &window);
     if (status != CC_OK) {

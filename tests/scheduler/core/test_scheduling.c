@@ -70,6 +70,45 @@ START_TEST(a_task_goes_to_its_largest_input)
 }
 END_TEST
 
+/* Each task pairs a large object of one worker with a small one of the other. */
+START_TEST(tasks_that_stay_with_their_inputs_move_only_the_small_ones)
+{
+    enum { N_PAIRS = 8 };
+    struct small_cluster cluster = start(2);
+    struct sim_task *pairs[N_PAIRS];
+    for (size_t i = 0; i < N_PAIRS; i++) {
+        struct sim_task *small = SUBMIT(cluster.client, .workers = {cluster.workers[1]},
+                                        .outputs = {{100 * KIB, .is_sized_later = true}});
+        struct sim_task *large =
+            SUBMIT(cluster.client, .duration = MILLISECOND, .workers = {cluster.workers[0]},
+                   .outputs = {{2 * MIB, .is_sized_later = true}});
+        pairs[i] = SUBMIT(cluster.client, .function = SIM_REDUCE, .duration = 5 * MILLISECOND,
+                          .inputs = {small->outputs, large->outputs}, .stays_with_inputs = true);
+    }
+    sim_run(cluster.sim);
+    for (size_t i = 0; i < N_PAIRS; i++) {
+        ck_assert_ptr_eq(pairs[i]->worker, cluster.workers[0]);
+    }
+    sim_finish(cluster.sim);
+}
+END_TEST
+
+START_TEST(a_task_that_stays_with_a_small_input_does_not_wait_out_a_long_task)
+{
+    struct small_cluster cluster = start(2);
+    struct sim_task *input =
+        SUBMIT(cluster.client, .outputs = {{100 * KIB}}, .workers = {cluster.workers[0]});
+    sim_run(cluster.sim);
+    struct sim_task *long_task =
+        SUBMIT(cluster.client, .duration = 10 * SECOND, .workers = {cluster.workers[0]});
+    struct sim_task *task =
+        SUBMIT(cluster.client, .inputs = {input->outputs}, .stays_with_inputs = true);
+    sim_run(cluster.sim);
+    ck_assert_int_lt(task->ended_at, long_task->ended_at);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
 START_TEST(a_task_follows_the_producer_that_ends_last)
 {
     struct small_cluster cluster = start(2);
@@ -338,6 +377,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_consumer_is_sent_before_its_producer_finishes);
     tcase_add_loop_test(tests, chains_stay_on_their_workers, 0, 3);
     tcase_add_loop_test(tests, a_task_goes_to_its_largest_input, 0, 4);
+    tcase_add_test(tests, tasks_that_stay_with_their_inputs_move_only_the_small_ones);
+    tcase_add_test(tests, a_task_that_stays_with_a_small_input_does_not_wait_out_a_long_task);
     tcase_add_test(tests, a_task_follows_the_producer_that_ends_last);
     tcase_add_test(tests, the_window_of_a_lone_worker_stays_wide_to_the_end);
     tcase_add_loop_test(tests, graphs_run_depth_first_so_memory_does_not_grow_with_them, 0, 2);
