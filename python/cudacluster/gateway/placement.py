@@ -53,6 +53,11 @@ class Placement:
     async def who_has(self, keys: Sequence[Key] | None = None) -> dict[Key, list[str]]:
         """A client that gathers straight from workers dials those of the answer."""
         holders = await self._holders(keys)
+        records = self._gateway.records.find(key for key, found in holders.items() if not found)
+        if unplaced := {each.key: each.future for each in records if each.state == "memory"}:
+            # Small literals lie only in the scheduler, until the native call gives them workers.
+            await in_thread(self._gateway.client.who_has, list(unplaced.values()))
+            holders |= await self._holders(list(unplaced))
         await self._gateway.start_workers({each for found in holders.values() for each in found})
         return holders
 
