@@ -159,6 +159,13 @@ static cc_status await_size(cc_client *client, cc_future future, double timeout,
     }
 }
 
+static void describe(const struct record *record, cc_object_info *info)
+{
+    info->size = record->size;
+    info->metadata_size = blob_bytes(record->content).size;
+    bytes_copy(info->metadata, blob_bytes(record->content));
+}
+
 cc_status cc_stat(cc_client *client, cc_future future, cc_object_info *info, double timeout)
 {
     REQUIRE(client);
@@ -168,11 +175,34 @@ cc_status cc_stat(cc_client *client, cc_future future, cc_object_info *info, dou
     client_lock(client);
     cc_status status = await_size(client, future, timeout, &record);
     if (status == CC_OK) {
-        known.size = record->size;
-        known.metadata_size = blob_bytes(record->content).size;
-        bytes_copy(known.metadata, blob_bytes(record->content));
+        describe(record, &known);
     }
     TRY(client_unlock(client, status));
+    return sized_write(info, &known, sizeof known, "cc_object_info");
+}
+
+static cc_status peek_locked(cc_client *client, cc_future future, cc_object_info *info)
+{
+    struct record *record;
+    TRY(future_table_find(client, future, RECORD_OBJECT, &record));
+    if (!record->is_settled) {
+        TRY(failure_raise(&client->failure));
+        return future_timeout(record, 0);
+    }
+    TRY(future_outcome(record));
+    if (record->size != SIZE_UNKNOWN) {
+        describe(record, info);
+    }
+    return CC_OK;
+}
+
+cc_status cc_peek(cc_client *client, cc_future future, cc_object_info *info)
+{
+    REQUIRE(client);
+    REQUIRE(info);
+    cc_object_info known = {.size = CC_SIZE_LATER};
+    client_lock(client);
+    TRY(client_unlock(client, peek_locked(client, future, &known)));
     return sized_write(info, &known, sizeof known, "cc_object_info");
 }
 

@@ -85,14 +85,37 @@ cc_status cc_retire(cc_client *client, cc_worker_id worker, double timeout)
                : status;
 }
 
-cc_status cc_restart(cc_client *client, double timeout)
+/* To the scheduler, a worker of zero is the whole cluster. */
+static cc_status restart(cc_client *client, const cc_worker_id *workers, size_t count,
+                         double timeout)
 {
-    REQUIRE(client);
     int64_t deadline = deadline_after(timeout);
     struct worker_counts before;
     TRY(count_workers(client, NULL, &before));
-    TRY(requests_ask(client, message_subject(MESSAGE_RESTART, 0), CLOCK_NEVER, NULL));
+    for (size_t i = 0; i < count; i++) {
+        struct message question = {MESSAGE_RESTART, .question.object = workers[i]};
+        TRY(requests_ask(client, question, CLOCK_NEVER, NULL));
+    }
     return await_count(client, false, before.n_running + before.n_starting, deadline);
+}
+
+cc_status cc_restart(cc_client *client, double timeout)
+{
+    REQUIRE(client);
+    return restart(client, &(cc_worker_id){0}, 1, timeout);
+}
+
+cc_status cc_restart_workers(cc_client *client, const cc_worker_id *workers, size_t count,
+                             double timeout)
+{
+    REQUIRE(client);
+    REQUIRE_ARRAY(workers, count);
+    for (size_t i = 0; i < count; i++) {
+        if (workers[i] == 0) {
+            return status_set(CC_ERROR_ARGUMENT, "worker 0 is not in the cluster");
+        }
+    }
+    return restart(client, workers, count, timeout);
 }
 
 cc_status cc_scale(cc_client *client, size_t n_workers, double timeout)

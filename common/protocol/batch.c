@@ -109,7 +109,7 @@ static const struct layout {
     LAYOUT(ROUTE, content), LAYOUT(RELAY, relay),
 
     LAYOUT(DESCRIBE, subject), LAYOUT(SHUTDOWN, subject), LAYOUT(PLUGIN, plugin),
-    LAYOUT(WHO_HAS, question), LAYOUT(RETIRE, question), LAYOUT(RESTART, subject),
+    LAYOUT(WHO_HAS, question), LAYOUT(RETIRE, question), LAYOUT(RESTART, question),
     LAYOUT(SCALE, question), LAYOUT(UNLOAD, subject), LAYOUT(PROPERTY, property),
     LAYOUT(INQUIRE, question), LAYOUT(RECALL, question), LAYOUT(REPLY, outcome),
 

@@ -171,7 +171,7 @@ enum message_type {
     MESSAGE_INQUIRE,  /* C>S   question: the reply's text is an inquiry_reply */
     MESSAGE_RECALL,   /* C>S   question: the reply's text describes the object's task */
     MESSAGE_RETIRE,   /* CW>S  question: its object is a worker; from a worker, it means itself */
-    MESSAGE_RESTART,  /* C>S   subject: answered once all workers have been told to go */
+    MESSAGE_RESTART,  /* C>S   question: its object is a worker, or zero for the whole cluster */
     MESSAGE_SCALE,    /* C>S   question: its object is how many workers the launcher is to keep */
     MESSAGE_PROPERTY, /* C>S>CW property: every node gets it, and its sender before the answer */
     MESSAGE_REPLY,    /* W>S>C outcome: answers any request of this group */

@@ -64,8 +64,8 @@ CC_API cc_status cc_describe(cc_client *client, char **json);
  * gets the number of older events that the scheduler no longer has. */
 CC_API cc_status cc_write_trace(cc_client *client, const char *path, uint64_t *n_dropped);
 
-/* If cc_retire(), cc_restart() or cc_scale() returns CC_ERROR_TIMEOUT, only the wait has ended. The
- * operation goes on. */
+/* If one of the next four calls returns CC_ERROR_TIMEOUT, only the wait has ended. The operation
+ * goes on. */
 
 /* Returns once the worker has finished its running tasks, handed its objects to others and left. It
  * is not replaced. If no other worker can take them, it stays, and the call is CC_ERROR_LOST. */
@@ -74,6 +74,11 @@ CC_API cc_status cc_retire(cc_client *client, cc_worker_id worker, double timeou
 /* Fails every client's futures with CC_ERROR_CANCELLED, and replaces the workers with fresh
  * processes. Returns when as many workers run as the launchers had before. */
 CC_API cc_status cc_restart(cc_client *client, double timeout);
+
+/* Replaces only these workers, and returns as cc_restart() does. Their tasks and objects fare as at
+ * their deaths, but no task is blamed. If one is not running, those before it have been replaced. */
+CC_API cc_status cc_restart_workers(cc_client *client, const cc_worker_id *workers, size_t count,
+                                    double timeout);
 
 /* Starts or retires workers on the scheduler's machine, and returns once its launcher runs
  * `n_workers`. More than the machine can have is CC_ERROR_CONFIG, and changes nothing. */

@@ -105,6 +105,10 @@ typedef struct cc_object_info {
  * the bytes all the same. */
 CC_API cc_status cc_stat(cc_client *client, cc_future future, cc_object_info *info, double timeout);
 
+/* Works like cc_stat() with no time to wait, but leaves a live value as it is. Its size is then
+ * CC_SIZE_LATER, and it has no metadata. */
+CC_API cc_status cc_peek(cc_client *client, cc_future future, cc_object_info *info);
+
 /* Stores up to `capacity` of the workers that hold the object now, and how many there are in all.
  * One that was put inside a message stays with the scheduler until a task reads it. */
 CC_API cc_status cc_who_has(cc_client *client, cc_future future, cc_worker_id *workers,

@@ -128,17 +128,39 @@ static void send_trace(struct scheduler_core *core, const struct client *client,
     blob_release(trace);
 }
 
+static cc_status find_staying_worker(const struct scheduler_core *core, uint64_t id,
+                                     struct worker **worker)
+{
+    *worker = node_find_worker(core, id);
+    if (*worker == NULL || (*worker)->state == WORKER_RETIRING) {
+        return status_set(CC_ERROR_ARGUMENT, "worker %" PRIu64 " is %s", id,
+                          *worker == NULL ? "not in the cluster" : "retiring already");
+    }
+    return CC_OK;
+}
+
 static void retire(struct scheduler_core *core, const struct client *client,
                    const struct message_question *question)
 {
-    struct worker *worker = node_find_worker(core, question->object);
-    if (worker == NULL || worker->state == WORKER_RETIRING) {
-        reply(core, client, question->id,
-              status_set(CC_ERROR_ARGUMENT, "worker %" PRIu64 " is %s", question->object,
-                         worker == NULL ? "not in the cluster" : "retiring already"));
+    struct worker *worker;
+    cc_status status = find_staying_worker(core, question->object, &worker);
+    if (status != CC_OK) {
+        reply(core, client, question->id, status);
     } else {
         retirement_begin(core, worker, client, question->id);
     }
+}
+
+static cc_status restart(struct scheduler_core *core, uint64_t id)
+{
+    if (id == 0) {
+        retirement_restart_all(core);
+        return CC_OK;
+    }
+    struct worker *worker;
+    TRY(find_staying_worker(core, id, &worker));
+    retirement_restart(core, worker);
+    return CC_OK;
 }
 
 static cc_status scale(const struct scheduler_core *core, uint64_t n_workers)
@@ -195,8 +217,7 @@ static cc_status receive_from_client(struct scheduler_core *core, struct client 
         retire(core, client, &message->question);
         return CC_OK;
     case MESSAGE_RESTART:
-        retirement_restart_all(core);
-        reply(core, client, message->subject.id, CC_OK);
+        reply(core, client, message->question.id, restart(core, message->question.object));
         return CC_OK;
     case MESSAGE_PROPERTY:
         reply(core, client, message->property.id, properties_set(core, &message->property));

@@ -110,6 +110,23 @@ static void write_puts_and_actors(void)
     save("scheduler");
 }
 
+/* Task 1 fails, and its input has been released, so only the lineage has both. */
+static void write_inquiries(void)
+{
+    begin_chain();
+    send_from(CLIENT, (struct message){MESSAGE_WHO_HAS, .question = {1, ID(0)}});
+    send_from(CLIENT, (struct message){MESSAGE_INQUIRE, .question = {2, ID(1)}});
+    tell(CLIENT, MESSAGE_RELEASE, 0);
+    report(SECOND_WORKER, MESSAGE_FAILED, 1, CC_ERROR_TASK);
+    send_from(CLIENT, (struct message){MESSAGE_RECALL, .question = {3, ID(1)}});
+    const uint64_t failed = ID(1);
+    send_from(CLIENT, (struct message){MESSAGE_TAKE_NEEDS,
+                                       .acquire = {4, ID(2), 1, {&failed, sizeof failed}}});
+    send_from(CLIENT, (struct message){MESSAGE_RESTART, .question = {5, WORKER}});
+    send_from(CLIENT, (struct message){MESSAGE_CANCEL, .cancel = {ID(1), true}});
+    save("scheduler");
+}
+
 /* The node that joins afterwards gets the property with its welcome. */
 static void write_properties(void)
 {
@@ -138,6 +155,7 @@ int main(void)
     write_losses();
     write_retirement();
     write_puts_and_actors();
+    write_inquiries();
     write_properties();
     return 0;
 }

@@ -161,7 +161,11 @@ static void inject_cluster_faults(struct random_run *run, const struct program *
         sim_retire(worker, random_chance(timeline, 50) ? program->client : NULL);
     }
     if (sometimes(run, TRAIT_RESTARTS, 10) && is_connected) {
-        sim_restart(program->client);
+        if (sim_client_knows(program->client, worker) && random_chance(timeline, 30)) {
+            sim_restart_worker(worker, program->client);
+        } else {
+            sim_restart(program->client);
+        }
     }
 }
 

@@ -62,6 +62,13 @@ void sim_restart(struct sim_client *client)
     sim_node_post(&client->node, message_subject(MESSAGE_RESTART, 1));
 }
 
+void sim_restart_worker(struct sim_worker *worker, struct sim_client *client)
+{
+    worker->node.sim->has_losses = true;
+    sim_node_post(&client->node,
+                  (struct message){MESSAGE_RESTART, .question = {1, worker->node.number}});
+}
+
 void sim_worker_handle_goodbye(struct sim_worker *worker, const struct message_outcome *goodbye)
 {
     sim_node_end(&worker->node, SIM_DIE);

@@ -115,6 +115,7 @@ bool sim_worker_has_ended(const struct sim_worker *worker);
 
 /* Workers that are told to restart, or that a task kills, are replaced. */
 void sim_restart(struct sim_client *client);
+void sim_restart_worker(struct sim_worker *worker, struct sim_client *client);
 
 /* For `span`, no message gets through between the worker and its peers. */
 void sim_partition(struct sim_worker *worker, int64_t span);

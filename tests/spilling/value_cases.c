@@ -105,7 +105,13 @@ START_TEST(a_value_is_serialized_once_and_only_for_those_who_need_its_bytes)
     get_and_release(submit_reader(0, "first", for_kernel), &byte, 1);
     ck_assert_uint_eq(byte, 2);
     cc_object_info info = {CC_OBJECT_INFO_INIT};
+    assert_ok(cc_wait(testbed.client, for_stat, CC_FOREVER));
+    assert_ok(cc_peek(testbed.client, for_stat, &info));
+    ck_assert(info.size == CC_SIZE_LATER && info.metadata_size == 0);
     assert_ok(cc_stat(testbed.client, for_stat, &info, CC_FOREVER));
+    ck_assert(info.size == MIB - 3 && info.metadata_size == 6);
+    info = (cc_object_info){CC_OBJECT_INFO_INIT};
+    assert_ok(cc_peek(testbed.client, for_stat, &info));
     ck_assert(info.size == MIB - 3 && info.metadata_size == 6);
     expect_bytes(for_small_get, 100, 4);
     expect_bytes(for_large_get, MIB, 5);

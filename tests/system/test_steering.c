@@ -144,6 +144,17 @@ START_TEST(a_restart_cancels_all_and_brings_back_fresh_workers_however_often)
         ck_assert_uint_eq(testbed_worker_count(), 2);
         ck_assert_uint_gt(testbed_worker(0).id, newest);
     }
+    const struct value *remade = value_submit((struct recipe){.size = MIB});
+    assert_ok(value_wait(remade));
+    cc_worker_id holder;
+    assert_ok(cc_who_has(testbed.client, remade->future, &holder, 1, &(size_t){0}));
+    cc_worker_id other = testbed_worker(testbed_worker(0).id == holder).id;
+    assert_ok(cc_restart_workers(testbed.client, &holder, 1, CC_FOREVER));
+    ck_assert(testbed_worker(0).id == other && testbed_worker(1).id > holder);
+    value_check(remade);
+    assert_fails(cc_restart_workers(testbed.client, &holder, 1, 0), CC_ERROR_ARGUMENT, "not in");
+    assert_fails(cc_restart_workers(testbed.client, &(cc_worker_id){0}, 1, 0), CC_ERROR_ARGUMENT,
+                 "not in");
     values_exchange();
     testbed_stop();
     process_wait(&joined);

@@ -194,6 +194,12 @@ int64_t retirement_advance(struct scheduler_core *core)
     return next;
 }
 
+void retirement_restart(struct scheduler_core *core, struct worker *worker)
+{
+    node_await_replacement(core, worker);
+    let_go(core, worker, GOODBYE_RESTART, "restarts");
+}
+
 void retirement_restart_all(struct scheduler_core *core)
 {
     struct blob *why = blob_create(bytes_of_text("the cluster was restarted"));
@@ -205,8 +211,6 @@ void retirement_restart_all(struct scheduler_core *core)
     blob_release(why);
     recovery_settle(core);
     LIST_FOR_EACH (link, &core->cluster.workers) {
-        struct worker *worker = CONTAINER_OF(link, struct worker, node.link);
-        node_await_replacement(core, worker);
-        let_go(core, worker, GOODBYE_RESTART, "restarts");
+        retirement_restart(core, CONTAINER_OF(link, struct worker, node.link));
     }
 }

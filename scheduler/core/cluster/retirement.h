@@ -11,5 +11,8 @@ void retirement_begin(struct scheduler_core *core, struct worker *worker,
  * call it again. */
 int64_t retirement_advance(struct scheduler_core *core);
 
+/* Lets the worker go at once, to be started again. Its objects are lost. */
+void retirement_restart(struct scheduler_core *core, struct worker *worker);
+
 /* Cancels every object, and lets all workers go to be started again. */
 void retirement_restart_all(struct scheduler_core *core);
