@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, Self
 from cudacluster._binding.capi import check, library
 from cudacluster._binding.config import NEED_UCX, configured
 from cudacluster._client import properties
+from cudacluster._client.awaiting import running_loop
 from cudacluster._client.connected import Connected
 from cudacluster._client.connection import Connection
 from cudacluster._client.timing import Timeout, native_timeout
@@ -64,12 +65,6 @@ class _Status(str):
         return not self == other
 
     __hash__ = str.__hash__
-
-
-def _running_loop() -> Any:
-    """It does not import asyncio, without which no loop can run."""
-    asyncio = sys.modules.get("asyncio")
-    return asyncio and asyncio._get_running_loop()
 
 
 def _is_awaiting_client(caller: FrameType) -> bool:
@@ -128,7 +123,7 @@ class LocalCUDACluster(Connected):
         self.key_file = options.get("key_file")
         self.name = options.get("name") or os.urandom(4).hex()
         self._log_level = options.get("silence_logs", logging.WARNING)
-        self._loop = _running_loop() if asynchronous else None
+        self._loop = running_loop() if asynchronous else None
         self._lock = threading.RLock()  # It guards the next two attributes.
         self._gateway_host: Any = None
         self._is_closing = False
@@ -178,7 +173,7 @@ class LocalCUDACluster(Connected):
     @property
     def asynchronous(self) -> bool:
         """Whether the calling thread runs the loop in which the cluster was made asynchronous."""
-        return self._loop is not None and self._loop is _running_loop()
+        return self._loop is not None and self._loop is running_loop()
 
     @property
     def loop(self) -> Any:
@@ -245,6 +240,16 @@ class LocalCUDACluster(Connected):
             if (client := module.default_client()).cluster is self:
                 return client
         return module.Client(self, asynchronous=self.asynchronous)
+
+    def get_logs(self, cluster: bool = True, scheduler: bool = True, workers: Any = True) -> Any:
+        """The recent logs of `distributed` in the gateway and in the workers. This starts those."""
+
+        def collect() -> Any:
+            gateway = self.scheduler
+            logs = importlib.import_module("cudacluster.gateway.logs")
+            return logs.collect(gateway, cluster, scheduler, workers)
+
+        return _awaitable(_in_background(collect)) if self.asynchronous else collect()
 
     def scale(self, n: int, timeout: Timeout = 120) -> Any:
         """Returns when this machine runs `n` workers. Any that leave hand over their objects."""

@@ -183,7 +183,9 @@ Destructor = CFUNCTYPE(None, c_void_p)
 Callback = CFUNCTYPE(None, c_void_p, u64, c_int)
 NetDevicesCallback = CFUNCTYPE(c_void_p, c_void_p, c_int)
 PropertyCallback = CFUNCTYPE(None, c_void_p)
-Release = ctypes.PYFUNCTYPE(c_int, c_void_p, u64)  # Calls of this type keep the GIL.
+# Calls of these two types keep the GIL.
+Release = ctypes.PYFUNCTYPE(c_int, c_void_p, u64)
+QueuePoll = ctypes.PYFUNCTYPE(c_int, c_void_p, c_double, c_void_p, c_void_p)
 
 
 ValueCallback = CFUNCTYPE(c_int, c_void_p, c_void_p)
@@ -236,11 +238,13 @@ _PARAMETERS: dict[str, list[Any]] = {
     "mapping_destroy": [_P],
     "mapping_narrow": [_P, _P, c_size_t],
     "on_settled": [_P, u64, Callback, _P],
+    "peek": [_P, u64, _P],
     "publish": [_P, c_char_p, _P, c_size_t, c_uint],
     "put_async": [_P, _P, _P, _P],
     "queue_add": [_P, u64, _P],
     "queue_create": [_P, _P],
     "queue_destroy": [_P],
+    "queue_fd": [_P],
     "queue_next": [_P, c_double, _P, _P],
     "recall": [_P, u64, _P],
     "register_kernel": [_P, _P, _P],
@@ -248,6 +252,7 @@ _PARAMETERS: dict[str, list[Any]] = {
     "release": [_P, u64],
     "release_many": [_P, _P, c_size_t],
     "restart": [_P, c_double],
+    "restart_workers": [_P, _P, c_size_t, c_double],
     "retire": [_P, u64, c_double],
     "revoke": [_P, u64],
     "scale": [_P, c_size_t, c_double],
@@ -279,6 +284,8 @@ _RESULTS: dict[str, Any] = {
     "cluster_client": c_void_p,
     "last_error": c_char_p,
 }
+# These never wait. Each time that a call lets the GIL go, a busy thread may keep it for milliseconds.
+_KEEP_THE_GIL = ("peek", "queue_add")
 
 
 def prefix() -> str:
@@ -294,6 +301,8 @@ def library() -> ctypes.CDLL:
         loaded = ctypes.CDLL(path)
     except OSError as error:
         raise ImportError(f"cannot load libcudacluster: {error}") from None
+    for name in _KEEP_THE_GIL:
+        setattr(loaded, f"cc_{name}", ctypes.PYFUNCTYPE(c_int)((f"cc_{name}", loaded)))
     for name, parameters in _PARAMETERS.items():
         function = getattr(loaded, f"cc_{name}")
         function.argtypes = parameters

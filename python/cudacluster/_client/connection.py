@@ -42,6 +42,7 @@ class Connection:
         # This releases a future with no Python code, so a finalizer can call it. It takes none of
         # our locks, but keeps the GIL, which orders it with close(). The library refuses NULL.
         self.release = partial(capi.Release(("cc_release", self._library)), self._handle)
+        self._poll = capi.QueuePoll(("cc_queue_next", self._library))
         # Each thread holds a lock of its own during a call. A signal handler may enter it again,
         # and KeyboardInterrupt cannot leave it held, as it could a count that Python code keeps.
         self._locks: dict[int, Any] = {}
@@ -136,9 +137,8 @@ class Connection:
         def take_next(span: float) -> int:
             return self.call("cc_queue_next", span, byref(future), byref(index), on=queue)
 
-        self._queues[id(queue)] = queue
         try:
-            check(self.call("cc_queue_create", byref(queue)))
+            self.open_queue(queue)
             for position, each in enumerate(futures):
                 check(self.call("cc_queue_add", each, position, on=queue))
             for _ in futures:
@@ -146,9 +146,28 @@ class Connection:
                     return
                 yield index.value
         finally:
-            with self._own_lock():
-                if self.is_open:
-                    self._library.cc_queue_destroy(self._queues.pop(id(queue)))
+            self.close_queue(queue)
+
+    def open_queue(self, queue: c_void_p) -> None:
+        """Stores a new completion queue, which lasts until close_queue() or close()."""
+        self._queues[id(queue)] = queue
+        check(self.call("cc_queue_create", byref(queue)))
+
+    def close_queue(self, queue: c_void_p) -> None:
+        with self._own_lock():
+            if self.is_open:
+                self._library.cc_queue_destroy(self._queues.pop(id(queue), None))
+
+    def drain_queue(self, queue: c_void_p) -> list[int]:
+        """Takes the futures that the queue has ready. Raises once the connection has ended."""
+        future, found = c_uint64(), []
+        status = None
+        with self._own_lock():
+            while self.is_open and not (status := self._poll(queue, 0, byref(future), None)):
+                found.append(future.value)
+        if not found and status != errors.TIMEOUT:
+            raise ConnectionError("the connection to the scheduler has ended")
+        return found
 
     def find_settled(self, futures: list[int], timeout: Timeout) -> int | None:
         """Returns the index of a future that has succeeded or failed, or None at the timeout."""

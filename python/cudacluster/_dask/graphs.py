@@ -62,6 +62,33 @@ def _run_fused(nodes: Mapping[Hashable, Any], output: Hashable, names: Any, *inp
     return values[output]
 
 
+def _submit_task(
+    client: Owner,
+    task: capi.Task,
+    key: Hashable,
+    node: Any,
+    inputs: dict[Hashable, Future],
+    known: literals.Literals,
+) -> Future:
+    if stores.is_fused(node):
+        node = Task(node.key, _run_fused, *node.args)
+    label = key_split(key)
+    pickled, futures = submission.dump((node, (inputs,), {}), known)
+    return Future(client, submission.submit_pickled(client, task, label, pickled, futures), label)
+
+
+def submit_alone(
+    client: Owner, task: capi.Task, key: Hashable, node: Task, inputs: dict[Hashable, Future]
+) -> Future:
+    """Does for a graph of one task what a Graph does that neither shares results nor writes."""
+    if inputs:
+        given = {need: DataNode(need, future) for need, future in inputs.items()}
+        stores.guard_delayed_targets(given | {key: node})
+    future = _submit_task(client, task, key, node, inputs, literals.of_client(client))
+    future.key = key
+    return future
+
+
 class Graph:
     """Submits one graph. Closing it stops what is left of the graph.
 
@@ -139,15 +166,10 @@ class Graph:
                 return future
             with suppress(pickling.FutureOutsideTask):
                 return self._put(node.value, digest)
-        if stores.is_fused(node):
-            node = Task(node.key, _run_fused, *node.args)
         task = self._task_of(key)
         if digest is not None:
             submission.set_key(task, digest)
-        label = key_split(key)
-        pickled, inputs = submission.dump((node, (self._inputs_of(key),), {}), self._literals)
-        id = submission.submit_pickled(self._client, task, label, pickled, inputs)
-        return Future(self._client, id, label)
+        return _submit_task(self._client, task, key, node, self._inputs_of(key), self._literals)
 
     def _run_oldest_write(self) -> None:
         key = next(iter(self._pending_writes))

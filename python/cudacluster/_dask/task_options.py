@@ -63,6 +63,13 @@ def _of_graph(graph: Any) -> Mapping[str, Mapping[Hashable, Any]]:
     return by_name
 
 
+def describe(connection: Connection, options: Mapping[str, Any]) -> capi.Task:
+    """Returns the cc_task of a graph's node, which runs only while its result is needed."""
+    task = submission.describe_task(connection, **options)
+    task.flags |= capi.TASK_CANCEL_IF_UNUSED
+    return task
+
+
 class GraphTasks:
     """The cc_task of each key. As in `distributed`, a key's annotations beat the call's options."""
 
@@ -73,12 +80,7 @@ class GraphTasks:
         self._by_key = {_NAMES[name]: values for name, values in annotations if name in _NAMES}
         self._described: dict[str, capi.Task] = {}
         is_uniform = not self._by_key and not any(map(callable, options.values()))
-        self._for_all = self._describe(options) if is_uniform else None
-
-    def _describe(self, options: Mapping[str, Any]) -> capi.Task:
-        task = submission.describe_task(self._connection, **options)
-        task.flags |= capi.TASK_CANCEL_IF_UNUSED
-        return task
+        self._for_all = describe(connection, options) if is_uniform else None
 
     def of(self, key: Hashable) -> capi.Task:
         if self._for_all is not None:
@@ -89,5 +91,5 @@ class GraphTasks:
                 options[name] = values[key]
         text = repr(options)
         if text not in self._described:
-            self._described[text] = self._describe(options)
+            self._described[text] = describe(self._connection, options)
         return self._described[text]

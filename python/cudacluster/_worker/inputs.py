@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import cloudpickle
+
 from cudacluster._binding import capi
 from cudacluster._serialization import arrays, broadcasts, codec
 from cudacluster._serialization.arrays import Frame, Layout
 from cudacluster._worker import device_libraries, frozen, values
-from cudacluster._worker.running_call import SMALLEST_VIEW, RunningCall
+from cudacluster._worker.running_call import SMALLEST_VIEW, RunningCall, current
 from cudacluster._worker.survey import Survey
 from cudacluster._worker.templates import Template
 
@@ -162,3 +164,14 @@ class Inputs:
         """Unpickles a call that is the last input. It refers to the others, so it is not kept."""
         source = _Input(self.call, self.call.native.n_inputs - 1)
         return codec.unpack(source.metadata, source)
+
+
+def pickle_type_of_input() -> list[bytes]:
+    """The function of a task that tells the type of its only input, and copies no live value.
+
+    Inside a list, a short pickle needs no transfer.
+    """
+    assert current.call is not None
+    number = values.find(current.call, 0)
+    kind = type(Inputs(current.call).read(0, None)) if number is None else values.type_of(number)
+    return [cloudpickle.dumps(kind)]

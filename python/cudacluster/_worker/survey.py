@@ -39,6 +39,7 @@ class Survey:
     """What the only item of `box` holds."""
 
     def __init__(self, box: list[Any]) -> None:
+        self.kind = type(box[0])
         self.host_size = 0.0
         self.device_size = 0.0  # This is memory of another allocator than the worker's pool.
         self.borrowed_size = 0.0

@@ -38,6 +38,7 @@ class Held:
         self._box = box
         self._template = template
         self._is_writable = survey.is_writable
+        self.kind = survey.kind
         self._lock = threading.Lock()
         self.sizes = int(survey.host_size), int(survey.device_size), int(survey.borrowed_size)
         self.may_have_cycle = survey.may_have_cycle
@@ -98,6 +99,10 @@ def read(call: RunningCall, index: int, number: int) -> Any:
     if call.services.take_input(call.address, index):
         return _held.pop(number).read(is_last=True)
     return _held[number].read(is_last=False)
+
+
+def type_of(number: int) -> type:
+    return _held[number].kind
 
 
 def serialize(call: RunningCall, number: int) -> None:

@@ -145,6 +145,8 @@ class Exchange:
             if future.cancelled():
                 raise CancelledError(f"{future.key} was cancelled")
         new = [each for each in theirs if each not in self._converted]
+        if any(each.client.id == self._client.id for each in new):
+            access.request(self._client.connection)  # The bridge may still be starting the gateway.
         # A graph may still be in the stream of a client whose loop this call is blocking.
         is_blocked = any(each.client.asynchronous and not each.done() for each in new)
         patience = _SHORT_PATIENCE if is_blocked else _PATIENCE

@@ -27,7 +27,7 @@ from cudacluster._binding.capi import library
 from cudacluster._client.connection import connect
 from cudacluster.cluster import running_clusters
 from cudacluster.errors import ClusterError
-from cudacluster.gateway import access, versions
+from cudacluster.gateway import access, packing, versions
 from cudacluster.gateway.access import SCHEDULER_SCHEME, TLS_SCHEME, Access
 from cudacluster.gateway.credentials import Credentials
 
@@ -129,6 +129,11 @@ class _Dialled(tcp.TLS):
     def handshake_info(self) -> dict[str, Any]:
         return super().handshake_info() | {_PROCESS: f"{_RUN}-{os.getpid()}"}
 
+    async def write(self, msg: Any, *args: Any, **options: Any) -> Any:
+        """A stream's messages come as a list."""
+        packed = packing.pack(msg) if type(msg) is list else msg
+        return await super().write(packed, *args, **options)  # type: ignore[no-untyped-call]
+
 
 def process_of(comm: Comm) -> str | None:
     """Identifies the process that has dialled a connection which this one has accepted."""
@@ -148,7 +153,11 @@ async def _dial(location: str, credentials: Credentials, deserialize: bool) -> C
 
 
 class _TLSConnector(Connector):
-    """An address does not tell its cluster, so this tries each that the process has joined."""
+    """An address does not tell its cluster, so this tries each that the process has joined.
+
+    Nobody is given an address before it has a listener. So a refusal means that the listener has
+    gone, and distributed need not try again until its timeout.
+    """
 
     _last_accepted: ClassVar[dict[str, Credentials]] = {}
 
@@ -157,10 +166,17 @@ class _TLSConnector(Connector):
         if (last := self._last_accepted.get(address)) is not None:
             candidates.insert(0, last)
         for credentials in dict.fromkeys(candidates):
-            with suppress(FatalCommClosedError):
+            try:
                 comm = await _dial(address, credentials, deserialize)
-                self._last_accepted[address] = credentials
-                return comm
+            except FatalCommClosedError:
+                continue
+            except OSError as error:
+                if not isinstance(error.__cause__, ConnectionRefusedError):
+                    raise
+                self._last_accepted.pop(address, None)
+                raise FatalCommClosedError(f"nobody listens at {TLS_SCHEME}://{address}") from error
+            self._last_accepted[address] = credentials
+            return comm
         raise FatalCommClosedError(
             f"{TLS_SCHEME}://{address} is not of a cluster that this process has joined: "
             f"connect to the scheduler's {SCHEDULER_SCHEME}:// address first"

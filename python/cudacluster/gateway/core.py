@@ -42,7 +42,7 @@ class GatewayCore(WithoutHTTP, WorkerServices):
 
     async def close(self, *args: Any, **kwargs: Any) -> None:
         await super().close(*args, **kwargs)
-        self.records.thread.stop()
+        self.records.stop()
 
     def identity(self, n_workers: int = -1) -> dict[str, Any]:
         return super().identity() | self.roster.identity(n_workers)

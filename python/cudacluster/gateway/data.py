@@ -57,6 +57,9 @@ class Data:
         self, keys: Sequence[Key], serializers: Sequence[str] | None = None
     ) -> dict[str, Any]:
         """A client that is told of missing keys asks what has become of them."""
+        inline = {each.key: each.inline for each in self._records.find(keys) if each.inline}
+        if serializers is None and all(key in inline for key in keys):
+            return {"status": "OK", "data": payloads.inline_results_for_client(inline)}
         futures = await self._records.futures_of(keys)
         if missing := [key for key in keys if key not in futures]:
             return {"status": "error", "keys": missing}

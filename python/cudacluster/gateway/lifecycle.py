@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from cudacluster import errors
+from cudacluster._binding import capi
 from cudacluster.gateway.core import GatewayCore
 from cudacluster.gateway.plugins import tell_plugins
 from cudacluster.gateway.threads import in_thread
@@ -17,6 +18,7 @@ class Lifecycle:
         self._roster = gateway.roster
         gateway.handlers.update(
             restart=self.restart,
+            restart_workers=self.restart_workers,
             retire_workers=self.retire_workers,
             terminate=self.terminate,
         )
@@ -41,6 +43,25 @@ class Lifecycle:
                 raise
         await self._roster.refresh()
         gateway.log_event("all", {"action": "restart"})
+
+    async def restart_workers(
+        self, workers: Iterable[str], timeout: float = 30, on_error: str = "raise", **ignored: Any
+    ) -> dict[str, str]:
+        await self._roster.refresh()
+        members = self._roster.select(workers)
+        ids = capi.numbers([each.id for each in members])
+        outcome = "OK"
+        try:
+            restart = self._client.connection.call_interruptibly
+            await in_thread(restart, "cc_restart_workers", ids, len(members), timeout)
+        except TimeoutError:
+            if on_error == "raise":
+                raise
+            outcome = "timed out"
+        await self._roster.refresh()
+        addresses = [each.address for each in members]
+        self._gateway.log_event("all", {"action": "restart-workers", "workers": addresses})
+        return dict.fromkeys(addresses, outcome)
 
     async def retire_workers(
         self,

@@ -20,11 +20,11 @@ class Step:
         self.key = key
         self.node: Any = None  # Scattered and adopted data has none, and cannot be made again.
         self.annotations: Mapping[str, Any] = {}
-        self.inputs: list[Step] = []
+        self.inputs: tuple[Step, ...] = ()
         self.future: Future | None = None  # Only a wanted key has one.
         self._readers: set[weakref.ref[Step]] | None = None
 
-    def read(self, inputs: list["Step"]) -> None:
+    def read(self, inputs: tuple["Step", ...]) -> None:
         self.inputs = inputs
         for each in inputs:
             if each._readers is None:

@@ -64,6 +64,12 @@ def results_for_client(objects: Mapping[Key, Raw]) -> Serialized:
     return for_client(Deferred(_load_results, parts))
 
 
+def inline_results_for_client(metadata: Mapping[Key, bytes]) -> Serialized:
+    """Does the same for objects whose values lie in their metadata."""
+    parts = {key: (each, b"", None) for key, each in metadata.items()}
+    return for_client(Deferred(_load_results, parts))
+
+
 def serialize_with(serializers: Sequence[str], value: Any) -> tuple[dict[str, Any], list[bytes]]:
     """Runs as a task, for a client that allows only some serializers."""
     header, frames = serialize_and_split(value, serializers=serializers, on_error="message")

@@ -1,11 +1,13 @@
 """A record for each key that a client, queue or variable wants, and the reports about it.
 
 A record is `waiting` until its graph has been submitted, `processing` until the cluster has settled
-its future, and then `memory` or `erred`. It is forgotten when nobody wants it. All of this runs on
-the gateway's loop, and hands what may wait to the thread of `Results`.
+its future, and then `memory` or `erred`. It is `no-worker` while it needs a worker that has yet to
+join, and is forgotten when nobody wants it. All of this runs on the gateway's loop, and hands what
+may wait to the thread of `Results`.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
+from ctypes import byref, string_at
 from functools import partial
 from time import time
 from typing import Any
@@ -25,25 +27,30 @@ from distributed.scheduler import (
 from distributed.utils import key_split_group
 
 from cudacluster import errors
+from cudacluster._binding import capi
 from cudacluster._client.connection import Connection
 from cudacluster._client.future import Future
 from cudacluster.gateway import failures, result_types
 from cudacluster.gateway.plugins import tell_plugins
-from cudacluster.gateway.results import LostInput, Results
+from cudacluster.gateway.results import Futures, LostInput, Results
 from cudacluster.gateway.roster import Member, Roster
-from cudacluster.gateway.threads import Mailbox, SerialThread, in_thread
+from cudacluster.gateway.threads import Completions, Mailbox, SerialThread
 
 _FIRE_AND_FORGET = "fire-and-forget"  # This client wants a key only until its task has ended.
 _STIMULUS = "cudacluster"
+_NO_TASKS: Any = frozenset()
 
 
 class Record(TaskState):
-    __slots__ = ("_roster", "future", "is_alone", "pickled_type")
+    __slots__ = ("_roster", "future", "graph", "inline", "is_alone", "pickled_type")
 
     def __init__(self, key: Key, group: TaskGroup, roster: Roster) -> None:
         super().__init__(key, None, "released", group, validate=False)
+        self.dependencies = self.dependents = _NO_TASKS  # Each set would add to the collector's work.
         self._roster = roster
         self.future: Future | None = None
+        self.graph: object = None  # It is the same for the keys that were postponed together.
+        self.inline: bytes | None = None  # The metadata of a result that has no further bytes.
         self.is_alone = False  # It is the only key that its graph was submitted for.
         self.pickled_type: bytes | None = None
 
@@ -68,10 +75,21 @@ class Records:
         self._roster = roster
         self._results = results
         self.mailbox = Mailbox()
-        self._types = result_types.Allowance()
+        self._completions = Completions(connection, self._settle)
+        self._watched: dict[int, list[Record]] = {}  # They are by the ids of pending futures.
+        self._n_joins = 0
+        self._info = capi.sized(capi.ObjectInfo)
         self.by_key: dict[Key, Record] = gateway.tasks  # type: ignore[assignment]
         self.thread = SerialThread("cudacluster-gateway-graphs", self.mailbox)
+        # A graph may wait for room among the cluster's tasks, and no report must wait behind it.
+        self._type_thread = SerialThread("cudacluster-gateway-types", self.mailbox)
+        roster.on_join.append(self._resume)
         roster.on_leave.append(self._check_results)
+
+    def stop(self) -> None:
+        self._completions.stop()
+        self.thread.stop()
+        self._type_thread.stop()
 
     def _move(self, record: Record, state: TaskStateState, **facts: Any) -> None:
         gateway, key, start = self._gateway, record.key, record.state
@@ -108,20 +126,27 @@ class Records:
         self.want(keys, client)
         return new
 
-    def start(
-        self, records: list[Record], make: Callable[[list[Key]], Mapping[Key, Future]]
-    ) -> None:
+    def start(self, records: list[Record], make: Callable[[list[Key]], Futures]) -> None:
         """Calls `make` on the thread of `Results`, for the futures of the records' keys."""
         for record in records:
             record.future = record.exception = record.traceback = record.exception_blame = None
-            record.pickled_type = None
+            record.inline = record.pickled_type = None
             self._move(record, "waiting")
         if records:
             keys = [record.key for record in records]
-            self.thread.post(partial(make, keys), partial(self._attach, records))
+            self.thread.post(partial(make, keys), partial(self._attach, records, self._n_joins))
+
+    def _resume(self, joined: Member) -> None:
+        self._n_joins += 1
+        by_graph: dict[object, list[Record]] = {}
+        for record in self.find(None):
+            if record.state == "no-worker":
+                by_graph.setdefault(record.graph, []).append(record)
+        for records in by_graph.values():
+            self.start(records, self._results.resume)
 
     def _attach(
-        self, records: list[Record], futures: Mapping[Key, Future], error: Exception | None
+        self, records: list[Record], n_joins: int, futures: Futures, error: Exception | None
     ) -> None:
         records = [each for each in records if each.state != "forgotten"]
         if isinstance(error, LostInput):
@@ -131,24 +156,65 @@ class Records:
             for record in records:
                 self._fail(record, failure)
         elif self._connection.is_open:
-            self.cancel([each for each in records if each.key not in futures], "lost data", None)
+            if lost := [each for each in records if each.key not in futures]:
+                self.cancel(lost, "lost data", None)
+            late = []
             for record in (each for each in records if each.key in futures):
-                future = record.future = futures[record.key]
-                self._move(record, "processing")
-                settle = partial(self.mailbox.post, self._settle, record, future.id)
-                self._connection.on_settled(future.id, settle)
+                if (future := futures[record.key]) is None:
+                    late.append(record)
+                else:
+                    self._watch(record, future)
+            if late:
+                self._postpone(late, n_joins)
 
-    def _settle(self, record: Record, id: int) -> None:
-        if (future := record.future) is None or future.id != id:
-            return
-        if record.is_alone and self._types.take() and future.status == "finished":
-            self._gateway.loop.add_callback(self._settle_with_type, record, future)
-        else:
+    def _postpone(self, records: list[Record], n_joins: int) -> None:
+        """So many workers had joined before the records' graph found its own absent."""
+        if n_joins != self._n_joins:
+            return self.start(records, self._results.resume)
+        graph = object()
+        for record in records:
+            record.graph = graph
+            self._move(record, "no-worker")
+
+    def _watch(self, record: Record, future: Future) -> None:
+        record.future = future
+        self._move(record, "processing")
+        if future.id not in self._watched:
+            self._watched[future.id] = []
+            self._completions.watch(future.id)
+        self._watched[future.id].append(record)
+
+    def _settle(self, id: int) -> None:
+        for record in self._watched.pop(id):
+            if (future := record.future) is None or future.id != id:
+                continue
+            if self._look_at(record, future) != errors.OK:
+                self.check(record)
+            elif record.pickled_type is None and record.is_alone:
+                self._gateway.loop.add_callback(self._finish_with_type, record, future)
+            else:
+                self._finish(record)
+
+    def _look_at(self, record: Record, future: Future) -> int:
+        """Notes what the result's metadata shows. Returns the future's status."""
+        info = self._info
+        status = self._connection.call("cc_peek", future.id, byref(info))
+        if status == errors.OK and info.size != capi.SIZE_LATER:
+            metadata = string_at(info.metadata, info.metadata_size)
+            record.inline = metadata if info.size == 0 else None
+            record.pickled_type = result_types.of_metadata(metadata)
+        return status
+
+    async def _finish_with_type(self, record: Record, future: Future) -> None:
+        found = await result_types.ask_worker(future, self._type_thread)
+        if record.future is future:
+            record.pickled_type = found
             self.check(record)
 
-    async def _settle_with_type(self, record: Record, future: Future) -> None:
-        record.pickled_type = await in_thread(result_types.pickled_type, future)
-        self.check(record)
+    def _finish(self, record: Record) -> None:
+        if record.state == "processing":
+            self._move(record, "memory")
+            self._announce(record)
 
     def _check_results(self, lost: Member) -> None:
         for record in self.find(None):
@@ -168,11 +234,11 @@ class Records:
             self.cancel([record], None, None)
         elif status != errors.OK:
             self._fail(record, failures.of_future(record.future, status))
-        elif record.state != "memory":
-            self._move(record, "memory")
-            self._announce(record)
+        else:
+            self._finish(record)
 
     def _fail(self, record: Record, failure: failures.Failure) -> None:
+        record.inline = None
         record.exception, record.traceback = failure.exception, failure.traceback
         record.exception_text, record.exception_blame = failure.text, record
         self._move(record, "erred", exception=failure.exception, traceback=failure.traceback)

@@ -1,51 +1,58 @@
 """Finds the types of results, for `distributed.Future.type`. Libraries such as cuML check them.
 
-The cluster does not know a result's type, and a client must be told it with the result's report. So
-a further task asks the worker first. That is too costly for every task, and is done only for a small
-result that was submitted alone, and only while such results are rare.
+A client must be told a result's type with its report. The metadata of an array, of bytes or of a
+small builtin value shows the type at no cost. For any other result a further task asks its worker.
 """
 
+import pickle
+from collections.abc import Callable
 from contextlib import suppress
-from time import monotonic
+from functools import cache
 
-import cloudpickle
-from toolz import compose  # type: ignore[import-untyped]
-
-from cudacluster._client import submission, whereabouts
-from cudacluster._client.future import Future
+from cudacluster._binding import capi
+from cudacluster._client import submission
+from cudacluster._client.future import Future, fetch_async
+from cudacluster._serialization import codec, pickling
 from cudacluster._serialization.inspection import Inspection
+from cudacluster._worker.inputs import pickle_type_of_input
+from cudacluster.gateway.threads import SerialThread
 
 LABEL = "result-type"
 
-_LARGEST = 32 * 2**20  # The task that asks may get a copy of the result.
-_PATIENCE = 1  # Another task may hold the worker's GIL, and the report waits so many seconds.
-_BURST = 64
-_PER_SECOND = 20
+# These pickles only name their classes, so the gateway need not import the libraries.
+_ARRAYS = {
+    "cupy": b"ccupy\nndarray\n.",
+    "numpy": b"cnumpy\nndarray\n.",
+    "torch": b"ctorch\nTensor\n.",
+    "torch.cuda": b"ctorch\nTensor\n.",
+}
+_NOTHING = codec.HostBytes(memoryview(b""))
+_pickle_builtin: Callable[[type], bytes] = cache(pickle.dumps)
 
 
-class Allowance:
-    """A token bucket."""
-
-    def __init__(self) -> None:
-        self._tokens, self._time = float(_BURST), monotonic()
-
-    def take(self) -> bool:
-        now = monotonic()
-        self._tokens = min(self._tokens + (now - self._time) * _PER_SECOND, _BURST)
-        self._time = now
-        if self._tokens < 1:
-            return False
-        self._tokens -= 1
-        return True
+def of_metadata(metadata: bytes) -> bytes | None:
+    """Returns the pickled type of an object that is no live value, if its metadata shows it."""
+    if not metadata:
+        return _pickle_builtin(bytes)
+    if metadata.startswith(codec.INLINE) and codec.is_plain(metadata):
+        return _pickle_builtin(type(codec.unpack(metadata, _NOTHING)))
+    layout = codec.layout_of(metadata)
+    return _ARRAYS.get(layout.library) if layout is not None else None
 
 
-def pickled_type(future: Future) -> bytes | None:
-    """Waits for the worker. Returns None if the result is large, or no answer comes."""
-    client = future.client
+def _submit_question(future: Future) -> Future:
+    task = submission.describe_immediate_task(future.client.connection)
+    task.flags |= capi.TASK_CANCEL_IF_UNUSED
+    pickled, _ = pickling.dump_task((Inspection(pickle_type_of_input), (), {}))
+    id = submission.submit_pickled(future.client, task, LABEL, pickled, [future])
+    return Future(future.client, id, LABEL)
+
+
+async def ask_worker(future: Future, thread: SerialThread) -> bytes | None:
+    """Returns None if the result has been lost, or its type cannot be pickled."""
     with suppress(Exception):
-        if whereabouts.inquire(future).size <= _LARGEST:
-            task = submission.describe_immediate_task(client.connection)
-            call: submission.Call = Inspection(compose(cloudpickle.dumps, type)), (future,), {}
-            answer = Future(client, submission.submit_call(client, task, LABEL, call), LABEL)
-            return bytes(answer.fetch(_PATIENCE))
+        answer = await thread.call(_submit_question, future)
+        await answer.settled()
+        [[found]] = await fetch_async(answer.client, [answer])
+        return bytes(found)
     return None

@@ -5,12 +5,14 @@ thread, in the order of the clients' messages. So a graph finds its inputs, even
 released them before the graph's turn came.
 """
 
+import pickle
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from dask._task_spec import DataNode, convert_legacy_graph
+from dask._task_spec import DataNode, Task, convert_legacy_graph
 from dask.typing import Key
 from distributed.protocol.serialize import Serialized, deserialize
 
@@ -18,10 +20,11 @@ from cudacluster._client.future import Future
 from cudacluster._dask import graphs, task_options
 from cudacluster.client import Client
 from cudacluster.gateway.lineage import Step, walk
-from cudacluster.gateway.roster import Roster
+from cudacluster.gateway.roster import AbsentWorker, Roster, as_list
 
 Nodes = Mapping[Key, Any]
 Annotations = Mapping[str, Any]
+Futures = Mapping[Key, Future | None]  # A key has None while it needs a worker that is absent.
 
 
 class LostInput(Exception):
@@ -31,7 +34,7 @@ class LostInput(Exception):
 class Request(NamedTuple):
     """A client's graph as it arrived."""
 
-    expression: Serialized
+    expression: Serialized | bytes
     annotations: Annotations  # These are for all of its keys.
     actors: Collection[Key]
     # This is given the annotations of each key that is to be computed, before any is submitted.
@@ -48,9 +51,12 @@ class _AnnotatedGraph(dict[Key, Any]):
         return self.annotations
 
 
-def _load(expression: Serialized) -> tuple[Nodes, Mapping[str, Mapping[Key, Any]]]:
+def _load(expression: Serialized | bytes) -> tuple[Nodes, Mapping[str, Mapping[Key, Any]]]:
     try:
-        loaded = deserialize(expression.header, expression.frames)
+        if isinstance(expression, bytes):
+            loaded = pickle.loads(expression)
+        else:
+            loaded = deserialize(expression.header, expression.frames)
     except Exception as error:
         raise RuntimeError(
             "Error during deserialization of the task graph: the scheduler's process needs the "
@@ -71,6 +77,9 @@ class Results:
         self._roster = roster
         self._wanted: dict[Key, Step] = {}
         self._steps: WeakValueDictionary[Key, Step] = WeakValueDictionary()
+        # These keys wait for workers. Each keeps the results that it will read, wanted or not.
+        self._postponed: dict[Key, dict[Step, Future]] = {}
+        self._plain_task = task_options.describe(client.connection, {})
         # This turns the node of a key that a client wants as an actor into one that makes an actor.
         self.as_actor: Callable[[Key, Any], Any] | None = None
 
@@ -105,7 +114,7 @@ class Results:
                 step.node = self.as_actor(key, step.node)
             stack += step.node.dependencies
         for step in defined.values():
-            step.read([self._step(need) for need in step.node.dependencies])
+            step.read(tuple(map(self._step, step.node.dependencies)))
         return {key: defined[key] for key in nodes if key in defined}
 
     def _options(self, annotations: Annotations) -> dict[str, Any]:
@@ -116,21 +125,16 @@ class Results:
             options["workers"] = self._roster.ids_of(options["workers"])
         return options
 
-    def _graph(self, steps: list[Step]) -> tuple[_AnnotatedGraph, dict[str, Any]]:
+    def _graph(
+        self, steps: list[Step], inputs: Mapping[Step, Future]
+    ) -> tuple[_AnnotatedGraph, dict[str, Any]]:
         """Returns the nodes of the steps, and the options that are the same for all of them."""
         graph = _AnnotatedGraph()
-        to_run = []
+        graph.update((step.key, DataNode(step.key, future)) for step, future in inputs.items())
+        graph.update((step.key, step.node) for step in steps)
+        if len({id(step.annotations) for step in steps}) == 1:
+            return graph, self._options(steps[0].annotations)
         for step in steps:
-            if step.future is not None:
-                graph[step.key] = DataNode(step.key, step.future)
-            elif step.node is None:
-                raise LostInput(f"{step.key!r} was released or cancelled")
-            else:
-                graph[step.key] = step.node
-                to_run.append(step)
-        if len({id(step.annotations) for step in to_run}) == 1:
-            return graph, self._options(to_run[0].annotations)
-        for step in to_run:
             for name, value in step.annotations.items():
                 graph.annotations.setdefault(name, {})[step.key] = value
         restricted = graph.annotations.get("workers", {})
@@ -138,35 +142,100 @@ class Results:
             restricted[key] = self._options(self._steps[key].annotations).get("workers")
         return graph, {}
 
-    def _run(self, wanted: list[Step], order: Nodes, may_share: bool = True) -> dict[Key, Future]:
-        found = walk(wanted, lambda step: step.inputs if step.future is None else ())
-        needed = {step.key: step for step in found}
-        steps = [needed.pop(key) for key in order if key in needed] + list(needed.values())
-        graph, options = self._graph(steps)
-        # A wanted key is found here by its name. Only the others need the cluster's digests.
-        shares = may_share and any(key not in self._wanted for key in graph)
-        keys = [step.key for step in steps if step.future is None and step.key in self._wanted]
-        submission = graphs.Graph(self._client, graph, options, shares, writes_in_client=False)
-        futures = dict(zip(keys, submission.submit(keys)))
-        for key, future in futures.items():
-            self._wanted[key].future = future
-        return futures
+    def _needs(self, wanted: list[Step]) -> tuple[list[Step], dict[Step, Future]]:
+        """Returns the steps that must run for the wanted ones, and the results that those read."""
+        steps: list[Step] = []
+        inputs: dict[Step, Future] = {}
+        kept: dict[Step, Future] = {}
+        for step in walk(wanted, lambda step: () if step in inputs else step.inputs):
+            if (future := step.future or kept.get(step)) is not None:
+                inputs[step] = future
+            elif step.node is None:
+                raise LostInput(f"{step.key!r} was released or cancelled")
+            else:
+                steps.append(step)
+                kept |= self._postponed.get(step.key, {})
+        return steps, inputs
 
-    def submit(self, request: Request, keys: list[Key]) -> dict[Key, Future]:
+    def _lacking_workers(self, steps: list[Step]) -> set[Step]:
+        """Returns those that are restricted to absent workers, or that depend on such a step."""
+
+        @cache
+        def is_absent(workers: tuple[Any, ...]) -> bool:
+            try:
+                self._roster.ids_of(workers)
+            except AbsentWorker:
+                return True
+            return False
+
+        def lacks_worker(step: Step) -> bool:
+            workers = step.annotations.get("workers")
+            is_pinned = bool(workers) and not step.annotations.get("allow_other_workers")
+            return is_pinned and is_absent(tuple(as_list(workers)))
+
+        first = list(filter(lacks_worker, steps))
+        among = set(steps) if first else set()
+        return set(walk(first, lambda step: among.intersection(step.readers)))
+
+    def _run(self, wanted: list[Step], order: Nodes, may_share: bool = True) -> Futures:
+        steps, inputs = self._needs(wanted)
+        if late := self._lacking_workers(steps):
+            for step in late.intersection(wanted):
+                self._postponed[step.key] = inputs
+            kept = inputs
+            steps = list(walk(set(wanted) - late, lambda step: () if step in kept else step.inputs))
+            inputs = {step: kept[step] for step in steps if step in kept}
+            steps = [step for step in steps if step not in kept]
+        needed = {step.key: step for step in steps}
+        steps = [needed.pop(key) for key in order if key in needed] + list(needed.values())
+        graph, options = self._graph(steps, inputs)
+        # A wanted key is found here by its name. Only the others need the cluster's digests.
+        shares = may_share and any(step.key not in self._wanted for step in steps)
+        keys = [step.key for step in steps if step.key in self._wanted]
+        submission = graphs.Graph(self._client, graph, options, shares, writes_in_client=False)
+        for key, future in zip(keys, submission.submit(keys)):
+            self._wanted[key].future = future
+            self._postponed.pop(key, None)
+        return {step.key: step.future or inputs.get(step) for step in wanted}
+
+    def _run_alone(self, step: Step) -> bool:
+        """Submits a task whose inputs all have futures, at a fraction of a graph's cost."""
+        inputs: dict[Any, Any] = {each.key: each.future for each in step.inputs}
+        if type(step.node) is not Task or None in inputs.values():
+            return False
+        task = self._plain_task
+        if step.annotations:
+            try:
+                task = task_options.describe(self._client.connection, self._options(step.annotations))
+            except AbsentWorker:
+                return False
+        step.future = graphs.submit_alone(self._client, task, step.key, step.node, inputs)
+        return True
+
+    def submit(self, request: Request, keys: list[Key]) -> Futures:
         """Computes keys that have just become wanted."""
         defined = self._define(request, keys)
         if request.observe is not None:
             request.observe({key: step.annotations for key, step in defined.items()})
-        return self._run(self._want(keys), defined, may_share=not request.actors)
+        wanted = self._want(keys)
+        if len(defined) == len(wanted) == 1 and self._run_alone(wanted[0]):
+            return {keys[0]: wanted[0].future}
+        return self._run(wanted, defined, may_share=not request.actors)
+
+    def resume(self, keys: list[Key]) -> Futures:
+        """Submits those of the postponed keys whose workers have come."""
+        return self._run(self._find(keys), {})
 
     def hold(self, futures: Mapping[Key, Future]) -> None:
         """The keys stand for data from elsewhere, whatever tasks they had before."""
         for step in self._want(futures):
-            step.future, step.node, step.inputs = futures[step.key], None, []
+            step.future, step.node, step.inputs = futures[step.key], None, ()
+            self._postponed.pop(step.key, None)
 
     def drop(self, keys: Iterable[Key]) -> None:
         """The keys' tasks stop, unless other tasks need them."""
         for key in keys:
+            self._postponed.pop(key, None)
             if (step := self._wanted.pop(key, None)) is not None:
                 step.future = None
 
@@ -182,7 +251,7 @@ class Results:
         """Returns the wanted keys that have failed for the same causes as these."""
 
         def has_no_result(step: Step) -> bool:
-            return step.future is None or _has_failed(step)
+            return _has_failed(step) or (step.future is None and step.key not in self._postponed)
 
         failed = filter(has_no_result, self._find(keys))
         causes = walk(failed, lambda step: filter(has_no_result, step.inputs))
@@ -193,7 +262,7 @@ class Results:
     def node_of(self, key: Key) -> Any:
         return getattr(self._steps.get(key), "node", None)
 
-    def compute(self, keys: list[Key]) -> dict[Key, Future]:
+    def compute(self, keys: list[Key]) -> Futures:
         """Runs the keys' tasks again, and those of their inputs that were not kept."""
         steps = self._want(keys)
         for step in steps:

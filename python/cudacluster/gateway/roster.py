@@ -14,9 +14,14 @@ from distributed.scheduler import WorkerState
 from cudacluster._client import whereabouts
 from cudacluster._client.future import Future
 from cudacluster.client import Client
+from cudacluster.gateway.access import TLS_SCHEME
 from cudacluster.gateway.threads import in_thread
 
 _STATUSES = {"running": Status.running, "retiring": Status.closing_gracefully}
+
+
+class AbsentWorker(ValueError):
+    """No worker has any of some names or hosts, though one that joins later may."""
 
 
 class Member:
@@ -32,7 +37,8 @@ class Member:
             nthreads=status["nthreads"],
             memory_limit=status["memory_bytes"],
             local_directory="",
-            nanny=None,
+            # A client asks to restart only a worker with a nanny, whose job the launcher does.
+            nanny=self.address if status.get("launcher") else None,
             server_id=f"worker-{self.id}",
         )
         self.status = status
@@ -69,7 +75,7 @@ class Member:
         )
 
 
-def _as_list(workers: Any) -> list[Any]:
+def as_list(workers: Any) -> list[Any]:
     return [workers] if isinstance(workers, str | int) else list(workers)
 
 
@@ -125,18 +131,20 @@ class Roster:
         members = self.members.values()
         if workers is None:
             return list(members)
-        names = _as_list(workers)
+        names = as_list(workers)
         return [each for each in members if any(map(each.answers_to, names))]
 
     def ids_of(self, workers: Any) -> list[int]:
         """Returns the native ids of workers that a task is restricted to. It may wait."""
-        names = _as_list(workers)
+        names = as_list(workers)
         members = list(self.members.values())
         if not all(any(each.answers_to(name) for each in members) for name in names):
             members = [*map(Member, _python_workers(self._describe()))]
         ids = [each.id for each in members if any(map(each.answers_to, names))]
         if not ids:
-            raise ValueError(f"there is no worker {workers!r}")
+            # A worker's port is any free one, so its address does not come back.
+            have_gone = all(str(name).startswith(f"{TLS_SCHEME}://") for name in names)
+            raise (ValueError if have_gone else AbsentWorker)(f"there is no worker {workers!r}")
         return ids
 
     def holders_of(self, future: Future) -> list[Member]:

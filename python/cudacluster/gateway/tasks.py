@@ -10,14 +10,16 @@ from dask.typing import Key
 from distributed.protocol.serialize import Serialized
 from distributed.scheduler import Computation
 
+from cudacluster.gateway import packing
 from cudacluster.gateway.core import GatewayCore
 from cudacluster.gateway.plugins import tell_plugins
 from cudacluster.gateway.records import Record
 from cudacluster.gateway.results import Annotations, Request
 
 # A client marks retried futures as pending when it has the answer to its request. Their outcomes
-# come by another connection and may overtake that answer, so they are repeated after this time.
-_REPEAT_AFTER_RETRY = 0.5
+# come by another connection and may overtake that answer, so they are repeated after these times.
+_REPEATS_AFTER_RETRY = (0.25, 1, 4, 16, 64)
+_NO_ANNOTATIONS: Annotations = {}
 
 
 class Tasks:
@@ -26,6 +28,7 @@ class Tasks:
         self._records = gateway.records
         self._results = gateway.results
         gateway.stream_handlers.update({"update-graph": self.submit, "cancel-keys": self.cancel})
+        gateway.stream_handlers[packing.SUBMIT_GRAPHS] = self.submit_plain
         gateway.handlers["retry"] = self.retry
 
     def _note_computation(self, code: Any, annotations: Annotations) -> None:
@@ -61,7 +64,7 @@ class Tasks:
     def submit(
         self,
         client: str,
-        expr_ser: Serialized,
+        expr_ser: Serialized | bytes,
         keys: Collection[Key],
         actors: bool | Collection[Key] | None = None,
         code: Any = (),
@@ -69,8 +72,8 @@ class Tasks:
         **ordering: Any,
     ) -> None:
         """Hints on the order of tasks are ignored, since the native scheduler finds its own."""
-        actors = set(keys if actors is True else actors or ())
-        request = Request(expr_ser, annotations or {}, actors)
+        actors = set(keys if actors is True else actors) if actors else ()
+        request = Request(expr_ser, annotations or _NO_ANNOTATIONS, actors)
         if self._gateway.plugins:
             observe = partial(self._records.mailbox.post, self._tell_plugins, client, keys)
             request = request._replace(observe=observe)
@@ -80,6 +83,10 @@ class Tasks:
             record.actor = record.key in actors
             record.is_alone = len(keys) == 1 and not record.actor
         self._records.start(new, partial(self._results.submit, request))
+
+    def submit_plain(self, client: str, graphs: Iterable[tuple[Collection[Key], bytes]]) -> None:
+        for keys, pickled in graphs:
+            self.submit(client, pickled, keys)
 
     async def cancel(
         self, keys: Collection[Key], client: str, force: bool, reason: str, msg: str
@@ -113,7 +120,8 @@ class Tasks:
                 else:
                     self._gateway.client_send(name, {"op": "task-retried", "key": record.key})
         self._records.start(records, self._results.compute)
-        asyncio.get_running_loop().call_later(_REPEAT_AFTER_RETRY, self._repeat, own, client)
+        for delay in _REPEATS_AFTER_RETRY:
+            asyncio.get_running_loop().call_later(delay, self._repeat, own, client)
         return own
 
     def _repeat(self, keys: Iterable[Key], client: str) -> None:

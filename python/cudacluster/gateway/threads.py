@@ -9,14 +9,18 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from ctypes import c_void_p
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from cudacluster._binding.capi import check
 from cudacluster._client import awaiting
+from cudacluster._client.connection import Connection
 
 T = TypeVar("T")
 Done = Callable[[Any, Exception | None], object]  # It gets a call's result, or else its exception.
+_Call = tuple[Callable[[], Any], Done | None]
 
 
 def _outcome_of(function: Callable[[], T]) -> tuple[T | None, Exception | None]:
@@ -42,6 +46,13 @@ async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) ->
     return await awaiting.in_thread(partial(function, *args, **kwargs))
 
 
+def _call_or_log(loop: asyncio.AbstractEventLoop, function: Callable[..., Any], *args: Any) -> None:
+    try:
+        function(*args)
+    except Exception as error:  # noqa: BLE001
+        loop.call_exception_handler({"message": f"{function} failed", "exception": error})
+
+
 class Mailbox:
     """Lets any thread have the loop call a function. A burst of calls wakes the loop once."""
 
@@ -61,38 +72,76 @@ class Mailbox:
         self._is_due = False
         for _ in range(len(self._calls)):
             function, args = self._calls.popleft()
-            try:
-                function(*args)
-            except Exception as error:  # noqa: BLE001
-                context = {"message": f"{function} failed", "exception": error}
-                self._loop.call_exception_handler(context)
+            _call_or_log(self._loop, function, *args)
+
+
+class Completions:
+    """Has the loop call a function with the id of each future that settles or is released."""
+
+    def __init__(self, connection: Connection, on_settled: Callable[[int], object]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._connection = connection
+        self._on_settled = on_settled
+        self._queue = c_void_p()
+        connection.open_queue(self._queue)
+        self._descriptor = connection.call("cc_queue_fd", on=self._queue)
+        self._loop.add_reader(self._descriptor, self._drain)
+
+    def watch(self, id: int) -> None:
+        check(self._connection.call("cc_queue_add", id, None, on=self._queue))
+
+    def _drain(self) -> None:
+        try:
+            ids = self._connection.drain_queue(self._queue)
+        except ConnectionError:
+            return self.stop()
+        for id in ids:
+            _call_or_log(self._loop, self._on_settled, id)
+
+    def stop(self) -> None:
+        """The queue goes with the connection."""
+        self._loop.remove_reader(self._descriptor)
 
 
 class SerialThread:
-    """Makes calls one at a time, in the order in which the loop asks for them."""
+    """Makes calls one at a time, in the order in which the loop asks for them.
+
+    The calls of one turn of the loop are handed over together, so that they wake the thread once.
+    """
 
     def __init__(self, name: str, mailbox: Mailbox) -> None:
+        self._loop = asyncio.get_running_loop()
         self._mailbox = mailbox
-        self._calls: SimpleQueue[tuple[Callable[[], Any], Done | None] | None] = SimpleQueue()
+        self._collected: deque[_Call] = deque()
+        self._batches: SimpleQueue[deque[_Call] | None] = SimpleQueue()
         threading.Thread(target=self._run, name=name, daemon=True).start()
 
     def _run(self) -> None:
-        while (call := self._calls.get()) is not None:
-            function, done = call
-            outcome = _outcome_of(function)
-            if done is not None:
-                self._mailbox.post(done, *outcome)
-            del call, function, done, outcome  # They may hold futures until the next call.
+        while (calls := self._batches.get()) is not None:
+            while calls:
+                self._make(*calls.popleft())
+
+    def _make(self, function: Callable[[], Any], done: Done | None) -> None:
+        outcome = _outcome_of(function)
+        if done is not None:
+            self._mailbox.post(done, *outcome)
+
+    def _hand_over(self) -> None:
+        self._batches.put(self._collected)
+        self._collected = deque()
 
     def post(self, function: Callable[[], Any], done: Done | None = None) -> None:
         """Returns at once. `done` is called on the loop."""
-        self._calls.put((function, done))
+        if not self._collected:
+            self._loop.call_soon(self._hand_over)
+        self._collected.append((function, done))
 
     def call(self, function: Callable[..., T], /, *args: Any) -> asyncio.Future[T]:
         """The call takes its turn now, whenever its result is awaited."""
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        future: asyncio.Future[T] = self._loop.create_future()
         self.post(partial(function, *args), partial(_resolve, future))
         return future
 
     def stop(self) -> None:
-        self._calls.put(None)
+        self._hand_over()
+        self._batches.put(None)

@@ -6,8 +6,6 @@ decides when a worker spills, pauses or ends.
 
 import asyncio
 import logging
-import os
-import socket
 import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -59,14 +57,6 @@ class _LoadedPreload(Preload):
         self.argv = []
 
 
-def _reclaim_port(descriptor: int) -> None:
-    """A socket loses a port that the kernel chose when it stops listening, as a Worker's did."""
-    with socket.socket(fileno=os.dup(descriptor)) as bound:
-        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        with suppress(OSError):  # It has the port still.
-            bound.bind(bound.getsockname())
-
-
 def _silence_notices() -> None:
     """get_worker_logs() still has them. The option `silence_logs` ends before the Worker has."""
     for handler in logging.getLogger("distributed").handlers:
@@ -81,7 +71,6 @@ class IdleWorker(comm.WithoutHTTP, Worker):
         workers = client.connection.describe()["workers"]
         [status] = (each for each in workers if each["id"] == identity.id)
         _silence_notices()
-        _reclaim_port(identity.socket)
         super().__init__(
             gateway.scheduler_address,
             name=identity.name,

@@ -1,5 +1,6 @@
 """Actors, and tasks that a library places on chosen workers."""
 
+import gc
 import os
 import signal
 
@@ -37,6 +38,11 @@ def n_actors(client):
     return sum(client.run(lambda dask_worker: len(dask_worker.state.actors)).values())
 
 
+def has_no_actors(client):
+    gc.collect()  # Each call of a distributed.Actor leaves it in a cycle.
+    return n_actors(client) == 0
+
+
 @pytest.mark.parametrize("kind", ["client", "stock"])
 def test_an_actor_serves_clients_tasks_and_actors_and_goes_with_its_future(kind, request):
     client = request.getfixturevalue(kind)
@@ -50,20 +56,24 @@ def test_an_actor_serves_clients_tasks_and_actors_and_goes_with_its_future(kind,
     assert first.add_to(second).result() == second.n == 6
     assert n_actors(client) == 2
     del futures, first, second
-    wait_until(lambda: n_actors(client) == 0)
+    wait_until(lambda: has_no_actors(client))
 
 
 def test_an_actor_inside_a_graph_lasts_for_its_readers(stock):
     counter = dask.delayed(Counter)()
     fed = [dask.delayed(feed)(counter) for _ in range(4)]
     assert dask.delayed(sum)(fed).compute(actors=counter) == 10
-    wait_until(lambda: n_actors(stock) == 0)
+    wait_until(lambda: has_no_actors(stock))
 
 
 def test_a_failed_constructor_is_retried(stock, tmp_path):
     future = stock.submit(Noted, tmp_path / "made", False, actor=True, retries=1)
     assert isinstance(future.exception(), ValueError)
     assert (tmp_path / "made").read_text() == "xx"
+
+
+def test_an_actors_future_is_usable_while_the_gateway_starts(own_client):
+    assert own_client.gather(own_client.submit(Counter, actor=True)).add(1).result() == 1
 
 
 def test_a_dead_workers_actor_fails_and_only_a_preferring_task_moves(own_client, tmp_path, gate):
@@ -89,4 +99,6 @@ def test_a_dead_workers_actor_fails_and_only_a_preferring_task_moves(own_client,
         with pytest.raises((OSError, RuntimeError), match="Actor"):
             actor.add(1).result()
         assert stock.submit(feed, future).exception() is not None
+        with pytest.raises(OSError, match="nobody listens"):
+            stock.sync(distributed.comm.connect, address, timeout=600)
         assert (tmp_path / "made").read_text() == "x"

@@ -91,6 +91,19 @@ def test_a_result_has_a_type_and_a_size_and_is_replicated(stock):
     assert set(stock.who_has(future)[future.key]) == set(stock.nthreads())
 
 
+def test_every_result_of_a_submit_has_its_type(stock):
+    class Model:
+        pass
+
+    makers = [int, bytes, Model, lambda: np.ones(3), lambda: ["x" * 999], lambda: np.ones(2**23)]
+    kinds = [int, bytes, Model, np.ndarray, list, np.ndarray]
+    makers, kinds = makers + [object] * 100, kinds + [object] * 100
+    futures = [stock.submit(each, pure=False) for each in makers]
+    numbers = stock.map(float, range(3))
+    distributed.wait(futures + numbers)
+    assert [each.type for each in futures + numbers] == kinds + [float] * 3
+
+
 def test_the_memory_of_the_workers_is_reported_and_shown_in_notebooks(stock):
     kept = stock.scatter(np.ones(2**20), hash=False)
     info = stock.scheduler_info()

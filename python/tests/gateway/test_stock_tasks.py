@@ -1,5 +1,6 @@
 """The tasks and graphs of distributed's own client."""
 
+import logging
 import os
 import signal
 import traceback
@@ -12,8 +13,10 @@ import dask
 import dask.array as da
 import distributed
 import pytest
+from distributed.protocol.serialize import Serialized, ToPickle
 
 import cudacluster
+from cudacluster.gateway import packing
 from support import pass_gate, wait_until
 
 
@@ -85,7 +88,7 @@ def test_an_exception_comes_with_its_traceback_and_fails_dependents(stock):
 
 def test_a_graph_that_cannot_be_submitted_fails_its_futures(stock):
     with pytest.raises(ValueError, match="no worker"):
-        stock.submit(neg, 1, workers="nobody").result()
+        stock.submit(neg, 1, workers="cudacluster+tls://127.0.0.1:1").result()
     with pytest.raises(RuntimeError, match="cycle"):
         stock.get({"a": (neg, "b"), "b": (neg, "a")}, "a")
 
@@ -223,6 +226,19 @@ def test_workers_are_lost_restarted_retired_and_shut_down():
         first, second = stock.nthreads()
         assert before.isdisjoint((first, second))
 
+        future = stock.submit(bytes, 2**20, workers=first, allow_other_workers=True, pure=False)
+        kept = stock.submit(os.getpid, workers=second, pure=False)
+        distributed.wait([future, kept])
+        assert stock.restart_workers([first]) == {first: "OK"}
+        [first] = set(stock.nthreads()) - {first, second}
+        assert future.result() == bytes(2**20)
+        assert kept.result() == stock.run(os.getpid)[second]
+
+        stock.run(lambda: logging.getLogger("distributed.worker").error("noted"), workers=[first])
+        logs = cluster.get_logs()
+        assert list(logs)[:2] == ["Cluster", "Scheduler"] and "noted" not in logs[second]
+        assert "noted" in cluster.get_logs(False, False, [first])[first]
+
         future = stock.submit(bytes, 2**20, workers=first)
         distributed.wait(future)
         assert list(stock.retire_workers([first])) == [first]
@@ -232,3 +248,42 @@ def test_workers_are_lost_restarted_retired_and_shut_down():
         stock.shutdown()
         with pytest.raises(ConnectionError):
             wait_until(lambda: not cluster.connection.describe())
+
+
+def test_a_task_waits_for_a_named_worker_with_the_inputs_that_were_released(tmp_path):
+    options = {"n_workers": 1, "device": "host", "dashboard_address": None}
+    with cudacluster.LocalCUDACluster(**options) as cluster, distributed.Client(cluster) as stock:
+        [first] = cluster.workers
+        second = first[:-1] + "1"
+        late = stock.submit(add, stock.scatter(40), stock.submit(abs, -2), workers=second)
+        with dask.annotate(workers=second):
+            counted = dask.delayed(count_call)(str(tmp_path / "calls"), late)
+        lazy = [counted + 1, counted + 2, dask.delayed(neg)(5)]
+        *dependents, independent = stock.compute(lazy, optimize_graph=False)
+        given_up = stock.submit(neg, 1, workers="nobody")
+        assert independent.result() == -5 and not late.done()
+        cluster.scale(2)
+        assert stock.gather([late, dependents]) == [42, [2, 3]]
+        assert not given_up.done()
+        given_up.cancel()
+        wait_until(lambda: given_up.key not in known_keys(stock))
+
+
+def test_submits_and_releases_keep_their_order_when_they_are_packed():
+    def graph(key, **annotations):
+        expression = Serialized({"serializer": "pickle"}, [key.encode()])
+        options = {"actors": None, "annotations": ToPickle(annotations), "code": ToPickle(())}
+        return {"op": "update-graph", "keys": {key}, "expr_ser": expression, **options}
+
+    def release(*keys):
+        return {"op": "client-releases-keys", "keys": list(keys), "client": "me"}
+
+    special = graph("c", retries=1)
+    messages = [graph("a"), graph("b"), release("a"), release("b"), graph("a"), special, graph("d")]
+    assert packing.pack(messages) == [
+        {"op": "submit-graphs", "graphs": [(("a",), b"a"), (("b",), b"b")]},
+        release("a", "b"),
+        {"op": "submit-graphs", "graphs": [(("a",), b"a")]},
+        special,
+        {"op": "submit-graphs", "graphs": [(("d",), b"d")]},
+    ]
