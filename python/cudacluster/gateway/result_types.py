@@ -42,7 +42,7 @@ def of_metadata(metadata: bytes) -> bytes | None:
 
 def _submit_question(future: Future) -> Future:
     task = submission.describe_immediate_task(future.client.connection)
-    task.flags |= capi.TASK_CANCEL_IF_UNUSED
+    task.flags |= capi.TASK_CANCEL_IF_UNUSED | capi.TASK_STAY_WITH_INPUTS
     pickled, _ = pickling.dump_task((Inspection(pickle_type_of_input), (), {}))
     id = submission.submit_pickled(future.client, task, LABEL, pickled, [future])
     return Future(future.client, id, LABEL)
