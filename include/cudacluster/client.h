@@ -76,7 +76,7 @@ CC_API cc_status cc_retire(cc_client *client, cc_worker_id worker, double timeou
 CC_API cc_status cc_restart(cc_client *client, double timeout);
 
 /* Replaces only these workers, and returns as cc_restart() does. Their tasks and objects fare as at
- * their deaths, but no task is blamed. If one is not running, those before it have been replaced. */
+ * their deaths, but no task is blamed. It stops at the first that is not in the cluster. */
 CC_API cc_status cc_restart_workers(cc_client *client, const cc_worker_id *workers, size_t count,
                                     double timeout);
 

@@ -46,7 +46,8 @@ class Record(TaskState):
 
     def __init__(self, key: Key, group: TaskGroup, roster: Roster) -> None:
         super().__init__(key, None, "released", group, validate=False)
-        self.dependencies = self.dependents = _NO_TASKS  # Each set would add to the collector's work.
+        # These stay empty, and two sets for each record would add to the garbage collector's work.
+        self.dependencies = self.dependents = _NO_TASKS
         self._roster = roster
         self.future: Future | None = None
         self.graph: object = None  # It is the same for the keys that were postponed together.

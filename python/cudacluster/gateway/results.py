@@ -206,9 +206,10 @@ class Results:
         task = self._plain_task
         if step.annotations:
             try:
-                task = task_options.describe(self._client.connection, self._options(step.annotations))
+                options = self._options(step.annotations)
             except AbsentWorker:
                 return False
+            task = task_options.describe(self._client.connection, options)
         step.future = graphs.submit_alone(self._client, task, step.key, step.node, inputs)
         return True
 
