@@ -139,3 +139,18 @@ def test_dask_follows_the_current_client(client, shared_cluster):
         assert Client.current() is other
         assert futures_of(dask.delayed(abs)(-1).persist())[0].client is other
     assert Client.current() is client
+
+
+def test_retry_also_runs_the_futures_that_failed_for_the_same_cause(client, tmp_path):
+    root, other = (client.submit(fail_until_there, tmp_path / name, 1) for name in "ab")
+    left, right = client.submit(add, root, 1), client.submit(abs, client.submit(add, root, 2))
+    both = client.submit(add, root, other)
+    wait([root, other, left, right, both])
+    (tmp_path / "a").touch()
+    (tmp_path / "b").touch()
+    left.retry()
+    assert client.gather([root, left, right]) == [1, 2, 3]
+    assert (other.status, both.status) == ("error", "error")
+    both.retry()
+    assert client.gather([other, both]) == [1, 2]
+    assert (tmp_path / "a.calls").read_text() == (tmp_path / "b.calls").read_text() == "xx"

@@ -6,10 +6,11 @@ The client keeps no calls. It recalls them from the scheduler's lineage.
 import ctypes
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ctypes import byref
 from types import CoroutineType
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from cudacluster import errors
 from cudacluster._binding import capi
@@ -19,8 +20,12 @@ from cudacluster._client.future import Future, adopt, fetch
 from cudacluster._client.owner import Owner
 from cudacluster._client.timing import SLICE
 from cudacluster._client.waiting import futures_of, settle_all
+from cudacluster._client.whereabouts import held_futures
 from cudacluster._serialization import pickling
 from cudacluster._serialization.arrays import Layout
+
+# The causes of a failed future are here with its id, so that each retry need not recall them.
+_causes: WeakKeyDictionary[Future, tuple[int, frozenset[bytes | None]]] = WeakKeyDictionary()
 
 
 class _Recalled(NamedTuple):
@@ -58,6 +63,36 @@ def _recall(future: Future) -> _Recalled:
 
 def _has_failed(future: Future) -> bool:
     return future.status in ("error", "cancelled")
+
+
+def _causes_of(failed: Future) -> frozenset[bytes | None]:
+    """Returns the handles of the tasks whose own errors have led to an exported future's."""
+    known = _causes.get(failed)
+    if known is None or known[0] != failed.id:
+        causes, seen, stack = set(), {failed.handle}, [failed]
+        while stack:
+            future, inputs = stack.pop(), []
+            with suppress(errors.ClusterError):  # The lineage no longer has its task.
+                inputs = [each for each in _recall(future).inputs if each.status == "error"]
+            if not inputs:
+                causes.add(future.handle)
+            handles.export(inputs)
+            new = {each.handle: each for each in inputs if each.handle not in seen}
+            seen.update(new)
+            stack += new.values()
+        known = _causes[failed] = failed.id, frozenset(causes)
+    return known[1]
+
+
+def _failed_with(client: Owner, failed: list[Future]) -> list[Future]:
+    """Returns the client's other futures that have failed for no other cause than these have."""
+    given = set(failed)
+    others = [f for f in held_futures(client) if f not in given and f.status == "error"]
+    if not others:
+        return []
+    handles.export(others)
+    causes = frozenset().union(*map(_causes_of, failed))
+    return [each for each in others if _causes_of(each) <= causes]
 
 
 def _submit_again(client: Owner, failed: Future, again: dict[Any, Future]) -> None:
@@ -111,7 +146,8 @@ class ReplayMethods(Owner):
     def retry(self, futures: Any, asynchronous: bool | None = None) -> Any:
         """Runs the futures' tasks again if they have failed, and the failed tasks that they need.
 
-        The futures are pending again when it returns.
+        The client's other futures that have failed because of those run again too. All of them are
+        pending when it returns.
         """
         given = futures_of(futures)
         for future in given:
@@ -120,9 +156,14 @@ class ReplayMethods(Owner):
         failed = [each for each in given if isinstance(each, Future) and each.status == "error"]
         for client, group in handles.by_client(failed).items():
             handles.export(group)
+            others = _failed_with(client, group)
             again: dict[Any, Future] = {}
             for future in group:
                 _submit_again(client, future, again)
+            for future in others:
+                with suppress(errors.ClusterError):  # One that the lineage has lost stays failed.
+                    _submit_again(client, future, again)
+                    group.append(future)
             handles.export(again.values())
             ids = handles.acquire(client, [again[each.handle].handle or b"" for each in group])
             for future, id in zip(group, ids):
