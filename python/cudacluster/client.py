@@ -23,7 +23,15 @@ from weakref import WeakValueDictionary
 
 from cudacluster._binding import capi
 from cudacluster._binding.capi import check, library
-from cudacluster._client import awaiting, defaults, digests, handles, properties, submission
+from cudacluster._client import (
+    awaiting,
+    defaults,
+    digests,
+    handles,
+    properties,
+    submission,
+    transfers,
+)
 from cudacluster._client.awaiting import blocking
 from cudacluster._client.connected import Connected
 from cudacluster._client.connection import connect
@@ -39,6 +47,7 @@ from cudacluster._client.waiting import futures_of
 from cudacluster._client.whereabouts import WhereaboutsMethods
 from cudacluster._client.workers import WorkerMethods
 from cudacluster._dask import integration, task_options
+from cudacluster._dask.computations import Computations
 from cudacluster._dask.methods import GraphMethods
 from cudacluster._serialization.inspection import Keyed
 from cudacluster.cluster import LocalCUDACluster
@@ -109,6 +118,7 @@ class Client(
         self.cluster = None if isinstance(address, str) else address
         self.id = f"Client-{name}-{uuid.uuid4()}" if name else f"Client-{uuid.uuid4()}"
         self.named = WeakValueDictionary()
+        self.computations = Computations()
         self.made_at = time.monotonic()
         self.scheduler_file = scheduler_file
         self.direct_to_workers = integration.direct_to_workers(direct_to_workers)
@@ -196,6 +206,8 @@ class Client(
         if self.status != "running":
             return
         try:
+            if not self._owns_cluster:
+                transfers.finish_background_puts(self.connection)
             if self._bridge is not None and self.connection.is_open:
                 self._bridge.close()
         finally:
@@ -413,6 +425,11 @@ class Client(
 
     def _submit_actors(self, method: str, /, *args: Any, **options: Any) -> Any:
         return self.bridge.submit_actors(method, args, options)
+
+    def _note_computation(self) -> None:
+        self.computations.add()
+        if self._bridge is not None:
+            self._bridge.report_soon()
 
     def _convert(self, futures: list[Any]) -> list[Future]:
         return self.bridge.exchange.convert(futures)  # type: ignore[no-any-return]

@@ -17,6 +17,20 @@ class RemoteError(ClusterError):
     """A task raised an exception that cannot be brought here. The message has its traceback."""
 
 
+class ClosedClientError(ConnectionError):
+    """A closed client was used."""
+
+    # Once `distributed` has been imported, this is a subclass that is its error too.
+    to_raise: type[ConnectionError]
+
+
+ClosedClientError.to_raise = ClosedClientError
+
+
+def closed_client() -> ConnectionError:
+    return ClosedClientError.to_raise("the client is closed")
+
+
 OK = 0
 MEMORY = 3
 TIMEOUT = 5

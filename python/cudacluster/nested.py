@@ -16,7 +16,8 @@ from cudacluster._client import awaiting, carrying, defaults, handles
 from cudacluster._client.connection import Connection
 from cudacluster._client.timing import Timeout
 from cudacluster._dask import integration
-from cudacluster._worker import execution, imports
+from cudacluster._dask.computations import Computations
+from cudacluster._worker import imports
 from cudacluster.client import Client, default_client
 
 
@@ -34,6 +35,7 @@ class _WorkerClient(Client):
         self.connection = Connection(handle, is_interruptible=False)
         self.id = f"Client-worker-{uuid.uuid4()}"
         self.named = WeakValueDictionary()
+        self.computations = Computations()
 
     @property
     def given_loop(self) -> Any:
@@ -114,6 +116,8 @@ def _end() -> None:
 
 def serve(modules: list[str], config_path: str | None = None) -> NoReturn:
     """Runs a Python worker whose tasks may be clients."""
+    from cudacluster._worker import execution  # A client's process starts faster without it.
+
     imports.after_import("dask.config", lambda config: integration.set_defaults(config, _get))
     handles.task_client.append(_client_if_in_reach)
     _worker_host().install()

@@ -1,14 +1,16 @@
 """The asynchronous client, whose loop goes on while it waits."""
 
 import asyncio
+import os
+import signal
 import traceback
 
 import dask
 import numpy as np
 import pytest
 
-from cudacluster import CancelledError, Client, as_completed, default_client, wait
-from support import pass_gate
+from cudacluster import CancelledError, Client, as_completed, default_client, fire_and_forget, wait
+from support import pass_gate, wait_until
 
 
 @pytest.fixture
@@ -32,6 +34,39 @@ def test_values_of_any_size_are_awaited(run):
         assert await client.get({"x": (abs, -4)}, "x") == 4
         assert list((await client.run(int)).values()) == [0, 0]
         assert await asyncio.to_thread(client.submit(abs, -5).result) == 5
+
+    run(body)
+
+
+def test_a_large_argument_is_sent_while_the_loop_goes_on(own_client, tmp_path):
+    pids = list(own_client.run(os.getpid).values())
+
+    async def body():
+        async with Client(own_client.cluster, asynchronous=True) as client:
+            array = np.ones(100_000)
+            try:
+                for pid in pids:
+                    os.kill(pid, signal.SIGSTOP)
+                total = client.submit(np.sum, array)
+                array[:] = 0
+            finally:
+                for pid in pids:
+                    os.kill(pid, signal.SIGCONT)
+            assert await total == 100_000
+            fire_and_forget(client.submit(np.save, tmp_path / "saved", np.ones(1_000_000)))
+
+    asyncio.run(body())
+    wait_until((tmp_path / "saved.npy").exists)
+
+
+def test_as_completed_counts_a_future_as_waiting_until_the_loop_has_had_a_turn(run):
+    async def body(client):
+        futures = client.map(abs, [-1, -2])
+        await wait(futures)
+        ended = as_completed(futures)
+        assert "waiting=2 done=0" in str(ended)
+        assert {future async for future in ended} == set(futures)
+        assert set(as_completed(futures)) == set(futures)
 
     run(body)
 

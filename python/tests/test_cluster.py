@@ -175,3 +175,13 @@ def test_ctrl_c_interrupts_a_wait_and_leaves_the_cluster_running(tmp_path, gate)
         assert script.stdout.readline() == "interrupted\n"
         gate.open()
         assert script.stdout.read() == "passed 0\n"
+
+
+def test_a_client_starts_without_the_modules_of_workers_and_of_distributed(tmp_path):
+    text = """
+        import sys, cudacluster
+        with cudacluster.Client(n_workers=1, device="host", dashboard_address=None) as client:
+            client.submit(abs, -1).result()
+        print(sorted({"asyncio", "distributed", "cudacluster._worker.execution"} & set(sys.modules)))
+    """
+    assert start_script(tmp_path, text).communicate()[0] == "[]\n"

@@ -180,5 +180,5 @@ def test_an_exception_in_a_graph_reaches_compute(client):
 def test_dask_has_its_own_scheduler_back_when_the_client_closes(shared_cluster):
     before = dask.config.get("scheduler", None)
     with Client(shared_cluster) as client:
-        assert dask.base.get_scheduler().func == client.get
+        assert dask.base.get_scheduler() == client.get
     assert dask.config.get("scheduler", None) == before

@@ -1,6 +1,8 @@
 """Closures and large arguments, which many tasks share."""
 
 import gc
+import threading
+import warnings
 import weakref
 
 import dask
@@ -9,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cudacluster import Client, fire_and_forget
 from cudacluster._client import literals, transfers
 from support import wait_until
 
@@ -116,3 +119,48 @@ def test_a_literal_is_sent_again_after_a_restart(own_client, sent):
     own_client.restart()
     assert own_client.submit(np.sum, array).result() == N
     assert len(sent) == 2
+
+
+def test_large_arguments_wait_in_the_client_until_there_is_a_worker(own_client):
+    client, array = own_client, np.ones(N)
+    client.cluster.scale(0)
+    wait_until(lambda: not client.nthreads())
+    futures = [client.submit(np.sum, array), client.compute(da.from_array(array, N // 2).sum())]
+    array[:] = 0
+    wait_until(lambda: not literals._recent)
+    assert [each.status for each in futures] == ["pending"] * 2
+    with Client(client.cluster) as leaving:
+        leaving.submit(np.sum, array)
+        leaving.get({"x": array}, "x", sync=False).release()
+    client.cluster.scale(1)
+    assert client.gather(futures) == [N, N]
+    wait_until(lambda: not client.connection.background_puts)
+
+
+def test_a_client_stays_until_detached_work_has_its_large_arguments(own_client, tmp_path):
+    cluster = own_client.cluster
+    cluster.scale(0)
+    wait_until(lambda: not own_client.nthreads())
+    leaving = Client(cluster)
+    fire_and_forget(leaving.submit(np.save, tmp_path / "saved", np.ones(N)))
+    closing = threading.Thread(target=leaving.close)
+    closing.start()
+    cluster.scale(1)
+    closing.join()
+    wait_until((tmp_path / "saved.npy").exists)
+
+
+@pytest.mark.parametrize("verb", ["submit", "map", "compute"])
+def test_much_data_in_a_call_or_graph_is_warned_of_at_the_programs_line(client, verb):
+    array = np.arange(N)
+    call = {
+        "submit": lambda: client.submit(len, array),
+        "map": lambda: client.map(lambda _: len(array), range(3)),
+        "compute": lambda: da.from_array(array, N // 10).sum().compute(),
+    }[verb]
+    setting = "distributed.admin.large-graph-warning-threshold"
+    with warnings.catch_warnings(action="error"), dask.config.set({setting: "500 kB"}):
+        call()
+    with dask.config.set({setting: "300 kB"}), pytest.warns(UserWarning, match="0.4 MB") as caught:
+        call()
+    assert [each.filename for each in caught] == [__file__]

@@ -254,3 +254,9 @@ def test_csv_files_of_one_partition_each_stay_on_the_workers(client, tmp_path, m
     frame = frames.from_pandas(pandas.DataFrame({"a": range(30)}), npartitions=3)
     paths = frame.to_csv(tmp_path / "part*.csv")
     assert pandas.concat(map(pandas.read_csv, paths)).a.tolist() == list(range(30))
+
+
+def test_to_zarr_fills_an_array_in_the_clients_memory(client):
+    target = zarr.zeros(EXPECTED.shape, chunks=source().chunksize, dtype=EXPECTED.dtype)
+    source().to_zarr(target)
+    np.testing.assert_array_equal(target[:], EXPECTED)

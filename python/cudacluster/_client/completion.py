@@ -9,6 +9,7 @@ from typing import Any, Self
 from cudacluster._client import awaiting, defaults, foreign
 from cudacluster._client.future import Future
 from cudacluster._client.timing import Deadline, Timeout
+from cudacluster.errors import ClusterError
 
 
 def _watch(future: Any, on_end: Callable[[], object]) -> None:
@@ -54,15 +55,30 @@ class as_completed:
         # Callbacks hold only the tokens, so the futures go when this object is dropped.
         self._futures: dict[object, Any] = {}
         self._ended: awaiting.Inbox[object] = awaiting.Inbox()
+        self._unwatched: list[object] = []
 
     def add(self, future: Any) -> None:
+        """On its client's loop, a future counts as waiting until that loop has had a turn."""
         token = object()
         self._futures[token] = future
+        if isinstance(future, Future) and future.is_held and future.client.asynchronous:
+            if not self._unwatched:
+                future.client.event_loop.call_soon(self._watch_added)
+            self._unwatched.append(token)
+            return
         try:
             _watch(future, partial(self._ended.put, token))
         except Exception:
             del self._futures[token]
             raise
+
+    def _watch_added(self) -> None:
+        tokens, self._unwatched = self._unwatched, []
+        for token in tokens:
+            try:
+                _watch(self._futures[token], partial(self._ended.put, token))
+            except (ConnectionError, ClusterError):  # It has been released, or its client closed.
+                self._ended.put(token)
 
     def update(self, futures: Iterable[Any]) -> None:
         for future in futures:
@@ -75,6 +91,7 @@ class as_completed:
         return not self._futures
 
     def has_ready(self) -> bool:
+        self._watch_added()
         return len(self._ended) != 0
 
     def _failure_as_result(self, future: Any, error: BaseException) -> Any:
@@ -92,6 +109,7 @@ class as_completed:
     def __next__(self) -> Any:
         if self.is_empty():
             raise StopIteration
+        self._watch_added()
         try:
             future = self._futures.pop(self._ended.take(self._deadline.left()))
         except TimeoutError:

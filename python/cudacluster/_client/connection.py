@@ -48,6 +48,9 @@ class Connection:
         self._locks: dict[int, Any] = {}
         # A transfer may be using these buffers. Any that an exception leaves are freed at close.
         self.buffers_in_use: dict[int, object] = {}
+        # The owners of these futures are kept here, since a release would wait for their puts.
+        self.background_puts: dict[int, object] = {}
+        self.promised_puts: list[int] = []
         self._queues: dict[int, c_void_p] = {}  # These are destroyed before the client.
         # Users' callbacks may block, so they have a thread apart from the library's. None ends it.
         self._due: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
@@ -68,8 +71,9 @@ class Connection:
         """Calls a function of the library on the client, or on the completion queue `on`."""
         with self._locks.get(threading.get_ident()) or self._own_lock():
             if (handle := self._handle.value) is None:
-                reason = "belongs to the process that made it" if self in _unclosed else "is closed"
-                raise ConnectionError(f"the client {reason}")
+                if self in _unclosed:
+                    raise ConnectionError("the client belongs to the process that made it")
+                raise errors.closed_client()
             status: int = getattr(self._library, function)(on or handle, *arguments)
             return status
 
@@ -112,10 +116,13 @@ class Connection:
             self._library.cc_queue_destroy(self._queues.popitem()[1])
         destroy(handle)
         self.buffers_in_use.clear()
+        self.background_puts.clear()
         self._due.put(None)
         self._callback_thread.join()
 
     def release_all(self, futures: list[int]) -> None:
+        """A put in the background is left to its owner, since its release would wait for it."""
+        futures = [each for each in futures if each not in self.background_puts]
         with suppress(ConnectionError):
             self.call("cc_release_many", capi.numbers(futures), len(futures))
 

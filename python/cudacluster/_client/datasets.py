@@ -57,6 +57,7 @@ class DatasetMethods(Owner):
         if status == errors.NAME:
             raise KeyError(f"Dataset {name} already exists")
         check(status)
+        transfers.promise_background_puts(self.connection)
 
     @blocking
     def publish_dataset(

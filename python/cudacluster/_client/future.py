@@ -202,7 +202,10 @@ class Future:
         """
         self.is_held = False
         self.handle = self.stand_ins = None
-        self._release()
+        if type(self) is Future and self.id in self.client.connection.background_puts:
+            self.client.connection.add_callback(self.id, self._release)
+        else:
+            self._release()
 
     def rebind(self, id: int) -> None:
         """Makes the future own another of its client's ids, under the same key."""

@@ -70,8 +70,8 @@ def _put_unless_recent(client: Owner, packed: codec.Packed, digest: bytes) -> Fu
     future, _ = _recent.get((client.id, digest), (None, 0))
     usable = (errors.OK, errors.TIMEOUT)  # A restart or a lost worker may have taken the object.
     if future is None or client.connection.call("cc_wait", future.id, 0) not in usable:
-        id = transfers.put(client.connection, codec.as_literal(packed))
-        future = Future(client, id, LABEL)
+        hold = partial(Future, client, label=LABEL)
+        future = transfers.put_for_task(client, codec.as_literal(packed), hold)
     expiry = time.monotonic() + _LINGER + packed.size / _BYTES_PER_SECOND
     _recent[client.id, digest] = future, expiry
     if _is_expiring.acquire(blocking=False):
@@ -91,6 +91,7 @@ class Literals:
     """
 
     def __init__(self, store: Callable[[codec.Packed, bytes], Any]) -> None:
+        self.size = 0  # This counts the bytes of each distinct literal.
         self._store = store
         self._by_digest: dict[bytes, Any] = {}
         self._by_id: OrderedDict[int, tuple[Any, splitting.Literal, int]] = OrderedDict()
@@ -109,6 +110,7 @@ class Literals:
         digest = digest_of(packed)
         if digest not in self._by_digest:
             self._by_digest[digest] = self._store(packed, digest)
+            self.size += packed.size
         literal = splitting.Literal(self._by_digest[digest], members)
         while self._by_id and (
             len(self._by_id) >= _MAX_REMEMBERED or self._remembered_bytes > _MAX_REMEMBERED_BYTES

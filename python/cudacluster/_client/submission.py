@@ -11,7 +11,7 @@ from ctypes import byref
 from typing import Any
 
 from cudacluster._binding import capi
-from cudacluster._client import carrying, literals
+from cudacluster._client import carrying, large_graphs, literals
 from cudacluster._client.connection import Connection
 from cudacluster._client.future import Future, adopt
 from cudacluster._client.owner import Owner
@@ -152,7 +152,9 @@ def submit_call(client: Owner, task: capi.Task, label: str, call: Call) -> int:
         return submit_carrying(client, task, label, call, carried)
     if splitting.is_worth_splitting(pickled, len(inputs)):
         del pickled
-        pickled, inputs = splitting.dump_task(call, literals.of_client(client).find)
+        known = literals.of_client(client)
+        pickled, inputs = splitting.dump_task(call, known.find)
+        large_graphs.warn_if_large(known.size + len(pickled.data))
     return submit_pickled(client, task, label, pickled, inputs)
 
 
@@ -176,4 +178,8 @@ def share(client: Owner, value: Any) -> Any:
     if inputs:
         return value
     is_short = _is_small(pickled) and len(pickled.data) <= pickling.SMALLEST_FRAME
-    return _AlreadyPickled(pickled.data) if is_short else _put(client, pickled)
+    if is_short:
+        return _AlreadyPickled(pickled.data)
+    packed = codec.pack_pickled(pickled)
+    large_graphs.warn_if_large(packed.size)
+    return literals.put(client, packed)

@@ -1,20 +1,23 @@
 """Puts values on the cluster and gets them back. An array moves straight from or to its memory."""
 
 import ctypes
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from ctypes import byref, c_uint64
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from cudacluster import errors
 from cudacluster._binding import capi, secession
 from cudacluster._binding.capi import check, sized
 from cudacluster._client.awaiting import Inbox
 from cudacluster._client.connection import Connection
+from cudacluster._client.owner import Owner
 from cudacluster._client.timing import SLICE, Deadline, Timeout
 from cudacluster._serialization import arrays, codec
 from cudacluster._serialization.arrays import Frame, Layout
+
+T = TypeVar("T")
 
 # initialize() sets this GPU. The arrays of any other GPU pass through host memory.
 own_gpu: int | None = None
@@ -60,6 +63,10 @@ def _as_one_frame(packed: codec.Packed) -> Frame:
             frame.gpu() == own_gpu and _is_on_own_gpu(frame.library())
         )
         return frame if is_usable else arrays.host_frame(frame.on_host())
+    return _copy_to_host(packed)
+
+
+def _copy_to_host(packed: codec.Packed) -> Frame:
     memory = codec.allocate_on_host(packed.size)
     for offset, frame in packed.parts:
         memory[offset : offset + frame.size] = frame.on_host()
@@ -71,20 +78,26 @@ def is_quick(packed: codec.Packed) -> bool:
     return packed.size <= capi.MAX_ARGS_SIZE and not packed.has_device_frames()
 
 
+def _begin_put(
+    connection: Connection, packed: codec.Packed, frame: Frame, options: dict[str, Any]
+) -> int:
+    metadata = packed.metadata
+    given = sized(capi.PutOptions, metadata=metadata, metadata_size=len(metadata), **options)
+    given.flags |= capi.PUT_ON_HOST if packed.belongs_on_host() else 0
+    return connection.create("cc_put_async", byref(_buffer_of(frame)), byref(given))
+
+
 @contextmanager
 def _putting(
     connection: Connection, packed: codec.Packed, options: dict[str, Any]
 ) -> Iterator[tuple[int, bool]]:
     """Yields the put's future, and whether the block must wait until that has settled."""
     frame = _as_one_frame(packed)
-    metadata = packed.metadata
-    given = sized(capi.PutOptions, metadata=metadata, metadata_size=len(metadata), **options)
-    given.flags |= capi.PUT_ON_HOST if packed.belongs_on_host() else 0
     must_wait = frame.size > capi.MAX_ARGS_SIZE or frame.on_device
     future = 0
     connection.buffers_in_use[id(frame)] = frame
     try:
-        future = connection.create("cc_put_async", byref(_buffer_of(frame)), byref(given))
+        future = _begin_put(connection, packed, frame, options)
         yield future, must_wait
         if must_wait:
             check(connection.call("cc_wait", future, 0))
@@ -111,6 +124,48 @@ async def put_async(connection: Connection, packed: codec.Packed, **options: Any
             connection.on_settled(future, partial(inbox.put, None))
             await inbox.take_async()
     return future
+
+
+def put_for_task(
+    client: Owner, packed: codec.Packed, hold: Callable[[int], T], **options: Any
+) -> T:
+    """Works like put(), but waits neither for a first worker nor on the client's event loop.
+
+    In those cases it sends a copy of a host value in the background. `hold` makes the owner of the
+    future, which is kept until the put has settled.
+    """
+    connection = client.connection
+    if (
+        is_quick(packed)
+        or packed.has_device_frames()
+        or (not client.asynchronous and connection.workers())
+    ):
+        return hold(put(connection, packed, **options))
+    frame = _copy_to_host(packed)
+    connection.buffers_in_use[id(frame)] = frame
+    future = _begin_put(connection, packed, frame, options)
+    owner = connection.background_puts[future] = hold(future)
+
+    def forget() -> None:
+        connection.background_puts.pop(future, None)
+        connection.buffers_in_use.pop(id(frame), None)
+
+    connection.add_callback(future, forget)
+    return owner
+
+
+def promise_background_puts(connection: Connection) -> None:
+    """Notes that work which outlives the client may need the puts that are under way."""
+    connection.promised_puts = list(connection.background_puts)
+
+
+def finish_background_puts(connection: Connection) -> None:
+    """Others may need these objects. Only a promised one is worth a wait for a first worker."""
+    with suppress(ConnectionError):
+        for future in list(connection.background_puts):
+            while future in connection.promised_puts or connection.workers():
+                if connection.call("cc_wait", future, SLICE) != errors.TIMEOUT:
+                    break
 
 
 def has_arrived(connection: Connection, future: Reference) -> bool:

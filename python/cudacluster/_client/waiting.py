@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from cudacluster import errors
 from cudacluster._binding.capi import check, numbers
-from cudacluster._client import awaiting, defaults, foreign, handles
+from cudacluster._client import awaiting, defaults, foreign, handles, transfers
 from cudacluster._client.future import Future, adopt, as_settled
 from cudacluster._client.owner import Owner
 from cudacluster._client.timing import Deadline, Timeout
@@ -58,6 +58,7 @@ def fire_and_forget(obj: Any) -> None:
         if isinstance(client, Owner):
             ids = numbers([each.id for each in adopt(client, futures)])
             check(client.connection.call("cc_detach", ids, len(futures)))
+            transfers.promise_background_puts(client.connection)
         else:
             sys.modules["distributed"].fire_and_forget(futures)
 

@@ -7,7 +7,7 @@ graph, it is enough to release the futures that were made for it.
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from dask._task_spec import Alias, DataNode, Task, convert_legacy_graph
@@ -15,7 +15,7 @@ from dask.core import flatten
 from dask.utils import key_split
 
 from cudacluster._binding import capi
-from cudacluster._client import carrying, handles, literals, submission, transfers
+from cudacluster._client import carrying, handles, large_graphs, literals, submission, transfers
 from cudacluster._client.future import Future, adopt
 from cudacluster._client.owner import Owner
 from cudacluster._dask import p2p, stores, task_options
@@ -122,6 +122,8 @@ class Graph:
         self._pending_writes: dict[Hashable, None] = {}  # The oldest write is first.
         self._targets: dict[Hashable, Any] = {}  # These results stay in the client.
         self._literals = literals.of_client(client)
+        self._data_size = 0  # This counts the bytes of the data nodes that have been put.
+        self._warns = writes_in_client  # The gateway's clients have been warned by `distributed`.
         self._digests: dict[Hashable, bytes] = {}  # These are the cluster's keys for the nodes.
         self._found: dict[bytes, Future] = {}  # The cluster has these already, by digest.
 
@@ -138,8 +140,11 @@ class Graph:
 
     def _put(self, value: Any, digest: bytes | None = None) -> Future:
         packed = carrying.pack_without_futures(value)
-        id = transfers.put(self._client.connection, packed, key=digest and digest.hex().encode())
-        return Future(self._client, id, type(value).__name__)
+        self._data_size += packed.size
+        hold = partial(Future, self._client, label=type(value).__name__)
+        return transfers.put_for_task(
+            self._client, packed, hold, key=digest and digest.hex().encode()
+        )
 
     def _inputs_of(self, key: Hashable) -> dict[Hashable, Future]:
         return {need: self._results[need] for need in self._nodes[key].dependencies}
@@ -238,6 +243,8 @@ class Graph:
             else:
                 for key in order:
                     self._set_result(key, self._submit_node(key))
+            if self._warns:
+                large_graphs.warn_if_large(self._data_size + self._literals.size)
             return self._as_futures(keys)
         except BaseException:
             self.close()

@@ -5,6 +5,7 @@ Dask is optional, so each function here looks for it only when it is called.
 
 import importlib
 import importlib.util
+import logging
 import os
 import re
 import sys
@@ -19,6 +20,7 @@ from cudacluster._client.owner import Owner
 
 _OLDEST_VERSION = (2025, 2)
 _BY_TASKS = {"dataframe.shuffle.method": "tasks", "array.rechunk.method": "tasks"}
+_MODULES_THAT_CHOOSE_LOCKS = ("dask.utils", "xarray.backends.locks")
 
 _lock = threading.RLock()
 _holders: set[int] = set()
@@ -29,7 +31,11 @@ def preset_address() -> str | None:
     """The one that a `distributed.Client` without an address would take."""
     config = sys.modules.get("dask.config")
     address: str | None = config.get("scheduler-address", None) if config is not None else None
-    return address or os.environ.get("DASK_SCHEDULER_ADDRESS") or None
+    address = address or os.environ.get("DASK_SCHEDULER_ADDRESS") or None
+    if address is not None:  # Programs look for this line in the log of `distributed`'s client.
+        logger = logging.getLogger("distributed.client")
+        logger.info("Config value `scheduler-address` found: %s", address)
+    return address
 
 
 def direct_to_workers(given: bool | None) -> bool | None:
@@ -51,13 +57,23 @@ class _DefaultClient:
 
     @property
     def get(self) -> Any:
-        """Dask and xarray do not know the client behind a partial, so they keep their thread locks.
+        """The client's own `get`, or a partial of it where that must block or stay unknown.
 
-        The client does locked writes itself, and a lock of `distributed` would start the gateway.
+        Dask and xarray keep their thread locks if they do not know the client. It does locked
+        writes itself, and a lock of `distributed` would start the gateway.
         """
         client = default_client()
         get = client.get
-        return partial(get, asynchronous=False) if isinstance(client, Owner) else get
+        if isinstance(client, Owner) and (client.asynchronous or _chooses_lock(sys._getframe(1))):
+            return partial(get, asynchronous=False)
+        return get
+
+
+def _chooses_lock(caller: FrameType) -> bool:
+    """Whether `dask.base.get_scheduler` has been called in order to choose a kind of lock."""
+    while caller.f_globals.get("__name__") == "dask.base" and caller.f_back is not None:
+        caller = caller.f_back
+    return caller.f_globals.get("__name__") in _MODULES_THAT_CHOOSE_LOCKS
 
 
 def hold_scheduler(holder: object) -> None:

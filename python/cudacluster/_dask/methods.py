@@ -39,6 +39,9 @@ class GraphMethods(DataMethods):
     def _find_elsewhere(self, keys: list[Hashable]) -> dict[Hashable, Future]:
         """Returns futures for those of the keys that belong to futures of `distributed`."""
 
+    @abstractmethod
+    def _note_computation(self) -> None: ...
+
     def get(
         self,
         dsk: Any,
@@ -66,6 +69,7 @@ class GraphMethods(DataMethods):
         shares = options.pop("pure", None) is not False
         graph = graphs.Graph(self, dsk, task_options.take(options), shares)
         graph.find_elsewhere = self._find_elsewhere
+        self._note_computation()
         if not sync:
             local.callback.register()  # A local scheduler may be given these futures.
             return graph.submit_to_keep(keys)

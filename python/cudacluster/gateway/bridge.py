@@ -16,6 +16,7 @@ import distributed
 from distributed.utils import LoopRunner, SyncMethodMixin
 from tornado.ioloop import IOLoop
 
+from cudacluster import errors
 from cudacluster._client import carrying, submission
 from cudacluster._client.awaiting import in_thread
 from cudacluster._client.waiting import fire_and_forget, futures_of
@@ -64,6 +65,7 @@ class _Requests:
     async def _request(self, operation: str, /, **arguments: Any) -> Any:
         await self._bridge.stock
         await self._bridge.exchange.announce()
+        await self._bridge.report_computations()
         return await getattr(self._bridge.rpc, operation)(**arguments)
 
     async def identity(self, **arguments: Any) -> Any:
@@ -111,6 +113,7 @@ class _StockClient(_Client):  # type: ignore[misc]
         await self._start()
         self.cluster = self._bridge.client.cluster  # It does not reconnect to one that has closed.
         await self._catch_up()
+        await self._bridge.report_computations()
 
     def subscribe_topic(self, topic: str, handler: Any) -> None:
         if handler is self._default_event_handlers.get(topic):
@@ -152,6 +155,7 @@ class Bridge(_Synchronizer):  # type: ignore[misc]
         self.scheduler = _Requests(self)
         self.exchange = Exchange(self)
         self._lock = threading.RLock()
+        self._reporting = asyncio.Lock()
         self._loop: Any = None
         self._runner: LoopRunner | None = None
         self._stock: _StockClient | None = None
@@ -198,7 +202,7 @@ class Bridge(_Synchronizer):  # type: ignore[misc]
 
     def _refuse_if_closed(self) -> None:
         if self.client.status == "closed":
-            raise ConnectionError("the client is closed")
+            raise errors.closed_client()
 
     @property
     def stock(self) -> _StockClient:
@@ -215,6 +219,20 @@ class Bridge(_Synchronizer):  # type: ignore[misc]
         with suppress(ConnectionError):
             if access.peek(self.client.connection) is not None:
                 self.client.catching_up = self.stock.connecting
+
+    async def report_computations(self) -> None:
+        async with self._reporting:
+            if computations := self.client.computations.take():
+                await self.rpc.add_computations(computations=computations)
+
+    def report_soon(self) -> None:
+        """Does nothing until the client has a connection to the gateway for another reason."""
+        if self._stock is not None and self._stock.status == "running":
+            self._loop.add_callback(self._report_unless_closed)
+
+    async def _report_unless_closed(self) -> None:
+        with suppress(OSError, RuntimeError):  # A pool of connections that has closed raises these.
+            await self.report_computations()
 
     @property
     def rpc(self) -> Any:

@@ -5,6 +5,7 @@ Our classes cannot derive from its classes, since it is optional and slow to imp
 """
 
 import copyreg
+import sys
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -12,6 +13,7 @@ import distributed
 import distributed.client
 from dask._task_spec import TaskRef
 
+from cudacluster import errors
 from cudacluster._client import defaults, handles
 from cudacluster._client.future import Future
 from cudacluster._serialization import pickling
@@ -95,6 +97,25 @@ class _TheirRegistry(defaults.Registry):
         return distributed.default_client()
 
 
+class ClosedClientError(errors.ClosedClientError, distributed.client.ClosedClientError):
+    """Programs of either package catch it."""
+
+
+def _default_client(c: Any = None) -> Any:
+    """Stands in for `distributed.default_client`.
+
+    `to_zarr` refuses an array in memory if that finds a client, and has no switch to allow it. Our
+    client writes such an array in its own process, so Dask's array module is not told of it.
+    """
+    client = distributed.client.default_client(c)
+    if (
+        isinstance(client, Client)
+        and sys._getframe(1).f_globals.get("__name__") == "dask.array.core"
+    ):
+        raise ValueError("the default client writes to this process's memory")
+    return client
+
+
 def install() -> None:
     if Client.apparent_class is distributed.Client:
         return
@@ -105,5 +126,7 @@ def install() -> None:
     # futures_of() looks only among instances of this name. Replacing that function would miss the
     # libraries that have already imported it, and there is no other way to extend it.
     distributed.client.TaskRef = _TaskRefOrFuture  # type: ignore[attr-defined]
+    distributed.default_client = _default_client
+    errors.ClosedClientError.to_raise = ClosedClientError
     copyreg.pickle(distributed.Future, _reduce_their_future)
     defaults.hand_over(_TheirRegistry())

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from dask.typing import Key
+from distributed.client import SourceCode
 from distributed.protocol.serialize import Serialized
 from distributed.scheduler import Computation
 
@@ -30,6 +31,16 @@ class Tasks:
         gateway.stream_handlers.update({"update-graph": self.submit, "cancel-keys": self.cancel})
         gateway.stream_handlers[packing.SUBMIT_GRAPHS] = self.submit_plain
         gateway.handlers["retry"] = self.retry
+        gateway.handlers["add_computations"] = self.add_computations
+
+    def add_computations(self, computations: Iterable[tuple[float, Any]]) -> None:
+        """Lists the graphs that a cudacluster.Client has submitted itself, with start and code."""
+        for start, code in computations:
+            computation = Computation()
+            computation.start = start
+            if code:
+                computation.code.add(tuple(SourceCode(*each) for each in code))
+            self._gateway.computations.append(computation)
 
     def _note_computation(self, code: Any, annotations: Annotations) -> None:
         """Graphs whose keys are wanted at the same time form one computation."""

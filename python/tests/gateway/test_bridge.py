@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import inspect
 import io
+import logging
 
 import dask
 import distributed
@@ -127,3 +129,44 @@ def test_a_program_pays_for_distributed_only_when_it_uses_it(tmp_path):
     """
     output, _ = start_script(tmp_path, text).communicate()
     assert output.splitlines() == ["set()", "True", "['from the first task']"]
+
+
+def test_dasks_scheduler_is_the_clients_get(client):
+    assert dask.base.get_scheduler() == client.get
+    assert isinstance(dask.base.get_scheduler().__self__, distributed.Client)
+    assert not isinstance(dask.utils.get_scheduler_lock(), distributed.Lock)
+
+
+def test_the_gateway_lists_the_code_of_graphs_from_before_and_after_its_first_use(shared_cluster):
+    def latest_code(dask_scheduler):
+        return [frame.code for frame in dask_scheduler.computations[-1].code[0]]
+
+    def first():
+        dask.delayed(abs)(-1).compute()
+
+    def second():
+        client.compute(dask.delayed(abs)(-2)).result()
+
+    settings = dask.config.set({"distributed.diagnostics.computations.nframes": 1})
+    with settings, Client(shared_cluster, set_as_default=False) as client, client.as_current():
+        for function in (first, second):
+            function()
+            assert client.run_on_scheduler(latest_code) == [inspect.getsource(function)]
+
+
+def test_a_closed_client_raises_the_errors_of_both_packages(client):
+    client.close()
+    for kind in (ConnectionError, distributed.client.ClosedClientError):
+        with pytest.raises(kind, match="is closed"):
+            client.submit(abs, 1)
+
+
+def test_an_address_from_dasks_settings_is_logged(shared_cluster, caplog, monkeypatch):
+    address = shared_cluster.scheduler_address
+    monkeypatch.setattr(logging.getLogger("distributed.client"), "handlers", [caplog.handler])
+    with (
+        caplog.at_level(logging.INFO, "distributed.client"),
+        dask.config.set({"scheduler-address": address}),
+        Client(),
+    ):
+        assert any(address in message for message in caplog.messages)
