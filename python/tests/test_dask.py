@@ -1,5 +1,7 @@
 """Dask's collections. Each operation must give what Dask's synchronous scheduler does."""
 
+from functools import partial
+
 import dask
 import dask.array as da
 import dask.bag as db
@@ -149,7 +151,7 @@ def test_only_a_graph_that_returns_futures_adds_a_callback_to_dask(client, monke
 
 def test_a_dask_that_takes_the_client_for_a_plain_scheduler_persists_too(client, monkeypatch):
     monkeypatch.setattr(Client, "persist", None)
-    assert len(futures_of(da.ones(6, chunks=2).persist())) == 3
+    assert len(futures_of(da.ones(6, chunks=2).persist(scheduler=partial(client.get)))) == 3
 
 
 def test_delayed_takes_futures_and_compute_gives_them(client):
