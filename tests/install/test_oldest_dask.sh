@@ -16,5 +16,6 @@ cd "$source_dir/python/tests/gateway"
 selection=(test_stock_tasks.py test_worker_tasks.py
     test_stock_data.py::test_a_lazy_dataset_on_native_futures_is_computed_by_the_stock_client
     test_hosting.py::test_a_cluster_manager_adapts_its_workers_to_the_tasks
+    ../test_stores.py::test_appends_of_rows_run_where_no_lost_worker_repeats_them
     test_access.py::test_no_other_port_is_open)
 "$TEST_PYTHON/bin/python" -m pytest --quiet --basetemp "$scratch/t" "${@:-${selection[@]}}"

@@ -69,6 +69,9 @@ def _writes(node: Any) -> Iterator[Any]:
         function, arguments = node.args[:2]
         if getattr(function, "__name__", "") in _FRAME_WRITERS:
             yield from _writes(Task(None, function, *getattr(arguments, "args", arguments)))
+    elif name == "_apply2":  # Dask 2025.4 wraps such a call in this.
+        if getattr(node.args[0], "__name__", "") in _FRAME_WRITERS:
+            yield from _writes(Task(None, *node.args))
     elif name in _WRITERS and node.func.__module__.startswith(("dask.", "xarray.")):
         yield node
 
