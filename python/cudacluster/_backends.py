@@ -11,7 +11,7 @@ def _register(distributed: ModuleType) -> None:
     with suppress(ImportError):  # A version that is far from ours must still be importable.
         importlib.import_module("cudacluster.gateway.comm")
         importlib.import_module("cudacluster.gateway.versions").check()
-        importlib.import_module("cudacluster.gateway.bridge_types").install()
+        importlib.import_module("cudacluster.gateway.bridge.apparent_types").install()
 
 
 def register_with_distributed() -> None:

@@ -77,7 +77,7 @@ class Client(
     With `asynchronous=True` it is to be awaited, and so are its calls that wait.
     """
 
-    # isinstance() goes by this class too: see gateway/bridge_types.py.
+    # isinstance() goes by this class too: see gateway/bridge/apparent_types.py.
     apparent_class: ClassVar[type]
     __class__ = property(attrgetter("apparent_class"))
 
@@ -93,7 +93,9 @@ class Client(
     def __new__(cls, *args: Any, **options: Any) -> Any:
         if all(options.get(name) is None for name in _OPTIONS_OF_DISTRIBUTED):
             return super().__new__(cls)
-        return importlib.import_module("cudacluster.gateway.bridge").stock_client(*args, **options)
+        return importlib.import_module("cudacluster.gateway.bridge.bridge").stock_client(
+            *args, **options
+        )
 
     def __init__(
         self,
@@ -418,7 +420,7 @@ class Client(
         """The way to all that only `distributed` has. Raises ImportError without that package."""
         if self._bridge is None:
             importlib.import_module("cudacluster.gateway.versions").check()
-            kind = importlib.import_module("cudacluster.gateway.bridge").Bridge
+            kind = importlib.import_module("cudacluster.gateway.bridge.bridge").Bridge
             with _bridging:
                 self._bridge = self._bridge or kind(self)
         return self._bridge

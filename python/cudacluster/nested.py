@@ -23,7 +23,7 @@ from cudacluster.client import Client, default_client
 
 def _worker_host() -> Any:
     """That module is in a layer above this one."""
-    return importlib.import_module("cudacluster.gateway.worker_host")
+    return importlib.import_module("cudacluster.gateway.worker.host")
 
 
 class _WorkerClient(Client):

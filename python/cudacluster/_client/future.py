@@ -51,7 +51,7 @@ class Future:
     # Python code. So this finalizer is made of builtins alone.
     __del__ = property(attrgetter("_release"))
 
-    # isinstance() goes by this class too: see gateway/bridge_types.py.
+    # isinstance() goes by this class too: see gateway/bridge/apparent_types.py.
     apparent_class: ClassVar[Kind]
     __class__ = property(attrgetter("apparent_class"))
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]

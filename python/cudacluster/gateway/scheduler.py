@@ -10,19 +10,19 @@ from typing import Any
 from distributed.scheduler import DEFAULT_EXTENSIONS
 
 from cudacluster.client import Client
-from cudacluster.gateway.actors import Actors
-from cudacluster.gateway.backlog import Backlog
-from cudacluster.gateway.core import GatewayCore
-from cudacluster.gateway.data import Data
-from cudacluster.gateway.datasets import Datasets
-from cudacluster.gateway.handles import Handles
-from cudacluster.gateway.leases import Leases
-from cudacluster.gateway.lifecycle import Lifecycle
-from cudacluster.gateway.placement import Placement
-from cudacluster.gateway.replay import Replay
-from cudacluster.gateway.scaling import Scaling
-from cudacluster.gateway.task_stream import TaskStream
-from cudacluster.gateway.tasks import Tasks
+from cudacluster.gateway.core.base import GatewayCore
+from cudacluster.gateway.extensions.actors import Actors
+from cudacluster.gateway.extensions.backlog import Backlog
+from cudacluster.gateway.extensions.data import Data
+from cudacluster.gateway.extensions.datasets import Datasets
+from cudacluster.gateway.extensions.handles import Handles
+from cudacluster.gateway.extensions.leases import Leases
+from cudacluster.gateway.extensions.lifecycle import Lifecycle
+from cudacluster.gateway.extensions.placement import Placement
+from cudacluster.gateway.extensions.replay import Replay
+from cudacluster.gateway.extensions.scaling import Scaling
+from cudacluster.gateway.extensions.task_stream import TaskStream
+from cudacluster.gateway.extensions.tasks import Tasks
 
 _STOCK_EXTENSIONS = ("events", "memory_sampler", "multi_locks", "queues", "semaphores", "variables")
 

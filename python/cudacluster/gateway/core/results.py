@@ -19,8 +19,8 @@ from distributed.protocol.serialize import Serialized, deserialize
 from cudacluster._client.future import Future
 from cudacluster._dask import graphs, task_options
 from cudacluster.client import Client
-from cudacluster.gateway.lineage import Step, walk
-from cudacluster.gateway.roster import AbsentWorker, Roster, as_list
+from cudacluster.gateway.core.lineage import Step, walk
+from cudacluster.gateway.core.roster import AbsentWorker, Roster, as_list
 
 Nodes = Mapping[Key, Any]
 Annotations = Mapping[str, Any]

@@ -11,7 +11,7 @@ from cudacluster import errors
 from cudacluster._binding import capi
 from cudacluster._client.future import Future
 from cudacluster._serialization import exceptions
-from cudacluster.gateway.payloads import Deferred
+from cudacluster.gateway.core.payloads import Deferred
 
 
 class KilledWorker(errors.KilledWorker, distributed.KilledWorker):

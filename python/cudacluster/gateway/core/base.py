@@ -10,10 +10,10 @@ from tornado.ioloop import PeriodicCallback
 
 from cudacluster.client import Client
 from cudacluster.gateway.comm import WithoutHTTP
-from cudacluster.gateway.records import Records
-from cudacluster.gateway.results import Results
-from cudacluster.gateway.roster import Roster
-from cudacluster.gateway.worker_services import WorkerServices
+from cudacluster.gateway.core.records import Records
+from cudacluster.gateway.core.results import Results
+from cudacluster.gateway.core.roster import Roster
+from cudacluster.gateway.core.worker_services import WorkerServices
 
 # The native scheduler decides when a worker is lost, and the cluster's owner when it ends.
 _UNWANTED_CHECKS = ("idle-timeout", "no-workers-timeout", "worker-ttl")

@@ -7,8 +7,8 @@ from typing import Any
 from dask.typing import Key
 from distributed.protocol.serialize import ToPickle
 
-from cudacluster.gateway.core import GatewayCore
-from cudacluster.gateway.threads import in_thread
+from cudacluster.gateway.core.base import GatewayCore
+from cudacluster.gateway.core.threads import in_thread
 
 
 class Replay:

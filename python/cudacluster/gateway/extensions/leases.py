@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from distributed.comm.core import Comm
 
 from cudacluster.gateway.comm import process_of
-from cudacluster.gateway.core import GatewayCore
+from cudacluster.gateway.core.base import GatewayCore
 
 
 class _Lease(NamedTuple):

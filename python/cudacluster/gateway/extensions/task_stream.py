@@ -11,9 +11,9 @@ from dask.utils import parse_timedelta
 from distributed.metrics import time
 
 from cudacluster._binding.capi import check
-from cudacluster.gateway import result_types
-from cudacluster.gateway.core import GatewayCore
-from cudacluster.gateway.threads import in_thread
+from cudacluster.gateway.core import result_types
+from cudacluster.gateway.core.base import GatewayCore
+from cudacluster.gateway.core.threads import in_thread
 
 Entry = dict[str, Any]
 Moment = float | str | None  # a time, or a span such as "10s" that ends now

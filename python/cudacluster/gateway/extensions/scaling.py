@@ -12,8 +12,8 @@ from dask.utils import parse_timedelta
 from distributed.batched import BatchedSend
 from distributed.comm.core import Comm, CommClosedError
 
-from cudacluster.gateway.roster import Member
-from cudacluster.gateway.threads import in_thread
+from cudacluster.gateway.core.roster import Member
+from cudacluster.gateway.core.threads import in_thread
 
 # A function that has never finished is taken to run for so many seconds.
 UNKNOWN_DURATION = 0.5

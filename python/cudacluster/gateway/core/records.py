@@ -30,11 +30,11 @@ from cudacluster import errors
 from cudacluster._binding import capi
 from cudacluster._client.connection import Connection
 from cudacluster._client.future import Future
-from cudacluster.gateway import failures, result_types
-from cudacluster.gateway.plugins import tell_plugins
-from cudacluster.gateway.results import Futures, LostInput, Results
-from cudacluster.gateway.roster import Member, Roster
-from cudacluster.gateway.threads import Completions, Mailbox, SerialThread
+from cudacluster.gateway.core import failures, result_types
+from cudacluster.gateway.core.plugins import tell_plugins
+from cudacluster.gateway.core.results import Futures, LostInput, Results
+from cudacluster.gateway.core.roster import Member, Roster
+from cudacluster.gateway.core.threads import Completions, Mailbox, SerialThread
 
 _FIRE_AND_FORGET = "fire-and-forget"  # This client wants a key only until its task has ended.
 _STIMULUS = "cudacluster"

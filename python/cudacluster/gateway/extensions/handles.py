@@ -8,8 +8,8 @@ from dask.typing import Key
 from cudacluster._client import handles as native
 from cudacluster._client.future import Future
 from cudacluster._client.timing import Deadline
-from cudacluster.gateway.core import GatewayCore
-from cudacluster.gateway.threads import in_thread
+from cudacluster.gateway.core.base import GatewayCore
+from cudacluster.gateway.core.threads import in_thread
 
 _POLL_INTERVAL = 0.005
 

@@ -58,7 +58,7 @@ class _Host:
         assert current.call is not None
         importlib.import_module("cudacluster.gateway.versions").check()
         make = partial(
-            importlib.import_module("cudacluster.gateway.worker").IdleWorker,
+            importlib.import_module("cudacluster.gateway.worker.idle_worker").IdleWorker,
             handles.task_client[0](),
             identity.this_worker(),
             gpu_context.capture(current.call),
@@ -124,7 +124,7 @@ def install() -> None:
     """Prepares a new worker process, at almost no cost to one that never uses distributed."""
 
     def await_elsewhere(coroutine: Coroutine[Any, Any, Any]) -> list[Any]:
-        module = importlib.import_module("cudacluster.gateway.worker_coroutines")
+        module = importlib.import_module("cudacluster.gateway.worker.coroutines")
         outcome: list[Any] = module.await_if_it_uses_distributed(coroutine)
         return outcome
 
@@ -132,5 +132,5 @@ def install() -> None:
     hooks.await_elsewhere = await_elsewhere
     after_import(
         "distributed",
-        lambda _: importlib.import_module("cudacluster.gateway.worker_threads").install(),
+        lambda _: importlib.import_module("cudacluster.gateway.worker.threads").install(),
     )

@@ -22,7 +22,7 @@ from cudacluster._binding import secession
 from cudacluster._worker import hooks, preloads
 from cudacluster._worker.identity import Identity
 from cudacluster.gateway import access, comm
-from cudacluster.gateway.worker_scope import key_of, scope
+from cudacluster.gateway.worker.scope import key_of, scope
 
 logger = logging.getLogger("distributed.worker")
 

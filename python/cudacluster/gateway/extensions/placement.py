@@ -9,8 +9,8 @@ from dask.utils import key_split
 from distributed.core import Status
 
 from cudacluster._client import whereabouts
-from cudacluster.gateway.core import GatewayCore
-from cudacluster.gateway.threads import in_thread
+from cudacluster.gateway.core.base import GatewayCore
+from cudacluster.gateway.core.threads import in_thread
 
 
 class Placement:

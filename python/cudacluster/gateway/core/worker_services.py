@@ -13,10 +13,10 @@ import distributed
 
 from cudacluster._client import properties
 from cudacluster.client import Client
-from cudacluster.gateway import worker_host
-from cudacluster.gateway.nanny_plugins import NannyPluginInWorker
-from cudacluster.gateway.roster import Member, Roster
-from cudacluster.gateway.threads import in_thread
+from cudacluster.gateway.core.nanny_plugins import NannyPluginInWorker
+from cudacluster.gateway.core.roster import Member, Roster
+from cudacluster.gateway.core.threads import in_thread
+from cudacluster.gateway.worker import host as worker_host
 
 # The inherited handlers of these requests read `self.workers`, or run a user's code that may.
 _NEED_ALL_WORKERS = ("benchmark_hardware", "register_scheduler_plugin", "run_function")

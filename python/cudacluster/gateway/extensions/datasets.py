@@ -13,9 +13,9 @@ from dask.typing import Key
 from distributed.protocol.serialize import Serialized
 
 from cudacluster._client.future import Future, describe
-from cudacluster.gateway import dataset_formats
-from cudacluster.gateway.core import GatewayCore
-from cudacluster.gateway.threads import in_thread
+from cudacluster.gateway.core.base import GatewayCore
+from cudacluster.gateway.core.threads import in_thread
+from cudacluster.gateway.extensions import dataset_formats
 
 # Nothing tells the gateway when a native client removes a dataset, so it looks every so many seconds.
 _CHECK_INTERVAL = 10

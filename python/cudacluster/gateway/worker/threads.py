@@ -17,8 +17,8 @@ from distributed.utils import thread_state  # type: ignore[attr-defined]
 from cudacluster._binding import secession
 from cudacluster._worker import hooks
 from cudacluster._worker.running_call import RunningCall, current
-from cudacluster.gateway.worker_host import UNAVAILABLE, host
-from cudacluster.gateway.worker_scope import TaskScope, key_of, scope
+from cudacluster.gateway.worker.host import UNAVAILABLE, host
+from cudacluster.gateway.worker.scope import TaskScope, key_of, scope
 
 # A task that has raised Reschedule leaves its place to others for at least this many seconds.
 _RESCHEDULE_PAUSE = 0.01

@@ -15,10 +15,10 @@ from cudacluster._client import submission, transfers
 from cudacluster._client.future import Future
 from cudacluster._client.timing import Deadline
 from cudacluster._serialization import codec
-from cudacluster.gateway import payloads
-from cudacluster.gateway.core import GatewayCore
-from cudacluster.gateway.roster import Member
-from cudacluster.gateway.threads import in_thread
+from cudacluster.gateway.core import payloads
+from cudacluster.gateway.core.base import GatewayCore
+from cudacluster.gateway.core.roster import Member
+from cudacluster.gateway.core.threads import in_thread
 
 _POLL_INTERVAL = 0.05
 

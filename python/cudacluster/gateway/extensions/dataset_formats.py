@@ -17,8 +17,8 @@ from dask.typing import Key
 from distributed.protocol.serialize import Serialized
 
 from cudacluster._client.future import Description, Future, restore
-from cudacluster.gateway import payloads
-from cudacluster.gateway.payloads import Deferred
+from cudacluster.gateway.core import payloads
+from cudacluster.gateway.core.payloads import Deferred
 
 
 class _Unpickler(pickle.Unpickler):

@@ -12,10 +12,10 @@ from distributed.protocol.serialize import Serialized
 from distributed.scheduler import Computation
 
 from cudacluster.gateway import packing
-from cudacluster.gateway.core import GatewayCore
-from cudacluster.gateway.plugins import tell_plugins
-from cudacluster.gateway.records import Record
-from cudacluster.gateway.results import Annotations, Request
+from cudacluster.gateway.core.base import GatewayCore
+from cudacluster.gateway.core.plugins import tell_plugins
+from cudacluster.gateway.core.records import Record
+from cudacluster.gateway.core.results import Annotations, Request
 
 # A client marks retried futures as pending when it has the answer to its request. Their outcomes
 # come by another connection and may overtake that answer, so they are repeated after these times.

@@ -22,7 +22,7 @@ from cudacluster._client.awaiting import in_thread
 from cudacluster._client.waiting import fire_and_forget, futures_of
 from cudacluster.client import Client
 from cudacluster.gateway import access, versions
-from cudacluster.gateway.bridge_futures import Exchange
+from cudacluster.gateway.bridge.futures import Exchange
 
 # These base classes have few annotations.
 _Client: Any = distributed.Client

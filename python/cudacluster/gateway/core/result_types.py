@@ -15,7 +15,7 @@ from cudacluster._client.future import Future, fetch_async
 from cudacluster._serialization import codec, pickling
 from cudacluster._serialization.inspection import Inspection
 from cudacluster._worker.inputs import pickle_type_of_input
-from cudacluster.gateway.threads import SerialThread
+from cudacluster.gateway.core.threads import SerialThread
 
 LABEL = "result-type"
 

@@ -17,7 +17,7 @@ from cudacluster._client import submission
 from cudacluster._client.future import Future
 from cudacluster._serialization.inspection import Inspection
 from cudacluster._worker.running_call import current
-from cudacluster.gateway.worker_host import host
+from cudacluster.gateway.worker.host import host
 
 
 class Actors:

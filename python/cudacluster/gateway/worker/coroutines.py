@@ -14,7 +14,7 @@ from typing import Any
 
 from cudacluster._binding import secession
 from cudacluster._worker.running_call import current
-from cudacluster.gateway.worker_host import UNAVAILABLE, host
+from cudacluster.gateway.worker.host import UNAVAILABLE, host
 
 _TELLTALE_NAMES = {"distributed", "dask.distributed", "get_client", "get_worker", "worker_client"}
 

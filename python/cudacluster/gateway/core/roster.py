@@ -15,7 +15,7 @@ from cudacluster._client import whereabouts
 from cudacluster._client.future import Future
 from cudacluster.client import Client
 from cudacluster.gateway.access import TLS_SCHEME
-from cudacluster.gateway.threads import in_thread
+from cudacluster.gateway.core.threads import in_thread
 
 _STATUSES = {"running": Status.running, "retiring": Status.closing_gracefully}
 

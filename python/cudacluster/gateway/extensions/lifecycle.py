@@ -6,9 +6,9 @@ from typing import Any
 
 from cudacluster import errors
 from cudacluster._binding import capi
-from cudacluster.gateway.core import GatewayCore
-from cudacluster.gateway.plugins import tell_plugins
-from cudacluster.gateway.threads import in_thread
+from cudacluster.gateway.core.base import GatewayCore
+from cudacluster.gateway.core.plugins import tell_plugins
+from cudacluster.gateway.core.threads import in_thread
 
 
 class Lifecycle:

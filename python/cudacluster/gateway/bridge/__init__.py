@@ -1,0 +1,1 @@
+"""The part of a `cudacluster.Client` that is `distributed`'s."""

@@ -1,0 +1,1 @@
+"""The gateway's handlers of requests, with a module for each subject."""

@@ -1,0 +1,1 @@
+"""The `distributed.Worker` inside a Python worker."""
