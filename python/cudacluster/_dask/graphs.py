@@ -18,7 +18,7 @@ from cudacluster._binding import capi
 from cudacluster._client import carrying, handles, large_graphs, literals, submission, transfers
 from cudacluster._client.future import Future, adopt
 from cudacluster._client.owner import Owner
-from cudacluster._dask import p2p, stores, task_options
+from cudacluster._dask import p2p, packing, stores, task_options
 from cudacluster._dask.known_keys import KnownKeys
 from cudacluster._serialization import pickling
 from cudacluster._worker import coroutines
@@ -70,6 +70,7 @@ def _submit_task(
     inputs: dict[Hashable, Future],
     known: literals.Literals,
 ) -> Future:
+    task = packing.adjust(task, node)
     if stores.is_fused(node):
         node = Task(node.key, _run_fused, *node.args)
     label = key_split(key)
