@@ -99,6 +99,8 @@ def test_a_dead_workers_actor_fails_and_only_a_preferring_task_moves(own_client,
         with pytest.raises((OSError, RuntimeError), match="Actor"):
             actor.add(1).result()
         assert stock.submit(feed, future).exception() is not None
+        by_address = stock.submit(lambda key: feed(distributed.Actor(Noted, address, key)), "lost")
+        assert "worker is gone" in str(by_address.exception())
         with pytest.raises(OSError, match="nobody listens"):
             stock.sync(distributed.comm.connect, address, timeout=600)
         assert (tmp_path / "made").read_text() == "x"

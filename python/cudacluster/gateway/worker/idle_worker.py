@@ -13,7 +13,7 @@ from itertools import count, pairwise
 from typing import Any
 
 from distributed import Worker, WorkerPlugin
-from distributed.core import Status
+from distributed.core import ConnectionPool, PooledRPCCall, Status
 from distributed.preloading import Preload, PreloadManager
 from distributed.threadpoolexecutor import ThreadPoolExecutor
 from distributed.worker_state_machine import TaskStateState
@@ -57,6 +57,24 @@ class _LoadedPreload(Preload):
         self.argv = []
 
 
+class _Requests(PooledRPCCall):
+    async def actor_execute(self, **arguments: Any) -> Any:
+        """Answers for a worker that has gone.
+
+        After an OSError an Actor awaits its future, and one that a task has unpickled never ends.
+        """
+        try:
+            return await self.__getattr__("actor_execute")(**arguments)  # type: ignore[no-untyped-call]
+        except OSError as error:
+            return {"status": "error", "exception": OSError(f"the Actor's worker is gone: {error}")}
+
+
+class _Pool(ConnectionPool):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        requests = super().__call__(*args, **kwargs)
+        return _Requests(requests.addr, self, self.serializers, self.deserializers)  # type: ignore[no-untyped-call]
+
+
 def _silence_notices() -> None:
     """get_worker_logs() still has them. The option `silence_logs` ends before the Worker has."""
     for handler in logging.getLogger("distributed").handlers:
@@ -84,6 +102,7 @@ class IdleWorker(comm.WithoutHTTP, Worker):
             extensions={},
             **comm.offer(identity.socket, gateway),
         )
+        self.rpc.__class__ = _Pool  # The base class has made the pool, and takes no other class.
         self.native_id = identity.id
         self._shared_client = client
         for name in _NEEDLESS_TIMERS:
