@@ -7,6 +7,8 @@
 
 enum { READERS = 2, MAX_TASKS = BACKLOG_PREFETCH_WINDOWS * (1 + READERS) };
 
+enum { MOST_INTRODUCED_BYTES = 2 * CACHE_LINE };
+
 struct task_list {
     const struct task *items[MAX_TASKS];
     size_t count;
@@ -23,7 +25,7 @@ static size_t add_parked_tasks(const struct list *draining, struct task_list *ta
         __builtin_prefetch(backlogs[count++]->tasks.entries);
         const struct worker *worker = window->worker;
         prefetch_range(worker->introduced,
-                       MIN(worker->n_introduced_words * sizeof(uint64_t), 2 * CACHE_LINE));
+                       MIN(worker->n_introduced_words * sizeof(uint64_t), MOST_INTRODUCED_BYTES));
         __builtin_prefetch(window->sent.previous);
         __builtin_prefetch(worker->replicas.previous);
     }
