@@ -185,3 +185,10 @@ def test_a_client_starts_without_the_modules_of_workers_and_of_distributed(tmp_p
         print(sorted({"asyncio", "distributed", "cudacluster._worker.execution"} & set(sys.modules)))
     """
     assert start_script(tmp_path, text).communicate()[0] == "[]\n"
+
+
+def test_scheduler_info_lists_workers_by_address_and_finds_them_by_name_too(client):
+    workers = client.scheduler_info()["workers"]
+    assert sorted(workers) == sorted(workers[name]["address"] for name in ("0", "1"))
+    with pytest.raises(KeyError, match="absent"):
+        workers["absent"]

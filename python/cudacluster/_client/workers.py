@@ -12,6 +12,16 @@ from cudacluster._client.timing import Timeout, native_timeout
 from cudacluster._serialization.inspection import Inspection
 
 
+class _Workers(dict[str, dict[str, Any]]):
+    """The workers' statuses by address. Like `workers=`, indexing takes a name too."""
+
+    def __missing__(self, name: str) -> dict[str, Any]:
+        for worker in self.values():
+            if worker["name"] == name:
+                return worker
+        raise KeyError(name)
+
+
 def _as_in_distributed(worker: dict[str, Any]) -> dict[str, Any]:
     added = {"type": "Worker", "status": worker["state"], "memory_limit": worker["memory_bytes"]}
     return added | worker
@@ -24,7 +34,7 @@ class WorkerMethods(Owner):
         workers = [_as_in_distributed(each) for each in info["workers"]]
         return info | {
             "type": "Scheduler",
-            "workers": {each["address"] or each["name"]: each for each in workers},
+            "workers": _Workers((each["address"] or each["name"], each) for each in workers),
             "n_workers": len(workers),
             "total_threads": sum(each["nthreads"] for each in workers),
             "total_memory": sum(each["memory_limit"] for each in workers),
