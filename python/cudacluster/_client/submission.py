@@ -158,6 +158,11 @@ def submit_call(client: Owner, task: capi.Task, label: str, call: Call) -> int:
     return submit_pickled(client, task, label, pickled, inputs)
 
 
+def submit_immediately(client: Owner, label: str, call: Call, workers: Workers = None) -> Future:
+    task = describe_immediate_task(client.connection, workers)
+    return Future(client, submit_call(client, task, label, call), label)
+
+
 def set_key(task: capi.Task, digest: bytes) -> None:
     """The task does not run if the cluster knows the digest, which must cover all of its call."""
     task.key = digest.hex().encode()

@@ -5,7 +5,7 @@ from typing import Any
 
 from cudacluster._client import submission
 from cudacluster._client.awaiting import blocking
-from cudacluster._client.future import Future, fetch
+from cudacluster._client.future import fetch
 from cudacluster._client.owner import Owner
 from cudacluster._client.submission import Workers
 from cudacluster._client.timing import Timeout, native_timeout
@@ -54,11 +54,11 @@ class WorkerMethods(Owner):
     ) -> dict[str, Any] | None:
         function, args, kwargs = call
         label = submission.label_of(function)
-        futures = {}
-        for worker, address in submission.choose_workers(self.connection, workers).items():
-            task = submission.describe_immediate_task(self.connection, worker)
-            id = submission.submit_call(self, task, label, (Inspection(function), args, kwargs))
-            futures[address] = Future(self, id, label)
+        inspection = Inspection(function), args, kwargs
+        futures = {
+            address: submission.submit_immediately(self, label, inspection, worker)
+            for worker, address in submission.choose_workers(self.connection, workers).items()
+        }
         if not wait:
             return None
         failures = {} if on_error == "raise" else {a: f.failure() for a, f in futures.items()}

@@ -58,10 +58,8 @@ class _Owner:
 
 
 def _make_owner(worker: Any, key: Any) -> Future:
-    client = worker.client
-    task = submission.describe_immediate_task(client.connection, worker.native_id)
     call: submission.Call = (Inspection(_Owner), (key,), {})
-    owner = Future(client, submission.submit_call(client, task, "actor", call), "actor")
+    owner = submission.submit_immediately(worker.client, "actor", call, worker.native_id)
     if (error := owner.failure()) is not None:
         raise error
     return owner

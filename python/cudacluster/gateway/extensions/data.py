@@ -48,10 +48,8 @@ class Data:
         return {key: Serialized(*future.fetch()) for key, future in made.items()}
 
     def _run_at_once(self, worker: int | None, function: Any, *args: Any) -> Future:
-        task = submission.describe_immediate_task(self._client.connection, worker)
         label = submission.label_of(function)
-        id = submission.submit_call(self._client, task, label, (function, args, {}))
-        return Future(self._client, id, label)
+        return submission.submit_immediately(self._client, label, (function, args, {}), worker)
 
     async def gather(
         self, keys: Sequence[Key], serializers: Sequence[str] | None = None
