@@ -10,10 +10,10 @@ from typing import Any
 
 from cudacluster import _backends
 from cudacluster._binding.secession import rejoin, secede
-from cudacluster._client.completion import as_completed
 from cudacluster._client.future import Future
-from cudacluster._client.progress_bar import progress
-from cudacluster._client.waiting import fire_and_forget, futures_of, wait
+from cudacluster._client.waits.completion import as_completed
+from cudacluster._client.waits.progress_bar import progress
+from cudacluster._client.waits.waiting import fire_and_forget, futures_of, wait
 from cudacluster.client import Client, default_client
 from cudacluster.cluster import LocalCUDACluster
 from cudacluster.errors import ClusterError, KilledWorker, RemoteError

@@ -35,17 +35,17 @@ from cudacluster._client import (
 from cudacluster._client.awaiting import blocking
 from cudacluster._client.connected import Connected
 from cudacluster._client.connection import connect
-from cudacluster._client.datasets import DatasetMethods
 from cudacluster._client.defaults import default_client
-from cudacluster._client.executor import ClientExecutor
 from cudacluster._client.future import Future
-from cudacluster._client.native import NativeMethods
-from cudacluster._client.replay import ReplayMethods
+from cudacluster._client.methods.datasets import DatasetMethods
+from cudacluster._client.methods.native import NativeMethods
+from cudacluster._client.methods.replay import ReplayMethods
+from cudacluster._client.methods.whereabouts import WhereaboutsMethods
+from cudacluster._client.methods.workers import WorkerMethods
 from cudacluster._client.submission import Workers
 from cudacluster._client.timing import Timeout, seconds
-from cudacluster._client.waiting import futures_of
-from cudacluster._client.whereabouts import WhereaboutsMethods
-from cudacluster._client.workers import WorkerMethods
+from cudacluster._client.waits.executor import ClientExecutor
+from cudacluster._client.waits.waiting import futures_of
 from cudacluster._dask import integration, task_options
 from cudacluster._dask.computations import Computations
 from cudacluster._dask.methods import GraphMethods

@@ -22,7 +22,7 @@ from cudacluster._client.awaiting import running_loop
 from cudacluster._client.connected import Connected
 from cudacluster._client.connection import Connection
 from cudacluster._client.timing import Timeout, native_timeout
-from cudacluster._worker import command, dask_config
+from cudacluster._worker.startup import command, dask_config
 
 # The clusters of this process, by their addresses.
 running_clusters: dict[str, "LocalCUDACluster"] = {}

@@ -8,7 +8,7 @@ import sys
 from typing import Any, NoReturn
 
 from cudacluster._binding import capi
-from cudacluster._worker import command
+from cudacluster._worker.startup import command
 
 
 def _program(name: str) -> str:

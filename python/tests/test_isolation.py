@@ -16,9 +16,9 @@ import pyarrow as pa
 import pytest
 
 from cudacluster._serialization import arrays, codec
-from cudacluster._worker.ownership import make_private
-from cudacluster._worker.survey import Survey
-from cudacluster._worker.templates import Template
+from cudacluster._worker.live.ownership import make_private
+from cudacluster._worker.live.survey import Survey
+from cudacluster._worker.live.templates import Template
 
 MIB = 2**20
 

@@ -14,8 +14,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from cudacluster._worker.ownership import make_private
-from cudacluster._worker.templates import Template
+from cudacluster._worker.live.ownership import make_private
+from cudacluster._worker.live.templates import Template
 
 MIB = 2**20
 TABLE = [0]

@@ -8,9 +8,9 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing
 from typing import Any
 
-from cudacluster._client.data import DataMethods
 from cudacluster._client.future import Future
-from cudacluster._client.whereabouts import held_futures
+from cudacluster._client.methods.data import DataMethods
+from cudacluster._client.methods.whereabouts import held_futures
 from cudacluster._dask import integration, task_options
 
 _SEQUENCES = (list, tuple, set, frozenset)

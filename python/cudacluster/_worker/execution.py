@@ -13,18 +13,10 @@ from cudacluster import errors
 from cudacluster._binding import capi, secession
 from cudacluster._serialization import exceptions, pickling
 from cudacluster._serialization.inspection import Inspection
-from cudacluster._worker import (
-    coroutines,
-    dask_config,
-    device_libraries,
-    frames,
-    hooks,
-    preloads,
-    results,
-    values,
-)
+from cudacluster._worker import coroutines, device_libraries, frames, hooks, results, values
 from cudacluster._worker.inputs import Inputs
 from cudacluster._worker.running_call import RunningCall, current
+from cudacluster._worker.startup import dask_config, preloads
 
 _thread = threading.local()
 # This undoes the PyGILState_Ensure() below, and the callback's own return then drops the state.

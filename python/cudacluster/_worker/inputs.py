@@ -11,10 +11,11 @@ import cloudpickle
 from cudacluster._binding import capi
 from cudacluster._serialization import arrays, broadcasts, codec
 from cudacluster._serialization.arrays import Frame, Layout
-from cudacluster._worker import device_libraries, frozen, values
+from cudacluster._worker import device_libraries, values
+from cudacluster._worker.live import frozen
+from cudacluster._worker.live.survey import Survey
+from cudacluster._worker.live.templates import Template
 from cudacluster._worker.running_call import SMALLEST_VIEW, RunningCall, current
-from cudacluster._worker.survey import Survey
-from cudacluster._worker.templates import Template
 
 # A thread waits this many seconds for another that unpickles the same input. The other may itself be
 # waiting for memory that this thread's task holds.

@@ -5,10 +5,11 @@ import types
 from typing import Any
 
 from cudacluster._serialization import arrays, broadcasts, codec
-from cudacluster._worker import frozen, ownership, values
+from cudacluster._worker import values
+from cudacluster._worker.live import frozen, ownership
+from cudacluster._worker.live.survey import Survey
+from cudacluster._worker.live.templates import Template
 from cudacluster._worker.running_call import SMALLEST_VIEW, RunningCall
-from cudacluster._worker.survey import Survey
-from cudacluster._worker.templates import Template
 
 _NUMBERS = frozenset((int, float, bool, complex, types.NoneType))
 

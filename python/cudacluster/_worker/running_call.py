@@ -17,7 +17,8 @@ from cudacluster import errors
 from cudacluster._binding import capi
 from cudacluster._serialization import codec
 from cudacluster._serialization.arrays import Frame, host_frame
-from cudacluster._worker import captures, frozen
+from cudacluster._worker import captures
+from cudacluster._worker.live import frozen
 
 # Freed blocks serve the same task again, until they come to this many bytes.
 _MAX_CACHED_BYTES = 64 * 2**20

@@ -13,9 +13,9 @@ from typing import Any
 
 from cudacluster._binding import capi
 from cudacluster._serialization import broadcasts, codec
+from cudacluster._worker.live.survey import Survey
+from cudacluster._worker.live.templates import Template
 from cudacluster._worker.running_call import RunningCall
-from cudacluster._worker.survey import Survey
-from cudacluster._worker.templates import Template
 
 # Only the collector frees a cycle, and it is slow. It runs when this much may be waiting for it.
 _COLLECTED_BYTES = 32 * 2**20

@@ -19,7 +19,7 @@ from tornado.ioloop import IOLoop
 from cudacluster import errors
 from cudacluster._client import carrying, submission
 from cudacluster._client.awaiting import in_thread
-from cudacluster._client.waiting import fire_and_forget, futures_of
+from cudacluster._client.waits.waiting import fire_and_forget, futures_of
 from cudacluster.client import Client
 from cudacluster.gateway import access, versions
 from cudacluster.gateway.bridge.futures import Exchange

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 from distributed.core import Status
 from distributed.scheduler import WorkerState
 
-from cudacluster._client import whereabouts
 from cudacluster._client.future import Future
+from cudacluster._client.methods import whereabouts
 from cudacluster.client import Client
 from cudacluster.gateway.access import TLS_SCHEME
 from cudacluster.gateway.core.threads import in_thread

@@ -8,7 +8,7 @@ from dask.typing import Key
 from dask.utils import key_split
 from distributed.core import Status
 
-from cudacluster._client import whereabouts
+from cudacluster._client.methods import whereabouts
 from cudacluster.gateway.core.base import GatewayCore
 from cudacluster.gateway.core.threads import in_thread
 

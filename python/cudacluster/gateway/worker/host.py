@@ -15,9 +15,10 @@ from functools import partial
 from typing import Any
 
 from cudacluster._client import handles
-from cudacluster._worker import gpu_context, hooks, identity, preloads
+from cudacluster._worker import gpu_context, hooks, identity
 from cudacluster._worker.imports import after_import
 from cudacluster._worker.running_call import current
+from cudacluster._worker.startup import preloads
 from cudacluster.errors import ClusterError
 
 # The gateway sets this property with the first worker plugin. A worker that joins after that starts

@@ -19,8 +19,9 @@ from distributed.threadpoolexecutor import ThreadPoolExecutor
 from distributed.worker_state_machine import TaskStateState
 
 from cudacluster._binding import secession
-from cudacluster._worker import hooks, preloads
+from cudacluster._worker import hooks
 from cudacluster._worker.identity import Identity
+from cudacluster._worker.startup import preloads
 from cudacluster.gateway import access, comm
 from cudacluster.gateway.worker.scope import key_of, scope
 

@@ -7,16 +7,9 @@ from operator import getitem
 from typing import Any, NamedTuple
 
 from cudacluster._binding import capi
-from cudacluster._client import (
-    awaiting,
-    carrying,
-    foreign,
-    literals,
-    nesting,
-    submission,
-    transfers,
-)
+from cudacluster._client import awaiting, carrying, foreign, literals, submission, transfers
 from cudacluster._client.future import Future, adopt, as_settled, fetch, fetch_async
+from cudacluster._client.methods import nesting
 from cudacluster._client.owner import Owner
 from cudacluster._client.submission import Workers
 from cudacluster._client.timing import Timeout, seconds, wait_in_slices

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from cudacluster._worker.frozen import SMALLEST_SNAPSHOT
+from cudacluster._worker.live.frozen import SMALLEST_SNAPSHOT
 
 # The arrays that own_arrow_array() has made are here by their ids. They never change.
 _own_arrow_arrays: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()

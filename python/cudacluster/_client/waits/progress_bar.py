@@ -8,7 +8,7 @@ from typing import Any
 
 from cudacluster._client.future import Future
 from cudacluster._client.timing import Timeout
-from cudacluster._client.waiting import futures_of
+from cudacluster._client.waits.waiting import futures_of
 
 _WIDTH = 40
 

@@ -21,8 +21,8 @@ from itertools import chain, filterfalse
 from typing import Any
 
 from cudacluster._binding import capi
-from cudacluster._worker import data_frames, kinds
-from cudacluster._worker.frozen import Mapping
+from cudacluster._worker.live import data_frames, kinds
+from cudacluster._worker.live.frozen import Mapping
 
 # An object of these packages is a constant if it is hashed by its content.
 _PACKAGES_OF_CONSTANTS = frozenset(

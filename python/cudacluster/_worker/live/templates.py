@@ -30,8 +30,8 @@ from itertools import islice
 from typing import Any, Generic
 
 from cudacluster._serialization import arrays, broadcasts, by_value
-from cudacluster._worker import data_frames, kinds
-from cudacluster._worker.frozen import Frozen
+from cudacluster._worker.live import data_frames, kinds
+from cudacluster._worker.live.frozen import Frozen
 
 _NUMBERS = frozenset((int, float, bool, complex, types.NoneType))
 _ATOMS = _NUMBERS | {str, bytes}

@@ -17,10 +17,10 @@ from cudacluster._binding import capi
 from cudacluster._client import handles, submission
 from cudacluster._client.awaiting import DONE
 from cudacluster._client.future import Future, adopt, fetch
+from cudacluster._client.methods.whereabouts import held_futures
 from cudacluster._client.owner import Owner
 from cudacluster._client.timing import SLICE
-from cudacluster._client.waiting import futures_of, settle_all
-from cudacluster._client.whereabouts import held_futures
+from cudacluster._client.waits.waiting import futures_of, settle_all
 from cudacluster._serialization import pickling
 from cudacluster._serialization.arrays import Layout
 

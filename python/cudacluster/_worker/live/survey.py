@@ -15,8 +15,8 @@ from typing import Any
 
 from cudacluster._binding import capi
 from cudacluster._serialization import arrays, splitting
-from cudacluster._worker import data_frames, kinds
-from cudacluster._worker.frozen import Mapping
+from cudacluster._worker.live import data_frames, kinds
+from cudacluster._worker.live.frozen import Mapping
 
 _CONTAINERS = frozenset((list, tuple, dict, set, frozenset))
 

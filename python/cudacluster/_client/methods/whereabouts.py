@@ -18,7 +18,7 @@ from cudacluster._client.awaiting import blocking
 from cudacluster._client.future import Future, adopt, fetch
 from cudacluster._client.owner import Owner
 from cudacluster._client.submission import Workers
-from cudacluster._client.waiting import futures_of, settle_all
+from cudacluster._client.waits.waiting import futures_of, settle_all
 from cudacluster._serialization import pickling
 from cudacluster._serialization.inspection import Inspection
 

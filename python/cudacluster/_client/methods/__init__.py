@@ -1,0 +1,1 @@
+"""The methods of `Client`, in one class for each group."""

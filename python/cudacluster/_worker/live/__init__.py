@@ -1,0 +1,1 @@
+"""Measures and copies the Python values that stay alive on a worker."""

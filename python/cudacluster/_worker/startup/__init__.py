@@ -1,0 +1,1 @@
+"""The command, the settings and the modules with which a Python worker starts."""
