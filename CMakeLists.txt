@@ -126,6 +126,7 @@ add_subdirectory(worker/memory)
 add_subdirectory(worker)
 add_subdirectory(scheduler)
 add_subdirectory(client)
+add_subdirectory(python/extension)
 add_subdirectory(config/install)
 
 if(CUDACLUSTER_EXAMPLES OR CUDACLUSTER_TESTS)

@@ -1,0 +1,45 @@
+"""A program is the part of a call that many tasks share: a list of steps, each of which is a call.
+
+Steps refer to values by the numbers of registers. The registers hold, in this order:
+
+| constants | These are the same in every task, and no call changes them: functions, dtypes, axes |
+| inputs | These are the values of the task's first futures |
+| parameters | Each task has its own, such as the slices that it takes, or a mutable literal |
+| results | Each step has one |
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+
+class Step(NamedTuple):
+    function: int
+    arguments: tuple[int, ...]
+    names: tuple[str, ...] = ()  # So many of the last arguments are passed by these keywords.
+
+
+class Program(NamedTuple):
+    constants: tuple[Any, ...]
+    n_inputs: int
+    n_parameters: int
+    steps: tuple[Step, ...]
+    outputs: tuple[int, ...]  # The task has an output for each of these registers.
+
+
+def make_list(*items: Any) -> list[Any]:
+    return list(items)
+
+
+def make_tuple(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def evaluate(program: Program, inputs: Sequence[Any], parameters: Sequence[Any]) -> list[Any]:
+    """Returns the outputs of a program that runs in this process."""
+    registers = [*program.constants, *inputs, *parameters]
+    for function, arguments, names in program.steps:
+        values = [registers[each] for each in arguments]
+        n_positional = len(values) - len(names)
+        keywords = dict(zip(names, values[n_positional:]))
+        registers.append(registers[function](*values[:n_positional], **keywords))
+    return [registers[each] for each in program.outputs]

@@ -1,0 +1,25 @@
+# The compiled parts of the Python package. They use Python's stable ABI, so one build serves every
+# Python from 3.11 on, and of the library only its public headers.
+find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+    message(NOTICE "cudacluster: building without the headers of Python 3.11 or later, so the "
+                   "Python package cannot use this build")
+    return()
+endif()
+
+# The module NAME has the sources in the folder of that name.
+function(cudacluster_extension name)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
+    add_library(cc_python_${name} MODULE ${sources})
+    target_compile_definitions(cc_python_${name} PRIVATE Py_LIMITED_API=0x030B0000)
+    target_include_directories(cc_python_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+    target_link_libraries(cc_python_${name} PRIVATE Python::Module cudacluster)
+    set_target_properties(cc_python_${name} PROPERTIES
+        PREFIX "" OUTPUT_NAME cudacluster_${name} SUFFIX .abi3.so INSTALL_RPATH $ORIGIN)
+    if(SKBUILD_PROJECT_NAME STREQUAL "cudacluster")
+        install(TARGETS cc_python_${name} LIBRARY DESTINATION lib)
+    endif()
+endfunction()
+
+cudacluster_extension(client)
+cudacluster_extension(worker)
