@@ -1,9 +1,7 @@
 /* Keeps values in pages of consecutive ids, and frees a page when its last value is removed. */
 #include "common/base/id_table.h"
 
-#include <string.h>
-
-static const struct id_table_page empty_page;
+#include <stdbool.h>
 
 void id_table_clear(struct id_table *table)
 {
@@ -22,7 +20,7 @@ static cc_status add_page(struct id_table *table, uint64_t number, struct id_tab
     if (*page == NULL) {
         return status_no_memory();
     }
-    **page = empty_page;
+    **page = (struct id_table_page){0};
     id_map_prefetch(&table->pages, number + ID_MAP_LINE_SLOTS); /* for the ids that come next */
     cc_status status = id_map_put(&table->pages, number, *page);
     if (status != CC_OK) {
@@ -42,6 +40,17 @@ cc_status id_table_put(struct id_table *table, uint64_t id, void *value)
     return CC_OK;
 }
 
+/* Ids mostly go in the order in which they came, so the search starts behind the one that went. */
+static bool is_empty(const struct id_table_page *page, uint64_t removed)
+{
+    for (size_t i = 1; i < ID_TABLE_PAGE_IDS; i++) {
+        if (page->values[(removed + i) % ID_TABLE_PAGE_IDS] != NULL) {
+            return false;
+        }
+    }
+    return true;
+}
+
 void id_table_remove(struct id_table *table, uint64_t id)
 {
     struct id_table_page *page = id_map_get(&table->pages, id / ID_TABLE_PAGE_IDS);
@@ -50,7 +59,7 @@ void id_table_remove(struct id_table *table, uint64_t id)
     }
     page->values[id % ID_TABLE_PAGE_IDS] = NULL;
     table->count--;
-    if (memcmp(page, &empty_page, sizeof *page) == 0) {
+    if (is_empty(page, id)) {
         id_map_remove(&table->pages, id / ID_TABLE_PAGE_IDS);
         mpool_put(&table->memory, page, sizeof *page);
     }

@@ -1,12 +1,12 @@
 /* An id_map for ids that mostly come in sequence, and in millions. Neighbours share a page, so an
- * id takes at most 16 bytes in place of 32 to 64, and a lookup seldom misses the cache. An id with
+ * id takes about 10 bytes in place of 32 to 64, and a lookup seldom misses the cache. An id with
  * no neighbours takes a page of its own. All zero is an empty table. */
 #pragma once
 
 #include "common/base/id_map.h"
 #include "common/base/mpool.h"
 
-enum { ID_TABLE_PAGE_IDS = 8 };
+enum { ID_TABLE_PAGE_IDS = 32 };
 
 struct id_table_page {
     void *values[ID_TABLE_PAGE_IDS];
