@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from concurrent.futures import Future
 from contextlib import suppress
 from ctypes import byref, c_void_p
@@ -19,9 +19,9 @@ from cudacluster._binding.capi import check, library
 from cudacluster._binding.config import NEED_UCX, configured
 from cudacluster._client import properties
 from cudacluster._client.awaiting import running_loop
-from cudacluster._client.connected import Connected
+from cudacluster._client.connected import Connected, scheduler_info
 from cudacluster._client.connection import Connection
-from cudacluster._client.timing import Timeout, native_timeout
+from cudacluster._client.timing import Timeout, native_timeout, start_thread
 from cudacluster._worker.startup import command, dask_config
 
 # The clusters of this process, by their addresses.
@@ -73,22 +73,6 @@ def _is_awaiting_client(caller: FrameType) -> bool:
     return is_client and bool(getattr(caller.f_locals.get("self"), "asynchronous", False))
 
 
-def _in_background(work: Callable[[], object], after: "Future[Any] | None" = None) -> "Future[Any]":
-    outcome: Future[Any] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        if after is not None:
-            after.exception()
-        try:
-            outcome.set_result(work())
-        except BaseException as error:  # noqa: BLE001
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="cudacluster-cluster", daemon=True).start()
-    return outcome
-
-
 def _awaitable(outcome: "Future[Any]") -> Any:
     return sys.modules["asyncio"].wrap_future(outcome)
 
@@ -135,7 +119,7 @@ class LocalCUDACluster(Connected):
         if self._loop is None:
             self._start(options)
         else:
-            self._starting = _in_background(partial(self._start, options))
+            self._starting = start_thread(partial(self._start, options))
 
     def _start(self, options: dict[str, Any]) -> None:
         self._handle = c_void_p()
@@ -191,11 +175,11 @@ class LocalCUDACluster(Connected):
         try:
             return await self
         except BaseException:
-            _in_background(self._close)  # The start goes on if the caller has been cancelled.
+            start_thread(self._close)  # The start goes on if the caller has been cancelled.
             raise
 
     async def __aexit__(self, *exception: object) -> None:
-        await _awaitable(_in_background(self._close))
+        await _awaitable(start_thread(self._close))
 
     def __exit__(self, *exception: object) -> None:
         self._close()
@@ -219,12 +203,7 @@ class LocalCUDACluster(Connected):
     @property
     def scheduler_info(self) -> dict[str, Any]:
         """The cluster's status, with the workers by address."""
-        status = self.connection.describe()
-        workers = {
-            each["address"] or each["name"]: {"memory_limit": each["memory_bytes"]} | each
-            for each in status["workers"]
-        }
-        return status | {"workers": workers}
+        return scheduler_info(self.connection)
 
     @property
     def scheduler(self) -> Any:
@@ -249,7 +228,7 @@ class LocalCUDACluster(Connected):
             logs = importlib.import_module("cudacluster.gateway.logs")
             return logs.collect(gateway, cluster, scheduler, workers)
 
-        return _awaitable(_in_background(collect)) if self.asynchronous else collect()
+        return _awaitable(start_thread(collect)) if self.asynchronous else collect()
 
     def scale(self, n: int, timeout: Timeout = 120) -> Any:
         """Returns when this machine runs `n` workers. Any that leave hand over their objects."""
@@ -258,20 +237,25 @@ class LocalCUDACluster(Connected):
         span = native_timeout(timeout)
         if not self.asynchronous:
             return self.connection.call_interruptibly("cc_scale", n, span)
-        self._scaling = _in_background(
-            lambda: check(self.connection.call("cc_scale", n, span)), after=self._scaling
-        )
+        earlier = self._scaling
+
+        def scale() -> None:
+            if earlier is not None:
+                earlier.exception()
+            check(self.connection.call("cc_scale", n, span))
+
+        self._scaling = start_thread(scale)
         return _awaitable(self._scaling)
 
     def wait_for_workers(self, n_workers: int, timeout: Timeout = None) -> Any:
         wait = partial(super().wait_for_workers, n_workers, timeout)
         if self.asynchronous or _is_awaiting_client(sys._getframe(1)):
-            return _awaitable(_in_background(wait))
+            return _awaitable(start_thread(wait))
         return wait()
 
     def close(self, timeout: Timeout = None) -> Any:
         if self.asynchronous or _is_awaiting_client(sys._getframe(1)):
-            return _awaitable(_in_background(self._close))
+            return _awaitable(start_thread(self._close))
         return self._close()
 
     def _close(self) -> None:

@@ -1,10 +1,37 @@
 """The base class of `Client` and `LocalCUDACluster`: `with`, the dashboard and notebook views."""
 
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import Any, Self
 
 from cudacluster._client.connection import Connection
 from cudacluster._client.timing import Timeout, seconds, wait_in_slices
+
+
+class _Workers(dict[str, dict[str, Any]]):
+    """The workers' statuses by address. Like `workers=`, indexing takes a name too."""
+
+    def __missing__(self, name: str) -> dict[str, Any]:
+        for worker in self.values():
+            if worker["name"] == name:
+                return worker
+        raise KeyError(name)
+
+
+def _as_in_distributed(worker: dict[str, Any]) -> dict[str, Any]:
+    added = {"type": "Worker", "status": worker["state"], "memory_limit": worker["memory_bytes"]}
+    return added | worker
+
+
+def scheduler_info(connection: Connection) -> dict[str, Any]:
+    info = connection.describe()
+    workers = [_as_in_distributed(each) for each in info["workers"]]
+    return info | {
+        "type": "Scheduler",
+        "workers": _Workers((each["address"] or each["name"], each) for each in workers),
+        "n_workers": len(workers),
+        "total_threads": sum(each["nthreads"] for each in workers),
+        "total_memory": sum(each["memory_limit"] for each in workers),
+    }
 
 
 class Connected(ABC):

@@ -71,19 +71,27 @@ def wait_in_slices(timeout: Timeout, wait: Callable[[float], int]) -> bool:
             return False
 
 
+def start_thread(work: Callable[[], T], outcome: Future[T] | None = None) -> Future[T]:
+    """Runs the work on a daemon thread. Returns the future of its result, which may be given."""
+    outcome = outcome or Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run(future: Future[T]) -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:  # noqa: BLE001
+            future.set_exception(error)
+            del future  # This breaks a reference cycle between the exception and this frame.
+
+    threading.Thread(target=run, args=[outcome], name="cudacluster-work", daemon=True).start()
+    return outcome
+
+
 def interruptibly(work: Callable[[], T], discard: Callable[[T], object] = id) -> T:
     """Waits here while another thread works. `discard` gets a result that comes too late."""
     outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:  # noqa: BLE001
-            outcome.set_exception(error)
-
-    thread = threading.Thread(target=run, daemon=True)
     try:
-        thread.start()
+        start_thread(work, outcome)
         with secession.seceded():
             outcome.exception()
     except BaseException:

@@ -10,7 +10,6 @@ import logging
 import os
 import socket
 import sys
-import threading
 import uuid
 from concurrent.futures import Future
 from contextlib import suppress
@@ -25,6 +24,7 @@ from tornado.tcpserver import TCPServer
 
 from cudacluster._binding.capi import library
 from cudacluster._client.connection import connect
+from cudacluster._client.timing import start_thread
 from cudacluster.cluster import running_clusters
 from cudacluster.errors import ClusterError
 from cudacluster.gateway import access, packing, versions
@@ -209,22 +209,16 @@ os.register_at_fork(after_in_child=_questions.clear)
 async def _ask_on_a_thread(address: str, scheduler_file: str | None) -> Access:
     """distributed cuts its first attempt short, and the next one then awaits the same answer."""
     fresh: Future[Access] = Future()
-    fresh.set_running_or_notify_cancel()
 
-    def ask() -> None:
+    def ask() -> Access:
         try:
-            try:
-                found = _ask(address, scheduler_file)
-            finally:
-                del _questions[address, scheduler_file]
-        except BaseException as error:  # noqa: BLE001
-            fresh.set_exception(error)
-        else:
-            fresh.set_result(found)
+            return _ask(address, scheduler_file)
+        finally:
+            del _questions[address, scheduler_file]
 
     answer = _questions.setdefault((address, scheduler_file), fresh)
     if answer is fresh:
-        threading.Thread(target=ask, name="cudacluster-connect", daemon=True).start()
+        start_thread(ask, fresh)
     return await asyncio.wrap_future(answer)
 
 

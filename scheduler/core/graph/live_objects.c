@@ -43,6 +43,6 @@ void live_objects_note_immovable(struct scheduler_core *core, struct object *obj
 {
     object_set_metadata(core, object, why);
     object->is_immovable = true;
-    object->is_size_wanted = object->is_being_read = object->is_being_located = false;
+    object_forget_requests(object);
     reference_tell_again(core, object, message_outcome(MESSAGE_IMMOVABLE, 0, CC_ERROR_TASK, why));
 }

@@ -52,7 +52,7 @@ void objects_fail(struct scheduler_core *core, struct object *object, cc_status 
     }
     object->state = OBJECT_FAILED;
     object->status = (uint8_t)status;
-    object->is_being_read = object->is_being_located = object->is_size_wanted = false;
+    object_forget_requests(object);
     object_set_content(core, object, why);
     if (!object->is_announced || !object->is_released) {
         reference_tell_all(core, object);
@@ -74,7 +74,7 @@ void objects_set_last_use(struct scheduler_core *core, struct object *object, bo
 void objects_release(struct scheduler_core *core, struct object *object)
 {
     object->is_released = true;
-    object->is_being_read = object->is_being_located = object->is_size_wanted = false;
+    object_forget_requests(object);
     lineage_review(core, object);
     objects_review(core, object);
 }

@@ -14,6 +14,11 @@ struct object *object_create(struct scheduler_core *core, struct client *client,
  * without memory. */
 struct object *object_create_unowned(struct scheduler_core *core);
 
+static inline void object_forget_requests(struct object *object)
+{
+    object->is_being_read = object->is_being_located = object->is_size_wanted = false;
+}
+
 void object_set_content(struct scheduler_core *core, struct object *object, struct blob *content);
 void object_set_lineage_only(struct scheduler_core *core, struct object *object,
                              bool is_lineage_only);

@@ -5,6 +5,7 @@ from typing import Any
 
 from cudacluster._client import submission
 from cudacluster._client.awaiting import blocking
+from cudacluster._client.connected import scheduler_info
 from cudacluster._client.future import fetch
 from cudacluster._client.owner import Owner
 from cudacluster._client.submission import Workers
@@ -12,33 +13,10 @@ from cudacluster._client.timing import Timeout, native_timeout
 from cudacluster._serialization.inspection import Inspection
 
 
-class _Workers(dict[str, dict[str, Any]]):
-    """The workers' statuses by address. Like `workers=`, indexing takes a name too."""
-
-    def __missing__(self, name: str) -> dict[str, Any]:
-        for worker in self.values():
-            if worker["name"] == name:
-                return worker
-        raise KeyError(name)
-
-
-def _as_in_distributed(worker: dict[str, Any]) -> dict[str, Any]:
-    added = {"type": "Worker", "status": worker["state"], "memory_limit": worker["memory_bytes"]}
-    return added | worker
-
-
 class WorkerMethods(Owner):
     def scheduler_info(self, n_workers: int = -1) -> dict[str, Any]:
         """What `cudacluster status --json` prints, with all of the workers by address."""
-        info = self.connection.describe()
-        workers = [_as_in_distributed(each) for each in info["workers"]]
-        return info | {
-            "type": "Scheduler",
-            "workers": _Workers((each["address"] or each["name"], each) for each in workers),
-            "n_workers": len(workers),
-            "total_threads": sum(each["nthreads"] for each in workers),
-            "total_memory": sum(each["memory_limit"] for each in workers),
-        }
+        return scheduler_info(self.connection)
 
     @blocking
     def nthreads(self, workers: Workers = None) -> dict[str, int]:
