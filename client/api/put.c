@@ -41,7 +41,7 @@ static cc_status read_options(const cc_put_options *given, cc_put_options *optio
 static cc_status post(cc_client *client, const cc_buffer *buffer, const cc_put_options *options,
                       struct client_transfer *put, cc_future *future)
 {
-    TRY(future_table_await_credit(client));
+    TRY(future_table_await_credit(client, client->submit_timeout));
     unsigned flags = ((options->flags & CC_PUT_NO_COPY) != 0 ? PUT_WITHOUT_COPY : 0U) |
                      ((options->flags & CC_PUT_ON_HOST) != 0 ? PUT_ON_HOST : 0U) |
                      (put != NULL && put->mark != NULL ? PUT_BEHIND_STREAM : 0U);

@@ -40,8 +40,9 @@ static cc_status check_names(cc_client *client, const struct task_spec *spec)
 static cc_status await_submittable(cc_client *client, const struct task_spec *spec,
                                    struct record **consumed)
 {
+    bool may_wait = (spec->task.flags & CC_TASK_SUBMIT_NO_WAIT) == 0;
     for (;;) {
-        TRY(future_table_await_credit(client));
+        TRY(future_table_await_credit(client, may_wait ? client->submit_timeout : 0));
         TRY(check_names(client, spec));
         struct record *input = task_spec_consumes(spec)
                                    ? id_map_get(&client->records, task_spec_input(spec, 0))
@@ -49,6 +50,9 @@ static cc_status await_submittable(cc_client *client, const struct task_spec *sp
         if (input == NULL || (input->transfer == NULL && input->n_holds == 0)) {
             *consumed = input;
             return CC_OK;
+        }
+        if (!may_wait) {
+            return status_set(CC_ERROR_TIMEOUT, "a put or get still uses the consumed input");
         }
         watchers_wait(client, &input->watchers, CLOCK_NEVER);
     }

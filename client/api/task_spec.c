@@ -80,9 +80,9 @@ static cc_status read_resources(const char *text, char resources[RESOURCES_TEXT_
 
 static cc_status check_options(const cc_task *task)
 {
-    if ((task->flags &
-         ~(unsigned)(CC_TASK_CONSUME | CC_TASK_CANCEL_IF_UNUSED | CC_TASK_IMMEDIATE |
-                     CC_TASK_PREFER_WORKERS | CC_TASK_STAY_WITH_INPUTS | CC_TASK_TRUST_KEY)) != 0) {
+    if ((task->flags & ~(unsigned)(CC_TASK_CONSUME | CC_TASK_CANCEL_IF_UNUSED | CC_TASK_IMMEDIATE |
+                                   CC_TASK_PREFER_WORKERS | CC_TASK_STAY_WITH_INPUTS |
+                                   CC_TASK_TRUST_KEY | CC_TASK_SUBMIT_NO_WAIT)) != 0) {
         return refuse("a task's 'flags' are %#x, of which some are unknown", task->flags);
     }
     if (task->priority > CC_MAX_PRIORITY || task->priority < -CC_MAX_PRIORITY) {

@@ -30,11 +30,10 @@ static cc_status add_credits(cc_client *client, size_t level)
     return CC_OK;
 }
 
-cc_status future_table_await_credit(cc_client *client)
+cc_status future_table_await_credit(cc_client *client, double timeout)
 {
     size_t level = calling_level(client);
     TRY(add_credits(client, level));
-    double timeout = client->submit_timeout;
     int64_t deadline = client->credits[level].is_throttled ? deadline_after(timeout) : CLOCK_NEVER;
     while (client->credits[level].is_throttled && client_await_change(client, deadline)) {
     }

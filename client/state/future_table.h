@@ -36,8 +36,8 @@ struct record {
     bool is_unpaid;    /* The scheduler keeps the value, and no task has been charged for it. */
 };
 
-/* Waits while the client is throttled, for at most its submit timeout. */
-cc_status future_table_await_credit(cc_client *client);
+/* Waits while the client is throttled, for at most so many seconds. */
+cc_status future_table_await_credit(cc_client *client, double timeout);
 
 /* Creates futures of these sizes with the next ids, and stores the first one's record. Unless
  * `message` is NULL, it also posts that and charges the first future for it. Sizes without data

@@ -23,6 +23,9 @@ enum cc_task_flags {
     /* The task is placed once its inputs exist, and then where most of their bytes lie, even behind
      * other work. It is for a task that only gathers its inputs into one result. */
     CC_TASK_STAY_WITH_INPUTS = 1024,
+    /* Where submitting would wait, it has no effect and returns CC_ERROR_TIMEOUT at once. It is for
+     * a caller that must first give up a lock of its own. */
+    CC_TASK_SUBMIT_NO_WAIT = 4096,
     /* The key alone identifies the result, so a known key is used even if its call was another. */
     CC_TASK_TRUST_KEY = 8
 };

@@ -7,9 +7,9 @@ if(NOT Python_FOUND)
     return()
 endif()
 
-# The module NAME has the sources in the folder of that name.
+# The module NAME has the sources in the folder of that name, and those in common/.
 function(cudacluster_extension name)
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c common/*.c)
     add_library(cc_python_${name} MODULE ${sources})
     target_compile_definitions(cc_python_${name} PRIVATE Py_LIMITED_API=0x030B0000)
     target_include_directories(cc_python_${name} PRIVATE ${PROJECT_SOURCE_DIR})

@@ -79,8 +79,14 @@ def test_dropping_a_future_runs_no_python_code_in_which_ctrl_c_would_be_lost(cli
 def test_a_forked_child_releases_no_future_of_its_parent(client):
     future = client.submit(abs, -1)
     if (child := os.fork()) == 0:
-        os._exit(client.connection.release(future.id))
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) != errors.OK
+        try:
+            future.release()
+            client.submit(int)
+        except ConnectionError as error:
+            os._exit("belongs to the process that made it" not in str(error))
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
     assert future.result() == 1
 
 

@@ -178,8 +178,11 @@ START_TEST(a_submit_or_put_that_waits_past_its_timeout_has_no_effect)
     cc_future input;
     assert_fails(cc_put_async(client, &buffer, NULL, &input), CC_ERROR_TIMEOUT, "too far ahead");
     ck_assert_uint_eq(count_objects(), n_accepted + 1);
-    gate_open(gate->path);
     assert_ok(cc_set_submit_timeout(client, CC_FOREVER));
+    assert_fails(
+        cc_submit(client, TASK(.function = "noop", .flags = CC_TASK_SUBMIT_NO_WAIT), &input),
+        CC_ERROR_TIMEOUT, "too far ahead");
+    gate_open(gate->path);
     assert_ok(submit_heavy(&last));
     assert_ok(cc_wait(client, last, CC_FOREVER));
 }

@@ -30,7 +30,6 @@ TASK_TRUST_KEY = 8
 TASK_IMMEDIATE = 256
 TASK_PREFER_WORKERS = 512
 TASK_STAY_WITH_INPUTS = 1024
-TASK_STAY_WITH_INPUTS = 1024
 LOG_WARNING = 2
 
 
@@ -185,8 +184,7 @@ Destructor = CFUNCTYPE(None, c_void_p)
 Callback = CFUNCTYPE(None, c_void_p, u64, c_int)
 NetDevicesCallback = CFUNCTYPE(c_void_p, c_void_p, c_int)
 PropertyCallback = CFUNCTYPE(None, c_void_p)
-# Calls of these two types keep the GIL.
-Release = ctypes.PYFUNCTYPE(c_int, c_void_p, u64)
+# A call of this type keeps the GIL.
 QueuePoll = ctypes.PYFUNCTYPE(c_int, c_void_p, c_double, c_void_p, c_void_p)
 
 

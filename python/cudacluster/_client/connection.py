@@ -16,6 +16,7 @@ from typing import Any
 from cudacluster import errors
 from cudacluster._binding import capi
 from cudacluster._binding.capi import check, library
+from cudacluster._binding.compiled_client import ConnectionBase
 from cudacluster._binding.config import configured
 from cudacluster._client.timing import SLICE, Deadline, Timeout, interruptibly, wait_in_slices
 from cudacluster._serialization import exceptions
@@ -29,19 +30,16 @@ _unclosed: set["Connection"] = set()
 
 def _disown_all() -> None:
     for connection in _unclosed:
-        connection._handle.value = None
+        connection._detach()
 
 
 os.register_at_fork(after_in_child=_disown_all)
 
 
-class Connection:
+class Connection(ConnectionBase):
     def __init__(self, handle: int, is_interruptible: bool = True) -> None:
+        super().__init__(handle)
         self._library = library()
-        self._handle = c_void_p(handle)  # It becomes NULL at close, and in a forked child.
-        # This releases a future with no Python code, so a finalizer can call it. It takes none of
-        # our locks, but keeps the GIL, which orders it with close(). The library refuses NULL.
-        self.release = partial(capi.Release(("cc_release", self._library)), self._handle)
         self._poll = capi.QueuePoll(("cc_queue_next", self._library))
         # Each thread holds a lock of its own during a call. A signal handler may enter it again,
         # and KeyboardInterrupt cannot leave it held, as it could a count that Python code keeps.
@@ -60,9 +58,11 @@ class Connection:
         if is_interruptible:
             check(self.call("cc_set_submit_timeout", SLICE))
 
-    @property
-    def is_open(self) -> bool:
-        return bool(self._handle)
+    def _refusal(self) -> ConnectionError:
+        """Returns the error for a call after the close, or in a forked child."""
+        if self in _unclosed:
+            return ConnectionError("the client belongs to the process that made it")
+        return errors.closed_client()
 
     def _own_lock(self) -> Any:
         return self._locks.setdefault(threading.get_ident(), threading.RLock())
@@ -70,10 +70,8 @@ class Connection:
     def call(self, function: str, *arguments: Any, on: c_void_p | None = None) -> int:
         """Calls a function of the library on the client, or on the completion queue `on`."""
         with self._locks.get(threading.get_ident()) or self._own_lock():
-            if (handle := self._handle.value) is None:
-                if self in _unclosed:
-                    raise ConnectionError("the client belongs to the process that made it")
-                raise errors.closed_client()
+            if (handle := self._handle) is None:
+                raise self._refusal()
             status: int = getattr(self._library, function)(on or handle, *arguments)
             return status
 
@@ -99,8 +97,7 @@ class Connection:
             _unclosed.remove(self)
         except KeyError:
             return
-        handle, self._handle.value = self._handle.value, None
-        if handle is None:
+        if (handle := self._detach()) is None:
             return
         if self._own_lock()._is_owned() or threading.current_thread() is self._callback_thread:
             # Closing waits for calls and callbacks, and this thread is inside one.
@@ -112,6 +109,7 @@ class Connection:
         for lock in list(self._locks.values()):
             with lock:
                 pass
+        self._await_calls()
         while self._queues:
             self._library.cc_queue_destroy(self._queues.popitem()[1])
         destroy(handle)

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from cudacluster import errors
 from cudacluster._binding.capi import check
+from cudacluster._binding.compiled_client import FutureBase, set_future_class
 from cudacluster._client import awaiting, handles, transfers
 from cudacluster._client.owner import Owner
 from cudacluster._client.timing import Deadline, Timeout, seconds
@@ -26,49 +27,23 @@ Kind = type  # In the class below, `type` is a property.
 _set_class = vars(object)["__class__"].__set__
 
 
-class Future:
+class Future(FutureBase):
     """The cluster keeps the result for as long as this object lives.
 
     As in `distributed`, a future is equal only to itself, also if another has the same key. Where
     its client is asynchronous, the methods that wait return coroutines.
     """
 
-    __slots__ = (
-        "__weakref__",
-        "_key",
-        "_release",
-        "client",
-        "handle",
-        "id",
-        "is_held",
-        "known_type",
-        "label",
-        "layout",
-        "stand_ins",
-    )
-
-    # Python discards a KeyboardInterrupt that it raises in a finalizer, and it raises one only in
-    # Python code. So this finalizer is made of builtins alone.
-    __del__ = property(attrgetter("_release"))
+    __slots__ = ("__weakref__", "known_type")
 
     # isinstance() goes by this class too: see gateway/bridge/apparent_types.py.
     apparent_class: ClassVar[Kind]
     __class__ = property(attrgetter("apparent_class"))
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
+    client: Owner
+    layout: Layout | None
     known_type: Kind | None  # This slot stays empty until the type is known.
-
-    def __init__(self, client: Owner, id: int, label: str, layout: Layout | None = None) -> None:
-        self._release: Callable[[], object] = partial(client.connection.release, id)
-        self.id = id
-        self.label = label
-        self.layout = layout
-        self._key: Any = None
-        self.is_held = True
-        self.handle: bytes | None = None  # handles.export() sets it.
-        # These stand for it in other clients, by their ids. They are cancelled and dropped with it.
-        self.stand_ins: dict[str, Any] | None = None
-        self.client = client  # It comes last, since the future can be found from its client.
 
     @property
     def name(self) -> Any:
@@ -209,10 +184,9 @@ class Future:
 
     def rebind(self, id: int) -> None:
         """Makes the future own another of its client's ids, under the same key."""
-        release, self._key = self._release, self.name
-        self._release, self.id = partial(self.client.connection.release, id), id
+        self._key = self.name
         self.handle = self.stand_ins = None
-        release()
+        self._own(self.client, id)
 
     def __reduce__(self) -> tuple[Any, ...]:
         reducer = handles.context.reducer
@@ -246,11 +220,9 @@ class _Unbound(Future):
     __slots__ = ()
 
     def __init__(self, description: Description) -> None:
-        self._release = int
         self.handle, self._key, self.layout = description
         self.label = "future"
         self.is_held = True
-        self.stand_ins = None
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("client", "id"):
@@ -291,8 +263,7 @@ def _bind(futures: Sequence[Any]) -> None:
             reasons.append(error.with_traceback(None))
             continue
         for future, id in zip(futures, ids):
-            future._release = partial(client.connection.release, id)
-            future.id, future.client = id, client
+            future._own(client, id)
             _set_class(future, Future)
         return
     raise _refusal(futures, reasons)
@@ -346,6 +317,9 @@ def adopt(client: Owner, futures: Sequence[Any]) -> Sequence[Future]:
         original.stand_ins = {**(original.stand_ins or {}), client.id: made}
     own |= {each: each.stand_ins[client.id] for each in ours}
     return [own.get(each, each) for each in futures]
+
+
+set_future_class(Future, adopt)
 
 
 def fetch(client: Owner, futures: Sequence[Future], timeout: Timeout) -> list[Any]:

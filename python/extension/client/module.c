@@ -1,5 +1,7 @@
 /* The extension module of a Python client. */
-#include <Python.h>
+#include "python/extension/client/batch.h"
+#include "python/extension/client/connection.h"
+#include "python/extension/client/future.h"
 
 PyMODINIT_FUNC PyInit_cudacluster_client(void);
 
@@ -7,5 +9,16 @@ PyMODINIT_FUNC PyInit_cudacluster_client(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "cudacluster_client",
                                      .m_size = -1};
-    return PyModule_Create(&definition);
+    static int (*const parts[])(PyObject *) = {
+        connection_register,
+        future_register,
+        batch_register,
+    };
+    PyObject *module = PyModule_Create(&definition);
+    for (size_t i = 0; module != NULL && i < sizeof parts / sizeof *parts; i++) {
+        if (parts[i](module) != 0) {
+            Py_CLEAR(module);
+        }
+    }
+    return module;
 }

@@ -1,0 +1,63 @@
+/* Makes types, checks arguments, and turns the library's statuses into exceptions. */
+#include "python/extension/client/binding.h"
+
+PyTypeObject *binding_add_type(PyObject *module, PyType_Spec *spec)
+{
+    PyObject *type = PyType_FromSpec(spec);
+    if (type != NULL && PyModule_AddType(module, (PyTypeObject *)type) != 0) {
+        Py_CLEAR(type);
+    }
+    return (PyTypeObject *)type;
+}
+
+void binding_free(PyObject *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    Py_DECREF((PyObject *)type);
+}
+
+int binding_expect_arguments(const char *function, Py_ssize_t count, Py_ssize_t expected)
+{
+    if (count == expected) {
+        return 0;
+    }
+    PyErr_Format(PyExc_TypeError, "%s() takes %zd arguments, not %zd", function, expected, count);
+    return -1;
+}
+
+int binding_raise_object(PyObject *error)
+{
+    if (error != NULL) {
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+        Py_DECREF(error);
+    }
+    return -1;
+}
+
+int binding_raise(cc_status status)
+{
+    const char *text = cc_last_error();
+    PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+    PyObject *errors = message != NULL ? PyImport_ImportModule("cudacluster.errors") : NULL;
+    PyObject *error =
+        errors != NULL ? PyObject_CallMethod(errors, "from_status", "iO", status, message) : NULL;
+    Py_XDECREF(message);
+    Py_XDECREF(errors);
+    return binding_raise_object(error);
+}
+
+void *binding_reserve(void *items, size_t *capacity, size_t count, size_t item_size)
+{
+    if (items != NULL && count <= *capacity) {
+        return items;
+    }
+    size_t wanted = Py_MAX(count, 2 * *capacity + 16);
+    void *grown =
+        wanted <= PY_SSIZE_T_MAX / item_size ? PyMem_Realloc(items, wanted * item_size) : NULL;
+    if (grown == NULL) {
+        return PyErr_NoMemory();
+    }
+    *capacity = wanted;
+    return grown;
+}

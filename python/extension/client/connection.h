@@ -1,0 +1,35 @@
+/* The base of `Connection`: a cc_client that any thread, callback or signal handler may close.
+ *
+ * The GIL guards `client`, so read it again after anything that may run Python code. A call that
+ * keeps the GIL needs no more. One that may wait goes between connection_enter() and
+ * connection_leave(), which a close waits for. */
+#pragma once
+
+#include "python/extension/client/binding.h"
+
+#include <pthread.h>
+
+struct connection {
+    PyObject base;
+    cc_client *client; /* It becomes NULL at close, and in a forked child. */
+    pthread_rwlock_t calls;
+};
+
+int connection_register(PyObject *module);
+
+/* Returns a new reference to the connection of a `Client`. */
+struct connection *connection_of(PyObject *client);
+
+/* Returns the library's client, or raises the error for a connection that is closed. */
+cc_client *connection_client(struct connection *connection);
+
+/* These give up the GIL and take it again. The connection must be open at the first. */
+PyThreadState *connection_enter(struct connection *connection);
+void connection_leave(struct connection *connection, PyThreadState *thread);
+
+/* Submits a task. It gives up the GIL only if it must wait, and then a signal's handler may end the
+ * wait, which leaves no task. After the task has been made, no Python code runs. */
+int connection_submit(struct connection *connection, cc_task *task, cc_future *outputs);
+
+/* Releases a future, unless the connection is closed. It runs no Python code. */
+void connection_release(struct connection *connection, cc_future future);
