@@ -16,6 +16,7 @@ import pyarrow as pa
 import pytest
 
 from cudacluster._serialization import arrays, codec
+from cudacluster._serialization.arrays import Layout
 from cudacluster._worker.live.ownership import make_private
 from cudacluster._worker.live.survey import Survey
 from cudacluster._worker.live.templates import Template
@@ -259,7 +260,7 @@ def test_each_reader_of_a_literal_gets_a_copy_of_its_device_arrays(monkeypatch):
 
     stored = np.zeros(8, "u1")
     monkeypatch.setattr(arrays, "join_from_device", lambda layout, frame: frame.owner)
-    metadata = codec.ARRAY + pickle.dumps(("cupy", "|u1", (8,), "C"))
+    metadata = codec.metadata_of(Layout("cupy", "|u1", (8,)))
     packed = codec.Packed(metadata, 8, [(0, arrays.Frame(0, 8, True, stored))])
     source = OnDevice(memoryview(stored))
     assert codec.unpack(packed.metadata, source) is stored

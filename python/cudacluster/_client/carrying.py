@@ -70,13 +70,13 @@ def dump_with_futures(dump: Callable[..., T], *arguments: Any) -> tuple[T, list[
         return dump(*arguments), futures
 
 
-def pack_output(call: int, value: Any, is_plain: bool) -> codec.Packed:
-    """Packs the output of the cc_call at this address, which then keeps the value's futures."""
+def pack_output(call: int, output: int, value: Any, is_plain: bool) -> codec.Packed:
+    """Packs an output of the cc_call at this address, which then keeps the value's futures."""
     packed, futures = dump_with_futures(codec.pack, value, is_plain)
     if futures:
         own = adopt(handles.task_client[0](call), futures)
         ids = capi.numbers([each.id for each in own])
-        capi.check(capi.library().cc_add_references(call, 0, ids, len(own)))
+        capi.check(capi.library().cc_add_references(call, output, ids, len(own)))
     return packed
 
 

@@ -1,21 +1,23 @@
 """Submits Python calls as tasks.
 
-A call's pickle is the task's arguments, and its large literals are inputs. A pickle that is large
-even without them is put first, and is the task's last input.
+Pickles are the task's arguments, as task_arguments.py lays out, and their large literals are inputs. A
+pickle that is large even without them is put first, and is an input too.
 """
 
+import hashlib
 import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from ctypes import byref
-from typing import Any
+from typing import Any, NamedTuple
 
 from cudacluster._binding import capi
 from cudacluster._client import carrying, large_graphs, literals
 from cudacluster._client.connection import Connection
 from cudacluster._client.future import Future, adopt
 from cudacluster._client.owner import Owner
-from cudacluster._serialization import codec, pickling, splitting
+from cudacluster._serialization import codec, pickling, splitting, task_arguments
+from cudacluster._serialization.programs import Program
 
 Call = tuple[Any, tuple[Any, ...], Mapping[str, Any]]  # a function, its arguments and its keywords
 Workers = str | int | Iterable[str | int] | None
@@ -113,14 +115,67 @@ def _put(client: Owner, pickled: pickling.Pickled) -> Future:
     return literals.put(client, codec.pack_pickled(pickled))
 
 
-def dump(call: Any, known: literals.Literals) -> tuple[pickling.Pickled, list[Any]]:
-    """Looking for literals is slower than pickling, so it waits for a call that is large."""
+def dump(
+    call: Any, known: literals.Literals, first: Sequence[Any] = ()
+) -> tuple[pickling.Pickled, list[Any]]:
+    """Looking for literals is slower than pickling, so it waits for a call that is large.
+
+    The inputs begin with `first`.
+    """
     if not known:
-        pickled, inputs = pickling.dump_task(call)
+        pickled, inputs = pickling.dump_task(call, first)
         if not splitting.is_worth_splitting(pickled, len(inputs)):
             return pickled, inputs
         del pickled
-    return splitting.dump_task(call, known.find)
+    return splitting.dump_task(call, known.find, first)
+
+
+class EncodedProgram(NamedTuple):
+    prefix: bytes  # The arguments of each of its tasks begin with this.
+    inputs: list[Future]  # Each task has these inputs after its own.
+    n_inputs: int  # This counts a task's own inputs.
+    digest: bytes
+
+
+def encode_program(
+    client: Owner, program: Program, known: literals.Literals | None = None
+) -> EncodedProgram:
+    known = literals.of_client(client) if known is None else known
+    pickled, inputs = dump(task_arguments.fields_of(program), known, range(program.n_inputs))
+    source: bytes | int = pickled.data
+    if pickled.is_self_contained and len(pickled.data) <= pickling.SMALLEST_FRAME:
+        digest = hashlib.sha256(pickled.data).digest()
+    else:
+        packed, source = codec.pack_pickled(pickled), len(inputs)
+        digest = literals.digest_of(packed)
+        inputs.append(literals.put(client, packed))
+    digest = digest[: task_arguments.DIGEST_SIZE]
+    prefix = task_arguments.prefix_of(digest, source)
+    return EncodedProgram(prefix, inputs[program.n_inputs :], program.n_inputs, digest)
+
+
+def encode_task(
+    client: Owner,
+    program: EncodedProgram,
+    parameters: Sequence[Any],
+    key: Any = None,
+    known: literals.Literals | None = None,
+    inputs: Sequence[Any] = (),
+) -> tuple[bytes, list[Future]]:
+    """Returns the task's arguments, and the inputs that it has after its own.
+
+    With `inputs`, the task's own, a future that is in the parameters too is read only once.
+    """
+    prefix, suffix = program.prefix, b"" if key is None else task_arguments.suffix_of(key)
+    if not parameters:
+        return prefix + suffix, program.inputs
+    known = literals.of_client(client) if known is None else known
+    first = [*(inputs or range(program.n_inputs)), *program.inputs]
+    pickled, found = dump(tuple(parameters), known, first)
+    del found[: program.n_inputs]
+    if pickled.is_self_contained and len(prefix + suffix) + len(pickled.data) <= capi.MAX_ARGS_SIZE:
+        return prefix + pickled.data + suffix, found
+    return prefix + task_arguments.IN_LAST_INPUT + suffix, [*found, _put(client, pickled)]
 
 
 def submit_pickled(

@@ -27,6 +27,8 @@ PLAIN, COPIED = (b"\x93py" + tag for tag in (b"P", b"C"))
 _TAG_SIZE = len(ARRAY)
 ENCODED = capi.ENCODED_METADATA
 _NUMBER = struct.Struct("<Q")
+_LAYOUT = struct.Struct("<4scB2x16s24s")  # The shape follows: see extension/common/array_layout.h.
+_MAX_AXES = 25
 _ALIGNMENT = 256
 _SCALARS = frozenset((int, float, bool, type(None)))
 _LARGE_HOST_PART = 2**20
@@ -69,6 +71,12 @@ def pack_pickled(pickled: pickling.Pickled, prefix: bytes = b"") -> Packed:
     return Packed(metadata, end, [(0, header), *zip(offsets, frames)])
 
 
+def metadata_of(layout: Layout) -> bytes:
+    library, dtype, shape, order = layout
+    start = _LAYOUT.pack(ARRAY, order.encode(), len(shape), library.encode(), dtype.encode())
+    return start + struct.pack(f"<{len(shape)}q", *shape)
+
+
 def pack(value: Any, is_plain: bool = False) -> Packed:
     if (
         type(value) in _SCALARS
@@ -80,10 +88,8 @@ def pack(value: Any, is_plain: bool = False) -> Packed:
     if arrays.is_array(value) and broadcasts.is_broadcast(value):
         return pack_pickled(pickling.dump(value), ENCODED)
     parts = arrays.split(value)
-    if parts is not None:
-        metadata = ARRAY + pickle.dumps(tuple(parts[0]), 5)
-        if len(metadata) <= capi.MAX_METADATA_SIZE:
-            return Packed(metadata, parts[1].size, [(0, parts[1])])
+    if parts is not None and len(parts[0].shape) <= _MAX_AXES:
+        return Packed(metadata_of(parts[0]), parts[1].size, [(0, parts[1])])
     return pack_pickled(pickling.dump(value), PLAIN if is_plain else b"")
 
 
@@ -136,7 +142,11 @@ class HostBytes:
 
 
 def layout_of(metadata: bytes) -> Layout | None:
-    return Layout(*pickle.loads(metadata[_TAG_SIZE:])) if metadata.startswith(ARRAY) else None
+    if not metadata.startswith(ARRAY):
+        return None
+    _, order, n_axes, library, dtype = _LAYOUT.unpack_from(metadata)
+    shape = struct.unpack_from(f"<{n_axes}q", metadata, _LAYOUT.size)
+    return Layout(library.rstrip(b"\0").decode(), dtype.rstrip(b"\0").decode(), shape, order.decode())
 
 
 def _join(layout: Layout, source: Bytes, offset: int, size: int, copies: bool) -> Any:

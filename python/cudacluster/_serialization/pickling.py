@@ -8,7 +8,7 @@ import io
 import pickle
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -196,9 +196,17 @@ def dump_with_members(
     return pickled, members
 
 
-@contextmanager
-def collecting_inputs() -> Iterator[dict[Any, int]]:
+def _numbered(first: Sequence[Any]) -> dict[Any, int]:
+    """An item that is there twice keeps both places."""
     inputs: dict[Any, int] = {}
+    for index, each in enumerate(first):
+        inputs[object() if each in inputs else each] = index
+    return inputs
+
+
+@contextmanager
+def collecting_inputs(first: Sequence[Any] = ()) -> Iterator[dict[Any, int]]:
+    inputs = _numbered(first)
     outer, context.inputs = context.inputs, inputs
     try:
         yield inputs
@@ -206,12 +214,12 @@ def collecting_inputs() -> Iterator[dict[Any, int]]:
         context.inputs = outer
 
 
-def dump_task(value: Any) -> tuple[Pickled, list[Any]]:
-    """Returns the pickle, and the futures in the value, which become the task's inputs."""
-    inputs: dict[Any, int] = {}
+def dump_task(value: Any, first: Sequence[Any] = ()) -> tuple[Pickled, list[Any]]:
+    """Returns the pickle and the task's inputs: `first`, and then the value's other futures."""
+    inputs = _numbered(first)
     outer, context.inputs = context.inputs, inputs
     try:
-        return dump(value), list(inputs)
+        return dump(value), [*first, *list(inputs)[len(first) :]]
     finally:
         context.inputs = outer
 

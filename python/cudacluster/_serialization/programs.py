@@ -2,14 +2,16 @@
 
 Steps refer to values by the numbers of registers. The registers hold, in this order:
 
-| constants | These are the same in every task, and no call changes them: functions, dtypes, axes |
+| constants | These are the same in every task: functions, dtypes, axes. No task sees another's changes |
 | inputs | These are the values of the task's first futures |
-| parameters | Each task has its own, such as the slices that it takes, or a mutable literal |
+| parameters | Each task has its own, such as the slices that it takes |
 | results | Each step has one |
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+from cudacluster._serialization.arrays import Layout
 
 
 class Step(NamedTuple):
@@ -24,6 +26,8 @@ class Program(NamedTuple):
     n_parameters: int
     steps: tuple[Step, ...]
     outputs: tuple[int, ...]  # The task has an output for each of these registers.
+    spreads: bool = False  # The only register in `outputs` has an item for each output.
+    layouts: tuple[Layout | None, ...] = ()  # These describe inputs that native functions made.
 
 
 def make_list(*items: Any) -> list[Any]:
@@ -34,12 +38,19 @@ def make_tuple(*items: Any) -> tuple[Any, ...]:
     return items
 
 
-def evaluate(program: Program, inputs: Sequence[Any], parameters: Sequence[Any]) -> list[Any]:
-    """Returns the outputs of a program that runs in this process."""
+def evaluate(
+    program: Program,
+    inputs: Sequence[Any],
+    parameters: Sequence[Any],
+    resolve: Callable[[Any], Any] = lambda result: result,
+) -> list[Any]:
+    """Returns the outputs of a program that runs in this process. `resolve` sees each result."""
     registers = [*program.constants, *inputs, *parameters]
     for function, arguments, names in program.steps:
         values = [registers[each] for each in arguments]
         n_positional = len(values) - len(names)
         keywords = dict(zip(names, values[n_positional:]))
-        registers.append(registers[function](*values[:n_positional], **keywords))
+        registers.append(resolve(registers[function](*values[:n_positional], **keywords)))
+    if program.spreads:
+        return list(registers[program.outputs[0]])
     return [registers[each] for each in program.outputs]

@@ -9,7 +9,7 @@ import enum
 import functools
 import pickle
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from cudacluster._serialization import arrays, codec, pickling
@@ -109,7 +109,9 @@ class _Use:
         self.literal = literal
 
 
-def _dump(call: Any, find: Finder, most: _Kind) -> tuple[pickling.Pickled, list[Any]] | None:
+def _dump(
+    call: Any, find: Finder, first: Sequence[Any], most: _Kind
+) -> tuple[pickling.Pickled, list[Any]] | None:
     """Takes out the literals of kinds up to `most`. Returns None if that would part an object."""
     uses: dict[int, _Use] = {}
 
@@ -124,12 +126,13 @@ def _dump(call: Any, find: Finder, most: _Kind) -> tuple[pickling.Pickled, list[
             uses[id(value)] = _Use(value, literal)
         return inputs.setdefault(uses[id(value)], len(inputs))
 
-    with pickling.collecting_inputs() as inputs:
+    with pickling.collecting_inputs(first) as inputs:
         pickled, outside = pickling.dump_with_members(call, substitute)
     outside.update((id, (0, use.value)) for id, use in uses.items())
     if _overlap([outside, *(use.literal.members for use in uses.values())]):
         return None
-    return pickled, [each.literal.stored if type(each) is _Use else each for each in inputs]
+    found = [each.literal.stored if type(each) is _Use else each for each in inputs]
+    return pickled, [*first, *found[len(first) :]]
 
 
 def is_worth_splitting(pickled: pickling.Pickled, n_inputs: int) -> bool:
@@ -137,11 +140,13 @@ def is_worth_splitting(pickled: pickling.Pickled, n_inputs: int) -> bool:
     return not pickled.is_self_contained or len(pickled.data) > SMALLEST_LITERAL + 256 * n_inputs
 
 
-def dump_task(call: Any, find: Finder) -> tuple[pickling.Pickled, list[Any]]:
-    """Returns the pickle and the task's inputs, which are the call's futures and its literals."""
-    split = _dump(call, find, _Kind.CONTAINER)
+def dump_task(
+    call: Any, find: Finder, first: Sequence[Any] = ()
+) -> tuple[pickling.Pickled, list[Any]]:
+    """Returns the pickle and the task's inputs, which are `first`, the futures and the literals."""
+    split = _dump(call, find, first, _Kind.CONTAINER)
     if split is not None and is_worth_splitting(split[0], len(split[1])):
-        split = _dump(call, find, _Kind.INSTANCE) or split
-    split = split or _dump(call, find, _Kind.LEAF)
+        split = _dump(call, find, first, _Kind.INSTANCE) or split
+    split = split or _dump(call, find, first, _Kind.LEAF)
     assert split is not None
     return split

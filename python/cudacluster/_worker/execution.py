@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 from cudacluster import errors
 from cudacluster._binding import capi, secession
-from cudacluster._serialization import exceptions, pickling
-from cudacluster._serialization.inspection import Inspection
+from cudacluster._serialization import exceptions, pickling, programs, task_arguments
+from cudacluster._serialization.inspection import Inspection, Keyed
 from cudacluster._worker import coroutines, device_libraries, frames, hooks, results, values
 from cudacluster._worker.inputs import Inputs
 from cudacluster._worker.running_call import RunningCall, current
@@ -35,13 +35,37 @@ def _keep_thread_state() -> None:
         libc["__cxa_thread_atexit_impl"](_drop_thread_state, None, libc.free)
 
 
+_lowered: dict[bytes, tuple[programs.Program, hooks.Lowered | None]] = {}
+
+
+def _load_program(call: RunningCall, parts: task_arguments.Parts, inputs: Inputs) -> Any:
+    program = task_arguments.load_program(parts, inputs.read_stored)
+    if call.on_device and hooks.lower is not None and not inputs.values:
+        if parts.digest not in _lowered:
+            _lowered[parts.digest] = hooks.lower(program)
+        program, lowered = _lowered[parts.digest]
+        is_plain = call.native.n_inputs == program.n_inputs
+        if lowered is not None and is_plain and lowered(call.address, parts.parameters):
+            return list, (), {}
+    parameters = task_arguments.load_parameters(parts, inputs.read_stored)
+    layouts = program.layouts or [None] * program.n_inputs
+    given = [inputs.read(*each) for each in enumerate(layouts)]
+    function: Any = programs.evaluate
+    if parts.key:
+        function = Keyed(function, pickling.loads(parts.key))
+    return function, (program, given, parameters, coroutines.resolve), {}
+
+
 def _load(call: RunningCall) -> Any:
     inputs = Inputs(call)
     pickling.context.read_input = inputs.read
     try:
         if call.native.args_size == 0:
-            return inputs.read_call()
-        return pickling.loads(ctypes.string_at(call.native.args, call.native.args_size))
+            return inputs.read_stored(-1)
+        arguments = ctypes.string_at(call.native.args, call.native.args_size)
+        parts = task_arguments.split(arguments)
+        call.is_program = parts is not None
+        return pickling.loads(arguments) if parts is None else _load_program(call, parts, inputs)
     finally:
         pickling.context.read_input = None
         inputs.values.clear()
@@ -86,7 +110,9 @@ def _evaluate(call: RunningCall) -> None:
         call.function = None
     _await_device(call)
     del function, args, kwargs
-    results.store(call, box)
+    outputs = box.pop() if call.is_program else box
+    for call.output in range(len(outputs)):
+        results.store(call, [outputs.pop(0)])
 
 
 def _fail(address: int, error: BaseException) -> int:
@@ -99,7 +125,7 @@ def _fail(address: int, error: BaseException) -> int:
 
 def _without_our_frames(error: BaseException) -> BaseException:
     """As in `distributed`, the traceback starts below the frames that evaluate a graph's node."""
-    entry, ours = error.__traceback__, (__name__, "dask._task_spec")
+    entry, ours = error.__traceback__, (__name__, programs.__name__, Keyed.__module__, "dask._task_spec")
     while entry is not None and entry.tb_frame.f_globals.get("__name__") in ours:
         entry = entry.tb_next
     return error.with_traceback(entry)

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from cudacluster._serialization.programs import Program
 from cudacluster._worker.running_call import RunningCall
 
 
@@ -19,6 +20,13 @@ class Observer:
 
 
 observer: Observer | None = None
+
+# This takes a cc_call's address and the pickle of the task's parameters, which is empty if there are
+# none. It returns whether it has done the task's work, so that no step need run.
+Lowered = Callable[[int, bytes], bool]
+
+# A CUDA worker shows this each program that it keeps. It returns the program to run in its place.
+lower: Callable[[Program], tuple[Program, Lowered | None]] | None = None
 
 # These are the tasks whose functions are running, by their threads' idents.
 running: dict[int, RunningCall] = {}

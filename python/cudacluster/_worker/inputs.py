@@ -161,9 +161,9 @@ class Inputs:
         self.values[index] = value
         return value
 
-    def read_call(self) -> Any:
-        """Unpickles a call that is the last input. It refers to the others, so it is not kept."""
-        source = _Input(self.call, self.call.native.n_inputs - 1)
+    def read_stored(self, index: int) -> Any:
+        """Unpickles an input that is a part of the call. It refers to others, so it is not kept."""
+        source = _Input(self.call, index % self.call.native.n_inputs)
         return codec.unpack(source.metadata, source)
 
 

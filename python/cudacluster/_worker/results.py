@@ -72,7 +72,7 @@ def _hold(call: RunningCall, box: list[Any], survey: Survey) -> values.Held:
         is_large_array
         and _is_contiguous(box[0])
         and not survey.mappings
-        and not call.services.output_has_reader(call.address, 0)
+        and not call.services.output_has_reader(call.address, call.output)
     ):
         return values.Held([], survey, Template(box.pop()))
     return values.Held([box.pop()], survey)
@@ -100,7 +100,7 @@ def store(call: RunningCall, box: list[Any]) -> None:
             return None
     call.copied_inputs.clear()
     survey = _survey(box)
-    is_kept = _may_stay_live(survey) and not call.services.output_is_wanted(call.address, 0)
+    is_kept = _may_stay_live(survey) and not call.services.output_is_wanted(call.address, call.output)
     if is_kept and ownership.make_private(box):
         return values.set_output(call, _hold(call, box, survey))
     if (packed := _try_to_pack(call, box, survey)) is not None:

@@ -66,6 +66,8 @@ class RunningCall:
         self.task_id: int = self.native.task_id
         self.function: Any = None  # It is set only while it runs.
         self.is_inspection = False
+        self.is_program = False
+        self.output = 0  # This is the output that is being stored.
         self.shared_inputs: list[tuple[int, int, weakref.ref[Any]]] = []
         self.copied_inputs: list[tuple[int, Frame]] = []  # the task's copies of arrays, by index
         self.borrowed: dict[int, int] = {}  # sizes, by address
@@ -147,7 +149,7 @@ class RunningCall:
         if address not in self.cached.get(room, ()):
             return False
         self.cached[room].remove(address)
-        self.check(self.services.adopt(self.address, 0, address, size))
+        self.check(self.services.adopt(self.address, self.output, address, size))
         return True
 
     def _view(self, packed: codec.Packed) -> bool:
@@ -158,7 +160,7 @@ class RunningCall:
         for index, address, _ in self.shared_inputs:
             offset = frame.address - address
             if 0 <= offset <= self.native.inputs[index].contents.size - frame.size:
-                self.check(self.services.view(self.address, 0, index, offset, frame.size))
+                self.check(self.services.view(self.address, self.output, index, offset, frame.size))
                 return True
         return False
 
@@ -171,18 +173,18 @@ class RunningCall:
             is_inside = 0 <= offset <= copy.size - frame.size
             if is_inside and frozen.are_equal(frame.address, original, frame.size):
                 self._set_metadata(packed.metadata)
-                self.check(self.services.view(self.address, 0, index, offset, frame.size))
+                self.check(self.services.view(self.address, self.output, index, offset, frame.size))
                 return True
         return False
 
     def _set_metadata(self, metadata: bytes) -> None:
-        self.check(self.services.set_metadata(self.address, 0, metadata, len(metadata)))
+        self.check(self.services.set_metadata(self.address, self.output, metadata, len(metadata)))
 
     def _copy_out(self, packed: codec.Packed) -> None:
         on_host = packed.belongs_on_host()
         allocate = self.services.allocate_on_host if on_host else self.services.allocate
-        self.check(allocate(self.address, 0, packed.size))
-        target = self.native.outputs[0].contents.data
+        self.check(allocate(self.address, self.output, packed.size))
+        target = self.native.outputs[self.output].contents.data
         enqueued = False
         for offset, frame in packed.parts:
             if self.on_device and (frame.on_device or not on_host):

@@ -21,14 +21,14 @@ from cudacluster._worker.running_call import RunningCall
 _COLLECTED_BYTES = 32 * 2**20
 
 
-# This takes a cc_call's address and the arguments of codec.pack(). It also makes the call's output
+# This takes a cc_call's address, an output and the arguments of codec.pack(). It also makes that output
 # keep the value's futures.
-Packer = Callable[[int, Any, bool], codec.Packed]
+Packer = Callable[[int, int, Any, bool], codec.Packed]
 packers: list[Packer] = []  # execution.serve() adds the only one.
 
 
 def pack_output(call: RunningCall, value: Any, is_plain: bool = False) -> codec.Packed:
-    return packers[0](call.address, value, is_plain)
+    return packers[0](call.address, call.output, value, is_plain)
 
 
 class Held:
@@ -82,7 +82,7 @@ def _hand_over(call: RunningCall, service: Any, index: int, held: Held) -> None:
 
 
 def set_output(call: RunningCall, held: Held) -> None:
-    _hand_over(call, call.services.set_value, 0, held)
+    _hand_over(call, call.services.set_value, call.output, held)
 
 
 def attach(call: RunningCall, index: int, held: Held) -> None:

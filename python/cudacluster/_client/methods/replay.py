@@ -5,7 +5,7 @@ The client keeps no calls. It recalls them from the scheduler's lineage.
 
 import ctypes
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from ctypes import byref
 from types import CoroutineType
@@ -21,7 +21,7 @@ from cudacluster._client.methods.whereabouts import held_futures
 from cudacluster._client.owner import Owner
 from cudacluster._client.timing import SLICE
 from cudacluster._client.waits.waiting import futures_of, settle_all
-from cudacluster._serialization import pickling
+from cudacluster._serialization import pickling, programs, task_arguments
 from cudacluster._serialization.arrays import Layout
 
 # The causes of a failed future are here with its id, so that each retry need not recall them.
@@ -120,6 +120,29 @@ def _submit_again(client: Owner, failed: Future, again: dict[Any, Future]) -> No
         again[future.handle] = Future(client, id, future.label)
 
 
+def _resolve(result: Any) -> Any:
+    if type(result) is not CoroutineType:
+        return result
+    import asyncio  # It is slow to load, and few tasks need it.
+
+    return asyncio.run(result)
+
+
+def _evaluate(program: programs.Program, inputs: list[Any], parameters: Any) -> Any:
+    outputs = programs.evaluate(program, inputs, parameters, _resolve)
+    return outputs if program.spreads or len(outputs) != 1 else outputs[0]
+
+
+def _load_call(args: bytes, read_input: Callable[[int, Layout | None], Any]) -> Any:
+    parts = task_arguments.split(args)
+    if parts is None:
+        return pickling.loads(args) if args else read_input(-1, None)
+    program = task_arguments.load_program(parts, lambda index: read_input(index, None))
+    parameters = task_arguments.load_parameters(parts, lambda index: read_input(index, None))
+    inputs = [read_input(*each) for each in enumerate(program.layouts or [None] * program.n_inputs)]
+    return _evaluate, (program, inputs, parameters), {}
+
+
 def _run_here(client: Owner, future: Future, recalled: _Recalled) -> Any:
     def read_input(index: int, layout: Layout | None) -> Any:
         recalled.inputs[index].layout = layout
@@ -130,16 +153,10 @@ def _run_here(client: Owner, future: Future, recalled: _Recalled) -> Any:
     outer, pickling.context.read_input = pickling.context.read_input, read_input
     try:
         with handles.receiving(client):
-            call = pickling.loads(recalled.args) if recalled.args else read_input(-1, None)
+            function, args, kwargs = _load_call(recalled.args, read_input)
     finally:
         pickling.context.read_input = outer
-    function, args, kwargs = call
-    result = function(*args, **kwargs)
-    if type(result) is not CoroutineType:
-        return result
-    import asyncio  # It is slow to load, and few tasks need it.
-
-    return asyncio.run(result)
+    return _resolve(function(*args, **kwargs))
 
 
 class ReplayMethods(Owner):
