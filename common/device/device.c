@@ -131,6 +131,11 @@ cc_status device_stream_wait(struct device *device, struct device_stream *stream
     return device->ops != NULL ? device->ops->stream_wait(stream) : CC_OK;
 }
 
+struct device_stream *device_default_stream(const struct device *device)
+{
+    return device->ops != NULL ? device->ops->default_stream : NULL;
+}
+
 cc_status device_copy(struct device *device, struct device_stream *stream, void *to,
                       const void *from, size_t size)
 {
@@ -164,4 +169,19 @@ cc_status device_event_query(struct device *device, struct device_event *event, 
 {
     *done = true;
     return device->ops != NULL ? device->ops->event_query(event, done) : CC_OK;
+}
+
+bool device_can_order_all(struct device *device)
+{
+    return device->ops != NULL && device->ops->can_order_all(device);
+}
+
+cc_status device_event_record_all(struct device *device, struct device_event *event)
+{
+    return device->ops->event_record_all(device, event);
+}
+
+cc_status device_order_all_after(struct device *device, struct device_event *event)
+{
+    return device->ops->order_all_after(device, event);
 }

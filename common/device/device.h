@@ -72,6 +72,9 @@ cc_status device_stream_create(struct device *device, struct device_stream **str
 void device_stream_destroy(struct device *device, struct device_stream *stream);
 cc_status device_stream_wait(struct device *device, struct device_stream *stream);
 
+/* Returns CUDA's legacy default stream, which any thread may use. */
+struct device_stream *device_default_stream(const struct device *device);
+
 /* Enqueues a copy between any two kinds of memory. */
 cc_status device_copy(struct device *device, struct device_stream *stream, void *to,
                       const void *from, size_t size);
@@ -84,3 +87,12 @@ cc_status device_event_record(struct device *device, struct device_event *event,
 /* Tells whether the event has happened, and never waits. After CC_ERROR_DEVICE, such as a kernel's
  * fault, the context is unusable. */
 cc_status device_event_query(struct device *device, struct device_event *event, bool *done);
+
+/* Returns whether the next two calls cover all the work that device_wait_all() would wait for. That
+ * takes a driver for CUDA 12.5, and a thread and a process that use no other context. */
+bool device_can_order_all(struct device *device);
+
+/* The first records the work that is now on any stream of the device. The second makes all later
+ * work on any stream wait for an event. Neither waits, unless a stream is being captured. */
+cc_status device_event_record_all(struct device *device, struct device_event *event);
+cc_status device_order_all_after(struct device *device, struct device_event *event);

@@ -16,6 +16,8 @@
 struct cuda_device {
     struct device device;
     CUdevice handle;
+    int index; /* among the `n_visible` GPUs */
+    int n_visible;
     _Atomic(CUcontext) context; /* NULL until the first entry; set under `lock` */
     pthread_mutex_t lock;
 };
@@ -85,17 +87,25 @@ static cc_status cuda_reenter(struct device *device)
     return driver_check(cuda_driver.context_set(context), "cuCtxSetCurrent");
 }
 
-/* CUDA refuses to wait for a context while any thread captures one of its streams. */
+/* CUDA refuses calls that concern a whole context while any thread captures one of its streams.
+ * Returns whether to make such a call again, after a pause. `*deadline` starts at zero. */
+static bool pause_for_capture(CUresult result, int64_t *deadline)
+{
+    if (result != CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) {
+        return false;
+    }
+    *deadline = *deadline != 0 ? *deadline : clock_now() + CAPTURE_TIMEOUT;
+    nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+    return clock_now() < *deadline;
+}
+
 static cc_status wait_for_current(void)
 {
-    CUresult result = cuda_driver.context_wait();
-    if (result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) {
-        int64_t deadline = clock_now() + CAPTURE_TIMEOUT;
-        while (result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED && clock_now() < deadline) {
-            nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
-            result = cuda_driver.context_wait();
-        }
-    }
+    int64_t deadline = 0;
+    CUresult result;
+    do {
+        result = cuda_driver.context_wait();
+    } while (pause_for_capture(result, &deadline));
     return driver_check(result, "cuCtxSynchronize");
 }
 
@@ -221,6 +231,49 @@ static cc_status cuda_event_query(struct device_event *event, bool *done)
     return result == CUDA_ERROR_NOT_READY ? CC_OK : driver_check(result, "cuEventQuery");
 }
 
+static bool is_in_use(int index)
+{
+    CUdevice gpu = 0;
+    unsigned flags = 0;
+    int is_active = 0;
+    return cuda_driver.device_get(&gpu, index) != CUDA_SUCCESS ||
+           cuda_driver.context_state(gpu, &flags, &is_active) != CUDA_SUCCESS || is_active;
+}
+
+static bool cuda_can_order_all(struct device *device)
+{
+    const struct cuda_device *gpu = cuda_device_of(device);
+    CUcontext current = NULL;
+    bool is_able = cuda_driver.context_record_event != NULL &&
+                   cuda_driver.context_get(&current) == CUDA_SUCCESS &&
+                   current == atomic_load(&gpu->context);
+    for (int i = 0; is_able && i < gpu->n_visible; i++) {
+        is_able = i == gpu->index || !is_in_use(i);
+    }
+    return is_able;
+}
+
+static cc_status call_on_context(CUresult (*call)(CUcontext, CUevent), const char *name,
+                                 struct device *device, struct device_event *event)
+{
+    int64_t deadline = 0;
+    CUresult result;
+    do {
+        result = call(atomic_load(&cuda_device_of(device)->context), (CUevent)event);
+    } while (pause_for_capture(result, &deadline));
+    return driver_check(result, name);
+}
+
+static cc_status cuda_event_record_all(struct device *device, struct device_event *event)
+{
+    return call_on_context(cuda_driver.context_record_event, "cuCtxRecordEvent", device, event);
+}
+
+static cc_status cuda_order_all_after(struct device *device, struct device_event *event)
+{
+    return call_on_context(cuda_driver.context_wait_event, "cuCtxWaitEvent", device, event);
+}
+
 static const struct device_ops cuda_ops = {
     .close = cuda_close,
     .enter = cuda_enter,
@@ -239,16 +292,20 @@ static const struct device_ops cuda_ops = {
     .event_destroy = cuda_event_destroy,
     .event_record = cuda_event_record,
     .event_query = cuda_event_query,
+    .can_order_all = cuda_can_order_all,
+    .event_record_all = cuda_event_record_all,
+    .order_all_after = cuda_order_all_after,
+    .default_stream = (struct device_stream *)CU_STREAM_LEGACY,
 };
 
-static cc_status find_gpu(int index, CUdevice *handle)
+static cc_status find_gpu(int index, CUdevice *handle, int *count)
 {
     bool absent = false;
-    int count = 0;
     TRY(driver_start(&absent));
-    TRY(driver_check(cuda_driver.device_count(&count), "cuDeviceGetCount"));
-    if (index < 0 || index >= count) {
-        return status_set(CC_ERROR_DEVICE, "there is no GPU %d: the driver shows %d", index, count);
+    TRY(driver_check(cuda_driver.device_count(count), "cuDeviceGetCount"));
+    if (index < 0 || index >= *count) {
+        return status_set(CC_ERROR_DEVICE, "there is no GPU %d: the driver shows %d", index,
+                          *count);
     }
     return driver_check(cuda_driver.device_get(handle, index), "cuDeviceGet");
 }
@@ -258,7 +315,8 @@ cc_status device_open_cuda(int index, struct device **device)
     *device = NULL;
     CUdevice handle = 0;
     struct device found = {.ops = &cuda_ops, .kind = CC_DEVICE_CUDA};
-    TRY(find_gpu(index, &handle));
+    int n_visible = 0;
+    TRY(find_gpu(index, &handle, &n_visible));
     TRY(driver_check(cuda_driver.device_name(found.name, sizeof found.name - 1, handle),
                      "cuDeviceGetName"));
     TRY(driver_check(cuda_driver.device_memory_size(&found.memory_size, handle),
@@ -273,6 +331,8 @@ cc_status device_open_cuda(int index, struct device **device)
     }
     gpu->device = found;
     gpu->handle = handle;
+    gpu->index = index;
+    gpu->n_visible = n_visible;
     atomic_init(&gpu->context, NULL);
     pthread_mutex_init(&gpu->lock, NULL);
     *device = &gpu->device;

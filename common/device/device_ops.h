@@ -22,4 +22,8 @@ struct device_ops {
     void (*event_destroy)(struct device_event *event);
     cc_status (*event_record)(struct device_event *event, struct device_stream *stream);
     cc_status (*event_query)(struct device_event *event, bool *done);
+    bool (*can_order_all)(struct device *device);
+    cc_status (*event_record_all)(struct device *device, struct device_event *event);
+    cc_status (*order_all_after)(struct device *device, struct device_event *event);
+    struct device_stream *default_stream;
 };

@@ -25,6 +25,11 @@ static cc_status bind_entry_points(void *library)
         return status_set(CC_ERROR_DEVICE, "an NVIDIA driver for CUDA 12.0 or later is needed: %s",
                           dlerror());
     }
+    const struct library_entry newer[] = {{"cuCtxRecordEvent", &bound.context_record_event},
+                                          {"cuCtxWaitEvent", &bound.context_wait_event}};
+    if (!library_bind(library, newer, COUNT_OF(newer))) {
+        bound.context_record_event = bound.context_wait_event = NULL;
+    }
     cuda_driver = bound;
     return CC_OK;
 }

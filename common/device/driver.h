@@ -63,6 +63,9 @@
 #define DRIVER_MEMBER(member, symbol, type) type member;
 struct driver {
     DRIVER_ENTRY_POINTS(DRIVER_MEMBER)
+    /* These are cuCtxRecordEvent and cuCtxWaitEvent. Before CUDA 12.5 both are NULL. */
+    CUresult (*context_record_event)(CUcontext context, CUevent event);
+    CUresult (*context_wait_event)(CUcontext context, CUevent event);
 };
 
 /* This table is filled once the library is open. Until then every member is NULL. */

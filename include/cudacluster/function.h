@@ -95,7 +95,12 @@ enum cc_function_flags {
     CC_FUNCTION_NOT_REPEATABLE = 2,
     /* The function, which must be blocking, reads each input at its home: a host object in RAM, and
      * any other on the device. Without this, a CUDA form gets all its inputs on the GPU. */
-    CC_FUNCTION_AT_HOME = 4
+    CC_FUNCTION_AT_HOME = 4,
+    /* The CUDA form, which must be blocking, may return while its work is still running. Its stream
+     * is CUDA's legacy default stream. Its thread goes on to the next task, and readers with this
+     * flag start at once, so only work on the stream may read an input on the GPU. For all others
+     * the task ends when its work has. What it leaves in RAM must be complete when it returns. */
+    CC_FUNCTION_PIPELINED = 8
 };
 
 /* A function needs at least one form. Workers get only the tasks that they have a form for. */
@@ -137,6 +142,8 @@ struct cc_services {
     bool (*take_input)(cc_call *call, size_t input);
     bool (*output_is_wanted)(cc_call *call, size_t output);
     bool (*output_has_reader)(cc_call *call, size_t output);
+    cc_status (*fork_streams)(cc_call *call);
+    cc_status (*join_streams)(cc_call *call);
 };
 
 /* Gives an output that was submitted as CC_SIZE_LATER its memory. Without this it is empty. */
@@ -197,6 +204,24 @@ static inline cc_status cc_synchronize(cc_call *call)
 static inline cc_status cc_synchronize_all(cc_call *call)
 {
     return call->services->synchronize_all(call);
+}
+
+/* cc_fork_streams() and cc_join_streams() go around the part of a pipelined function that calls
+ * libraries with streams of their own. They wait for the GPU only where the driver cannot order
+ * the streams: before CUDA 12.5, and in a process that uses another GPU or context too. As
+ * cc_synchronize_all() does, they invalidate any stream capture that is open. */
+
+/* Makes later work on any stream wait for the work that earlier tasks have left running. */
+static inline cc_status cc_fork_streams(cc_call *call)
+{
+    return call->services->fork_streams(call);
+}
+
+/* Makes the call's stream, and the task's end, wait for the work that is now on any stream. After
+ * this, the function may enqueue work only by cc_copy(), unless it joins the streams again. */
+static inline cc_status cc_join_streams(cc_call *call)
+{
+    return call->services->join_streams(call);
 }
 
 /* cc_borrow(), cc_keep_input(), cc_give_back() and cc_adopt() are for a blocking function that puts

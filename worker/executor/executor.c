@@ -141,9 +141,12 @@ static cc_status start_job(struct executor *executor, struct job *job)
     if (executor->unmarked_work != 0 && executor->unmarked_work + job->estimate > MARK_SPAN) {
         TRY(set_mark(executor));
     }
+    executor->site.stream =
+        job->is_pipelined ? device_default_stream(executor->device) : executor->stream;
     nvtx_range_begin(job->name);
     call_job(job, &executor->site);
     nvtx_range_end();
+    TRY(job->is_pipelined ? device_stream_wait(executor->device, executor->site.stream) : CC_OK);
     if (job->is_blocking) {
         atomic_store_explicit(&executor->is_seceded, false, memory_order_relaxed);
     }
@@ -285,7 +288,7 @@ static cc_status copy(void *context, void *to, const void *from, size_t size)
 {
     const struct executor *executor = context;
     TRY(device_enter(executor->device));
-    cc_status status = device_copy(executor->device, executor->stream, to, from, size);
+    cc_status status = device_copy(executor->device, executor->site.stream, to, from, size);
     device_leave(executor->device);
     return status;
 }
@@ -294,7 +297,7 @@ static cc_status wait_for_stream(void *context)
 {
     const struct executor *executor = context;
     TRY(device_enter(executor->device));
-    cc_status status = device_stream_wait(executor->device, executor->stream);
+    cc_status status = device_stream_wait(executor->device, executor->site.stream);
     device_leave(executor->device);
     return status;
 }
@@ -370,6 +373,7 @@ cc_status executor_create(struct device *device, struct doorbell *owner, struct 
                                        .context = self,
                                        .wait = wait_for_stream,
                                        .wait_all = wait_for_all_streams,
+                                       .join = wait_for_all_streams,
                                        .reenter = reenter,
                                        .shared_client = shared_client};
         nvtx_range_prepare();

@@ -258,6 +258,22 @@ static cc_status synchronize_all(cc_call *call)
     return forward_error(call, site->wait_all(site->context));
 }
 
+static cc_status fork_streams(cc_call *call)
+{
+    TRY(check_blocking(call, "cc_fork_streams"));
+    const struct job_site *site = services_running_call(call)->site;
+    return site->fork != NULL ? forward_error(call, site->fork(site->context)) : CC_OK;
+}
+
+static cc_status join_streams(cc_call *call)
+{
+    TRY(check_blocking(call, "cc_join_streams"));
+    const struct running_call *running = services_running_call(call);
+    const struct job_site *site = running->site;
+    return forward_error(call, running->job->is_pipelined ? site->join(site->context)
+                                                          : site->wait_all(site->context));
+}
+
 const struct cc_services services_table = {
     .allocate = allocate,
     .scratch = scratch,
@@ -279,4 +295,6 @@ const struct cc_services services_table = {
     .take_input = value_services_take,
     .output_is_wanted = value_services_is_wanted,
     .output_has_reader = value_services_has_reader,
+    .fork_streams = fork_streams,
+    .join_streams = join_streams,
 };

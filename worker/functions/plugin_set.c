@@ -57,15 +57,17 @@ static cc_status check(const cc_plugin *plugin)
             return status_set(CC_ERROR_PLUGIN, "'%s' has neither a host nor a CUDA form",
                               function.name);
         }
-        uint64_t known = CC_FUNCTION_BLOCKING | CC_FUNCTION_NOT_REPEATABLE | CC_FUNCTION_AT_HOME;
+        uint64_t known = CC_FUNCTION_BLOCKING | CC_FUNCTION_NOT_REPEATABLE | CC_FUNCTION_AT_HOME |
+                         CC_FUNCTION_PIPELINED;
         if ((function.flags & ~known) != 0) {
             return status_set(CC_ERROR_PLUGIN, "'%s' has flags that cudacluster %s lacks",
                               function.name, cc_version());
         }
-        if ((function.flags & (CC_FUNCTION_AT_HOME | CC_FUNCTION_BLOCKING)) ==
-            CC_FUNCTION_AT_HOME) {
-            return status_set(CC_ERROR_PLUGIN, "'%s' has CC_FUNCTION_AT_HOME, but is not blocking",
-                              function.name);
+        if ((function.flags & (CC_FUNCTION_AT_HOME | CC_FUNCTION_PIPELINED)) != 0 &&
+            (function.flags & CC_FUNCTION_BLOCKING) == 0) {
+            bool is_at_home = (function.flags & CC_FUNCTION_AT_HOME) != 0;
+            return status_set(CC_ERROR_PLUGIN, "'%s' has CC_FUNCTION_%s, but is not blocking",
+                              function.name, is_at_home ? "AT_HOME" : "PIPELINED");
         }
         if (function.value_type != NULL && (function.flags & CC_FUNCTION_AT_HOME) == 0) {
             return status_set(CC_ERROR_PLUGIN, "'%s' has a value_type, but not CC_FUNCTION_AT_HOME",

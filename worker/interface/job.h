@@ -55,9 +55,10 @@ struct job {
     int64_t estimate; /* The job is expected to take this many nanoseconds. */
     uint32_t owner;   /* The task takes its turns as one of this client's. */
     bool is_blocking;
-    bool is_at_home;  /* The function reads each input at its home. */
-    bool is_awaited;  /* A peer or a client waits for an output. */
-    bool is_callback; /* It is a live value's callback, whose output is always new RAM. */
+    bool is_pipelined; /* It is blocking, and may leave work on the default stream. */
+    bool is_at_home;   /* The function reads each input at its home. */
+    bool is_awaited;   /* A peer or a client waits for an output. */
+    bool is_callback;  /* It is a live value's callback, whose output is always new RAM. */
 
     /* The executor writes the rest. It does not run a job that has a poisoned input. */
     cc_status status;
@@ -119,6 +120,8 @@ struct job_site {
      * context. */
     cc_status (*wait)(void *context);     /* It waits for the stream. */
     cc_status (*wait_all)(void *context); /* It waits for all streams. */
+    cc_status (*fork)(void *context);     /* It is NULL where no job is ever pipelined. */
+    cc_status (*join)(void *context);     /* Only a pipelined job calls it. */
     void (*reenter)(void *context);       /* It makes the device current again, or is NULL. */
     struct shared_client *shared_client;
 };

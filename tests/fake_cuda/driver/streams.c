@@ -76,6 +76,7 @@ static CUstream create_stream(void)
 CUresult stream_find(CUstream handle, struct stream **stream)
 {
     struct context *context = context_current();
+    handle = handle != CU_STREAM_LEGACY ? handle : NULL;
     if (handle == NULL && context->default_stream == NULL) {
         context->default_stream = create_stream();
     }

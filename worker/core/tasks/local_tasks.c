@@ -149,6 +149,9 @@ static struct local_task *create(struct worker_core *core, const struct message_
         *extras = task_extras_of(run->extras);
         task->job.extras = extras;
     }
+    task->job.is_pipelined = (function->flags & CC_FUNCTION_PIPELINED) != 0 &&
+                             core->memory.limits.device == CC_DEVICE_CUDA &&
+                             local_task_kind(task) == JOB_BLOCKING;
     uint64_t urgency = (uint16_t)(INT16_MAX - task->job.extras->priority);
     task->rank = urgency << 48 | core->tasks.n_received++;
     list_init(&task->link);
