@@ -259,17 +259,19 @@ struct object {
     uint32_t n_unsent_readers;
     uint32_t n_fetching : 24;
     uint32_t n_wanted_replicas : 8; /* Only a put that names no workers sets this. */
-    uint32_t state : 2;             /* This is an object_state. */
+    uint8_t status;                 /* This is a cc_status. */
+    /* The next eight bits are written and tested together, so they share a byte. A load that is
+     * wider than a recent store waits for all earlier stores, and for their cache misses. */
+    uint32_t state : 2; /* This is an object_state. */
     uint32_t origin : 2;
-    uint32_t status : 8;    /* This is a cc_status. */
-    bool is_placed : 1;     /* A task that reads the object can be sent. */
-    bool is_being_made : 1; /* The producer has not ended, and is to make the object. */
+    bool is_placed : 1;       /* A task that reads the object can be sent. */
+    bool is_being_made : 1;   /* The producer has not ended, and is to make the object. */
+    bool is_released : 1;     /* No client, name or task refers to the object. */
+    bool is_lineage_only : 1; /* Nothing needs the bytes, and only lineage keeps the record. */
     bool is_size_late : 1;
     bool is_actor : 1;
-    bool is_released : 1;     /* No client, name or task refers to the object. */
-    bool is_on_host : 1;      /* A CUDA worker keeps the object in RAM. */
-    bool is_lineage_only : 1; /* Nothing needs the bytes, and only lineage keeps the record. */
-    bool is_unreachable : 1;  /* No future or kept task can need this object again. */
+    bool is_on_host : 1;     /* A CUDA worker keeps the object in RAM. */
+    bool is_unreachable : 1; /* No future or kept task can need this object again. */
     bool is_consumed : 1;
     bool is_last_use_sent : 1;
     bool is_announced : 1; /* The object has finished once, and clients were told. */
