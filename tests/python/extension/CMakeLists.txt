@@ -1,0 +1,3 @@
+# These units of the extension modules use nothing of Python.
+cudacluster_test(graph_order
+    SOURCES test_order.c ${PROJECT_SOURCE_DIR}/python/extension/client/graph/order.c)
