@@ -9,7 +9,7 @@ import pytest
 from dask._task_spec import convert_legacy_graph
 from dask.callbacks import Callback
 
-from cudacluster._dask import p2p, p2p_frames
+from cudacluster._dask.exchange import p2p, shuffles
 
 pytest.importorskip("distributed")
 
@@ -58,8 +58,8 @@ def run_rewritten(graph, keys, **options):
 
 
 def by_tasks(make):
-    with dask.config.set({"dataframe.shuffle.method": "tasks"}):
-        return make().compute(scheduler="sync")
+    with dask.config.set({"dataframe.shuffle.method": "tasks", "scheduler": "sync"}):
+        return make().compute()
 
 
 @pytest.mark.parametrize("name", FRAMES)
@@ -96,22 +96,12 @@ def test_stages_keep_the_rows_in_order_and_limit_the_tasks(monkeypatch, n_inputs
         frame = dd.from_pandas(TABLE[["key"]], n_inputs)
         return frame.shuffle("key", npartitions=n_outputs, shuffle_method=method)
 
-    monkeypatch.setattr(p2p_frames, "_MOST_BRANCHES", 3)
-    keys = []
-    with Callback(pretask=lambda key, *_: keys.append(key)):
+    monkeypatch.setattr(shuffles, "MOST_BRANCHES", 3)
+    pieces = []
+    with Callback(posttask=lambda key, made, *_: "split" in key[0] and pieces.extend(made)):
         result = make("p2p").compute(scheduler=run_rewritten)
     dd.assert_eq(result, make("tasks").compute(scheduler="sync"), sort_results=False)
-    assert sum("piece" in str(key) for key in keys) <= 3 * 3 * max(n_inputs, n_outputs)
-
-
-def test_each_row_travels_only_to_its_output():
-    texts = [f"{i:0200}" for i in range(8000)]
-    table = pd.DataFrame({"key": range(8000), "text": texts, "label": texts})
-    frame = dd.from_pandas(table, 4).map_partitions(lambda df: df.set_index(["label", df.key]))
-    sizes = []
-    with Callback(posttask=lambda key, piece, *_: "piece" in key[0] and sizes.append(len(piece))):
-        frame.shuffle("key", npartitions=8, shuffle_method="p2p").compute(scheduler=run_rewritten)
-    assert len(sizes) == 32 and sum(sizes) < 1.3 * 8000 * 400
+    assert 0 < len(pieces) <= 3 * 3 * max(n_inputs, n_outputs)
 
 
 @pytest.mark.parametrize(

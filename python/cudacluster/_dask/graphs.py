@@ -18,7 +18,8 @@ from cudacluster._binding import capi
 from cudacluster._client import carrying, handles, large_graphs, literals, submission, transfers
 from cudacluster._client.future import Future, adopt
 from cudacluster._client.owner import Owner
-from cudacluster._dask import p2p, packing, stores, task_options
+from cudacluster._dask import packing, stores, task_options
+from cudacluster._dask.exchange import p2p
 from cudacluster._dask.known_keys import KnownKeys
 from cudacluster._serialization import pickling
 from cudacluster._worker import coroutines

@@ -18,7 +18,7 @@ from typing import Any
 from dask._task_spec import Alias, DataNode, GraphNode, Task, TaskRef, convert_legacy_graph
 
 from cudacluster._dask import stores
-from cudacluster._dask.p2p_frames import FrameShuffle
+from cudacluster._dask.exchange import levels, patches
 
 _MERGE_OPTIONS = (
     *("how", "left_on", "right_on", "result_meta", "suffixes"),
@@ -34,20 +34,36 @@ def _as_node(key: Hashable, argument: Any) -> Any:
     return DataNode(key, argument)
 
 
+def _plan_shuffle(spec: Any, inputs: list[Any]) -> Any:
+    from cudacluster._dask.exchange import rows, shuffles  # These import NumPy, which is optional.
+
+    wanted = rows.compact(spec.output_partitions)
+    routing = rows.Routing(spec.column, spec.npartitions, wanted, drops_column=True)
+    return shuffles.Shuffle(spec.id, inputs, routing)
+
+
 class _Rechunk:
-    """Dask plans the steps. It does not need the dtype, if no chunk may grow much."""
+    """The dtype is not known here, so no block may be much larger than a chunk."""
 
     def __init__(self, spec: Any, inputs: list[Any]) -> None:
+        from dask.array.core import Array
+        from dask.array.rechunk import rechunk
+
+        from cudacluster._dask.exchange import rechunks
+
         name = f"rechunk-input-{spec.id}"
         keys = itertools.product([name], *(range(len(axis)) for axis in spec.old))
         given = {key: _as_node(key, each) for key, each in zip(keys, inputs, strict=True)}
-        array = importlib.import_module("dask.array.core").Array(given, name, spec.old, dtype="u1")
+        array = Array(given, name, spec.old, dtype="u1")  # type: ignore[no-untyped-call]
         largest = math.prod(max(axis) for axis in spec.old if not math.isnan(sum(axis)))
-        rechunk = importlib.import_module("dask.array.rechunk").rechunk
+        limit = 4 * max(largest, 1)
         # Where an output has no cells, the outputs may end before the inputs do.
         rests = (sum(old) - sum(new) for old, new in zip(spec.old, spec.new))
         chunks = tuple((*new, rest) if rest > 0 else new for new, rest in zip(spec.new, rests))
-        result = rechunk(array, chunks, block_size_limit=4 * max(largest, 1), method="tasks")
+        if (plan := levels.plan(spec.old, chunks, limit, patches.RECHUNK_THRESHOLD)) is not None:
+            result = rechunks.rechunk(array, chunks, plan)
+        else:
+            result = rechunk(array, chunks, block_size_limit=limit, method="tasks")  # type: ignore[no-untyped-call]
         self._name = result.name
         self.nodes: stores.Nodes = convert_legacy_graph(dict(result.dask))
 
@@ -88,13 +104,13 @@ def _are_same(first: list[Any], second: list[Any]) -> bool:
 class _Rewriter:
     def __init__(self, barriers: dict[Hashable, Any]) -> None:
         self._barriers = {barrier.spec.id: barrier for barrier in barriers.values()}
-        self.plans: dict[str, FrameShuffle | _Rechunk] = {}
+        self.plans: dict[str, Any] = {}
         self._hasher = cache(_without_transfer)
 
     def _output(self, key: Hashable, id: str, index: Any) -> Any:
         if id not in self.plans:
             barrier = self._barriers[id]
-            kind = _Rechunk if hasattr(barrier.spec, "old") else FrameShuffle
+            kind = _Rechunk if hasattr(barrier.spec, "old") else _plan_shuffle
             self.plans[id] = kind(barrier.spec, [self.rewrite(each) for each in barrier.args[1:]])
         return self.plans[id].output(key, index)
 

@@ -1,0 +1,1 @@
+"""Shuffles and rechunks, in which many outputs each need a part of many inputs."""
