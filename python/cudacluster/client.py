@@ -25,6 +25,7 @@ from cudacluster._binding import capi
 from cudacluster._binding.capi import check, library
 from cudacluster._client import (
     awaiting,
+    calls,
     defaults,
     digests,
     handles,
@@ -49,7 +50,6 @@ from cudacluster._client.waits.waiting import futures_of
 from cudacluster._dask import integration, task_options
 from cudacluster._dask.computations import Computations
 from cudacluster._dask.methods import GraphMethods
-from cudacluster._serialization.inspection import Keyed
 from cudacluster.cluster import LocalCUDACluster
 
 __all__ = ["Client", "default_client"]
@@ -280,7 +280,15 @@ class Client(
             raise ValueError("no `with` block has made a client the current one")
         return client
 
-    def submit(self, func: Callable[..., Any], /, *args: Any, key: Any = None, **kw: Any) -> Any:
+    def submit(
+        self,
+        func: Callable[..., Any],
+        /,
+        *args: Any,
+        key: Any = None,
+        pure: bool | None = None,
+        **kw: Any,
+    ) -> Any:
         """Futures anywhere in the arguments are replaced by their results.
 
         `workers`, `resources`, `retries`, `priority` and `cudacluster_deadline` are for the
@@ -290,20 +298,19 @@ class Client(
         if not callable(func):
             raise TypeError(f"{func!r} is not callable")
         if kw and task_options.has_actors(kw):
+            kw |= {} if pure is None else {"pure": pure}
             return self._submit_actors("submit", func, *args, key=key, **kw)
-        label = submission.label_of(func)
-        is_pure = kw.pop("pure", False)
         options = task_options.take(kw)
+        if not options and key is None and not pure:
+            return calls.submit(self, None, func, args, kw)
+        label = submission.label_of(func)
         task = submission.describe_task(
-            self.connection, **(options and task_options.for_key(options, key or label))
+            self.connection, **task_options.for_key(options, key or label)
         )
-        if key is not None or is_pure:
+        if key is not None or pure:
             [call] = digests.of_calls(func, [args], kw)
             key = digests.identify(task, key, label, call)
-            func = Keyed(func, key)
-        future = Future(self, submission.submit_call(self, task, label, (func, args, kw)), label)
-        future.key = key
-        return future
+        return calls.submit(self, task, func, args, kw, key)
 
     def map(
         self,
@@ -331,30 +338,19 @@ class Client(
             tasks = repeat(
                 submission.describe_task(self.connection, **task_options.for_key(options, label))
             )
-        shared, kwargs = submission.share(self, func), kw and submission.share(self, kw)
-        items: Iterable[tuple[Any, ...]] = zip(*iterables)
-        calls: list[bytes] = []
-        if keys or is_pure:
-            items = list(items)
-            calls = digests.of_calls(func, items, kw)
-            keys += [None] * (len(calls) - len(keys))
-        ids: list[int] = []
-        try:
-            for index, (args, task) in enumerate(zip(items, tasks)):
-                function = shared
-                if calls and (is_pure or keys[index] is not None):
-                    keys[index] = digests.identify(task, keys[index], label, calls[index])
-                    function = Keyed(shared, keys[index])
-                elif calls:
+        with calls.Mapper(self, label, func, kw) as mapper:
+            if not keys and not is_pure:
+                mapper.submit_all(next(tasks), zip(*iterables))
+                return mapper.futures
+            items = list(zip(*iterables))
+            identities = digests.of_calls(func, items, kw)
+            for args, call, task, given in zip(items, identities, tasks, chain(keys, repeat(None))):
+                if is_pure or given is not None:
+                    mapper.submit(task, args, digests.identify(task, given, label, call))
+                else:
                     task.key, task.flags = None, task.flags & ~capi.TASK_TRUST_KEY
-                ids += (submission.submit_call(self, task, label, (function, args, kwargs)),)
-            futures = [Future(self, id, label) for id in ids]
-        except BaseException:
-            self.connection.abandon(ids)  # The caller has no futures to cancel them by.
-            raise
-        for future, each in zip(futures, keys):
-            future.key = each
-        return futures
+                    mapper.submit(task, args)
+            return mapper.futures
 
     def cancel(
         self,

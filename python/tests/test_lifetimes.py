@@ -7,6 +7,7 @@ import sys
 import threading
 import weakref
 from contextlib import suppress
+from ctypes import byref, c_uint64
 from itertools import repeat
 
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 
 import support
 from cudacluster import Client, as_completed, errors, wait
+from cudacluster._binding import capi
 from cudacluster._serialization import codec
 from support import pass_gate, start_script, wait_until
 
@@ -91,25 +93,33 @@ def test_a_forked_child_releases_no_future_of_its_parent(client):
 
 
 @pytest.mark.parametrize("verb", ["submit", "map"])
-def test_ctrl_c_interrupts_a_client_that_is_too_far_ahead(client, gate, monkeypatch, verb):
+@pytest.mark.parametrize("size", [8_000, 15_000], ids=["plain", "pickled"])
+def test_ctrl_c_interrupts_a_client_that_is_too_far_ahead(client, gate, verb, size):
     blocker = client.submit(pass_gate, gate.path)
-    call, has_waited = client.connection.call, threading.Event()
+    # The client looks at its credit before it finds that this task's input is no future.
+    probe = capi.sized(capi.Task, function=b"probe", inputs=capi.numbers([1]), n_inputs=1)
+    probe.flags = capi.TASK_SUBMIT_NO_WAIT
+    refusals = []
 
-    def call_and_interrupt(function, *arguments, **keywords):
-        status = call(function, *arguments, **keywords)
-        if function == "cc_submit" and status == errors.TIMEOUT:
-            has_waited.set()
+    def interrupt_a_wait(*arguments):
+        if client.connection.call("cc_submit", byref(probe), byref(c_uint64())) == errors.TIMEOUT:
+            refusals.append(None)
+        if len(refusals) == 3:
             raise KeyboardInterrupt
-        return status
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
 
-    monkeypatch.setattr(client.connection, "call", call_and_interrupt)
-    heavy, futures = bytes(15_000), []
-    with pytest.raises(KeyboardInterrupt):
-        if verb == "map":
-            client.map(slice, repeat(blocker), repeat(heavy))
-        while True:
-            futures.append(client.submit(slice, blocker, heavy))
-    assert has_waited.is_set()
+    heavy, futures = bytes(size), []
+    handler = signal.signal(signal.SIGALRM, interrupt_a_wait)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            interrupt_a_wait()
+            if verb == "map":
+                client.map(slice, repeat(blocker), repeat(heavy))
+            while True:
+                futures.append(client.submit(slice, blocker, heavy))
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)
     wait_until(lambda: client.scheduler_info()["objects"] == len(futures) + 1)
     client.cancel(futures)
     gate.open()

@@ -1,4 +1,5 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import CodeType
 from typing import Any, TypeAlias
 
 from cudacluster._binding import capi
@@ -9,6 +10,8 @@ class ConnectionBase:
     def is_open(self) -> bool: ...
     @property
     def _handle(self) -> int | None: ...
+    def submit(self, task: capi.Task, args: bytes, inputs: list[int], /) -> int: ...
+    def status_of(self, future: int, /) -> int: ...
     def _detach(self) -> int | None: ...
     def _await_calls(self) -> None: ...
 
@@ -30,6 +33,62 @@ class FutureBase:
 def set_future_class(
     kind: type[FutureBase], adopt: Callable[[Any, Sequence[Any]], Sequence[FutureBase]], /
 ) -> None: ...
+
+_Args: TypeAlias = tuple[Any, ...]
+_Kwargs: TypeAlias = dict[str, Any]
+
+def set_globals_finder(find: Callable[[CodeType], tuple[str, ...] | None], /) -> None: ...
+def identify_call(
+    client: Any, function: Any, args: _Args, kwargs: _Kwargs, /
+) -> tuple[bytes, list[Any], bool] | None:
+    """Returns the key of the call's template, the parts that must outlive that key, and whether
+    any function goes by value. Returns None for a function that has no fingerprint."""
+
+def divide_arguments(
+    client: Any, args: _Args, kwargs: _Kwargs, /
+) -> tuple[bytes, tuple[Any, ...], _Args] | None:
+    """Returns their shape, the inputs and the parameters, or None if they are too many."""
+
+def submit_known(
+    client: Any,
+    task: capi.Task,
+    templates: dict[bytes, Any],
+    function: Any,
+    args: _Args,
+    kwargs: _Kwargs,
+    /,
+) -> Any:
+    """Returns the future, or None unless the template is there and the parameters are plain."""
+
+def submit_each(
+    client: Any,
+    task: capi.Task,
+    templates: dict[bytes, Any],
+    items: Iterator[_Args],
+    kwargs: _Kwargs,
+    futures: list[Any],
+    /,
+) -> _Args | None:
+    """Appends a future for each item, by the template of its shape. It returns the first item that
+    it cannot submit, or None at the end."""
+
+def are_own(client: Any, values: list[Any], /) -> bool:
+    """Whether they are all futures that the client holds."""
+
+def gather(
+    connection: ConnectionBase,
+    futures: Sequence[Any],
+    values: list[Any],
+    timeout: float | None,
+    take: Callable[[int, bytes | None], Any],
+    reads_numbers: bool,
+    /,
+) -> int | None:
+    """Fills in `values` as the futures settle. Returns the index of the first that was too late.
+
+    `take` makes each value that this does not read itself. It gets the future's index, and the
+    metadata if the task has succeeded and the object has no further bytes.
+    """
 
 _Readers: TypeAlias = int | Sequence[int]
 _Row: TypeAlias = tuple[capi.Task, str, bytes, Sequence[Any], bytes | None, _Readers]

@@ -5,7 +5,7 @@ import json
 import os
 import threading
 import traceback
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import suppress
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 from functools import partial
@@ -18,7 +18,7 @@ from cudacluster._binding import capi
 from cudacluster._binding.capi import check, library
 from cudacluster._binding.compiled_client import ConnectionBase
 from cudacluster._binding.config import configured
-from cudacluster._client.timing import SLICE, Deadline, Timeout, interruptibly, wait_in_slices
+from cudacluster._client.timing import SLICE, Timeout, interruptibly, wait_in_slices
 from cudacluster._serialization import exceptions
 
 _callbacks: dict[int, Callable[[], object]] = {}
@@ -76,7 +76,7 @@ class Connection(ConnectionBase):
             return status
 
     def create(self, function: str, *arguments: Any) -> int:
-        """Submits or puts, and returns the future. Ctrl-C ends its wait, and leaves no task."""
+        """Makes a call that may wait for credit, and returns its future. Ctrl-C leaves none."""
         future = c_uint64()
         try:
             while (status := self.call(function, *arguments, byref(future))) == errors.TIMEOUT:
@@ -130,28 +130,6 @@ class Connection(ConnectionBase):
             for future in reversed(futures):
                 self.call("cc_cancel", future)
         self.release_all(futures)
-
-    def as_settled(self, futures: list[int], deadline: Deadline) -> Generator[int, None, None]:
-        """Yields the index of each future as it settles, and stops early when the time is up."""
-        if len(futures) == 1:
-            if self.find_settled(futures, deadline.left()) is not None:
-                yield 0
-            return
-        queue, future, index = c_void_p(), c_uint64(), c_size_t()
-
-        def take_next(span: float) -> int:
-            return self.call("cc_queue_next", span, byref(future), byref(index), on=queue)
-
-        try:
-            self.open_queue(queue)
-            for position, each in enumerate(futures):
-                check(self.call("cc_queue_add", each, position, on=queue))
-            for _ in futures:
-                if not wait_in_slices(deadline.left(), take_next):
-                    return
-                yield index.value
-        finally:
-            self.close_queue(queue)
 
     def open_queue(self, queue: c_void_p) -> None:
         """Stores a new completion queue, which lasts until close_queue() or close()."""

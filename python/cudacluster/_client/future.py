@@ -69,13 +69,15 @@ class Future(FutureBase):
         return known
 
     def _outcome(self) -> int:
-        return self.client.connection.call("cc_wait", self.id, 0)
+        return self.client.connection.status_of(self.id)
 
     def _is_live(self) -> bool:
         return self.is_held and self.client.connection.is_open
 
     def done(self) -> bool:
-        return not self._is_live() or self.client.connection.find_settled([self.id], 0) is not None
+        if not self._is_live() or self._outcome() == errors.OK:
+            return True
+        return self.client.connection.find_settled([self.id], 0) is not None
 
     @property
     def status(self) -> str:

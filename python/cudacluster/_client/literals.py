@@ -69,7 +69,7 @@ def digest_of(packed: codec.Packed) -> bytes:
 def _put_unless_recent(client: Owner, packed: codec.Packed, digest: bytes) -> Future:
     future, _ = _recent.get((client.id, digest), (None, 0))
     usable = (errors.OK, errors.TIMEOUT)  # A restart or a lost worker may have taken the object.
-    if future is None or client.connection.call("cc_wait", future.id, 0) not in usable:
+    if future is None or client.connection.status_of(future.id) not in usable:
         hold = partial(Future, client, label=LABEL)
         future = transfers.put_for_task(client, codec.as_literal(packed), hold)
     expiry = time.monotonic() + _LINGER + packed.size / _BYTES_PER_SECOND

@@ -5,10 +5,8 @@ pickle that is large even without them is put first, and is an input too.
 """
 
 import hashlib
-import pickle
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from ctypes import byref
 from typing import Any, NamedTuple
 
 from cudacluster._binding import capi
@@ -102,9 +100,7 @@ def describe_immediate_task(connection: Connection, workers: Workers = None) -> 
 
 def submit(client: Owner, task: capi.Task, args: bytes, inputs: Sequence[Future]) -> int:
     inputs = inputs and adopt(client, inputs)
-    task.args, task.args_size = args, len(args)
-    task.inputs, task.n_inputs = capi.numbers([each.id for each in inputs]), len(inputs)
-    return client.connection.create("cc_submit", byref(task))
+    return client.connection.submit(task, args, [each.id for each in inputs])
 
 
 def _is_small(pickled: pickling.Pickled) -> bool:
@@ -149,6 +145,7 @@ def encode_program(
         packed, source = codec.pack_pickled(pickled), len(inputs)
         digest = literals.digest_of(packed)
         inputs.append(literals.put(client, packed))
+        known.size += packed.size
     digest = digest[: task_arguments.DIGEST_SIZE]
     prefix = task_arguments.prefix_of(digest, source)
     return EncodedProgram(prefix, inputs[program.n_inputs :], program.n_inputs, digest)
@@ -175,13 +172,18 @@ def encode_task(
     del found[: program.n_inputs]
     if pickled.is_self_contained and len(prefix + suffix) + len(pickled.data) <= capi.MAX_ARGS_SIZE:
         return prefix + pickled.data + suffix, found
+    known.size += len(pickled.data)
     return prefix + task_arguments.IN_LAST_INPUT + suffix, [*found, _put(client, pickled)]
+
+
+def set_label(task: capi.Task, label: str) -> None:
+    task.label = label.encode(errors="replace")[: capi.MAX_NAME_SIZE]
 
 
 def submit_pickled(
     client: Owner, task: capi.Task, label: str, pickled: pickling.Pickled, inputs: list[Future]
 ) -> int:
-    task.label = label.encode(errors="replace")[: capi.MAX_NAME_SIZE]
+    set_label(task, label)
     if _is_small(pickled):
         return submit(client, task, pickled.data, inputs)
     return submit(client, task, b"", [*inputs, _put(client, pickled)])
@@ -222,24 +224,3 @@ def set_key(task: capi.Task, digest: bytes) -> None:
     """The task does not run if the cluster knows the digest, which must cover all of its call."""
     task.key = digest.hex().encode()
     task.flags |= capi.TASK_TRUST_KEY
-
-
-class _AlreadyPickled:
-    def __init__(self, data: bytes) -> None:
-        self.data = data
-
-    def __reduce__(self) -> tuple[Callable[[bytes], Any], tuple[bytes]]:
-        return pickle.loads, (self.data,)
-
-
-def share(client: Owner, value: Any) -> Any:
-    """Returns a stand-in for a value in many calls, so it is pickled once, and put if large."""
-    pickled, inputs = pickling.dump_task(value)
-    if inputs:
-        return value
-    is_short = _is_small(pickled) and len(pickled.data) <= pickling.SMALLEST_FRAME
-    if is_short:
-        return _AlreadyPickled(pickled.data)
-    packed = codec.pack_pickled(pickled)
-    large_graphs.warn_if_large(packed.size)
-    return literals.put(client, packed)

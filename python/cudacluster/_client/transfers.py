@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from ctypes import byref, c_uint64
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from cudacluster import errors
 from cudacluster._binding import capi, secession
 from cudacluster._binding.capi import check, sized
+from cudacluster._binding.compiled_client import gather
 from cudacluster._client.awaiting import Inbox
 from cudacluster._client.connection import Connection
 from cudacluster._client.owner import Owner
@@ -232,12 +233,13 @@ class _Get:
                 return self.finish(timeout)
             if (status := self.connection.call("cc_wait", self.done, 0)) != errors.OK:
                 raise self.connection.failure_of(self.future.id, status)
-        return self._value()
-
-    def _value(self) -> Any:
         if self.array is not None:
             return self.array
-        return codec.unpack(self.metadata, self.source, self.future.layout)
+        return self.value_of(self.metadata, self.source, self.future.layout)
+
+    @staticmethod
+    def value_of(metadata: bytes, source: codec.HostBytes, layout: Layout | None) -> Any:
+        return codec.unpack(metadata, source, layout)
 
     def close(self) -> None:
         if id(self) not in self.connection.buffers_in_use:
@@ -252,8 +254,9 @@ class _RawGet(_Get):
     def _layout_on_device(self) -> None:
         return None
 
-    def _value(self) -> Raw:
-        return Raw(self.metadata, self.source.memory, self.future.layout)
+    @staticmethod
+    def value_of(metadata: bytes, source: codec.HostBytes, layout: Layout | None) -> Raw:
+        return Raw(metadata, source.memory, layout)
 
 
 def get_raw(connection: Connection, futures: Sequence[Reference]) -> list[Raw]:
@@ -270,22 +273,23 @@ def get_all(
             return get_all(connection, futures, timeout, kind)
     deadline = Deadline(timeout)
     gets: dict[int, _Get] = {}
-    unused = byref(sized(capi.ObjectInfo))
-    for each in futures:
-        connection.call("cc_stat", each.id, unused, 0)  # This asks for the bytes of live values.
+
+    def take(index: int, metadata: bytes | None) -> Any:
+        if metadata is not None:
+            return kind.value_of(metadata, _NOTHING, futures[index].layout)
+        get = gets[index] = kind(connection, futures[index])
+        get.describe(None if timeout == 0 else deadline.left())
+        get.begin()
+
+    values: list[Any] = [None] * len(futures)
     try:
-        with closing(connection.as_settled([each.id for each in futures], deadline)) as settled:
-            for index in settled:
-                gets[index] = kind(connection, futures[index])
-                gets[index].describe(None if timeout == 0 else deadline.left())
-                gets[index].begin()
-        if len(gets) < len(futures):
-            late = next(each for index, each in enumerate(futures) if index not in gets)
-            raise TimeoutError(f"{late.name} is not ready after {deadline.span} s")
-        return [
-            gets[index].finish(None if timeout == 0 else deadline.left())
-            for index in range(len(futures))
-        ]
+        if (
+            late := gather(connection, futures, values, deadline.span, take, kind is _Get)
+        ) is not None:
+            raise TimeoutError(f"{futures[late].name} is not ready after {deadline.span} s")
+        for index, get in gets.items():
+            values[index] = get.finish(None if timeout == 0 else deadline.left())
+        return values
     finally:
         for get in gets.values():
             get.close()

@@ -338,7 +338,7 @@ static PyObject *submit(struct batch *self, PyObject *const *arguments, Py_ssize
     return slot >= 0 ? PyLong_FromSsize_t(slot) : NULL;
 }
 
-static int submit_row(struct batch *self, PyObject *row)
+static int submit_row(struct batch *self, PyObject *row, size_t turn)
 {
     Py_ssize_t count = PyTuple_Size(row);
     if (count < 0 || binding_expect_arguments("submit", count, N_FIELDS) != 0) {
@@ -348,15 +348,16 @@ static int submit_row(struct batch *self, PyObject *row)
     for (Py_ssize_t i = 0; i < N_FIELDS; i++) {
         fields[i] = PyTuple_GetItem(row, i);
     }
-    return submit_fields(self, fields) >= 0 ? PyErr_CheckSignals() : -1;
+    return submit_fields(self, fields) >= 0 ? binding_poll(turn) : -1;
 }
 
 static PyObject *submit_all(struct batch *self, PyObject *rows)
 {
     PyObject *iterator = PyObject_GetIter(rows);
     int status = iterator != NULL ? 0 : -1;
+    size_t n_rows = 0;
     for (PyObject *row; status == 0 && (row = PyIter_Next(iterator)) != NULL;) {
-        status = submit_row(self, row);
+        status = submit_row(self, row, ++n_rows);
         Py_DECREF(row);
     }
     Py_XDECREF(iterator);

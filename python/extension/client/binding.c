@@ -61,3 +61,22 @@ void *binding_reserve(void *items, size_t *capacity, size_t count, size_t item_s
     *capacity = wanted;
     return grown;
 }
+
+PyObject *binding_import(const char *module, const char *name)
+{
+    PyObject *imported = PyImport_ImportModule(module);
+    PyObject *found = imported != NULL ? PyObject_GetAttrString(imported, name) : NULL;
+    Py_XDECREF(imported);
+    return found;
+}
+
+/* A thread that waits for the GIL asks for it only after a whole switch interval in which it was
+ * not given up. So the turns between two pauses must take longer than that. */
+int binding_poll(size_t turn)
+{
+    enum { TURNS_BETWEEN_SIGNALS = 64, TURNS_BETWEEN_PAUSES = 32768 };
+    if (turn % TURNS_BETWEEN_PAUSES == 0) {
+        PyEval_RestoreThread(PyEval_SaveThread());
+    }
+    return turn % TURNS_BETWEEN_SIGNALS == 0 ? PyErr_CheckSignals() : 0;
+}

@@ -32,3 +32,10 @@ int binding_raise_object(PyObject *error);
 
 /* Works like realloc() on an array, which grows to hold at least `count` items. */
 void *binding_reserve(void *items, size_t *capacity, size_t count, size_t item_size);
+
+/* Returns a new reference to an attribute of a module, which it imports. */
+PyObject *binding_import(const char *module, const char *name);
+
+/* A long loop calls this with the number of its turn, from 1. Now and then it lets other threads
+ * and the handlers of signals run. */
+int binding_poll(size_t turn);

@@ -1,14 +1,24 @@
 /* Orders calls of the library with the close of their client. */
 #include "python/extension/client/connection.h"
 
+#include "python/extension/client/task.h"
+
 static PyTypeObject *connection_type;
 static PyObject *connection_name;
+
+struct connection *connection_cast(PyObject *value)
+{
+    if (PyObject_TypeCheck(value, connection_type)) {
+        return (struct connection *)value;
+    }
+    PyErr_Format(PyExc_TypeError, "%R is not a connection", value);
+    return NULL;
+}
 
 struct connection *connection_of(PyObject *client)
 {
     PyObject *found = PyObject_GetAttr(client, connection_name);
-    if (found != NULL && !PyObject_TypeCheck(found, connection_type)) {
-        PyErr_Format(PyExc_TypeError, "%R is not a connection", found);
+    if (found != NULL && connection_cast(found) == NULL) {
         Py_CLEAR(found);
     }
     return (struct connection *)found;
@@ -63,6 +73,35 @@ void connection_release(struct connection *connection, cc_future future)
     }
 }
 
+int connection_open_queue(struct connection *connection, struct connection_queue *queue)
+{
+    cc_client *client = connection_client(connection);
+    if (client == NULL) {
+        return -1;
+    }
+    cc_status status = cc_queue_create(client, &queue->queue);
+    if (status != CC_OK) {
+        return binding_raise(status);
+    }
+    queue->next = connection->queues;
+    connection->queues = queue;
+    return 0;
+}
+
+void connection_close_queue(struct connection *connection, struct connection_queue *queue)
+{
+    if (queue->queue == NULL) {
+        return;
+    }
+    struct connection_queue **link = &connection->queues;
+    while (*link != queue) {
+        link = &(*link)->next;
+    }
+    *link = queue->next;
+    cc_queue_destroy(queue->queue);
+    queue->queue = NULL;
+}
+
 static int initialize(struct connection *self, PyObject *arguments, PyObject *keywords)
 {
     PyObject *handle;
@@ -97,7 +136,55 @@ static PyObject *await_calls(struct connection *self, PyObject *Py_UNUSED(argume
     PyThreadState *thread = PyEval_SaveThread();
     pthread_rwlock_wrlock(&self->calls);
     connection_leave(self, thread);
+    while (self->queues != NULL) {
+        connection_close_queue(self, self->queues);
+    }
     return Py_NewRef(Py_None);
+}
+
+static int read_id(PyObject *given, cc_future *id)
+{
+    *id = PyLong_AsUnsignedLongLong(given);
+    return *id == (cc_future)-1 && PyErr_Occurred() != NULL ? -1 : 0;
+}
+
+static PyObject *submit(struct connection *self, PyObject *arguments)
+{
+    PyObject *options;
+    const char *args;
+    Py_ssize_t args_size;
+    PyObject *inputs;
+    cc_task task;
+    if (!PyArg_ParseTuple(arguments, "Oy#O!", &options, &args, &args_size, &PyList_Type, &inputs) ||
+        task_read_options(&task, options) != 0) {
+        return NULL;
+    }
+    if (task.n_outputs > 1) {
+        return PyErr_Format(PyExc_ValueError, "a task with several outputs needs a batch");
+    }
+    task.args = args;
+    task.args_size = (size_t)args_size;
+    task.n_inputs = (size_t)PyList_Size(inputs);
+    cc_future *ids = PyMem_Calloc(task.n_inputs, sizeof *ids);
+    if (ids == NULL) {
+        return PyErr_NoMemory();
+    }
+    task.inputs = ids;
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < task.n_inputs; i++) {
+        status = read_id(PyList_GetItem(inputs, (Py_ssize_t)i), &ids[i]);
+    }
+    cc_future output = 0;
+    status = status == 0 ? connection_submit(self, &task, &output) : status;
+    PyMem_Free(ids);
+    return status == 0 ? PyLong_FromUnsignedLongLong(output) : NULL;
+}
+
+static PyObject *status_of(struct connection *self, PyObject *given)
+{
+    cc_future id;
+    cc_client *client = read_id(given, &id) == 0 ? connection_client(self) : NULL;
+    return client != NULL ? PyLong_FromLong(cc_wait(client, id, 0)) : NULL;
 }
 
 int connection_register(PyObject *module)
@@ -107,6 +194,8 @@ int connection_register(PyObject *module)
     static PyMethodDef methods[] = {
         {"_detach", METHOD(detach), METH_NOARGS, "Refuses later calls, and returns the handle."},
         {"_await_calls", METHOD(await_calls), METH_NOARGS, "Waits for the calls that have begun."},
+        {"submit", METHOD(submit), METH_VARARGS, "Submits a task, and returns its output's id."},
+        {"status_of", METHOD(status_of), METH_O, "Returns what cc_wait() does at once."},
         {NULL}};
     static PyType_Slot slots[] = {{Py_tp_init, initialize},
                                   {Py_tp_dealloc, binding_free},

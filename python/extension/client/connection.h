@@ -9,13 +9,22 @@
 
 #include <pthread.h>
 
+/* A close destroys such a queue, and leaves it NULL. */
+struct connection_queue {
+    cc_queue *queue;
+    struct connection_queue *next;
+};
+
 struct connection {
     PyObject base;
     cc_client *client; /* It becomes NULL at close, and in a forked child. */
     pthread_rwlock_t calls;
+    struct connection_queue *queues;
 };
 
 int connection_register(PyObject *module);
+
+struct connection *connection_cast(PyObject *value);
 
 /* Returns a new reference to the connection of a `Client`. */
 struct connection *connection_of(PyObject *client);
@@ -33,3 +42,7 @@ int connection_submit(struct connection *connection, cc_task *task, cc_future *o
 
 /* Releases a future, unless the connection is closed. It runs no Python code. */
 void connection_release(struct connection *connection, cc_future future);
+
+/* The queue starts as zeros. Close it before its memory goes, whether or not it was opened. */
+int connection_open_queue(struct connection *connection, struct connection_queue *queue);
+void connection_close_queue(struct connection *connection, struct connection_queue *queue);

@@ -1,7 +1,7 @@
 /* Copies a task's options, and converts its label and its key. */
 #include "python/extension/client/task.h"
 
-static int copy_options(cc_task *task, PyObject *options)
+int task_read_options(cc_task *task, PyObject *options)
 {
     Py_buffer view;
     if (PyObject_GetBuffer(options, &view, PyBUF_SIMPLE) != 0) {
@@ -33,7 +33,7 @@ static int copy_label(struct task_draft *draft, PyObject *label)
 
 int task_begin(struct task_draft *draft, PyObject *options, PyObject *label)
 {
-    if (copy_options(&draft->task, options) != 0) {
+    if (task_read_options(&draft->task, options) != 0) {
         return -1;
     }
     Py_ssize_t size;

@@ -13,6 +13,9 @@ struct task_draft {
     char key[2 * TASK_MAX_DIGEST_SIZE + 1];
 };
 
+/* Copies a `capi.Task`. */
+int task_read_options(cc_task *task, PyObject *options);
+
 /* Starts a draft from a `capi.Task`, which is left as it is, and a label, which is cut to fit. */
 int task_begin(struct task_draft *draft, PyObject *options, PyObject *label);
 

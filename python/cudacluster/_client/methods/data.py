@@ -7,6 +7,7 @@ from operator import getitem
 from typing import Any, NamedTuple
 
 from cudacluster._binding import capi
+from cudacluster._binding.compiled_client import are_own
 from cudacluster._client import awaiting, carrying, foreign, literals, submission, transfers
 from cudacluster._client.future import Future, adopt, as_settled, fetch, fetch_async
 from cudacluster._client.methods import nesting
@@ -41,6 +42,8 @@ class DataMethods(Owner):
         if self.asynchronous if asynchronous is None else asynchronous:
             return self._gather(futures, errors)
         try:
+            if errors == "raise" and _are_plain(self, futures):
+                return fetch(self, futures, None)
             found = nesting.find(futures)
             own = dict(zip(found, adopt(self, found)))
             if errors == "skip":
@@ -127,6 +130,11 @@ class DataMethods(Owner):
         call = self.connection.call
         if not wait_in_slices(timeout, lambda span: call("cc_wait_for_workers", 1, span)):
             raise TimeoutError(f"no worker came in {seconds(timeout)} s")
+
+
+def _are_plain(client: Owner, futures: Any) -> bool:
+    """Whether this is a list of the client's own futures, with each once."""
+    return type(futures) is list and are_own(client, futures) and len({*futures}) == len(futures)
 
 
 def _fill(futures: Any, results: dict[Any, Any]) -> Any:

@@ -112,7 +112,7 @@ def settle_all(futures: list[Future], timeout: Timeout = None) -> list[Future]:
     deadline = Deadline(timeout)
     doubtful = []
     for future in reversed(futures):
-        if future.client.connection.call("cc_wait", future.id, 0) != errors.OK:
+        if future.client.connection.status_of(future.id) != errors.OK:
             _settle_any([future], deadline)
             doubtful.append(future)
     return doubtful
