@@ -2,8 +2,9 @@ cudacluster_library(cc_worker
     SOURCES core/worker_core.c core/validate.c
             core/admission/arrivals.c core/admission/dispatch.c core/admission/memory_queue.c
             core/admission/memory_requests.c core/admission/prefetch.c core/admission/reservation.c
-            core/admission/secession.c
-            core/spilling/eviction.c core/spilling/spill.c core/spilling/value_eviction.c
+            core/admission/loan_requests.c core/admission/secession.c
+            core/spilling/eviction.c core/spilling/reclaim.c core/spilling/spill.c
+            core/spilling/value_eviction.c
             core/state/copies.c core/state/executor_slots.c
             core/state/known_functions.c core/state/live_values.c core/state/local_resources.c
             core/state/ready_queue.c core/state/shared_blocks.c core/state/store.c
@@ -20,6 +21,7 @@ cudacluster_library(cc_worker
             interface/job.c
             runtime/actions.c runtime/control_loop.c runtime/device_setup.c runtime/executor_set.c
             runtime/gpu_monitor.c runtime/memory_monitor.c runtime/metrics.c runtime/periodic_thread.c
+            runtime/lender.c
             runtime/plugin_loader.c runtime/spare_work.c runtime/value_work.c runtime/worker.c
     USES cc_os cc_config cc_device cc_memory cc_peer cc_zmq ${CMAKE_DL_LIBS})
 

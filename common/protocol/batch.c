@@ -91,7 +91,8 @@ static const struct field gpu_use[] = FIELDS(
 static const struct field memory[] = FIELDS(
     FIELD(memory.device_bytes), FIELD(memory.host_bytes), FIELD(memory.disk_bytes),
     FIELD(memory.spilled_bytes), FIELD(memory.pool_bytes), FIELD(memory.peak_pool_bytes),
-    FIELD(memory.bytes_to_host), FIELD(memory.bytes_to_disk), FIELD(memory.bytes_reloaded));
+    FIELD(memory.bytes_to_host), FIELD(memory.bytes_to_disk), FIELD(memory.bytes_reloaded),
+    FIELD(memory.borrowed_bytes), FIELD(memory.outside_bytes));
 static const struct field put[] = FIELDS(
     FIELD(put.id), FIELD(put.size), FIELD(put.value), FIELD(put.workers), FIELD(put.metadata),
     FIELD(put.n_replicas), FIELD(put.flags), FIELD(put.key), FIELD(put.attempt));

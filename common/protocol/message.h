@@ -422,6 +422,8 @@ struct message {
             uint64_t bytes_to_host; /* moved since the worker started */
             uint64_t bytes_to_disk;
             uint64_t bytes_reloaded;
+            uint64_t borrowed_bytes; /* the part of `device_bytes` that is on loan */
+            uint64_t outside_bytes;  /* of the GPU, in the process's other allocators */
         } memory;
         struct message_put {
             uint64_t id;

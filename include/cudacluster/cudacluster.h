@@ -17,6 +17,7 @@
 #include <cudacluster/log.h>
 #include <cudacluster/nesting.h>
 #include <cudacluster/object.h>
+#include <cudacluster/pool.h>
 #include <cudacluster/property.h>
 #include <cudacluster/share.h>
 #include <cudacluster/snapshot.h>

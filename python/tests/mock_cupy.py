@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from cudacluster._worker.memory.native import allocator
 from cudacluster._worker.running_call import current
 
 
@@ -37,10 +38,10 @@ class ndarray:
 
 
 def asarray(array):
-    frame = current.call.borrow(array.nbytes)
-    current.call.copy(frame.address, array.ctypes.data, array.nbytes)
+    loan = allocator().borrow(array.nbytes, 0)
+    current.call.copy(loan.address, array.ctypes.data, array.nbytes)
     current.call.synchronize()
-    memory = UnownedMemory(frame.address, frame.size, frame.owner, 0)
+    memory = UnownedMemory(loan.address, array.nbytes, loan, 0)
     return ndarray(array.shape, array.dtype, MemoryPointer(memory, 0))
 
 

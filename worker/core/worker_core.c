@@ -2,9 +2,11 @@
 #include "worker/core/worker_core.h"
 
 #include "worker/core/admission/dispatch.h"
+#include "worker/core/admission/loan_requests.h"
 #include "worker/core/admission/memory_requests.h"
 #include "worker/core/admission/secession.h"
 #include "worker/core/spilling/eviction.h"
+#include "worker/core/spilling/reclaim.h"
 #include "worker/core/spilling/spill.h"
 #include "worker/core/state/copies.h"
 #include "worker/core/state/executor_slots.h"
@@ -71,6 +73,7 @@ cc_status worker_core_create(const struct worker_core_options *options, struct w
         list_init(&self->values.eviction_lists[tier][true]);
     }
     list_init(&self->peer_requests);
+    list_init(&self->loan_requests);
     list_init(&self->fetches.unrequested);
     list_init(&self->fetches.requested);
     list_init(&self->fetches.arrivals);
@@ -355,6 +358,32 @@ void worker_core_request_memory(struct worker_core *core, struct memory_request 
     }
 }
 
+void worker_core_request_loan(struct worker_core *core, struct loan_request *request)
+{
+    loan_requests_add(core, request);
+}
+
+void worker_core_cancel_loan_requests(struct worker_core *core)
+{
+    loan_requests_cancel(core);
+}
+
+void worker_core_give_back(struct worker_core *core, void *data)
+{
+    loans_give_back(core, data);
+    core_request_dispatch(core);
+}
+
+void worker_core_reclaim(struct worker_core *core, cc_reclaim reason)
+{
+    reclaim_start(core, reason);
+}
+
+void worker_core_end_reclaim(struct worker_core *core)
+{
+    reclaim_end(core);
+}
+
 cc_status worker_core_end_transfer(struct worker_core *core, struct transfer *transfer,
                                    cc_status status, const void *value)
 {
@@ -469,7 +498,8 @@ struct message_memory worker_core_memory(const struct worker_core *core)
                                    .spilled_bytes = core->memory.spilled_bytes,
                                    .bytes_to_host = core->spilling.bytes_to_host,
                                    .bytes_to_disk = core->spilling.bytes_to_disk,
-                                   .bytes_reloaded = core->spilling.bytes_reloaded};
+                                   .bytes_reloaded = core->spilling.bytes_reloaded,
+                                   .borrowed_bytes = core->loans.bytes};
 }
 
 static uint64_t first_task_of(const struct list *tasks)

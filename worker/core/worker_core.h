@@ -26,7 +26,7 @@ void worker_core_destroy(struct worker_core *core);
 /* The limits must be set before the first task or object arrives. */
 void worker_core_set_limits(struct worker_core *core, const struct memory_limits *limits);
 
-/* Says that the rest of the process leaves only `bytes` for the objects in `tier`, which is RAM. */
+/* Says that the rest of the process leaves only `bytes` for the objects in an upper tier. */
 void worker_core_set_room(struct worker_core *core, enum tier tier, uint64_t bytes);
 
 /* Offers a function to the scheduler. `plugin` is the id of its upload, or zero. It replaces an
@@ -71,6 +71,18 @@ cc_status worker_core_end_value_job(struct worker_core *core, struct live_value 
 
 /* Takes a running job's request. An action answers it, at once or in a later dispatch. */
 void worker_core_request_memory(struct worker_core *core, struct memory_request *request);
+
+/* Takes the request of a thread that runs no job. An action answers it, at once if it is immediate.
+ * Those that are waiting must be cancelled before the core is destroyed. */
+void worker_core_request_loan(struct worker_core *core, struct loan_request *request);
+void worker_core_cancel_loan_requests(struct worker_core *core);
+
+/* Ends a loan on which no work is left. */
+void worker_core_give_back(struct worker_core *core, void *data);
+
+/* Starts a reclaim of the allocator's cache, unless one is running. */
+void worker_core_reclaim(struct worker_core *core, cc_reclaim reason);
+void worker_core_end_reclaim(struct worker_core *core);
 
 /* `value` holds the bytes of a download. */
 cc_status worker_core_end_transfer(struct worker_core *core, struct transfer *transfer,

@@ -6,7 +6,10 @@
 #include "common/protocol/message.h"
 #include "worker/interface/job.h"
 #include "worker/interface/live_value.h"
+#include "worker/interface/loan_request.h"
 #include "worker/interface/tier.h"
+
+#include <cudacluster/pool.h>
 
 struct transport_payload;
 
@@ -66,6 +69,13 @@ struct worker_actions {
     cc_status (*start_value_job)(void *context, struct live_value *value);
     /* Runs the value's destructor at once. It is called only as the core is destroyed. */
     void (*destroy_value)(void *context, struct live_value *value);
+
+    /* Wakes the thread whose request now holds its answer. */
+    void (*answer_loan)(void *context, struct loan_request *request);
+    /* These two ask the cache of pool.h, and may be NULL. If `reclaim` returns true, it has started
+     * work that worker_core_end_reclaim() ends. */
+    uint64_t (*cached_bytes)(void *context);
+    bool (*reclaim)(void *context, cc_reclaim reason);
 
     cc_status (*add_peer)(void *context, uint32_t peer, struct bytes address);
     void (*remove_peer)(void *context, uint32_t peer);

@@ -189,6 +189,14 @@ void tiers_set_ram_limit(struct tiers *tiers, uint64_t limit)
     }
 }
 
+void tiers_set_device_limit(struct tiers *tiers, uint64_t limit)
+{
+    pool_set_limit(tiers->pool, MAX(limit, 1));
+    if (pool_usage(tiers->pool).reserved > MAX(limit, tiers->options.plan->reserve)) {
+        pool_trim(tiers->pool);
+    }
+}
+
 struct release {
     const struct tiers_options *options;
     bool has_transfers;

@@ -35,6 +35,9 @@ void tiers_trim(struct tiers *tiers);
  * tiers_release_ram() can give any of them back. */
 void tiers_set_ram_limit(struct tiers *tiers, uint64_t limit);
 
+/* Replaces the limit of the device's pool. Slabs past it go back as they become empty. */
+void tiers_set_device_limit(struct tiers *tiers, uint64_t limit);
+
 /* Gives the kernel what it can of the RAM that is in no block, and returns the most that the tiers
  * still hold. `has_transfers` says that the network may be using a slab's registration. */
 uint64_t tiers_release_ram(struct tiers *tiers, bool has_transfers);

@@ -3,6 +3,7 @@
 
 #include "common/base/clock.h"
 #include "worker/runtime/executor_set.h"
+#include "worker/runtime/lender.h"
 #include "worker/runtime/metrics.h"
 #include "worker/runtime/spare_work.h"
 #include "worker/runtime/value_work.h"
@@ -183,6 +184,9 @@ const struct worker_actions actions_table = {
     .destroy_actor = destroy_actor,
     .start_value_job = start_value_job,
     .destroy_value = destroy_value,
+    .answer_loan = lender_answer,
+    .cached_bytes = lender_cached_bytes,
+    .reclaim = lender_reclaim,
     .add_peer = add_peer,
     .remove_peer = remove_peer,
     .send_to_peer = send_to_peer,

@@ -7,6 +7,7 @@
 #include "worker/core/validate.h"
 #include "worker/runtime/actions.h"
 #include "worker/runtime/executor_set.h"
+#include "worker/runtime/lender.h"
 #include "worker/runtime/memory_monitor.h"
 #include "worker/runtime/metrics.h"
 #include "worker/runtime/plugin_loader.h"
@@ -107,6 +108,7 @@ static cc_status run_iteration(struct worker_runtime *worker, int64_t now, int64
         executor_set_review(worker, now);
     }
     *is_active |= spare_work_poll(worker);
+    *is_active |= lender_poll(worker, now);
     value_work_retry(worker, now);
     *is_active |= actions_end_copies(worker);
     *is_active |= actions_end_moves(worker);
@@ -143,6 +145,7 @@ static void sleep_until_event(struct worker_runtime *worker, int64_t now)
         longest = MIN(longest, tiers_longest_sleep(worker->tiers));
     }
     longest = MIN(longest, memory_monitor_longest_sleep(worker));
+    longest = MIN(longest, lender_longest_sleep(worker));
     if (worker->value_retry_pause != 0) {
         longest = MIN(longest, MAX(worker->next_value_retry - now, 0));
     }
@@ -151,7 +154,7 @@ static void sleep_until_event(struct worker_runtime *worker, int64_t now)
         longest = MIN(longest, MAX(next_review - now, 0));
     }
     bool has_events = atomic_load(&worker->is_dismissed) || atomic_load(&worker->should_retire) ||
-                      spare_work_has_events(worker);
+                      spare_work_has_events(worker) || lender_has_events(worker);
     for (size_t i = 0; i < worker->n_executors; i++) {
         has_events |= executor_has_events(worker->executors[i]);
     }

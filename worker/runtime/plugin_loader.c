@@ -6,6 +6,7 @@
 #include "worker/executor/call.h"
 #include "worker/runtime/device_setup.h"
 #include "worker/runtime/executor_set.h"
+#include "worker/runtime/lender.h"
 #include "worker/runtime/spare_work.h"
 
 #include <stdlib.h>
@@ -29,7 +30,9 @@ static cc_status set_up_function(void *context, const cc_function *function, voi
     TRY(executor_set_need(worker, is_blocking));
     struct device_stream *stream = executor_stream(worker->executors[is_blocking]);
     struct failure result;
+    lender_begin_set_up(worker);
     failure_capture(&result, call_set_up(function->set_up, worker->device->kind, stream, state));
+    lender_end_set_up(worker);
     device_setup_restore(worker);
     runtime_check(worker, device_stream_wait(worker->device, stream));
     TRY(failure_raise(&result));

@@ -5,10 +5,13 @@
 
 #include <stdlib.h>
 
+static _Thread_local bool is_spare_thread;
+
 void spare_work_start(struct worker_runtime *worker)
 {
-    static const char *const names[SPARE_QUEUE_COUNT] = {
-        [SPARE_DESTRUCTORS] = "cc-destructors", [SPARE_SERIALIZERS] = "cc-serializers"};
+    static const char *const names[SPARE_QUEUE_COUNT] = {[SPARE_DESTRUCTORS] = "cc-destructors",
+                                                         [SPARE_SERIALIZERS] = "cc-serializers",
+                                                         [SPARE_RECLAIMS] = "cc-reclaims"};
     for (size_t i = 0; i < SPARE_QUEUE_COUNT; i++) {
         work_queue_init(&worker->spare.queues[i], names[i], worker->device, &worker->bell,
                         worker->device);
@@ -22,9 +25,15 @@ static cc_status run_item(void *device, struct work_item *item)
 {
     struct spare_work *work = CONTAINER_OF(item, struct spare_work, item);
     struct failure result;
+    is_spare_thread = true;
     failure_capture(&result, work->run != NULL ? work->run(work) : CC_OK);
     TRY(device_reenter(device));
     return failure_raise(&result);
+}
+
+bool spare_work_is_running(void)
+{
+    return is_spare_thread;
 }
 
 cc_status spare_work_add(struct worker_runtime *worker, enum spare_queue queue,

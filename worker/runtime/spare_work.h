@@ -17,6 +17,9 @@ struct spare_work {
 /* The device must be open. */
 void spare_work_start(struct worker_runtime *worker);
 
+/* Returns whether the calling thread, which may be any, is running such work. */
+bool spare_work_is_running(void);
+
 /* If this fails, as it does once the worker stops, neither callback is called. */
 cc_status spare_work_add(struct worker_runtime *worker, enum spare_queue queue,
                          struct spare_work *work);

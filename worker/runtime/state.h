@@ -33,7 +33,7 @@ struct memory_monitor {
     uint64_t before_lone; /* The last reading before that task was the only one. */
 };
 
-enum spare_queue { SPARE_DESTRUCTORS, SPARE_SERIALIZERS, SPARE_QUEUE_COUNT };
+enum spare_queue { SPARE_DESTRUCTORS, SPARE_SERIALIZERS, SPARE_RECLAIMS, SPARE_QUEUE_COUNT };
 
 /* Only spare_work.c writes this. */
 struct spare_queues {
@@ -70,6 +70,7 @@ struct worker_runtime {
     struct memory_plan plan;
     struct tiers *tiers;
     struct memory_monitor monitor;
+    uint64_t outside_bytes; /* Other allocators hold this much of the GPU. */
     struct pool *staging; /* Pinned memory for the values that travel in messages. */
     struct copier *copier;
     /* The stream's executor comes first, and then those that blocking jobs have needed. */

@@ -13,6 +13,7 @@
 #include "worker/runtime/actions.h"
 #include "worker/runtime/control_loop.h"
 #include "worker/runtime/executor_set.h"
+#include "worker/runtime/lender.h"
 #include "worker/runtime/memory_monitor.h"
 #include "worker/runtime/plugin_loader.h"
 #include "worker/runtime/spare_work.h"
@@ -118,6 +119,9 @@ cc_status worker_open_device(struct worker_runtime *worker)
     TRY(memory_plan_make(options->config, worker->device, options->workers_on_machine,
                          &worker->plan));
     worker_core_set_limits(worker->core, &worker->plan.limits);
+    if (options->launcher != NULL) {
+        lender_open(worker);
+    }
     return CC_OK;
 }
 
@@ -356,6 +360,7 @@ void worker_destroy(struct worker_runtime *worker)
     worker_leave(worker, CC_OK);
     periodic_thread_stop(&worker->gpu_monitor.thread);
     stop_shared_client(worker);
+    lender_close(worker);
     executor_set_destroy(worker);
     spare_work_stop(worker);
     watchdog_clear(&worker->watchdog);

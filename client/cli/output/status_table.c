@@ -97,6 +97,11 @@ static void fill_memory(const void *workers, size_t index, struct table_row *row
     }
     add_bytes(row, memory, "disk_bytes");
     add_bytes(row, memory, "spilled_bytes");
+    if (json_integer_value(json_object_get(memory, "outside_bytes")) != 0) {
+        add_bytes(row, memory, "outside_bytes");
+    } else {
+        table_cell(row, "%s", "");
+    }
 }
 
 static const struct table memory_table = {
@@ -105,7 +110,8 @@ static const struct table memory_table = {
      {"ON GPU", true},
      {"IN RAM", true},
      {"ON DISK", true},
-     {"SPILLED", true}},
+     {"SPILLED", true},
+     {"OUTSIDE POOL", true}},
     fill_memory,
 };
 

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any
 
+from cudacluster._worker.memory.native import allocator
+
 _changed = threading.Condition()
 _capturing: set[int] = set()
 _waiting: set[int] = set()
@@ -21,7 +23,7 @@ def _leave(threads: set[int]) -> None:
             _changed.notify_all()
 
 
-def is_capturing() -> bool:
+def _is_capturing() -> bool:
     return threading.get_ident() in _capturing
 
 
@@ -44,14 +46,17 @@ def watch(kind: Any, begin_name: str, end_name: str, in_task: Callable[[], bool]
 
     @wraps(begin)
     def begin_capture(*args: Any, **kwargs: Any) -> Any:
-        if not in_task() or is_capturing():
+        if _is_capturing():
             return begin(*args, **kwargs)
-        with _changed:
-            _capturing.add(threading.get_ident())
-            _changed.wait_for(lambda: not _waiting)
+        if in_task():
+            with _changed:
+                _capturing.add(threading.get_ident())
+                _changed.wait_for(lambda: not _waiting)
+        allocator().begin_capture()
         try:
             return begin(*args, **kwargs)
         except BaseException:
+            allocator().end_capture()
             _leave(_capturing)
             raise
 
@@ -60,6 +65,7 @@ def watch(kind: Any, begin_name: str, end_name: str, in_task: Callable[[], bool]
         try:
             return end(*args, **kwargs)
         finally:
+            allocator().end_capture()
             _leave(_capturing)
 
     setattr(kind, begin_name, begin_capture)

@@ -1,53 +1,69 @@
-"""Prepares CuPy and PyTorch for a task, and puts CuPy on the worker's pool.
+"""Sets each GPU library up as it is imported, and prepares CuPy and PyTorch for a task.
 
 They work on CUDA's default stream, as under Dask-CUDA, so their work is in order with that of Numba,
-cuDF and every other library. Neither is imported here. One that a task imports is prepared for the
-next task.
+cuDF and every other library. None is imported here.
 """
 
 import sys
-from functools import cache
+import warnings
+from collections.abc import Callable
+from functools import cache, partial
+from types import ModuleType
 from typing import Any
 
-from cudacluster._worker import captures
+from cudacluster._worker import captures, imports
+from cudacluster._worker.memory import (
+    cupy_hooks,
+    numba_hooks,
+    outside,
+    purging,
+    rmm_hooks,
+    torch_hooks,
+)
+from cudacluster._worker.memory.native import allocator
 from cudacluster._worker.running_call import current
-
-# These handles name a default stream: the build's own, the legacy one and the per-thread one.
-_DEFAULT_STREAMS = (0, 1, 2)
-
-
-def _allocate(size: int) -> Any:
-    """CuPy's allocator, which borrows from the worker's pool.
-
-    Those blocks lie on the worker's GPU and are reused in the order of the default stream, so other
-    streams and GPUs keep CuPy's own pool. So does a capture, since borrowing may wait for a task
-    that waits for the capture's end.
-    """
-    cupy = sys.modules["cupy"]
-    cuda = cupy.cuda
-    call = current.call
-    if (
-        size == 0
-        or call is None
-        or captures.is_capturing()
-        or cuda.get_current_stream().ptr not in _DEFAULT_STREAMS
-        or cuda.get_device_id() != 0
-    ):
-        return cupy.get_default_memory_pool().malloc(size)
-    frame = call.borrow(-(-size // 512) * 512)
-    return cuda.MemoryPointer(cuda.UnownedMemory(frame.address, frame.size, frame.owner, 0), 0)
 
 
 def _in_task() -> bool:
     return current.call is not None
 
 
-@cache
-def _set_up_cupy(cuda: Any) -> None:
-    cuda.set_allocator(_allocate)
-    for kind in cuda.Stream.__mro__:  # ExternalStream inherits the methods from the same base.
+def _set_up_cupy(cupy: ModuleType) -> None:
+    for kind in cupy.cuda.Stream.__mro__:  # ExternalStream inherits the methods from the same base.
         if "begin_capture" in vars(kind):
             captures.watch(kind, "begin_capture", "end_capture", _in_task)
+    cupy_hooks.install(cupy)
+
+
+def _set_up_torch(torch: ModuleType) -> None:
+    captures.watch(torch.cuda.CUDAGraph, "capture_begin", "capture_end", _in_task)
+    torch_hooks.install(torch)
+
+
+_SET_UPS: dict[str, Callable[[ModuleType], None]] = {
+    "cupy": _set_up_cupy,
+    "torch": _set_up_torch,
+    "numba.cuda": numba_hooks.install,
+    "rmm": rmm_hooks.install,
+    "cudf": cupy_hooks.take_back_from_rmm,
+    "cuml": cupy_hooks.take_back_from_rmm,
+    "jax": outside.count_jax,
+}
+
+
+def _set_up(name: str, module: ModuleType) -> None:
+    """A release whose hooks have changed must still be importable."""
+    try:
+        _SET_UPS[name](module)
+    except Exception as error:  # noqa: BLE001
+        warnings.warn(f"{name} may allocate outside the worker's pool: {error!r}", stacklevel=1)
+
+
+def start() -> None:
+    """Starts the allocator of a CUDA worker."""
+    allocator().start(purging.purge)
+    for name in _SET_UPS:
+        imports.after_import(name, partial(_set_up, name))
 
 
 @cache
@@ -56,15 +72,12 @@ def _default_stream_of_torch(cuda: Any) -> Any:
 
 
 def prepare() -> None:
-    """Sets CuPy's allocator, and resets the current streams. The worker resets the device."""
+    """Resets the current streams. The worker resets the device."""
     cupy = sys.modules.get("cupy")
-    if hasattr(cupy, "get_default_memory_pool") and cupy is not None:
-        _set_up_cupy(cupy.cuda)
-        if cupy.cuda.get_current_stream().ptr != 0:
-            with cupy.cuda.Stream.null:
-                pass  # Leaving the block selects CuPy's default stream, which may be per-thread.
+    is_ready = hasattr(cupy, "get_default_memory_pool")
+    if is_ready and cupy is not None and cupy.cuda.get_current_stream().ptr != 0:
+        with cupy.cuda.Stream.null:
+            pass  # Leaving the block selects CuPy's default stream, which may be per-thread.
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
-    if hasattr(cuda, "CUDAGraph") and cuda is not None:
-        captures.watch(cuda.CUDAGraph, "capture_begin", "capture_end", _in_task)
     if hasattr(cuda, "set_stream") and cuda is not None and cuda.is_initialized():
         cuda.set_stream(_default_stream_of_torch(cuda))

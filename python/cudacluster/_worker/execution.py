@@ -15,6 +15,7 @@ from cudacluster._serialization import exceptions, pickling, programs, task_argu
 from cudacluster._serialization.inspection import Inspection, Keyed
 from cudacluster._worker import coroutines, device_libraries, frames, hooks, results, values
 from cudacluster._worker.inputs import Inputs
+from cudacluster._worker.memory.native import allocator
 from cudacluster._worker.running_call import RunningCall, current
 from cudacluster._worker.startup import dask_config, preloads
 
@@ -73,7 +74,7 @@ def _load(call: RunningCall) -> Any:
 
 def _await_device(call: RunningCall) -> None:
     """An inspection that has none of the worker's device memory need not wait for others' work."""
-    if not call.is_inspection or call.borrowed or call.returned or call.shared_inputs:
+    if not call.is_inspection or call.shared_inputs:
         call.synchronize_all()
 
 
@@ -149,6 +150,7 @@ def _run(address: int) -> int:
     try:
         _keep_thread_state()
         call = current.call = RunningCall(address)
+        allocator().enter(address)
         secession.task.address, secession.task.is_seceded = address, False
         n_modules = len(sys.modules)
         try:
@@ -175,6 +177,8 @@ def _value_callback(work: Callable[[RunningCall, int], None]) -> Any:
 
 def _set_up(modules: list[str], config_path: str | None, address: int) -> int:
     try:
+        if capi.Call.from_address(address).device == capi.DEVICE_CUDA:
+            device_libraries.start()
         if config_path is not None:
             dask_config.inherit(config_path)
         for name in modules:

@@ -118,4 +118,3 @@ def destroy(call: RunningCall, number: int) -> None:
     if _uncollected_bytes >= _COLLECTED_BYTES:
         _uncollected_bytes = 0
         gc.collect()
-    call.give_back_orphans()

@@ -90,7 +90,7 @@ static json_t *report_memory(const struct worker *worker)
     const struct message_memory *memory = &worker->memory;
     /* clang-format off */
     return json_pack(
-        "{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
+        "{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
         "device_bytes", (json_int_t)memory->device_bytes,
         "host_bytes", (json_int_t)memory->host_bytes,
         "disk_bytes", (json_int_t)memory->disk_bytes,
@@ -100,6 +100,8 @@ static json_t *report_memory(const struct worker *worker)
         "bytes_to_host", (json_int_t)memory->bytes_to_host,
         "bytes_to_disk", (json_int_t)memory->bytes_to_disk,
         "bytes_reloaded", (json_int_t)memory->bytes_reloaded,
+        "borrowed_bytes", (json_int_t)memory->borrowed_bytes,
+        "outside_bytes", (json_int_t)memory->outside_bytes,
         "limit_bytes", (json_int_t)worker->memory_limit);
     /* clang-format on */
 }

@@ -4,6 +4,7 @@
 #include "worker/core/admission/dispatch.h"
 
 #include "worker/core/admission/arrivals.h"
+#include "worker/core/admission/loan_requests.h"
 #include "worker/core/admission/memory_queue.h"
 #include "worker/core/admission/memory_requests.h"
 #include "worker/core/admission/prefetch.h"
@@ -55,9 +56,10 @@ static void run_round(struct worker_core *core)
     }
     memory_queue_choose_front(core);
     eviction_relieve_ram(core);
+    bool awaits_loan = loan_requests_serve(core);
     memory_requests_serve(core);
     bool is_sharing = core->queues.front == NULL || core->stage == STAGE_SHARING;
-    bool is_short = core->requests.count != 0 || core->exclusive != NULL ||
+    bool is_short = awaits_loan || core->requests.count != 0 || core->exclusive != NULL ||
                     (is_sharing && core->arrival.is_awaiting_room && arrivals_admit(core)) ||
                     memory_queue_serve(core);
     do {

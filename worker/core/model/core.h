@@ -133,7 +133,7 @@ struct core_spilling {
 
 /* What unmanaged memory leaves for objects. Only spilling/eviction.c writes this part. */
 struct core_ram {
-    uint64_t room[UPPER_TIERS]; /* It is UINT64_MAX for a tier that is not RAM. */
+    uint64_t room[UPPER_TIERS]; /* It is UINT64_MAX where none has been measured. */
     bool has_changed;           /* Some `room` has been set since the last round. */
 };
 
@@ -141,6 +141,14 @@ struct core_ram {
 struct core_loans {
     struct id_map by_address; /* The keys are the addresses of the objects' blocks. */
     uint64_t bytes;           /* Only the loans on the device count here. */
+    uint64_t n_lent;          /* So many blocks have been lent in all. */
+};
+
+/* What is taken back from an allocator's cache. Only spilling/reclaim.c writes this part. */
+struct core_reclaim {
+    bool is_running;
+    uint64_t coming_bytes;
+    uint64_t n_events_at_last; /* There had been so many loans and tasks at the last full one. */
 };
 
 /* The live values. Only state/live_values.c writes this part. */
@@ -206,6 +214,8 @@ struct worker_core {
     struct list transfers;
     /* The requests that are not answered yet. Only transfers/send.c writes this part. */
     struct list peer_requests;
+    /* The loans that threads wait for. Only admission/loan_requests.c writes this part. */
+    struct list loan_requests;
     /* The task whose job is aborting, or runs alone. Only tasks/jobs.c writes this part. */
     struct local_task *exclusive;
     /* How many tasks have failed for a lost input. Only tasks/task_end.c writes this part. */
@@ -227,6 +237,7 @@ struct worker_core {
     struct core_spilling spilling;
     struct core_ram ram;
     struct core_loans loans;
+    struct core_reclaim reclaim;
     struct core_values values;
     struct core_value_jobs value_jobs;
     struct core_tasks tasks;
@@ -287,7 +298,8 @@ static inline uint64_t core_unspillable_bytes(const struct worker_core *core)
 static inline bool core_has_no_moves(const struct worker_core *core)
 {
     return list_is_empty(&core->transfers) && core->memory.n_offered == 0 &&
-           core->fetches.n_reserved == 0 && core->value_jobs.count == 0 && !core->has_pending_frees;
+           core->fetches.n_reserved == 0 && core->value_jobs.count == 0 &&
+           !core->has_pending_frees && !core->reclaim.is_running;
 }
 
 /* Returns whether nothing is in flight, so that waiting would bring no memory. Seceded jobs do not

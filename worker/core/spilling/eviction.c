@@ -5,6 +5,7 @@
 #include "worker/core/spilling/eviction.h"
 
 #include "common/base/text.h"
+#include "worker/core/spilling/reclaim.h"
 #include "worker/core/spilling/value_eviction.h"
 #include "worker/core/state/copies.h"
 #include "worker/core/state/footprint.h"
@@ -80,12 +81,19 @@ static bool evict_later_value(struct worker_core *core, const struct demand *dem
     return value_eviction_take_awaited(core, demand->tier, horizon, demand->force == FORCE_URGENT);
 }
 
+/* Returns whether the demand cannot count on a job that will end and free memory. */
+static bool is_last_chance(const struct worker_core *core, const struct demand *demand)
+{
+    return demand->horizon == 0 && (demand->force == FORCE_URGENT || core_is_quiet(core));
+}
+
 /* Starts evictions until `shortfall` bytes are on their way out. ROOM_MADE says that some have gone
  * already. */
 static enum room evict(struct worker_core *core, const struct demand *demand, uint64_t shortfall)
 {
     const uint64_t *leaving = &core->memory.leaving[TIER_DEVICE];
     uint64_t reusable = demand->force == FORCE_URGENT ? 0 : core->store.reusable_bytes;
+    reusable += reusable < shortfall ? reclaim_unused(core) : 0;
     if (reusable >= shortfall) {
         return ROOM_COMING;
     }
@@ -118,7 +126,9 @@ static enum room evict(struct worker_core *core, const struct demand *demand, ui
         }
         below = spill_from_device(core, object);
     }
-    return reusable + *leaving != 0 || below == ROOM_COMING ? ROOM_COMING : ROOM_NONE;
+    bool is_coming = reusable + *leaving != 0 || below == ROOM_COMING;
+    return is_coming || (is_last_chance(core, demand) && reclaim_all(core)) ? ROOM_COMING
+                                                                            : ROOM_NONE;
 }
 
 /* If a block fails although it is within the limit, the free memory is fragmented or another
@@ -134,8 +144,9 @@ static uint64_t shortfall_of(const struct worker_core *core, const struct demand
 /* Returns whether the tier holds more than unmanaged memory leaves for it. */
 static bool is_past_room(const struct worker_core *core, enum tier tier)
 {
+    bool is_gpu = tier == TIER_DEVICE && core->memory.limits.device == CC_DEVICE_CUDA;
     return core->memory.used[tier] > core->ram.room[tier] &&
-           core->ram.room[tier] < core->memory.limits.tiers[tier];
+           (is_gpu || core->ram.room[tier] < core->memory.limits.tiers[tier]);
 }
 
 static uint64_t excess_of(const struct worker_core *core, enum tier tier, uint64_t target)

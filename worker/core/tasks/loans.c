@@ -13,7 +13,7 @@ static bool lend(struct worker_core *core, const struct local_task *task,
     if (!core_check(core, id_map_put(&core->loans.by_address, (uintptr_t)block->data, object))) {
         return false;
     }
-    uint64_t plugin = core->functions.table[task->function].plugin;
+    uint64_t plugin = task != NULL ? core->functions.table[task->function].plugin : 0;
     object->lent_to = object->n_loans == 0 || object->lent_to == plugin ? plugin : 0;
     core->loans.bytes += object->n_loans++ == 0 ? loans_device_bytes(core, object) : 0;
     object->n_pins++;
@@ -30,6 +30,7 @@ bool loans_add_block(struct worker_core *core, const struct local_task *task,
     }
     object->state = LOCAL_OBJECT_PRESENT;
     object->copies[TIER_DEVICE] = block;
+    core->loans.n_lent++;
     bool is_lent = lend(core, task, object);
     store_reclaim(core, object);
     return is_lent;

@@ -18,7 +18,8 @@ static inline size_t loans_device_bytes(const struct worker_core *core,
                                               : 0;
 }
 
-/* Lends a device block to the task's function. It takes the block over even if it fails. */
+/* Lends a device block to the task's function, or with no task to the process. It takes the block
+ * over even if it fails. */
 bool loans_add_block(struct worker_core *core, const struct local_task *task,
                      struct pool_block *block);
 
@@ -29,5 +30,5 @@ void loans_apply_notes(struct worker_core *core, struct local_task *task, bool h
 void loans_end_for_plugin(struct worker_core *core, uint64_t plugin);
 void loans_clear(struct worker_core *core);
 
-/* Ends a loan for a live value's callback. There is no task to fail if `data` is not on loan. */
+/* Ends a loan outside a task, so nothing fails if `data` is not on loan. */
 void loans_give_back(struct worker_core *core, void *data);

@@ -17,6 +17,7 @@ from cudacluster._binding import capi
 from cudacluster._serialization import arrays, splitting
 from cudacluster._worker.live import data_frames, kinds
 from cudacluster._worker.live.frozen import Mapping
+from cudacluster._worker.memory.native import allocator
 
 _CONTAINERS = frozenset((list, tuple, dict, set, frozenset))
 
@@ -244,7 +245,7 @@ class Survey:
             self._blocks.add(storage.data_ptr())
             if not tensor.is_cuda:
                 self.host_size += storage.nbytes() * weight
-            elif storage.resizable():
+            elif storage.resizable() and not allocator().owns(storage.data_ptr()):
                 self.device_size += storage.nbytes() * weight
             else:
                 self.borrowed_size += storage.nbytes() * weight

@@ -1,0 +1,1 @@
+"""Puts the GPU libraries of a Python worker within its budget of memory."""

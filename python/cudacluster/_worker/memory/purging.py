@@ -1,0 +1,30 @@
+"""Frees the memory that libraries and unreachable objects hold, when nothing more can spill."""
+
+import gc
+import math
+import time
+from collections.abc import Callable
+
+from cudacluster._worker.memory.native import allocator
+
+# After a search that has freed nothing, the next waits this many times as long as that one took.
+_PAUSE_FACTOR = 10
+
+# Each of these empties a library's caches. Its argument says whether it may take long to find them.
+purgers: list[Callable[[bool], None]] = []
+
+_next_search = -math.inf
+
+
+def purge(is_last_try: bool) -> None:
+    """A task that runs past the limit comes here for each new block, so the slow part is rationed."""
+    global _next_search
+    start, before = time.monotonic(), allocator().unused_bytes()
+    may_search = is_last_try or start >= _next_search
+    for purger in purgers:
+        purger(may_search)
+    if may_search:
+        gc.collect()
+        end = time.monotonic()
+        has_freed = allocator().unused_bytes() > before
+        _next_search = end if has_freed else end + _PAUSE_FACTOR * (end - start)

@@ -1,0 +1,135 @@
+/* A Loan frees its block when it goes. */
+#include "python/extension/worker/memory/loans.h"
+
+#include "python/extension/worker/memory/allocator.h"
+#include "python/extension/worker/memory/cuda_calls.h"
+
+struct loan {
+    PyObject base;
+    void *data;
+};
+
+static PyTypeObject *loan_type;
+
+static void destroy(PyObject *self)
+{
+    allocator_free(((struct loan *)self)->data);
+    PyObject_Free(self);
+    Py_DECREF((PyObject *)loan_type);
+}
+
+static PyObject *get_address(PyObject *self, void *closure)
+{
+    (void)closure;
+    return PyLong_FromVoidPtr(((struct loan *)self)->data);
+}
+
+int loans_add_type(PyObject *module)
+{
+    static PyGetSetDef properties[] = {{.name = "address", .get = get_address}, {0}};
+    static PyType_Slot slots[] = {
+        {Py_tp_dealloc, __extension__(void *) destroy}, {Py_tp_getset, properties}, {0}};
+    static PyType_Spec spec = {.name = "cudacluster_worker.Loan",
+                               .basicsize = sizeof(struct loan),
+                               .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                               .slots = slots};
+    loan_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    return loan_type != NULL ? PyModule_AddType(module, loan_type) : -1;
+}
+
+static PyObject *borrow(size_t size, uint64_t stream)
+{
+    void *data = NULL;
+    cc_status status =
+        allocator_allocate_in(size != 0 ? size : 1, (struct reuse_scope){stream}, &data);
+    if (status != CC_OK) {
+        PyErr_SetString(status == CC_ERROR_MEMORY ? PyExc_MemoryError : PyExc_RuntimeError,
+                        allocator_error());
+        return NULL;
+    }
+    struct loan *loan = PyObject_New(struct loan, loan_type);
+    if (loan == NULL) {
+        allocator_free(data);
+        return NULL;
+    }
+    loan->data = data;
+    return &loan->base;
+}
+
+PyObject *loans_borrow(PyObject *module, PyObject *const *args, Py_ssize_t n_args)
+{
+    (void)module;
+    if (n_args != 2) {
+        return PyErr_Format(PyExc_TypeError, "it takes a size and a stream");
+    }
+    size_t size = PyLong_AsSize_t(args[0]);
+    void *stream = args[1] != Py_None && !PyErr_Occurred() ? PyLong_AsVoidPtr(args[1]) : NULL;
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    return borrow(size, args[1] != Py_None ? cuda_calls_identify(stream) : ANY_STREAM);
+}
+
+enum cupy_part { CURRENT_STREAM, CURRENT_GPU, UNOWNED_MEMORY, MEMORY_POINTER, OWN_POOL, N_PARTS };
+
+/* Calls a part that takes nothing and returns a number. */
+static bool ask(PyObject *parts, enum cupy_part part, void **answer)
+{
+    PyObject *number = PyObject_CallNoArgs(PyTuple_GetItem(parts, part));
+    if (number == NULL) {
+        return false;
+    }
+    *answer = PyLong_AsVoidPtr(number);
+    Py_DECREF(number);
+    return *answer != NULL || !PyErr_Occurred();
+}
+
+static PyObject *wrap_for_cupy(PyObject *parts, PyObject *loan, PyObject *size)
+{
+    PyObject *address = get_address(loan, NULL);
+    PyObject *zero = address != NULL ? PyLong_FromLong(0) : NULL;
+    PyObject *memory = zero != NULL
+                           ? PyObject_CallFunctionObjArgs(PyTuple_GetItem(parts, UNOWNED_MEMORY),
+                                                          address, size, loan, zero, NULL)
+                           : NULL;
+    PyObject *pointer = memory != NULL
+                            ? PyObject_CallFunctionObjArgs(PyTuple_GetItem(parts, MEMORY_POINTER),
+                                                           memory, zero, NULL)
+                            : NULL;
+    Py_XDECREF(memory);
+    Py_XDECREF(zero);
+    Py_XDECREF(address);
+    return pointer;
+}
+
+/* Another GPU keeps CuPy's own pool. So does a capture, since nothing says how long its graph will
+ * use the memory that has been freed. */
+static PyObject *allocate_for_cupy(PyObject *parts, PyObject *size_object)
+{
+    PyObject *index = PyNumber_Index(size_object);
+    size_t size = index != NULL ? PyLong_AsSize_t(index) : SIZE_MAX;
+    Py_XDECREF(index);
+    void *stream = NULL;
+    void *gpu = NULL;
+    if ((size == SIZE_MAX && PyErr_Occurred()) || !ask(parts, CURRENT_STREAM, &stream) ||
+        !ask(parts, CURRENT_GPU, &gpu)) {
+        return NULL;
+    }
+    if (size == 0 || gpu != NULL || cuda_calls_is_capturing(stream)) {
+        return PyObject_CallFunctionObjArgs(PyTuple_GetItem(parts, OWN_POOL), size_object, NULL);
+    }
+    PyObject *loan = borrow(size, cuda_calls_identify(stream));
+    PyObject *pointer = loan != NULL ? wrap_for_cupy(parts, loan, size_object) : NULL;
+    Py_XDECREF(loan);
+    return pointer;
+}
+
+PyObject *loans_make_cupy_allocator(PyObject *module, PyObject *parts)
+{
+    (void)module;
+    static PyMethodDef definition = {"allocate_from_worker", allocate_for_cupy, METH_O};
+    if (PyTuple_Size(parts) != N_PARTS) {
+        return PyErr_Format(PyExc_TypeError, "it takes %d arguments", N_PARTS);
+    }
+    return PyCFunction_New(&definition, parts);
+}
