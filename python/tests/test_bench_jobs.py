@@ -29,9 +29,9 @@ def test_jobs_on_futures_give_their_known_answers(jobs, client):
     assert jobs.transfer(context)() == sum(range(4))
 
 
-def test_jobs_on_collections_agree_with_dasks_own_loop(jobs, client):
-    for job in [*jobs.COLLECTION_JOBS, jobs.spill]:
-        with dask.config.set({"scheduler": "sync", "dataframe.shuffle.method": "tasks"}):
-            expected = job(jobs.Context(None, lambda _: None, "numpy", SHRINK))()
+def test_the_other_jobs_agree_with_the_same_work_on_whole_arrays(jobs, client):
+    for job in [*jobs.JOBS_WITHOUT_CLUSTER, jobs.spill]:
+        with dask.config.set(scheduler="sync"):
+            expected = job(jobs.Context(None, lambda _: None, "numpy", SHRINK, is_whole=True))()
         answer = job(jobs.Context(client, wait, "numpy", SHRINK))()
         assert answer == pytest.approx(expected, rel=1e-4), job.__name__

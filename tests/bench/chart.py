@@ -17,15 +17,25 @@ Results = dict[str, dict[str, Measurement]]  # by case, then by system
 TITLES = {
     "transpose-sum": "(x + x.T).sum()",
     "standardize": "Standardize columns",
+    "moments": "Three means of products",
+    "haversine": "Haversine distances",
     "overlap": "Blur with map_overlap",
-    "matmul": "x @ x",
+    "stencil": "20 steps of a stencil",
+    "rechunk": "Rechunk rows to columns",
+    "matmul": "x @ x.T",
     "svd": "SVD",
     "descent": "Gradient descent",
-    "shuffle": "A pandas groupby",
+    "regression": "Logistic regression",
+    "k-means": "k-means",
+    "shuffle": "A pandas shuffle",
+    "group-by": "A pandas groupby",
+    "sort": "A pandas sort",
+    "join": "A pandas merge",
     "spill": "7.2 GB under a 2 GB limit",
     "transfer": "1 GiB between workers",
     "tasks": "500 independent tasks",
     "chain": "A chain of 500 tasks",
+    "small-calls": "500 small CuPy calls",
     "round-trip": "50 round trips",
     "startup": "Start, and finish a task",
 }
@@ -33,6 +43,7 @@ SYSTEMS = {
     "cudacluster": ("cudacluster", "#1a7f37"),
     "dask-cuda": ("Dask-CUDA", "#bc4c00"),
     "sync": ("Dask with no cluster", "#8c959f"),
+    "floor": ("Whole arrays", "#d0d7de"),
 }
 LEFT, DECADE, TOP, BAR, GAP = 180, 140, 44, 16, 10
 SHORTEST, DECADES, WIDTH = 1e-3, 4, 880
@@ -57,7 +68,7 @@ def spell(seconds: float) -> str:
 
 
 def x_of(seconds: float) -> float:
-    return LEFT + DECADE * math.log10(seconds / SHORTEST)
+    return LEFT + max(DECADE * math.log10(seconds / SHORTEST), 0)
 
 
 def draw_bar(y: int, line: Measurement) -> str:
@@ -97,9 +108,10 @@ def draw(results: Results, gpu_name: str) -> str:
 
 
 def table_row(case: str, lines: dict[str, Measurement]) -> str:
-    ours, theirs, loop = lines["cudacluster"], lines["dask-cuda"], lines.get("sync")
+    ours, theirs = lines["cudacluster"], lines["dask-cuda"]
     cells = [f"`{case}`", spell(ours["seconds"]), spell(theirs["seconds"]), theirs["settings"]]
-    cells += [f"{theirs['seconds'] / ours['seconds']:.3g}", spell(loop["seconds"]) if loop else ""]
+    cells += [f"{theirs['seconds'] / ours['seconds']:.3g}"]
+    cells += [spell(lines[name]["seconds"]) if name in lines else "" for name in ("sync", "floor")]
     return f"| {' | '.join(cells)} |"
 
 

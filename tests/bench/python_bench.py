@@ -4,11 +4,13 @@
     python3 python_bench.py cudacluster
     python3 python_bench.py dask-cuda --settings tuned
     python3 python_bench.py sync
+    python3 python_bench.py frisky --device host --workers 4 --tasks 10000
 
-`sync` is Dask's own loop in this process, with no cluster. Workers have one thread each and share
-the first GPU. A job runs once to warm up, and the line has the median of the next runs. Start-up
-does not count this program's imports. With --device host, NumPy stands in for CuPy, and
-distributed's LocalCluster for Dask-CUDA.
+`sync` is Dask's own loop in this process, with no cluster, and `floor` is the same work on whole
+arrays and frames, with no Dask. frisky, another scheduler for Dask, runs only the tiny tasks. Workers
+have one thread each and share the first GPU. A job runs once to warm up, and the line has the median
+of the next runs. Start-up does not count this program's imports. With --device host, NumPy stands in
+for CuPy, and distributed's LocalCluster for Dask-CUDA.
 """
 
 import argparse
@@ -51,7 +53,19 @@ DASK_SETTINGS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "ucx": (TUNED_CONFIG, NO_SPILLING | RMM_POOL | {"protocol": "ucx"}),
 }
 
-JOBS = {job.__name__.replace("_", "-"): job for job in jobs.CLUSTER_JOBS + jobs.COLLECTION_JOBS}
+
+def by_case(*group: Any) -> dict[str, Any]:
+    return {job.__name__.replace("_", "-"): job for job in group}
+
+
+JOBS = by_case(*jobs.CLUSTER_JOBS, *jobs.JOBS_WITHOUT_CLUSTER)
+CASES_OF_SYSTEMS = {
+    "cudacluster": ["startup", *JOBS],
+    "dask-cuda": ["startup", *JOBS],
+    "frisky": [*by_case(jobs.tasks, jobs.chain, jobs.round_trip)],
+    "sync": [*by_case(*jobs.JOBS_WITHOUT_CLUSTER)],
+    "floor": [*by_case(*jobs.JOBS_WITHOUT_CLUSTER)],
+}
 
 
 def dask_cuda_cluster(**options: Any) -> Any:
@@ -73,6 +87,12 @@ class System:
     settings: str
     device: str
     shrink: int
+    n_workers: int
+    n_tasks: int
+
+    @property
+    def has_cluster(self) -> bool:
+        return self.name not in ("sync", "floor")
 
     @property
     def api(self) -> Any:
@@ -81,7 +101,7 @@ class System:
     def prepare(self) -> None:
         """Does the imports, which are not timed, and sets Dask's configuration."""
         os.environ.setdefault("UCX_LOG_FILE", "stderr")  # UCX would write between the JSON lines.
-        if self.name == "sync":
+        if not self.has_cluster:
             dask.config.set(BY_TASKS, scheduler="sync")
         elif self.name == "dask-cuda" and self.device == "cuda":
             importlib.import_module("dask_cuda")
@@ -90,6 +110,11 @@ class System:
         dask.config.set(DASK_SETTINGS[self.settings][0])
 
     def cluster(self, n_workers: int, limit: int | None) -> Any:
+        if self.name == "frisky":
+            shape = {"n_workers": n_workers, "threads_per_worker": 1, "processes": True}
+            return self.api.LocalCluster(
+                **shape, dashboard_address="127.0.0.1:0", silence_summary=True
+            )
         on_gpu = self.device == "cuda"
         options: dict[str, Any] = {"dashboard_address": None, "silence_logs": logging.ERROR}
         if limit is not None and on_gpu:
@@ -103,30 +128,36 @@ class System:
         return self.api.LocalCluster(n_workers=n_workers, threads_per_worker=1, **options)
 
     @contextlib.contextmanager
-    def start(self, n_workers: int = 1, limit: int | None = None) -> Iterator[jobs.Context]:
+    def start(self, n_workers: int, limit: int | None = None) -> Iterator[jobs.Context]:
         library = "cupy" if self.device == "cuda" else "numpy"
-        if self.name == "sync":
-            yield jobs.Context(None, lambda _: None, library, self.shrink)
+        sizes = library, self.shrink, self.name == "floor", self.n_tasks
+        if not self.has_cluster:
+            yield jobs.Context(None, lambda _: None, *sizes)
             return
-        with self.cluster(n_workers, limit) as cluster, self.api.Client(cluster) as client:
-            client.wait_for_workers(n_workers)
-            yield jobs.Context(client, self.api.wait, library, self.shrink)
+        with self.cluster(n_workers, limit) as cluster:
+            if self.name == "frisky":
+                with contextlib.closing(cluster.get_client()) as client:
+                    yield jobs.Context(client, lambda _: None, *sizes, afresh={})
+                return
+            with self.api.Client(cluster) as client:
+                client.wait_for_workers(n_workers)
+                yield jobs.Context(client, self.api.wait, *sizes)
 
     def cluster_for(self, case: str) -> tuple[int, int | None]:
         """The number of workers, and their limit on device memory."""
         limit = jobs.SPILL_LIMIT // self.shrink**2 if case == "spill" else None
-        return (2 if case == "transfer" else 1), limit
+        return (2 if case == "transfer" else self.n_workers), limit
 
 
 def start_up(system: System) -> tuple[float, float]:
     start = time.perf_counter()
-    with system.start() as context:
+    with system.start(system.n_workers) as context:
         answer = context.client.submit(jobs.increment, 1).result()
         return time.perf_counter() - start, answer
 
 
 def run_once(work: jobs.Work) -> tuple[float, float]:
-    time.sleep(0.2)  # The last run's results must be gone, or Dask could use them again.
+    time.sleep(0.1)  # The last run's results must be gone, or Dask could use them again.
     start = time.perf_counter()
     answer = work()
     return time.perf_counter() - start, answer
@@ -138,6 +169,7 @@ def report(system: System, case: str, runs: list[tuple[float, float]]) -> None:
     if not all(math.isclose(answer, answers[0], rel_tol=1e-4) for answer in answers):
         raise RuntimeError(f"the runs of {case} disagree: {answers}")
     line = {"case": case, "system": system.name, "settings": system.settings}
+    line |= {"workers": system.cluster_for(case)[0], "tasks": system.n_tasks}
     line |= {"device": system.device, "dask": version("dask"), "answer": answers[0]}
     line |= {"seconds": statistics.median(seconds[1:]), "runs": seconds}
     print(json.dumps(line), flush=True)
@@ -169,23 +201,25 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("system", choices=["cudacluster", "dask-cuda", "sync"])
+    parser.add_argument("system", choices=CASES_OF_SYSTEMS)
     parser.add_argument("--cases", nargs="+", choices=["startup", *JOBS], help="by default all")
     parser.add_argument("--settings", choices=DASK_SETTINGS, default="defaults", help="of Dask")
     parser.add_argument("--device", choices=["cuda", "host"], default="cuda")
     parser.add_argument("--shrink", type=int, default=1, help="divides the lengths of arrays")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--tasks", type=int, default=jobs.N_TASKS, help="in a map or a chain")
     given = parser.parse_args()
-    possible = ["startup", *JOBS]
-    if given.system == "sync":
-        possible = [case for case, job in JOBS.items() if job in jobs.COLLECTION_JOBS]
+    possible = CASES_OF_SYSTEMS[given.system]
     if not set(given.cases or []) <= set(possible):
-        parser.error(f"without a cluster, the cases are {', '.join(possible)}")
+        parser.error(f"the cases of {given.system} are {', '.join(possible)}")
     if given.settings != "defaults" and given.system != "dask-cuda":
         parser.error("only dask-cuda has --settings")
-    if not 1 <= given.shrink <= 100 or given.repeats < 1:
-        parser.error("--shrink is from 1 to 100, and --repeats at least 1")
-    system = System(given.system, given.settings, given.device, given.shrink)
+    if not 1 <= given.shrink <= 100 or min(given.repeats, given.workers, given.tasks) < 1:
+        parser.error("--shrink is from 1 to 100, and --repeats, --workers and --tasks at least 1")
+    system = System(
+        given.system, given.settings, given.device, given.shrink, given.workers, given.tasks
+    )
     system.prepare()
     return 0 if run_cases(system, given.cases or possible, given.repeats) else 1
 
