@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.24)
 project(cudacluster VERSION 0.1.0 LANGUAGES C DESCRIPTION "A GPU cluster runtime")
 
 option(CUDACLUSTER_CUDA "Build the CUDA back end if the CUDA Toolkit is found" ON)
+option(CUDACLUSTER_PYTHON "Build the Python package's modules if Python's headers are found"
+       ${PROJECT_IS_TOP_LEVEL})
 option(CUDACLUSTER_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(CUDACLUSTER_EXAMPLES "Build the examples, as the tests also do" ${PROJECT_IS_TOP_LEVEL})
 option(CUDACLUSTER_MANUAL "Make man pages, by running the programs" ${PROJECT_IS_TOP_LEVEL})

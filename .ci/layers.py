@@ -2,7 +2,8 @@
 
 A unit is `x.c` with `x.h`. One unit uses another if it includes its header, or if its object file
 needs a symbol that the other defines. The order of the folders is that of the tree in
-docs/architecture.md, so the manual and this check cannot disagree.
+docs/architecture.md, so the manual and this check cannot disagree. Python's extension modules
+are in that tree too, and the folders of its package have the same limit on their size.
 """
 
 import json
@@ -23,6 +24,9 @@ CORES = tuple(STATES)
 OPEN_TO_CORES = ("common/base/", "common/protocol/", "worker/interface/")
 CLOSED_TO_CORES = {"clock_now", "clock_gettime", "time", "pthread_create", "read", "write"}
 
+EXTENSIONS = "python/extension/"
+PACKAGE = "python/cudacluster/"
+
 Uses = dict[str, dict[str, str]]  # for each unit, the units that it uses, and one reason for each
 
 
@@ -34,6 +38,11 @@ def unit_of(path: Path | str) -> str:
     return str((ROOT / path).relative_to(ROOT).with_suffix(""))
 
 
+def binary_of(unit: str) -> str:
+    """The extension module that a unit is part of, or "common" for both, or else nothing."""
+    return unit.removeprefix(EXTENSIONS).partition("/")[0] if unit.startswith(EXTENSIONS) else ""
+
+
 def read_order() -> list[str]:
     text = (ROOT / "docs/architecture.md").read_text()
     section = text.partition("## The folders")[2].partition("\n## ")[0]
@@ -41,7 +50,10 @@ def read_order() -> list[str]:
 
 
 def read_symbols(build: Path, units: set[str]) -> tuple[dict[str, str], dict[str, list[str]]]:
-    """The unit that defines each symbol, and the symbols that each unit needs."""
+    """The unit that defines each symbol, and the symbols that each unit needs.
+
+    An extension module links only the library's public symbols, so its own are named apart.
+    """
     definers, needs = {}, defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
         found = re.search(r" -o (\S+)", entry["command"])
@@ -51,6 +63,8 @@ def read_symbols(build: Path, units: set[str]) -> tuple[dict[str, str], dict[str
         command = ["nm", "--extern-only", "--portability", found[1]]
         for line in subprocess.check_output(command, cwd=build, text=True).splitlines():
             symbol, kind = line.split()[:2]
+            if unit.startswith(EXTENSIONS):
+                symbol += " of " + found[1].removesuffix(".o").split("/")[3].removesuffix(".dir")
             if kind == "U":
                 needs[unit].append(symbol)
             elif symbol != "main":
@@ -73,6 +87,20 @@ def check_folders(units: set[str], order: list[str]) -> Iterator[str]:
     for folder, count in counts.items():
         if count > MOST_UNITS_IN_A_FOLDER:
             yield f"{folder} has {count} units, and may have {MOST_UNITS_IN_A_FOLDER}"
+
+
+def check_package() -> Iterator[str]:
+    modules = (file for file in (ROOT / PACKAGE).rglob("*.py") if file.name != "__init__.py")
+    for folder, count in Counter(folder_of(unit_of(file)) for file in modules).items():
+        if count > MOST_UNITS_IN_A_FOLDER:
+            yield f"{folder} has {count} modules, and may have {MOST_UNITS_IN_A_FOLDER}"
+
+
+def check_stable_abi(files: list[Path]) -> Iterator[str]:
+    """From Python 3.12 on, these macros leave out a reference that Python 3.11 needs."""
+    for file in files:
+        if found := re.search(r"Py_RETURN_(NONE|TRUE|FALSE|NOTIMPLEMENTED)", file.read_text()):
+            yield f"{unit_of(file)} uses {found[0]}: return Py_NewRef() of the value instead"
 
 
 def check_named_files() -> Iterator[str]:
@@ -114,7 +142,10 @@ def check_direction(uses: Uses, order: list[str]) -> Iterator[str]:
     rank = defaultdict(int, {folder: i for i, folder in enumerate(order)})
     for unit in sorted(uses):
         for used, reason in uses[unit].items():
-            if rank[folder_of(used)] > rank[folder_of(unit)]:
+            is_entry_point = unit == f"{EXTENSIONS}{binary_of(unit)}/module"
+            if binary_of(unit) and binary_of(used) not in (binary_of(unit), "common"):
+                yield f"{unit} {reason}, but a module uses only the public headers and common/"
+            elif rank[folder_of(used)] > rank[folder_of(unit)] and not is_entry_point:
                 yield f"{unit} {reason}, but {folder_of(used)} comes after {folder_of(unit)}"
             elif unit.startswith("scheduler/") and re.match("worker/(?!launcher/)", used):
                 yield f"{unit} {reason}, but the scheduler takes only the launcher from worker/"
@@ -138,7 +169,7 @@ def check_cycles(uses: Uses) -> Iterator[str]:
 
 def check(build: Path) -> Iterator[str]:
     order = read_order()
-    tops = {folder.partition("/")[0] for folder in order}
+    tops = {EXTENSIONS if binary_of(folder) else folder.partition("/")[0] for folder in order}
     files = [file for top in tops for file in (ROOT / top).rglob("*.[ch]")]
     units = set(map(unit_of, files))
     uses: Uses = {unit: {} for unit in units}
@@ -154,6 +185,8 @@ def check(build: Path) -> Iterator[str]:
     for unit in units:
         uses[unit].pop(unit, None)
     yield from check_folders(units, order)
+    yield from check_package()
+    yield from check_stable_abi(files)
     yield from check_named_files()
     yield from check_direction(uses, order)
     yield from check_calls_of_cores(definers, needs)

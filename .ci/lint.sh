@@ -80,8 +80,10 @@ lint_imports() {
 
 # The check reads calls from the object files, so it builds the product first.
 lint_layers() {
+    local modules
+    mapfile -t modules < <(grep -o 'cc_python_[a-z]*' "$build/compile_commands.json" | sort -u)
     cmake --build "$build" --parallel "$(nproc)" \
-        --target cudacluster cudacluster_cli cudacluster-scheduler >&2 &&
+        --target cudacluster cudacluster_cli cudacluster-scheduler "${modules[@]}" >&2 &&
         require_python_environment && "$python_environment/bin/python" .ci/layers.py "$build"
 }
 
@@ -90,7 +92,7 @@ command_lint() {
     local -A patterns=(
         [format]='\.(c|h|cu|cuh)$' [tidy]='\.c$' [python]='\.pyi?$'
         [types]='^python/cudacluster/.*\.pyi?$' [imports]='^python/cudacluster/.*\.py$'
-        [layers]='^(common|config|worker|scheduler|client)/.*\.[ch]$'
+        [layers]='^(common|config|worker|scheduler|client|python)/.*\.[ch]$|^python/cudacluster/'
         [shell]='\.(sh|sbatch)$|^dev$|^\.ci/run')
     read -ra linters <<<"${DEV_LINTERS:-format shell python types imports layers tidy}"
     for linter in "${linters[@]}"; do

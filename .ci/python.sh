@@ -15,6 +15,18 @@ have_python() {
     python3 -c "import sys; sys.exit(sys.version_info < (${1/./, }))" 2>/dev/null
 }
 
+have_python_header() {
+    python3 -c 'import os, sys, sysconfig
+sys.exit(not os.path.exists(sysconfig.get_path("include") + "/" + sys.argv[1]))' "$1" 2>/dev/null
+}
+
+# Only the Python package needs the headers, so a build goes on without them.
+offer_python_headers() {
+    if [[ $(package_source) == apt ]] && have_python 3.11 && ! have_python_header Python.h; then
+        apt_install python3-dev || true
+    fi
+}
+
 environment_pip() {
     PIP_ROOT_USER_ACTION=ignore PIP_DISABLE_PIP_VERSION_CHECK=1 \
         python3 -m pip --python "$python_environment/bin/python" --quiet "$@" >&2
@@ -49,5 +61,6 @@ require_test_environment() {
             "have groff groff-base" "have patchelf patchelf"
     fi
     require_python_environment
+    require "have_python_header Python.h python3-dev"
     require_oldest_dask
 }

@@ -21,3 +21,10 @@ for run in "startup --size 2" "tasks --size 300" "transfer --size 3 --bytes 3000
     expect_text "$(moved/bin/cudacluster-bench "${words[@]}" --device host --repeats 1)" \
         "${words[0]} on host"
 done
+
+if [[ -x $TEST_PYTHON/bin/python ]]; then
+    CUDACLUSTER_PREFIX=$scratch/moved PYTHONPATH=$source_dir/python "$TEST_PYTHON/bin/python" -c "
+from cudacluster import Client
+with Client(n_workers=1) as client:
+    assert client.submit(abs, -7).result() == 7"
+fi

@@ -46,7 +46,7 @@ SKBUILD_CMAKE_BUILD_TYPE=None CMAKE_ARGS="-DCUDACLUSTER_UCX_ROOT=$TEST_UCX_ROOT"
     install_into from-git "git+file://$scratch/repository@$(git -C repository rev-parse HEAD)"
 rm -rf repository
 wheel=$(find cache -name '*.whl')
-[[ ${wheel##*/} == "cudacluster-$TEST_VERSION-py3-none-linux_$(uname -m).whl" ]]
+[[ ${wheel##*/} == "cudacluster-$TEST_VERSION-cp311-abi3-linux_$(uname -m).whl" ]]
 install_into from-wheel "$wheel"
 
 use_small_clusters
