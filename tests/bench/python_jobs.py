@@ -103,10 +103,10 @@ def tasks(context: Context) -> Work:
 
 def chain(context: Context) -> Work:
     def work() -> Any:
-        last = 0
+        last: Any = 0
         for _ in range(context.n_tasks):
             last = context.client.submit(increment, last, **context.afresh)
-        return context.client.gather(last)
+        return float(last.result())
 
     return work
 
