@@ -71,6 +71,7 @@ static cc_status read_head(struct bytes reply, struct recall_reply *head)
 static void set_options(cc_task *task, const struct task_extras *extras)
 {
     task->flags = (extras->flags & TASK_CANCELS_IF_UNUSED ? CC_TASK_CANCEL_IF_UNUSED : 0) |
+                  (extras->flags & TASK_IS_IN_ORDER ? CC_TASK_IN_ORDER : 0) |
                   (extras->flags & TASK_IS_IMMEDIATE ? CC_TASK_IMMEDIATE : 0) |
                   (extras->flags & TASK_PREFERS_WORKERS ? CC_TASK_PREFER_WORKERS : 0) |
                   (extras->flags & TASK_STAYS_WITH_INPUTS ? CC_TASK_STAY_WITH_INPUTS : 0);

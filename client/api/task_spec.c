@@ -80,9 +80,10 @@ static cc_status read_resources(const char *text, char resources[RESOURCES_TEXT_
 
 static cc_status check_options(const cc_task *task)
 {
-    if ((task->flags & ~(unsigned)(CC_TASK_CONSUME | CC_TASK_CANCEL_IF_UNUSED | CC_TASK_IMMEDIATE |
-                                   CC_TASK_PREFER_WORKERS | CC_TASK_STAY_WITH_INPUTS |
-                                   CC_TASK_TRUST_KEY | CC_TASK_SUBMIT_NO_WAIT)) != 0) {
+    if ((task->flags &
+         ~(unsigned)(CC_TASK_CONSUME | CC_TASK_CANCEL_IF_UNUSED | CC_TASK_IMMEDIATE |
+                     CC_TASK_IN_ORDER | CC_TASK_PREFER_WORKERS | CC_TASK_STAY_WITH_INPUTS |
+                     CC_TASK_TRUST_KEY | CC_TASK_SUBMIT_NO_WAIT)) != 0) {
         return refuse("a task's 'flags' are %#x, of which some are unknown", task->flags);
     }
     if (task->priority > CC_MAX_PRIORITY || task->priority < -CC_MAX_PRIORITY) {
@@ -143,6 +144,7 @@ static void read_extras(struct task_spec *spec, bool makes_actor)
     *extras = (struct task_extras){
         .flags = (task->flags & CC_TASK_CONSUME ? TASK_CONSUMES : 0) |
                  (task->flags & CC_TASK_CANCEL_IF_UNUSED ? TASK_CANCELS_IF_UNUSED : 0) |
+                 (task->flags & CC_TASK_IN_ORDER ? TASK_IS_IN_ORDER : 0) |
                  (task->flags & CC_TASK_IMMEDIATE ? TASK_IS_IMMEDIATE : 0) |
                  (task->flags & CC_TASK_PREFER_WORKERS ? TASK_PREFERS_WORKERS : 0) |
                  (task->flags & CC_TASK_STAY_WITH_INPUTS ? TASK_STAYS_WITH_INPUTS : 0) |

@@ -85,7 +85,8 @@ struct task_extras {
         TASK_CANCELS_IF_UNUSED = 8,
         TASK_IS_IMMEDIATE = 256,    /* The task goes past the windows, and needs no slot. */
         TASK_PREFERS_WORKERS = 512, /* Others may run the task when none of its workers can. */
-        TASK_STAYS_WITH_INPUTS = 1024
+        TASK_STAYS_WITH_INPUTS = 1024,
+        TASK_IS_IN_ORDER = 2048
     } flags;
     int16_t priority;
     uint16_t level; /* A task that another task has submitted is one level deeper than that. */

@@ -26,6 +26,9 @@ enum cc_task_flags {
     /* Where submitting would wait, it has no effect and returns CC_ERROR_TIMEOUT at once. It is for
      * a caller that must first give up a lock of its own. */
     CC_TASK_SUBMIT_NO_WAIT = 4096,
+    /* Among such tasks of one priority, the first submitted goes first, and not the one that lies
+     * deepest in the graph. It is for a client that has chosen a good order itself. */
+    CC_TASK_IN_ORDER = 2048,
     /* The key alone identifies the result, so a known key is used even if its call was another. */
     CC_TASK_TRUST_KEY = 8
 };

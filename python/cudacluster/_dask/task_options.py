@@ -66,7 +66,7 @@ def _of_graph(graph: Any) -> Mapping[str, Mapping[Hashable, Any]]:
 def describe(connection: Connection, options: Mapping[str, Any]) -> capi.Task:
     """Returns the cc_task of a graph's node, which runs only while its result is needed."""
     task = submission.describe_task(connection, **options)
-    task.flags |= capi.TASK_CANCEL_IF_UNUSED
+    task.flags |= capi.TASK_CANCEL_IF_UNUSED | capi.TASK_IN_ORDER
     return task
 
 

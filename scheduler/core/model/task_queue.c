@@ -1,6 +1,7 @@
 /* The order of ready tasks. Within a client, priority comes first, and then depth, so a graph
- * finishes what it has begun, and frees its memory, before it starts on more roots. A task that
- * stops being queued stays in its heap until it comes to the top. */
+ * finishes what it has begun, and frees its memory, before it starts on more roots. A task whose
+ * client has chosen the order counts as a root. A task that stops being queued stays in its heap
+ * until it comes to the top. */
 #include "scheduler/core/model/task_queue.h"
 
 #include "scheduler/core/model/node.h"
@@ -14,7 +15,8 @@ static uint64_t rank_of(const struct task *task)
     const uint64_t deepest = (UINT64_C(1) << DEPTH_BITS) - 1;
     uint64_t urgency = (uint16_t)(INT16_MAX - task_extras(task)->priority);
     uint64_t order = task->order & ((UINT64_C(1) << ORDER_BITS) - 1);
-    return (urgency << DEPTH_BITS | (deepest - MIN(task->depth, deepest))) << ORDER_BITS | order;
+    uint64_t depth = task_has_flag(task, TASK_IS_IN_ORDER) ? 0 : MIN(task->depth, deepest);
+    return (urgency << DEPTH_BITS | (deepest - depth)) << ORDER_BITS | order;
 }
 
 bool task_queue_push_heap(struct scheduler_core *core, struct heap *heap, struct task *task)
