@@ -158,3 +158,13 @@ def test_gather_gives_one_value_for_a_future_that_is_there_twice(client):
     future = client.submit(list, "ab")
     first, second = client.gather([future, future])
     assert first == ["a", "b"] and first is second
+
+
+def test_a_function_is_known_again_after_it_has_been_unpickled(client, monkeypatch):
+    """The gateway gets its own copy of the function with each of a stock client's tasks."""
+    pickled = cloudpickle.dumps(define("N = 1000.5\ndef f(x): return x + N")["f"])
+    assert settled_result(client, cloudpickle.loads(pickled), 1) == 1001.5
+    monkeypatch.setattr(pickling, "dump", None)
+    future = calls.submit(client, None, cloudpickle.loads(pickled), (2,), {}, key="given")
+    monkeypatch.undo()
+    assert (future.key, future.result()) == ("given", 1002.5)

@@ -240,7 +240,6 @@ _PARAMETERS: dict[str, list[Any]] = {
     "mapping_destroy": [_P],
     "mapping_narrow": [_P, _P, c_size_t],
     "on_settled": [_P, u64, Callback, _P],
-    "peek": [_P, u64, _P],
     "publish": [_P, c_char_p, _P, c_size_t, c_uint],
     "put_async": [_P, _P, _P, _P],
     "queue_add": [_P, u64, _P],
@@ -287,7 +286,7 @@ _RESULTS: dict[str, Any] = {
     "last_error": c_char_p,
 }
 # These never wait. Each time that a call lets the GIL go, a busy thread may keep it for milliseconds.
-_KEEP_THE_GIL = ("peek", "queue_add")
+_KEEP_THE_GIL = ("queue_add",)
 
 
 def prefix() -> str:

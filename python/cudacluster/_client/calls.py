@@ -11,6 +11,7 @@ pickle would have: see python/extension/client/fingerprint.h.
 import dis
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple, Self
 
@@ -21,7 +22,7 @@ from cudacluster._binding.compiled_client import divide_arguments, submit_known
 from cudacluster._client import carrying, large_graphs, literals, submission
 from cudacluster._client.future import Future
 from cudacluster._client.owner import Owner
-from cudacluster._serialization import pickling
+from cudacluster._serialization import pickling, task_arguments
 from cudacluster._serialization.inspection import Keyed
 from cudacluster._serialization.programs import Program, Step
 
@@ -54,10 +55,12 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def _find_globals(code: CodeType) -> tuple[str, ...] | None:
+@lru_cache(_MAX_TEMPLATES)
+def _find_globals(code: CodeType, *origin: str) -> list[str] | None:
     """Returns the globals that the code reads, or None if it assigns to any outer variable.
 
     Such an assignment shows whether functions share their variables, which no fingerprint tells.
+    The list stands for the code in a fingerprint. Equal code may differ in its `origin`.
     """
     names = {}
     for each in _instructions(code):
@@ -67,10 +70,12 @@ def _find_globals(code: CodeType) -> tuple[str, ...] | None:
             each.opcode in _CELL_WRITES and each.argval in code.co_freevars
         ):
             return None
-    return tuple(names)
+    return list(names)
 
 
-compiled_client.set_globals_finder(_find_globals)
+compiled_client.set_code_surveyor(
+    lambda code: _find_globals(code, code.co_filename, code.co_qualname)
+)
 
 
 def _program_of(
@@ -164,23 +169,28 @@ def submit(
     args: Args,
     kwargs: dict[str, Any],
     key: Any = None,
+    label: str | None = None,
 ) -> Future:
     """`task` has the options, if there are any. `key` is the one that the future shows."""
     # A module that is registered goes by value, which a fingerprint does not allow for.
-    has_fingerprints = not list_registry_pickle_by_value()
-    if has_fingerprints and key is None:
+    if has_fingerprints := not list_registry_pickle_by_value():
         options = _PLAIN_TASK if task is None else task
-        future: Future | None = submit_known(client, options, _templates, function, args, kwargs)
+        suffix = b"" if key is None else task_arguments.suffix_of(key)
+        future: Future | None = submit_known(
+            client, options, _templates, function, args, kwargs, label, suffix
+        )
         if future is not None:
+            future._key = key
             return future
     if task is None:
         task = submission.describe_task(client.connection)
-    call = function, args, kwargs
+    call, label = (function, args, kwargs), label or submission.label_of(function)
     if has_fingerprints and (arguments := divide_arguments(client, args, kwargs)):
         template = _find_template(client, function, args, kwargs, arguments[0])
         if template is not None:
+            template = template._replace(label=label)
             return _submit_by_template(client, task, template, call, arguments, key)
-    return _submit_whole(client, task, submission.label_of(function), call, key)
+    return _submit_whole(client, task, label, call, key)
 
 
 class Mapper:

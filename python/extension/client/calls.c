@@ -7,7 +7,7 @@
 #include "python/extension/client/task.h"
 
 /* Larger parameters may have literals that are worth taking out. */
-enum { MAX_ARGUMENTS = 128, MAX_PARAMETERS_SIZE = 8192, MAX_PREFIX_SIZE = 20480 };
+enum { MAX_ARGUMENTS = 128, MAX_PARAMETERS_SIZE = 8192, MAX_AFFIXES_SIZE = 20480 };
 
 /* The objects are borrowed from the call's tuple and dict. */
 struct arguments {
@@ -88,13 +88,16 @@ struct target {
     PyObject *client;
     struct connection *connection;
     PyObject *options;
+    PyObject *label;    /* Unless it is NULL, it takes the place of the template's. */
+    const char *suffix; /* The task's arguments end with these bytes. */
+    Py_ssize_t suffix_size;
 };
 
 /* Returns the future, or None if the parameters are not plain. */
 static PyObject *submit_program(const struct target *target, PyObject *label, PyObject *prefix,
                                 const struct arguments *arguments)
 {
-    char args[MAX_PREFIX_SIZE + MAX_PARAMETERS_SIZE];
+    char args[MAX_AFFIXES_SIZE + MAX_PARAMETERS_SIZE];
     char *start;
     Py_ssize_t prefix_size;
     struct task_draft draft;
@@ -102,7 +105,7 @@ static PyObject *submit_program(const struct target *target, PyObject *label, Py
         task_begin(&draft, target->options, label) != 0) {
         return NULL;
     }
-    if (prefix_size > MAX_PREFIX_SIZE) {
+    if (prefix_size + target->suffix_size > MAX_AFFIXES_SIZE) {
         return Py_NewRef(Py_None);
     }
     size_t size = 0;
@@ -112,8 +115,10 @@ static PyObject *submit_program(const struct target *target, PyObject *label, Py
         return Py_NewRef(Py_None);
     }
     memcpy(args, start, (size_t)prefix_size);
+    size += (size_t)prefix_size;
+    memcpy(args + size, target->suffix, (size_t)target->suffix_size);
     draft.task.args = args;
-    draft.task.args_size = (size_t)prefix_size + size;
+    draft.task.args_size = size + (size_t)target->suffix_size;
     draft.task.inputs = arguments->input_ids;
     draft.task.n_inputs = arguments->n_inputs;
     struct future *future = future_create(target->client, label);
@@ -202,7 +207,8 @@ static PyObject *submit_by_key(const struct target *target, PyObject *templates,
     PyObject *prefix = template != NULL ? PyTuple_GetItem(template, 1) : NULL;
     PyObject *future = NULL;
     if (prefix != NULL && prefix != Py_None) {
-        future = submit_program(target, PyTuple_GetItem(template, 0), prefix, arguments);
+        PyObject *label = target->label != NULL ? target->label : PyTuple_GetItem(template, 0);
+        future = submit_program(target, label, prefix, arguments);
     } else if (PyErr_Occurred() == NULL) {
         future = Py_NewRef(Py_None);
     }
@@ -212,12 +218,14 @@ static PyObject *submit_by_key(const struct target *target, PyObject *templates,
 
 static PyObject *submit_known(PyObject *Py_UNUSED(module), PyObject *const *given, Py_ssize_t count)
 {
-    enum { CLIENT, OPTIONS, TEMPLATES, FUNCTION, ARGS, KWARGS, N_GIVEN };
+    enum { CLIENT, OPTIONS, TEMPLATES, FUNCTION, ARGS, KWARGS, LABEL, SUFFIX, N_GIVEN };
     if (binding_expect_arguments("submit_known", count, N_GIVEN) != 0) {
         return NULL;
     }
-    struct target target = {given[CLIENT], connection_of(given[CLIENT]), given[OPTIONS]};
-    if (target.connection == NULL) {
+    struct target target = {given[CLIENT], .options = given[OPTIONS],
+                            .label = given[LABEL] != Py_None ? given[LABEL] : NULL};
+    if (PyBytes_AsStringAndSize(given[SUFFIX], (char **)&target.suffix, &target.suffix_size) != 0 ||
+        (target.connection = connection_of(target.client)) == NULL) {
         return NULL;
     }
     struct fingerprint print;
@@ -252,7 +260,7 @@ static int submit_item(const struct target *target, PyObject *templates, PyObjec
 
 static PyObject *submit_each(PyObject *Py_UNUSED(module), PyObject *given)
 {
-    struct target target;
+    struct target target = {.suffix = ""};
     PyObject *templates;
     PyObject *items;
     PyObject *kwargs;

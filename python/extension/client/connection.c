@@ -187,6 +187,21 @@ static PyObject *status_of(struct connection *self, PyObject *given)
     return client != NULL ? PyLong_FromLong(cc_wait(client, id, 0)) : NULL;
 }
 
+static PyObject *peek(struct connection *self, PyObject *given)
+{
+    cc_future id;
+    cc_client *client = read_id(given, &id) == 0 ? connection_client(self) : NULL;
+    if (client == NULL) {
+        return NULL;
+    }
+    cc_object_info info = {CC_OBJECT_INFO_INIT};
+    if (cc_peek(client, id, &info) != CC_OK) {
+        return Py_NewRef(Py_None);
+    }
+    return Py_BuildValue("Ky#", (unsigned long long)info.size, info.metadata,
+                         (Py_ssize_t)info.metadata_size);
+}
+
 int connection_register(PyObject *module)
 {
     static PyGetSetDef attributes[] = {
@@ -195,6 +210,7 @@ int connection_register(PyObject *module)
         {"_detach", METHOD(detach), METH_NOARGS, "Refuses later calls, and returns the handle."},
         {"_await_calls", METHOD(await_calls), METH_NOARGS, "Waits for the calls that have begun."},
         {"submit", METHOD(submit), METH_VARARGS, "Submits a task, and returns its output's id."},
+        {"peek", METHOD(peek), METH_O, "Returns the size and the metadata from cc_peek()."},
         {"status_of", METHOD(status_of), METH_O, "Returns what cc_wait() does at once."},
         {NULL}};
     static PyType_Slot slots[] = {{Py_tp_init, initialize},

@@ -2,11 +2,22 @@
 #include "python/extension/client/fingerprint.h"
 
 /* A cache keeps the parts alive, so a longer text is not taken for one. */
-enum { LONGEST_TEXT = 4096, MAX_DEPTH = 32, N_REMEMBERED_CODES = 251 };
+enum { LONGEST_TEXT = 16384, LONGEST_COPIED_TEXT = 512, MAX_DEPTH = 32, N_REMEMBERED_CODES = 251 };
 
 /* A mark is no object's address. The number that it carries lies above these bits. */
-enum mark { MARK_ABSENT, MARK_TUPLE, MARK_DICT, MARK_FUNCTION, MARK_EARLIER, MARK_PARTIAL };
-enum { MARK_BITS = 3 };
+enum mark {
+    MARK_ABSENT,
+    MARK_TUPLE,
+    MARK_DICT,
+    MARK_FUNCTION,
+    MARK_EARLIER,
+    MARK_PARTIAL,
+    MARK_MODULES,
+    MARK_TEXT,
+    MARK_INTEGER,
+    MARK_FLOAT
+};
+enum { MARK_BITS = 4 };
 
 enum name {
     NAME,
@@ -34,11 +45,11 @@ enum name {
 static PyObject *names[N_NAMES];
 static PyObject *function_type;
 static PyObject *partial_type;
-static PyObject *find_globals;
+static PyObject *survey_code;
 
 static struct {
     PyObject *code;
-    PyObject *globals; /* This is what find_globals() has returned for the code. */
+    PyObject *survey; /* This is what survey_code() has returned for the code. */
 } remembered[N_REMEMBERED_CODES];
 
 bool fingerprint_add(struct fingerprint *print, const void *bytes, size_t size)
@@ -111,7 +122,7 @@ static bool add_dict(struct fingerprint *print, PyObject *dict, adder *add)
     PyObject *key;
     PyObject *item;
     for (Py_ssize_t position = 0; is_added && PyDict_Next(dict, &position, &key, &item);) {
-        is_added = PyUnicode_CheckExact(key) && add_part(print, key) &&
+        is_added = PyUnicode_CheckExact(key) && add_value(print, key) &&
                    add_new(print, Py_NewRef(item), add);
     }
     return is_added;
@@ -189,42 +200,43 @@ static bool add_module(struct fingerprint *print, PyObject *module)
     bool is_imported = name != NULL && PyDict_GetItemWithError(modules, name) == module;
     Py_XDECREF(name);
     return is_imported && add_part(print, module) &&
-           add_mark(print, MARK_DICT, (size_t)PyDict_Size(modules));
+           add_mark(print, MARK_MODULES, (size_t)PyDict_Size(modules));
 }
 
-/* Returns a new reference to the names of the globals that the code reads, or to None. */
-static PyObject *globals_of(PyObject *code)
+/* Returns a new reference to what survey_code() does. */
+static PyObject *survey_of(PyObject *code)
 {
     size_t index = (uintptr_t)code % N_REMEMBERED_CODES;
     if (remembered[index].code == code) {
-        return Py_NewRef(remembered[index].globals);
+        return Py_NewRef(remembered[index].survey);
     }
-    PyObject *found = PyObject_CallFunctionObjArgs(find_globals, code, NULL);
-    if (found != NULL) {
+    PyObject *survey = PyObject_CallFunctionObjArgs(survey_code, code, NULL);
+    if (survey != NULL) {
         PyObject *old_code = remembered[index].code;
-        PyObject *old_globals = remembered[index].globals;
+        PyObject *old_survey = remembered[index].survey;
         remembered[index].code = Py_NewRef(code);
-        remembered[index].globals = Py_NewRef(found);
+        remembered[index].survey = Py_NewRef(survey);
         Py_XDECREF(old_code);
-        Py_XDECREF(old_globals);
+        Py_XDECREF(old_survey);
     }
-    return found;
+    return survey;
 }
 
+/* A survey is the same object for equal code, so it stands for the code. */
 static bool add_code_and_globals(struct fingerprint *print, PyObject *function)
 {
     PyObject *code = PyObject_GetAttr(function, names[CODE]);
-    PyObject *read = code != NULL ? globals_of(code) : NULL;
-    PyObject *globals = read != NULL ? PyObject_GetAttr(function, names[GLOBALS]) : NULL;
-    bool is_added = globals != NULL && PyDict_CheckExact(globals) && PyTuple_CheckExact(read) &&
-                    add_part(print, code) && add_item(print, globals, names[NAME], add_value) &&
+    PyObject *survey = code != NULL ? survey_of(code) : NULL;
+    PyObject *globals = survey != NULL ? PyObject_GetAttr(function, names[GLOBALS]) : NULL;
+    bool is_added = globals != NULL && PyDict_CheckExact(globals) && PyList_CheckExact(survey) &&
+                    add_part(print, survey) && add_item(print, globals, names[NAME], add_value) &&
                     add_item(print, globals, names[PACKAGE], add_value) &&
                     add_item(print, globals, names[PATH_OF_FILE], add_value);
-    for (Py_ssize_t i = 0; is_added && i < PyTuple_Size(read); i++) {
-        is_added = add_item(print, globals, PyTuple_GetItem(read, i), add_value);
+    for (Py_ssize_t i = 0; is_added && i < PyList_Size(survey); i++) {
+        is_added = add_item(print, globals, PyList_GetItem(survey, i), add_value);
     }
     Py_XDECREF(globals);
-    Py_XDECREF(read);
+    Py_XDECREF(survey);
     Py_XDECREF(code);
     return is_added;
 }
@@ -293,8 +305,8 @@ static bool is_static(PyTypeObject *type)
 
 static bool is_part(PyObject *value)
 {
-    if (value == Py_None || PyLong_CheckExact(value) || PyFloat_CheckExact(value) ||
-        PyBool_Check(value) || PyComplex_CheckExact(value) || value == Py_Ellipsis) {
+    if (value == Py_None || PyLong_CheckExact(value) || PyBool_Check(value) ||
+        PyComplex_CheckExact(value) || value == Py_Ellipsis) {
         return true;
     }
     if (PyUnicode_CheckExact(value) || PyBytes_CheckExact(value)) {
@@ -307,6 +319,29 @@ static bool is_part(PyObject *value)
         return is_static((PyTypeObject *)value) || is_pickled_by_name(value);
     }
     return is_compiled_function(value);
+}
+
+/* Small values go by their content, so that a function is known again after it has been unpickled,
+ * and a closure for each of several equal numbers. */
+static bool add_leaf(struct fingerprint *print, PyObject *value)
+{
+    if (PyUnicode_CheckExact(value) && PyUnicode_GetLength(value) <= LONGEST_COPIED_TEXT) {
+        Py_ssize_t size;
+        const char *text = PyUnicode_AsUTF8AndSize(value, &size);
+        return text != NULL && add_mark(print, MARK_TEXT, (size_t)size) &&
+               fingerprint_add(print, text, (size_t)size);
+    }
+    if (PyFloat_CheckExact(value)) {
+        double number = PyFloat_AsDouble(value);
+        return add_mark(print, MARK_FLOAT, 0) && fingerprint_add(print, &number, sizeof number);
+    }
+    int overflow = 1;
+    long long number =
+        PyLong_CheckExact(value) ? PyLong_AsLongLongAndOverflow(value, &overflow) : 0;
+    if (overflow == 0) {
+        return add_mark(print, MARK_INTEGER, 0) && fingerprint_add(print, &number, sizeof number);
+    }
+    return is_part(value) && add_part(print, value);
 }
 
 static bool add_value(struct fingerprint *print, PyObject *value)
@@ -322,7 +357,7 @@ static bool add_value(struct fingerprint *print, PyObject *value)
     } else if (PyModule_CheckExact(value)) {
         is_added = add_module(print, value);
     } else {
-        is_added = is_part(value) && add_part(print, value);
+        is_added = add_leaf(print, value);
     }
     print->depth--;
     return is_added;
@@ -332,17 +367,17 @@ bool fingerprint_take(struct fingerprint *print, PyObject *function, PyObject *p
 {
     print->parts = parts;
     print->n_functions = print->size = print->depth = 0;
-    bool is_taken = find_globals != NULL && add_value(print, function);
+    bool is_taken = survey_code != NULL && add_value(print, function);
     if (!is_taken) {
         clear_ordinary_exception();
     }
     return is_taken;
 }
 
-static PyObject *set_globals_finder(PyObject *Py_UNUSED(module), PyObject *function)
+static PyObject *set_code_surveyor(PyObject *Py_UNUSED(module), PyObject *function)
 {
-    Py_XDECREF(find_globals);
-    find_globals = Py_NewRef(function);
+    Py_XDECREF(survey_code);
+    survey_code = Py_NewRef(function);
     return Py_NewRef(Py_None);
 }
 
@@ -367,7 +402,7 @@ int fingerprint_register(PyObject *module)
                                                [ARGS] = "args",
                                                [KEYWORDS] = "keywords",
                                                [MAIN] = "__main__"};
-    static PyMethodDef functions[] = {{"set_globals_finder", set_globals_finder, METH_O}, {NULL}};
+    static PyMethodDef functions[] = {{"set_code_surveyor", set_code_surveyor, METH_O}, {NULL}};
     for (size_t i = 0; i < N_NAMES; i++) {
         if ((names[i] = PyUnicode_InternFromString(texts[i])) == NULL) {
             return -1;

@@ -1,9 +1,10 @@
 /* A fingerprint tells that a function would be pickled as an earlier one was, without pickling it.
  *
- * It lists the addresses of all that the pickle is made from: for a function that goes by value,
+ * It lists all that the pickle is made from: for a function that goes by value,
  * its code, defaults, closure and globals, and so on for the functions among those. Each of these
- * *parts* is either immutable or pickled by its name. A function that refers to anything else, such
- * as a list, has no fingerprint. Two fingerprints can be compared only while their parts live. */
+ * is either immutable or pickled by its name. A function that refers to anything else, such as a
+ * list, has no fingerprint. Numbers and short strings are listed by value, and all other *parts* by
+ * address, so two fingerprints can be compared only while their parts live. */
 #pragma once
 
 #include "python/extension/client/binding.h"

@@ -7,7 +7,6 @@ may wait to the thread of `Results`.
 """
 
 from collections.abc import Callable, Collection, Iterable
-from ctypes import byref, string_at
 from functools import partial
 from time import time
 from typing import Any
@@ -79,7 +78,6 @@ class Records:
         self._completions = Completions(connection, self._settle)
         self._watched: dict[int, list[Record]] = {}  # They are by the ids of pending futures.
         self._n_joins = 0
-        self._info = capi.sized(capi.ObjectInfo)
         self.by_key: dict[Key, Record] = gateway.tasks  # type: ignore[assignment]
         self.thread = SerialThread("cudacluster-gateway-graphs", self.mailbox)
         # A graph may wait for room among the cluster's tasks, and no report must wait behind it.
@@ -189,22 +187,22 @@ class Records:
         for record in self._watched.pop(id):
             if (future := record.future) is None or future.id != id:
                 continue
-            if self._look_at(record, future) != errors.OK:
+            if not self._look_at(record, future):
                 self.check(record)
             elif record.pickled_type is None and record.is_alone:
                 self._gateway.loop.add_callback(self._finish_with_type, record, future)
             else:
                 self._finish(record)
 
-    def _look_at(self, record: Record, future: Future) -> int:
-        """Notes what the result's metadata shows. Returns the future's status."""
-        info = self._info
-        status = self._connection.call("cc_peek", future.id, byref(info))
-        if status == errors.OK and info.size != capi.SIZE_LATER:
-            metadata = string_at(info.metadata, info.metadata_size)
-            record.inline = metadata if info.size == 0 else None
+    def _look_at(self, record: Record, future: Future) -> bool:
+        """Notes what the result's metadata shows. Returns whether there is a result."""
+        if (found := self._connection.peek(future.id)) is None:
+            return False
+        size, metadata = found
+        if size != capi.SIZE_LATER:
+            record.inline = metadata if size == 0 else None
             record.pickled_type = result_types.of_metadata(metadata)
-        return status
+        return True
 
     async def _finish_with_type(self, record: Record, future: Future) -> None:
         found = await result_types.ask_worker(future, self._type_thread)
@@ -226,11 +224,11 @@ class Records:
         """Brings the record up to date with its future. A result may be lost after it was made."""
         if record.future is None or record.state == "erred" or not self._connection.is_open:
             return
-        status = self._connection.call("cc_wait", record.future.id, 0)
+        status = self._connection.status_of(record.future.id)
         if status == errors.TIMEOUT and not record.future.done():
             return
         if status == errors.TIMEOUT:  # It has just settled, or has missed its deadline.
-            status = self._connection.call("cc_wait", record.future.id, 0)
+            status = self._connection.status_of(record.future.id)
         if status == errors.CANCELLED:
             self.cancel([record], None, None)
         elif status != errors.OK:

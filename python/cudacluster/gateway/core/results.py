@@ -12,10 +12,13 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from dask._task_spec import DataNode, Task, convert_legacy_graph
+from dask._expr import LLGExpr
+from dask._task_spec import DataNode, GraphNode, Task, TaskRef, convert_legacy_graph
 from dask.typing import Key
+from dask.utils import key_split
 from distributed.protocol.serialize import Serialized, deserialize
 
+from cudacluster._client import calls
 from cudacluster._client.future import Future
 from cudacluster._dask import graphs, task_options
 from cudacluster.client import Client
@@ -62,9 +65,24 @@ def _load(expression: Serialized | bytes) -> tuple[Nodes, Mapping[str, Mapping[K
             "Error during deserialization of the task graph: the scheduler's process needs the "
             "modules that the client has"
         ) from error
+    if type(loaded) is LLGExpr:  # This is what `submit` and `get` send. It only wraps a graph.
+        return convert_legacy_graph(loaded.operand("dsk")), {}
     if isinstance(loaded, Mapping):
         return convert_legacy_graph(loaded), {}
     return convert_legacy_graph(loaded.__dask_graph__()), loaded.__dask_annotations__()
+
+
+def _is_plain_call(node: Task) -> bool:
+    """Whether it needs nothing of a graph's conversion, as most of `submit`'s tasks do not.
+
+    Dask's own functions may fuse or write, and those that pack their inputs are placed otherwise.
+    """
+    function = node.func
+    if function is dict or function is list or function is tuple:
+        return False
+    if str(getattr(function, "__module__", None)).startswith("dask."):
+        return False
+    return not any(isinstance(each, GraphNode) for each in (*node.args, *node.kwargs.values()))
 
 
 def _has_failed(step: Step) -> bool:
@@ -89,8 +107,9 @@ class Results:
         return step
 
     def _want(self, keys: Iterable[Key]) -> list[Step]:
-        steps = [self._step(key) for key in keys]
-        self._wanted.update((step.key, step) for step in steps)
+        steps = list(map(self._step, keys))
+        for step in steps:
+            self._wanted[step.key] = step
         return steps
 
     def _define(self, request: Request, keys: list[Key]) -> dict[Key, Step]:
@@ -210,7 +229,15 @@ class Results:
             except AbsentWorker:
                 return False
             task = task_options.describe(self._client.connection, options)
-        step.future = graphs.submit_alone(self._client, task, step.key, step.node, inputs)
+        key, node = step.key, step.node
+        if not _is_plain_call(node):
+            step.future = graphs.submit_alone(self._client, task, key, node, inputs)
+            return True
+        args, kwargs = node.args, node.kwargs
+        if inputs:
+            args = tuple(inputs[a.key] if isinstance(a, TaskRef) else a for a in args)
+            kwargs = {k: inputs[a.key] if isinstance(a, TaskRef) else a for k, a in kwargs.items()}
+        step.future = calls.submit(self._client, task, node.func, args, kwargs, key, key_split(key))
         return True
 
     def submit(self, request: Request, keys: list[Key]) -> Futures:
