@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from types import CodeType
 from typing import Any, TypeAlias
 
@@ -113,3 +113,24 @@ class BatchBase:
     def submit_all(self, rows: Iterable[_Row], /) -> None: ...
     def future(self, slot: int, label: str, /) -> Any: ...
     def close(self) -> None: ...
+
+class Nodes:
+    """The nodes of a Dask graph. `_dask/graphs.py` calls the methods in this order."""
+
+    def read(self, source: Any, keys: list[Hashable], /) -> list[Hashable]:
+        """Reads all that the keys need. Returns those that are missing, and is empty if any is."""
+    def list_values(self, kind: int, /) -> list[Any]:
+        """Returns the distinct literals of a `reading.Kind`."""
+    def identify(
+        self,
+        describe: Callable[[Any], bytes],
+        workers: bytes | Callable[[Hashable], bytes],
+        nonce: bytes,
+        /,
+    ) -> bytes:
+        """Makes the digests, and returns the cluster's keys for them, each of which ends in NUL."""
+    def substitute(self, found: dict[int, Any], /) -> None:
+        """Takes the futures of some of those keys, by their positions."""
+    def submit(self, submitter: Any, fuses: bool, /) -> list[Any]:
+        """Returns a future for each wanted key, and leaves no nodes."""
+    def clear(self) -> None: ...

@@ -9,31 +9,37 @@ import hashlib
 import marshal
 import os
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, TypeVar
+
+import cloudpickle
 
 from cudacluster._binding import capi
 from cudacluster._client import foreign, handles, literals, submission
 from cudacluster._client.future import Future
-from cudacluster._serialization import codec
+from cudacluster._serialization import arrays, broadcasts, codec, pickling
 
 T = TypeVar("T")
 
-_SIZE = 16
+SIZE = 16
 _NUMBERS = frozenset((int, float, bool, complex, type(None)))
+_NUMPY_NUMBER = re.compile(r"(u?int|float|complex)\d+")
 _LONGEST_WALKED = 64
+_FINAL = ("pickle", "array")  # These forms are costly, and depend on no future.
 _LONGEST_TEXT = 256
 _SEARCHED_BYTES = 2**20
 
 
 def digest_of(form: Any) -> bytes:
     """Version 2 of marshal writes equal values alike, whichever objects they are."""
-    return hashlib.blake2b(marshal.dumps(form, 2), digest_size=_SIZE).digest()
+    return hashlib.blake2b(marshal.dumps(form, 2), digest_size=SIZE).digest()
 
 
 def unique() -> bytes:
-    return os.urandom(_SIZE)
+    return os.urandom(SIZE)
 
 
 def workers_of(task: capi.Task) -> list[int]:
@@ -48,6 +54,36 @@ def _matches(pattern: re.Pattern[bytes] | None, data: bytes | memoryview) -> boo
 def _form_of_literal(volatile: re.Pattern[bytes] | None, packed: codec.Packed, own: bytes) -> bytes:
     is_framed = packed.metadata.startswith(codec.FRAMED)  # Its pickle follows its header.
     return unique() if is_framed and _matches(volatile, packed.parts[1][1].on_host()) else own
+
+
+def composed_of(function: Any) -> tuple[Any, ...] | None:
+    """Returns the functions of a composition by toolz or cytoolz, in the order of their calls."""
+    kind = type(function)
+    is_composed = kind.__name__ == "Compose" and kind.__module__.endswith("toolz.functoolz")
+    return (function.first, *function.funcs) if is_composed else None
+
+
+def _is_importable(function: Any) -> bool:
+    """Whether it is pickled as its name, whatever its code and its globals are."""
+    kind = type(function)
+    if kind not in (FunctionType, BuiltinFunctionType, type) and kind.__module__ != "numpy":
+        return False
+    module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", None)
+    if module is None or module == "__main__" or cloudpickle.list_registry_pickle_by_value():
+        return False
+    return getattr(sys.modules.get(module), "__dict__", {}).get(name) is function
+
+
+@lru_cache(4096)
+def _is_volatile(volatile: re.Pattern[bytes] | None, module: str, name: str) -> bool:
+    return _matches(volatile, pickling.dump(vars(sys.modules[module])[name]).data)
+
+
+def _form_of_array(array: Any) -> list[Any] | None:
+    if (split := arrays.split(array)) is None:
+        return None
+    layout, frame = split
+    return ["array", repr(layout), hashlib.sha256(frame.on_host()).digest()]
 
 
 class Forms:
@@ -70,7 +106,7 @@ class Forms:
         if all(future.handle is not None for future in self.futures):
             return result
         handles.export(self.futures)
-        self._by_id = {id: kept for id, kept in self._by_id.items() if kept[1][0] == "pickle"}
+        self._by_id = {id: kept for id, kept in self._by_id.items() if kept[1][0] in _FINAL}
         return work()
 
     def of(self, value: Any) -> Any:
@@ -90,6 +126,26 @@ class Forms:
                 raise
         return kept[1]
 
+    def _without_pickle(self, value: Any) -> list[Any] | None:
+        """Returns the form of a function, dtype or array of the kinds that fill Dask's graphs."""
+        kind = type(value)
+        if kind is partial and not vars(value):
+            parts = self.of(value.func), self.of(value.args), self.of(value.keywords)
+            return ["partial", digest_of(parts)]
+        if callable(value):
+            if (functions := composed_of(value)) is not None:
+                return ["composition", digest_of(self.of(functions))]
+            if _is_importable(value):
+                names = value.__module__, value.__qualname__
+                return ["name", unique() if _is_volatile(self._volatile, *names) else names]
+        elif kind.__module__ == "numpy.dtypes" and value.isbuiltin == 1:
+            return ["dtype", value.char]
+        elif kind.__module__ == "numpy" and _NUMPY_NUMBER.fullmatch(kind.__name__):
+            return ["number", kind.__name__, value.tobytes()]
+        elif arrays.is_array(value) and not broadcasts.is_broadcast(value):
+            return _form_of_array(value)
+        return None
+
     def _of_object(self, value: Any) -> list[Any]:
         kind = type(value)
         if isinstance(value, Future):
@@ -104,6 +160,8 @@ class Forms:
                 kind.__name__,
                 digest_of(parts if is_ordered else sorted(map(digest_of, parts))),
             ]
+        if (form := self._without_pickle(value)) is not None:
+            return form
         pickled, inputs = submission.dump(value, self._literals)
         whole = codec.pack_pickled(pickled) if not pickled.is_self_contained else None
         own = literals.digest_of(whole) if whole else hashlib.sha256(pickled.data).digest()

@@ -25,9 +25,9 @@ Nodes = dict[Hashable, Any]
 
 # load_chunk reads back what `return_stored` wrote, so it must run where the target is.
 # With _finalize_store, xarray closes the file of a write that it was asked not to compute.
-_WRITERS = {"load_chunk", "load_store_chunk", "store_chunk", "_finalize_store"}
+WRITERS = {"load_chunk", "load_store_chunk", "store_chunk", "_finalize_store"}
 _FRAME_WRITERS = {"_write_csv", "_extra_deps", "_to_sql_chunk"}  # These serve to_csv and to_sql.
-_WRITERS |= {"_pd_to_hdf", *_FRAME_WRITERS}
+WRITERS |= {"_pd_to_hdf", *_FRAME_WRITERS}
 _SHARED_ZARR_STORES = {
     "DirectoryStore",
     "FSStore",
@@ -72,7 +72,7 @@ def _writes(node: Any) -> Iterator[Any]:
     elif name == "_apply2":  # Dask 2025.4 wraps such a call in this.
         if getattr(node.args[0], "__name__", "") in _FRAME_WRITERS:
             yield from _writes(Task(None, *node.args))
-    elif name in _WRITERS and node.func.__module__.startswith(("dask.", "xarray.")):
+    elif name in WRITERS and node.func.__module__.startswith(("dask.", "xarray.")):
         yield node
 
 

@@ -1,11 +1,12 @@
 """Collects a task's options from the keywords of `distributed` and from `dask.annotate`."""
 
+import marshal
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from cudacluster._binding import capi
-from cudacluster._client import submission
+from cudacluster._client import digests, submission
 from cudacluster._client.connection import Connection
 
 # This maps each keyword or annotation to its parameter of describe_task(). Other annotations are
@@ -19,6 +20,9 @@ _NAMES = {
     "workers": "workers",
 }
 _WITHOUT_EFFECT = ("fifo_timeout", "actor", "actors")  # A call with actors does not come here.
+
+# The second of these serves a task that only packs its inputs, and keeps it where they are.
+Pair = tuple[capi.Task, capi.Task]
 
 
 def from_annotations(annotations: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,6 +74,13 @@ def describe(connection: Connection, options: Mapping[str, Any]) -> capi.Task:
     return task
 
 
+def pair_of(task: capi.Task) -> Pair:
+    """The copy points into the given task, so the two must be kept together."""
+    staying = capi.Task.from_buffer_copy(task)
+    staying.flags |= capi.TASK_STAY_WITH_INPUTS
+    return task, staying
+
+
 class GraphTasks:
     """The cc_task of each key. As in `distributed`, a key's annotations beat the call's options."""
 
@@ -78,18 +89,30 @@ class GraphTasks:
         self._options = options
         annotations = _of_graph(graph).items()
         self._by_key = {_NAMES[name]: values for name, values in annotations if name in _NAMES}
-        self._described: dict[str, capi.Task] = {}
+        self._described: dict[str, Pair] = {}
+        self.origins: dict[Hashable, Hashable] = {}  # Each of these keys has the other's options.
         is_uniform = not self._by_key and not any(map(callable, options.values()))
-        self._for_all = describe(connection, options) if is_uniform else None
+        self._for_all = pair_of(describe(connection, options)) if is_uniform else None
 
-    def of(self, key: Hashable) -> capi.Task:
+    def of(self, key: Hashable) -> Pair:
         if self._for_all is not None:
             return self._for_all
+        key = self.origins.get(key, key)
         options = for_key(self._options, key)
         for name, values in self._by_key.items():
             if values.get(key) is not None:
                 options[name] = values[key]
         text = repr(options)
         if text not in self._described:
-            self._described[text] = describe(self._connection, options)
+            self._described[text] = pair_of(describe(self._connection, options))
         return self._described[text]
+
+    def pairs(self) -> Pair | Callable[[Hashable], Pair]:
+        return self._for_all or self.of
+
+    def _workers_of(self, key: Hashable) -> bytes:
+        return marshal.dumps(digests.workers_of(self.of(key)[0]), 2)
+
+    def workers(self) -> bytes | Callable[[Hashable], bytes]:
+        """Returns what stands for the workers in a digest, or a function that does for a key."""
+        return self._workers_of if self._for_all is None else self._workers_of(None)

@@ -5,6 +5,7 @@
 #include "python/extension/client/fingerprint.h"
 #include "python/extension/client/future.h"
 #include "python/extension/client/gather.h"
+#include "python/extension/client/graph/nodes.h"
 
 PyMODINIT_FUNC PyInit_cudacluster_client(void);
 
@@ -13,7 +14,7 @@ PyMODINIT_FUNC PyInit_cudacluster_client(void)
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "cudacluster_client",
                                      .m_size = -1};
     static int (*const parts[])(PyObject *) = {
-        connection_register,  future_register, batch_register,
+        connection_register,  future_register, batch_register,  nodes_register,
         fingerprint_register, calls_register,  gather_register,
     };
     PyObject *module = PyModule_Create(&definition);
