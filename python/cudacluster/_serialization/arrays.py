@@ -9,13 +9,16 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from cudacluster._binding import capi
+from cudacluster._serialization import device_buffers
+from cudacluster._serialization.device_buffers import DeviceBytes
 
 _ARRAY_TYPES = (("numpy", "ndarray"), ("cupy", "ndarray"), ("torch", "Tensor"))
+_PLAIN_KINDS = "biufcmM"
 
 
 class Layout(NamedTuple):
-    # The library is "numpy", "cupy", "torch" or "torch.cuda". With "any", the array becomes CuPy's
-    # if its bytes are on the device, and NumPy's if they are not.
+    # The library is "numpy", "cupy", "torch", "torch.cuda" or one of device_buffers.LIBRARIES. With
+    # "any", the array becomes CuPy's if its bytes are on the device, and NumPy's if they are not.
     library: str
     dtype: str
     shape: tuple[int, ...]
@@ -34,6 +37,8 @@ class Frame(NamedTuple):
         if not self.on_device:
             view: memoryview = self.owner
             return view
+        if type(self.owner) is DeviceBytes:
+            return self.owner.to_host()
         if hasattr(self.owner, "get"):
             return view_of(self.owner.get(order="A"))
         return view_of(self.owner.cpu().numpy())
@@ -43,7 +48,9 @@ class Frame(NamedTuple):
         return "cupy" if hasattr(self.owner, "get") else "torch.cuda"
 
     def gpu(self) -> int:
-        """The index of the owner's GPU. The frame must be on the device."""
+        """The index of the owner's GPU, or -1 if it is not known. The frame must be on the device."""
+        if type(self.owner) is DeviceBytes:
+            return -1
         return int(self.owner.device.id if self.library() == "cupy" else self.owner.device.index)
 
     def stream(self) -> int:
@@ -62,7 +69,7 @@ def view_of(array: Any) -> memoryview:
 
 
 def _is_plain(dtype: Any) -> bool:
-    return dtype.kind in "biufcmM" and dtype.metadata is None
+    return dtype.kind in _PLAIN_KINDS and dtype.metadata is None
 
 
 def contiguous(array: Any) -> tuple[Any, str]:
@@ -81,6 +88,14 @@ def _split_tensor(torch: Any, tensor: Any) -> tuple[Layout, Frame] | None:
         frame = Frame(flat.data_ptr(), flat.numel(), True, flat)
         return Layout("torch.cuda", dtype, tuple(tensor.shape)), frame
     return Layout("torch", dtype, tuple(tensor.shape)), host_frame(memoryview(flat.numpy()))
+
+
+def _split_buffer(library: str, value: Any) -> tuple[Layout, Frame] | None:
+    described = device_buffers.describe(value)
+    if described is None or described[0].nbytes == 0 or described[1][1] not in _PLAIN_KINDS:
+        return None
+    memory = value if library == device_buffers.BARE else described[0]
+    return Layout(library, *described[1:]), Frame(memory.address, memory.nbytes, True, memory)
 
 
 def is_array(value: Any) -> bool:
@@ -111,7 +126,8 @@ def split(value: Any) -> tuple[Layout, Frame] | None:
     if library == "torch" and kind.__name__ == "Tensor":
         return _split_tensor(sys.modules["torch"], value) if value.numel() != 0 else None
     if library not in ("numpy", "cupy") or kind.__name__ != "ndarray":
-        return None
+        of_buffer = device_buffers.library_of(kind)
+        return None if of_buffer is None else _split_buffer(of_buffer, value)
     if value.size == 0 or not _is_plain(value.dtype):
         return None
     array, order = contiguous(value)
@@ -132,11 +148,13 @@ def as_writable(value: Any) -> Any:
 
 
 def belongs_on_device(layout: Layout) -> bool:
-    return layout.library in ("cupy", "torch.cuda")
+    return layout.library in ("cupy", "torch.cuda", *device_buffers.LIBRARIES)
 
 
 def join_from_host(layout: Layout, memory: memoryview) -> Any:
     """The array shares the memory, unless it belongs on the device and is copied there."""
+    if layout.library in device_buffers.LIBRARIES:
+        return device_buffers.from_host(*layout, memory)
     if layout.library.startswith("torch"):
         torch = importlib.import_module("torch")
         flat = torch.frombuffer(memory, dtype=torch.uint8)
@@ -149,6 +167,9 @@ def join_from_host(layout: Layout, memory: memoryview) -> Any:
 
 def join_from_device(layout: Layout, frame: Frame) -> Any:
     """The array shares the frame's memory, and keeps the frame's owner alive."""
+    if layout.library in device_buffers.LIBRARIES:
+        shared = DeviceBytes(frame.address, frame.size, frame.owner)
+        return device_buffers.from_device(*layout, shared)
     if layout.library == "torch.cuda":
         torch = importlib.import_module("torch")
         data = (frame.address, False)
@@ -163,10 +184,15 @@ def join_from_device(layout: Layout, frame: Frame) -> Any:
 
 
 def copy_on_device(array: Any) -> Any:
+    if not is_array(array):
+        return device_buffers.copy(array)
     return array.clone() if hasattr(array, "clone") else array.copy(order="A")
 
 
 def current_gpu(library: str) -> int:
+    """Returns -1 for a library whose arrays a client moves through host memory."""
+    if library in device_buffers.LIBRARIES:
+        return -1
     if library == "torch.cuda":
         return int(importlib.import_module("torch").cuda.current_device())
     return int(importlib.import_module("cupy").cuda.get_device_id())

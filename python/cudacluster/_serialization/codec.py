@@ -60,6 +60,8 @@ def _place(frames: list[Frame], start: int) -> tuple[list[int], int, int]:
 
 
 def pack_pickled(pickled: pickling.Pickled, prefix: bytes = b"") -> Packed:
+    if pickled.has_device_objects and not prefix:
+        prefix = PLAIN  # Their own pickling methods, which a copy would use, go through the host.
     room = capi.MAX_METADATA_SIZE - len(prefix) - _TAG_SIZE
     if pickled.is_self_contained and len(pickled.data) <= room:
         return Packed(prefix + INLINE + pickled.data, 0, [])
@@ -97,7 +99,7 @@ def as_literal(packed: Packed) -> Packed:
     """Each task may write to its literals, though they are stored once."""
     if not packed.has_device_frames() or packed.metadata.startswith(ENCODED):
         return packed
-    return packed._replace(metadata=COPIED + packed.metadata)
+    return packed._replace(metadata=COPIED + packed.metadata.removeprefix(PLAIN))
 
 
 def is_pickled(metadata: bytes) -> bool:

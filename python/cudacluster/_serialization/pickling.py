@@ -15,7 +15,7 @@ from typing import Any
 
 import cloudpickle
 
-from cudacluster._serialization import arrays, broadcasts, by_value, local_stores
+from cudacluster._serialization import arrays, broadcasts, by_value, device_objects, local_stores
 
 # The name under which a Python worker registers the function that runs pickled calls.
 TASK_FUNCTION = b"python"
@@ -67,6 +67,7 @@ class Pickled:
         self.data = b""
         self.buffers: list[arrays.Frame] = []
         self.arrays: list[arrays.Frame] = []
+        self.has_device_objects = False
 
     @property
     def is_self_contained(self) -> bool:
@@ -86,8 +87,26 @@ class Pickled:
         parts = arrays.split(array)
         if parts is None:
             return array.__reduce_ex__(5)
-        self.arrays.append(parts[1])
-        return _array, (len(self.arrays) - 1, *parts[0])
+        return self._take(*parts)
+
+    def _take(self, layout: arrays.Layout, frame: arrays.Frame) -> Any:
+        self.arrays.append(frame)
+        return _array, (len(self.arrays) - 1, *layout)
+
+    def reduce_device_object(self, value: Any) -> Any:
+        """Returns NotImplemented for any other value."""
+        reduce = device_objects.reducer_of(type(value))
+        if reduce is None:
+            return NotImplemented
+        self.has_device_objects = True
+        parts = arrays.split(value)
+        return reduce(value) if parts is None else self._take(*parts)
+
+
+class _DevicePickler(pickle.Pickler):
+    """A table of reducers cannot name these objects, which are known by their methods."""
+
+    reducer_override: Callable[[Any], Any]
 
 
 class _CloudPickler(by_value.Pickler):
@@ -96,7 +115,9 @@ class _CloudPickler(by_value.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if arrays.is_array(value):
             return self.target.reduce_array(value)
-        reduced = local_stores.reduce(value)
+        reduced = self.target.reduce_device_object(value)
+        if reduced is NotImplemented:
+            reduced = local_stores.reduce(value)
         return super().reducer_override(value) if reduced is NotImplemented else reduced
 
 
@@ -130,7 +151,9 @@ def _dump_plainly(value: Any) -> Pickled:
         pickled.data = pickle.dumps(value, 5, buffer_callback=pickled.keeps_buffer)
         return pickled
     file = io.BytesIO()
-    pickler = pickle.Pickler(file, 5, buffer_callback=pickled.keeps_buffer)
+    pickler = _DevicePickler(file, 5, buffer_callback=pickled.keeps_buffer)
+    if device_objects.may_exist():
+        pickler.reducer_override = pickled.reduce_device_object
     pickler.dispatch_table = reducers
     outer, context.target = context.target, pickled
     try:

@@ -66,3 +66,11 @@ CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus *status)
                                                          : CU_STREAM_CAPTURE_STATUS_ACTIVE;
     return CUDA_SUCCESS;
 }
+
+/* The double never uses a handle twice. */
+CUresult cuStreamGetId(CUstream handle, unsigned long long *id)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    *id = (uintptr_t)handle;
+    return CUDA_SUCCESS;
+}

@@ -14,7 +14,7 @@ from itertools import islice
 from typing import Any
 
 from cudacluster._binding import capi
-from cudacluster._serialization import arrays, splitting
+from cudacluster._serialization import arrays, device_objects, splitting
 from cudacluster._worker.live import data_frames, kinds
 from cudacluster._worker.live.frozen import Mapping
 from cudacluster._worker.memory.native import allocator
@@ -127,6 +127,9 @@ class Survey:
             return self._visit_cupy_array(value, weight)
         if package == "torch" and hasattr(kind, "untyped_storage"):
             return self._visit_tensor(value, weight)
+        if device_objects.reducer_of(kind) is not None:  # Packing it keeps it on the device.
+            self.is_plain = self.is_measured = False
+            return (), 0
         self.is_plain &= kind is bytearray or package == "collections"
         return self._visit_object(value, package, weight), weight
 
