@@ -14,14 +14,14 @@ cudacluster_library(cc_worker
             core/tasks/task_end.c core/tasks/value_jobs.c
             core/transfers/chunks.c core/transfers/fetch.c core/transfers/outcome.c core/transfers/send.c
             core/transfers/transfer.c
-            executor/call.c executor/executor.c executor/running_task.c executor/services.c executor/value_services.c
-            executor/watchdog.c
+            executor/call.c executor/executor.c executor/pipeline.c executor/running_task.c executor/services.c
+            executor/value_services.c executor/watchdog.c
             functions/kernel_compiler.c functions/loaded_kernel.c functions/plugin_image.c
             functions/plugin_set.c
             interface/job.c
             runtime/actions.c runtime/control_loop.c runtime/device_setup.c runtime/executor_set.c
-            runtime/gpu_monitor.c runtime/memory_monitor.c runtime/metrics.c runtime/periodic_thread.c
-            runtime/lender.c
+            runtime/gpu_monitor.c runtime/job_flow.c runtime/lender.c runtime/memory_monitor.c
+            runtime/metrics.c runtime/periodic_thread.c
             runtime/plugin_loader.c runtime/spare_work.c runtime/value_work.c runtime/worker.c
     USES cc_os cc_config cc_device cc_memory cc_peer cc_zmq ${CMAKE_DL_LIBS})
 

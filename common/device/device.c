@@ -131,6 +131,18 @@ cc_status device_stream_wait(struct device *device, struct device_stream *stream
     return device->ops != NULL ? device->ops->stream_wait(stream) : CC_OK;
 }
 
+cc_status device_stream_query(struct device *device, struct device_stream *stream, bool *is_idle)
+{
+    *is_idle = true;
+    return device->ops != NULL ? device->ops->stream_query(stream, is_idle) : CC_OK;
+}
+
+cc_status device_stream_order_after(struct device *device, struct device_stream *stream,
+                                    struct device_event *event)
+{
+    return device->ops != NULL ? device->ops->stream_order_after(stream, event) : CC_OK;
+}
+
 struct device_stream *device_default_stream(const struct device *device)
 {
     return device->ops != NULL ? device->ops->default_stream : NULL;

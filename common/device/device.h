@@ -72,6 +72,9 @@ cc_status device_stream_create(struct device *device, struct device_stream **str
 void device_stream_destroy(struct device *device, struct device_stream *stream);
 cc_status device_stream_wait(struct device *device, struct device_stream *stream);
 
+/* Tells whether all of the stream's work has ended, and never waits. */
+cc_status device_stream_query(struct device *device, struct device_stream *stream, bool *is_idle);
+
 /* Returns CUDA's legacy default stream, which any thread may use. */
 struct device_stream *device_default_stream(const struct device *device);
 
@@ -83,6 +86,10 @@ cc_status device_event_create(struct device *device, struct device_event **event
 void device_event_destroy(struct device *device, struct device_event *event);
 cc_status device_event_record(struct device *device, struct device_event *event,
                               struct device_stream *stream);
+
+/* Makes the stream's later work wait for the event. */
+cc_status device_stream_order_after(struct device *device, struct device_stream *stream,
+                                    struct device_event *event);
 
 /* Tells whether the event has happened, and never waits. After CC_ERROR_DEVICE, such as a kernel's
  * fault, the context is unusable. */

@@ -87,11 +87,12 @@ static cc_status cuda_reenter(struct device *device)
     return driver_check(cuda_driver.context_set(context), "cuCtxSetCurrent");
 }
 
-/* CUDA refuses calls that concern a whole context while any thread captures one of its streams.
- * Returns whether to make such a call again, after a pause. `*deadline` starts at zero. */
+/* CUDA refuses calls that concern a whole context, or its default stream, while a thread captures a
+ * stream. Returns whether to make such a call again, after a pause. `*deadline` starts at zero. */
 static bool pause_for_capture(CUresult result, int64_t *deadline)
 {
-    if (result != CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) {
+    if (result != CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED &&
+        result != CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) {
         return false;
     }
     *deadline = *deadline != 0 ? *deadline : clock_now() + CAPTURE_TIMEOUT;
@@ -202,7 +203,29 @@ static void cuda_stream_destroy(struct device_stream *stream)
 
 static cc_status cuda_stream_wait(struct device_stream *stream)
 {
-    return driver_check(cuda_driver.stream_wait((CUstream)stream), "cuStreamSynchronize");
+    int64_t deadline = 0;
+    CUresult result;
+    do {
+        result = cuda_driver.stream_wait((CUstream)stream);
+    } while (pause_for_capture(result, &deadline));
+    return driver_check(result, "cuStreamSynchronize");
+}
+
+static cc_status cuda_stream_query(struct device_stream *stream, bool *is_idle)
+{
+    CUresult result = cuda_driver.stream_query((CUstream)stream);
+    *is_idle = result == CUDA_SUCCESS;
+    return result == CUDA_ERROR_NOT_READY ? CC_OK : driver_check(result, "cuStreamQuery");
+}
+
+static cc_status cuda_stream_order_after(struct device_stream *stream, struct device_event *event)
+{
+    int64_t deadline = 0;
+    CUresult result;
+    do {
+        result = cuda_driver.stream_wait_event((CUstream)stream, (CUevent)event, 0);
+    } while (pause_for_capture(result, &deadline));
+    return driver_check(result, "cuStreamWaitEvent");
 }
 
 static cc_status cuda_event_create(struct device_event **event)
@@ -220,8 +243,12 @@ static void cuda_event_destroy(struct device_event *event)
 
 static cc_status cuda_event_record(struct device_event *event, struct device_stream *stream)
 {
-    return driver_check(cuda_driver.event_record((CUevent)event, (CUstream)stream),
-                        "cuEventRecord");
+    int64_t deadline = 0;
+    CUresult result;
+    do {
+        result = cuda_driver.event_record((CUevent)event, (CUstream)stream);
+    } while (pause_for_capture(result, &deadline));
+    return driver_check(result, "cuEventRecord");
 }
 
 static cc_status cuda_event_query(struct device_event *event, bool *done)
@@ -287,6 +314,8 @@ static const struct device_ops cuda_ops = {
     .stream_create = cuda_stream_create,
     .stream_destroy = cuda_stream_destroy,
     .stream_wait = cuda_stream_wait,
+    .stream_query = cuda_stream_query,
+    .stream_order_after = cuda_stream_order_after,
     .copy = cuda_copy,
     .event_create = cuda_event_create,
     .event_destroy = cuda_event_destroy,

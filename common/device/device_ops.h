@@ -17,6 +17,8 @@ struct device_ops {
     cc_status (*stream_create)(struct device_stream **stream);
     void (*stream_destroy)(struct device_stream *stream);
     cc_status (*stream_wait)(struct device_stream *stream);
+    cc_status (*stream_query)(struct device_stream *stream, bool *is_idle);
+    cc_status (*stream_order_after)(struct device_stream *stream, struct device_event *event);
     cc_status (*copy)(struct device_stream *stream, void *to, const void *from, size_t size);
     cc_status (*event_create)(struct device_event **event);
     void (*event_destroy)(struct device_event *event);

@@ -353,6 +353,12 @@ cc_status pool_allocate(struct pool *pool, size_t size, struct pool_block **bloc
     return allocate(pool, size, false, block);
 }
 
+bool pool_has_free_block(struct pool *pool, size_t size)
+{
+    return size <= LARGEST_REQUEST &&
+           size_bins_find(&pool->bins, align_up(size, POOL_ALIGNMENT)) != NULL;
+}
+
 cc_status pool_allocate_last_resort(struct pool *pool, size_t size, struct pool_block **block)
 {
     return allocate(pool, size, true, block);

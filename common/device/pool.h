@@ -62,6 +62,9 @@ cc_status pool_reserve(struct pool *pool, size_t size);
  * reserved. CC_ERROR_MEMORY names the sizes. A refusal by the limit changes nothing. */
 cc_status pool_allocate(struct pool *pool, size_t size, struct pool_block **block);
 
+/* Returns whether pool_allocate() would find the block in a slab that the pool has already. */
+bool pool_has_free_block(struct pool *pool, size_t size);
+
 /* Allocates like pool_allocate(), but a new slab has just this size, and may pass the limit. So
  * after pool_trim() of an unused pool, any blocks fit whose sizes, rounded to POOL_ALIGNMENT, add
  * up to the maximum. */

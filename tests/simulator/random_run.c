@@ -35,6 +35,7 @@ static void add_worker(struct random_run *run)
         .n_threads = 1 + random_below(timeline, 3),
         .n_licences = run->has[TRAIT_RESOURCES] ? random_below(timeline, 4) : 0,
         .failed_allocation_percent = sometimes(run, TRAIT_FAILED_ALLOCATIONS, 70) ? 10 : 0,
+        .is_pipelined = random_chance(timeline, 60),
         .is_remote = random_chance(timeline, 25),
     };
     if (run->has[TRAIT_SPILLING]) {

@@ -1,6 +1,7 @@
 /* A simulated worker's executors. Each runs its jobs in order. On a GPU's stream the functions are
  * called ahead of their work; elsewhere each is called when the job before it has ended. A function
- * that requests memory stops until it has the answer, while the work before it goes on. */
+ * that requests memory stops until it has the answer, while the work before it goes on. A
+ * pipelined job leaves its thread when it returns, and its work joins one queue for all threads. */
 #include "tests/simulator/sim_state.h"
 
 #include "tests/simulator/fiber.h"
@@ -10,7 +11,8 @@
 enum { MAX_HOLDS = SIM_MAX_INPUTS + 4 * (SIM_MAX_INPUTS + SIM_MAX_OUTPUTS + 1) };
 
 struct run {
-    struct list link; /* in its executor's `runs`, then the worker's `ended_runs` */
+    struct list link;        /* in its executor's `runs`, then the worker's `ended_runs` */
+    struct list return_link; /* in the worker's `returned_runs` */
     struct job *job;
     struct sim_executor *executor;
     enum { RUN_QUEUED, RUN_IN_CALL, RUN_CALLED } stage;
@@ -72,6 +74,21 @@ static void ask_core(void *context, struct memory_request *request)
     }
 }
 
+/* A real thread does not always get the worker's lock. */
+static bool try_core(void *context, struct memory_request *request)
+{
+    struct run *run = context;
+    struct sim_worker *worker = run->executor->worker;
+    if (!run->job->is_blocking || worker->node.has_ended ||
+        random_chance(timeline_of(run->executor), 25) ||
+        !worker_core_try_request(worker->core, request)) {
+        return false;
+    }
+    hold(run, request->data, USE_JOB_WRITES);
+    sim_node_wake(&worker->node);
+    return true;
+}
+
 static cc_status enqueue_copy(void *context, void *to, const void *from, size_t size)
 {
     struct run *run = context;
@@ -84,8 +101,12 @@ static void call_function(void *context)
 {
     struct sim_executor *executor = context;
     struct run *run = executor->caller;
-    call_job(run->job, &(struct job_site){executor->worker->options.device, &run->work, ask_core,
-                                          enqueue_copy, run});
+    call_job(run->job, &(struct job_site){.device = executor->worker->options.device,
+                                          .stream = &run->work,
+                                          .ask_core = ask_core,
+                                          .try_core = try_core,
+                                          .copy = enqueue_copy,
+                                          .context = run});
     run->stage = RUN_CALLED;
     executor->caller = NULL;
 }
@@ -124,6 +145,28 @@ static void call_ahead(struct sim_executor *executor)
 
 static void end_work(struct event *event);
 
+static void begin_work(struct sim_executor *executor)
+{
+    struct run *run = run_of(executor->runs.next);
+    executor->is_busy = true;
+    run->job->start = timeline_of(executor)->now;
+    run->job->duration = work_begin(&run->work);
+    timeline_schedule(timeline_of(executor), &executor->work_end, run->job->duration, end_work);
+}
+
+static void enter_pipeline(struct sim_worker *worker, struct run *run)
+{
+    list_remove(&run->link);
+    list_append(&worker->pipeline.runs, &run->link);
+    list_append(&worker->returned_runs, &run->return_link);
+    sim_node_wake(&worker->node);
+    if (worker->pipeline.is_busy) {
+        worker->node.sim->totals.n_jobs_overlapped++;
+    } else {
+        begin_work(&worker->pipeline);
+    }
+}
+
 static void advance(struct sim_executor *executor)
 {
     struct sim_worker *worker = executor->worker;
@@ -137,11 +180,10 @@ static void advance(struct sim_executor *executor)
     if (run->stage == RUN_QUEUED) {
         call(executor, run);
     }
-    if (run->stage == RUN_CALLED) {
-        executor->is_busy = true;
-        run->job->start = timeline_of(executor)->now;
-        run->job->duration = work_begin(&run->work);
-        timeline_schedule(timeline_of(executor), &executor->work_end, run->job->duration, end_work);
+    if (run->stage == RUN_CALLED && run->job->is_pipelined && executor != &worker->pipeline) {
+        enter_pipeline(worker, run);
+    } else if (run->stage == RUN_CALLED) {
+        begin_work(executor);
     }
 }
 
@@ -217,6 +259,9 @@ cc_status sim_executor_add(struct sim_worker *worker, size_t index)
 void sim_executors_start(struct sim_worker *worker)
 {
     sim_executor_add(worker, worker->options.n_threads);
+    worker->pipeline.worker = worker;
+    list_init(&worker->pipeline.runs);
+    list_init(&worker->returned_runs);
     list_init(&worker->ended_runs);
 }
 
@@ -289,6 +334,10 @@ void sim_executor_roll_back(struct sim_worker *worker)
 
 void sim_executors_report(struct sim_worker *worker)
 {
+    for (struct list *link; (link = list_pop(&worker->returned_runs)) != NULL;) {
+        struct job *job = CONTAINER_OF(link, struct run, return_link)->job;
+        sim_worker_check(worker, worker_core_return_job(worker->core, job));
+    }
     for (struct list *link; (link = list_pop(&worker->ended_runs)) != NULL;) {
         struct job *job = run_of(link)->job;
         timeline_free(run_of(link));

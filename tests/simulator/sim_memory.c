@@ -154,6 +154,20 @@ cc_status sim_memory_allocate(struct sim_worker *worker, enum tier tier, size_t 
     return CC_OK;
 }
 
+/* Host objects have no slabs here. */
+bool sim_memory_has_free_block(struct sim_worker *worker, enum tier tier, size_t size)
+{
+    struct arena_place place;
+    if (tier == TIER_HOST) {
+        return true;
+    }
+    bool has_gap = arena_take(&worker->memory.arenas[tier], align_up(size, POOL_ALIGNMENT), &place);
+    if (has_gap) {
+        arena_give_back(&place);
+    }
+    return has_gap;
+}
+
 struct pool_block *sim_memory_make_loose(struct sim_worker *worker, size_t size)
 {
     enum tier tier = worker->options.device == CC_DEVICE_CUDA ? TIER_HOST : TIER_DEVICE;

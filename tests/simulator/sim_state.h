@@ -151,7 +151,9 @@ struct sim_worker {
     struct sim_memory memory;
     struct sim_executor *executors[SIM_MAX_EXECUTORS];
     size_t n_executors;
-    struct sim_client *client; /* of its tasks, or NULL */
+    struct sim_client *client;    /* of its tasks, or NULL */
+    struct sim_executor pipeline; /* It does the work of the pipelined jobs that have returned. */
+    struct list returned_runs;
     struct list ended_runs;
     size_t n_licences_held;
     size_t n_actors;
@@ -206,6 +208,7 @@ void sim_memory_start(struct sim_worker *worker);
 cc_status sim_memory_allocate(struct sim_worker *worker, enum tier tier, size_t size,
                               enum block_kind kind, struct pool_block **block);
 struct pool_block *sim_memory_make_loose(struct sim_worker *worker, size_t size);
+bool sim_memory_has_free_block(struct sim_worker *worker, enum tier tier, size_t size);
 void sim_memory_free(struct sim_worker *worker, enum tier tier, struct pool_block *block);
 size_t sim_memory_held(const struct sim_worker *worker);
 void sim_memory_report(struct sim_worker *worker);

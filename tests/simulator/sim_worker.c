@@ -33,6 +33,11 @@ static cc_status allocate(void *node, enum tier tier, size_t size, enum block_ki
     return sim_memory_allocate(worker_of(node), tier, size, kind, block);
 }
 
+static bool has_free_block(void *node, enum tier tier, size_t size)
+{
+    return sim_memory_has_free_block(worker_of(node), tier, size);
+}
+
 static void free_block(void *node, enum tier tier, struct pool_block *block)
 {
     sim_memory_free(worker_of(node), tier, block);
@@ -168,6 +173,7 @@ static cc_status download(void *node, struct transfer *transfer)
 static const struct worker_actions actions = {
     .send_to_scheduler = send_to_scheduler,
     .allocate = allocate,
+    .has_free_block = has_free_block,
     .free = free_block,
     .trim = trim,
     .move = move,
@@ -196,10 +202,11 @@ static void send_registration(struct sim_worker *worker)
         [SIM_VALUES] = CC_FUNCTION_BLOCKING | CC_FUNCTION_AT_HOME};
     const struct sim_worker_options *options = &worker->options;
     for (enum sim_function function = 0; function < SIM_UNKNOWN; function++) {
-        sim_worker_check(worker,
-                         worker_core_define(worker->core, 0, work_names[function], work_enqueue,
-                                            NULL, flags[function],
-                                            function == SIM_VALUES ? &sim_value_type : NULL));
+        bool is_pipelined = options->is_pipelined && (flags[function] & CC_FUNCTION_BLOCKING) != 0;
+        sim_worker_check(
+            worker, worker_core_define(worker->core, 0, work_names[function], work_enqueue, NULL,
+                                       flags[function] | (is_pipelined ? CC_FUNCTION_PIPELINED : 0),
+                                       function == SIM_VALUES ? &sim_value_type : NULL));
     }
     struct message_registration registration = {
         .name = bytes_of_text(worker->node.name),

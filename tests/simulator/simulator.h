@@ -65,6 +65,7 @@ struct sim_totals {
     size_t n_values_read;
     size_t n_inputs_taken;
     size_t n_jobs_rolled_back;
+    size_t n_jobs_overlapped; /* pipelined ones, called before an earlier one's work had ended */
     size_t n_jobs_aborted;
     size_t n_reruns; /* calls of a function that had succeeded or been cut off */
     size_t n_deaths;
@@ -89,6 +90,7 @@ struct sim_worker_options {
     size_t disk_limit;     /* by default none */
     int64_t mebibyte_time; /* over the bus; by default 20 us. The disk takes ten times as long. */
     bool is_just_in_time;
+    bool is_pipelined; /* Its blocking functions have CC_FUNCTION_PIPELINED. */
     size_t n_threads;  /* by default 1 */
     size_t n_licences; /* a named resource */
     unsigned failed_allocation_percent;

@@ -18,7 +18,9 @@ struct recount {
     size_t n_offered, n_mappings, n_loads, n_disk_writes, n_open_offers, n_reserved,
         n_peer_requests;
     size_t n_host_objects, n_shares, n_value_jobs;
-    int64_t stream_work;
+    int64_t stream_work, enqueued_work;
+    size_t n_enqueued;
+    uint64_t enqueued_bytes;
     /* The users of objects add to these three, and the objects subtract, so each ends at zero. */
     int64_t pins, jobs, readers;
 };
@@ -39,6 +41,21 @@ static cc_status check_launched(const struct worker_core *core, struct recount *
         ++*uses;
     }
     INVARIANT(task->is_blocking == (task->executor != 0));
+    for (size_t i = 0; i < task->job.n_inputs; i++) {
+        INVARIANT(task->job.is_pipelined ||
+                  local_task_input(task, i)->state != LOCAL_OBJECT_ENQUEUED);
+    }
+    for (size_t i = 0; i < task->job.n_outputs; i++) {
+        INVARIANT(task->has_set_outputs ==
+                  (local_task_output(task, i)->state == LOCAL_OBJECT_ENQUEUED));
+    }
+    INVARIANT(task->has_returned ? task->job.is_pipelined : !task->has_set_outputs);
+    if (task->has_returned) {
+        sum->n_enqueued++;
+        sum->enqueued_work += task->job.estimate;
+        sum->enqueued_bytes += task->enqueued_bytes;
+        return CC_OK;
+    }
     if (task->is_blocking) {
         const struct job_thread *thread = &core->executors.threads[task->executor - 1];
         INVARIANT(thread->task == task && (thread->is_seceded || !thread->is_rejoining));
@@ -155,6 +172,9 @@ static cc_status check_tasks(const struct worker_core *core, struct recount *sum
     INVARIANT(memcmp(core->executors.pinned_bytes, sum->pinned_bytes, sizeof sum->pinned_bytes) ==
               0);
     INVARIANT(core->executors.stream_work == sum->stream_work);
+    INVARIANT(core->executors.n_enqueued == sum->n_enqueued);
+    INVARIANT(core->executors.enqueued_work == sum->enqueued_work);
+    INVARIANT(core->executors.enqueued_bytes == sum->enqueued_bytes);
     INVARIANT(core->requests.count == sum->n_memory_requests);
     return CC_OK;
 }
@@ -277,7 +297,8 @@ static cc_status check_value(struct recount *sum, const struct live_value *value
     INVARIANT(object != NULL ? object->has_live && local_object_live(object) == value
                              : value->job == VALUE_JOB_DESTROY);
     INVARIANT(!value->is_leaving || value->job != VALUE_JOB_NONE);
-    INVARIANT(value->job != VALUE_JOB_SERIALIZE || object->is_live_only);
+    INVARIANT(value->job != VALUE_JOB_SERIALIZE ||
+              (object->is_live_only && object->state == LOCAL_OBJECT_PRESENT));
     bool is_evictable = object != NULL && !object->is_immovable && !value->is_leaving;
     for (enum tier tier = 0; tier < TIER_DISK; tier++) {
         INVARIANT(list_is_empty(&value->eviction_links[tier]) ==

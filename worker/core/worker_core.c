@@ -335,6 +335,12 @@ cc_status worker_core_lose_peer(struct worker_core *core, uint32_t peer)
     return failure_raise(&core->failure);
 }
 
+cc_status worker_core_return_job(struct worker_core *core, struct job *job)
+{
+    jobs_return(core, job);
+    return failure_raise(&core->failure);
+}
+
 cc_status worker_core_end_job(struct worker_core *core, struct job *job)
 {
     jobs_end(core, job);
@@ -347,6 +353,11 @@ cc_status worker_core_end_value_job(struct worker_core *core, struct live_value 
     task_end_drain_failing(core); /* A task may be failing for a reason that this job removes. */
     value_jobs_end(core, value, outcome);
     return failure_raise(&core->failure);
+}
+
+bool worker_core_try_request(struct worker_core *core, struct memory_request *request)
+{
+    return memory_requests_try(core, request);
 }
 
 void worker_core_request_memory(struct worker_core *core, struct memory_request *request)

@@ -64,10 +64,17 @@ cc_status worker_core_lose_peer(struct worker_core *core, uint32_t peer);
  * are, nothing fails for lack of memory. An action may call this. */
 void worker_core_note_pending_frees(struct worker_core *core, bool has_any);
 
+/* Says that a pipelined job has left its thread, while its work may still be running. */
+cc_status worker_core_return_job(struct worker_core *core, struct job *job);
+
 cc_status worker_core_end_job(struct worker_core *core, struct job *job);
 
 cc_status worker_core_end_value_job(struct worker_core *core, struct live_value *value,
                                     const struct value_outcome *outcome);
+
+/* Answers a running job's request for memory in place, and returns true, if there is a free block
+ * for it. That takes no action that does I/O or enters the driver. */
+bool worker_core_try_request(struct worker_core *core, struct memory_request *request);
 
 /* Takes a running job's request. An action answers it, at once or in a later dispatch. */
 void worker_core_request_memory(struct worker_core *core, struct memory_request *request);

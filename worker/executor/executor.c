@@ -35,8 +35,7 @@ struct executor {
     struct device *device;
     struct device_stream *stream;
     struct job_site site;
-    struct doorbell *owner;
-    struct watchdog *watchdog;
+    struct executor_owner owner;
     int64_t spin_span;
     pthread_t thread;
     struct job *ring[MAX_JOBS_IN_FLIGHT];
@@ -88,13 +87,17 @@ static void end_jobs(struct executor *executor, uint64_t n_ended)
         start += job->duration;
     }
     executor->busy_since = now;
+    const struct executor_owner *owner = &executor->owner;
+    bool may_serve = job_at(executor, first)->is_blocking && owner->serve != NULL;
     atomic_store_explicit(&executor->n_ended, n_ended, memory_order_release);
-    doorbell_ring(executor->owner);
+    if (!may_serve || !owner->serve(owner->context, executor)) {
+        doorbell_ring(owner->bell);
+    }
 }
 
 static cc_status unset_alarm(struct executor *executor)
 {
-    return executor->alarm.job != NULL ? watchdog_unset(executor->watchdog, &executor->alarm)
+    return executor->alarm.job != NULL ? watchdog_unset(executor->owner.watchdog, &executor->alarm)
                                        : CC_OK;
 }
 
@@ -136,6 +139,19 @@ static cc_status set_mark(struct executor *executor)
     return poll_marks(executor);
 }
 
+/* A deadline covers the job's work too. */
+static cc_status return_job(struct executor *executor, struct job *job)
+{
+    TRY(pipeline_mark(executor->owner.pipeline, job));
+    if (job->extras->deadline != 0) {
+        TRY(device_stream_wait(executor->device, executor->site.stream));
+        TRY(unset_alarm(executor));
+    }
+    executor->n_marked = executor->n_started;
+    end_jobs(executor, executor->n_started);
+    return CC_OK;
+}
+
 static cc_status start_job(struct executor *executor, struct job *job)
 {
     if (executor->unmarked_work != 0 && executor->unmarked_work + job->estimate > MARK_SPAN) {
@@ -146,11 +162,13 @@ static cc_status start_job(struct executor *executor, struct job *job)
     nvtx_range_begin(job->name);
     call_job(job, &executor->site);
     nvtx_range_end();
-    TRY(job->is_pipelined ? device_stream_wait(executor->device, executor->site.stream) : CC_OK);
     if (job->is_blocking) {
         atomic_store_explicit(&executor->is_seceded, false, memory_order_relaxed);
     }
     executor->n_started++;
+    if (job->is_pipelined) {
+        return return_job(executor, job);
+    }
     executor->unmarked_work += job->estimate;
     /* On the host a mark costs nothing, and without one the jobs before a long job would not be
      * seen to end until it does. */
@@ -208,10 +226,13 @@ static cc_status drain(struct executor *executor)
 static cc_status run_against_deadline(struct executor *executor, struct job *job)
 {
     TRY(drain(executor));
+    if (job->is_pipelined) {
+        TRY(device_stream_wait(executor->device, device_default_stream(executor->device)));
+    }
     if (is_stopping(executor)) {
         return CC_OK;
     }
-    TRY(watchdog_set(executor->watchdog, &executor->alarm, job));
+    TRY(watchdog_set(executor->owner.watchdog, &executor->alarm, job));
     TRY(start_job(executor, job));
     return drain(executor);
 }
@@ -245,7 +266,7 @@ static void report_failure(struct executor *executor, cc_status status)
     if (status != CC_OK && !atomic_load(&executor->has_failed)) {
         failure_capture(&executor->failure, status);
         atomic_store(&executor->has_failed, true);
-        doorbell_ring(executor->owner);
+        doorbell_ring(executor->owner.bell);
     }
 }
 
@@ -261,7 +282,7 @@ static void ask_core(void *context, struct memory_request *request)
     struct executor *executor = context;
     int64_t spin_until = clock_now() + executor->spin_span;
     atomic_store(&executor->request, request);
-    doorbell_ring(executor->owner);
+    doorbell_ring(executor->owner.bell);
     while (awaits_answer(executor)) {
         int64_t now = clock_now();
         if (now < spin_until) {
@@ -281,6 +302,14 @@ static void ask_core(void *context, struct memory_request *request)
     if (request->kind != REQUEST_MEMORY) {
         atomic_store(&executor->is_seceded, request->kind == REQUEST_SECEDE);
     }
+}
+
+static bool try_core(void *context, struct memory_request *request)
+{
+    const struct executor *executor = context;
+    const struct executor_owner *owner = &executor->owner;
+    return request->job->is_blocking && owner->try_request != NULL &&
+           owner->try_request(owner->context, request);
 }
 
 /* A function may have made another context current, so copying and waiting enter the device. */
@@ -307,6 +336,22 @@ static cc_status wait_for_all_streams(void *context)
 {
     struct executor *executor = context;
     cc_status status = device_wait_all(executor->device);
+    report_failure(executor, status);
+    return status;
+}
+
+static cc_status fork_streams(void *context)
+{
+    struct executor *executor = context;
+    cc_status status = pipeline_fork(executor->owner.pipeline);
+    report_failure(executor, status);
+    return status;
+}
+
+static cc_status join_streams(void *context, struct job *job)
+{
+    struct executor *executor = context;
+    cc_status status = pipeline_join(executor->owner.pipeline, job);
     report_failure(executor, status);
     return status;
 }
@@ -351,16 +396,14 @@ static void destroy(struct executor *executor)
     free(executor);
 }
 
-cc_status executor_create(struct device *device, struct doorbell *owner, struct watchdog *watchdog,
-                          struct shared_client *shared_client, int64_t spin_span,
-                          struct executor **executor)
+cc_status executor_create(struct device *device, const struct executor_owner *owner,
+                          int64_t spin_span, struct executor **executor)
 {
     struct executor *self = aligned_alloc(alignof(struct executor), sizeof *self);
     if (self == NULL) {
         return status_no_memory();
     }
-    *self = (struct executor){
-        .device = device, .owner = owner, .watchdog = watchdog, .spin_span = spin_span};
+    *self = (struct executor){.device = device, .owner = *owner, .spin_span = spin_span};
     cc_status status = doorbell_open(&self->bell);
     if (status == CC_OK) {
         status = device_stream_create(device, &self->stream);
@@ -369,13 +412,15 @@ cc_status executor_create(struct device *device, struct doorbell *owner, struct 
         self->site = (struct job_site){.device = device->kind,
                                        .stream = self->stream,
                                        .ask_core = ask_core,
+                                       .try_core = try_core,
                                        .copy = copy,
                                        .context = self,
                                        .wait = wait_for_stream,
                                        .wait_all = wait_for_all_streams,
-                                       .join = wait_for_all_streams,
+                                       .fork = owner->pipeline != NULL ? fork_streams : NULL,
+                                       .join = join_streams,
                                        .reenter = reenter,
-                                       .shared_client = shared_client};
+                                       .shared_client = owner->shared_client};
         nvtx_range_prepare();
         status = thread_start_for_user(&self->thread, "cc-executor", run, self);
     }
@@ -437,6 +482,11 @@ cc_status executor_take(struct executor *executor, struct job **job)
 static struct memory_request *new_request(const struct executor *executor)
 {
     return executor->has_taken_request ? NULL : atomic_load(&executor->request);
+}
+
+bool executor_has_jobs(const struct executor *executor)
+{
+    return executor->n_taken < atomic_load_explicit(&executor->n_published, memory_order_relaxed);
 }
 
 bool executor_has_events(const struct executor *executor)

@@ -1,20 +1,33 @@
 /* A thread that drives the device. It runs jobs in order on one stream, and hands them back in
- * that order once their work has ended. All calls are for the thread that created it. */
+ * that order once their work has ended. A pipelined job comes back as soon as it has returned. All
+ * calls are for its owner, one at a time. */
 #pragma once
 
 #include "common/device/device.h"
 #include "common/os/doorbell.h"
+#include "worker/executor/pipeline.h"
 #include "worker/executor/watchdog.h"
 #include "worker/interface/job.h"
 
 struct executor;
 
-/* `owner` is rung when a job ends, asks for memory or fails the device. The executor spins for
- * `spin_span` before it sleeps. The watchdog times the jobs with a deadline, and outlives the
- * executor, as does the place of the jobs' client. */
-cc_status executor_create(struct device *device, struct doorbell *owner, struct watchdog *watchdog,
-                          struct shared_client *shared_client, int64_t spin_span,
-                          struct executor **executor);
+/* All that this points to outlives the executor. */
+struct executor_owner {
+    struct doorbell *bell; /* It is rung when a job ends, asks for memory or fails the device. */
+    /* The executor's thread calls these two for a blocking job, unless they are NULL. The first may
+     * take the ended job and add the next, and returns whether the bell need not be rung. The
+     * second returns whether it has answered the request. */
+    bool (*serve)(void *context, struct executor *executor);
+    bool (*try_request)(void *context, struct memory_request *request);
+    void *context;
+    struct watchdog *watchdog; /* It times the jobs that have a deadline. */
+    struct pipeline *pipeline; /* It is NULL on the host. */
+    struct shared_client *shared_client;
+};
+
+/* The executor spins for `spin_span` before it sleeps. */
+cc_status executor_create(struct device *device, const struct executor_owner *owner,
+                          int64_t spin_span, struct executor **executor);
 
 /* Waits for the function that is running, and for the stream. Other jobs are not run. */
 void executor_destroy(struct executor *executor);
@@ -37,6 +50,9 @@ cc_status executor_take(struct executor *executor, struct job **job);
 struct memory_request *executor_take_request(struct executor *executor);
 void executor_answer(struct executor *executor);
 void executor_roll_back(struct executor *executor);
+
+/* Returns whether a job has been flushed and not taken. */
+bool executor_has_jobs(const struct executor *executor);
 
 /* Returns whether executor_take() or executor_take_request() would return something. */
 bool executor_has_events(const struct executor *executor);

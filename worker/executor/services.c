@@ -6,6 +6,8 @@
 #include "common/device/pool.h"
 #include "worker/executor/value_services.h"
 
+enum { MAX_PENDING_NOTES = 64 };
+
 /* Copies this thread's message to the call if `status` is a failure. */
 static cc_status forward_error(cc_call *call, cc_status status)
 {
@@ -26,24 +28,46 @@ static cc_status find_output(cc_call *call, const char *service, size_t index,
     return CC_OK;
 }
 
-static cc_status send_request(cc_call *call, struct memory_request request, void **data)
+static bool has_given_back(const struct job *job)
 {
+    for (size_t i = 0; i < job->n_loan_notes; i++) {
+        if (job->loan_notes[i].change == LOAN_GIVE_BACK) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The blocks that the job has given back are reused only when no free one is left, since that takes
+ * a wait for its stream. Until then it gathers no more than a few notes. */
+static cc_status await_answer(const struct job_site *site, struct memory_request *request)
+{
+    bool may_try = site->try_core != NULL && request->job->n_loan_notes < MAX_PENDING_NOTES;
+    if (!may_try || !site->try_core(site->context, request)) {
+        TRY(has_given_back(request->job) ? site->wait(site->context) : CC_OK);
+        site->ask_core(site->context, request);
+    }
+    request->job->is_aborted |= request->must_abort;
+    return failure_raise(&request->failure);
+}
+
+static cc_status send_request(cc_call *call, size_t output, size_t size, bool is_for_host,
+                              void **data)
+{
+    *data = NULL;
+    if (size == 0) {
+        return CC_OK;
+    }
     const struct running_call *running = services_running_call(call);
-    request.job = running->job;
-    if (request.size != 0 && running->job->n_loan_notes != 0) {
-        TRY(forward_error(call, running->site->wait(running->site->context)));
-    }
-    if (request.size != 0) {
-        running->site->ask_core(running->site->context, &request);
-    }
-    running->job->is_aborted |= request.must_abort;
+    struct memory_request request = {running->job, output, size, is_for_host};
+    TRY(forward_error(call, await_answer(running->site, &request)));
     *data = request.data;
-    return forward_error(call, failure_raise(&request.failure));
+    return CC_OK;
 }
 
 static cc_status ask_core(cc_call *call, size_t output, size_t size, void **data)
 {
-    return send_request(call, (struct memory_request){.output = output, .size = size}, data);
+    return send_request(call, output, size, false, data);
 }
 
 static cc_status find_unsized_output(cc_call *call, const char *service, size_t index,
@@ -149,8 +173,7 @@ static cc_status allocate_on_host(cc_call *call, size_t index, size_t size)
     TRY(check_blocking(call, "cc_allocate_on_host"));
     TRY(find_unsized_output(call, "cc_allocate_on_host", index, &output));
     void *data;
-    TRY(send_request(
-        call, (struct memory_request){.output = index, .size = size, .is_for_host = true}, &data));
+    TRY(send_request(call, index, size, true, &data));
     place_output(output, CC_DEVICE_HOST, data, size);
     output->belongs_on_host = true;
     return CC_OK;
@@ -241,6 +264,7 @@ static cc_status copy(cc_call *call, void *to, const void *from, size_t size)
     if (site == NULL || (size != 0 && (to == NULL || from == NULL))) {
         return cc_fail(call, "cc_copy: %s", site == NULL ? "a set-up has none" : "a side is NULL");
     }
+    services_running_call(call)->job->is_joined = false;
     return forward_error(call, site->copy(site->context, to, from, size));
 }
 
@@ -262,6 +286,7 @@ static cc_status fork_streams(cc_call *call)
 {
     TRY(check_blocking(call, "cc_fork_streams"));
     const struct job_site *site = services_running_call(call)->site;
+    services_running_call(call)->job->is_joined = false;
     return site->fork != NULL ? forward_error(call, site->fork(site->context)) : CC_OK;
 }
 
@@ -270,7 +295,7 @@ static cc_status join_streams(cc_call *call)
     TRY(check_blocking(call, "cc_join_streams"));
     const struct running_call *running = services_running_call(call);
     const struct job_site *site = running->site;
-    return forward_error(call, running->job->is_pipelined ? site->join(site->context)
+    return forward_error(call, running->job->is_pipelined ? site->join(site->context, running->job)
                                                           : site->wait_all(site->context));
 }
 

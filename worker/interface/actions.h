@@ -44,13 +44,15 @@ static inline bool transfer_goes_down(const struct transfer *move)
 }
 
 /* No action calls back into the core. Each transfer that starts is ended by
- * worker_core_end_transfer(), and each job by worker_core_end_job(), in its executor's order. */
+ * worker_core_end_transfer(), and each job by worker_core_end_job(), in its executor's order.
+ * Pipelined jobs first pass worker_core_return_job(), and end in the order in which they did. */
 struct worker_actions {
     void (*send_to_scheduler)(void *context, const struct message *message);
 
-    /* These four do what the functions of the same names in worker/memory/tiers.h do. */
+    /* These five do what the functions of the same names in worker/memory/tiers.h do. */
     cc_status (*allocate)(void *context, enum tier tier, size_t size, enum block_kind kind,
                           struct pool_block **block);
+    bool (*has_free_block)(void *context, enum tier tier, size_t size);
     void (*free)(void *context, enum tier tier, struct pool_block *block);
     void (*trim)(void *context);
     cc_status (*move)(void *context, const struct tier_move *move, struct transfer *transfer);

@@ -34,7 +34,7 @@ struct job_object {
 
 /* A change that a job has made to its loans, which the core applies later. */
 struct loan_note {
-    enum loan_change { LOAN_KEEP_INPUT, LOAN_GIVE_BACK, LOAN_ADOPT } change;
+    enum loan_change { LOAN_KEEP_INPUT = 1, LOAN_GIVE_BACK = 2, LOAN_ADOPT = 4 } change;
     size_t index; /* This names the input that is kept, or the output that adopts the loan. */
     void *data;
 };
@@ -67,6 +67,8 @@ struct job {
     size_t n_loan_notes;
     size_t loan_notes_capacity;
     struct live_value *dropped_values; /* The job has made these, and no object has them. */
+    struct pipeline_mark *mark; /* It tells when the work of a pipelined job has ended. */
+    bool is_joined;             /* The mark covers all of the job's work so far. */
     bool has_taken_input;
     bool is_aborted; /* The job gave up for lack of memory, and may be run again with more. */
     size_t scratch_used;
@@ -93,8 +95,8 @@ cc_status job_object_set_metadata(struct job_object *object, struct bytes metada
 #define MEMORY_ON_LOAN (SIZE_MAX - 1)
 #define MEMORY_NONE (SIZE_MAX - 2) /* The job only wants its loan notes applied. */
 
-/* A running job's request for more memory, which only the core can give. By then, all work on the
- * loans that the job has given back must be over. A blocking job gives up its slot, and asks for
+/* A running job's request for more memory, which only the core can give. Before the job
+ * waits for an answer, all work on the loans that it has given back must be over. A blocking job gives up its slot, and asks for
  * one again, in the same way. */
 struct memory_request {
     struct job *job;
@@ -112,6 +114,8 @@ struct job_site {
     cc_device device;
     void *stream;
     void (*ask_core)(void *context, struct memory_request *request); /* It waits for the answer. */
+    /* This returns whether the core could answer without any wait. It may be NULL. */
+    bool (*try_core)(void *context, struct memory_request *request);
     /* This enqueues a copy on the stream. */
     cc_status (*copy)(void *context, void *to, const void *from, size_t size);
     void *context;
@@ -121,7 +125,7 @@ struct job_site {
     cc_status (*wait)(void *context);     /* It waits for the stream. */
     cc_status (*wait_all)(void *context); /* It waits for all streams. */
     cc_status (*fork)(void *context);     /* It is NULL where no job is ever pipelined. */
-    cc_status (*join)(void *context);     /* Only a pipelined job calls it. */
+    cc_status (*join)(void *context, struct job *job); /* Only a pipelined job calls it. */
     void (*reenter)(void *context);       /* It makes the device current again, or is NULL. */
     struct shared_client *shared_client;
 };

@@ -164,13 +164,23 @@ static cc_status adopt_slab(struct host_tier *host, const struct pool_slab *pool
     return status;
 }
 
+static bool is_past_limit(const struct host_tier *host)
+{
+    uint64_t reserved = pool_usage(host->pool).reserved + pool_usage(host->ordinary).reserved;
+    return reserved > host->options->plan->limits.tiers[TIER_HOST];
+}
+
 /* The two pools have one limit, so the empty slabs of one go when the other needs their room. */
 static void make_room_beside(const struct host_tier *host, struct pool *other)
 {
-    uint64_t reserved = pool_usage(host->pool).reserved + pool_usage(host->ordinary).reserved;
-    if (reserved > host->options->plan->limits.tiers[TIER_HOST]) {
+    if (is_past_limit(host)) {
         pool_trim(other);
     }
+}
+
+bool host_tier_has_free_ordinary(const struct host_tier *host, size_t size)
+{
+    return !is_past_limit(host) && pool_has_free_block(host->ordinary, size);
 }
 
 cc_status host_tier_allocate_ordinary(struct host_tier *host, size_t size,

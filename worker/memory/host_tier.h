@@ -44,6 +44,7 @@ void host_tier_clear(struct host_tier *host);
 cc_status host_tier_allocate(struct host_tier *host, size_t size, struct pool_block **block);
 cc_status host_tier_allocate_ordinary(struct host_tier *host, size_t size,
                                       struct pool_block **block);
+bool host_tier_has_free_ordinary(const struct host_tier *host, size_t size);
 void host_tier_free(struct host_tier *host, struct pool_block *block);
 
 /* Gives empty pinned slabs back. Returns the bytes of those that are still mapped. */

@@ -155,6 +155,12 @@ cc_status tiers_allocate(struct tiers *tiers, enum tier tier, size_t size, enum 
                              : disk_tier_allocate_mapping(size, block);
 }
 
+bool tiers_has_free_block(struct tiers *tiers, enum tier tier, size_t size)
+{
+    return tier == TIER_DEVICE ? pool_has_free_block(tiers->pool, size)
+                               : host_tier_has_free_ordinary(&tiers->host, size);
+}
+
 void tiers_free(struct tiers *tiers, enum tier tier, struct pool_block *block)
 {
     if (tier < TIER_DISK && block != NULL && block->slab == NULL) {

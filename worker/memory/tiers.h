@@ -27,6 +27,10 @@ cc_status tiers_allocate(struct tiers *tiers, enum tier tier, size_t size, enum 
                          struct pool_block **block);
 void tiers_free(struct tiers *tiers, enum tier tier, struct pool_block *block);
 
+/* Returns whether a block on the device, or that of a host object, can be allocated without a slab
+ * being added or given back. */
+bool tiers_has_free_block(struct tiers *tiers, enum tier tier, size_t size);
+
 /* Gives the device's empty slabs back, the reserved one too, so that blocks can be laid out anew.
  */
 void tiers_trim(struct tiers *tiers);

@@ -21,6 +21,12 @@ static cc_status allocate(void *context, enum tier tier, size_t size, enum block
     return tiers_allocate(worker->tiers, tier, size, kind, block);
 }
 
+static bool has_free_block(void *context, enum tier tier, size_t size)
+{
+    const struct worker_runtime *worker = context;
+    return tiers_has_free_block(worker->tiers, tier, size);
+}
+
 static void free_block(void *context, enum tier tier, struct pool_block *block)
 {
     const struct worker_runtime *worker = context;
@@ -35,10 +41,18 @@ static void trim(void *context)
     }
 }
 
+static void note_other_work(const struct worker_runtime *worker)
+{
+    if (worker->pipeline != NULL) {
+        pipeline_note_other_work(worker->pipeline);
+    }
+}
+
 static cc_status move(void *context, const struct tier_move *order, struct transfer *transfer)
 {
     const struct worker_runtime *worker = context;
     transfer->start = clock_now();
+    note_other_work(worker);
     return tiers_start_move(worker->tiers, order, transfer);
 }
 
@@ -48,6 +62,9 @@ static void launch(void *context, size_t index, struct job *job)
     runtime_note_work(worker);
     if (executor_set_need(worker, index) == CC_OK) {
         executor_add(worker->executors[index], job);
+    }
+    if (!job->is_pipelined) {
+        note_other_work(worker);
     }
 }
 
@@ -104,6 +121,9 @@ static struct transport_buffer buffer_of(const struct worker_runtime *worker,
     struct pool_slab *slab = transfer->block->slab;
     if (slab == NULL) {
         return (struct transport_buffer){transfer->block->data, transfer->size};
+    }
+    if (on_device) {
+        note_other_work(worker);
     }
     struct transport_region *region = slab->tag;
     if (region == NULL && transport_map(worker->network.transport, slab->data, slab->size,
@@ -174,6 +194,7 @@ static cc_status download(void *context, struct transfer *transfer)
 const struct worker_actions actions_table = {
     .send_to_scheduler = send_to_scheduler,
     .allocate = allocate,
+    .has_free_block = has_free_block,
     .free = free_block,
     .trim = trim,
     .move = move,

@@ -1,12 +1,14 @@
 /* One iteration polls the scheduler, the executors, the tiers and the peers, and then
- * dispatches. */
+ * dispatches. It lets go of the lock of job_flow.h for whatever may take long. */
 #include "worker/runtime/control_loop.h"
 
 #include "common/base/clock.h"
 #include "common/base/macros.h"
+#include "common/os/thread.h"
 #include "worker/core/validate.h"
 #include "worker/runtime/actions.h"
 #include "worker/runtime/executor_set.h"
+#include "worker/runtime/job_flow.h"
 #include "worker/runtime/lender.h"
 #include "worker/runtime/memory_monitor.h"
 #include "worker/runtime/metrics.h"
@@ -19,6 +21,18 @@
 
 /* Nothing wakes the thread when a copy ends, so it polls. */
 #define COPY_POLL_INTERVAL (20 * MICROSECOND)
+
+/* While a thread runs one short job after another, each iteration competes with it for the lock and
+ * for the driver. So iterations then lie this far apart, or further if the thread has to sleep. */
+#define SPINNING_PAUSE (20 * MICROSECOND)
+#define SLEEPING_PAUSE (100 * MICROSECOND)
+
+struct iteration {
+    int64_t now;
+    int64_t spin_until;
+    bool is_active;
+    bool has_unread; /* The scheduler may have sent more than was read. */
+};
 
 static cc_status handle_message(struct worker_runtime *worker, const struct message *message)
 {
@@ -53,15 +67,17 @@ static cc_status handle_message(struct worker_runtime *worker, const struct mess
     return worker_core_handle_scheduler(worker->core, message);
 }
 
-static cc_status read_scheduler(struct worker_runtime *worker, int64_t now, bool *is_active)
+static cc_status read_scheduler(struct worker_runtime *worker, struct iteration *turn)
 {
     for (size_t total = 0; total < READ_QUANTUM;) {
         struct bytes batch;
-        TRY(connection_receive(worker->connection, now, &batch));
-        if (batch.size == 0) {
-            break;
+        job_flow_unlock(worker);
+        cc_status status = connection_receive(worker->connection, turn->now, &batch);
+        job_flow_lock(worker);
+        if (status != CC_OK || batch.size == 0) {
+            return status;
         }
-        *is_active = true;
+        turn->is_active = true;
         total += batch.size;
         while (batch.size != 0) {
             struct message message;
@@ -69,41 +85,52 @@ static cc_status read_scheduler(struct worker_runtime *worker, int64_t now, bool
             TRY(handle_message(worker, &message));
         }
     }
+    turn->has_unread = true;
     return CC_OK;
 }
 
-static cc_status poll_executor(struct worker_runtime *worker, struct executor *executor,
-                               bool *is_active)
+static cc_status send_outbox(struct worker_runtime *worker)
 {
-    for (;;) {
-        struct job *job;
-        TRY(executor_take(executor, &job));
-        if (job == NULL) {
-            break;
-        }
-        *is_active = true;
-        TRY(worker_core_end_job(worker->core, job));
+    if (worker->outbox.size == 0) {
+        return CC_OK;
     }
-    struct memory_request *request = executor_take_request(executor);
-    if (request != NULL) {
-        *is_active = true;
-        worker_core_request_memory(worker->core, request);
-    }
-    return CC_OK;
+    struct batch full = worker->outbox;
+    worker->outbox = worker->sending;
+    worker->sending = full;
+    job_flow_unlock(worker);
+    cc_status status = connection_send(worker->connection, &worker->sending);
+    job_flow_lock(worker);
+    return status;
 }
 
-static cc_status run_iteration(struct worker_runtime *worker, int64_t now, int64_t spin_until,
-                               bool *is_active)
+/* A query slows the launches of other threads, so it is rare while any job but those of the
+ * pipeline is in flight. */
+static cc_status poll_pipeline(struct worker_runtime *worker, int64_t now)
 {
+    size_t length = worker->pipeline != NULL ? pipeline_length(worker->pipeline) : 0;
+    if (length == 0 ||
+        (now < worker->next_pipeline_poll && worker_core_counts(worker->core).n_jobs > length)) {
+        return CC_OK;
+    }
+    worker->next_pipeline_poll = now + SPINNING_PAUSE;
+    job_flow_unlock(worker);
+    cc_status status = pipeline_poll(worker->pipeline);
+    job_flow_lock(worker);
+    return status;
+}
+
+static cc_status run_iteration(struct worker_runtime *worker, struct iteration *turn)
+{
+    int64_t now = turn->now;
+    bool *is_active = &turn->is_active;
     TRY(memory_monitor_check(worker, now));
-    TRY(read_scheduler(worker, now, is_active));
+    TRY(read_scheduler(worker, turn));
     if (atomic_load_explicit(&worker->should_retire, memory_order_relaxed)) {
         atomic_store(&worker->should_retire, false);
         runtime_send_to_scheduler(worker, (struct message){.type = MESSAGE_RETIRE});
     }
-    for (size_t i = 0; i < worker->n_executors; i++) {
-        TRY(poll_executor(worker, worker->executors[i], is_active));
-    }
+    TRY(poll_pipeline(worker, now));
+    TRY(job_flow_collect(worker, is_active));
     if (now >= executor_set_next_review(worker)) {
         executor_set_review(worker, now);
     }
@@ -117,18 +144,13 @@ static cc_status run_iteration(struct worker_runtime *worker, int64_t now, int64
     TRY(peer_network_progress(&worker->network, is_active));
     worker_core_note_pending_frees(worker->core,
                                    transport_has_pending_frees(worker->network.transport));
-    TRY(worker_core_dispatch(worker->core));
-    /* Jobs that are held back here count as busy, so no further buffer is mapped. */
-    bool may_start_jobs = !transport_needs_idle_gpu(worker->network.transport);
-    for (size_t i = 0; may_start_jobs && i < worker->n_executors; i++) {
-        executor_flush(worker->executors[i]);
-    }
+    TRY(job_flow_dispatch(worker));
     /* Metrics travel with other messages, and by themselves only before the thread sleeps. */
-    if (worker->outbox.size != 0 || (!*is_active && now >= spin_until)) {
+    if (worker->outbox.size != 0 || (!*is_active && now >= turn->spin_until)) {
         metrics_report(worker);
     }
     TRY(failure_raise(&worker->failure));
-    return connection_send(worker->connection, &worker->outbox);
+    return send_outbox(worker);
 }
 
 /* The heartbeat thread ends the sleep at each beat, which is when a silent scheduler is noticed. */
@@ -144,6 +166,14 @@ static void sleep_until_event(struct worker_runtime *worker, int64_t now)
     if (worker->tiers != NULL) {
         longest = MIN(longest, tiers_longest_sleep(worker->tiers));
     }
+    if (worker->pipeline != NULL) {
+        longest = MIN(longest, pipeline_longest_sleep(worker->pipeline, now));
+    }
+    if (job_flow_is_paused(worker)) {
+        longest = MIN(longest, SLEEPING_PAUSE);
+    } else if (worker->flow.has_served) {
+        longest = 0;
+    }
     longest = MIN(longest, memory_monitor_longest_sleep(worker));
     longest = MIN(longest, lender_longest_sleep(worker));
     if (worker->value_retry_pause != 0) {
@@ -158,22 +188,43 @@ static void sleep_until_event(struct worker_runtime *worker, int64_t now)
     for (size_t i = 0; i < worker->n_executors; i++) {
         has_events |= executor_has_events(worker->executors[i]);
     }
+    job_flow_unlock(worker);
     if (longest != 0 && !has_events && connection_may_sleep(worker->connection, fds)) {
         doorbell_sleep(&worker->bell, fds, COUNT_OF(fds),
                        longest == CLOCK_NEVER ? CLOCK_NEVER : now + longest);
     }
     doorbell_disarm(&worker->bell);
+    job_flow_lock(worker);
 }
 
-cc_status control_loop_run(struct worker_runtime *worker, bool until_registered)
+/* A transfer advances only as often as it is polled, so it allows no pause. */
+static bool pause_beside_jobs(struct worker_runtime *worker, const struct iteration *turn)
+{
+    if (!job_flow_begin_pause(worker)) {
+        return false;
+    }
+    bool may_pause = !turn->has_unread && !worker_core_has_transfers(worker->core);
+    if (may_pause && worker->spin_span == 0) {
+        sleep_until_event(worker, turn->now);
+    } else if (may_pause) {
+        job_flow_unlock(worker);
+        while (job_flow_is_paused(worker) && clock_now() < turn->now + SPINNING_PAUSE) {
+            thread_relax();
+        }
+        job_flow_lock(worker);
+    }
+    job_flow_end_pause(worker);
+    return true;
+}
+
+static cc_status iterate(struct worker_runtime *worker, bool until_registered)
 {
     int64_t spin_until = 0;
     int64_t next_validation = 0;
     while (!atomic_load_explicit(&worker->is_dismissed, memory_order_relaxed)) {
-        int64_t now = clock_now();
-        bool is_active = false;
-        TRY(run_iteration(worker, now, spin_until, &is_active));
-        if (HAS_ASSERTS && now >= next_validation) {
+        struct iteration turn = {.now = clock_now(), .spin_until = spin_until};
+        TRY(run_iteration(worker, &turn));
+        if (HAS_ASSERTS && turn.now >= next_validation) {
             int64_t start = clock_now();
             TRY(worker_core_validate(worker->core));
             next_validation = clock_next_chore(start);
@@ -181,11 +232,19 @@ cc_status control_loop_run(struct worker_runtime *worker, bool until_registered)
         if (until_registered && worker->is_registered) {
             return CC_OK;
         }
-        if (is_active) {
-            spin_until = now + worker->spin_span;
-        } else if (now >= spin_until) {
-            sleep_until_event(worker, now);
+        if (pause_beside_jobs(worker, &turn) || turn.is_active) {
+            spin_until = turn.now + worker->spin_span;
+        } else if (turn.now >= spin_until) {
+            sleep_until_event(worker, turn.now);
         }
     }
     return status_set(CC_ERROR_CANCELLED, "the worker was dismissed");
+}
+
+cc_status control_loop_run(struct worker_runtime *worker, bool until_registered)
+{
+    job_flow_open(worker);
+    cc_status status = iterate(worker, until_registered);
+    job_flow_close(worker);
+    return status;
 }

@@ -32,6 +32,7 @@ cc_status device_setup_open(struct worker_runtime *worker)
                     &worker->staging));
     TRY(device->kind == CC_DEVICE_CUDA ? transport_prepare_staging(worker->network.transport)
                                        : CC_OK);
+    TRY(device->kind == CC_DEVICE_CUDA ? pipeline_create(device, &worker->pipeline) : CC_OK);
     return copier_create(device, &worker->copier);
 }
 

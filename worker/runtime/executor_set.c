@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "common/os/thread.h"
 #include "worker/runtime/device_setup.h"
+#include "worker/runtime/job_flow.h"
 
 #include <stdlib.h>
 
@@ -20,8 +21,9 @@ static cc_status add_executor(struct worker_runtime *worker)
     bool spins = is_stream || (worker->n_executors == 1 &&
                                thread_spin_span(2 * worker->options.workers_on_cpus) != 0);
     TRY(array_reserve(&worker->executors, &worker->executors_capacity, worker->n_executors + 1));
-    TRY(executor_create(worker->device, &worker->bell, &worker->watchdog, &worker->shared_client,
-                        spins ? worker->spin_span : 0, &worker->executors[worker->n_executors]));
+    struct executor_owner owner = job_flow_owner(worker);
+    TRY(executor_create(worker->device, &owner, spins ? worker->spin_span : 0,
+                        &worker->executors[worker->n_executors]));
     worker->n_executors++;
     return CC_OK;
 }

@@ -54,6 +54,7 @@ struct time_limit {
     struct task_extras extras;
     struct job job;
     struct alarm alarm;
+    struct pipeline *pipeline;
     struct executor *const *executors;
     size_t n_executors; /* A set-up may add executors, but they get no job meanwhile. */
 };
@@ -68,7 +69,7 @@ static bool has_working_executor(const struct alarm *alarm)
             return true;
         }
     }
-    return false;
+    return limit->pipeline != NULL && pipeline_is_working(limit->pipeline);
 }
 
 /* The outbox is sent first, in case the plugin kills the worker. */
@@ -80,6 +81,7 @@ static cc_status begin_plugin_code(struct worker_runtime *worker, struct time_li
                                      (uint64_t)clock_span(worker->options.config->startup_timeout),
                                  .job.extras = &limit->extras,
                                  .alarm.is_excused = has_working_executor,
+                                 .pipeline = worker->pipeline,
                                  .executors = worker->executors,
                                  .n_executors = worker->n_executors};
     return watchdog_set(&worker->watchdog, &limit->alarm, &limit->job);

@@ -1,4 +1,5 @@
-/* The state of a worker outside its core. The control thread owns all of it. Beside that thread run
+/* The state of a worker outside its core. The control thread owns all of it, except that job_flow.c
+ * lends it to the threads of blocking jobs. Beside the control thread run
  * the executors, and a thread that only sends heartbeats, since the control thread can be held up
  * in the driver behind a long kernel. */
 #pragma once
@@ -42,6 +43,15 @@ struct spare_queues {
     size_t n_pending[SPARE_QUEUE_COUNT]; /* So much work has been added, and has not ended. */
 };
 
+/* Only job_flow.c writes this. */
+struct job_flow {
+    pthread_mutex_t lock;
+    bool is_open;
+    bool has_served;     /* A thread has handed in its own job since the control thread looked. */
+    bool has_fed_itself; /* The last that did so also took its next job. */
+    atomic_bool is_paused;
+};
+
 struct worker_runtime {
     struct worker_options options;
     struct worker_core *core;
@@ -60,6 +70,7 @@ struct worker_runtime {
     struct connection *connection;
     struct periodic_thread heartbeat;
     struct batch outbox;
+    struct batch sending; /* The control thread sends this without the lock. */
     bool is_registered;
 
     struct peer_network network;
@@ -77,6 +88,9 @@ struct worker_runtime {
     struct executor **executors;
     size_t n_executors; /* It is zero until the device is prepared. */
     size_t executors_capacity;
+    struct job_flow flow;
+    struct pipeline *pipeline; /* It is NULL until a GPU is prepared. */
+    int64_t next_pipeline_poll;
     struct spare_executors {
         size_t n_needed; /* So many executors have been needed at once since the last review. */
         int64_t next_review;

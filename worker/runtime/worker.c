@@ -74,6 +74,7 @@ static cc_status set_up(struct worker_runtime *worker)
 {
     const cc_config *config = worker->options.config;
     watchdog_init(&worker->watchdog, on_overrun, worker);
+    pthread_mutex_init(&worker->flow.lock, NULL);
     pthread_mutex_init(&worker->shared_client.lock, NULL);
     pthread_mutex_init(&worker->shared_client.properties_lock, NULL);
     worker->shared_client.socket = -1;
@@ -362,6 +363,7 @@ void worker_destroy(struct worker_runtime *worker)
     stop_shared_client(worker);
     lender_close(worker);
     executor_set_destroy(worker);
+    pipeline_destroy(worker->pipeline);
     spare_work_stop(worker);
     watchdog_clear(&worker->watchdog);
     copier_destroy(worker->copier);
@@ -380,6 +382,8 @@ void worker_destroy(struct worker_runtime *worker)
     device_close(worker->device);
     id_map_clear(&worker->routed_peers);
     batch_clear(&worker->outbox);
+    batch_clear(&worker->sending);
+    pthread_mutex_destroy(&worker->flow.lock);
     doorbell_close(&worker->bell);
     free(worker);
 }

@@ -71,9 +71,14 @@ void *object_create(enum object_kind kind, size_t size)
 
 void *object_find(enum object_kind kind, const void *handle)
 {
+    return object_find_in(context_current(), kind, handle);
+}
+
+void *object_find_in(const struct context *context, enum object_kind kind, const void *handle)
+{
     struct object *object =
         handle != NULL ? id_map_get(&objects_by_handle, (uintptr_t)handle) : NULL;
-    bool matches = object != NULL && object->kind == kind && object->context == context_current();
+    bool matches = object != NULL && object->kind == kind && object->context == context;
     return matches ? object : NULL;
 }
 

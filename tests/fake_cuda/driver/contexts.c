@@ -51,7 +51,7 @@ void context_fail(struct context *context, CUresult fault)
 
 CUresult context_wait_until_idle(struct context *context)
 {
-    while (context->unfinished_work > 0 && context->fault == CUDA_SUCCESS) {
+    while (!list_is_empty(&context->unfinished_work) && context->fault == CUDA_SUCCESS) {
         driver_wait(&driver_progress);
     }
     return context->fault;
@@ -78,6 +78,7 @@ static CUresult create_context(struct context *context, const struct fake_gpu *g
         .gpu = gpu,
         .holdings = {.pid = getpid(), .gpu = gpu->index, .instance = gpu->instance},
     };
+    list_init(&context->unfinished_work);
     context->ledger_entry = ledger_add(&context->holdings);
     return CUDA_SUCCESS;
 }

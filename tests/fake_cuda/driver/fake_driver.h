@@ -71,11 +71,21 @@ void *allocate_zeroed(size_t size);
 
 /* contexts.c */
 
+/* A place in a stream's order, in that of all the context's work, or in both. All zero is one that
+ * has been reached. */
+struct stream_mark {
+    void *stream;
+    uint64_t position;
+    uint64_t n_of_context; /* So much of the context's work, the oldest first, must have ended. */
+};
+
 struct context {
     const struct fake_gpu *gpu;
     unsigned references; /* zero while the context does not exist */
     CUresult fault;
-    size_t unfinished_work;
+    struct list unfinished_work; /* The oldest is first. */
+    uint64_t n_enqueued;
+    struct stream_mark barrier; /* All work that is enqueued from now on waits for this. */
     size_t running_streams;
     CUstream default_stream; /* NULL until used */
     struct fake_cuda_holder holdings;
@@ -128,6 +138,7 @@ void *object_create(enum object_kind kind, size_t size);
 
 /* Returns NULL unless the current context has such an object. */
 void *object_find(enum object_kind kind, const void *handle);
+void *object_find_in(const struct context *context, enum object_kind kind, const void *handle);
 void object_destroy(struct object *object);
 
 /* Closes the context's streams, waits for them, and destroys everything else. */
@@ -138,22 +149,21 @@ void objects_destroy_all(struct context *context);
 /* The first member of a malloc'ed record, which the stream frees. */
 struct work {
     struct list link;
+    struct list in_context;
+    uint64_t number; /* So much work was enqueued in the context before this. */
+    struct stream_mark after;
     struct context *context;
     CUresult (*run)(struct work *work); /* without the lock; a failure is a fault */
 };
 
 struct stream;
 
-/* A place in a stream's order. All zero is one that has been reached. */
-struct stream_mark {
-    void *stream;
-    uint64_t position;
-};
-
 CUresult stream_find(CUstream handle, struct stream **stream);
 void stream_enqueue(struct stream *stream, struct work *work);
 void stream_close(struct stream *stream);
 struct stream_mark stream_end(const struct stream *stream);
+/* Makes the stream's later work wait for the mark. */
+void stream_order_after(struct stream *stream, struct stream_mark mark);
 bool stream_has_reached(struct stream_mark mark);
 CUresult stream_wait_for(struct stream_mark mark);
 

@@ -22,11 +22,28 @@ struct host_call {
     void *argument;
 };
 
+static bool has_reached(const struct context *context, struct stream_mark mark)
+{
+    const struct stream *stream = object_find_in(context, OBJECT_STREAM, mark.stream);
+    const struct list *oldest = context->unfinished_work.next;
+    return (stream == NULL || stream->finished >= mark.position) &&
+           (oldest == &context->unfinished_work ||
+            CONTAINER_OF(oldest, struct work, in_context)->number >= mark.n_of_context);
+}
+
+static void wait_for(const struct context *context, struct stream_mark mark)
+{
+    while (!has_reached(context, mark) && context->fault == CUDA_SUCCESS) {
+        driver_wait(&driver_progress);
+    }
+}
+
 static void run_next(struct stream *stream)
 {
     struct context *context = stream->object.context;
     struct work *work = CONTAINER_OF(list_pop(&stream->queue), struct work, link);
-    if (context->fault == CUDA_SUCCESS) {
+    wait_for(context, work->after);
+    if (context->fault == CUDA_SUCCESS && work->run != NULL) {
         driver_unlock();
         CUresult result = work->run(work);
         driver_lock();
@@ -34,9 +51,9 @@ static void run_next(struct stream *stream)
             context_fail(context, result);
         }
     }
+    list_remove(&work->in_context);
     free(work);
     stream->finished++;
-    context->unfinished_work--;
     pthread_cond_broadcast(&driver_progress);
 }
 
@@ -84,13 +101,27 @@ CUresult stream_find(CUstream handle, struct stream **stream)
     return *stream != NULL && !(*stream)->is_closed ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
-void stream_enqueue(struct stream *stream, struct work *work)
+static void append(struct stream *stream, struct work *work, struct stream_mark after)
 {
     work->context = stream->object.context;
-    work->context->unfinished_work++;
+    work->number = work->context->n_enqueued++;
+    work->after = after;
+    list_append(&work->context->unfinished_work, &work->in_context);
     stream->enqueued++;
     list_append(&stream->queue, &work->link);
     pthread_cond_signal(&stream->wake);
+}
+
+void stream_enqueue(struct stream *stream, struct work *work)
+{
+    append(stream, work, stream->object.context->barrier);
+}
+
+void stream_order_after(struct stream *stream, struct stream_mark mark)
+{
+    if (!stream_has_reached(mark)) {
+        append(stream, allocate_zeroed(sizeof(struct work)), mark);
+    }
 }
 
 void stream_close(struct stream *stream)
@@ -106,17 +137,13 @@ struct stream_mark stream_end(const struct stream *stream)
 
 bool stream_has_reached(struct stream_mark mark)
 {
-    const struct stream *stream = object_find(OBJECT_STREAM, mark.stream);
-    return stream == NULL || stream->finished >= mark.position;
+    return has_reached(context_current(), mark);
 }
 
 CUresult stream_wait_for(struct stream_mark mark)
 {
-    const struct context *context = context_current();
-    while (!stream_has_reached(mark) && context->fault == CUDA_SUCCESS) {
-        driver_wait(&driver_progress);
-    }
-    return context->fault;
+    wait_for(context_current(), mark);
+    return context_current()->fault;
 }
 
 CUresult cuStreamCreate(CUstream *handle, unsigned flags)
@@ -149,6 +176,15 @@ CUresult cuStreamSynchronize(CUstream handle)
     struct stream *stream = NULL;
     CUDA_TRY(stream_find(handle, &stream));
     return stream_wait_for(stream_end(stream));
+}
+
+CUresult cuStreamQuery(CUstream handle)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    CUDA_TRY(capture_check_unsafe_call());
+    struct stream *stream = NULL;
+    CUDA_TRY(stream_find(handle, &stream));
+    return stream_has_reached(stream_end(stream)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 static CUresult run_host_call(struct work *work)

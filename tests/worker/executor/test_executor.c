@@ -16,7 +16,7 @@ static void start(int64_t spin_span)
 {
     assert_ok(device_open_host(&device));
     assert_ok(doorbell_open(&bell));
-    assert_ok(executor_create(device, &bell, NULL, NULL, spin_span, &executor));
+    assert_ok(executor_create(device, &(struct executor_owner){&bell}, spin_span, &executor));
 }
 
 static void stop(void)

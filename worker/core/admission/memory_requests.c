@@ -1,6 +1,7 @@
 /* Answers the memory requests of running jobs. The job waits while objects are evicted, and the
  * jobs behind it on the stream are rolled back if they hold the memory. If running jobs themselves
- * hold the memory that is needed, one aborts and later runs alone. */
+ * hold the memory that is needed, one aborts and later runs alone. Nothing is spilled for a request
+ * until the pipeline is empty, since its jobs are about to free their inputs. */
 #include "worker/core/admission/memory_requests.h"
 
 #include "common/base/array.h"
@@ -33,7 +34,7 @@ cc_status memory_requests_reserve(struct worker_core *core, size_t executor)
 
 void memory_requests_add(struct worker_core *core, struct memory_request *request)
 {
-    loans_apply_notes(core, requester_of(request), false);
+    loans_apply_notes(core, requester_of(request), LOAN_KEEP_INPUT | LOAN_GIVE_BACK);
     assert(core->requests.by_executor[requester_of(request)->executor] == NULL);
     core->requests.by_executor[requester_of(request)->executor] = request;
     core->requests.count++;
@@ -50,16 +51,15 @@ static void answer(struct worker_core *core, struct memory_request *request, cc_
     core->actions->answer(core->context, executor);
 }
 
-/* Work on the stream may still write to an output's earlier block, so the job keeps that one
- * too. */
-static void grant(struct worker_core *core, struct memory_request *request,
-                  struct pool_block *block)
+/* Takes the block over even if it fails. Work on the stream may still write to an output's earlier
+ * block, so the job keeps that one too. */
+static cc_status grant(struct worker_core *core, struct memory_request *request,
+                       struct pool_block *block)
 {
     struct local_task *task = requester_of(request);
+    request->data = block->data;
     if (request->output == MEMORY_ON_LOAN) {
-        request->data = block->data;
-        answer(core, request, loans_add_block(core, task, block) ? CC_OK : CC_ERROR_MEMORY);
-        return;
+        return loans_add_block(core, task, block) ? CC_OK : CC_ERROR_MEMORY;
     }
     struct local_object *object =
         request->output != MEMORY_FOR_SCRATCH ? local_task_output(task, request->output) : NULL;
@@ -70,8 +70,7 @@ static void grant(struct worker_core *core, struct memory_request *request,
         struct local_object *owned = store_add_owned(core, task);
         if (owned == NULL) {
             copies_free_block(core, tier, block);
-            answer(core, request, CC_ERROR_MEMORY);
-            return;
+            return CC_ERROR_MEMORY;
         }
         if (object != NULL) {
             store_unmark_reusable(core, object);
@@ -81,8 +80,23 @@ static void grant(struct worker_core *core, struct memory_request *request,
         }
     }
     object->copies[tier] = block;
-    request->data = block->data;
-    answer(core, request, CC_OK);
+    return CC_OK;
+}
+
+bool memory_requests_try(struct worker_core *core, struct memory_request *request)
+{
+    struct local_task *task = requester_of(request);
+    loans_apply_notes(core, task, LOAN_KEEP_INPUT);
+    if (request->output == MEMORY_NONE) {
+        return true;
+    }
+    struct pool_block *block = NULL;
+    if (core->requests.count != 0 || task->mode == RUN_MODE_ABORTING ||
+        !copies_take_free_block(core, tier_of(core, request), request->size, &block)) {
+        return false;
+    }
+    failure_capture(&request->failure, grant(core, request, block));
+    return true;
 }
 
 static void abort_job(struct worker_core *core, struct memory_request *request)
@@ -121,7 +135,7 @@ static enum room try_to_grant(struct worker_core *core, struct memory_request *r
     enum room room = eviction_allocate(
         core, (struct demand){force, 0, request->size, .tier = tier_of(core, request)}, &block);
     if (room == ROOM_MADE) {
-        grant(core, request, block);
+        answer(core, request, grant(core, request, block));
     }
     return room;
 }
@@ -154,6 +168,9 @@ static enum room serve_one(struct worker_core *core, struct memory_request *requ
     if (eviction_check_maximum(core, footprint_add_block(0, request->size)) != CC_OK) {
         answer(core, request, CC_ERROR_MEMORY);
         return ROOM_MADE;
+    }
+    if (core->executors.n_enqueued != 0) {
+        return try_to_grant(core, request, FORCE_MODEST) == ROOM_MADE ? ROOM_MADE : ROOM_COMING;
     }
     bool is_exclusive = task->mode == RUN_MODE_EXCLUSIVE;
     enum room room = try_to_grant(core, request,

@@ -10,3 +10,6 @@ void memory_requests_add(struct worker_core *core, struct memory_request *reques
 
 /* Answers the requests that can be answered, and starts evictions for the rest. */
 void memory_requests_serve(struct worker_core *core);
+
+/* Answers a request if that takes no eviction and no new slab, and returns whether it did. */
+bool memory_requests_try(struct worker_core *core, struct memory_request *request);

@@ -74,7 +74,7 @@ static void serve_rejoins(struct worker_core *core)
     for (size_t i = executors->n_known; i-- > 0 && executors->n_rejoining != 0;) {
         struct local_task *task = executors->threads[i].task;
         if (executors->threads[i].is_rejoining &&
-            executor_slots_have_room(core, local_task_kind(task)) &&
+            executor_slots_have_slot(core, local_task_kind(task)) &&
             local_resources_take(core, task)) {
             rejoin(core, task);
         }

@@ -2,7 +2,7 @@
  * destruction, each part has one writer, which its comment names.
  *
  * Tasks arrive before their inputs exist. One is launched once each input is here or its producer
- * has been launched on the same stream. Only then does it take memory, all of it at once. A task
+ * has been enqueued on the same stream. Only then does it take memory, all of it at once. A task
  * that finds no room, or whose inputs were spilled, joins the memory queue, and only the front of
  * that queue may have others' objects evicted for all it needs. So no two tasks ever wait for each
  * other. */
@@ -99,6 +99,9 @@ struct core_executors {
     size_t n_known;
     size_t capacity;
     size_t n_thread_jobs;
+    size_t n_enqueued;       /* So many pipelined jobs have returned, and have not ended. */
+    int64_t enqueued_work;   /* This is the sum of their estimates. */
+    uint64_t enqueued_bytes; /* This is the sum of what they have written. */
     size_t n_slots; /* So many blocking jobs run at once, besides seceded and immediate ones. */
     size_t n_slots_taken;
     size_t n_seceded;
@@ -306,6 +309,6 @@ static inline bool core_has_no_moves(const struct worker_core *core)
  * count, since they may be waiting for the very task that wants it. */
 static inline bool core_is_quiet(const struct worker_core *core)
 {
-    return core->executors.n_stream_jobs == 0 &&
+    return core->executors.n_stream_jobs == 0 && core->executors.n_enqueued == 0 &&
            core->executors.n_thread_jobs == core->executors.n_seceded && core_has_no_moves(core);
 }

@@ -8,6 +8,7 @@ enum local_object_state {
     LOCAL_OBJECT_REQUESTED_EARLY, /* A peer has asked for it before the scheduler named it. */
     LOCAL_OBJECT_EXPECTED, /* A task will make it, it is being fetched, or its task was stolen. */
     LOCAL_OBJECT_LAUNCHED, /* Its task is on the stream, so only later jobs there may read it. */
+    LOCAL_OBJECT_ENQUEUED, /* Its pipelined job has returned, so only such jobs may read it. */
     LOCAL_OBJECT_PRESENT,
     LOCAL_OBJECT_FAILED
 };

@@ -39,6 +39,7 @@ struct local_task {
     uint64_t rank;  /* Tasks run by rank, lowest first: by priority, and then by arrival. */
     uint64_t place; /* The memory queue is sorted by this key. */
     struct bytes resources;
+    uint64_t enqueued_bytes;       /* The job had written this much when it returned. */
     struct local_object *owned;    /* This chain holds the job's scratch memory. */
     struct local_object *discards; /* This chain holds the outputs that a rerun throws away. */
     uint32_t size;                 /* The record has this many bytes. */
@@ -54,6 +55,8 @@ struct local_task {
     bool has_yielded;
     bool is_unrepeatable;
     bool is_out_of_turn; /* An earlier method of its actor will be sent again, and so must it. */
+    bool has_returned;    /* The job has left its thread, and its work is still in the pipeline. */
+    bool has_set_outputs; /* The outputs have their homes and values already. */
     bool has_misused_loan;
     bool has_resources;
     bool is_in_heap;

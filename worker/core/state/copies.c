@@ -60,6 +60,15 @@ cc_status copies_allocate_for_host_object(struct worker_core *core, size_t size,
     return allocate(core, TIER_HOST, size, BLOCK_HOST_OBJECT, block);
 }
 
+bool copies_take_free_block(struct worker_core *core, enum tier tier, size_t size,
+                            struct pool_block **block)
+{
+    return footprint_add_block(core->memory.used[tier], size) <= copies_limit(core, tier) &&
+           core->actions->has_free_block(core->context, tier, size) &&
+           allocate(core, tier, size, tier == TIER_HOST ? BLOCK_HOST_OBJECT : BLOCK_USUAL, block) ==
+               CC_OK;
+}
+
 void copies_free_block(struct worker_core *core, enum tier tier, struct pool_block *block)
 {
     assert(core->memory.used[tier] >= block->size);

@@ -17,6 +17,10 @@ static inline uint64_t copies_limit(const struct worker_core *core, enum tier ti
 
 void copies_set_limits(struct worker_core *core, const struct memory_limits *limits);
 
+/* Allocates a block at an object's home, if it is within the limit and a slab has room for it. */
+bool copies_take_free_block(struct worker_core *core, enum tier tier, size_t size,
+                            struct pool_block **block);
+
 /* Allocates a block within the tier's limit, and evicts nothing. */
 cc_status copies_allocate(struct worker_core *core, enum tier tier, size_t size,
                           struct pool_block **block);

@@ -2,6 +2,7 @@
 #include "worker/core/state/executor_slots.h"
 
 #include "common/base/array.h"
+#include "worker/core/state/footprint.h"
 
 uint32_t executor_slots_next_thread(const struct worker_core *core)
 {
@@ -24,7 +25,7 @@ uint32_t executor_slots_take_thread(struct worker_core *core, struct local_task 
 {
     struct core_executors *executors = &core->executors;
     uint32_t executor = executor_slots_next_thread(core);
-    assert(executor <= executors->n_known && executor_slots_have_room(core, local_task_kind(task)));
+    assert(executor <= executors->n_known && executor_slots_have_slot(core, local_task_kind(task)));
     executors->threads[executor - 1] = (struct job_thread){task};
     executors->n_thread_jobs++;
     executors->n_slots_taken += local_task_kind(task) == JOB_BLOCKING;
@@ -40,6 +41,25 @@ void executor_slots_release_thread(struct worker_core *core, const struct local_
     thread->task = NULL;
     core->executors.n_thread_jobs--;
     core->executors.n_slots_taken -= local_task_kind(task) == JOB_BLOCKING;
+}
+
+void executor_slots_enqueue(struct worker_core *core, struct local_task *task)
+{
+    executor_slots_release_thread(core, task);
+    task->has_returned = true;
+    task->enqueued_bytes =
+        footprint_add_block(footprint_of_outputs(task, 0), task->job.scratch_used);
+    core->executors.n_enqueued++;
+    core->executors.enqueued_work += task->job.estimate;
+    core->executors.enqueued_bytes += task->enqueued_bytes;
+}
+
+void executor_slots_dequeue(struct worker_core *core, struct local_task *task)
+{
+    task->has_returned = false;
+    core->executors.n_enqueued--;
+    core->executors.enqueued_work -= task->job.estimate;
+    core->executors.enqueued_bytes -= task->enqueued_bytes;
 }
 
 void executor_slots_secede(struct worker_core *core, const struct local_task *task,

@@ -114,6 +114,10 @@ static bool can_read(const struct local_task *task, const struct task_input *edg
     }
     /* The output of a task that consumes the object is reserved by that object's size. */
     bool needs_size = edge == task->inputs && local_task_consumes(task);
+    if (object->state == LOCAL_OBJECT_ENQUEUED) {
+        return task->job.is_pipelined && !needs_size &&
+               local_task_read_tier(task, object) == object->home;
+    }
     return object->state == LOCAL_OBJECT_PRESENT ||
            (object->state == LOCAL_OBJECT_LAUNCHED && !task->is_blocking &&
             !(needs_size && object->is_size_late));
@@ -132,9 +136,9 @@ void task_state_review_input(struct worker_core *core, struct task_input *edge,
     bool lacks_bytes = local_task_lacks_bytes(edge, object);
     if (object->state == LOCAL_OBJECT_FAILED || (lacks_bytes && object->is_immovable)) {
         task_state_set(core, task, LOCAL_TASK_FAILING);
-    } else if (lacks_bytes) {
+    } else if (lacks_bytes && object->state == LOCAL_OBJECT_PRESENT) {
         value_queue_serialize(core, object);
-    } else if (!edge->is_met && can_read(task, edge, object)) {
+    } else if (!lacks_bytes && !edge->is_met && can_read(task, edge, object)) {
         edge->is_met = true;
         if (--task->n_unmet == 0) {
             task_state_set(core, task, LOCAL_TASK_READY);

@@ -1,7 +1,7 @@
 /* An object's own `content` always describes its copy on the device, since jobs on the stream point
  * at that. A job that reads at home gets descriptions of its own. No reader of a blocking job's
- * output is launched before the job has ended, so the output's home and block can wait till then.
- */
+ * output is launched before the function has returned, so the output's home and block can wait till
+ * then. */
 #include "worker/core/tasks/job_objects.h"
 
 #include "worker/core/state/copies.h"
@@ -44,8 +44,23 @@ static void settle(struct worker_core *core, const struct local_task *task,
     content->view.data = output->home == TIER_DEVICE ? content->view.data : NULL;
 }
 
-void job_objects_settle_outputs(struct worker_core *core, const struct local_task *task)
+bool job_objects_keep_their_blocks(const struct local_task *task)
 {
+    for (size_t i = 0; i < task->job.n_outputs; i++) {
+        const struct local_object *output = local_task_output(task, i);
+        for (enum tier tier = 0; tier < TIER_DISK; tier++) {
+            const struct pool_block *block = output->copies[tier];
+            if (block != NULL && block->data != output->content.view.data) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+void job_objects_settle_outputs(struct worker_core *core, struct local_task *task)
+{
+    task->has_set_outputs = true;
     for (size_t i = 0; i < task->job.n_outputs; i++) {
         settle(core, task, local_task_output(task, i));
     }

@@ -154,18 +154,51 @@ void jobs_release(struct worker_core *core, struct local_task *task)
     local_tasks_destroy(core, task);
 }
 
+static bool has_succeeded(const struct local_task *task)
+{
+    return !task->job.is_aborted && task->job.status == CC_OK && !task->has_misused_loan &&
+           task_end_failed_input(task) == NULL;
+}
+
+static void enqueue_outputs(struct worker_core *core, struct local_task *task)
+{
+    if (task->job.value_type != NULL) {
+        value_jobs_collect_outputs(core, task, true);
+    }
+    job_objects_settle_outputs(core, task);
+    for (size_t i = 0; i < task->job.n_outputs; i++) {
+        local_task_output(task, i)->state = LOCAL_OBJECT_ENQUEUED;
+        task_state_wake_readers(core, local_task_output(task, i));
+    }
+}
+
+/* Nothing that the job's work may touch is freed here. Where setting the outputs would free a
+ * block, their readers wait for the job's end. */
+void jobs_return(struct worker_core *core, struct job *job)
+{
+    struct local_task *task = CONTAINER_OF(job, struct local_task, job);
+    assert(task->state == LOCAL_TASK_LAUNCHED && job->is_pipelined);
+    if (has_succeeded(task) && job_objects_keep_their_blocks(task) &&
+        loans_adoptions_free_nothing(core, task)) {
+        loans_apply_notes(core, task, LOAN_ADOPT);
+        if (!task->has_misused_loan) {
+            enqueue_outputs(core, task);
+        }
+    }
+    executor_slots_enqueue(core, task);
+    core_request_dispatch(core);
+}
+
 void jobs_end(struct worker_core *core, struct job *job)
 {
     struct local_task *task = CONTAINER_OF(job, struct local_task, job);
     assert(task->state == LOCAL_TASK_LAUNCHED);
     executor_slots_release(core, task);
     core->exclusive = core->exclusive != task ? core->exclusive : NULL;
-    loans_apply_notes(core, task, true);
+    loans_apply_notes(core, task, LOAN_KEEP_INPUT | LOAN_GIVE_BACK | LOAN_ADOPT);
     const struct local_object *failed = task_end_failed_input(task);
     if (job->value_type != NULL) {
-        value_jobs_collect(core, task,
-                           !job->is_aborted && failed == NULL && job->status == CC_OK &&
-                               !task->has_misused_loan);
+        value_jobs_collect(core, task, has_succeeded(task));
     }
     if (job->is_aborted) {
         task->mode = RUN_MODE_EXCLUSIVE;
@@ -180,7 +213,7 @@ void jobs_end(struct worker_core *core, struct job *job)
         status_format("it gave back or adopted what it had not borrowed");
         task_end_report_error(core, task, CC_ERROR_TASK);
     } else {
-        if (task->is_blocking) {
+        if (task->is_blocking && !task->has_set_outputs) {
             job_objects_settle_outputs(core, task);
         }
         known_functions_learn(core, task);

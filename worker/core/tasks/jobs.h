@@ -19,3 +19,6 @@ void jobs_release(struct worker_core *core, struct local_task *task);
 void jobs_end(struct worker_core *core, struct job *job);
 
 void jobs_note_secession(struct worker_core *core, struct local_task *task);
+
+/* Frees the thread of a pipelined job, and lets other such jobs read its outputs. */
+void jobs_return(struct worker_core *core, struct job *job);

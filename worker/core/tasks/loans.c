@@ -46,6 +46,12 @@ static void end_loan(struct worker_core *core, struct local_object *object)
     }
 }
 
+static bool can_adopt(const struct local_object *output, const struct local_object *loan)
+{
+    return loan->id == 0 && !loan->is_shared[TIER_DEVICE] && !loan->is_shared[TIER_HOST] &&
+           output->content.view.size <= loan->copies[loans_tier_of(loan)]->size;
+}
+
 /* Makes a loan the output's memory, unless a later try of the function has given the output other
  * memory. Returns false if the loan cannot be adopted. */
 static bool adopt(struct worker_core *core, struct local_object *output, struct local_object *loan)
@@ -54,8 +60,7 @@ static bool adopt(struct worker_core *core, struct local_object *output, struct 
     if (output->content.view.data != block->data) {
         return true;
     }
-    if (loan->id != 0 || loan->n_pins != 0 || loan->is_shared[TIER_DEVICE] ||
-        loan->is_shared[TIER_HOST] || output->content.view.size > block->size) {
+    if (loan->n_pins != 0 || !can_adopt(output, loan)) {
         return false;
     }
     copies_drop_all(core, output);
@@ -132,18 +137,35 @@ void loans_give_back(struct worker_core *core, void *data)
     }
 }
 
-void loans_apply_notes(struct worker_core *core, struct local_task *task, bool has_ended)
+void loans_apply_notes(struct worker_core *core, struct local_task *task, unsigned changes)
 {
     struct job *job = &task->job;
     size_t n_left = 0;
     for (size_t i = 0; i < job->n_loan_notes; i++) {
-        if (job->loan_notes[i].change == LOAN_ADOPT && !has_ended) {
+        if ((job->loan_notes[i].change & changes) == 0) {
             job->loan_notes[n_left++] = job->loan_notes[i];
         } else {
             task->has_misused_loan |= !apply_note(core, task, &job->loan_notes[i]);
         }
     }
     job->n_loan_notes = n_left;
+}
+
+bool loans_adoptions_free_nothing(const struct worker_core *core, const struct local_task *task)
+{
+    for (size_t i = 0; i < task->job.n_loan_notes; i++) {
+        const struct loan_note *note = &task->job.loan_notes[i];
+        if (note->change != LOAN_ADOPT) {
+            continue;
+        }
+        const struct local_object *output = local_task_output(task, note->index);
+        const struct local_object *loan =
+            id_map_get(&core->loans.by_address, (uintptr_t)note->data);
+        if (loan == NULL || output->content.view.data != note->data || !can_adopt(output, loan)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 void loans_end_for_plugin(struct worker_core *core, uint64_t plugin)

@@ -23,9 +23,12 @@ static inline size_t loans_device_bytes(const struct worker_core *core,
 bool loans_add_block(struct worker_core *core, const struct local_task *task,
                      struct pool_block *block);
 
-/* Applies the job's notes. Adoptions wait until it has ended, since a running job owns its
- * outputs. */
-void loans_apply_notes(struct worker_core *core, struct local_task *task, bool has_ended);
+/* Applies those of the job's notes that are among the loan_change flags `changes`. A running job
+ * owns its outputs, so it adopts nothing, and it gives nothing back that its work may still use. */
+void loans_apply_notes(struct worker_core *core, struct local_task *task, unsigned changes);
+
+/* Returns whether each loan that the job has adopted will become the block of its output. */
+bool loans_adoptions_free_nothing(const struct worker_core *core, const struct local_task *task);
 
 void loans_end_for_plugin(struct worker_core *core, uint64_t plugin);
 void loans_clear(struct worker_core *core);

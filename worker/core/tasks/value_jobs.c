@@ -22,9 +22,11 @@ static bool may_take_inputs(const struct worker_core *core, const struct local_t
             memory->used[TIER_DEVICE] <= memory->limits.tiers[TIER_DEVICE] / 2);
 }
 
+/* A producer in the pipeline still pins its output, but its work comes before the reader's. */
 static bool is_last_reader(const struct local_object *input)
 {
-    return input->is_last_use && list_is_empty(&input->readers) && input->n_pins == 1 &&
+    return input->is_last_use && list_is_empty(&input->readers) &&
+           input->n_pins == (input->state == LOCAL_OBJECT_ENQUEUED ? 2 : 1) &&
            input->n_jobs == 0 && !input->is_actor && !input->is_shared[TIER_DEVICE] &&
            !input->is_shared[TIER_HOST];
 }
@@ -84,6 +86,15 @@ static void collect_output(struct worker_core *core, struct local_object *output
     live_values_add(core, value, has_succeeded ? output : NULL, plugin);
 }
 
+void value_jobs_collect_outputs(struct worker_core *core, const struct local_task *task,
+                                bool has_succeeded)
+{
+    uint64_t plugin = core->functions.table[task->function].plugin;
+    for (size_t i = 0; i < task->job.n_outputs; i++) {
+        collect_output(core, local_task_output(task, i), plugin, has_succeeded);
+    }
+}
+
 void value_jobs_collect(struct worker_core *core, struct local_task *task, bool has_succeeded)
 {
     struct job *job = &task->job;
@@ -91,8 +102,8 @@ void value_jobs_collect(struct worker_core *core, struct local_task *task, bool 
     for (size_t i = 0; i < job->n_inputs; i++) {
         collect_input(core, task, local_task_input(task, i), plugin);
     }
-    for (size_t i = 0; i < job->n_outputs; i++) {
-        collect_output(core, local_task_output(task, i), plugin, has_succeeded);
+    if (!task->has_set_outputs) {
+        value_jobs_collect_outputs(core, task, has_succeeded);
     }
     while (job->dropped_values != NULL) {
         struct live_value *value = job->dropped_values;

@@ -15,3 +15,7 @@ void value_jobs_end(struct worker_core *core, struct live_value *value,
 
 /* Destroys every value at once. No job may be running, and no task may be left. */
 void value_jobs_clear(struct worker_core *core);
+
+/* Does the outputs' part of value_jobs_collect() early, for a pipelined job that has returned. */
+void value_jobs_collect_outputs(struct worker_core *core, const struct local_task *task,
+                                bool has_succeeded);

@@ -14,6 +14,7 @@ void outcome_set(struct worker_core *core, struct local_object *object, cc_statu
     object->status = status;
     object->why = blob_retain(why);
     object->is_size_late = false;
+    object->is_live_only &= status == CC_OK;
     task_state_wake_readers(core, object);
     send_to_requesters(core, object);
 }
