@@ -211,7 +211,8 @@ static inline cc_status cc_synchronize_all(cc_call *call)
  * the streams: before CUDA 12.5, and in a process that uses another GPU or context too. As
  * cc_synchronize_all() does, they invalidate any stream capture that is open. */
 
-/* Makes later work on any stream wait for the work that earlier tasks have left running. */
+/* Makes later work on any stream wait for the work that earlier tasks have left running, and for
+ * the call's own copies. */
 static inline cc_status cc_fork_streams(cc_call *call)
 {
     return call->services->fork_streams(call);

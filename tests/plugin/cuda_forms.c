@@ -129,3 +129,33 @@ static cc_status wait_at_gate(cc_call *call, const char *path)
 }
 
 const struct steps cuda_steps = {mix, fill, wait_at_gate};
+
+cc_status on_side_stream(cc_call *call, cc_form *form)
+{
+    CUstream side = NULL;
+    cc_status status = load(call);
+    if (status == CC_OK) {
+        status = check(call, DRIVER_FUNCTION(cuStreamCreate)(&side, CU_STREAM_NON_BLOCKING),
+                       "create a stream");
+    }
+    if (status != CC_OK) {
+        return status;
+    }
+    void *own = call->stream;
+    status = cc_fork_streams(call);
+    call->stream = side;
+    status = status == CC_OK ? form(call) : status;
+    call->stream = own;
+    cc_status joined = cc_join_streams(call);
+    ((__typeof__(cuStreamDestroy) *)dlsym(gpu.driver, "cuStreamDestroy_v2"))(side);
+    return status == CC_OK ? joined : status;
+}
+
+cc_status use_second_gpu(cc_call *call)
+{
+    CUcontext context = NULL;
+    cc_status status = load(call);
+    return status == CC_OK ? check(call, DRIVER_FUNCTION(cuDevicePrimaryCtxRetain)(&context, 1),
+                                   "create a context")
+                           : status;
+}

@@ -3,6 +3,7 @@
 #include "tests/plugin/loan_functions.h"
 #include "tests/plugin/plugin_forms.h"
 
+#include "tests/fake_cuda/test_gate.h"
 #include "tests/plugin/service_functions.h"
 
 #include <spawn.h>
@@ -156,6 +157,33 @@ DEFINE_FORMS(flaky)
 DEFINE_FORMS(ticket)
 DEFINE_FORMS(tally)
 
+#ifdef KERNEL_IMAGE
+#define PIPELINED(form) .cuda = (form), .flags = CC_FUNCTION_BLOCKING | CC_FUNCTION_PIPELINED
+
+static cc_status pipelined_mix(cc_call *call)
+{
+    cc_status status = mix_cuda(call);
+    gate_pass(LAUNCH_LOG);
+    return status;
+}
+
+static cc_status misusing_gate(cc_call *call)
+{
+    cc_status status = gate_cuda(call);
+    return status == CC_OK ? give_back_unborrowed(call) : status;
+}
+
+static cc_status side_mix(cc_call *call)
+{
+    return on_side_stream(call, pipelined_mix);
+}
+
+static cc_status side_gate(cc_call *call)
+{
+    return on_side_stream(call, gate_cuda);
+}
+#endif
+
 static const cc_function functions[] = {
     {.name = "mix", FORMS(mix)},
     {.name = "gate", FORMS(gate)},
@@ -189,6 +217,15 @@ static const cc_function functions[] = {
 #ifdef KERNEL_IMAGE
     {.name = "cuda_only", .cuda = mix_cuda},
     {.name = "fault", .cuda = fault_cuda},
+    {.name = "use_second_gpu", .cuda = use_second_gpu},
+    {.name = "pipelined_mix", PIPELINED(pipelined_mix)},
+    {.name = "pipelined_gate", PIPELINED(gate_cuda)},
+    {.name = "pipelined_fault", PIPELINED(fault_cuda)},
+    {.name = "pipelined_endless", PIPELINED(endless_cuda)},
+    {.name = "pipelined_adopt_copy", PIPELINED(adopt_copy)},
+    {.name = "misusing_gate", PIPELINED(misusing_gate)},
+    {.name = "side_mix", PIPELINED(side_mix)},
+    {.name = "side_gate", PIPELINED(side_gate)},
 #endif
 };
 

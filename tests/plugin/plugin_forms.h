@@ -23,3 +23,7 @@ void fill_on_host(const struct fill_pass *pass);
 
 /* cuda_forms.c */
 cc_status endless_cuda(cc_call *call);
+cc_status use_second_gpu(cc_call *call);
+
+/* Calls `form` with a new stream in place of the call's, between a fork and a join. */
+cc_status on_side_stream(cc_call *call, cc_form *form);

@@ -46,6 +46,11 @@
  * blocking_allocate, blocking_scratch and blocking_tally are their namesakes, declared blocking.
  * unrepeatable_gate is gate, declared not repeatable.
  *
+ * Each pipelined_NAME is NAME, declared pipelined, with no host form. pipelined_mix passes the gate
+ * LAUNCH_LOG once it has launched. side_mix and side_gate do the same work as pipelined_mix and
+ * pipelined_gate on a stream of their own. misusing_gate is pipelined_gate followed by
+ * give_back_unborrowed. use_second_gpu creates a context on that GPU.
+ *
  * The set-up of `ticket` fails if TEST_PLUGIN_REFUSAL is set, with that message. Its tear-down
  * passes the gate that TEST_PLUGIN_TEAR_DOWN_GATE names.
  */
@@ -55,6 +60,7 @@
 #include <stdint.h>
 
 #define TEST_PLUGIN "tests/test_plugin.so"
+#define LAUNCH_LOG "launches"
 
 /* No arguments at all mean a seed of zero. */
 struct mix_args {

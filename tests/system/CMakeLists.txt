@@ -1,6 +1,6 @@
 cudacluster_library(testbed
-    SOURCES checkpoint_cases.c dying_cases.c inspection.c job_cases.c nesting_cases.c testbed.c
-            upload_cases.c values.c
+    SOURCES checkpoint_cases.c dying_cases.c inspection.c job_cases.c nesting_cases.c pipeline_cases.c
+            testbed.c upload_cases.c values.c
     USES cc_client fake_cuda_support test_plugin_support test_support)
 add_dependencies(testbed cudacluster cudacluster_cli cudacluster-scheduler cudacluster-worker)
 

@@ -5,6 +5,7 @@
 #include "tests/system/inspection.h"
 #include "tests/system/job_cases.h"
 #include "tests/system/nesting_cases.h"
+#include "tests/system/pipeline_cases.h"
 #include "tests/system/values.h"
 #include "tests/worker/launcher/machine.h"
 
@@ -118,6 +119,21 @@ START_TEST(a_command_line_for_dask_cuda_worker_joins_with_every_gpu)
     expect_end(&joined, 0, "no meaning here: --multiprocessing-method");
 }
 
+START_TEST(a_worker_that_uses_a_second_gpu_waits_for_the_streams_of_its_tasks)
+{
+    setenv("FAKE_CUDA_FAIL", "cuCtxRecordEvent=700,cuCtxWaitEvent=700", 1);
+    pipeline_start(STRINGS(ONE_WORKER));
+    assert_ok(value_wait(value_submit((struct recipe){"use_second_gpu"})));
+    const struct value *last = value_submit((struct recipe){"pipelined_gate", .size = SMALL_SIZE});
+    for (int i = 0; i < 4; i++) {
+        last = value_submit((struct recipe){i % 2 == 0 ? "side_mix" : "pipelined_mix",
+                                            .size = SMALL_SIZE, .inputs = {last}});
+    }
+    gate_await_arrival(GATE, 1);
+    gate_open(GATE);
+    value_check(last);
+}
+
 Suite *test_suite(void)
 {
     if (!fake_cuda_is_built()) {
@@ -129,6 +145,9 @@ Suite *test_suite(void)
     add_cuda_job_cases(tests);
     add_checkpoint_cases(tests);
     add_nesting_cases(tests);
+    tests = testbed_case(suite, "pipeline", testbed_use_double);
+    add_pipeline_cases(tests);
+    tcase_add_test(tests, a_worker_that_uses_a_second_gpu_waits_for_the_streams_of_its_tasks);
     tests = testbed_case(suite, "starting", testbed_use_double);
     tcase_add_loop_test(tests, contexts_are_made_at_the_start_unless_they_are_put_off, 0, 2);
     tcase_add_test(tests, each_worker_has_the_listed_gpu_and_is_bound_beside_it);

@@ -2,6 +2,7 @@
 #include "tests/system/checkpoint_cases.h"
 #include "tests/system/job_cases.h"
 #include "tests/system/nesting_cases.h"
+#include "tests/system/pipeline_cases.h"
 #include "tests/system/testbed.h"
 #include "tests/system/upload_cases.h"
 
@@ -17,6 +18,7 @@ Suite *test_suite(void)
     add_checkpoint_cases(tests);
     add_nesting_cases(tests);
     add_cuda_upload_cases(tests);
+    add_pipeline_cases(testbed_case(suite, "pipeline", testbed_use_gpu));
     tests = testbed_case(suite, "dying", testbed_use_gpu);
     add_dying_cases(tests);
     add_cuda_dying_cases(tests);

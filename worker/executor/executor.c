@@ -55,6 +55,7 @@ struct executor {
 
     alignas(CACHE_LINE) uint64_t n_started;
     uint64_t n_marked;
+    bool has_copied; /* The running job has enqueued a copy. */
     int64_t unmarked_work;
     int64_t busy_since; /* When the oldest job that has not ended could begin. */
     struct mark marks[MAX_MARKS];
@@ -139,10 +140,12 @@ static cc_status set_mark(struct executor *executor)
     return poll_marks(executor);
 }
 
-/* A deadline covers the job's work too. */
+/* A job that has joined the streams has its mark. It may have kept that out of another thread's
+ * stream capture, which any call on the default stream could invalidate. A deadline covers the
+ * job's work too. */
 static cc_status return_job(struct executor *executor, struct job *job)
 {
-    TRY(pipeline_mark(executor->owner.pipeline, job));
+    TRY(job->is_joined ? CC_OK : pipeline_mark(executor->owner.pipeline, job));
     if (job->extras->deadline != 0) {
         TRY(device_stream_wait(executor->device, executor->site.stream));
         TRY(unset_alarm(executor));
@@ -159,6 +162,7 @@ static cc_status start_job(struct executor *executor, struct job *job)
     }
     executor->site.stream =
         job->is_pipelined ? device_default_stream(executor->device) : executor->stream;
+    executor->has_copied = false;
     nvtx_range_begin(job->name);
     call_job(job, &executor->site);
     nvtx_range_end();
@@ -315,9 +319,14 @@ static bool try_core(void *context, struct memory_request *request)
 /* A function may have made another context current, so copying and waiting enter the device. */
 static cc_status copy(void *context, void *to, const void *from, size_t size)
 {
-    const struct executor *executor = context;
+    struct executor *executor = context;
+    struct job *job = job_at(executor, executor->n_started);
     TRY(device_enter(executor->device));
+    executor->has_copied = true;
     cc_status status = device_copy(executor->device, executor->site.stream, to, from, size);
+    if (status == CC_OK && job->is_joined) {
+        status = pipeline_mark(executor->owner.pipeline, job);
+    }
     device_leave(executor->device);
     return status;
 }
@@ -343,7 +352,14 @@ static cc_status wait_for_all_streams(void *context)
 static cc_status fork_streams(void *context)
 {
     struct executor *executor = context;
-    cc_status status = pipeline_fork(executor->owner.pipeline);
+    struct pipeline *pipeline = executor->owner.pipeline;
+    if (executor->has_copied && executor->site.stream == executor->stream) {
+        TRY(wait_for_stream(executor));
+    }
+    if (!executor->has_copied && pipeline_length(pipeline) == 0) {
+        return CC_OK;
+    }
+    cc_status status = pipeline_fork(pipeline);
     report_failure(executor, status);
     return status;
 }

@@ -146,9 +146,6 @@ static cc_status fork_entered(struct pipeline *pipeline, bool waits)
 /* The function may have made another context current. */
 cc_status pipeline_fork(struct pipeline *pipeline)
 {
-    if (pipeline_length(pipeline) == 0) {
-        return CC_OK;
-    }
     bool waits = must_fork_wait(pipeline);
     TRY(device_enter(pipeline->device));
     cc_status status = fork_entered(pipeline, waits);
@@ -183,9 +180,6 @@ cc_status pipeline_join(struct pipeline *pipeline, struct job *job)
 
 cc_status pipeline_mark(struct pipeline *pipeline, struct job *job)
 {
-    if (job->is_joined) {
-        return CC_OK;
-    }
     TRY(hold_mark(pipeline, &job->mark));
     job->mark->is_recorded = true;
     return device_event_record(pipeline->device, job->mark->event, pipeline->stream);

@@ -17,7 +17,7 @@ void pipeline_destroy(struct pipeline *pipeline);
 cc_status pipeline_fork(struct pipeline *pipeline);
 cc_status pipeline_join(struct pipeline *pipeline, struct job *job);
 
-/* Sets the mark of a job whose function has returned, on that job's thread. */
+/* Sets a job's mark behind the work that is on the default stream, on that job's thread. */
 cc_status pipeline_mark(struct pipeline *pipeline, struct job *job);
 
 /* Appends a job that has its mark. Its `start` and `duration` are those of its function. */

@@ -264,7 +264,6 @@ static cc_status copy(cc_call *call, void *to, const void *from, size_t size)
     if (site == NULL || (size != 0 && (to == NULL || from == NULL))) {
         return cc_fail(call, "cc_copy: %s", site == NULL ? "a set-up has none" : "a side is NULL");
     }
-    services_running_call(call)->job->is_joined = false;
     return forward_error(call, site->copy(site->context, to, from, size));
 }
 
@@ -286,7 +285,6 @@ static cc_status fork_streams(cc_call *call)
 {
     TRY(check_blocking(call, "cc_fork_streams"));
     const struct job_site *site = services_running_call(call)->site;
-    services_running_call(call)->job->is_joined = false;
     return site->fork != NULL ? forward_error(call, site->fork(site->context)) : CC_OK;
 }
 
