@@ -3,6 +3,7 @@
 | Value | Metadata | Bytes |
 | bytes | none | themselves |
 | an array | ARRAY, its layout | its elements, so that a kernel can read them |
+| a dict of CuPy arrays | see named_arrays.py | their elements |
 | anything small | INLINE, its pickle | none, so the value needs no transfer |
 | the rest | FRAMED, the size of the host part | a header, host frames, device frames |
 
@@ -19,7 +20,7 @@ import struct
 from typing import Any, NamedTuple, Protocol
 
 from cudacluster._binding import capi
-from cudacluster._serialization import arrays, broadcasts, pickling
+from cudacluster._serialization import arrays, broadcasts, named_arrays, pickling
 from cudacluster._serialization.arrays import Frame, Layout
 
 ARRAY, INLINE, FRAMED = (b"\x93py" + tag for tag in (b"A", b"I", b"F"))
@@ -28,7 +29,7 @@ _TAG_SIZE = len(ARRAY)
 ENCODED = capi.ENCODED_METADATA
 _NUMBER = struct.Struct("<Q")
 _LAYOUT = struct.Struct("<4scB2x16s24s")  # The shape follows: see extension/common/array_layout.h.
-_MAX_AXES = 25
+MAX_AXES = 25
 _ALIGNMENT = 256
 _SCALARS = frozenset((int, float, bool, type(None)))
 _LARGE_HOST_PART = 2**20
@@ -89,8 +90,11 @@ def pack(value: Any, is_plain: bool = False) -> Packed:
         return Packed(b"", len(value), [(0, arrays.host_frame(memoryview(value)))])
     if arrays.is_array(value) and broadcasts.is_broadcast(value):
         return pack_pickled(pickling.dump(value), ENCODED)
+    if type(value) is dict and (named := named_arrays.split(value)) is not None:
+        metadata, frames = named
+        return Packed(metadata, frames[-1][0] + frames[-1][1].size, frames)
     parts = arrays.split(value)
-    if parts is not None and len(parts[0].shape) <= _MAX_AXES:
+    if parts is not None and len(parts[0].shape) <= MAX_AXES:
         return Packed(metadata_of(parts[0]), parts[1].size, [(0, parts[1])])
     return pack_pickled(pickling.dump(value), PLAIN if is_plain else b"")
 
@@ -183,6 +187,8 @@ def unpack(metadata: bytes, source: Bytes, layout: Layout | None = None) -> Any:
         return pickling.loads(metadata[_TAG_SIZE:])
     if metadata.startswith(FRAMED):
         return _load_frames(source, _NUMBER.unpack_from(metadata, _TAG_SIZE)[0], copies)
+    if (members := named_arrays.members_of(metadata)) is not None:
+        return {m.name: _join(m.layout, source, m.offset, m.size, copies) for m in members}
     layout = layout_of(metadata) or layout
     if layout is not None:
         return _join(layout, source, 0, source.size, copies)

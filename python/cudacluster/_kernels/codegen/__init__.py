@@ -1,0 +1,1 @@
+"""Turns expressions into the sources and the arguments of kernels."""

@@ -1,0 +1,1 @@
+"""Compiles, caches and loads kernels."""

@@ -1,0 +1,1 @@
+"""Symbols that stand for arrays, and the expressions that they record."""

@@ -1,0 +1,64 @@
+"""Describes a dict of arrays wholly in an object's metadata, so that it is read with no transfer.
+
+The partial results of Dask's means and variances are such dicts. The arrays lie one after another
+in the object's bytes.
+"""
+
+import json
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from cudacluster._binding import capi
+from cudacluster._serialization import arrays
+from cudacluster._serialization.arrays import Frame, Layout
+
+TAG = b"\x93pyD"
+_ALIGNMENT = 256
+_MAX_MEMBERS = 8  # No more fit the metadata.
+
+
+class Member(NamedTuple):
+    name: str
+    layout: Layout
+    offset: int
+    size: int
+
+
+def metadata_of(layouts: dict[str, Layout]) -> bytes | None:
+    """Returns None if the dict cannot be described. The dtypes are numeric, in NumPy's notation."""
+    if not layouts or any(type(name) is not str for name in layouts):
+        return None
+    metadata = TAG + json.dumps(layouts, separators=(",", ":")).encode()
+    return metadata if len(metadata) <= capi.MAX_METADATA_SIZE else None
+
+
+@lru_cache(maxsize=256)
+def _parse(metadata: bytes) -> tuple[Member, ...]:
+    members, offset = [], 0
+    for name, (library, dtype, shape, order) in json.loads(metadata[len(TAG) :]).items():
+        size = math.prod(shape) * int(dtype[2:])
+        members.append(Member(name, Layout(library, dtype, tuple(shape), order), offset, size))
+        offset += -(-size // _ALIGNMENT) * _ALIGNMENT
+    return tuple(members)
+
+
+def members_of(metadata: bytes) -> tuple[Member, ...] | None:
+    return _parse(metadata) if metadata.startswith(TAG) else None
+
+
+def _is_member(value: Any) -> bool:
+    is_of_cupy = type(value).__module__ == "cupy" and arrays.is_array(value)
+    is_dense = is_of_cupy and (value.flags.c_contiguous or value.flags.f_contiguous)
+    return is_dense and value.size != 0 and value.dtype.kind in "biufc"
+
+
+def split(value: dict[Any, Any]) -> tuple[bytes, list[tuple[int, Frame]]] | None:
+    """Returns the metadata and the frames with their offsets, for a few distinct CuPy arrays."""
+    if len(value) > _MAX_MEMBERS or not all(map(_is_member, value.values())):
+        return None
+    parts = {name: part for name, each in value.items() if (part := arrays.split(each))}
+    metadata = metadata_of({name: layout for name, (layout, _) in parts.items()})
+    if metadata is None or len({id(value[name]) for name in parts}) != len(value):
+        return None
+    return metadata, [(each.offset, parts[each.name][1]) for each in _parse(metadata)]

@@ -1,0 +1,18 @@
+/* Runs a whole task by a plan, without making a Python object of any input or output. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <cudacluster/function.h>
+
+/* This is what a program has learnt of its tasks. _kernels/tasks.py describes the callables. */
+struct task_plans {
+    PyObject *known; /* This dict has a plan, or None, by the key of a task. */
+    PyObject *find;
+    PyObject *make_error;
+};
+
+/* Returns True if the task's outputs are set and its kernels enqueued, False if its steps have to
+ * run, or NULL with an exception. `parameters` is a bytes object. The caller holds the GIL. */
+PyObject *lowered_task_run(const struct task_plans *plans, cc_call *call, PyObject *parameters);
