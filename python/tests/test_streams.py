@@ -14,6 +14,7 @@ import pytest
 import support
 from conftest import BUILD
 from cudacluster import Client
+from cudacluster._worker import captures, device_libraries
 
 DRIVER = BUILD / "tests/fake_cuda/libcuda.so.1"
 SIZE = 4096
@@ -129,16 +130,17 @@ def test_the_workers_own_copies_leave_a_tasks_capture_valid(client, gate):
 
 
 def test_a_tasks_end_leaves_the_capture_of_another_valid(client, gate):
-    def import_torch():
+    def watch_graphs():
         graph = type("CUDAGraph", (Graph,), {})
-        sys.modules["torch"] = SimpleNamespace(cuda=SimpleNamespace(CUDAGraph=graph))
+        captures.watch(graph, "capture_begin", "capture_end")
+        support.kept["graph"] = graph
 
     def is_other_waiting():
         frame = sys._current_frames().get(support.kept.get("other"))
         return frame is not None and frame.f_code is threading.Condition.wait.__code__
 
     def capture(path):
-        graph = sys.modules.pop("torch").cuda.CUDAGraph()
+        graph = support.kept["graph"]()
         graph.capture_begin()
         support.pass_gate(path)
         support.wait_until(lambda: is_other_waiting() or capture_status(graph.stream) != ACTIVE)
@@ -148,7 +150,7 @@ def test_a_tasks_end_leaves_the_capture_of_another_valid(client, gate):
         support.kept["other"] = threading.get_ident()
         return 5
 
-    client.submit(import_torch).result()
+    client.submit(watch_graphs).result()
     captured = client.submit(capture, gate.path)
     gate.await_arrival()
     ended = client.submit(other)
@@ -187,9 +189,11 @@ def import_cupy():
     cuda.get_current_stream = cuda.Stream
     cuda.get_device_id = int
     cuda.set_allocator = lambda allocate: setattr(cuda, "alloc", allocate)
+    cuda.get_allocator = lambda: cuda.alloc
     cuda.MemoryPointer = cuda.UnownedMemory = lambda *parts: parts
-    pool = SimpleNamespace(malloc=int)
+    pool = SimpleNamespace(malloc=int, total_bytes=int)
     sys.modules["cupy"] = SimpleNamespace(cuda=cuda, get_default_memory_pool=lambda: pool)
+    device_libraries._set_up_cupy(sys.modules["cupy"])
 
 
 @pytest.fixture

@@ -152,7 +152,9 @@ def layout_of(metadata: bytes) -> Layout | None:
         return None
     _, order, n_axes, library, dtype = _LAYOUT.unpack_from(metadata)
     shape = struct.unpack_from(f"<{n_axes}q", metadata, _LAYOUT.size)
-    return Layout(library.rstrip(b"\0").decode(), dtype.rstrip(b"\0").decode(), shape, order.decode())
+    return Layout(
+        library.rstrip(b"\0").decode(), dtype.rstrip(b"\0").decode(), shape, order.decode()
+    )
 
 
 def _join(layout: Layout, source: Bytes, offset: int, size: int, copies: bool) -> Any:

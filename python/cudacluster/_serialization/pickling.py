@@ -247,8 +247,17 @@ def dump_task(value: Any, first: Sequence[Any] = ()) -> tuple[Pickled, list[Any]
         context.inputs = outer
 
 
+def has_literals(data: bytes | memoryview) -> bool:
+    return data[0] == _WITH_LITERALS[0]
+
+
+def is_future_loader(function: Any) -> bool:
+    """Whether a pickle that names this function has a future in it."""
+    return function is _input
+
+
 def loads(data: bytes | memoryview, buffers: list[memoryview] | None = None) -> Any:
-    if data[0] == _WITH_LITERALS[0]:
+    if has_literals(data):
         return _SubstitutingUnpickler(io.BytesIO(data[1:]), buffers=buffers).load()
     return pickle.loads(data, buffers=buffers)
 

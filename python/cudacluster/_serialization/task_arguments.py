@@ -11,6 +11,7 @@ The parameters are a tuple, and an empty one is left out. Large parameters are t
 IN_LAST_INPUT stands for them. A large call is the last input too, and its task has no arguments.
 
 The key is optional. It is a pickle, that pickle's size and the letter K, in which no pickle ends.
+extension/worker/running/arguments.c reads the same.
 """
 
 import pickle
@@ -65,6 +66,10 @@ def split(arguments: bytes) -> Parts | None:
 def load_program(parts: Parts, read_stored: Callable[[int], Any]) -> Program:
     source = parts.program
     fields = read_stored(source) if isinstance(source, int) else pickling.loads(source)
+    return program_of(fields)
+
+
+def program_of(fields: tuple[Any, ...]) -> Program:
     constants, n_inputs, n_parameters, steps, *rest = fields
     return Program(constants, n_inputs, n_parameters, tuple(map(Step._make, steps)), *rest)
 

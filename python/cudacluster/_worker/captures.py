@@ -1,63 +1,74 @@
-"""Puts off the wait for all streams at a task's end while another task captures a CUDA graph.
+"""Keeps the calls that concern all streams, as at a task's end, out of the capture of a CUDA graph.
 
-That wait invalidates every open capture, and CUDA cannot say whether there is one. So the methods
-by which a library begins and ends a capture are wrapped.
+Such a call invalidates every open capture, and CUDA cannot say whether there is one. So the methods
+by which a library begins and ends a capture are wrapped. extension/worker/running/streams.c makes
+the calls.
 """
 
 import threading
-from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any
 
+from cudacluster._binding import compiled_worker
 from cudacluster._worker.memory.native import allocator
+from cudacluster._worker.running_call import RunningCall, current
 
 _changed = threading.Condition()
-_capturing: set[int] = set()
-_waiting: set[int] = set()
+_beginning = threading.Lock()
+capturing: set[int] = set()
 
 
-def _leave(threads: set[int]) -> None:
-    if threading.get_ident() in threads:
+def wake() -> None:
+    with _changed:
+        _changed.notify_all()
+
+
+def _leave() -> None:
+    if threading.get_ident() in capturing:
+        capturing.remove(threading.get_ident())
+        wake()
+
+
+def await_none() -> None:
+    """Waits until no other task captures. This thread's own capture is lost in any case."""
+    _leave()
+    with _changed:
+        _changed.wait_for(lambda: not capturing)
+
+
+def _enter(call: RunningCall) -> None:
+    """Tasks that start during a capture cannot be ordered after earlier ones, so those must end."""
+    with _beginning:
+        is_first = not capturing
         with _changed:
-            threads.remove(threading.get_ident())
-            _changed.notify_all()
+            capturing.add(threading.get_ident())
+            _changed.wait_for(lambda: compiled_worker.count_busy_threads() == 0)
+        if is_first:
+            call.check(call.services.synchronize_all(call.address))
 
 
-def _is_capturing() -> bool:
-    return threading.get_ident() in _capturing
-
-
-def between_captures(wait: Callable[[], None]) -> None:
-    """Calls `wait` while no other task captures. This thread's own capture is lost in any case."""
-    _leave(_capturing)
-    try:
-        with _changed:
-            _changed.wait_for(lambda: not _capturing)
-            _waiting.add(threading.get_ident())
-        wait()
-    finally:
-        _leave(_waiting)
+def await_beginnings() -> None:
+    with _beginning:
+        pass
 
 
 @cache
-def watch(kind: Any, begin_name: str, end_name: str, in_task: Callable[[], bool]) -> None:
-    """Wraps two methods of a class. Only tasks count, since each ends in between_captures()."""
+def watch(kind: Any, begin_name: str, end_name: str) -> None:
+    """Wraps two methods of a class. Only tasks count, since each ends in await_none()."""
     begin, end = getattr(kind, begin_name), getattr(kind, end_name)
 
     @wraps(begin)
     def begin_capture(*args: Any, **kwargs: Any) -> Any:
-        if _is_capturing():
+        if threading.get_ident() in capturing:
             return begin(*args, **kwargs)
-        if in_task():
-            with _changed:
-                _capturing.add(threading.get_ident())
-                _changed.wait_for(lambda: not _waiting)
+        if current.call is not None:
+            _enter(current.call)
         allocator().begin_capture()
         try:
             return begin(*args, **kwargs)
         except BaseException:
             allocator().end_capture()
-            _leave(_capturing)
+            _leave()
             raise
 
     @wraps(end)
@@ -66,7 +77,7 @@ def watch(kind: Any, begin_name: str, end_name: str, in_task: Callable[[], bool]
             return end(*args, **kwargs)
         finally:
             allocator().end_capture()
-            _leave(_capturing)
+            _leave()
 
     setattr(kind, begin_name, begin_capture)
     setattr(kind, end_name, end_capture)

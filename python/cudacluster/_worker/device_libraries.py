@@ -21,22 +21,17 @@ from cudacluster._worker.memory import (
     torch_hooks,
 )
 from cudacluster._worker.memory.native import allocator
-from cudacluster._worker.running_call import current
-
-
-def _in_task() -> bool:
-    return current.call is not None
 
 
 def _set_up_cupy(cupy: ModuleType) -> None:
     for kind in cupy.cuda.Stream.__mro__:  # ExternalStream inherits the methods from the same base.
         if "begin_capture" in vars(kind):
-            captures.watch(kind, "begin_capture", "end_capture", _in_task)
+            captures.watch(kind, "begin_capture", "end_capture")
     cupy_hooks.install(cupy)
 
 
 def _set_up_torch(torch: ModuleType) -> None:
-    captures.watch(torch.cuda.CUDAGraph, "capture_begin", "capture_end", _in_task)
+    captures.watch(torch.cuda.CUDAGraph, "capture_begin", "capture_end")
     torch_hooks.install(torch)
 
 

@@ -20,12 +20,14 @@ class Observer:
 
 
 observer: Observer | None = None
+# Unless this is set, the observer need not hear of a task whose work kernels do.
+reports_tasks = False
 
 # This takes a cc_call's address and the pickle of the task's parameters, which is empty if there are
 # none. It returns whether it has done the task's work, so that no step need run.
 Lowered = Callable[[int, bytes], bool]
 
-# A CUDA worker shows this each program that it keeps. It returns the program to run in its place.
+# The worker shows this each program that it keeps. It returns the program to run in its place.
 lower: Callable[[Program], tuple[Program, Lowered | None]] | None = None
 
 # These are the tasks whose functions are running, by their threads' idents.

@@ -1,4 +1,7 @@
-"""Gives a task its inputs. All that lies on the host is the task's own, to change as it likes."""
+"""Gives a task its inputs. All that lies on the host is the task's own, to change as it likes.
+
+The extension module makes the simple ones itself.
+"""
 
 import ctypes
 import threading
@@ -11,17 +14,15 @@ import cloudpickle
 from cudacluster._binding import capi
 from cudacluster._serialization import arrays, broadcasts, codec
 from cudacluster._serialization.arrays import Frame, Layout
-from cudacluster._worker import device_libraries, values
+from cudacluster._worker import values
 from cudacluster._worker.live import frozen
 from cudacluster._worker.live.survey import Survey
 from cudacluster._worker.live.templates import Template
-from cudacluster._worker.running_call import SMALLEST_VIEW, RunningCall, current
+from cudacluster._worker.running_call import RunningCall, current
 
 # A thread waits this many seconds for another that unpickles the same input. The other may itself be
 # waiting for memory that this thread's task holds.
 _PATIENCE = 60
-
-_NOTHING = codec.HostBytes(memoryview(b""))
 
 _unpickling: dict[tuple[int, int], threading.Lock] = {}
 
@@ -41,19 +42,13 @@ class _Input:
         self.is_taken = False
         # The snapshots that have been made are here by their copies' addresses, with their offsets.
         self.snapshots: dict[int, tuple[frozen.Frozen, int]] | None = None
-        self._owner: Any = None
         self._copy = memoryview(b"")
-        if call.on_device and self.metadata.startswith(codec.COPIED):
-            device_libraries.prepare()  # The copies must be on the task's stream.
-
-    def _share(self) -> Any:
-        if self._owner is None:
-            self._owner = self.call.share_input(self.index, self.address)
-        return self._owner
 
     def on_host(self, size: int) -> memoryview:
         if size > len(self._copy) and not self.is_on_device:
-            return memoryview(self._share()).cast("B")[:size]
+            region: Any = capi.Region.from_address(self.address)
+            region.kept = self.call.owner_of_input(self.index)
+            return memoryview(region).cast("B")[:size]
         if size > len(self._copy):
             self._copy = codec.allocate_on_host(size)
             self.call.copy(capi.address_of(self._copy), self.address, size)
@@ -74,7 +69,7 @@ class _Input:
     def on_device(self, offset: int, size: int) -> Frame | None:
         if not self.is_on_device:
             return None
-        return Frame(self.address + offset, size, True, self._share())
+        return Frame(self.address + offset, size, True, self.call.owner_of_input(self.index))
 
     def freeze(self, memory: memoryview) -> frozen.Frozen:
         """A buffer that unpickling has left as it was has its snapshot already."""
@@ -137,34 +132,24 @@ def _read(source: _Input, layout: Layout | None) -> Any:
     return values.read(call, index, number)
 
 
-class Inputs:
-    def __init__(self, call: RunningCall) -> None:
-        self.call = call
-        self.values: dict[int, Any] = {}
+def read(call: RunningCall, index: int, layout: Layout | None) -> Any:
+    """Makes the value of an input that is not simple."""
+    source = _Input(call, index)
+    if not source.may_be_live() and source.is_cheap_to_unpack():
+        value = codec.unpack(source.metadata, source, layout)
+    else:
+        value = _read(source, layout)
+    may_be_array = not source.is_on_device and not codec.is_pickled(source.metadata)
+    parts = arrays.split(value) if may_be_array else None
+    if parts is not None and parts[1].size == source.size and not parts[1].on_device:
+        call.note_copy(index, parts[1].address, parts[1].owner)
+    return value
 
-    def read(self, index: int, layout: Layout | None) -> Any:
-        if index in self.values:
-            return self.values[index]
-        native = self.call.native.inputs[index].contents
-        if native.size == 0 and native.metadata_size != 0:
-            metadata = ctypes.string_at(native.metadata, native.metadata_size)
-            if codec.is_plain(metadata):  # The value lies in its metadata.
-                return self.values.setdefault(index, codec.unpack(metadata, _NOTHING))
-        source = _Input(self.call, index)
-        if not source.may_be_live() and source.is_cheap_to_unpack():
-            value = codec.unpack(source.metadata, source, layout)
-        else:
-            value = _read(source, layout)
-        may_be_array = source.size >= SMALLEST_VIEW and not codec.is_pickled(source.metadata)
-        if may_be_array and not source.is_on_device and (parts := arrays.split(value)) is not None:
-            self.call.copied_inputs.append((index, parts[1]))
-        self.values[index] = value
-        return value
 
-    def read_stored(self, index: int) -> Any:
-        """Unpickles an input that is a part of the call. It refers to others, so it is not kept."""
-        source = _Input(self.call, index % self.call.native.n_inputs)
-        return codec.unpack(source.metadata, source)
+def read_stored(call: RunningCall, index: int) -> Any:
+    """Unpickles an input that is a part of the call. It refers to others, so it is not kept."""
+    source = _Input(call, index % call.native.n_inputs)
+    return codec.unpack(source.metadata, source)
 
 
 def pickle_type_of_input() -> list[bytes]:
@@ -174,5 +159,5 @@ def pickle_type_of_input() -> list[bytes]:
     """
     assert current.call is not None
     number = values.find(current.call, 0)
-    kind = type(Inputs(current.call).read(0, None)) if number is None else values.type_of(number)
+    kind = type(current.call.read_input(0, None)) if number is None else values.type_of(number)
     return [cloudpickle.dumps(kind)]

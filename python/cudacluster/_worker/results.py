@@ -1,17 +1,17 @@
-"""Makes a task's result its output: a live value where that is safe, and otherwise bytes."""
+"""Makes a task's result its output: a live value where that is safe, and otherwise bytes.
+
+The extension module stores the simple results itself.
+"""
 
 import sys
-import types
 from typing import Any
 
 from cudacluster._serialization import arrays, broadcasts, codec
-from cudacluster._worker import values
+from cudacluster._worker import device_libraries, values
 from cudacluster._worker.live import frozen, ownership
 from cudacluster._worker.live.survey import Survey
 from cudacluster._worker.live.templates import Template
-from cudacluster._worker.running_call import SMALLEST_VIEW, RunningCall
-
-_NUMBERS = frozenset((int, float, bool, complex, types.NoneType))
+from cudacluster._worker.running_call import RunningCall
 
 # A plain value below this size costs less to pack than to keep, and travels inside messages.
 _SMALLEST_LIVE = 64 * 2**10
@@ -20,8 +20,6 @@ _SMALLEST_FROZEN_AT_ONCE = 32 * 2**20
 
 def _store(call: RunningCall, box: list[Any], packed: codec.Packed) -> None:
     box.clear()
-    if packed.has_device_frames():
-        call.synchronize_all()  # Packing may have used any stream.
     call.store(packed)
 
 
@@ -90,17 +88,17 @@ def _try_to_pack(call: RunningCall, box: list[Any], survey: Survey) -> codec.Pac
 
 def store(call: RunningCall, box: list[Any]) -> None:
     """The result is the only item of `box`, and the caller keeps no other reference to it."""
-    if type(box[0]) in _NUMBERS:
+    is_array = arrays.is_array(box[0])
+    if is_array and call.on_device and getattr(box[0], "is_cuda", False):
+        device_libraries.prepare()  # Only the default stream is in order with all of the task's.
+    else:
+        call.await_device()
+    if is_array and _is_packed_at_once(box[0]):
         return _store(call, box, codec.pack(box[0]))
-    if arrays.is_array(box[0]):
-        if _is_packed_at_once(box[0]):
-            return _store(call, box, codec.pack(box[0]))
-        may_be_view = _is_contiguous(box[0]) and box[0].nbytes >= SMALLEST_VIEW
-        if may_be_view and call.copied_inputs and call.store_view(codec.pack(box[0])):
-            return None
-    call.copied_inputs.clear()
     survey = _survey(box)
-    is_kept = _may_stay_live(survey) and not call.services.output_is_wanted(call.address, call.output)
+    is_kept = _may_stay_live(survey) and not call.services.output_is_wanted(
+        call.address, call.output
+    )
     if is_kept and ownership.make_private(box):
         return values.set_output(call, _hold(call, box, survey))
     if (packed := _try_to_pack(call, box, survey)) is not None:

@@ -61,8 +61,6 @@ class Held:
             value = self._box[0] if self._template is None else self._template.copy()
             packed = pack_output(call, value)
             del value
-            if packed.has_device_frames():
-                call.synchronize_all()
             call.store(packed)
 
 

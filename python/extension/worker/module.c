@@ -3,6 +3,7 @@
 
 #include "python/extension/worker/kernels/kernels_module.h"
 #include "python/extension/worker/memory/memory_module.h"
+#include "python/extension/worker/running/serving.h"
 
 PyMODINIT_FUNC PyInit_cudacluster_worker(void);
 
@@ -10,9 +11,16 @@ PyMODINIT_FUNC PyInit_cudacluster_worker(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "cudacluster_worker",
                                      .m_size = -1};
+    static int (*const parts[])(PyObject *) = {
+        memory_module_add,
+        kernels_module_add,
+        serving_register,
+    };
     PyObject *module = PyModule_Create(&definition);
-    if (module != NULL && (memory_module_add(module) != 0 || kernels_module_add(module) != 0)) {
-        Py_CLEAR(module);
+    for (size_t i = 0; module != NULL && i < sizeof parts / sizeof *parts; i++) {
+        if (parts[i](module) != 0) {
+            Py_CLEAR(module);
+        }
     }
     return module;
 }

@@ -67,6 +67,7 @@ class _Host:
 
         async def start() -> None:
             self.worker = make()
+            hooks.reports_tasks = True
             await self.worker
 
         # The Worker's callbacks must not inherit the context of the task that happens to start it.

@@ -20,6 +20,8 @@ scope: ContextVar[TaskScope | None] = ContextVar("scope", default=None)
 
 def key_of(call: RunningCall) -> Any:
     """Returns the key that the task's future has."""
+    if (key := call.key) is not None:
+        return key
     function = call.function
     graph_node = getattr(sys.modules.get("dask._task_spec"), "GraphNode", Keyed)
     if isinstance(function, (Keyed, graph_node)):

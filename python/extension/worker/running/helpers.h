@@ -1,0 +1,104 @@
+/* What the code that runs tasks needs of Python: the functions for all that is not simple, and
+ * names.
+ *
+ * Throughout this folder the caller holds the GIL. A function that returns an int or a pointer
+ * returns -1 or NULL when it has set an exception. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdbool.h>
+#include <string.h>
+
+/* `Helpers` in _worker/execution.py has these attributes, and says what each is. */
+#define HELPERS(X) \
+    X(call_type) \
+    X(run) \
+    X(report) \
+    X(set_up) \
+    X(tear_down) \
+    X(serialize) \
+    X(destroy) \
+    X(programs) \
+    X(load_program) \
+    X(read_input) \
+    X(read_stored) \
+    X(store) \
+    X(resolve) \
+    X(reset_streams) \
+    X(error_of) \
+    X(loads) \
+    X(plain_loads) \
+    X(plain_dumps) \
+    X(coroutine_type) \
+    X(inspection_type) \
+    X(hooks) \
+    X(current) \
+    X(secession) \
+    X(pickling) \
+    X(capturing) \
+    X(await_beginnings) \
+    X(await_captures) \
+    X(wake_captures)
+
+#define NAMES(X) \
+    X(MemoryPointer) \
+    X(UnownedMemory) \
+    X(address) \
+    X(bool_) \
+    X(call) \
+    X(copy) \
+    X(cuda) \
+    X(cupy) \
+    X(data) \
+    X(dtype) \
+    X(is_seceded) \
+    X(ndarray) \
+    X(number) \
+    X(numpy) \
+    X(preparations) \
+    X(ptr) \
+    X(reports_tasks) \
+    X(shape) \
+    X(strides)
+
+#define OBJECT_MEMBER(name) PyObject *name;
+struct helpers {
+    HELPERS(OBJECT_MEMBER)
+};
+
+struct names {
+    NAMES(OBJECT_MEMBER)
+};
+#undef OBJECT_MEMBER
+
+/* Both are filled once, before the worker starts. */
+extern struct helpers helpers;
+extern struct names names;
+
+int helpers_load(PyObject *source);
+
+/* Returns an attribute of a module that has been imported. Otherwise it returns NULL, and sets no
+ * exception. */
+PyObject *helpers_find_loaded(PyObject *module, PyObject *name);
+
+/* Takes the result of a call, which may be NULL. A coroutine is run, and its result is returned. */
+PyObject *helpers_resolve(PyObject *result);
+
+/* Drops the result of a call that was made for its effect. */
+static inline int discard(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result != NULL ? 0 : -1;
+}
+
+#define CALL(function, ...) PyObject_CallFunctionObjArgs((function), __VA_ARGS__, NULL)
+
+/* Runs a statement that may wait, and lets other threads have the GIL meanwhile. */
+#define WITHOUT_GIL(statement) \
+    do { \
+        PyThreadState *saved_state = PyEval_SaveThread(); \
+        statement; \
+        PyEval_RestoreThread(saved_state); \
+    } while (0)

@@ -1,0 +1,149 @@
+/* Chooses how each result is stored. */
+#include "python/extension/worker/running/outputs.h"
+
+#include "python/extension/worker/memory/allocator.h"
+#include "python/extension/worker/running/arrays.h"
+#include "python/extension/worker/running/inputs.h"
+#include "python/extension/worker/running/plain_values.h"
+#include "python/extension/worker/running/streams.h"
+
+/* A larger array in RAM may be better off live. */
+#define SMALLEST_LIVE (64 << 10)
+
+static bool stands_apart(const struct task *task)
+{
+    return task->is_inspection && !inputs_are_shared(task);
+}
+
+int outputs_join(struct task *task)
+{
+    return stands_apart(task) ? 0 : streams_join(task);
+}
+
+int outputs_finish(struct task *task)
+{
+    return stands_apart(task) ? 0 : streams_finish(task);
+}
+
+/* A library may reuse its memory on any stream as soon as it is freed, so all streams are made to
+ * wait for the copy. */
+static int copy_from_device(struct task *task, const void *data, size_t size)
+{
+    cc_call *call = task->call;
+    cc_status status;
+    WITHOUT_GIL(status = cc_allocate(call, (size_t)task->output, size));
+    if (task_check(task, status) != 0 ||
+        streams_copy(task, call->outputs[task->output]->data, data, size) != 0) {
+        return -1;
+    }
+    return inputs_find(task, data, size) < call->n_inputs ? 0 : streams_fork(task);
+}
+
+int outputs_store_from_device(struct task *task, void *data, size_t size, PyObject *holder)
+{
+    int outcome = streams_join(task) == 0 ? inputs_view(task, data, size) : -1;
+    if (outcome == 0 && allocator_claim(data, size)) {
+        Py_CLEAR(holder);
+        if (!allocator_adopt(task->call, (size_t)task->output, data, size)) {
+            outcome = copy_from_device(task, data, size);
+            allocator_unclaim(data);
+        }
+    } else if (outcome == 0) {
+        outcome = copy_from_device(task, data, size);
+    }
+    Py_XDECREF(holder);
+    return outcome < 0 ? -1 : 0;
+}
+
+static int set_layout(struct task *task, const struct array *array)
+{
+    return task_check(task, cc_set_metadata(task->call, (size_t)task->output, &array->layout,
+                                            array_layout_size(&array->layout)));
+}
+
+/* The task may have left any stream current, and only the default one waits for the others. */
+static int make_contiguous(struct task *task, PyObject **value, struct array *array)
+{
+    if (streams_join(task) != 0 || discard(PyObject_CallNoArgs(helpers.reset_streams)) != 0) {
+        return -1;
+    }
+    PyObject *copy = PyObject_CallMethodObjArgs(*value, names.copy, NULL);
+    task->order = TASK_UNORDERED;
+    if (copy == NULL) {
+        return -1;
+    }
+    Py_DECREF(*value);
+    *value = copy;
+    return array_describe(copy, array);
+}
+
+/* Each of the next three returns 1 if it has stored the value, and 0 if that is for another. */
+
+static int store_device_array(struct task *task, PyObject **value, struct array *array)
+{
+    if (array->form == ARRAY_STRIDED && make_contiguous(task, value, array) != 0) {
+        return -1;
+    }
+    if (array->form != ARRAY_CONTIGUOUS) {
+        return 0;
+    }
+    if (set_layout(task, array) != 0) {
+        return -1;
+    }
+    PyObject *holder = *value;
+    *value = NULL;
+    return outputs_store_from_device(task, array->data, array->size, holder) == 0 ? 1 : -1;
+}
+
+static int store_host_array(struct task *task, const struct array *array)
+{
+    if (array->form != ARRAY_CONTIGUOUS) {
+        return 0;
+    }
+    int outcome = outputs_finish(task) == 0 ? inputs_view(task, array->data, array->size) : -1;
+    if (outcome == 0 && array->size < SMALLEST_LIVE) {
+        outcome = plain_bytes_store(task, array->data, array->size) == 0 ? 1 : -1;
+    }
+    return outcome == 1 && set_layout(task, array) != 0 ? -1 : outcome;
+}
+
+static int store_plain_value(struct task *task, PyObject *value)
+{
+    enum plain_kind kind;
+    if (plain_value_classify(value, &kind) != 0 ||
+        (kind == PLAIN_WITH_ARRAYS && outputs_finish(task) != 0)) {
+        return -1;
+    }
+    if (kind == PLAIN_NOT) {
+        return 0;
+    }
+    return plain_value_store(task, value) == 0 ? 1 : -1;
+}
+
+/* A value stays live only if nothing else refers to it, so a list takes the reference. */
+static int store_in_python(struct task *task, PyObject *value)
+{
+    inputs_forget_copies(task);
+    PyObject *box = Py_BuildValue("[N]", value);
+    int status = box != NULL ? discard(CALL(helpers.store, task, box)) : -1;
+    Py_XDECREF(box);
+    return status;
+}
+
+int outputs_store(struct task *task, PyObject *value)
+{
+    struct array array;
+    int outcome = outputs_join(task) == 0 ? array_describe(value, &array) : -1;
+    if (outcome == 0 && array.form == ARRAY_OTHER) {
+        outcome = store_plain_value(task, value);
+    } else if (outcome == 0 && !array.on_device) {
+        outcome = store_host_array(task, &array);
+    } else if (outcome == 0 && task->on_device) {
+        outcome = store_device_array(task, &value, &array);
+    }
+    if (outcome == 0) {
+        return store_in_python(task, value);
+    }
+    Py_XDECREF(value);
+    return outcome < 0 ? -1 : 0;
+}
