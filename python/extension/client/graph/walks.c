@@ -40,8 +40,9 @@ static int add_sorted(struct graph *graph, uint32_t index, uint32_t visit)
     node->visit = visit;
     for (uint32_t i = 0; i < model_n_live_tokens(node); i++) {
         struct token *token = model_tokens(graph, node) + i;
-        if (token->kind == TOKEN_INPUT) {
+        if (token->kind == TOKEN_INPUT && graph->nodes[token->index].kind == NODE_ALIAS) {
             token->index = resolve(graph, token->index);
+            token->is_aligned = false; /* An alias may lead out of the array, to a delayed call. */
         }
     }
     return node->kind == NODE_ALIAS ? 0 : numbers_push(&graph->sorted, index);
