@@ -7,6 +7,7 @@
 #include "client/state/requests.h"
 #include "client/state/watcher.h"
 #include "client/state/worker_table.h"
+#include "common/os/thread.h"
 
 /* This many messages are decoded outside the lock, and then handled together under it. */
 enum { MESSAGES_AT_ONCE = 64 };
@@ -162,6 +163,8 @@ static cc_status serve(cc_client *client)
             idle_since = now;
         } else if (now - idle_since >= client->spin_span) {
             sleep_until_event(client, now, idle_since, next_beat);
+        } else {
+            thread_relax();
         }
     }
     return send_outbox(client, &is_active);

@@ -4,6 +4,7 @@
 #include "common/base/status.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -27,12 +28,10 @@ bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t de
  * shares the CPUs that it may use: briefly, or not at all where the threads outnumber the CPUs. */
 int64_t thread_spin_span(size_t n_workers);
 
-/* Call this in each turn of a spin loop. */
+/* Call this in each turn of a spin loop. Linux may queue a thread that the caller has woken on the
+ * caller's own CPU, above all in a virtual machine. Without a yield, that thread would wait for the
+ * whole spin. */
 static inline void thread_relax(void)
 {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
+    sched_yield();
 }

@@ -330,6 +330,8 @@ static void serve(struct server *server)
         if (amount < READ_QUANTUM && now >= spin_until) {
             sleep_until_event(server);
             next_watch = 0;
+        } else if (amount == 0) {
+            thread_relax();
         }
     }
 }
