@@ -7,7 +7,6 @@
 #define __forceinline__ inline
 #define __launch_bounds__(threads)
 #define __syncthreads()
-#define __ffs __builtin_ffs
 #define memcpy __builtin_memcpy
 #define isinf __builtin_isinf
 #define isfinite __builtin_isfinite
@@ -33,6 +32,13 @@
 static struct {
     unsigned x;
 } threadIdx, blockIdx;
+
+template <class T> static T __shfl_down_sync(unsigned, T value, unsigned distance)
+{
+    static T offered[32][1024];
+    offered[distance][threadIdx.x] = value;
+    return threadIdx.x % 32 + distance < 32 ? offered[distance][threadIdx.x + distance] : value;
+}
 
 template <class Parts>
 static void run_grid(void (*kernel)(Parts), const void *parts, unsigned blocks, unsigned threads)

@@ -89,7 +89,7 @@ class _Body:
             ]
             if node.code == "{0}" and node.dtype == node.operands[0].node.dtype:
                 return names[0]
-            loop.is_costly |= node.is_costly
+            loop.cost = max(loop.cost, node.cost)
             loop.statements.append((node.dtype, node.code.format(*names)))
             return f"v{len(loop.statements) - 1}"
         if isinstance(node, Concatenation) and (found := _find_piece(node, index, loop.shape)):

@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 from cudacluster._kernels.codegen.loops import Loop
-from cudacluster._kernels.symbolic.expressions import Shape, UnsupportedError
+from cudacluster._kernels.symbolic.expressions import Cost, Shape, UnsupportedError
 
 BLOCK_THREADS = 256
 KEPT, OUTER, INNER = range(3)
@@ -19,6 +19,7 @@ _MAX_COUNT = 2**31 - 1  # Kernels count, and step along the inner axis, in 32 bi
 _BLOCKS_TO_FILL_GPU = 1024
 _MAX_ROUNDS_UNSPLIT = 8  # A second kernel costs about as much as this many rounds of loads.
 _LONG_AXIS = 128
+_SMALL_ELEMENT = 8
 _SMALL_LOOP = 2**17
 _SECTOR_THREADS = 8  # So many neighbours use the whole of a memory sector, with 4 bytes each.
 _COLUMN_THREADS = 64
@@ -61,7 +62,7 @@ def _threads_for(count: int) -> int:
 def _unroll(loop: Loop) -> int:
     """About 64 bytes in flight for each thread hide the latency of memory."""
     size = sum(max(4, load.dtype.itemsize) for load in loop.loads)
-    if size <= 8 and not loop.is_costly:
+    if size <= _SMALL_ELEMENT and loop.cost < Cost.MANY:  # Long code takes long to compile.
         return 8
     return 4 if size <= 32 else 2 if size <= 64 else 1
 

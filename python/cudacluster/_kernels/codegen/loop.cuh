@@ -96,31 +96,31 @@ INLINE void run_part(const Part &part, u32 block)
 #else
 
 /* Combines the totals of the threads that share a kept point, and returns whether this thread has
- * the result. A thread reads only what threads of a higher index wrote. */
+ * the result. A thread uses only what comes from threads of a higher index. */
 INLINE bool combine_in_block(const Range &kept, Total &total)
 {
-    const u32 FAN_IN = 16;
-    __shared__ Total totals[BLOCK_THREADS];
-    u32 kept_bits = __ffs(kept.n_threads) - 1;
-    u32 n_ranks = BLOCK_THREADS >> kept_bits;
-    u32 rank = threadIdx.x >> (kept.shift + kept_bits) << kept.shift |
-               (threadIdx.x & ((1u << kept.shift) - 1));
-    Total *peers = totals + lane_in(kept);
-    peers[rank << kept_bits] = total;
-    __syncthreads();
-    if (rank < FAN_IN) {
-#pragma unroll 1
-        for (u32 other = rank + FAN_IN; other < n_ranks; other += FAN_IN) {
-            total = combine(total, peers[other << kept_bits]);
+    const u32 WARP_THREADS = 32;
+    /* Threads whose indices differ only in these bits share a kept point. */
+    u32 bits = (BLOCK_THREADS - 1) & ~((kept.n_threads - 1) << kept.shift);
+#pragma unroll
+    for (u32 distance = 1; distance < WARP_THREADS; distance *= 2) {
+        if (bits & distance) {
+            total = combine(total, (Total)__shfl_down_sync(~0u, +total, distance));
         }
-        peers[rank << kept_bits] = total;
     }
-    __syncthreads();
-#pragma unroll 1
-    for (u32 other = 1; rank == 0 && other < smaller(n_ranks, FAN_IN); other++) {
-        total = combine(total, peers[other << kept_bits]);
+    bool has_result = (threadIdx.x & bits) == 0;
+    if (bits >= WARP_THREADS) {
+        __shared__ Total totals[BLOCK_THREADS];
+        totals[threadIdx.x] = total;
+        __syncthreads();
+#pragma unroll
+        for (u32 distance = WARP_THREADS; distance < BLOCK_THREADS; distance += WARP_THREADS) {
+            if (has_result && (distance & ~bits) == 0) {
+                total = combine(total, totals[threadIdx.x + distance]);
+            }
+        }
     }
-    return rank == 0;
+    return has_result;
 }
 
 INLINE void run_part(const Part &part, u32 block)

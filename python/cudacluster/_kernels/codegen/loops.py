@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from cudacluster._kernels.symbolic.expressions import Memory, Shape
+from cudacluster._kernels.symbolic.expressions import Cost, Memory, Shape
 
 
 class Access(NamedTuple):
@@ -30,4 +30,4 @@ class Loop:
     statements: list[tuple[Any, str]] = field(default_factory=list)  # dtypes and expressions
     stores: list[Access] = field(default_factory=list)
     results: list[str] = field(default_factory=list)  # Each store writes the value of this name.
-    is_costly: bool = False
+    cost: Cost = Cost.FEW  # This is that of the costliest statement.

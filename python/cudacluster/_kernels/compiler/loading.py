@@ -14,7 +14,7 @@ from cudacluster._kernels.compiler.targets import Target
 
 logger = logging.getLogger(__name__)
 
-PATIENCE = 0.7  # These are seconds, as is the next.
+PATIENCE = 0.5  # These are seconds, as is the next.
 _QUIET_TIME = 10  # After so long with no new kernel, tasks are as patient as at first.
 _MAX_THREADS = 4
 _MAX_KERNELS = 4096

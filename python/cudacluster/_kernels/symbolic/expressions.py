@@ -6,6 +6,7 @@ A node that is computed has no memory until fusion gives it some, and then lies 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 Shape = tuple[int, ...]
@@ -37,6 +38,14 @@ class Memory(NamedTuple):
         return Memory(self.buffer, offset, tuple(strides))
 
 
+class Cost(IntEnum):
+    """How many instructions an element-wise operation takes."""
+
+    FEW = 0
+    SOME = 1
+    MANY = 2
+
+
 @dataclass(eq=False, slots=True)
 class Node:
     shape: Shape
@@ -57,7 +66,8 @@ class Scalar(Node):
 class Map(Node):
     code: str  # This C++ expression has the operands as {0}, {1} and so on.
     operands: tuple["View", ...]  # Each has the node's shape.
-    is_costly: bool
+    cost: Cost
+    is_costly: bool  # The node or one that it reads costs more than a few instructions.
     reads_concatenation: bool
 
 
@@ -155,12 +165,14 @@ def whole(node: Node) -> View:
     return View(node, node.shape, whole_index(node.shape))
 
 
-def apply(code: str, dtype: Any, operands: Sequence[View], is_costly: bool = False) -> View:
+def apply(code: str, dtype: Any, operands: Sequence[View], cost: Cost = Cost.FEW) -> View:
     """The operands have one shape."""
     reads_concatenation = any(each.reads_concatenation() for each in operands)
-    is_costly = is_costly or any(isinstance(v.node, Map) and v.node.is_costly for v in operands)
+    is_costly = cost > Cost.FEW or any(
+        isinstance(v.node, Map) and v.node.is_costly for v in operands
+    )
     return whole(
-        Map(operands[0].shape, dtype, code, tuple(operands), is_costly, reads_concatenation)
+        Map(operands[0].shape, dtype, code, tuple(operands), cost, is_costly, reads_concatenation)
     )
 
 

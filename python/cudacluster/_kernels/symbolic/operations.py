@@ -14,6 +14,7 @@ import numpy as np
 from cudacluster._kernels.symbolic import expressions
 from cudacluster._kernels.symbolic.expressions import (
     FIXED,
+    Cost,
     Reduction,
     Scalar,
     UnsupportedError,
@@ -53,13 +54,14 @@ _COSTLY_UFUNCS = {
     "arctan2": {"f": "atan2({0}, {1})"},
     "hypot": {"f": "hypot({0}, {1})"},
     "power": {"f": "pow({0}, {1})", "iu": "integer_power({0}, {1})"},
-    "divide": {"f": "{0} / {1}"},
-    "reciprocal": {"f": "1 / {0}"},
     "floor_divide": {"iu": "floor_quotient({0}, {1})"},
     "remainder": {"iu": "floor_remainder({0}, {1})"},
 }
+_DIVISIONS = {"divide": {"f": "{0} / {1}"}, "reciprocal": {"f": "1 / {0}"}}
+_COSTS = dict.fromkeys(_COSTLY_UFUNCS, Cost.MANY) | dict.fromkeys(_DIVISIONS, Cost.SOME)
 UFUNCS = {
     **_COSTLY_UFUNCS,
+    **_DIVISIONS,
     **{name: {"biuf": f"{{0}} {sign} {{1}}"} for name, sign in _COMPARISONS.items()},
     **{name: {"f": name + "({0})"} for name in ("floor", "ceil", "trunc", "rint", "fabs")},
     "add": {"biuf": "add({0}, {1})"},
@@ -149,7 +151,7 @@ def ufunc(library: Any, name: str, operands: Sequence[Operand], dtype: Any = Non
         raise UnsupportedError(f"kernels have no {name} for {inputs}")
     _confirm(library, name, operands, output, dtype=dtype)
     views = _broadcast([cast(each, number_dtype(inputs[0])) for each in operands])
-    return expressions.apply(codes[0], number_dtype(output), views, name in _COSTLY_UFUNCS)
+    return expressions.apply(codes[0], number_dtype(output), views, _COSTS.get(name, Cost.FEW))
 
 
 def _common_dtype(operands: Sequence[Operand]) -> Any:
