@@ -37,6 +37,7 @@ _FUNCTIONS = {
     "cudacluster._dask.exchange.blocks": {Work.MORE: "regroup"},
     "dask.array.chunk": {Work.ONE_CALL: "getitem astype trim"},
     "dask.array.core": {
+        Work.NONE: "getter getter_inline getter_nofancy",
         Work.ONE_CALL: "_enforce_dtype finalize",
         Work.MORE: "_concatenate2 concatenate3 concatenate_axes concatenate_shaped "
         "_pass_extra_kwargs",
