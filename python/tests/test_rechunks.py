@@ -10,6 +10,7 @@ import pytest
 
 from cudacluster._dask.exchange import levels
 from cudacluster._dask.exchange.outputs import Split
+from support import kill_worker_at_third_call
 
 
 def has_splits(array):
@@ -97,3 +98,10 @@ def test_other_schedulers_and_simple_rechunks_get_dasks_own_graph(client):
     assert not has_splits(array.rechunk(((0, 40), 1)))
     with dask.config.set(scheduler="threads"):
         assert not has_splits(array.rechunk((-1, 1)))
+
+
+def test_pieces_are_made_again_after_the_loss_of_a_worker(own_client, tmp_path):
+    cells = np.arange(600 * 600.0).reshape(600, 600)
+    array = da.from_array(cells, (40, -1)).rechunk((-1, 40))
+    array = array.map_blocks(kill_worker_at_third_call, str(tmp_path / "calls"), meta=cells[:0, :0])
+    np.testing.assert_array_equal(array.compute(), cells)

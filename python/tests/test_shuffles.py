@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 from dask.dataframe.dispatch import group_split_dispatch
 
+from conftest import HOST
+from cudacluster import Client
 from cudacluster._dask.exchange import rows
 from cudacluster._dask.exchange.outputs import Split
 
@@ -198,3 +200,31 @@ def test_another_librarys_frame_is_cut_by_dasks_dispatch():
     frame = OtherFrame(pd.DataFrame({"to": [5, 0, 2, 5, 1]}))
     pieces = rows.split(rows.Routing("to", 6, (0, 1, 3, 4, 5)), 0, 2, 3, True, frame)
     assert [list(piece.table.index) for piece in pieces] == [[1, 4], [], [0, 3]]
+
+
+def numbered(number, n_rows):
+    keys = np.arange(number * n_rows, (number + 1) * n_rows)
+    return pd.DataFrame({"key": keys, "x": keys % 7})
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda part: part, dask.delayed], ids=["alone", "in a delayed call"]
+)
+def test_a_piece_costs_no_task_and_only_its_reader_fetches_it(client, wrap):
+    def figures():
+        workers = client.scheduler_info()["workers"].values()
+        return np.sum([(w["tasks_done"], w["bytes_received"]) for w in workers], axis=0)
+
+    frame = dd.from_map(numbered, range(16), n_rows=20_000).shuffle("key")
+    before = figures()
+    assert wrap(frame.map_partitions(len).max()).compute() < 21_000
+    n_tasks, n_bytes = figures() - before
+    assert n_tasks < 16 * 16 and n_bytes < 3 * 16 * 20_000 * 25
+
+
+def test_a_frame_of_four_times_the_memory_limit_is_shuffled():
+    with Client(n_workers=1, memory_limit=8 * 2**20, **HOST) as client:
+        frame = dd.from_map(numbered, range(36), n_rows=40_000).shuffle("key")
+        sums = frame.map_partitions(lambda part: part.key.sum()).compute()
+        [worker] = client.scheduler_info()["workers"].values()
+    assert sums.sum() == np.arange(36 * 40_000).sum() and worker["memory"]["bytes_to_disk"] > 0

@@ -77,12 +77,6 @@ def _chooses_lock(caller: FrameType) -> bool:
     return caller.f_globals.get("__name__") in _MODULES_THAT_CHOOSE_LOCKS
 
 
-def _is_scheduler() -> bool:
-    """Whether Dask would give a graph to the cluster. In a worker it is given a function of ours."""
-    scheduler = sys.modules["dask.config"].get("scheduler", None)
-    return str(getattr(scheduler, "__module__", "")).startswith("cudacluster.")
-
-
 def hold_scheduler(holder: object) -> None:
     """Makes the default client Dask's scheduler, until the last holder has released it.
 
@@ -92,7 +86,7 @@ def hold_scheduler(holder: object) -> None:
         return
     config = importlib.import_module("dask.config")
     with _lock:
-        patches.install(_is_scheduler)
+        patches.install()
         _holders.add(id(holder))
         _restore()
         _settings.append(config.set({"scheduler": _DefaultClient(), **_BY_TASKS}))
@@ -115,7 +109,7 @@ def set_defaults(config: Any, get: Callable[..., Any]) -> None:
     chosen: dict[str, Any] = {}
     config.set({"scheduler": get, **_BY_TASKS}, config=chosen)
     config.update_defaults(chosen)
-    patches.install(_is_scheduler)
+    patches.install()
 
 
 def check_version() -> None:

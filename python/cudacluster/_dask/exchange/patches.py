@@ -7,14 +7,18 @@ that come instead give the same results on any scheduler.
 
 import functools
 import importlib
-from collections.abc import Callable
-from types import ModuleType
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 from cudacluster._worker import imports
 
 # With at most this many pieces for each chunk, Dask's own graph is as good as any.
 RECHUNK_THRESHOLD = 2
+
+_is_forced = ContextVar("is_forced", default=False)
 
 
 class _PlannedChunks(tuple[Any, ...]):
@@ -27,17 +31,23 @@ def _module(name: str) -> Any:
     return importlib.import_module(f"{__package__}.{name}")
 
 
-def _wrap_shuffle(is_ours: Callable[[], bool], module: ModuleType) -> None:
+def _is_for_cluster() -> bool:
+    """Dask's scheduler is an object of ours in a client's process, and a function in a worker."""
+    scheduler = sys.modules["dask.config"].get("scheduler", None)
+    return _is_forced.get() or str(getattr(scheduler, "__module__", "")).startswith("cudacluster.")
+
+
+def _wrap_shuffle(module: Any) -> None:
     original = module.TaskShuffle._layer
 
     @functools.wraps(original)
     def layer(self: Any) -> Any:
-        return (is_ours() and _module("shuffles").layer_of(self)) or original(self)
+        return (_is_for_cluster() and _module("shuffles").layer_of(self)) or original(self)
 
     module.TaskShuffle._layer = layer
 
 
-def _wrap_rechunk(is_ours: Callable[[], bool], module: Any) -> None:
+def _wrap_rechunk(module: Any) -> None:
     plan_rechunk, compute_rechunk = module.plan_rechunk, module._compute_rechunk
 
     @functools.wraps(plan_rechunk)
@@ -48,7 +58,7 @@ def _wrap_rechunk(is_ours: Callable[[], bool], module: Any) -> None:
         threshold: float | None = None,
         block_size_limit: Any = None,
     ) -> Any:
-        if is_ours() and itemsize != 0:
+        if _is_for_cluster() and itemsize != 0:
             limit = module.parse_bytes(block_size_limit or module.config.get("array.chunk-size"))
             step = _PlannedChunks(new_chunks)
             step.levels = _module("levels").plan(
@@ -69,11 +79,28 @@ def _wrap_rechunk(is_ours: Callable[[], bool], module: Any) -> None:
     module.plan_rechunk, module._compute_rechunk = plan, compute
 
 
+def _wrap_if_known(wrap: Callable[[Any], None], module: Any) -> None:
+    """A Dask that lacks the functions keeps its own graphs. Another thread may be importing it."""
+    with suppress(AttributeError):
+        wrap(importlib.import_module(module.__name__))
+
+
 @functools.cache
-def install(is_ours: Callable[[], bool]) -> None:
-    """`is_ours` tells whether the cluster is Dask's scheduler. Nothing of Dask is imported here."""
+def install() -> None:
+    """Imports nothing of Dask."""
     for name, wrap in (
         ("dask.dataframe.dask_expr._shuffle", _wrap_shuffle),
         ("dask.array.rechunk", _wrap_rechunk),
     ):
-        imports.after_import(name, functools.partial(wrap, is_ours))
+        imports.after_import(name, functools.partial(_wrap_if_known, wrap))
+
+
+@contextmanager
+def for_cluster() -> Iterator[None]:
+    """Says that the graphs which this thread builds are for the cluster, whatever the default is."""
+    install()
+    token = _is_forced.set(True)
+    try:
+        yield
+    finally:
+        _is_forced.reset(token)

@@ -136,8 +136,9 @@ def _split_on_host(table: Any, column: Hashable, piece_of: Any, count: int) -> d
     is_frame = type(table) is not tuple
     outputs = table[column if is_frame else _place_of(table[0], column)]
     numbers = piece_of.take(np.asarray(outputs, np.intp), mode="wrap")
-    order = numbers.argsort(kind="stable")
-    bounds = [0, *np.bincount(numbers, minlength=count)[:count].cumsum().tolist()]
+    # Dask uses this counting sort too. It takes a quarter of the time of NumPy's stable sort.
+    order, counts = _pandas()._libs.algos.groupsort_indexer(numbers, count + 1)
+    bounds = counts[:-1].cumsum().tolist()
     ranges = {number: each for number, each in enumerate(pairwise(bounds)) if each[0] != each[1]}
     if not is_frame:
         cuts = (_cut(array, order, list(ranges.values())) for array in table[1:])
@@ -161,7 +162,7 @@ def _split_by_dispatch(frame: Any, column: Hashable, piece_of: Any, count: int) 
 
 def _piece_of_each_output(routing: Routing, first: int, width: int, count: int) -> Any:
     """Rows that go to no piece get the number `count`."""
-    numbers = np.full(routing.n_outputs, count, np.min_scalar_type(count))
+    numbers = np.full(routing.n_outputs, count, np.intp)
     outputs = routing.wanted[first : first + width * count]
     places = slice(outputs.start, outputs.stop) if type(outputs) is range else list(outputs)
     numbers[places] = np.arange(len(outputs)) // width
