@@ -69,6 +69,7 @@ static struct task_extras extras_of(const struct sim_task_options *options)
                  (options->cancels_if_unused ? TASK_CANCELS_IF_UNUSED : 0) |
                  (options->makes_actor ? TASK_MAKES_ACTOR : 0) |
                  (options->is_immediate ? TASK_IS_IMMEDIATE : 0) |
+                 (options->is_in_order ? TASK_IS_IN_ORDER : 0) |
                  (options->stays_with_inputs ? TASK_STAYS_WITH_INPUTS : 0) |
                  (options->actor != NULL ? TASK_IS_METHOD : 0),
         .priority = (int16_t)options->priority,

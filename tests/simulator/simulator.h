@@ -198,6 +198,7 @@ struct sim_task_options {
     bool consumes;
     bool cancels_if_unused;
     bool stays_with_inputs;
+    bool is_in_order;
     bool makes_actor;
     struct sim_future *actor;
     struct sim_future *reference;

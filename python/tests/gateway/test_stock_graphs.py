@@ -28,6 +28,16 @@ def test_a_shuffle_and_a_rechunk_that_dask_chooses_are_right(stock):
     np.testing.assert_array_equal(array.compute(), cells)
 
 
+def test_a_shuffle_by_tasks_has_no_task_for_each_pair(stock, shared_cluster):
+    def count_tasks():
+        return sum(w["tasks_done"] for w in shared_cluster.scheduler_info["workers"].values())
+
+    frame = dd.from_pandas(pd.DataFrame({"x": EXPECTED}), 16).shuffle("x", shuffle_method="tasks")
+    before = count_tasks()
+    np.testing.assert_array_equal(np.sort(frame.compute().x), EXPECTED)
+    assert count_tasks() - before < 16 * 16
+
+
 def test_the_default_lock_excludes_writers_on_all_workers(stock, tmp_path):
     stock.run(lambda: zarr.zeros(source().shape).shape)  # Both workers then write from the start.
     target = zarr.create_array(tmp_path, shape=(2000,), chunks=(2000,), dtype=int)

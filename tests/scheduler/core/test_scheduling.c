@@ -158,6 +158,23 @@ START_TEST(graphs_run_depth_first_so_memory_does_not_grow_with_them)
 }
 END_TEST
 
+START_TEST(tasks_in_order_run_as_they_were_submitted_whatever_their_depth)
+{
+    bool is_in_order = _i == 1;
+    struct small_cluster cluster = start(0);
+    struct sim_task *root = SUBMIT(cluster.client, .duration = SECOND, .is_in_order = is_in_order);
+    struct sim_task *other_root =
+        SUBMIT(cluster.client, .duration = SECOND, .is_in_order = is_in_order);
+    struct sim_task *reader = SUBMIT(cluster.client, .inputs = {root->outputs}, .duration = SECOND,
+                                     .is_in_order = is_in_order);
+    sim_run(cluster.sim);
+    sim_add_worker(cluster.sim, (struct sim_worker_options){0});
+    sim_run(cluster.sim);
+    ck_assert((other_root->started_at < reader->started_at) == is_in_order);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
 START_TEST(the_window_of_a_lone_worker_stays_wide_to_the_end)
 {
     struct small_cluster cluster = start(1);
@@ -380,6 +397,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, tasks_that_stay_with_their_inputs_move_only_the_small_ones);
     tcase_add_test(tests, a_task_that_stays_with_a_small_input_does_not_wait_out_a_long_task);
     tcase_add_test(tests, a_task_follows_the_producer_that_ends_last);
+    tcase_add_loop_test(tests, tasks_in_order_run_as_they_were_submitted_whatever_their_depth, 0,
+                        2);
     tcase_add_test(tests, the_window_of_a_lone_worker_stays_wide_to_the_end);
     tcase_add_loop_test(tests, graphs_run_depth_first_so_memory_does_not_grow_with_them, 0, 2);
     tcase_add_test(tests, windows_are_bounded_in_time_bytes_and_tasks);

@@ -21,6 +21,7 @@ from distributed.protocol.serialize import Serialized, deserialize
 from cudacluster._client import calls
 from cudacluster._client.future import Future
 from cudacluster._dask import graphs, task_options
+from cudacluster._dask.exchange import patches
 from cudacluster.client import Client
 from cudacluster.gateway.core.lineage import Step, walk
 from cudacluster.gateway.core.roster import AbsentWorker, Roster, as_list
@@ -69,7 +70,8 @@ def _load(expression: Serialized | bytes) -> tuple[Nodes, Mapping[str, Mapping[K
         return convert_legacy_graph(loaded.operand("dsk")), {}
     if isinstance(loaded, Mapping):
         return convert_legacy_graph(loaded), {}
-    return convert_legacy_graph(loaded.__dask_graph__()), loaded.__dask_annotations__()
+    with patches.for_cluster():
+        return convert_legacy_graph(loaded.__dask_graph__()), loaded.__dask_annotations__()
 
 
 def _is_plain_call(node: Task) -> bool:
