@@ -36,7 +36,7 @@ struct executor {
     struct device_stream *stream;
     struct job_site site;
     struct executor_owner owner;
-    int64_t spin_span;
+    _Atomic int64_t spin_span;
     pthread_t thread;
     struct job *ring[MAX_JOBS_IN_FLIGHT];
 
@@ -452,6 +452,11 @@ void executor_stop(struct executor *executor)
 {
     atomic_store(&executor->is_stopping, true);
     doorbell_ring(&executor->bell);
+}
+
+void executor_stop_spinning(struct executor *executor)
+{
+    executor->spin_span = 0;
 }
 
 bool executor_try_destroy(struct executor *executor)

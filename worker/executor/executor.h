@@ -29,6 +29,8 @@ struct executor_owner {
 cc_status executor_create(struct device *device, const struct executor_owner *owner,
                           int64_t spin_span, struct executor **executor);
 
+void executor_stop_spinning(struct executor *executor);
+
 /* Waits for the function that is running, and for the stream. Other jobs are not run. */
 void executor_destroy(struct executor *executor);
 

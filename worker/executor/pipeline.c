@@ -10,10 +10,11 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* While the device is busy, the polling thread sleeps for an eighth of the time that it has waited
+/* While the device is busy, the polling thread sleeps for a share of the time that it has waited
  * so far, within these bounds. */
 #define SHORTEST_SLEEP (20 * MICROSECOND)
 #define LONGEST_SLEEP MILLISECOND
+enum { SLEEP_SHARE = 32 };
 
 /* A fork on the device also holds up the worker's own copies and its stream's jobs, which should
  * overlap the pipeline's work. So after any of those, this many forks wait on the host instead. */
@@ -266,7 +267,7 @@ int64_t pipeline_longest_sleep(struct pipeline *pipeline, int64_t now)
         return CLOCK_NEVER;
     }
     int64_t waited = now - MAX(pipeline->last_end, return_time(mark->job));
-    return MIN(MAX(waited / 8, SHORTEST_SLEEP), LONGEST_SLEEP);
+    return MIN(MAX(waited / SLEEP_SHARE, SHORTEST_SLEEP), LONGEST_SLEEP);
 }
 
 size_t pipeline_length(const struct pipeline *pipeline)

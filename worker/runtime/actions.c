@@ -63,6 +63,9 @@ static void launch(void *context, size_t index, struct job *job)
     if (executor_set_need(worker, index) == CC_OK) {
         executor_add(worker->executors[index], job);
     }
+    if (index == 0) {
+        executor_set_note_stream_job(worker);
+    }
     if (!job->is_pipelined) {
         note_other_work(worker);
     }

@@ -27,6 +27,10 @@
 #define SPINNING_PAUSE (20 * MICROSECOND)
 #define SLEEPING_PAUSE (100 * MICROSECOND)
 
+/* The kernel lets a timer run late by about this much, so a thread that may spin does that instead
+ * of a shorter sleep while it waits for the pipeline. */
+#define SHORTEST_USEFUL_SLEEP (60 * MICROSECOND)
+
 struct iteration {
     int64_t now;
     int64_t spin_until;
@@ -167,7 +171,8 @@ static void sleep_until_event(struct worker_runtime *worker, int64_t now)
         longest = MIN(longest, tiers_longest_sleep(worker->tiers));
     }
     if (worker->pipeline != NULL) {
-        longest = MIN(longest, pipeline_longest_sleep(worker->pipeline, now));
+        int64_t span = pipeline_longest_sleep(worker->pipeline, now);
+        longest = worker->spin_span != 0 && span < SHORTEST_USEFUL_SLEEP ? 0 : MIN(longest, span);
     }
     if (job_flow_is_paused(worker)) {
         longest = MIN(longest, SLEEPING_PAUSE);

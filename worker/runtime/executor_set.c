@@ -12,14 +12,18 @@
 /* A spare executor ends once it has had no job for one or two such intervals. */
 #define REVIEW_INTERVAL (500 * MILLISECOND)
 
-/* The spin budget does not count blocking executors, so only the first spins, and only if there are
- * CPUs to spare. */
+/* The spin budget counts one executor. So the first blocking one spins only if there are CPUs to
+ * spare, or for as long as the stream has had no job. */
+static bool may_first_thread_spin(const struct worker_runtime *worker)
+{
+    return !worker->has_used_stream || thread_spin_span(2 * worker->options.workers_on_cpus) != 0;
+}
+
 static cc_status add_executor(struct worker_runtime *worker)
 {
     bool is_stream = worker->n_executors == 0;
     TRY(is_stream ? device_setup_open(worker) : CC_OK);
-    bool spins = is_stream || (worker->n_executors == 1 &&
-                               thread_spin_span(2 * worker->options.workers_on_cpus) != 0);
+    bool spins = is_stream || (worker->n_executors == 1 && may_first_thread_spin(worker));
     TRY(array_reserve(&worker->executors, &worker->executors_capacity, worker->n_executors + 1));
     struct executor_owner owner = job_flow_owner(worker);
     TRY(executor_create(worker->device, &owner, spins ? worker->spin_span : 0,
@@ -34,6 +38,16 @@ cc_status executor_set_need(struct worker_runtime *worker, size_t index)
         runtime_check(worker, add_executor(worker));
     }
     return worker->n_executors > index ? CC_OK : failure_raise(&worker->failure);
+}
+
+void executor_set_note_stream_job(struct worker_runtime *worker)
+{
+    if (!worker->has_used_stream) {
+        worker->has_used_stream = true;
+        if (worker->n_executors > 1 && !may_first_thread_spin(worker)) {
+            executor_stop_spinning(worker->executors[1]);
+        }
+    }
 }
 
 static size_t count_lasting_executors(const struct worker_runtime *worker)

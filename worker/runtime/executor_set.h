@@ -16,3 +16,6 @@ int64_t executor_set_next_review(const struct worker_runtime *worker);
 
 /* Waits for the functions that are running. */
 void executor_set_destroy(struct worker_runtime *worker);
+
+/* Call it for each job that is launched on the stream. */
+void executor_set_note_stream_job(struct worker_runtime *worker);

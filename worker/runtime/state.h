@@ -82,12 +82,13 @@ struct worker_runtime {
     struct tiers *tiers;
     struct memory_monitor monitor;
     uint64_t outside_bytes; /* Other allocators hold this much of the GPU. */
-    struct pool *staging; /* Pinned memory for the values that travel in messages. */
+    struct pool *staging;   /* Pinned memory for the values that travel in messages. */
     struct copier *copier;
     /* The stream's executor comes first, and then those that blocking jobs have needed. */
     struct executor **executors;
     size_t n_executors; /* It is zero until the device is prepared. */
     size_t executors_capacity;
+    bool has_used_stream;
     struct job_flow flow;
     struct pipeline *pipeline; /* It is NULL until a GPU is prepared. */
     int64_t next_pipeline_poll;

@@ -19,6 +19,9 @@ enum { TASKS_FOR_EACH_JOB = 4 };
  * longer one the gap does not matter, and the second would be stuck for long. */
 #define LONGEST_COVERED_JOB (4 * MILLISECOND)
 
+/* A blocking function takes longer to reach its first launch, so its gap matters for longer. */
+#define LONGEST_COVERED_CALL (16 * MILLISECOND)
+
 /* Memory is reused only once its job has ended, so the pipeline is also bounded by what its jobs
  * have written: by a share of the device's limit, and by this many bytes. */
 #define MAX_ENQUEUED_BYTES GIB
@@ -41,9 +44,11 @@ static inline bool executor_slots_pipeline_is_full(const struct worker_core *cor
     const struct core_executors *executors = &core->executors;
     uint64_t most_bytes =
         MIN(core->memory.limits.tiers[TIER_DEVICE] / ENQUEUED_SHARE, MAX_ENQUEUED_BYTES);
+    if (executors->n_enqueued <= 1) {
+        return executors->enqueued_work > LONGEST_COVERED_CALL;
+    }
     return executors->enqueued_work > LONGEST_COVERED_JOB ||
-           executors->n_enqueued >= MAX_ENQUEUED_JOBS ||
-           (executors->n_enqueued > 1 && executors->enqueued_bytes > most_bytes);
+           executors->n_enqueued >= MAX_ENQUEUED_JOBS || executors->enqueued_bytes > most_bytes;
 }
 
 static inline bool executor_slots_have_room(const struct worker_core *core, enum job_kind kind)
