@@ -168,3 +168,12 @@ def test_a_function_is_known_again_after_it_has_been_unpickled(client, monkeypat
     future = calls.submit(client, None, cloudpickle.loads(pickled), (2,), {}, key="given")
     monkeypatch.undo()
     assert (future.key, future.result()) == ("given", 1002.5)
+
+
+def test_a_pure_call_is_another_once_its_function_has_changed(client):
+    script = define("x = 1\ndef f(): return x")
+    first, again = (client.submit(script["f"], pure=True) for _ in range(2))
+    script["x"] = 2
+    changed = client.submit(script["f"], pure=True)
+    assert first.key == again.key != changed.key
+    assert client.gather([first, changed]) == [1, 2]

@@ -136,6 +136,31 @@ def test_a_callback_can_close_its_client(shared_cluster, gate):
     assert ended.cancelled()
 
 
+def announce():
+    support.kept.pop("has_begun").set()
+
+
+def test_closing_a_client_ends_another_threads_gather(shared_cluster, gate):
+    client = Client(shared_cluster)
+    blocker = client.submit(pass_gate, gate.path)
+    has_begun = threading.Event()
+
+    class Herald:
+        """Unpickling it shows that the gather has begun."""
+
+        def __reduce__(self):
+            return announce, ()
+
+    support.kept["has_begun"] = has_begun
+    futures = [blocker, client.submit(abs, blocker), client.put(Herald())]
+    wait(futures[-1])
+    closer = threading.Thread(target=lambda: has_begun.wait() and client.close())
+    closer.start()
+    with pytest.raises(ConnectionError):
+        client.gather(futures)
+    closer.join()
+
+
 def test_memory_of_a_get_outlasts_a_client_that_closes_meanwhile(shared_cluster, monkeypatch):
     client = Client(shared_cluster)
     future = client.submit(bytes, 2**22)

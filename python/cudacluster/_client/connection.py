@@ -154,6 +154,8 @@ class Connection(ConnectionBase):
 
     def find_settled(self, futures: list[int], timeout: Timeout) -> int | None:
         """Returns the index of a future that has succeeded or failed, or None at the timeout."""
+        if futures and self.status_of(futures[0]) == errors.OK:
+            return 0
         array, index = capi.numbers(futures), c_size_t()
         has_settled = wait_in_slices(
             timeout, lambda span: self.call("cc_wait_any", array, len(futures), span, byref(index))

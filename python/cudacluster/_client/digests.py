@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from cudacluster._binding import capi
+from cudacluster._binding.compiled_client import identify_call
 from cudacluster._client import foreign, handles, literals, submission
 from cudacluster._client.future import Future
 from cudacluster._serialization import arrays, broadcasts, codec, pickling
@@ -29,6 +30,7 @@ _NUMBERS = frozenset((int, float, bool, complex, type(None)))
 _NUMPY_NUMBER = re.compile(r"(u?int|float|complex)\d+")
 _LONGEST_WALKED = 64
 _FINAL = ("pickle", "array")  # These forms are costly, and depend on no future.
+_MAX_FUNCTION_FORMS = 1024
 _LONGEST_TEXT = 256
 _SEARCHED_BYTES = 2**20
 
@@ -173,6 +175,21 @@ class Forms:
         ]
 
 
+_function_forms: dict[bytes, tuple[Any, Any]] = {}  # Each fingerprint has its parts and its form.
+
+
+def _form_of_function(forms: Forms, function: Any) -> Any:
+    """A function that has the fingerprint of an earlier one need not be pickled."""
+    has_fingerprints = not cloudpickle.list_registry_pickle_by_value()
+    if not has_fingerprints or (found := identify_call(None, function, (), {})) is None:
+        return forms.of(function)
+    if (kept := _function_forms.get(found[0])) is None:
+        if len(_function_forms) >= _MAX_FUNCTION_FORMS:
+            _function_forms.clear()
+        kept = _function_forms[found[0]] = found[1], forms.of(function)
+    return kept[1]
+
+
 def of_calls(
     function: Any, items: Sequence[tuple[Any, ...]], keywords: Mapping[str, Any]
 ) -> list[bytes]:
@@ -180,15 +197,19 @@ def of_calls(
     forms = Forms()
 
     def work() -> list[bytes]:
-        shared = forms.of(function), forms.of(keywords)
+        shared = _form_of_function(forms, function), forms.of(keywords)
         return [digest_of((shared, forms.of(arguments))) for arguments in items]
 
     return forms.settle(work)
+
+
+def _form_of_key(key: Any) -> Any:
+    return key if type(key) is str and len(key) <= _LONGEST_TEXT else Forms().of(key)
 
 
 def identify(task: capi.Task, key: Any, label: str, call: bytes) -> Any:
     """Gives the task its key in the cluster, and returns the one that its future shows."""
     call = digest_of((call, workers_of(task)))
     key = f"{label}-{call.hex()}" if key is None else key
-    submission.set_key(task, digest_of((Forms().of(key), call)))
+    submission.set_key(task, digest_of((_form_of_key(key), call)))
     return key

@@ -75,9 +75,7 @@ class Future(FutureBase):
         return self.is_held and self.client.connection.is_open
 
     def done(self) -> bool:
-        if not self._is_live() or self._outcome() == errors.OK:
-            return True
-        return self.client.connection.find_settled([self.id], 0) is not None
+        return not self._is_live() or self.client.connection.find_settled([self.id], 0) is not None
 
     @property
     def status(self) -> str:

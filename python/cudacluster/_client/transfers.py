@@ -58,10 +58,13 @@ def _buffer_of(frame: Frame) -> capi.Buffer:
 
 
 def _as_one_frame(packed: codec.Packed) -> Frame:
+    """A small device array goes through the host, since a put inside a message needs no wait."""
     if len(packed.parts) == 1:
         frame = packed.parts[0][1]
         is_usable = not frame.on_device or (
-            frame.gpu() == own_gpu and _is_on_own_gpu(frame.library())
+            frame.size > capi.MAX_ARGS_SIZE
+            and frame.gpu() == own_gpu
+            and _is_on_own_gpu(frame.library())
         )
         return frame if is_usable else arrays.host_frame(frame.on_host())
     return _copy_to_host(packed)
@@ -94,14 +97,14 @@ def _putting(
 ) -> Iterator[tuple[int, bool]]:
     """Yields the put's future, and whether the block must wait until that has settled."""
     frame = _as_one_frame(packed)
-    must_wait = frame.size > capi.MAX_ARGS_SIZE or frame.on_device
+    must_wait = frame.size > capi.MAX_ARGS_SIZE
     future = 0
     connection.buffers_in_use[id(frame)] = frame
     try:
         future = _begin_put(connection, packed, frame, options)
         yield future, must_wait
         if must_wait:
-            check(connection.call("cc_wait", future, 0))
+            check(connection.status_of(future))
     except BaseException:
         connection.abandon([future])
         if connection.is_open:
@@ -187,8 +190,7 @@ class _Get:
         self.source = _NOTHING
         self.metadata, self.size = b"", 0
 
-    def describe(self, timeout: float | None) -> bool:
-        """Waits for the size of an object that has settled. Returns whether anything is new."""
+    def _await_size(self, timeout: float | None) -> tuple[int, bytes]:
         info = sized(capi.ObjectInfo)
         call, id = self.connection.call, self.future.id
         status = call("cc_stat", id, byref(info), 0)
@@ -200,12 +202,19 @@ class _Get:
             status = call("cc_stat", id, byref(info), min(left or SLICE, SLICE))
         if status != errors.OK:
             raise self.connection.failure_of(id, status)
-        old = self.metadata, self.size
-        self.metadata, self.size = ctypes.string_at(info.metadata, info.metadata_size), info.size
-        return old != (self.metadata, self.size)
+        return info.size, ctypes.string_at(info.metadata, info.metadata_size)
+
+    def describe(self, timeout: float | None) -> bool:
+        """Waits for the size of an object that has settled. Returns whether anything is new."""
+        found = self.connection.peek(self.future.id)
+        if found is None or found[0] == capi.SIZE_LATER:
+            found = self._await_size(timeout)
+        is_new = found != (self.size, self.metadata)
+        self.size, self.metadata = found
+        return is_new
 
     def _layout_on_device(self) -> Layout | None:
-        layout = codec.layout_of(self.metadata)
+        layout = codec.layout_of(self.metadata) if own_gpu is not None else None
         is_direct = layout and arrays.belongs_on_device(layout) and _is_on_own_gpu(layout.library)
         return layout if is_direct else None
 
@@ -231,7 +240,7 @@ class _Get:
                 self.done, self.array, self.source = c_uint64(), None, _NOTHING
                 self.begin()
                 return self.finish(timeout)
-            if (status := self.connection.call("cc_wait", self.done, 0)) != errors.OK:
+            if (status := self.connection.status_of(self.done.value)) != errors.OK:
                 raise self.connection.failure_of(self.future.id, status)
         if self.array is not None:
             return self.array
