@@ -16,6 +16,7 @@ import pytest
 import support
 from cudacluster import Client, as_completed, errors, wait
 from cudacluster._binding import capi
+from cudacluster._client.methods.whereabouts import held_futures
 from cudacluster._serialization import codec
 from support import pass_gate, start_script, wait_until
 
@@ -104,6 +105,7 @@ def test_ctrl_c_interrupts_a_client_that_is_too_far_ahead(client, gate, verb, si
     def interrupt_a_wait(*arguments):
         if client.connection.call("cc_submit", byref(probe), byref(c_uint64())) == errors.TIMEOUT:
             refusals.append(None)
+            assert all(each.id for each in held_futures(client))
         if len(refusals) == 3:
             raise KeyboardInterrupt
         signal.setitimer(signal.ITIMER_REAL, 0.01)

@@ -14,7 +14,6 @@ struct future *future_create(PyObject *client, PyObject *label)
     if (future != NULL) {
         future->client = Py_NewRef(client);
         future->label = Py_NewRef(label);
-        future->is_held = true;
     }
     return future;
 }
@@ -23,6 +22,7 @@ void future_own(struct future *future, struct connection *connection, cc_future 
 {
     future->id = id;
     future->connection = (struct connection *)Py_NewRef(&connection->base);
+    future->is_held = true;
 }
 
 bool future_check(PyObject *value)
@@ -63,8 +63,8 @@ static int take_id(struct future *self, PyObject *client, cc_future id)
         return -1;
     }
     release_id(self);
-    future_own(self, connection, id);
-    Py_DECREF(&connection->base);
+    self->id = id;
+    self->connection = connection;
     replace(&self->client, client);
     return 0;
 }

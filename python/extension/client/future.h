@@ -22,7 +22,8 @@ struct future {
 
 int future_register(PyObject *module);
 
-/* Makes a `Future` that has no id yet, so that nothing can fail once there is one. */
+/* Makes a `Future` that has no id yet, so that nothing can fail once there is one. Another thread
+ * may find it through the garbage collector meanwhile, so it does not count as held. */
 struct future *future_create(PyObject *client, PyObject *label);
 
 /* Gives such a future its id. */
