@@ -91,13 +91,15 @@ class Graph:
             with suppress(ConnectionError):
                 self._client.connection.call("cc_export", None, 0, None)
 
-    def _read_layers(self, wanted: list[Hashable]) -> bool:
-        """Returns whether the nodes could be read without Dask's optimizer."""
+    def _read_layers(self, wanted: list[Hashable]) -> Source | None:
+        """Returns None unless the nodes could be read without Dask's optimizer."""
         source = layers.source_of(self._graph)
         if source is None or self._nodes.read(source, wanted):
-            return False
+            return None
         functions = self._nodes.list_values(Kind.CONSTANT)
-        return not _needs_rewriting(functions) and not layers.merges_slices(functions)
+        if _needs_rewriting(functions) or (source.fuses and layers.merges_slices(functions)):
+            return None
+        return source
 
     def _read(self, source: Source, wanted: list[Hashable]) -> None:
         """Dask turns a future of `distributed` into a reference to a key that the graph lacks."""
@@ -142,7 +144,9 @@ class Graph:
         return tasks
 
     def _submit(self, wanted: list[Hashable], known: KnownKeys) -> None:
-        if is_layered := self._read_layers(wanted):
+        layered = self._read_layers(wanted)
+        fuses = layered is not None and layered.fuses
+        if layered is not None:
             tasks = task_options.GraphTasks(self._client.connection, None, self._options)
         else:
             tasks = self._read_dasks(wanted)
@@ -154,7 +158,7 @@ class Graph:
         submitter = Submitter(self._client, tasks.pairs(), known)
         submitter.deferred = self._writes
         with submitter.batch:
-            self._results = [own.get(f, f) for f in self._nodes.submit(submitter, is_layered)]
+            self._results = [own.get(f, f) for f in self._nodes.submit(submitter, fuses)]
         if self._writes_in_client:  # The gateway's clients have been warned by `distributed`.
             large_graphs.warn_if_large(submitter.size)
 

@@ -1,11 +1,10 @@
-"""Takes the graph of Dask's arrays from their layers, which are few, as they were built.
+"""Takes the graph of Dask's arrays or delayed calls from their layers, as they were built.
 
 Dask's optimizer writes out every block, culls them and fuses them, which takes longer than a GPU
 takes to compute them. The extension module reads only the blocks that are needed, from their layer's
 one task, and fuses them itself. Any graph for which that could differ is left to Dask.
 """
 
-import marshal
 import math
 import sys
 from collections import Counter
@@ -17,9 +16,9 @@ from dask import config
 from dask._task_spec import DataNode, GraphNode, List, Task, TaskRef, parse_input
 from dask.blockwise import Blockwise, blockwise_token
 from dask.highlevelgraph import MaterializedLayer
-from dask.layers import ArrayChunkShapeDep, ArrayOverlapLayer, ArraySliceDep
+from dask.layers import ArrayOverlapLayer
 
-from cudacluster._dask.reading import Source
+from cudacluster._dask.reading import Kind, Source
 
 _EXPRESSIONS = ("HLGExpr", "HLGFinalizeCompute", "_HLGExprGroup")
 # A layer with any other attribute comes from a Dask whose blocks may mean something else.
@@ -48,16 +47,24 @@ class Blocks(NamedTuple):
     is_repeatable: bool = False  # Each task that needs a block may compute it.
 
 
+def _may_have_nodes(value: Any) -> bool:
+    """Whether `parse_input`, which is slow, may have anything to do."""
+    stack = [value]
+    while stack:
+        kind = type(item := stack.pop())
+        if kind is tuple or kind is list:
+            stack += item
+        elif kind is dict:
+            stack += item.values()
+        elif kind is not int and (Source.kinds[kind] >= Kind.COLLECTION or isinstance(item, dict)):
+            return True
+    return False
+
+
 def _from_table(table: Any, positions: list[int], block: tuple[Any, ...]) -> Any:
     index = tuple([int(block[each]) if each else 0 for each in positions])
     value = table.get(index, index)
-    if type(table) is ArraySliceDep or type(table) is ArrayChunkShapeDep:
-        return value
-    try:
-        marshal.dumps(value)  # This is the quickest way to learn that it has only builtin values.
-    except ValueError:
-        return parse_input(value)
-    return value
+    return parse_input(value) if _may_have_nodes(value) else value
 
 
 def _contract(head: tuple[Any, ...], axes: list[Any], block: tuple[Any, ...]) -> Any:
@@ -115,7 +122,7 @@ def _bind(layer: Any, name: Any, indices: Any, lengths: dict[str, int]) -> Any:
 
 
 def _blocks_of(layer: Any) -> Blocks | None:
-    if type(layer) is not Blockwise or not _BLOCKWISE_ATTRIBUTES.issuperset(vars(layer)):
+    if not _BLOCKWISE_ATTRIBUTES.issuperset(vars(layer)):
         return None
     outputs, lengths = layer.output_indices, _lengths_of(layer)
     if lengths is None or len(lengths.keys() & outputs) != len(outputs):
@@ -217,25 +224,37 @@ def _is_contraction(binding: Any) -> bool:
     return type(binding) is partial and binding.func is not _from_table
 
 
-def _graphs_of(expression: Any) -> list[Any] | None:
-    """Returns the layered graphs, if Dask's own optimizer for arrays is to see each of them."""
-    optimize = getattr(sys.modules.get("dask.array.optimization"), "optimize", None)
+def _optimizer_in(module: str) -> Any:
+    return getattr(sys.modules.get(module), "optimize", NotImplemented)
+
+
+def _graphs_of(expression: Any) -> tuple[list[Any], bool] | None:
+    """Returns the layered graphs, and whether Dask would fuse them or only cull them.
+
+    Returns None if it would do anything else.
+    """
     kind = type(expression)
-    if optimize is None or kind.__module__ != "dask._expr":
+    if kind.__module__ != "dask._expr":
         return None
     parts = expression.operands if kind.__name__ == "_HLGExprSequence" else [expression]
-    for part in parts:
-        if type(part).__name__ not in _EXPRESSIONS or part.low_level_optimizer is not optimize:
-            return None
-    if config.get("optimization.fuse.active", None) is False:
+    if not parts or any(type(part).__name__ not in _EXPRESSIONS for part in parts):
         return None
-    return [part.hlg for part in parts]
+    optimizer = parts[0].low_level_optimizer
+    if any(part.low_level_optimizer is not optimizer for part in parts):
+        return None
+    if fuses := optimizer is _optimizer_in("dask.array.optimization"):
+        is_usual = config.get("optimization.fuse.active", None) is not False
+    else:
+        is_usual = optimizer is _optimizer_in("dask.delayed")
+        is_usual = is_usual and not config.get("optimization.fuse.delayed", None)
+    return ([part.hlg for part in parts], fuses) if is_usual else None
 
 
 def source_of(expression: Any) -> Source | None:
     """Returns None if Dask has to make the graph."""
-    if (graphs := _graphs_of(expression)) is None:
+    if (found := _graphs_of(expression)) is None:
         return None
+    graphs, fuses = found
     layers: dict[str, Any] = {}
     dependencies: dict[str, Any] = {}
     for graph in graphs:
@@ -243,14 +262,14 @@ def source_of(expression: Any) -> Source | None:
         dependencies.update(graph.dependencies)
     if any(layer.annotations for layer in layers.values()):
         return None
-    source = Source({})
+    source = Source({}, fuses)
     blocks = {}
     for layer in layers.values():
-        if (found := _blocks_of(layer)) is not None:
-            blocks[layer.output] = found
+        if type(layer) is Blockwise and (made := _blocks_of(layer)) is not None:
+            blocks[layer.output] = made
         else:
             source.definitions.update(_nodes_of(layer))
-    source.layers = _mark_repeatable(blocks, dependencies)
+    source.layers = _mark_repeatable(blocks, dependencies) if fuses else blocks
     return source
 
 

@@ -95,8 +95,9 @@ class Source:
     make_list = staticmethod(programs.make_list)
     make_tuple = staticmethod(programs.make_tuple)
 
-    def __init__(self, definitions: dict[Hashable, Any]) -> None:
+    def __init__(self, definitions: dict[Hashable, Any], fuses: bool = False) -> None:
         self.definitions = definitions
+        self.fuses = fuses  # Dask would have fused these nodes, had it been asked for the graph.
         self.layers: dict[str, Any] = {}  # Each `layers.Blocks` is here by the name in its keys.
         self.deferred: dict[Hashable, list[Hashable]] = {}  # The client runs these, on these keys.
 

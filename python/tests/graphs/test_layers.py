@@ -7,6 +7,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from dask.delayed import Delayed
 
 from cudacluster import wait
 from cudacluster._dask import graphs
@@ -193,6 +194,15 @@ def test_dask_optimizes_a_graph_if_it_is_told_how(client, optimized):
     with dask.config.set({"optimization.fuse.active": False}):
         assert (x + 1).sum().compute() == 8
     assert len(optimized) == 3
+
+
+def test_delayed_calls_are_culled_and_not_fused(client, optimized, tasks):
+    first = dask.delayed(abs)(-1)
+    pair = dask.delayed(divmod)(dask.delayed(pow)(first, 2), 1)
+    middle = Delayed(first.key, pair.dask, layer=first.key)
+    assert (middle.compute(), tasks) == (1, ["abs", "abs"])
+    assert (pair.compute(), tasks[2:]) == ((1, 0), ["abs", "pow", "divmod", "divmod"])
+    assert not optimized
 
 
 def test_a_layer_of_a_later_dask_makes_its_own_blocks(client):
