@@ -125,6 +125,14 @@ KINDS = {
 }
 
 
+def test_large_pieces_are_not_packed_and_outputs_can_be_written(client, monkeypatch):
+    monkeypatch.setattr(rows, "_LARGEST_PACKED", 250)
+    assert_same_partitions(lambda: cut(TABLE, 5).shuffle("key"))
+    for partition in partitions_of(cut(TABLE[["key"]][:9], 1).shuffle("key", npartitions=2)):
+        partition.iloc[0, 0] = -1
+        assert partition.key.iloc[0] == -1
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_frame_keeps_its_type_dtypes_and_labels(client, kind):
     assert_same_partitions(lambda: KINDS[kind]().shuffle("key", max_branch=2))

@@ -1,8 +1,10 @@
 """The functions that a shuffle's tasks run.
 
-A piece has memory of its own, so it moves, spills and is freed alone. It is None if it has no rows,
-and otherwise a frame or its *columns*. Columns are a tuple of a plain pandas frame's pickled labels,
-its index's array or None, and an array for each column. They cost a tenth of a frame to cut and join.
+A *table* is a frame, or the *columns* of a plain pandas frame: a tuple of its pickled labels, its
+index's array or None, and an array for each column. Those cost far less than a frame to cut and join.
+
+A *piece* has memory of its own, so it moves, spills and is freed alone. It is None if it has no rows,
+and else a table. Small columns are packed into bytes, which a worker need not search for shared parts.
 """
 
 import importlib
@@ -17,6 +19,8 @@ import numpy as np
 
 # pandas handles the columns of a wider frame together, which is then the faster way.
 _MOST_COLUMNS = 48
+# Past this many bytes, the two copies take longer than the worker's search.
+_LARGEST_PACKED = 2**20
 
 
 class Routing(NamedTuple):
@@ -111,14 +115,43 @@ def _concatenate_arrays(arrays: tuple[Any, ...]) -> Any:
     return type(arrays[0])._concat_same_type(arrays)
 
 
+def _pack(table: Any) -> Any:
+    """Objects are left to the worker, which pickles more kinds of them than `pickle` does."""
+    if type(table) is not tuple:
+        return table
+    items, size = [table[0]], 0
+    for array in table[1:]:
+        size += 0 if array is None else array.nbytes
+        if size > _LARGEST_PACKED or (
+            type(array) is np.ndarray and array.dtype.kind not in "biufcmM"
+        ):
+            return table
+        items.append((array.tobytes(), array.dtype.str) if type(array) is np.ndarray else array)
+    try:
+        return pickle.dumps(items, 5)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return table
+
+
+def _unpack(piece: Any) -> Any:
+    """The arrays that this makes are read-only."""
+    if type(piece) is not bytes:
+        return piece
+    return tuple(
+        np.frombuffer(*each) if type(each) is tuple else each for each in pickle.loads(piece)
+    )
+
+
 def _concatenate(pieces: tuple[Any, ...]) -> Any:
-    """As in Dask, a table with no rows has no say in the dtypes, unless it is all there is."""
-    tables = [piece for piece in pieces if piece is not None and _count_rows(piece) != 0]
-    if len(tables) <= 1:
-        return tables[0] if tables else pieces[0]
+    """As in Dask, a table with no rows has no say in the dtypes, unless there is no other."""
+    tables = [_unpack(piece) for piece in pieces if piece is not None]
+    tables = [table for table in tables if _count_rows(table) != 0] or tables[:1]
+    if not tables:
+        return None
     if _are_alike(tables):
         return (tables[0][0], *map(_concatenate_arrays, list(zip(*tables))[1:]))
-    return _dispatch().concat([_as_frame(table) for table in tables], uniform=True)
+    frames = [_as_frame(table) for table in tables]
+    return _dispatch().concat(frames, uniform=True) if len(frames) > 1 else frames[0]
 
 
 def _cut(array: Any, order: Any, ranges: list[tuple[int, int]]) -> list[Any]:
@@ -191,7 +224,7 @@ def split(
     piece_of = _piece_of_each_output(routing, first, width, count)
     pieces = cut(table, routing.column, piece_of, count) if _count_rows(table) != 0 else {}
     return tuple(
-        _without_rows(table) if is_first and number not in pieces else pieces.get(number)
+        _pack(_without_rows(table) if is_first and number not in pieces else pieces.get(number))
         for number in range(count)
     )
 
