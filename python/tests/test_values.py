@@ -21,6 +21,7 @@ import pytest
 import support
 from conftest import BUILD, HOST
 from cudacluster import Client, wait
+from cudacluster._worker import frames
 from support import device_bytes, object_bytes, pass_gate, wait_until
 from value_tasks import Hungry, Layer, Logged, Owner, bump, connect, query
 
@@ -212,6 +213,21 @@ def test_a_module_that_keeps_an_import_error_keeps_no_input(client, tmp_path):
     client.submit(run_module, client.submit(Owner, tmp_path / "owned")).result()
     wait_until(lambda: not (tmp_path / "owned").exists())
     client.run(lambda: sys.modules.pop(tmp_path.name, None) and None)
+
+
+def test_clearing_frames_lets_no_thread_run_while_it_refers_to_other_objects():
+    """A thread that is filling a tuple cannot resize it while anything else refers to it."""
+
+    def note_references(frame, event, argument):
+        counts.add(sys.getrefcount(bystander))
+
+    bystander, counts = [], set()
+    sys.setprofile(note_references)
+    try:
+        frames.clear_below(sys._getframe())
+    finally:
+        sys.setprofile(None)
+    assert len(counts) == 1
 
 
 def test_what_cannot_be_pickled_is_made_again_when_its_worker_goes(own_client):

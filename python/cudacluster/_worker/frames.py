@@ -4,9 +4,10 @@ Many modules keep the ImportError of an optional dependency. Its traceback keeps
 on the stack, and so the task's inputs, for as long as the worker lives.
 """
 
-import gc
 from contextlib import suppress
 from types import FrameType
+
+from cudacluster._worker.memory.native import allocator
 
 
 def _is_below(frame: FrameType | None, top: FrameType) -> bool:
@@ -17,7 +18,7 @@ def _is_below(frame: FrameType | None, top: FrameType) -> bool:
 
 def clear_below(top: FrameType) -> None:
     """Clears the frames that were called from `top` and have ended. It walks the whole heap."""
-    for each in gc.get_objects():
-        if type(each) is FrameType and _is_below(each, top):
+    for each in allocator().find_instances(FrameType):
+        if _is_below(each, top):
             with suppress(RuntimeError):  # The frame is still running.
                 each.clear()

@@ -72,5 +72,5 @@ CUresult cuStreamGetId(CUstream handle, unsigned long long *id)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
     *id = (uintptr_t)handle;
-    return CUDA_SUCCESS;
+    return handle != NULL && handle == capture.stream ? capture_check_conflict() : CUDA_SUCCESS;
 }

@@ -1,6 +1,5 @@
 """Puts CuPy on the worker's pool, and empties its caches of cuFFT plans when memory runs out."""
 
-import gc
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -31,7 +30,7 @@ def _drop_plans(may_search: bool) -> None:
     """Each thread has a cache, and CuPy shows only the caller's. A plan in use has other owners."""
     kind = getattr(sys.modules.get("cupy.fft._cache"), "PlanCache", None)
     if may_search and kind is not None:
-        _plan_caches.update((id(each), each) for each in gc.get_objects() if type(each) is kind)
+        _plan_caches.update((id(each), each) for each in allocator().find_instances(kind))
     for plans in tuple(_plan_caches.values()):
         # Destroying a plan lets the GIL go, so the list keeps them until the cache is whole again.
         for key, node in list(plans):

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from cudacluster._binding import extensions
+
+T = TypeVar("T")
 
 
 class Loan(Protocol):
@@ -17,8 +19,6 @@ class Loan(Protocol):
 class Allocator(Protocol):
     def start(self, purge: Callable[[bool], None], /) -> None: ...
 
-    def enter(self, call: int, /) -> None: ...
-
     def borrow(self, size: int, stream: int | None, /) -> Loan:
         """With no stream, the memory may be used on any."""
 
@@ -28,19 +28,14 @@ class Allocator(Protocol):
 
     def unused_bytes(self) -> int: ...
 
-    def claim(self, address: int, size: int, /) -> bool: ...
-
-    def adopt(self, call: int, output: int, address: int, size: int, /) -> bool: ...
-
-    def unclaim(self, address: int, /) -> None: ...
-
-    def return_input(self, address: int, device_size: int, /) -> None: ...
-
     def begin_capture(self) -> None: ...
 
     def end_capture(self) -> None: ...
 
     def set_outside(self, size: int, /) -> None: ...
+
+    def find_instances(self, kind: type[T], /) -> list[T]:
+        """Walks the whole heap for objects of just this type, which the collector must track."""
 
     def make_cupy_allocator(
         self,

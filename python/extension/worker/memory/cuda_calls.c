@@ -48,8 +48,11 @@ uint64_t cuda_calls_identify(void *stream)
     if ((uintptr_t)stream <= LEGACY_STREAM) {
         return 0;
     }
+    if (driver.stream_id == NULL || cuda_calls_is_capturing(stream)) {
+        return UINT64_MAX; /* Asking would invalidate the capture. */
+    }
     unsigned long long id = 0;
-    return driver.stream_id != NULL && driver.stream_id(stream, &id) == 0 ? id + 1 : UINT64_MAX;
+    return driver.stream_id(stream, &id) == 0 ? id + 1 : UINT64_MAX;
 }
 
 bool cuda_calls_is_capturing(void *stream)

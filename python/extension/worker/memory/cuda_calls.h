@@ -9,8 +9,8 @@
 bool cuda_calls_bind(void);
 
 /* Returns a number that no other stream has ever had, zero for the legacy default stream, and
- * UINT64_MAX for a handle that the driver cannot identify. A handle itself may be used again while
- * the work of its earlier stream is still running. */
+ * UINT64_MAX if the driver cannot say, as during the stream's capture. A handle itself may be used
+ * again while the work of its earlier stream is still running. */
 uint64_t cuda_calls_identify(void *stream);
 
 bool cuda_calls_is_capturing(void *stream);

@@ -42,17 +42,6 @@ static PyObject *start(PyObject *module, PyObject *function)
                : PyErr_Format(PyExc_RuntimeError, "%s", allocator_error());
 }
 
-static PyObject *enter(PyObject *module, PyObject *address)
-{
-    (void)module;
-    void *call = NULL;
-    if (!to_pointer(address, &call)) {
-        return NULL;
-    }
-    allocator_enter(call);
-    Py_RETURN_NONE;
-}
-
 static PyObject *note_stream(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -62,7 +51,7 @@ static PyObject *note_stream(PyObject *module, PyObject *args)
         return NULL;
     }
     allocator_note_stream(data, stream);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *owns(PyObject *module, PyObject *address)
@@ -78,64 +67,18 @@ static PyObject *unused_bytes(PyObject *module, PyObject *unused)
     return PyLong_FromSize_t(allocator_unused_bytes());
 }
 
-static PyObject *claim(PyObject *module, PyObject *args)
-{
-    (void)module;
-    void *data = NULL;
-    size_t size = 0;
-    return PyArg_ParseTuple(args, "O&O&", to_pointer, &data, to_size, &size)
-               ? PyBool_FromLong(allocator_claim(data, size))
-               : NULL;
-}
-
-static PyObject *adopt(PyObject *module, PyObject *args)
-{
-    (void)module;
-    void *call = NULL;
-    size_t output = 0;
-    void *data = NULL;
-    size_t size = 0;
-    return PyArg_ParseTuple(args, "O&O&O&O&", to_pointer, &call, to_size, &output, to_pointer,
-                            &data, to_size, &size)
-               ? PyBool_FromLong(allocator_adopt(call, output, data, size))
-               : NULL;
-}
-
-static PyObject *unclaim(PyObject *module, PyObject *address)
-{
-    (void)module;
-    void *data = NULL;
-    if (!to_pointer(address, &data)) {
-        return NULL;
-    }
-    allocator_unclaim(data);
-    Py_RETURN_NONE;
-}
-
-static PyObject *return_input(PyObject *module, PyObject *args)
-{
-    (void)module;
-    void *data = NULL;
-    size_t device_size = 0;
-    if (!PyArg_ParseTuple(args, "O&O&", to_pointer, &data, to_size, &device_size)) {
-        return NULL;
-    }
-    allocator_return_input(data, device_size);
-    Py_RETURN_NONE;
-}
-
 static PyObject *begin_capture(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
     allocator_begin_capture();
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *end_capture(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
     allocator_end_capture();
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *set_outside(PyObject *module, PyObject *number)
@@ -146,25 +89,42 @@ static PyObject *set_outside(PyObject *module, PyObject *number)
         return NULL;
     }
     cc_pool_set_outside(size);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
+}
+
+/* Python code must not run while the list of all objects exists. Another thread may be filling a
+ * tuple, which it cannot resize while the list refers to it. */
+static PyObject *find_instances(PyObject *module, PyObject *kind)
+{
+    (void)module;
+    PyObject *gc = PyImport_ImportModule("gc");
+    PyObject *found = gc != NULL ? PyList_New(0) : NULL;
+    PyObject *all = found != NULL ? PyObject_CallMethod(gc, "get_objects", NULL) : NULL;
+    bool has_failed = all == NULL;
+    for (Py_ssize_t i = 0; !has_failed && i < PyList_Size(all); i++) {
+        PyObject *each = PyList_GetItem(all, i);
+        has_failed = (PyObject *)Py_TYPE(each) == kind && PyList_Append(found, each) != 0;
+    }
+    Py_XDECREF(all);
+    Py_XDECREF(gc);
+    if (has_failed) {
+        Py_CLEAR(found);
+    }
+    return found;
 }
 
 int memory_module_add(PyObject *parent)
 {
     static PyMethodDef functions[] = {
         {"start", start, METH_O},
-        {"enter", enter, METH_O},
         {"borrow", (PyCFunction)(void (*)(void))loans_borrow, METH_FASTCALL},
         {"note_stream", note_stream, METH_VARARGS},
         {"owns", owns, METH_O},
         {"unused_bytes", unused_bytes, METH_NOARGS},
-        {"claim", claim, METH_VARARGS},
-        {"adopt", adopt, METH_VARARGS},
-        {"unclaim", unclaim, METH_O},
-        {"return_input", return_input, METH_VARARGS},
         {"begin_capture", begin_capture, METH_NOARGS},
         {"end_capture", end_capture, METH_NOARGS},
         {"set_outside", set_outside, METH_O},
+        {"find_instances", find_instances, METH_O},
         {"make_cupy_allocator", loans_make_cupy_allocator, METH_VARARGS},
         {"torch_hooks", torch_hooks_list, METH_NOARGS},
         {"torch_usage", torch_hooks_usage, METH_O},

@@ -90,7 +90,9 @@ static void *allocate(size_t size, int gpu, void *stream)
     }
     struct reuse_scope scope = {cuda_calls_identify(stream)};
     if (torch.n_capturing != 0 && cuda_calls_is_capturing(stream)) {
-        scope.graphs = find_capturing_pool();
+        /* Captures that share a pool are replayed in order, so the handle is enough. */
+        uint64_t graphs = find_capturing_pool();
+        scope = graphs != 0 ? (struct reuse_scope){(uintptr_t)stream, graphs} : scope;
     }
     if (allocator_allocate_in(size != 0 ? size : 1, scope, &data) != CC_OK) {
         throw_error(size, allocator_error());
