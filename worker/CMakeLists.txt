@@ -20,7 +20,7 @@ cudacluster_library(cc_worker
             functions/plugin_set.c
             interface/job.c
             runtime/actions.c runtime/control_loop.c runtime/device_setup.c runtime/executor_set.c
-            runtime/gpu_monitor.c runtime/job_flow.c runtime/lender.c runtime/memory_monitor.c
+            runtime/gpu_monitor.c runtime/job_flow.c runtime/lender.c runtime/outside_memory.c runtime/memory_monitor.c
             runtime/metrics.c runtime/periodic_thread.c
             runtime/plugin_loader.c runtime/spare_work.c runtime/value_work.c runtime/worker.c
     USES cc_os cc_config cc_device cc_memory cc_peer cc_zmq ${CMAKE_DL_LIBS})

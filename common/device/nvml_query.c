@@ -8,6 +8,7 @@
 
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define LIBRARY "libnvidia-ml.so.1"
 
@@ -19,6 +20,14 @@ struct utilization {
     unsigned gpu, memory;
 };
 
+struct process_info {
+    unsigned pid;
+    unsigned long long memory; /* It is ULLONG_MAX if it is not known. */
+    unsigned gpu_instance, compute_instance;
+};
+
+enum { MAX_PROCESSES = 256 };
+
 struct nvml {
     int (*init)(void);
     int (*shutdown)(void);
@@ -28,6 +37,8 @@ struct nvml {
     int (*persistence)(void *gpu, int *is_on);
     int (*memory)(void *gpu, struct memory_info *memory);
     int (*utilization)(void *gpu, struct utilization *utilization);
+    /* An old driver lacks this one. */
+    int (*processes)(void *gpu, unsigned *count, struct process_info *processes);
 };
 
 /* The library stays loaded, since it may leave threads and exit handlers behind. */
@@ -47,6 +58,9 @@ static cc_status start(struct nvml *nvml)
     if (library == NULL || !library_bind(library, entries, COUNT_OF(entries))) {
         return status_set(CC_ERROR_DEVICE, "cannot load NVML: %s", dlerror());
     }
+    const struct library_entry optional = {"nvmlDeviceGetComputeRunningProcesses_v3",
+                                           &nvml->processes};
+    library_bind(library, &optional, 1);
     int result = nvml->init();
     if (result != 0) {
         return status_set(CC_ERROR_DEVICE, "NVML does not start: %s", nvml->error_text(result));
@@ -108,4 +122,25 @@ int nvml_read_utilization(const struct nvml *nvml, const char *pci_bus_id)
     return nvml->find_gpu(pci_bus_id, &handle) == 0 && nvml->utilization(handle, &utilization) == 0
                ? (int)utilization.gpu
                : -1;
+}
+
+/* A sandbox may give several processes one id, and their figures then say nothing. */
+uint64_t nvml_read_own_memory(const struct nvml *nvml, const char *pci_bus_id)
+{
+    void *handle;
+    struct process_info processes[MAX_PROCESSES];
+    unsigned count = MAX_PROCESSES;
+    if (nvml->processes == NULL || nvml->find_gpu(pci_bus_id, &handle) != 0 ||
+        nvml->processes(handle, &count, processes) != 0) {
+        return 0;
+    }
+    uint64_t bytes = 0;
+    unsigned n_matches = 0;
+    for (unsigned i = 0; i < count; i++) {
+        if (processes[i].pid == (unsigned)getpid()) {
+            bytes = processes[i].memory;
+            n_matches++;
+        }
+    }
+    return n_matches == 1 && bytes != ULLONG_MAX ? bytes : 0;
 }

@@ -32,3 +32,7 @@ struct nvml_gpu nvml_read_gpu(const struct nvml *nvml, const char *pci_bus_id);
 /* Returns the percentage of the last moments in which a kernel ran, or -1: a MIG instance has
  * none. */
 int nvml_read_utilization(const struct nvml *nvml, const char *pci_bus_id);
+
+/* Returns how much of the GPU's memory this process holds, or zero if NVML does not say. In a
+ * container it may know the process only by another id. */
+uint64_t nvml_read_own_memory(const struct nvml *nvml, const char *pci_bus_id);

@@ -1,6 +1,7 @@
 """The allocator of a CUDA worker and objects with device memory, on the fake CUDA driver."""
 
 import gc
+import os
 import threading
 
 import numpy as np
@@ -32,7 +33,8 @@ def start(**options):
     if not (BUILD / "tests/fake_cuda").exists():
         pytest.skip("this build has no CUDA")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LD_LIBRARY_PATH", str(BUILD / "tests/fake_cuda"))
+        patch.setenv("LD_LIBRARY_PATH", f"{BUILD}/tests/fake_cuda:{BUILD}/tests/fake_cuda/nvml")
+        patch.setenv("FAKE_NVML_GPUS", "0000:1a:00.0=on")
         patch.setenv("FAKE_CUDA_GPUS", "1")
         return Client(device="cuda", dashboard_address=None, **{"preload": "mock_cupy", **options})
 
@@ -192,6 +194,18 @@ def test_objects_make_room_for_memory_outside_the_pool(client):
     wait_until(lambda: memory(client)["outside_bytes"] == 0)
     together = client.submit(lambda arrays: sum(map(first_of, arrays)), held)
     assert together.result() == 66
+
+
+def test_memory_that_only_nvml_sees_is_counted_beyond_a_context(client):
+    def hold(size):
+        os.environ["FAKE_NVML_OWN"] = str(size)
+
+    client.run(hold, 2048 * MIB + memory(client)["pool_bytes"])
+    wait_until(lambda: memory(client)["outside_bytes"] >= 1536 * MIB)
+    assert memory(client)["outside_bytes"] <= 1536 * MIB + LIMIT
+    assert client.submit(first_of, client.submit(array, 4, 8 * MIB)).result() == 4
+    client.run(hold, 900 * MIB)
+    wait_until(lambda: memory(client)["outside_bytes"] == 0)
 
 
 def test_a_preload_may_borrow_and_a_busy_worker_keeps_no_stale_blocks(tmp_path, monkeypatch):

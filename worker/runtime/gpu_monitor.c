@@ -11,6 +11,7 @@ static void take_reading(struct gpu_monitor *monitor, const struct nvml *nvml)
 {
     struct nvml_gpu gpu = nvml_read_gpu(nvml, monitor->pci_bus_id);
     int percent = nvml_read_utilization(nvml, monitor->pci_bus_id);
+    atomic_store(&monitor->process_bytes, nvml_read_own_memory(nvml, monitor->pci_bus_id));
     pthread_mutex_lock(&monitor->thread.lock);
     monitor->use =
         (struct message_gpu_use){.percent = percent >= 0 ? (uint64_t)percent : UINT64_MAX,
@@ -56,5 +57,14 @@ bool gpu_monitor_take(struct gpu_monitor *monitor, struct message_gpu_use *use)
     *use = monitor->use;
     atomic_store(&monitor->has_news, false);
     pthread_mutex_unlock(&monitor->thread.lock);
+    return true;
+}
+
+bool gpu_monitor_take_process_bytes(struct gpu_monitor *monitor, uint64_t *bytes)
+{
+    if (atomic_load_explicit(&monitor->process_bytes, memory_order_relaxed) == 0) {
+        return false;
+    }
+    *bytes = atomic_exchange(&monitor->process_bytes, 0);
     return true;
 }

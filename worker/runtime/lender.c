@@ -4,15 +4,13 @@
 
 #include "common/base/array.h"
 #include "common/base/clock.h"
+#include "worker/runtime/outside_memory.h"
 #include "worker/runtime/spare_work.h"
 
 #include <stdlib.h>
 
 /* The cache is emptied once the worker has had no task for this long. */
 #define IDLE_DELAY (100 * MILLISECOND)
-
-/* Objects keep 1/LEAST_SHARE of the limit, however much lies outside the pool. */
-enum { LEAST_SHARE = 8 };
 
 struct borrower {
     struct loan_request request;
@@ -117,17 +115,6 @@ void lender_close(struct worker_runtime *worker)
     }
 }
 
-static void count_outside(struct worker_runtime *worker, uint64_t bytes)
-{
-    struct memory_limits limits = worker->plan.limits;
-    uint64_t *limit = &limits.tiers[TIER_DEVICE];
-    *limit -= MIN(bytes, *limit - *limit / LEAST_SHARE);
-    worker->outside_bytes = bytes;
-    worker_core_set_limits(worker->core, &limits);
-    worker_core_set_room(worker->core, TIER_DEVICE, bytes != 0 ? *limit : UINT64_MAX);
-    tiers_set_device_limit(worker->tiers, *limit);
-}
-
 static void reclaim_if_due(struct worker_runtime *worker, int64_t now)
 {
     if (atomic_load_explicit(&lender.wants_reclaim, memory_order_relaxed)) {
@@ -150,11 +137,8 @@ bool lender_poll(struct worker_runtime *worker, int64_t now)
     if (has_events) {
         pass_to_core(worker);
     }
-    uint64_t outside = atomic_load_explicit(&lender.outside_bytes, memory_order_relaxed);
-    if (outside != worker->outside_bytes && worker->tiers != NULL &&
-        worker->device->kind == CC_DEVICE_CUDA) {
-        count_outside(worker, outside);
-    }
+    outside_memory_update(worker,
+                          atomic_load_explicit(&lender.outside_bytes, memory_order_relaxed));
     reclaim_if_due(worker, now);
     return has_events;
 }

@@ -11,7 +11,7 @@ static void report_memory(struct worker_runtime *worker)
     struct message_memory memory = worker_core_memory(worker->core);
     memory.pool_bytes = tiers_pool_usage(worker->tiers).reserved;
     memory.peak_pool_bytes = tiers_pool_usage(worker->tiers).peak_reserved;
-    memory.outside_bytes = worker->outside_bytes;
+    memory.outside_bytes = worker->outside.bytes;
     if (memcmp(&memory, &worker->reported_memory, sizeof memory) != 0) {
         worker->reported_memory = memory;
         runtime_send_to_scheduler(worker, (struct message){MESSAGE_MEMORY, .memory = memory});

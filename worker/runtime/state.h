@@ -34,6 +34,13 @@ struct memory_monitor {
     uint64_t before_lone; /* The last reading before that task was the only one. */
 };
 
+/* The GPU memory that other allocators hold. Only outside_memory.c writes this. */
+struct outside_memory {
+    uint64_t bytes;
+    uint64_t undeclared;
+    uint64_t most_known; /* The most that was in the pool or declared since NVML's last reading. */
+};
+
 enum spare_queue { SPARE_DESTRUCTORS, SPARE_SERIALIZERS, SPARE_RECLAIMS, SPARE_QUEUE_COUNT };
 
 /* Only spare_work.c writes this. */
@@ -81,8 +88,8 @@ struct worker_runtime {
     struct memory_plan plan;
     struct tiers *tiers;
     struct memory_monitor monitor;
-    uint64_t outside_bytes; /* Other allocators hold this much of the GPU. */
-    struct pool *staging;   /* Pinned memory for the values that travel in messages. */
+    struct outside_memory outside;
+    struct pool *staging; /* Pinned memory for the values that travel in messages. */
     struct copier *copier;
     /* The stream's executor comes first, and then those that blocking jobs have needed. */
     struct executor **executors;

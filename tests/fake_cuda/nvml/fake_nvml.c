@@ -3,13 +3,21 @@
  *
  *   FAKE_NVML_GPUS   The GPUs that it knows, with their persistence mode, `on`, `off` or anything
  *                    else for one that has none: `0000:1a:00.0=on,0000:1b:00.0=off`.
+ *   FAKE_NVML_OWN    The bytes that the calling process holds. Another process holds 2 GiB.
  *   FAKE_NVML_FAIL   If set, it does not start. */
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { SUCCESS, UNINITIALIZED, NOT_SUPPORTED = 3, NOT_FOUND = 6, TOO_SMALL, NO_DRIVER = 9 };
+
+struct process_info {
+    unsigned pid;
+    unsigned long long memory;
+    unsigned gpu_instance, compute_instance;
+};
 
 int nvmlInit_v2(void);
 int nvmlShutdown(void);
@@ -19,6 +27,8 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char *pci_bus_id, const char **gpu);
 int nvmlDeviceGetPersistenceMode(const char *gpu, int *is_on);
 int nvmlDeviceGetMemoryInfo(const char *gpu, unsigned long long total_free_and_used[3]);
 int nvmlDeviceGetUtilizationRates(const char *gpu, unsigned gpu_and_memory[2]);
+int nvmlDeviceGetComputeRunningProcesses_v3(const char *gpu, unsigned *count,
+                                            struct process_info *processes);
 
 static bool is_started;
 
@@ -79,5 +89,19 @@ int nvmlDeviceGetUtilizationRates(const char *gpu, unsigned gpu_and_memory[2])
     (void)gpu;
     gpu_and_memory[0] = 42;
     gpu_and_memory[1] = 7;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(const char *gpu, unsigned *count,
+                                            struct process_info *processes)
+{
+    (void)gpu;
+    const char *own = getenv("FAKE_NVML_OWN");
+    if (*count < 2) {
+        return TOO_SMALL;
+    }
+    processes[0] = (struct process_info){(unsigned)getppid(), 2ULL << 30};
+    processes[1] = (struct process_info){(unsigned)getpid(), strtoull(own ? own : "0", NULL, 10)};
+    *count = 2;
     return SUCCESS;
 }

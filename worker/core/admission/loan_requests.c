@@ -1,5 +1,5 @@
 /* Lends memory to threads that run no job. Any job may be waiting for such a thread, so a request
- * waits only for evictions, and passes the limit if those bring no room. */
+ * waits only for evictions and for jobs that have returned, and then passes the limit. */
 #include "worker/core/admission/loan_requests.h"
 
 #include "worker/core/spilling/eviction.h"
@@ -18,6 +18,10 @@ static enum room find_room(struct worker_core *core, const struct loan_request *
                            struct pool_block **block)
 {
     struct demand demand = {FORCE_URGENT, .size = request->size};
+    if (core->executors.n_enqueued != 0 && !request->is_immediate) {
+        demand.force = FORCE_MODEST;
+        return eviction_allocate(core, demand, block) == ROOM_MADE ? ROOM_MADE : ROOM_COMING;
+    }
     enum room room = eviction_allocate(core, demand, block);
     if (room == ROOM_MADE || (room == ROOM_COMING && !request->is_immediate)) {
         return room;
