@@ -1,7 +1,7 @@
 /* Puts a worker's pool behind an allocator that any thread may call, and that keeps a cache.
  *
  * These calls are for the process of a worker that a launcher has started. They need no cc_call,
- * and work from the first set-up until the worker stops. docs/functions.md has an example. */
+ * and work from the first set-up until the worker stops. docs/functions.md lists them. */
 #ifndef CUDACLUSTER_POOL_H
 #define CUDACLUSTER_POOL_H
 
