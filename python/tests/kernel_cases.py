@@ -259,7 +259,8 @@ def check_graphs(client, xp, seeds):
 
 
 def gradient(xp):
-    """Returns a step of logistic regression, which has a product with a vector on each side."""
+    """Returns something like a step of logistic regression, with each kind of product."""
     x = da.from_array(values(0, (900, 20), "f8"), (400, 20)).map_blocks(xp.array, dtype="f8")
     weights = xp.asarray(values(1, 20, "f8"))
-    return x.T.dot(1 / (1 + np.exp(-x.dot(weights))) - (x[:, 0] > 0)) / len(x)
+    errors = 1 / (1 + np.exp(-x.dot(weights))) - (x[:, 0] > 0)
+    return (x.T.dot(errors) + errors @ x + x.T @ x @ weights) / len(x)

@@ -48,7 +48,7 @@ _FUNCTIONS = {
         Work.MORE: "chunk_min chunk_max _nanmin_skip _nanmax_skip nannumel mean_chunk mean_combine "
         "mean_agg moment_chunk moment_combine moment_agg",
     },
-    "dask.array.routines": {Work.ONE_CALL: "_chunk_sum", Work.MORE: "_tensordot"},
+    "dask.array.routines": {Work.ONE_CALL: "_chunk_sum _matmul", Work.MORE: "_tensordot"},
 }
 _LIBRARIES = ("numpy", "cupy")
 

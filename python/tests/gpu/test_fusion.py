@@ -70,6 +70,25 @@ def test_a_sum_is_the_same_each_time_and_on_any_stream():
     assert list(sums) == [pytest.approx(x.sum(dtype="f8"), rel=1e-6)]
 
 
+def test_a_run_returns_views_of_its_inputs():
+    x, key = np.arange(60.0).reshape(6, 10), (slice(4, None, -2), slice(None, None, -1))
+    calls = (operator.getitem, [0, 1]), (np.sum, [2]), (cupy.copy, [2])
+    for view in (lambda a: a, lambda a: a[::-1].T):
+        total, copy = cases.fused(LOADER, program_of(2, *calls, n_outputs=2))(
+            view(cupy.asarray(x)), key
+        )
+        assert_same(copy, view(x)[key])
+        assert_same(total, view(x)[key].sum())
+
+
+def test_a_submitted_ufunc_is_launched_without_python(client):
+    x, before = client.scatter(cupy.arange(5.0)), launches_on(client)
+    for function in [cupy.add, np.add, operator.add] * 3:
+        x = client.submit(function, x, 1)
+    assert_same(client.submit(cupy.sum, x).result(), np.float64(55))
+    assert launches_on(client) == before + 10
+
+
 @pytest.mark.parametrize("first", range(0, 120, 20))
 def test_random_graphs_agree_with_dask(client, first):
     before = launches_on(client)

@@ -22,6 +22,7 @@ from cudacluster._kernels.symbolic.expressions import (
     Reduction,
     Scalar,
     Shape,
+    UnsupportedError,
     View,
     along,
 )
@@ -32,6 +33,7 @@ _ALIGNMENT = 256
 _LARGE_LOOP = 2**20
 # Slices of a concatenation are cut from a copy of all of it, unless their pieces are this large.
 _LARGE_PIECE = 2**18
+_MAX_STATEMENTS = 256
 _MAX_STORES = 4  # More results than this get a loop each.
 
 
@@ -89,6 +91,8 @@ class _Body:
             ]
             if node.code == "{0}" and node.dtype == node.operands[0].node.dtype:
                 return names[0]
+            if len(loop.statements) == _MAX_STATEMENTS:
+                raise UnsupportedError("a kernel would take too long to compile")
             loop.cost = max(loop.cost, node.cost)
             loop.statements.append((node.dtype, node.code.format(*names)))
             return f"v{len(loop.statements) - 1}"

@@ -89,6 +89,8 @@ class Symbol:
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, dtype: Any = None) -> "Symbol":
         if method != "__call__" or getattr(np, ufunc.__name__) is not ufunc:
             raise UnsupportedError(f"kernels have no {ufunc.__name__}.{method}")
+        if ufunc is np.matmul and dtype is None:
+            return _matmul(*inputs)
         return call_ufunc(ufunc.__name__, *inputs, dtype=dtype)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -259,18 +261,29 @@ def _clip(array: Symbol, low: Any, high: Any) -> Symbol:
     return array.like(operations.clip(array.library, array.view, _operand(low), _operand(high)))
 
 
-def _tensordot(left: Symbol, right: Symbol, axes: Any) -> Symbol:
+def _inner_product(left: Symbol, right: Symbol, axis: int) -> Symbol:
     """A product with a vector is bound by memory, as a reduction is. Others are left to cuBLAS."""
+    products = call_ufunc("multiply", left, right)
+    if products.dtype.kind != "f" or products.size > max(left.size, right.size):
+        raise UnsupportedError("the factors are integers, or neither is a vector")
+    return products.sum(axis)
+
+
+def _tensordot(left: Symbol, right: Symbol, axes: Any) -> Symbol:
     (left_axis,), (right_axis,) = axes
     if right.ndim != 1:
         left, right, left_axis, right_axis = right, left, right_axis, left_axis
     axis = range(left.ndim)[left_axis]
     if right.shape != (left.shape[axis],) or right_axis not in (0, -1):
         raise UnsupportedError("neither factor is a vector that fits the other")
-    products = call_ufunc("multiply", left, right[(..., *[None] * (left.ndim - axis - 1))])
-    if products.dtype.kind != "f":
-        raise UnsupportedError("the factors are integers")
-    return products.sum(axis)
+    return _inner_product(left, right[(..., *[None] * (left.ndim - axis - 1))], axis)
+
+
+def _matmul(left: Symbol, right: Symbol) -> Symbol:
+    """Dask makes a vector a matrix of one row or one column before it calls this."""
+    if min(left.ndim, right.ndim) < 2 or left.shape[-1] != right.shape[-2]:
+        raise UnsupportedError("the factors are not matrices that fit")
+    return _inner_product(left[..., None], right[..., None, :, :], -2)
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
