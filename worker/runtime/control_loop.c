@@ -197,6 +197,8 @@ static void sleep_until_event(struct worker_runtime *worker, int64_t now)
     if (longest != 0 && !has_events && connection_may_sleep(worker->connection, fds)) {
         doorbell_sleep(&worker->bell, fds, COUNT_OF(fds),
                        longest == CLOCK_NEVER ? CLOCK_NEVER : now + longest);
+    } else if (!has_events && worker->spin_span != 0) {
+        thread_relax();
     }
     doorbell_disarm(&worker->bell);
     job_flow_lock(worker);
@@ -241,6 +243,10 @@ static cc_status iterate(struct worker_runtime *worker, bool until_registered)
             spin_until = turn.now + worker->spin_span;
         } else if (turn.now >= spin_until) {
             sleep_until_event(worker, turn.now);
+        } else {
+            job_flow_unlock(worker);
+            thread_relax();
+            job_flow_lock(worker);
         }
     }
     return status_set(CC_ERROR_CANCELLED, "the worker was dismissed");

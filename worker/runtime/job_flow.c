@@ -9,6 +9,9 @@
 #include "common/base/clock.h"
 #include "common/os/thread.h"
 
+/* The lock is mostly free again within this time, which is not worth giving up the CPU for. */
+#define USUAL_LOCK_HOLD (3 * MICROSECOND)
+
 /* Where CPUs are too few for spinning, the lock's holder may not be running at all. */
 #define SHORTEST_LOCK_SPIN (10 * MICROSECOND)
 
@@ -17,13 +20,16 @@ static bool try_to_lock(struct worker_runtime *worker)
     if (pthread_mutex_trylock(&worker->flow.lock) == 0) {
         return true;
     }
-    int64_t deadline = clock_now() + MAX(worker->spin_span, SHORTEST_LOCK_SPIN);
-    do {
-        thread_relax();
+    int64_t start = clock_now();
+    int64_t longest = MAX(worker->spin_span, SHORTEST_LOCK_SPIN);
+    for (int64_t waited = 0; waited < longest; waited = clock_now() - start) {
+        if (waited > USUAL_LOCK_HOLD) {
+            thread_relax();
+        }
         if (pthread_mutex_trylock(&worker->flow.lock) == 0) {
             return true;
         }
-    } while (clock_now() < deadline);
+    }
     return false;
 }
 
