@@ -62,7 +62,7 @@ def _find_globals(code: CodeType, *origin: str) -> list[str] | None:
     Such an assignment shows whether functions share their variables, which no fingerprint tells.
     The list stands for the code in a fingerprint. Equal code may differ in its `origin`.
     """
-    names = {}
+    names: dict[str, None] = {}
     for each in _instructions(code):
         if each.opcode in _READS:
             names[each.argval] = None

@@ -29,8 +29,10 @@ _NOTHING = codec.HostBytes(memoryview(b""))
 class Reference(Protocol):
     """The part of a `Future` that a get uses."""
 
-    id: int
     layout: Layout | None
+
+    @property
+    def id(self) -> int: ...
 
     @property
     def name(self) -> Any: ...

@@ -67,7 +67,7 @@ def _load(expression: Serialized | bytes) -> tuple[Nodes, Mapping[str, Mapping[K
             "modules that the client has"
         ) from error
     if type(loaded) is LLGExpr:  # This is what `submit` and `get` send. It only wraps a graph.
-        return convert_legacy_graph(loaded.operand("dsk")), {}
+        return convert_legacy_graph(loaded.operands[0]), {}
     if isinstance(loaded, Mapping):
         return convert_legacy_graph(loaded), {}
     with patches.for_cluster():
