@@ -272,3 +272,51 @@ def test_run_does_not_wait_for_the_gpu_work_of_tasks(cupy_client, gate):
     assert list(cupy_client.run(abs, -1).values()) == [1]
     gate.open()
     captured.result()
+
+
+@pytest.fixture(scope="module")
+def copy_gate(tmp_path_factory):
+    """A client whose GPU finishes no copy while this file is missing, and the file."""
+    path = tmp_path_factory.mktemp("copies") / "gate"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LD_LIBRARY_PATH", str(DRIVER.parent), prepend=os.pathsep)
+        patch.setenv("FAKE_CUDA_GPUS", "1")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "0")
+        patch.setenv("FAKE_CUDA_DELAY", "")
+        patch.setenv("FAKE_CUDA_GATE", f"copy={path}")
+        path.touch()
+        options = {"device": "cuda", "preload": "mock_cupy", "dashboard_address": None}
+        with Client(n_workers=1, **options) as own:
+            yield own, path
+
+
+@pytest.mark.parametrize("kind", ["array", "kept array", "tuple", "list", "dict"])
+def test_a_reader_starts_while_the_work_on_its_input_is_running(copy_gate, kind):
+    client, path = copy_gate
+
+    def make():
+        cupy = sys.modules["cupy"]
+        source, early, late = (cupy.asarray(np.full(SIZE, mark, "u1")) for mark in (7, 8, 0))
+        support.kept["source"] = source, late if kind == "kept array" else None
+        path.unlink()
+        cuda("cuMemcpyAsync", *(c_void_p(a.data.ptr) for a in (late, source)), c_size_t(SIZE), None)
+        containers = {
+            "tuple": (late, early),
+            "list": [late, early],
+            "dict": {"0": late, "1": early},
+        }
+        return containers.get(kind, late)
+
+    def read(value):
+        path.touch()
+        if "array" in kind:
+            return kind, value.get().tolist()
+        arrays = value.values() if kind == "dict" else value
+        return type(value).__name__, *(each.get().tolist() for each in arrays)
+
+    try:
+        name, late, *others = client.submit(read, client.submit(make)).result(timeout=60)
+    finally:
+        path.touch()
+    assert (name, late) == (kind, [7] * SIZE)
+    assert others == ([] if "array" in kind else [[8] * SIZE])

@@ -21,8 +21,6 @@ ENCODED_METADATA = b"\x93cc!"
 SIZE_LATER = ALL_WORKERS = 2**64 - 1
 DEVICE_CUDA = 2
 MEMORY_DEVICE = 1
-FUNCTION_BLOCKING = 1
-FUNCTION_AT_HOME = 4
 PUBLISH_REPLACE = 1
 PUT_ON_HOST = 2
 TASK_CANCEL_IF_UNUSED = 2
@@ -142,15 +140,15 @@ class Services(ctypes.Structure):
         set_metadata=_service(c_size_t, c_char_p, c_size_t),
         set_actor=c_void_p,
         set_error_detail=_service(c_char_p, c_size_t),
-        borrow=_service(c_size_t, POINTER(c_void_p)),
-        keep_input=_service(c_size_t),
-        give_back=_service(c_void_p),
-        adopt=_service(c_size_t, c_void_p, c_size_t),
-        copy=_service(c_void_p, c_void_p, c_size_t),
-        synchronize=_service(),
+        borrow=c_void_p,
+        keep_input=c_void_p,
+        give_back=c_void_p,
+        adopt=c_void_p,
+        copy=c_void_p,
+        synchronize=c_void_p,
         synchronize_all=_service(),
         allocate_on_host=_service(c_size_t, c_size_t),
-        view=_service(c_size_t, c_size_t, c_size_t, c_size_t),
+        view=c_void_p,
         # These never wait, so they keep the GIL, which another thread might not give back soon.
         set_value=ctypes.PYFUNCTYPE(c_int, c_void_p, c_size_t, c_void_p),
         attach_value=ctypes.PYFUNCTYPE(c_int, c_void_p, c_size_t, c_void_p),
@@ -181,32 +179,11 @@ class Call(ctypes.Structure):
     )
 
 
-Form = CFUNCTYPE(c_int, c_void_p)
-Destructor = CFUNCTYPE(None, c_void_p)
 Callback = CFUNCTYPE(None, c_void_p, u64, c_int)
 NetDevicesCallback = CFUNCTYPE(c_void_p, c_void_p, c_int)
 PropertyCallback = CFUNCTYPE(None, c_void_p)
 # A call of this type keeps the GIL.
 QueuePoll = ctypes.PYFUNCTYPE(c_int, c_void_p, c_double, c_void_p, c_void_p)
-
-
-ValueCallback = CFUNCTYPE(c_int, c_void_p, c_void_p)
-
-
-class ValueType(ctypes.Structure):
-    _fields_ = _struct(serialize=ValueCallback, destroy=ValueCallback)
-
-
-class Function(ctypes.Structure):
-    _fields_ = _struct(
-        name=c_char_p,
-        host=Form,
-        cuda=Form,
-        set_up=Form,
-        tear_down=Destructor,
-        flags=u64,
-        value_type=POINTER(ValueType),
-    )
 
 
 _P = c_void_p
@@ -277,7 +254,6 @@ _PARAMETERS: dict[str, list[Any]] = {
     "wait_for_workers": [_P, c_size_t, c_double],
     "watch_properties": [_P, PropertyCallback, _P],
     "who_has": [_P, u64, _P, c_size_t, _P],
-    "worker_main": [_P, c_size_t, c_size_t],
     "write_trace": [_P, c_char_p, _P],
 }
 _RESULTS: dict[str, Any] = {

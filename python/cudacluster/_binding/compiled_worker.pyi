@@ -1,4 +1,4 @@
-"""What python/extension/worker/running offers."""
+"""What python/extension/worker offers, apart from its allocator and its kernels."""
 
 from collections.abc import Callable
 from typing import Any
@@ -33,6 +33,10 @@ class Call:
         """Says that GPU work may have been enqueued since the steps ended."""
     def await_device(self) -> None:
         """Waits for the task's GPU work, unless that is known to have ended."""
+    def join_streams(self) -> None:
+        """Makes the task's stream wait for the task's other GPU work."""
+    def fork_streams(self) -> None:
+        """Makes later work on any stream wait for the task's stream."""
     def copy(self, target: int, source: int, size: int, /) -> None: ...
     def synchronize(self) -> None: ...
     def synchronize_all(self) -> None: ...
@@ -54,6 +58,19 @@ class Steps:
 
 def serve(function_name: bytes, helpers: object, /) -> int:
     """Runs the worker until it ends, and returns its exit code."""
+
+def find_shared_parts(
+    box: list[Any],
+    treatment_of: Callable[[type], int],
+    parts_of: Callable[[Any], list[Any] | None],
+    count_weak_references: Callable[[Any], int],
+    /,
+) -> list[Any]:
+    """Returns the parts of the box's items to which something outside them refers.
+
+    The treatments are those of `ownership._Treatment`. `parts_of` lists a part once for each
+    reference to it, or returns None for an object that is itself no part.
+    """
 
 def count_busy_threads() -> int:
     """Counts the threads that are in a call which no stream capture may overlap."""

@@ -3,7 +3,7 @@
 | Value | Metadata | Bytes |
 | bytes | none | themselves |
 | an array | ARRAY, its layout | its elements, so that a kernel can read them |
-| a dict of CuPy arrays | see named_arrays.py | their elements |
+| a few CuPy arrays in a container | see named_arrays.py | their elements |
 | anything small | INLINE, its pickle | none, so the value needs no transfer |
 | the rest | FRAMED, the size of the host part | a header, host frames, device frames |
 
@@ -80,6 +80,13 @@ def metadata_of(layout: Layout) -> bytes:
     return start + struct.pack(f"<{len(shape)}q", *shape)
 
 
+def pack_named_arrays(value: Any) -> Packed | None:
+    if (named := named_arrays.split(value)) is None:
+        return None
+    metadata, frames = named
+    return Packed(metadata, frames[-1][0] + frames[-1][1].size, frames)
+
+
 def pack(value: Any, is_plain: bool = False) -> Packed:
     if (
         type(value) in _SCALARS
@@ -90,9 +97,8 @@ def pack(value: Any, is_plain: bool = False) -> Packed:
         return Packed(b"", len(value), [(0, arrays.host_frame(memoryview(value)))])
     if arrays.is_array(value) and broadcasts.is_broadcast(value):
         return pack_pickled(pickling.dump(value), ENCODED)
-    if type(value) is dict and (named := named_arrays.split(value)) is not None:
-        metadata, frames = named
-        return Packed(metadata, frames[-1][0] + frames[-1][1].size, frames)
+    if (packed := pack_named_arrays(value)) is not None:
+        return packed
     parts = arrays.split(value)
     if parts is not None and len(parts[0].shape) <= MAX_AXES:
         return Packed(metadata_of(parts[0]), parts[1].size, [(0, parts[1])])
@@ -189,8 +195,9 @@ def unpack(metadata: bytes, source: Bytes, layout: Layout | None = None) -> Any:
         return pickling.loads(metadata[_TAG_SIZE:])
     if metadata.startswith(FRAMED):
         return _load_frames(source, _NUMBER.unpack_from(metadata, _TAG_SIZE)[0], copies)
-    if (members := named_arrays.members_of(metadata)) is not None:
-        return {m.name: _join(m.layout, source, m.offset, m.size, copies) for m in members}
+    named = named_arrays.join(metadata, lambda m: _join(m.layout, source, m.offset, m.size, copies))
+    if named is not None:
+        return named
     layout = layout_of(metadata) or layout
     if layout is not None:
         return _join(layout, source, 0, source.size, copies)

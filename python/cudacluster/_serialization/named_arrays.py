@@ -1,11 +1,13 @@
-"""Describes a dict of arrays wholly in an object's metadata, so that it is read with no transfer.
+"""Describes a few arrays wholly in an object's metadata, so that they are read with no transfer.
 
-The partial results of Dask's means and variances are such dicts. The arrays lie one after another
-in the object's bytes.
+The partial results of Dask's means and variances are dicts of arrays, and factorizations are tuples.
+The items of a tuple or a list are named by their indexes. The arrays lie one after another in the
+object's bytes.
 """
 
 import json
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -14,6 +16,8 @@ from cudacluster._serialization import arrays
 from cudacluster._serialization.arrays import Frame, Layout
 
 TAG = b"\x93pyD"
+_TAGS = {dict: TAG, tuple: b"\x93pyT", list: b"\x93pyL"}
+_KINDS = {tag: kind for kind, tag in _TAGS.items()}
 _ALIGNMENT = 256
 _MAX_MEMBERS = 8  # No more fit the metadata.
 
@@ -25,11 +29,11 @@ class Member(NamedTuple):
     size: int
 
 
-def metadata_of(layouts: dict[str, Layout]) -> bytes | None:
+def metadata_of(layouts: dict[str, Layout], tag: bytes = TAG) -> bytes | None:
     """Returns None if the dict cannot be described. The dtypes are numeric, in NumPy's notation."""
     if not layouts or any(type(name) is not str for name in layouts):
         return None
-    metadata = TAG + json.dumps(layouts, separators=(",", ":")).encode()
+    metadata = tag + json.dumps(layouts, separators=(",", ":")).encode()
     return metadata if len(metadata) <= capi.MAX_METADATA_SIZE else None
 
 
@@ -44,7 +48,16 @@ def _parse(metadata: bytes) -> tuple[Member, ...]:
 
 
 def members_of(metadata: bytes) -> tuple[Member, ...] | None:
+    """Returns None unless the object is a dict."""
     return _parse(metadata) if metadata.startswith(TAG) else None
+
+
+def join(metadata: bytes, make_array: Callable[[Member], Any]) -> Any:
+    """Returns None if the object has another form."""
+    kind = _KINDS.get(metadata[: len(TAG)])
+    if kind is dict:
+        return {member.name: make_array(member) for member in _parse(metadata)}
+    return kind and kind(map(make_array, _parse(metadata)))
 
 
 def _is_member(value: Any) -> bool:
@@ -53,12 +66,16 @@ def _is_member(value: Any) -> bool:
     return is_dense and value.size != 0 and value.dtype.kind in "biufc"
 
 
-def split(value: dict[Any, Any]) -> tuple[bytes, list[tuple[int, Frame]]] | None:
+def split(container: Any) -> tuple[bytes, list[tuple[int, Frame]]] | None:
     """Returns the metadata and the frames with their offsets, for a few distinct CuPy arrays."""
-    if len(value) > _MAX_MEMBERS or not all(map(_is_member, value.values())):
+    tag = _TAGS.get(type(container))
+    if tag is None or len(container) > _MAX_MEMBERS:
+        return None
+    value = container if tag == TAG else {str(i): each for i, each in enumerate(container)}
+    if not all(map(_is_member, value.values())):
         return None
     parts = {name: part for name, each in value.items() if (part := arrays.split(each))}
-    metadata = metadata_of({name: layout for name, (layout, _) in parts.items()})
+    metadata = metadata_of({name: layout for name, (layout, _) in parts.items()}, tag)
     if metadata is None or len({id(value[name]) for name in parts}) != len(value):
         return None
     return metadata, [(each.offset, parts[each.name][1]) for each in _parse(metadata)]

@@ -139,7 +139,8 @@ def read(call: RunningCall, index: int, layout: Layout | None) -> Any:
         value = codec.unpack(source.metadata, source, layout)
     else:
         value = _read(source, layout)
-    may_be_array = not source.is_on_device and not codec.is_pickled(source.metadata)
+    has_host_bytes = source.size != 0 and not source.is_on_device
+    may_be_array = has_host_bytes and not codec.is_pickled(source.metadata)
     parts = arrays.split(value) if may_be_array else None
     if parts is not None and parts[1].size == source.size and not parts[1].on_device:
         call.note_copy(index, parts[1].address, parts[1].owner)

@@ -3,6 +3,7 @@
 
 #include "python/extension/worker/kernels/kernels_module.h"
 #include "python/extension/worker/memory/memory_module.h"
+#include "python/extension/worker/reference_walk.h"
 #include "python/extension/worker/running/serving.h"
 
 PyMODINIT_FUNC PyInit_cudacluster_worker(void);
@@ -15,6 +16,7 @@ PyMODINIT_FUNC PyInit_cudacluster_worker(void)
         memory_module_add,
         kernels_module_add,
         serving_register,
+        reference_walk_register,
     };
     PyObject *module = PyModule_Create(&definition);
     for (size_t i = 0; module != NULL && i < sizeof parts / sizeof *parts; i++) {

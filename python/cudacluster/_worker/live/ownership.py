@@ -5,7 +5,7 @@ more references than those is also held outside the value, as by a global. The v
 such parts lead only to immutable ones, and no weak reference leads into it. A part that cannot be
 looked into makes the answer no.
 
-Parts are taken a level at a time, in groups of one type, so that long containers are quick.
+The counting is in extension/worker/reference_walk.c.
 """
 
 import builtins
@@ -14,13 +14,12 @@ import gc
 import sys
 import types
 import weakref
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain, filterfalse
 from typing import Any
 
 from cudacluster._binding import capi
+from cudacluster._binding.compiled_worker import find_shared_parts
 from cudacluster._worker.live import data_frames, kinds
 from cudacluster._worker.live.frozen import Mapping
 
@@ -31,6 +30,7 @@ _PACKAGES_OF_CONSTANTS = frozenset(
 )
 _CONSTANTS = (type, types.ModuleType, types.CodeType, enum.Enum, range, types.EllipsisType)
 _FIXED = (tuple, frozenset, slice, types.MethodType, types.BuiltinFunctionType)
+_WEAK_REFERENCES = (weakref.ref, *weakref.ProxyTypes)
 
 
 class _Role(enum.Enum):
@@ -44,6 +44,15 @@ class _Role(enum.Enum):
     ARROW_COLUMN = enum.auto()
     REGION = enum.auto()
     OPAQUE = enum.auto()
+
+
+class _Treatment(enum.IntEnum):
+    """What the walk in C does with an object."""
+
+    SKIP = 0
+    TRAVERSE = 1  # Its parts are those that the garbage collector sees.
+    TRAVERSE_UNLESS_WEAKLY_HELD = 2
+    ASK = 3
 
 
 class _NotPrivate(Exception):
@@ -91,28 +100,14 @@ def _role_of(kind: Any) -> _Role:
     return _Role.FIXED if issubclass(kind, _FIXED) and not kind.__dictoffset__ else _Role.MUTABLE
 
 
-def _groups(parts: list[Any]) -> Iterable[tuple[Any, list[Any]]]:
-    """Leaves out the constants, and the functions that can be imported."""
-    present = set(map(type, parts))
-    groups: dict[Any, list[Any]] = {
-        kind: [] for kind in present - kinds.ATOMS if _role_of(kind) is not _Role.CONSTANT
-    }
-    if len(groups) == len(present) == 1:
-        groups = dict.fromkeys(groups, parts.copy())
-    elif groups:
-        for part in parts:
-            if type(part) in groups:
-                groups[type(part)].append(part)
-    if functions := groups.get(types.FunctionType):
-        functions[:] = filterfalse(kinds.is_importable, functions)
-    return [(kind, group) for kind, group in groups.items() if group]
-
-
-def _count_references(objects: Iterable[Any]) -> list[int]:
-    return list(map(sys.getrefcount, objects))
-
-
-_REFERENCES_OF_THE_WALK = _count_references([object()])[0]
+@lru_cache(1024)
+def _treatment_of(kind: Any) -> _Treatment:
+    role = _Role.CONSTANT if kind in kinds.ATOMS else _role_of(kind)
+    if role is _Role.CONSTANT:
+        return _Treatment.SKIP
+    if role not in (_Role.FIXED, _Role.MUTABLE) or issubclass(kind, _WEAK_REFERENCES):
+        return _Treatment.ASK
+    return _Treatment.TRAVERSE_UNLESS_WEAKLY_HELD if kind.__weakrefoffset__ else _Treatment.TRAVERSE
 
 
 def _parts_of_numpy_array(array: Any) -> list[Any]:
@@ -139,97 +134,67 @@ def _is_of_finalizer(reference: Any) -> bool:
 class _Walk:
     def __init__(self) -> None:
         self.arrow_columns: list[Any] = []
-        self._shared: dict[int, Any] = {}  # These parts have several references.
-        self._n_edges: Counter[int] = Counter()
-        self._namespaces = {id(vars(builtins))}  # These belong to modules, and are no parts.
         self._outside: list[Any] = []  # The value uses these, and so does something else.
         self._weak_entries: set[int] = set()  # These weak references lead to parts.
         self._weak_parts: set[int] = set()  # These are parts themselves.
 
-    def _take_new(self, group: list[Any]) -> list[Any]:
-        """A part with one reference can be met only once, so it needs no record."""
-        counts = _count_references(group)
-        if max(counts) == _REFERENCES_OF_THE_WALK + 1:
-            return group
-        new = []
-        for part, count in zip(group, counts):
-            if count == _REFERENCES_OF_THE_WALK + 1:
-                new.append(part)
-            elif id(part) not in self._namespaces:
-                self._n_edges[id(part)] += 1
-                if id(part) not in self._shared:
-                    self._shared[id(part)] = part
-                    new.append(part)
-        return new
+    def _note_weak_references(self, part: Any) -> None:
+        if issubclass(type(part), _WEAK_REFERENCES):
+            self._weak_parts.add(id(part))
+        for reference in weakref.getweakrefs(part):
+            if not _is_of_finalizer(reference):
+                self._weak_entries.add(id(reference))
 
-    def _note_weak_references(self, kind: Any, group: list[Any]) -> None:
-        if issubclass(kind, (weakref.ref, *weakref.ProxyTypes)):
-            self._weak_parts.update(map(id, group))
-        if kind.__weakrefoffset__ and any(map(weakref.getweakrefcount, group)):
-            references = chain.from_iterable(map(weakref.getweakrefs, group))
-            self._weak_entries.update(id(each) for each in references if not _is_of_finalizer(each))
-
-    def _note_globals(self, function: Any) -> None:
+    def _parts_of_function(self, function: Any) -> list[Any]:
         """A function that is pickled by value takes along the globals that it names."""
+        namespaces = {id(vars(builtins))}  # These belong to modules, and are no parts.
         if kinds.has_module_globals(function):
-            self._namespaces.add(id(function.__globals__))
+            namespaces.add(id(function.__globals__))
             self._outside += map(function.__globals__.get, _names_in(function.__code__))
+        return [part for part in gc.get_referents(function) if id(part) not in namespaces]
 
-    def _parts_of(self, kind: Any, group: list[Any]) -> list[Any]:
-        """Lists a part once for each reference that the group has to it."""
-        role = _role_of(kind)
+    def _parts_of(self, part: Any) -> list[Any] | None:
+        role = _role_of(type(part))  # type: ignore[arg-type]
         _require(role is not _Role.OPAQUE)
+        if role is _Role.FUNCTION and kinds.is_importable(part):
+            return None
         if role is _Role.TENSOR:  # Storage on the host has users that Python cannot count.
-            _require(all(tensor.is_cuda for tensor in group))
+            _require(part.is_cuda)
             return []
-        self._note_weak_references(kind, group)
+        self._note_weak_references(part)
+        if role is _Role.NUMPY_ARRAY:
+            return gc.get_referents(part) + _parts_of_numpy_array(part)
         if role is _Role.CUPY_ARRAY:
-            return [array.base for array in group]
+            return [part.base]
         if role is _Role.REGION:  # A reader's copy of a snapshot is reached only through this.
-            _require(all(type(getattr(region, "kept", None)) is Mapping for region in group))
+            _require(type(getattr(part, "kept", None)) is Mapping)
             return []
         if role is _Role.ARROW_COLUMN:
-            self.arrow_columns += group
-            self._n_edges.update(map(id, group))
-            return [part for column in group for part in data_frames.beside_arrow_array(column)]
-        parts = gc.get_referents(*group)
-        if role is _Role.NUMPY_ARRAY:
-            parts += chain.from_iterable(map(_parts_of_numpy_array, group))
-        for function in group if role is _Role.FUNCTION else ():
-            self._note_globals(function)
-        return parts
-
-    def _next_level(self, level: list[Any]) -> list[Any]:
-        groups = _groups(level)
-        level.clear()
-        new = [(kind, self._take_new(group)) for kind, group in groups]
-        return [*chain.from_iterable(self._parts_of(kind, group) for kind, group in new if group)]
+            self.arrow_columns.append(part)  # The column is listed below for this reference.
+            return [part, *data_frames.beside_arrow_array(part)]
+        return self._parts_of_function(part) if role is _Role.FUNCTION else gc.get_referents(part)
 
     def check(self, box: list[Any]) -> None:
-        level = box.copy()
-        while level:
-            level = self._next_level(level)
+        shared = find_shared_parts(box, _treatment_of, self._parts_of, weakref.getweakrefcount)
         _require(self._weak_entries <= self._weak_parts)
-        counts = zip(self._shared, _count_references(self._shared.values()))
-        self._outside += [
-            self._shared[id]
-            for id, count in counts
-            if count - _REFERENCES_OF_THE_WALK > self._n_edges[id]
-        ]
-        _require_immutable(self._outside)
+        _require_immutable(shared + self._outside)
 
 
-def _require_immutable(level: list[Any]) -> None:
-    seen: set[int] = set()
-    while level:
-        unseen = {id(part): part for part in level if id(part) not in seen}
-        seen.update(unseen)
-        level = []
-        for kind, group in _groups(list(unseen.values())):
-            if _role_of(kind) is _Role.FIXED:
-                level += gc.get_referents(*group)
-            else:
-                _require(_role_of(kind) is _Role.TENSOR and all(each.is_cuda for each in group))
+def _require_immutable(stack: list[Any]) -> None:
+    seen: dict[int, Any] = {}
+    while stack:
+        part = stack.pop()
+        kind: Any = type(part)
+        if _treatment_of(kind) is _Treatment.SKIP or id(part) in seen:
+            continue
+        seen[id(part)] = part
+        role = _role_of(kind)
+        if role is _Role.FIXED:
+            stack += gc.get_referents(part)
+        elif role is _Role.FUNCTION:
+            _require(kinds.is_importable(part))
+        else:
+            _require(role is _Role.TENSOR and part.is_cuda)
 
 
 def make_private(box: list[Any]) -> bool:
