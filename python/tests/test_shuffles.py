@@ -10,7 +10,7 @@ import pytest
 from dask.dataframe.dispatch import group_split_dispatch
 
 from conftest import HOST
-from cudacluster import Client
+from cudacluster import Client, wait
 from cudacluster._dask.exchange import rows
 from cudacluster._dask.exchange.outputs import Split
 
@@ -228,6 +228,16 @@ def test_a_piece_costs_no_task_and_only_its_reader_fetches_it(client, wrap):
     assert wrap(frame.map_partitions(len).max()).compute() < 21_000
     n_tasks, n_bytes = figures() - before
     assert n_tasks < 16 * 16 and n_bytes < 3 * 16 * 20_000 * 25
+
+
+def test_the_tasks_before_and_after_a_shuffle_are_fused_with_its_own(client):
+    def count_tasks():
+        return sum(w["tasks_done"] for w in client.scheduler_info()["workers"].values())
+
+    frame = dd.from_map(numbered, range(8), n_rows=50).shuffle("key").map_partitions(abs)
+    before = count_tasks()
+    wait(frame.persist())
+    assert count_tasks() - before == 2 * 8
 
 
 def test_a_frame_of_four_times_the_memory_limit_is_shuffled():

@@ -145,11 +145,12 @@ class Graph:
 
     def _submit(self, wanted: list[Hashable], known: KnownKeys) -> None:
         layered = self._read_layers(wanted)
-        fuses = layered is not None and layered.fuses
         if layered is not None:
+            fuses = layered.fuses
             tasks = task_options.GraphTasks(self._client.connection, None, self._options)
         else:
             tasks = self._read_dasks(wanted)
+            fuses = self._writes is None and layers.is_of_frames(self._graph)
         given = self._nodes.list_values(Kind.FUTURE)
         own = dict(zip(given, adopt(self._client, given)))
         self._given = {*given, *own.values()}

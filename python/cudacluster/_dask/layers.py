@@ -273,6 +273,19 @@ def source_of(expression: Any) -> Source | None:
     return source
 
 
+def is_of_frames(expression: Any) -> bool:
+    """Whether it is an expression of data frames alone, whose chains of tasks may be fused.
+
+    Dask fuses only their blockwise tasks, and so never a shuffle's with those around it.
+    """
+    parts = expression.operands if type(expression).__name__ == "_ExprSequence" else [expression]
+    frames = getattr(sys.modules.get("dask.dataframe.dask_expr._expr"), "Expr", ())
+    return (
+        all(isinstance(part, frames) for part in parts)
+        and config.get("optimization.fuse.active", None) is not False
+    )
+
+
 def merges_slices(functions: list[Any]) -> bool:
     """Whether Dask's optimizer may narrow a read from a file to the slice that is taken of it."""
     core, getitem = sys.modules["dask.array.core"], sys.modules["dask.array.chunk"].getitem
