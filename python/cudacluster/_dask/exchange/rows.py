@@ -19,8 +19,8 @@ import numpy as np
 
 # pandas handles the columns of a wider frame together, which is then the faster way.
 _MOST_COLUMNS = 48
-# Past this many bytes, the two copies take longer than the worker's search.
-_LARGEST_PACKED = 2**20
+# Past this many bytes, copying them takes longer than the worker's search.
+_LARGEST_PACKED = 2 * 2**20
 
 
 class Routing(NamedTuple):
@@ -116,30 +116,38 @@ def _concatenate_arrays(arrays: tuple[Any, ...]) -> Any:
 
 
 def _pack(table: Any) -> Any:
-    """Objects are left to the worker, which pickles more kinds of them than `pickle` does."""
+    """Returns a pickle and, behind it, the bytes of NumPy's arrays from the last to the first.
+
+    Objects are left to the worker, which pickles more kinds of them than `pickle` does.
+    """
     if type(table) is not tuple:
         return table
-    items, size = [table[0]], 0
+    items, buffers, size = [table[0]], [], 0
     for array in table[1:]:
         size += 0 if array is None else array.nbytes
-        if size > _LARGEST_PACKED or (
-            type(array) is np.ndarray and array.dtype.kind not in "biufcmM"
-        ):
+        is_numpy = type(array) is np.ndarray
+        if size > _LARGEST_PACKED or (is_numpy and array.dtype.kind not in "biufcmM"):
             return table
-        items.append((array.tobytes(), array.dtype.str) if type(array) is np.ndarray else array)
+        items.append((array.dtype.str, len(array)) if is_numpy else array)
+        if is_numpy:
+            buffers.append(array.view(np.uint8))
     try:
-        return pickle.dumps(items, 5)
+        return b"".join([pickle.dumps(items, 5), *reversed(buffers)])
     except (pickle.PicklingError, AttributeError, TypeError):
         return table
 
 
 def _unpack(piece: Any) -> Any:
-    """The arrays that this makes are read-only."""
+    """NumPy's arrays are read-only views of the piece."""
     if type(piece) is not bytes:
         return piece
-    return tuple(
-        np.frombuffer(*each) if type(each) is tuple else each for each in pickle.loads(piece)
-    )
+    items, offset = pickle.loads(piece), len(piece)
+    for place, item in enumerate(items):
+        if type(item) is tuple:
+            dtype, length = np.dtype(item[0]), item[1]
+            offset -= length * dtype.itemsize
+            items[place] = np.frombuffer(piece, dtype, length, offset)
+    return tuple(items)
 
 
 def _concatenate(pieces: tuple[Any, ...]) -> Any:
