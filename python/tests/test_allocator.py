@@ -246,6 +246,27 @@ def test_objects_that_offer_their_frames_stay_on_the_device_move_and_spill():
             assert client.gather(client.map(describe, made, workers=name)) == expected
 
 
+def test_an_object_whose_serializer_declines_is_pickled(client):
+    class Declining:
+        device_deserialize = None
+
+        def device_serialize(self):
+            raise NotImplementedError
+
+    assert type(client.submit(Declining).result()) is Declining
+
+
+def test_nothing_is_reclaimed_during_a_capture(client):
+    def allocate_during_capture():
+        torch, stream = Torch(), new_stream()
+        torch.use_briefly(10 * MIB, None)
+        during = torch.capture(stream, lambda: (address(512, stream), allocator().unused_bytes()))
+        torch.release_pool(0, torch.pool)
+        return during[1], allocator().unused_bytes()
+
+    assert client.submit(allocate_during_capture).result() == (0, 10 * MIB + 512)
+
+
 def test_a_frame_that_is_not_contiguous_keeps_its_object_on_the_worker(client):
     def make():
         frame = Buffer(100, 1)

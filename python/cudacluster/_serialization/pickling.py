@@ -100,7 +100,10 @@ class Pickled:
             return NotImplemented
         self.has_device_objects = True
         parts = arrays.split(value)
-        return reduce(value) if parts is None else self._take(*parts)
+        try:
+            return reduce(value) if parts is None else self._take(*parts)
+        except NotImplementedError:  # As in distributed, a serializer may decline a value.
+            return NotImplemented
 
 
 class _DevicePickler(pickle.Pickler):

@@ -1,6 +1,8 @@
 """CuPy, PyTorch, Numba, RMM and JAX within one budget of memory, on a real GPU."""
 
 import gc
+import os
+import subprocess
 import sys
 import types
 
@@ -17,6 +19,7 @@ if not cupy.cuda.is_available():
 
 MIB = 2**20
 LIMIT = 512 * MIB
+CONTEXT = 768 * MIB
 CHUNK = 8 * MIB  # So many numbers of four bytes make a chunk.
 LIBRARIES = ("cupy", "torch", "numba", "rmm")
 
@@ -49,6 +52,13 @@ def client(owner):
 def memory(client):
     (worker,) = client.scheduler_info()["workers"].values()
     return worker["memory"]
+
+
+def held_by_the_process():
+    """Returns zero in a container whose ids of processes the driver does not know."""
+    query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"]
+    rows = (line.split(", ") for line in subprocess.check_output(query, text=True).splitlines())
+    return sum(int(size) * MIB for pid, size in rows if int(pid) == os.getpid())
 
 
 def address_of(value):
@@ -101,9 +111,6 @@ def test_four_libraries_work_on_four_times_the_limit_within_it():
     def step(value, library):
         return convert(numbers_of(value) * 2 + 1, library)
 
-    def allocated_by_the_driver():
-        return cupy.get_default_memory_pool().total_bytes()
-
     for library in LIBRARIES:
         need(library)
     with Client(n_workers=1, dashboard_address=None, device_memory_limit=LIMIT) as client:
@@ -118,7 +125,8 @@ def test_four_libraries_work_on_four_times_the_limit_within_it():
         ends = client.gather(client.map(lambda value: float(numbers_of(value).max()), chunks))
         assert ends == [16 * i + 15 for i in range(len(chunks))]
         assert memory(client)["peak_pool_bytes"] <= LIMIT
-        assert client.submit(allocated_by_the_driver).result() == memory(client)["outside_bytes"] == 0
+        assert memory(client)["outside_bytes"] == 0
+        assert client.submit(held_by_the_process).result() <= LIMIT + CONTEXT
 
 
 def test_pytorch_trains_and_tells_its_use(client):
@@ -284,7 +292,9 @@ def test_numbas_arrays_keep_their_layouts(client):
 
     need("numba")
     expected = [each.copy_to_host() for each in variants()]
-    seen = client.submit(lambda arrays: [each.copy_to_host() for each in arrays], client.submit(variants))
+    seen = client.submit(
+        lambda arrays: [each.copy_to_host() for each in arrays], client.submit(variants)
+    )
     for actual, wanted in zip(seen.result(), expected, strict=True):
         np.testing.assert_array_equal(actual, wanted)
 

@@ -1,4 +1,4 @@
-/* One reclaim runs at a time. The blocks that it frees come back as any loans do, before it ends. */
+/* One reclaim runs at a time. Its blocks come back as any loans do, before it ends. */
 #include "worker/core/spilling/reclaim.h"
 
 static uint64_t cached_bytes(const struct worker_core *core)

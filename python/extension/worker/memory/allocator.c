@@ -105,6 +105,24 @@ static void take_for_reclaim(cc_reclaim reason, struct block_list *blocks)
     unlock();
 }
 
+/* If a library captures without having said so, the blocks stay for the worker's next try. */
+static void wait_for_streams(struct block_list *blocks)
+{
+    bool has_waited = cuda_calls_wait();
+    if (!has_waited) {
+        nanosleep(&(struct timespec){.tv_nsec = CAPTURE_PAUSE_NS}, NULL);
+    }
+    struct block_cache *cache = lock();
+    struct block *block;
+    while (!has_waited && (block = TAILQ_FIRST(blocks)) != NULL) {
+        TAILQ_REMOVE(blocks, block, link);
+        block_cache_add_retired(cache, block);
+    }
+    allocator.is_waiting = false;
+    pthread_cond_broadcast(&allocator.has_waited);
+    unlock();
+}
+
 static void reclaim(void *state, cc_reclaim reason)
 {
     (void)state;
@@ -116,13 +134,7 @@ static void reclaim(void *state, cc_reclaim reason)
     if (TAILQ_EMPTY(&blocks)) {
         return;
     }
-    while (!cuda_calls_wait()) { /* A library captures without having said so. */
-        nanosleep(&(struct timespec){.tv_nsec = CAPTURE_PAUSE_NS}, NULL);
-    }
-    lock();
-    allocator.is_waiting = false;
-    pthread_cond_broadcast(&allocator.has_waited);
-    unlock();
+    wait_for_streams(&blocks);
     for (struct block *block = TAILQ_FIRST(&blocks), *next; block != NULL; block = next) {
         next = TAILQ_NEXT(block, link);
         cc_pool_give_back(block->data);

@@ -1,5 +1,5 @@
-/* The allocator of a CUDA worker's Python process, which borrows from the worker's pool. Freed blocks
- * stay in a cache from task to task, until the worker asks for them.
+/* The allocator of a CUDA worker's Python process, which borrows from the worker's pool. Freed
+ * blocks stay in a cache from task to task, until the worker asks for them.
  *
  * Any thread may call, with the GIL or without it. A call that has to wait lets the GIL go. */
 #pragma once

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #define BLOCK_OF(node, member) \
-    ((struct block *)(void *)((char *)(node) - offsetof(struct block, member)))
+    ((struct block *)(void *)((char *)(node)-offsetof(struct block, member)))
 
 enum {
     GRANULE = 512, /* CuPy and PyTorch round to this, and some of their kernels rely on it. */

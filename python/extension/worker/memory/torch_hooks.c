@@ -59,8 +59,8 @@ static uint64_t find_capturing_pool(void)
 {
     uint64_t number = 0;
     pthread_mutex_lock(&torch.lock);
-    const struct graph_pool *pool;
-    LIST_FOREACH (pool, &torch.pools, link) {
+    for (const struct graph_pool *pool = LIST_FIRST(&torch.pools); pool != NULL;
+         pool = LIST_NEXT(pool, link)) {
         if (pool->is_capturing && (number == 0 || pthread_equal(pool->thread, pthread_self()))) {
             number = pool->number;
         }
@@ -178,11 +178,11 @@ static void release_pool(int gpu, struct pool_id id)
 PyObject *torch_hooks_list(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
-    return Py_BuildValue(
-        "{sKsKsKsKsKsKsK}", ENTRY("allocate", allocate), ENTRY("free", free_memory),
-        ENTRY("record_stream", allocator_note_stream), ENTRY("empty_cache", allocator_empty_cache),
-        ENTRY("begin_pool", begin_pool), ENTRY("end_pool", end_pool),
-        ENTRY("release_pool", release_pool));
+    return Py_BuildValue("{sKsKsKsKsKsKsK}", ENTRY("allocate", allocate),
+                         ENTRY("free", free_memory), ENTRY("record_stream", allocator_note_stream),
+                         ENTRY("empty_cache", allocator_empty_cache),
+                         ENTRY("begin_pool", begin_pool), ENTRY("end_pool", end_pool),
+                         ENTRY("release_pool", release_pool));
 }
 
 PyObject *torch_hooks_usage(PyObject *module, PyObject *resets_peak)
