@@ -20,22 +20,9 @@ from cudacluster._serialization.programs import Program, Step
 
 DTYPES = [str(each) for each in operations.NUMBER_TYPES]
 REDUCTIONS = [
-    "sum",
-    "mean",
-    "var",
-    "std",
-    "min",
-    "max",
-    "prod",
-    "any",
-    "all",
-    "nansum",
-    "nanmean",
-    "nanvar",
-    "nanstd",
-    "nanmin",
-    "nanmax",
-    "nanprod",
+    *(prefix + name for prefix in ("", "nan") for name in ("sum", "prod", "min", "max")),
+    *(prefix + name for prefix in ("", "nan") for name in ("mean", "var", "std")),
+    *("moment", "any", "all"),
 ]
 
 
@@ -180,7 +167,8 @@ class _Graph:
         return getattr(operator, name, np.maximum)(x, other)
 
     def scalar(self, x):
-        return self.rng.choice([lambda: x + 1, lambda: 0.5 * x, lambda: 2 - x, lambda: x**2])()
+        forms = [lambda: x + 1, lambda: 0.5 * x, lambda: 2 - x, lambda: x**2]
+        return self.rng.choice([*forms, lambda: x.clip(0.5), lambda: x.clip(max=1)])()
 
     def unary(self, x):
         return self.rng.choice([np.tanh, np.abs, np.sin])(x.astype(self.rng.choice(["f4", "f8"])))
@@ -212,6 +200,8 @@ class _Graph:
         rng = self.rng
         name, axes = rng.choice(REDUCTIONS), rng.sample(range(x.ndim), rng.randint(1, x.ndim))
         options = {"keepdims": rng.random() < 0.3, "split_every": rng.choice([None, None, 2, 32])}
+        if name == "moment":
+            options["order"] = 3
         if "prod" in name:
             x = x.astype("f8").clip(-1, 1) if x.dtype.kind == "f" else x
         if "var" in name or "std" in name:

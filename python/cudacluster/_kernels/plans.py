@@ -12,7 +12,9 @@ logger = logging.getLogger(__name__)
 # A plan costs as much to make as ten tasks do to run. So once a program has this many, it gets
 # another only for a key that comes a second time, unless all tasks are to round alike.
 EAGER_PLANS = 64
-MAX_PLANS = 1024
+_MAX_PLANS = 1024
+# Keys that come round in a cycle too long for the table are forgotten before they come again.
+_MAX_SEEN_ONCE = _MAX_PLANS // 2
 
 T = TypeVar("T")
 
@@ -43,7 +45,7 @@ class PlanTable(Generic[T]):
         is_early = len(self.known) + len(self._waiting) < EAGER_PLANS
         if is_early or self._loader.is_patient or hash(key) in self._seen_once:
             return True
-        if len(self._seen_once) >= MAX_PLANS:
+        if len(self._seen_once) >= _MAX_SEEN_ONCE:
             self._seen_once.clear()
         self._seen_once.add(hash(key))
         return False
@@ -62,7 +64,7 @@ class PlanTable(Generic[T]):
         """Returns the entry for a key that is not known, or None if the steps are to run."""
         if key not in self._waiting and not self._is_worth_planning(key):
             return None
-        if len(self.known) + len(self._waiting) >= MAX_PLANS:
+        if len(self.known) + len(self._waiting) >= _MAX_PLANS:
             self.known.clear()
             self._waiting.clear()
         try:

@@ -12,7 +12,7 @@ from cudacluster._kernels.compiler.loading import Loader
 from cudacluster._kernels.recognition import Work
 from cudacluster._serialization.programs import Program, Step
 
-_MAX_ITEMS = 4096  # A longer list is data, which would cost more to compare than to compute with.
+_MAX_ITEMS = 1024  # A longer list is data, which would cost more to compare than to compute with.
 
 Launcher = Callable[[int, list[Any], list[Any]], list[Any]]
 
@@ -32,7 +32,9 @@ def _key_of(value: Any, array_type: type, arrays: list[Any]) -> Any:
         return value.dtype, value.shape, value.strides
     if kind is int or kind is str or value is None or value is Ellipsis:
         return value
-    if (kind is tuple or kind is list) and len(value) <= _MAX_ITEMS:
+    if kind in (tuple, list, dict) and len(value) > _MAX_ITEMS:
+        raise _NoKeyError
+    if kind is tuple or kind is list:
         return kind, *[_key_of(each, array_type, arrays) for each in value]
     if kind is dict:
         return kind, _key_of(list(value.items()), array_type, arrays)
@@ -40,7 +42,7 @@ def _key_of(value: Any, array_type: type, arrays: list[Any]) -> Any:
         return kind, _key_of((value.start, value.stop, value.step), array_type, arrays)
     if kind is functools.partial:
         return kind, _key_of((value.func, value.args, value.keywords), array_type, arrays)
-    if kind is tuple or kind is list or not recognition.is_plain(value):
+    if not recognition.is_plain(value):
         raise _NoKeyError
     # The text of a number tells 0.0 from -0.0, and makes a NaN equal to another.
     return kind, value if callable(value) or recognition.is_dtype(value) else repr(value)

@@ -2,6 +2,7 @@
 
 import operator
 
+import dask.array as da
 import numpy as np
 import pytest
 
@@ -21,8 +22,8 @@ LOADER = loading.Loader(targets.CuPyTarget(), patience=None)
 def client():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CUDACLUSTER_FUSION", "wait")
-        options = {"device_memory_limit": "1GB", "dashboard_address": None}
-        with Client(n_workers=1, **options) as client:
+        options = {"device_memory_limit": "256MB", "dashboard_address": None, "preload": "cupy"}
+        with Client(n_workers=1, workers_per_gpu=2, threads_per_worker=2, **options) as client:
             yield client
 
 
@@ -100,6 +101,19 @@ def test_products_with_a_vector_agree_with_dask(client):
     before = launches_on(client)
     assert_same(client.compute(cases.gradient(cupy)).result(), cases.by_dask(cases.gradient(np)))
     assert launches_on(client) > before
+
+
+def test_fused_tasks_spill_and_read_what_was_spilled(client):
+    ramp = da.arange(12_000.0, chunks=1500).map_blocks(cupy.asarray, meta=cupy.empty(0))
+    x, before = (ramp[:, None] - 2 * ramp).persist(), launches_on(client)
+    assert float((x + x.T).mean().compute()) == pytest.approx(-11_999)
+    assert launches_on(client) > before
+
+
+def test_a_fused_result_that_cannot_fit_raises_a_memory_error(client):
+    column, row = client.scatter([cupy.ones((500_000, 1)), cupy.ones(500_000)])
+    with pytest.raises(MemoryError):
+        client.submit(operator.add, column, row).result()
 
 
 def test_a_dict_of_arrays_travels_as_it_is(client):

@@ -77,8 +77,10 @@ def _merged_axes(loop: Loop) -> list[Axis]:
     ]
     sizes = [math.prod(a.length for a in axes if a.strides[i]) for i in range(len(accesses))]
     largest = sizes.index(max(sizes))
+    # An axis along which that operand repeats comes second, so that the cache serves the repeats.
+    second = min((abs(a.strides[largest]) for a in axes if a.strides[largest]), default=0) + 0.5
     merged: list[Axis] = []
-    for axis in sorted(axes, key=lambda each: abs(each.strides[largest]) or math.inf):
+    for axis in sorted(axes, key=lambda each: abs(each.strides[largest]) or second):
         last = merged[-1] if merged else None
         if last and axis.strides == tuple([last.length * stride for stride in last.strides]):
             merged[-1] = Axis(last.length * axis.length, last.strides)

@@ -171,13 +171,17 @@ def where(library: Any, condition: View, if_true: Operand, if_false: Operand) ->
 
 
 def clip(library: Any, array: View, low: Any, high: Any) -> View:
-    """The bounds are numbers, since NumPy and CuPy differ on a bound that is NaN."""
-    if isinstance(low, View) or isinstance(high, View) or not low <= high:
-        raise UnsupportedError("the bounds are not two numbers in order")
-    dtype = _common_dtype([array, low, high])
+    """A bound is a number or None, since NumPy and CuPy differ on one that is NaN."""
+    bounds = [each for each in (low, high) if each is not None]
+    if not bounds or View in map(type, bounds) or not bounds[0] <= bounds[-1]:
+        raise UnsupportedError("the bounds are not numbers in order")
+    dtype = _common_dtype([array, *bounds])
     _confirm(library, "clip", [array, low, high], dtype)
-    views = _broadcast([cast(each, dtype) for each in (array, low, high)])
-    return expressions.apply("{0} < {1} ? {1} : {0} > {2} ? {2} : {0}", dtype, views)
+    view = cast(array, dtype)
+    for code, bound in (("{0} < {1} ? {1} : {0}", low), ("{0} > {1} ? {1} : {0}", high)):
+        if bound is not None:
+            view = expressions.apply(code, dtype, _broadcast([view, scalar(bound, dtype)]))
+    return view
 
 
 def without_nan(view: View, replacement: int) -> View:

@@ -258,7 +258,8 @@ def _where(condition: Symbol, if_true: Any, if_false: Any) -> Symbol:
 
 
 def _clip(array: Symbol, low: Any, high: Any) -> Symbol:
-    return array.like(operations.clip(array.library, array.view, _operand(low), _operand(high)))
+    bounds = (None if each is None else _operand(each) for each in (low, high))
+    return array.like(operations.clip(array.library, array.view, *bounds))
 
 
 def _inner_product(left: Symbol, right: Symbol, axis: int) -> Symbol:
