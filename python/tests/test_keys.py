@@ -90,6 +90,14 @@ def test_a_key_with_another_call_gets_its_own_result(client):
     assert client.gather([before, client.submit(np.sum, array, key="k")]) == [0, 1]
 
 
+def test_data_is_scattered_though_dask_cannot_name_it(client):
+    class Nameless(int):
+        def __dask_tokenize__(self):
+            raise ValueError
+
+    assert client.scatter(Nameless(3)).result() == 3
+
+
 def test_a_failed_key_runs_again(client, tmp_path):
     path = tmp_path / "late"
     failed = client.submit(path.read_text, key="k")

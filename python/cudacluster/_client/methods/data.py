@@ -163,7 +163,10 @@ def _own_token(value: Any) -> str | None:
         return None
     dispatch = module.normalize_token.dispatch
     has_own = hasattr(value, "__dask_tokenize__") or dispatch(type(value)) is not dispatch(object)
-    return module.tokenize(value) if has_own and not arrays.is_array(value) else None
+    try:
+        return module.tokenize(value) if has_own and not arrays.is_array(value) else None
+    except Exception:  # noqa: BLE001
+        return None  # Dask fails on a masked array, for one, until `dask.array` has been imported.
 
 
 class _Storing:
