@@ -58,7 +58,8 @@ static cc_status read_head(struct bytes reply, struct recall_reply *head)
     if (reply.size >= sizeof *head) {
         memcpy(head, reply.data, sizeof *head);
         bool is_in_limits = MAX(head->n_inputs, head->n_references) <= CC_MAX_INPUTS &&
-                            head->n_workers <= UINT16_MAX && head->args_size <= CC_MAX_ARGS_SIZE;
+                            head->n_workers <= UINT16_MAX && head->args_size <= CC_MAX_ARGS_SIZE &&
+                            head->n_outputs <= CC_MAX_OUTPUTS && head->output < head->n_outputs;
         size_t start = sizeof *head + head->n_workers * sizeof(cc_worker_id) + head->args_size;
         for (size_t i = start; is_in_limits && i < reply.size; i++) {
             n_texts += ((const char *)reply.data)[i] == '\0';
@@ -84,19 +85,26 @@ static void set_options(cc_task *task, const struct task_extras *extras)
     memcpy(task->block, extras->block, sizeof task->block);
 }
 
-/* A recalled task is one block, in which the rest of the reply follows the futures. */
+/* A recalled task is one block, in which the sizes of several outputs and then the rest of the
+ * reply follow the futures. */
 struct recalled {
     cc_task task;
     cc_future needs[];
 };
 
-static cc_status unpack(cc_client *client, cc_future future, struct bytes reply, cc_task **task)
+static cc_status unpack(cc_client *client, cc_future future, struct bytes reply, cc_task **task,
+                        size_t *output)
 {
     struct recall_reply head = {0};
     TRY(read_head(reply, &head));
+    size_t n_sizes = head.n_outputs > 1 ? head.n_outputs : 0;
+    if (n_sizes != 0 && output == NULL) {
+        return status_set(CC_ERROR_ARGUMENT, "the task has several outputs, and `output` is NULL");
+    }
     size_t n_needs = head.n_inputs + head.n_references;
     struct bytes rest = {(const char *)reply.data + sizeof head, reply.size - sizeof head};
-    struct recalled *block = malloc(sizeof *block + n_needs * sizeof(cc_future) + rest.size);
+    struct recalled *block =
+        malloc(sizeof *block + n_needs * sizeof(cc_future) + n_sizes * sizeof(size_t) + rest.size);
     if (block == NULL) {
         return status_no_memory();
     }
@@ -106,7 +114,11 @@ static cc_status unpack(cc_client *client, cc_future future, struct bytes reply,
         free(block);
         return status;
     }
-    cc_worker_id *workers = block->needs + n_needs;
+    size_t *sizes = (size_t *)(block->needs + n_needs);
+    for (size_t i = 0; i < n_sizes; i++) {
+        sizes[i] = CC_SIZE_LATER;
+    }
+    cc_worker_id *workers = (cc_worker_id *)(sizes + n_sizes);
     bytes_copy(workers, rest);
     const char *args = (const char *)(workers + head.n_workers);
     const char *function = args + head.args_size;
@@ -117,7 +129,9 @@ static cc_status unpack(cc_client *client, cc_future future, struct bytes reply,
                             .args_size = head.args_size,
                             .inputs = block->needs,
                             .n_inputs = head.n_inputs,
-                            .output_size = head.output_size,
+                            .output_size = n_sizes == 0 ? head.output_size : 0,
+                            .output_sizes = n_sizes != 0 ? sizes : NULL,
+                            .n_outputs = n_sizes,
                             .workers = workers,
                             .n_workers = head.n_workers,
                             .resources = label + strlen(label) + 1,
@@ -126,17 +140,20 @@ static cc_status unpack(cc_client *client, cc_future future, struct bytes reply,
                             .n_references = head.n_references};
     set_options(&block->task, &head.extras);
     *task = &block->task;
+    if (output != NULL) {
+        *output = head.output;
+    }
     return CC_OK;
 }
 
-cc_status cc_recall(cc_client *client, cc_future future, cc_task **task)
+cc_status cc_recall(cc_client *client, cc_future future, cc_task **task, size_t *output)
 {
     REQUIRE(client);
     REQUIRE(task);
     *task = NULL;
     struct blob *answer = NULL;
     TRY(ask(client, MESSAGE_RECALL, future, &answer));
-    cc_status status = unpack(client, future, blob_bytes(answer), task);
+    cc_status status = unpack(client, future, blob_bytes(answer), task, output);
     blob_release(answer);
     return status;
 }

@@ -139,6 +139,8 @@ struct recall_reply {
     uint64_t n_references;
     uint64_t n_workers;
     uint64_t args_size;
+    uint64_t n_outputs; /* If there are several, the task gives their sizes as it runs. */
+    uint64_t output;    /* The object is the output with this index. */
 };
 
 /* Each type's comment gives its direction, between Client, Scheduler and Worker, and the member of

@@ -131,8 +131,11 @@ CC_API cc_status cc_revoke(cc_client *client, cc_future future);
  * has no key. Its inputs and references are new futures, which must be released, and any that had
  * gone are made again. One call of free() on the task frees all that it points to.
  *
+ * `output` gets the future's index among the task's outputs. A task with several is refused if it
+ * is NULL, or unless all their sizes were CC_SIZE_LATER.
+ *
  * The status is CC_ERROR_LOST if the scheduler has not kept the task, and CC_ERROR_TIMEOUT while an
  * input is with the last tasks that read it: then try again later. */
-CC_API cc_status cc_recall(cc_client *client, cc_future future, cc_task **task);
+CC_API cc_status cc_recall(cc_client *client, cc_future future, cc_task **task, size_t *output);
 
 #endif

@@ -59,13 +59,19 @@ static void describe_task(struct scheduler_core *core, const struct client *clie
         core_reply(core, client, request, status, bytes_of_text(cc_last_error()));
         return;
     }
+    size_t output = 0;
+    while (task_outputs(task)[output] != object) {
+        output++;
+    }
     const struct recall_reply head = {.extras = *task_extras(task),
                                       .output_size =
                                           object->is_size_late ? SIZE_UNKNOWN : object->size,
                                       .n_inputs = task->n_inputs,
                                       .n_references = reference_referents(core, task)->count,
                                       .n_workers = task->n_workers,
-                                      .args_size = task->args_size};
+                                      .args_size = task->args_size,
+                                      .n_outputs = task->n_outputs,
+                                      .output = output};
     char resources[2 * RESOURCES_TEXT_SIZE] = "";
     write_resources(task, resources, sizeof resources);
     const struct bytes parts[] = {{&head, sizeof head},

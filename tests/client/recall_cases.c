@@ -68,7 +68,7 @@ START_TEST(a_recalled_task_runs_again_on_inputs_that_had_gone)
     assert_ok(cc_wait(client, output, CC_FOREVER));
 
     cc_task *task;
-    assert_ok(cc_recall(client, output, &task));
+    assert_ok(cc_recall(client, output, &task, NULL));
     ck_assert_str_eq(task->label, "second");
     ck_assert(task->priority == 7 && task->n_workers == 1 && task->workers[0] == workers[1]);
     expect_object(task->inputs[0], mixed(1, SMALL, NULL), SMALL);
@@ -95,11 +95,11 @@ START_TEST(a_failed_graph_stops_and_all_its_tasks_can_be_recalled)
     static const char *const functions[] = {"fail", "mix"};
     static const cc_status outcomes[] = {CC_ERROR_TASK, CC_ERROR_CANCELLED};
     cc_task *task;
-    assert_ok(cc_recall(client, end, &task));
+    assert_ok(cc_recall(client, end, &task, NULL));
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         ck_assert_int_eq(cc_wait(client, task->inputs[i], CC_FOREVER), outcomes[i]);
         cc_task *part;
-        assert_ok(cc_recall(client, task->inputs[i], &part));
+        assert_ok(cc_recall(client, task->inputs[i], &part, NULL));
         ck_assert_str_eq(part->function, functions[i]);
         discard(part);
     }
@@ -109,15 +109,34 @@ START_TEST(a_failed_graph_stops_and_all_its_tasks_can_be_recalled)
     await_nothing_left();
 }
 
-START_TEST(a_put_or_a_task_with_several_outputs_cannot_be_recalled)
+START_TEST(a_put_or_a_task_with_several_sized_outputs_cannot_be_recalled)
 {
     cc_task *task;
-    assert_fails(cc_recall(client, put("text", 4), &task), CC_ERROR_LOST, "keeps no task");
+    assert_fails(cc_recall(client, put("text", 4), &task, NULL), CC_ERROR_LOST, "keeps no task");
     cc_future outputs[2];
     assert_ok(
         cc_submit(client, TASK("noop", .output_sizes = (size_t[]){0, 0}, .n_outputs = 2), outputs));
-    assert_fails(cc_recall(client, outputs[1], &task), CC_ERROR_ARGUMENT, "several outputs");
+    size_t output;
+    assert_fails(cc_recall(client, outputs[1], &task, &output), CC_ERROR_ARGUMENT, "given sizes");
     ck_assert_ptr_null(task);
+}
+
+START_TEST(a_task_that_sizes_its_outputs_is_recalled_by_any_of_them)
+{
+    cc_future outputs[2];
+    const size_t sizes[] = {CC_SIZE_LATER, CC_SIZE_LATER};
+    assert_ok(cc_submit(client, TASK("noop", .output_sizes = sizes, .n_outputs = 2), outputs));
+    expect_object(outputs[1], "", 0);
+    assert_ok(cc_release(client, outputs[0]));
+    cc_task *task;
+    assert_fails(cc_recall(client, outputs[1], &task, NULL), CC_ERROR_ARGUMENT, "several outputs");
+    size_t output = 0;
+    assert_ok(cc_recall(client, outputs[1], &task, &output));
+    ck_assert_uint_eq(output, 1);
+    ck_assert_uint_eq(task->n_outputs, 2);
+    assert_ok(cc_submit(client, task, outputs));
+    expect_object(outputs[0], "", 0);
+    discard(task);
 }
 
 void add_recall_cases(TCase *tests)
@@ -127,5 +146,6 @@ void add_recall_cases(TCase *tests)
     tcase_add_test(tests, an_inquiry_gives_the_worker_of_a_task_and_then_the_size_of_its_object);
     tcase_add_test(tests, a_recalled_task_runs_again_on_inputs_that_had_gone);
     tcase_add_test(tests, a_failed_graph_stops_and_all_its_tasks_can_be_recalled);
-    tcase_add_test(tests, a_put_or_a_task_with_several_outputs_cannot_be_recalled);
+    tcase_add_test(tests, a_put_or_a_task_with_several_sized_outputs_cannot_be_recalled);
+    tcase_add_test(tests, a_task_that_sizes_its_outputs_is_recalled_by_any_of_them);
 }

@@ -224,7 +224,7 @@ _PARAMETERS: dict[str, list[Any]] = {
     "queue_destroy": [_P],
     "queue_fd": [_P],
     "queue_next": [_P, c_double, _P, _P],
-    "recall": [_P, u64, _P],
+    "recall": [_P, u64, _P, _P],
     "register_kernel": [_P, _P, _P],
     "rejoin": [_P],
     "release": [_P, u64],

@@ -235,3 +235,16 @@ def test_a_graph_keeps_no_reference_to_its_objects(client):
         return [sys.getrefcount(each) for each in (key, literal, literal[0], function, fused)]
 
     assert counts() == counts()
+
+
+def test_a_task_with_several_outputs_can_be_retried(client, tmp_path):
+    path = tmp_path / "late"
+    graph = {("x", i): Task(("x", i), pick, TaskRef("split"), i, 3) for i in range(3)}
+    graph["split"] = Task("split", lambda: tuple(path.read_text()))
+    graph["joined"] = Task("joined", operator.add, TaskRef(("x", 1)), TaskRef(("x", 0)))
+    futures = client.get(graph, ["joined", ("x", 2)], sync=False)
+    assert all(isinstance(each.exception(), FileNotFoundError) for each in futures)
+    path.write_text("abc")
+    client.retry(futures)
+    assert client.gather(futures) == ["ba", "c"]
+    assert client.recreate_task_locally(futures[1]) == "c"

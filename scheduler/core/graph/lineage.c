@@ -17,17 +17,28 @@ static size_t cost_of(const struct scheduler_core *core, const struct task *task
     return align_up(task_size(task), MPOOL_GRAIN) + n_referents * sizeof(struct object *);
 }
 
+/* The reply to a recall has room for the size of only one output. */
 static bool can_be_recalled(const struct task *task)
 {
-    return task->n_outputs == 1 && task_is_repeatable(task) && !task_has_flag(task, TASK_CONSUMES);
+    for (size_t i = 0; task->n_outputs > 1 && i < task->n_outputs; i++) {
+        if (!task_outputs(task)[i]->is_size_late) {
+            return false;
+        }
+    }
+    return task_is_repeatable(task) && !task_has_flag(task, TASK_CONSUMES);
 }
 
 /* A cancelled task matters only to the failed tasks that were to read its output. */
 static bool is_worth_recalling(const struct task *task, cc_status status)
 {
-    const struct object *output = task_outputs(task)[0];
-    status = output->state == OBJECT_FAILED ? (cc_status)output->status : status;
-    return can_be_recalled(task) && (status != CC_ERROR_CANCELLED || output->is_released);
+    for (size_t i = 0; i < task->n_outputs; i++) {
+        const struct object *output = task_outputs(task)[i];
+        cc_status own = output->state == OBJECT_FAILED ? (cc_status)output->status : status;
+        if (own != CC_ERROR_CANCELLED || output->is_released) {
+            return can_be_recalled(task);
+        }
+    }
+    return false;
 }
 
 void lineage_keep(struct scheduler_core *core, struct task *task, cc_status status)
@@ -56,8 +67,8 @@ cc_status lineage_find_task(const struct object *object, const struct task **tas
     }
     if (!can_be_recalled(*task)) {
         return status_set(CC_ERROR_ARGUMENT,
-                          "'%s' cannot be recalled, since it has several outputs, consumes an "
-                          "input or is not repeatable",
+                          "'%s' cannot be recalled, since it has several outputs with given "
+                          "sizes, consumes an input or is not repeatable",
                           (*task)->function->name);
     }
     return CC_OK;

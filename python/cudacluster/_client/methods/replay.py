@@ -4,6 +4,7 @@ The client keeps no calls. It recalls them from the scheduler's lineage.
 """
 
 import ctypes
+import hashlib
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,8 +15,9 @@ from weakref import WeakKeyDictionary
 
 from cudacluster import errors
 from cudacluster._binding import capi
-from cudacluster._client import handles, submission
+from cudacluster._client import handles
 from cudacluster._client.awaiting import DONE
+from cudacluster._client.batches import Batch
 from cudacluster._client.future import Future, adopt, fetch
 from cudacluster._client.methods.whereabouts import held_futures
 from cudacluster._client.owner import Owner
@@ -33,13 +35,15 @@ class _Recalled(NamedTuple):
     args: bytes
     inputs: list[Future]
     references: list[Future]
+    output: int  # The future is the task's output with this index.
+    n_outputs: int
 
 
 @contextmanager
-def _recall_in_place(future: Future) -> Iterator[Any]:
+def _recall_in_place(future: Future, output: ctypes.c_size_t) -> Iterator[Any]:
     pointer = ctypes.POINTER(capi.Task)()
     call = future.client.connection.call
-    while (status := call("cc_recall", future.id, byref(pointer))) == errors.TIMEOUT:
+    while (status := call("cc_recall", future.id, byref(pointer), byref(output))) == errors.TIMEOUT:
         time.sleep(SLICE)
     if status != errors.OK:
         raise errors.ClusterError(f"{future.name} cannot be run again: {capi.last_error()}")
@@ -50,32 +54,49 @@ def _recall_in_place(future: Future) -> Iterator[Any]:
 
 
 def _recall(future: Future) -> _Recalled:
-    with _recall_in_place(future) as found:
+    output = ctypes.c_size_t()
+    with _recall_in_place(future, output) as found:
         ids = [*found.inputs[: found.n_inputs], *found.references[: found.n_references]]
         needs = [Future(future.client, id, "input") for id in ids]
         task = capi.Task.from_buffer_copy(found)
         task.function, task.label, task.resources = found.function, found.label, found.resources
+        n_outputs = max(task.n_outputs, 1)
         task.workers = capi.numbers(found.workers[: found.n_workers])
         args = ctypes.c_void_p.from_buffer(found, capi.Task.args.offset)
         data = ctypes.string_at(args, found.args_size)
-    return _Recalled(task, data, needs[: task.n_inputs], needs[task.n_inputs :])
+    return _Recalled(
+        task, data, needs[: task.n_inputs], needs[task.n_inputs :], output.value, n_outputs
+    )
 
 
 def _has_failed(future: Future) -> bool:
     return future.status in ("error", "cancelled")
 
 
+def _identify(future: Future, recalled: _Recalled) -> bytes:
+    """Returns what an exported future has in common with just the other outputs of its task."""
+    assert future.handle is not None
+    if recalled.n_outputs == 1:
+        return future.handle
+    handles.export(recalled.inputs)
+    parts = [recalled.args, *(each.handle or b"" for each in recalled.inputs)]
+    return hashlib.sha256(b"".join(parts)).digest()
+
+
 def _causes_of(failed: Future) -> frozenset[bytes | None]:
-    """Returns the handles of the tasks whose own errors have led to an exported future's."""
+    """Identifies the tasks whose own errors have led to an exported future's."""
     known = _causes.get(failed)
     if known is None or known[0] != failed.id:
         causes, seen, stack = set(), {failed.handle}, [failed]
         while stack:
             future, inputs = stack.pop(), []
+            cause = future.handle
             with suppress(errors.ClusterError):  # The lineage no longer has its task.
-                inputs = [each for each in _recall(future).inputs if each.status == "error"]
+                recalled = _recall(future)
+                inputs = [each for each in recalled.inputs if each.status == "error"]
+                cause = _identify(future, recalled)
             if not inputs:
-                causes.add(future.handle)
+                causes.add(cause)
             handles.export(inputs)
             new = {each.handle: each for each in inputs if each.handle not in seen}
             seen.update(new)
@@ -111,13 +132,16 @@ def _submit_again(client: Owner, failed: Future, again: dict[Any, Future]) -> No
             handles.export(failures)
             stack += [(future, recalled), *((each, None) for each in failures)]
             continue
-        assert future.handle is not None
-        task = recalled.task
-        task.references = capi.numbers([each.id for each in recalled.references])
-        submission.set_key(task, b"retry" + future.handle)
-        inputs = [again.get(each.handle, each) for each in recalled.inputs]
-        id = submission.submit(client, task, recalled.args, inputs)
-        again[future.handle] = Future(client, id, future.label)
+        identity = _identify(future, recalled)
+        if (identity, 0) not in again:
+            task, indexes = recalled.task, range(recalled.n_outputs)
+            task.references = capi.numbers([each.id for each in recalled.references])
+            inputs = [again.get(each.handle, each) for each in recalled.inputs]
+            label, key = (task.label or task.function).decode(errors="replace"), b"retry" + identity
+            with Batch(client) as batch:
+                batch.submit(task, label, recalled.args, inputs, key, [1] * len(indexes))
+                again |= {(identity, at): batch.future(at, future.label) for at in indexes}
+        again[future.handle] = again[identity, recalled.output]
 
 
 def _resolve(result: Any) -> Any:
@@ -156,7 +180,8 @@ def _run_here(client: Owner, future: Future, recalled: _Recalled) -> Any:
             function, args, kwargs = _load_call(recalled.args, read_input)
     finally:
         pickling.context.read_input = outer
-    return _resolve(function(*args, **kwargs))
+    result = _resolve(function(*args, **kwargs))
+    return result[recalled.output] if recalled.n_outputs > 1 else result
 
 
 class ReplayMethods(Owner):
