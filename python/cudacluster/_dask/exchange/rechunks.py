@@ -1,10 +1,11 @@
 """Makes the nodes of a rechunk from its levels."""
 
-import itertools
 import math
 from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
-from typing import Any
+from itertools import chain, groupby, pairwise, product
+from typing import Any, NamedTuple
 
 from dask._task_spec import Alias, List, Task, TaskRef
 from dask.array.core import Array, concatenate3
@@ -16,98 +17,75 @@ from cudacluster._dask.exchange.levels import Bounds, Level
 from cudacluster._dask.exchange.outputs import Split, output_of
 
 Index = tuple[int, ...]
-Place = tuple[
-    int, int
-]  # Along one axis, this is a block, and one of the pieces that it is cut into.
+
+
+class _Piece(NamedTuple):
+    block: TaskRef
+    number: int
+    n_pieces: int  # The block is cut into so many.
 
 
 def _indices(level: Level) -> Iterator[Index]:
-    return itertools.product(*(range(len(bounds) - 1) for bounds in level))
+    return product(*(range(len(bounds) - 1) for bounds in level))
 
 
-def _cuts(bounds: Bounds, following: Bounds) -> list[tuple[int, ...]]:
-    """Returns the places within each block at which a block of the following level ends."""
+def _readers(bounds: Bounds, following: Bounds) -> list[range]:
+    """Returns for each block along an axis the blocks of the following level that it overlaps."""
     return [
-        tuple(
-            cut - start
-            for cut in following[bisect_right(following, start) : bisect_left(following, end)]
-        )
-        for start, end in itertools.pairwise(bounds)
+        range(bisect_right(following, start) - 1, bisect_left(following, end))
+        for start, end in pairwise(bounds)
     ]
 
 
-def _places(bounds: Bounds, following: Bounds) -> list[list[Place]]:
-    """Returns the pieces that each block of the following level is made of."""
-    found: list[list[Place]] = [[] for _ in following[1:]]
-    for block, (start, end) in enumerate(itertools.pairwise(bounds)):
-        readers = range(bisect_right(following, start) - 1, bisect_left(following, end))
-        for piece, reader in enumerate(readers):
-            found[reader].append((block, piece))
-    return found
+def _cuts(level: Level, following: Level) -> Iterator[blocks.Cuts]:
+    """Yields for each block the places within it at which blocks of the following level start."""
+    axes = [
+        [
+            tuple(after[reader] - start for reader in readers[1:])
+            for start, readers in zip(bounds, _readers(bounds, after))
+        ]
+        for bounds, after in zip(level, following)
+    ]
+    return product(*axes)
 
 
-class _Handover:
-    """How the blocks of one level are cut for those of the next."""
-
-    def __init__(self, name: str, level: Level, following: Level) -> None:
-        self._cuts = list(map(_cuts, level, following))
-        self._places = list(map(_places, level, following))
-        self._blocks = {
-            index: (TaskRef((name, *index)), [len(cuts) + 1 for cuts in self.cuts_of(index)])
-            for index in _indices(level)
-        }
-
-    def cuts_of(self, index: Index) -> blocks.Cuts:
-        return tuple(cuts[i] for cuts, i in zip(self._cuts, index))
-
-    def _piece(self, places: tuple[Place, ...]) -> Any:
-        index, pieces = zip(*places)
-        block, counts = self._blocks[index]
-        number = 0
-        for piece, count in zip(pieces, counts):
-            number = number * count + piece
-        total = math.prod(counts)
-        return output_of(block, number, total) if total > 1 else block
-
-    def parts_of(self, index: Index) -> tuple[Index, list[Any]]:
-        """Returns the shape of the grid of pieces that a following block is made of, and those."""
-        places = [axis[i] for axis, i in zip(self._places, index)]
-        return tuple(map(len, places)), list(map(self._piece, itertools.product(*places)))
+def _sources(name: str, level: Level, following: Level) -> Iterator[tuple[Index, list[_Piece]]]:
+    """Yields for each block of the following level the shape of its grid of pieces, and those."""
+    axes = list(map(_readers, level, following))
+    pieces: defaultdict[Index, list[_Piece]] = defaultdict(list)
+    for index, readers in zip(_indices(level), product(*axes)):
+        block, count = TaskRef((name, *index)), math.prod(map(len, readers))
+        for number, reader in enumerate(product(*readers)):
+            pieces[reader].append(_Piece(block, number, count))
+    grids = product(*(Counter(chain.from_iterable(axis)).values() for axis in axes))
+    return zip(grids, map(pieces.__getitem__, _indices(following)))
 
 
-def _whole(key: Hashable, grid: Index, parts: list[Any]) -> Any:
-    """Returns the node of a block that is not cut."""
-    if len(parts) > 1:
-        return Task(key, concatenate3, blocks.nest(grid, parts, lambda items: List(*items)))
-    if isinstance(parts[0], TaskRef):
-        return Alias(key, parts[0])  # type: ignore[arg-type]
-    return output_of(*parts[0].args, key=key)
-
-
-def nodes_of(old_name: str, new_name: str, plan: list[Level]) -> dict[Hashable, Any]:
-    """Takes a result of `levels.plan`."""
-    old, *levels, new = plan
-    # The old chunks exist, and none is cut for the first level. The new ones are cut no further.
-    levels = [level for level, _ in itertools.groupby([*levels, new])]
-    token = tokenize(new_name, plan)
-    names = [f"rechunk-split-{token}-{number}" for number in range(len(levels) - 1)] + [new_name]
-    nodes: dict[Hashable, Any] = {}
-    before = _Handover(old_name, old, levels[0])
-    for name, level, following in zip(names, levels, [*levels[1:], new]):
-        after = _Handover(name, level, following)
-        for index in _indices(level):
-            key, cuts = (name, *index), after.cuts_of(index)
-            grid, parts = before.parts_of(index)
-            if any(cuts):
-                nodes[key] = Split(key, blocks.regroup, grid, cuts, *parts)
-            else:
-                nodes[key] = _whole(key, grid, parts)
-        before = after
-    return nodes
+def _node(key: Hashable, grid: Index, pieces: list[_Piece], cuts: blocks.Cuts) -> Any:
+    if len(pieces) == 1 and not any(cuts):
+        [piece] = pieces
+        return output_of(*piece, key) if piece.n_pieces > 1 else Alias(key, piece.block)  # type: ignore[arg-type]
+    parts = [output_of(*piece) if piece.n_pieces > 1 else piece.block for piece in pieces]
+    if any(cuts):
+        return Split(key, blocks.regroup, grid, cuts, *parts)
+    return Task(key, concatenate3, blocks.nest(grid, parts, lambda items: List(*items)))
 
 
 def rechunk(array: Any, chunks: tuple[tuple[float, ...], ...], plan: list[Level]) -> Any:
-    name = f"rechunk-merge-{tokenize(array, chunks, 'in levels')}"
-    nodes: Any = nodes_of(array.name, name, plan)
-    graph = HighLevelGraph.from_collections(name, nodes, dependencies=[array])
-    return Array(graph, name, chunks, meta=array)  # type: ignore[no-untyped-call]
+    """Takes a result of `levels.plan`."""
+    # The old chunks exist, and the first level cuts none of them.
+    old, *levels = plan
+    levels = [level for level, _ in groupby(levels)]
+    token = tokenize(array.name, repr(plan))
+    names = [f"rechunk-split-{token}-{number}" for number in range(len(levels) - 1)]
+    names.append(f"rechunk-merge-{token}")
+    nodes: dict[Any, Any] = {}
+    sources = _sources(array.name, old, levels[0])
+    for name, level, following in zip(names, levels, [*levels[1:], levels[-1]]):
+        for index, (grid, pieces), cuts in zip(_indices(level), sources, _cuts(level, following)):
+            key = (name, *index)
+            nodes[key] = _node(key, grid, pieces, cuts)
+        if following is not level:
+            sources = _sources(name, level, following)
+    graph = HighLevelGraph.from_collections(names[-1], nodes, dependencies=[array])
+    return Array(graph, names[-1], chunks, meta=array)  # type: ignore[no-untyped-call]
