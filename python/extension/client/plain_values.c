@@ -105,6 +105,7 @@ static bool end_tuple(struct writer *out, size_t count)
     return put(out, (enum opcode)(TUPLE1 + count - 1), 0, 0);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): at most MAX_DEPTH deep
 static bool put_value(struct writer *out, PyObject *value)
 {
     if (PyLong_CheckExact(value)) {
