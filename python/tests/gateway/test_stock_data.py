@@ -14,6 +14,7 @@ import pytest
 from distributed.diagnostics import MemorySampler
 
 import cudacluster
+from cudacluster.gateway.core import result_types
 from support import start_script, wait_until
 
 
@@ -102,6 +103,17 @@ def test_every_result_of_a_submit_has_its_type(stock):
     numbers = stock.map(float, range(3))
     distributed.wait(futures + numbers)
     assert [each.type for each in futures + numbers] == kinds + [float] * 3
+
+
+def test_the_type_of_a_small_builtin_result_costs_no_second_task(stock, monkeypatch):
+    asked = []
+    monkeypatch.setattr(result_types, "_submit_question", asked.append)
+    # The byte 147 is also the opcode that names a class.
+    values = [147, 1228.0, None, "text", "\u0113", (1, [2]), {"a": 147}]
+    futures = [stock.submit(eval, repr(each), {}, pure=False) for each in values]
+    distributed.wait(futures)
+    assert asked == []
+    assert [each.type for each in futures] == list(map(type, values))
 
 
 def test_the_memory_of_the_workers_is_reported_and_shown_in_notebooks(stock):

@@ -4,10 +4,12 @@ A client must be told a result's type with its report. The metadata of an array,
 small builtin value shows the type at no cost. For any other result a further task asks its worker.
 """
 
+import io
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from typing import NoReturn
 
 from cudacluster._binding import capi
 from cudacluster._client import submission
@@ -26,16 +28,29 @@ _ARRAYS = {
     "torch": b"ctorch\nTensor\n.",
     "torch.cuda": b"ctorch\nTensor\n.",
 }
-_NOTHING = codec.HostBytes(memoryview(b""))
 _pickle_builtin: Callable[[type], bytes] = cache(pickle.dumps)
+
+
+class _BuiltinsOnly(pickle.Unpickler):
+    """The gateway must import no module and run no code for the sake of a result."""
+
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError(f"{module}.{name} is not a builtin value")
+
+
+def _of_pickle(pickled: bytes) -> bytes | None:
+    try:
+        return _pickle_builtin(type(_BuiltinsOnly(io.BytesIO(pickled)).load()))
+    except pickle.UnpicklingError:
+        return None
 
 
 def of_metadata(metadata: bytes) -> bytes | None:
     """Returns the pickled type of an object that is no live value, if its metadata shows it."""
     if not metadata:
         return _pickle_builtin(bytes)
-    if metadata.startswith(codec.INLINE) and codec.is_plain(metadata):
-        return _pickle_builtin(type(codec.unpack(metadata, _NOTHING)))
+    if (inner := metadata.removeprefix(codec.PLAIN)).startswith(codec.INLINE):
+        return _of_pickle(inner.removeprefix(codec.INLINE))
     layout = codec.layout_of(metadata)
     return _ARRAYS.get(layout.library) if layout is not None else None
 
