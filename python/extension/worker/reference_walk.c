@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-enum treatment { SKIP, TRAVERSE, TRAVERSE_UNLESS_WEAKLY_HELD, ASK };
+enum treatment { SKIP, TRAVERSE, TRAVERSE_UNLESS_WEAKLY_HELD, TRAVERSE_IF_DEAD, ASK };
 
 /* On the stack, `n_edges` is 1 for an object that has no other reference, which can be met only
  * once. In a record it counts the references that have been met. */
@@ -79,6 +79,17 @@ static long to_long(PyObject *number)
     return value;
 }
 
+static long treatment_of_reference(PyObject *reference)
+{
+    PyObject *referent = PyObject_CallNoArgs(reference);
+    if (referent == NULL) {
+        return -1;
+    }
+    long treatment = referent == Py_None ? TRAVERSE : ASK;
+    Py_DECREF(referent);
+    return treatment;
+}
+
 static long treatment_of(struct walk *walk, PyObject *object)
 {
     PyObject *type = (PyObject *)Py_TYPE(object);
@@ -87,6 +98,9 @@ static long treatment_of(struct walk *walk, PyObject *object)
         walk->last_type = Py_NewRef(type);
         walk->last_treatment =
             to_long(PyObject_CallFunctionObjArgs(walk->treatment_of, type, NULL));
+    }
+    if (walk->last_treatment == TRAVERSE_IF_DEAD) {
+        return treatment_of_reference(object);
     }
     if (walk->last_treatment != TRAVERSE_UNLESS_WEAKLY_HELD) {
         return walk->last_treatment;

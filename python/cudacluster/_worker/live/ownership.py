@@ -52,7 +52,8 @@ class _Treatment(enum.IntEnum):
     SKIP = 0
     TRAVERSE = 1  # Its parts are those that the garbage collector sees.
     TRAVERSE_UNLESS_WEAKLY_HELD = 2
-    ASK = 3
+    TRAVERSE_IF_DEAD = 3  # pandas keeps hundreds of weak references whose objects have gone.
+    ASK = 4
 
 
 class _NotPrivate(Exception):
@@ -105,6 +106,8 @@ def _treatment_of(kind: Any) -> _Treatment:
     role = _Role.CONSTANT if kind in kinds.ATOMS else _role_of(kind)
     if role is _Role.CONSTANT:
         return _Treatment.SKIP
+    if kind is weakref.ref:
+        return _Treatment.TRAVERSE_IF_DEAD
     if role not in (_Role.FIXED, _Role.MUTABLE) or issubclass(kind, _WEAK_REFERENCES):
         return _Treatment.ASK
     return _Treatment.TRAVERSE_UNLESS_WEAKLY_HELD if kind.__weakrefoffset__ else _Treatment.TRAVERSE
