@@ -212,7 +212,8 @@ def test_constants_that_cannot_change_are_unpickled_once(client):
 @pytest.mark.parametrize(
     "constant, copies",
     [(np.add, False), (operator.itemgetter(1), False), (np.float32(2), False), ({1: [2]}, True)]
-    + [(functools.partial(max, default={0: 1}), True), (toolz.compose(abs, np.sum), False)],
+    + [(functools.partial(max, default={0: 1}), True), (toolz.compose(abs, np.sum), False)]
+    + [(toolz.curry(np.sum, axis=0), False), (functools.wraps(np.sum)(lambda x: x), False)],
 )
 def test_the_usual_constants_of_graphs_need_no_unpickling(constant, copies):
     loader = constants.Loader(pickling.dump((constant,)).data)

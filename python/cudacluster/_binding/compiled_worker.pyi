@@ -45,7 +45,7 @@ class Steps:
     """A program that is ready to run.
 
     `renew` gives each task its constants. A guard is a dict with a key and the value that this must
-    have, or only a dict that must be empty. The program is loaded anew once a guard fails.
+    have, or a dict and the size that it must have. The program is loaded anew once a guard fails.
     """
 
     def __init__(

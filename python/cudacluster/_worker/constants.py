@@ -181,6 +181,8 @@ class _Walk:
         if package in ("toolz", "cytoolz") and name == "Compose":
             maker = self.maker_of((*reversed(value.funcs), value.first))
             return maker and partial(_composition, type(value), maker)
+        if package in ("toolz", "cytoolz") and name == "curry":
+            return self._share((value.func, value.args, *value.keywords.values()))
         if (package, name) == ("dask", "methodcaller"):
             return None  # Dask keeps one for each name.
         return _require(package == "numpy" and _is_numpy_value(value))
@@ -215,8 +217,10 @@ class _Walk:
         self._share(gc.get_referents(*function.__closure__ or ()))
         self._share(function.__defaults__ or ())
         self._share((function.__kwdefaults__ or {}).values())
-        _require(not vars(function))
-        self._guards.append((vars(function),))
+        attributes = vars(function)
+        self._share(attributes.values())
+        self._guards.append((attributes, len(attributes)))
+        self._guards += [(attributes, *item) for item in attributes.items()]
 
 
 def find_makers(constants: tuple[Any, ...], loader: Loader) -> dict[int, Maker] | None:

@@ -114,16 +114,18 @@ static int read_program(struct steps *self)
     return status;
 }
 
-/* A guard is a dict, a key and the value that it must have, or only a dict that must be empty. */
+/* A guard is a dict, a key and the value that it must have, or a dict and its size. */
 static int check_guards(PyObject *guards)
 {
     for (size_t i = 0; i < length_of(guards); i++) {
         PyObject *parts[3];
+        Py_ssize_t size = 0;
         PyObject *guard = item_of(guards, i);
-        if (!PyTuple_Check(guard) || length_of(guard) == 2) {
-            return refuse("a guard has the wrong form");
-        }
-        if (!PyArg_ParseTuple(guard, "O!|UO", &PyDict_Type, &parts[0], &parts[1], &parts[2])) {
+        bool is_valid =
+            PyTuple_Size(guard) == 2
+                ? PyArg_ParseTuple(guard, "O!n", &PyDict_Type, &parts[0], &size)
+                : PyArg_ParseTuple(guard, "O!UO", &PyDict_Type, &parts[0], &parts[1], &parts[2]);
+        if (!is_valid) {
             return -1;
         }
     }
@@ -135,8 +137,8 @@ bool steps_are_current(const struct steps *steps)
     for (size_t i = 0, count = length_of(steps->guards); i < count; i++) {
         PyObject *guard = item_of(steps->guards, i);
         PyObject *dict = item_of(guard, 0);
-        bool holds = length_of(guard) == 1
-                         ? PyDict_Size(dict) == 0
+        bool holds = length_of(guard) == 2
+                         ? PyDict_Size(dict) == PyLong_AsSsize_t(item_of(guard, 1))
                          : PyDict_GetItem(dict, item_of(guard, 1)) == item_of(guard, 2);
         if (!holds) {
             return false;
