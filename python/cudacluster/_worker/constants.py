@@ -218,7 +218,7 @@ class _Walk:
         self._share(function.__defaults__ or ())
         self._share((function.__kwdefaults__ or {}).values())
         attributes = vars(function)
-        self._share(attributes.values())
+        self._share(v for name, v in attributes.items() if name != "__annotations__")
         self._guards.append((attributes, len(attributes)))
         self._guards += [(attributes, *item) for item in attributes.items()]
 

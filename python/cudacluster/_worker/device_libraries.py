@@ -7,7 +7,7 @@ cuDF and every other library. None is imported here.
 import sys
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -61,9 +61,11 @@ def start() -> None:
         imports.after_import(name, partial(_set_up, name))
 
 
-@cache
-def _default_stream_of_torch(cuda: Any) -> Any:
-    return cuda.default_stream(0)
+def _reset_stream_of_torch(cuda: Any) -> None:
+    """The public ways to read or set the stream take several microseconds."""
+    read_stream = getattr(sys.modules.get("torch._C"), "_cuda_getCurrentRawStream", None)
+    if read_stream is None or read_stream(0) != 0:
+        cuda.set_stream(cuda.default_stream(0))
 
 
 def prepare() -> None:
@@ -75,4 +77,4 @@ def prepare() -> None:
             pass  # Leaving the block selects CuPy's default stream, which may be per-thread.
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     if hasattr(cuda, "set_stream") and cuda is not None and cuda.is_initialized():
-        cuda.set_stream(_default_stream_of_torch(cuda))
+        _reset_stream_of_torch(cuda)
