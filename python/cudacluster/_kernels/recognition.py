@@ -1,7 +1,7 @@
 """Knows the functions that may run on symbols: they only compute their results from their arguments.
 
 A function is known by its identity, so one that has been replaced or wrapped is not. No library is
-imported here: a function of one can only come once it is.
+imported here, since unpickling a function has imported its library already.
 """
 
 import functools
@@ -71,9 +71,9 @@ def _member(module: str, name: str) -> Any:
 
 def _is_original(function: Any, module: str) -> bool:
     """A function that somebody has put in the place of the original is from another package."""
-    code = getattr(function, "__globals__", None)
+    namespace = getattr(function, "__globals__", None)
     package = module.partition(".")[0]
-    return code is None or str(code.get("__name__")).partition(".")[0] == package
+    return namespace is None or str(namespace.get("__name__")).partition(".")[0] == package
 
 
 def _home_of(function: Any) -> tuple[str, Work] | None:
@@ -82,11 +82,8 @@ def _home_of(function: Any) -> tuple[str, Work] | None:
     if kind.__module__.partition(".")[0] not in ("builtins", *_LIBRARIES):
         return None
     name = getattr(function, "__name__", "")
-    places = _BY_NAME.get(name, [])
-    places = places + [
-        (each, Work.ONE_CALL) for each in _LIBRARIES if kind is _member(each, "ufunc")
-    ]
-    for module, work in places:
+    as_ufunc = [(each, Work.ONE_CALL) for each in _LIBRARIES if kind is _member(each, "ufunc")]
+    for module, work in as_ufunc or _BY_NAME.get(name, []):
         if _member(module, name) is function and _is_original(function, module):
             return module, work
     return None
@@ -105,9 +102,7 @@ def _is_type_of_number(value: Any) -> bool:
 
 
 def is_dtype(value: Any) -> bool:
-    return type(value).__module__ in ("numpy", "numpy.dtypes") and isinstance(
-        value, _member("numpy", "dtype")
-    )
+    return isinstance(value, _member("numpy", "dtype") or ())
 
 
 def _is_numpy_number(value: Any) -> bool:

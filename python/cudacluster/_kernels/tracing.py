@@ -17,7 +17,7 @@ from cudacluster._kernels.symbolic import expressions, operations
 from cudacluster._kernels.symbolic.expressions import Input, Memory, Shape, UnsupportedError, View
 from cudacluster._kernels.symbolic.symbols import Symbol
 from cudacluster._serialization.arrays import Layout
-from cudacluster._serialization.programs import Program
+from cudacluster._serialization.programs import Program, Step
 
 
 class UnsupportedStepError(UnsupportedError):
@@ -34,17 +34,14 @@ def symbol_at(library: Any, shape: Shape, dtype: Any, memory: Memory) -> Symbol:
 
 
 def symbol_of(library: Any, layout: Layout, buffer: int, offset: int) -> Symbol:
-    shape, dtype, step = (
-        tuple(layout.shape),
-        np.dtype(layout.dtype),
-        -1 if layout.order == "F" else 1,
-    )
+    shape, dtype = tuple(layout.shape), np.dtype(layout.dtype)
+    step = -1 if layout.order == "F" else 1
     strides = expressions.c_strides(shape[::step], dtype.itemsize)[::step]
     return symbol_at(library, shape, dtype, Memory(buffer, offset, strides))
 
 
 def _introduce_symbols_to_dask() -> None:
-    """Without this, Dask would count a symbol's elements in a NumPy array, as it does not CuPy's."""
+    """Dask would otherwise put the count of a symbol's elements in a NumPy array."""
     if (backends := sys.modules.get("dask.array.backends")) is not None:
         backends.numel_lookup.register(Symbol, backends._numel_arraylike)
 
@@ -57,15 +54,14 @@ def _is_traceable(value: Any) -> bool:
     return type(value) is Symbol or recognition.is_plain(value)
 
 
-def _trace_step(step: Any, registers: list[Any]) -> Any:
+def _trace_step(step: Step, registers: list[Any]) -> Any:
     function = registers[step.function]
     if not all(_is_traceable(registers[each]) for each in step.arguments):
         raise UnsupportedError("an argument is neither an array nor plain")
-    stand_in = recognition.for_symbols(function)
-    result = steps.call(step, stand_in, registers)
-    if not _is_traceable(result) or (
-        recognition.is_of_cupy(function) and type(result) is not Symbol
-    ):
+    result = steps.call(step, recognition.for_symbols(function), registers)
+    if recognition.is_of_cupy(function) and type(result) is not Symbol:
+        raise UnsupportedError("CuPy would make an array where NumPy has made a number")
+    if not _is_traceable(result):
         raise UnsupportedError("the result is neither an array nor plain")
     return result
 
@@ -113,8 +109,6 @@ class Drafter:
     def draft(self) -> Draft:
         fusion = Fusion(self._n_inputs + len(self._outputs))
         fusion.write(self._writes)
-        sources, launches = (
-            [each[0] for each in fusion.launches],
-            [each[1] for each in fusion.launches],
-        )
+        sources = [source for source, _ in fusion.launches]
+        launches = [launch for _, launch in fusion.launches]
         return Draft(self._n_inputs, fusion.scratch_size, self._outputs, launches, sources)
