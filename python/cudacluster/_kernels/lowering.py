@@ -36,7 +36,7 @@ def _task_runner(loader: loading.Loader, program: Program) -> TaskRunner:
 
 
 def prepare(loader: loading.Loader, program: Program) -> tuple[Program, TaskRunner | None]:
-    """Returns the program to run, and if all its steps are known, what to try first for each task."""
+    """Returns the program to run, and what to try first for each task if all steps are known."""
     is_known = program.n_inputs > 0 and None not in runs.work_of_steps(program)
     fused = runs.fuse(loader, program, range(len(program.outputs)))
     return fused, _task_runner(loader, program) if is_known else None

@@ -1,4 +1,4 @@
-"""Knows the functions that may run on symbols: they only compute their results from their arguments.
+"""Knows the functions that may run on symbols, which only compute results from their arguments.
 
 A function is known by its identity, so one that has been replaced or wrapped is not. No library is
 imported here, since unpickling a function has imported its library already.
@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
+
+from cudacluster._serialization import cupy_ufuncs
 
 
 class Work(IntEnum):
@@ -76,12 +78,17 @@ def _is_original(function: Any, module: str) -> bool:
     return namespace is None or str(namespace.get("__name__")).partition(".")[0] == package
 
 
+def _name_of(function: Any) -> str:
+    is_ufunc_of_cupy = type(function) is cupy_ufuncs.loaded_type()
+    return cupy_ufuncs.name_of(function) if is_ufunc_of_cupy else getattr(function, "__name__", "")
+
+
 def _home_of(function: Any) -> tuple[str, Work] | None:
     """Returns the module that has the function under its own name."""
     kind = type(function)
     if kind.__module__.partition(".")[0] not in ("builtins", *_LIBRARIES):
         return None
-    name = getattr(function, "__name__", "")
+    name = _name_of(function)
     as_ufunc = [(each, Work.ONE_CALL) for each in _LIBRARIES if kind is _member(each, "ufunc")]
     for module, work in as_ufunc or _BY_NAME.get(name, []):
         if _member(module, name) is function and _is_original(function, module):
@@ -148,4 +155,4 @@ def for_symbols(function: Callable[..., Any]) -> Callable[..., Any]:
     """CuPy's functions take only its own arrays, so NumPy's of the same names stand in for them."""
     if type(function) is functools.partial:
         return functools.partial(for_symbols(function.func), *function.args, **function.keywords)
-    return _member("numpy", function.__name__) if is_of_cupy(function) else function
+    return _member("numpy", _name_of(function)) if is_of_cupy(function) else function

@@ -1,4 +1,4 @@
-"""Drafts the plan for a run of steps, from the arrays that it is given, and launches that on others."""
+"""Drafts the plan for a run of steps from its arrays, and launches that plan on others."""
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial

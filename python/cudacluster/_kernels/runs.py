@@ -49,7 +49,7 @@ def _key_of(value: Any, array_type: type, arrays: list[Any]) -> Any:
 
 
 class Run:
-    """Takes the inputs of a program of known steps. It returns its only output, or a list of all."""
+    """Takes the inputs of a program of known steps. Returns its only output, or a list of all."""
 
     def __init__(self, loader: Loader, program: Program, stored: Collection[int]) -> None:
         self._loader, self._target = loader, loader.target

@@ -15,7 +15,14 @@ from typing import Any
 
 import cloudpickle
 
-from cudacluster._serialization import arrays, broadcasts, by_value, device_objects, local_stores
+from cudacluster._serialization import (
+    arrays,
+    broadcasts,
+    by_value,
+    cupy_ufuncs,
+    device_objects,
+    local_stores,
+)
 
 # The name under which a Python worker registers the function that runs pickled calls.
 TASK_FUNCTION = b"python"
@@ -118,6 +125,8 @@ class _CloudPickler(by_value.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if arrays.is_array(value):
             return self.target.reduce_array(value)
+        if type(value).__name__ == "ufunc" and type(value) is cupy_ufuncs.loaded_type():
+            return cupy_ufuncs.reduce(value)
         reduced = self.target.reduce_device_object(value)
         if reduced is NotImplemented:
             reduced = local_stores.reduce(value)
@@ -143,8 +152,10 @@ def _reduce_array(array: Any) -> Any:
 @lru_cache(1)
 def _reducers(*counts: int) -> dict[type, Any] | None:
     """Returns None if no array can exist. `counts` change when the answer may have."""
-    kinds = arrays.loaded_types()
-    return copyreg.dispatch_table | dict.fromkeys(kinds, _reduce_array) if kinds else None
+    own: dict[type, Any] = dict.fromkeys(arrays.loaded_types(), _reduce_array)
+    if (ufunc := cupy_ufuncs.loaded_type()) is not None:
+        own[ufunc] = cupy_ufuncs.reduce
+    return copyreg.dispatch_table | own if own else None
 
 
 def _dump_plainly(value: Any) -> Pickled:

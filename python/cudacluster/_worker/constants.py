@@ -183,6 +183,8 @@ class _Walk:
             return maker and partial(_composition, type(value), maker)
         if package in ("toolz", "cytoolz") and name == "curry":
             return self._share((value.func, value.args, *value.keywords.values()))
+        if (package, name) == ("cupy", "ufunc"):
+            return None
         if (package, name) == ("dask", "methodcaller"):
             return None  # Dask keeps one for each name.
         return _require(package == "numpy" and _is_numpy_value(value))

@@ -82,6 +82,11 @@ def test_a_run_returns_views_of_its_inputs():
         assert_same(total, view(x)[key].sum())
 
 
+def test_a_ufunc_of_cupy_keeps_its_identity(client):
+    assert client.submit(lambda f: f is cupy.true_divide, cupy.divide).result()
+    assert client.submit(lambda: cupy.exp).result() is cupy.exp
+
+
 def test_a_submitted_ufunc_is_launched_without_python(client):
     x, before = client.scatter(cupy.arange(5.0)), launches_on(client)
     for function in [cupy.add, np.add, operator.add] * 3:

@@ -106,7 +106,7 @@ def _roles(axes: list[Axis], reduces: bool) -> list[int]:
 
 
 def _share_threads(order: list[int], wishes: list[int], first_limit: int) -> list[int]:
-    """The first range gets threads up to the limit, the others what they can use, and it the rest."""
+    """Each range gets the threads that it can use, the first up to a limit. It gets any left."""
     threads, left = [1, 1, 1], BLOCK_THREADS
     for role in order:
         threads[role] = min(left, wishes[role], first_limit if role == order[0] else left)

@@ -60,9 +60,10 @@ def _results(loop: Loop, statements: list[str]) -> list[str]:
             *(f"{_element(s.dtype, i)} = {loop.results[i]};" for i, s in enumerate(loop.stores)),
             "}",
         ]
+    combined = loop.reducer.code.format("a", "b")
     return [
         f"typedef {TYPES[loop.stores[0].dtype]} Total;",
-        f"INLINE Total combine(Total a, Total b) {{ return {loop.reducer.code.format('a', 'b')}; }}",
+        f"INLINE Total combine(Total a, Total b) {{ return {combined}; }}",
         "INLINE Total evaluate(const Loaded &in, const Scalars &scalars) {",
         *statements,
         f"return {loop.results[0]};",
