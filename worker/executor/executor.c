@@ -4,7 +4,8 @@
  *     taken <= ended <= marked <= started <= published <= added
  *
  * An event after every job would slow the launch loop, so one event, a mark, covers a run of short
- * jobs. Marks are polled: a callback or a synchronize costs several launches. */
+ * jobs. Marks are polled: a callback or a synchronize costs several launches. A pipelined job takes
+ * a mark of its own along, since this thread may be inside the next function when its work ends. */
 #include "worker/executor/executor.h"
 
 #include "common/base/clock.h"

@@ -99,13 +99,17 @@ static void move_mark(struct pipeline *pipeline, struct pipeline_mark *mark, str
 /* Leaves `*mark` as it is unless it is NULL. */
 static cc_status hold_mark(struct pipeline *pipeline, struct pipeline_mark **mark)
 {
+    if (*mark != NULL) {
+        return CC_OK;
+    }
     pthread_mutex_lock(&pipeline->lock);
-    if (*mark == NULL && !list_is_empty(&pipeline->unused)) {
-        *mark = mark_of(list_pop(&pipeline->unused));
-        list_append(&pipeline->held, &(*mark)->link);
+    struct list *unused = list_pop(&pipeline->unused);
+    if (unused != NULL) {
+        list_append(&pipeline->held, unused);
     }
     pthread_mutex_unlock(&pipeline->lock);
-    if (*mark != NULL) {
+    if (unused != NULL) {
+        *mark = mark_of(unused);
         return CC_OK;
     }
     struct pipeline_mark *created = calloc(1, sizeof *created);

@@ -67,8 +67,8 @@ struct job {
     size_t n_loan_notes;
     size_t loan_notes_capacity;
     struct live_value *dropped_values; /* The job has made these, and no object has them. */
-    struct pipeline_mark *mark; /* It tells when the work of a pipelined job has ended. */
-    bool is_joined;             /* The mark covers all of the job's work so far. */
+    struct pipeline_mark *mark;        /* It tells when the work of a pipelined job has ended. */
+    bool is_joined;                    /* The mark covers all of the job's work so far. */
     bool has_taken_input;
     bool is_aborted; /* The job gave up for lack of memory, and may be run again with more. */
     size_t scratch_used;
@@ -96,8 +96,8 @@ cc_status job_object_set_metadata(struct job_object *object, struct bytes metada
 #define MEMORY_NONE (SIZE_MAX - 2) /* The job only wants its loan notes applied. */
 
 /* A running job's request for more memory, which only the core can give. Before the job
- * waits for an answer, all work on the loans that it has given back must be over. A blocking job gives up its slot, and asks for
- * one again, in the same way. */
+ * waits for an answer, all work on the loans that it has given back must be over. A blocking job
+ * gives up its slot, and asks for one again, in the same way. */
 struct memory_request {
     struct job *job;
     size_t output;
@@ -124,8 +124,10 @@ struct job_site {
      * context. */
     cc_status (*wait)(void *context);     /* It waits for the stream. */
     cc_status (*wait_all)(void *context); /* It waits for all streams. */
-    cc_status (*fork)(void *context);     /* It is NULL where no job is ever pipelined. */
-    cc_status (*join)(void *context, struct job *job); /* Only a pipelined job calls it. */
     void (*reenter)(void *context);       /* It makes the device current again, or is NULL. */
     struct shared_client *shared_client;
+
+    /* These order the streams. Only a pipelined job joins them, and `fork` may be NULL. */
+    cc_status (*fork)(void *context);
+    cc_status (*join)(void *context, struct job *job);
 };

@@ -1,7 +1,6 @@
 /* Passes jobs between the core and the executors, and keeps the lock that lets a blocking job's
  * thread do that for itself. The control thread holds the lock except while it uses its socket,
- * polls the device or waits. All that the runtime calls the control thread's is the lock holder's.
- */
+ * polls the device or waits. Whoever holds it may do all that the control thread may. */
 #pragma once
 
 #include "worker/runtime/state.h"

@@ -1,7 +1,7 @@
 /* The state of a worker outside its core. The control thread owns all of it, except that job_flow.c
- * lends it to the threads of blocking jobs. Beside the control thread run
- * the executors, and a thread that only sends heartbeats, since the control thread can be held up
- * in the driver behind a long kernel. */
+ * lends it to the threads of blocking jobs. Beside the control thread run the executors, and a
+ * thread that only sends heartbeats, since the control thread can be held up in the driver behind a
+ * long kernel. */
 #pragma once
 
 #include "common/base/id_map.h"

@@ -54,7 +54,7 @@ struct local_task {
      * once. */
     bool has_yielded;
     bool is_unrepeatable;
-    bool is_out_of_turn; /* An earlier method of its actor will be sent again, and so must it. */
+    bool is_out_of_turn;  /* An earlier method of its actor will be sent again, and so must it. */
     bool has_returned;    /* The job has left its thread, and its work is still in the pipeline. */
     bool has_set_outputs; /* The outputs have their homes and values already. */
     bool has_misused_loan;

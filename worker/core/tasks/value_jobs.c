@@ -26,9 +26,8 @@ static bool may_take_inputs(const struct worker_core *core, const struct local_t
 static bool is_last_reader(const struct local_object *input)
 {
     return input->is_last_use && list_is_empty(&input->readers) &&
-           input->n_pins == (input->state == LOCAL_OBJECT_ENQUEUED ? 2 : 1) &&
-           input->n_jobs == 0 && !input->is_actor && !input->is_shared[TIER_DEVICE] &&
-           !input->is_shared[TIER_HOST];
+           input->n_pins == (input->state == LOCAL_OBJECT_ENQUEUED ? 2 : 1) && input->n_jobs == 0 &&
+           !input->is_actor && !input->is_shared[TIER_DEVICE] && !input->is_shared[TIER_HOST];
 }
 
 static bool has_reader_of_bytes(const struct local_object *output, const cc_value_type *type)
