@@ -27,8 +27,8 @@ from cudacluster._dask.submitting import Submitter
 _REWRITTEN = frozenset((*stores.WRITERS, "p2p_barrier"))
 
 
-def _needs_rewriting(functions: list[Any]) -> bool:
-    names = [getattr(each, "__name__", None) for each in functions]
+def _needs_rewriting(nodes: Nodes) -> bool:
+    names = [getattr(each, "__name__", None) for each in nodes.list_values(Kind.CONSTANT)]
     return any(type(name) is str and name in _REWRITTEN for name in names)
 
 
@@ -96,8 +96,7 @@ class Graph:
         source = layers.source_of(self._graph)
         if source is None or self._nodes.read(source, wanted):
             return None
-        functions = self._nodes.list_values(Kind.CONSTANT)
-        if _needs_rewriting(functions) or (source.fuses and layers.merges_slices(functions)):
+        if _needs_rewriting(self._nodes) or (source.fuses and layers.merges_slices(self._nodes)):
             return None
         return source
 
@@ -138,7 +137,7 @@ class Graph:
             ensure_dict(graph if isinstance(graph, Mapping) else graph.__dask_graph__(), copy=True)
         )
         self._read(source, wanted)
-        if _needs_rewriting(self._nodes.list_values(Kind.CONSTANT)):
+        if _needs_rewriting(self._nodes):
             self._rewrite(source, wanted, tasks)
             self._read(source, wanted)
         return tasks

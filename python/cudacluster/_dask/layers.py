@@ -18,7 +18,9 @@ from dask.blockwise import Blockwise, blockwise_token
 from dask.highlevelgraph import MaterializedLayer
 from dask.layers import ArrayOverlapLayer
 
+from cudacluster._binding.compiled_client import Nodes
 from cudacluster._dask.reading import Kind, Source
+from cudacluster._serialization import arrays
 
 _EXPRESSIONS = ("HLGExpr", "HLGFinalizeCompute", "_HLGExprGroup")
 # A layer with any other attribute comes from a Dask whose blocks may mean something else.
@@ -174,7 +176,7 @@ def _plan_overlap(axes: tuple[Any, ...], chunks: Any, numblocks: Any) -> _Overla
 
 def _nodes_of(layer: Any) -> Mapping[Hashable, Any]:
     if type(layer) is MaterializedLayer:
-        return layer.mapping  # type: ignore[no-any-return]
+        return layer.mapping
     plan = None
     if (
         type(layer) is ArrayOverlapLayer
@@ -286,9 +288,17 @@ def is_of_frames(expression: Any) -> bool:
     )
 
 
-def merges_slices(functions: list[Any]) -> bool:
+def _may_be_file(value: Any) -> bool:
+    kind = type(value)
+    is_in_memory = arrays.is_array(value) or issubclass(kind, sys.modules["numpy"].generic)
+    return kind.__module__ != "builtins" and hasattr(kind, "__getitem__") and not is_in_memory
+
+
+def merges_slices(nodes: Nodes) -> bool:
     """Whether Dask's optimizer may narrow a read from a file to the slice that is taken of it."""
     core, getitem = sys.modules["dask.array.core"], sys.modules["dask.array.chunk"].getitem
-    present = set(map(id, functions))
+    present = set(map(id, nodes.list_values(Kind.CONSTANT)))
     getters = core.getter, core.getter_nofancy, core.getter_inline
-    return id(getitem) in present and not present.isdisjoint(map(id, getters))
+    if id(getitem) not in present or present.isdisjoint(map(id, getters)):
+        return False
+    return any(map(_may_be_file, nodes.list_values(Kind.PARAMETER)))

@@ -172,7 +172,7 @@ def test_a_result_is_found_whoever_has_fused_it(client, optimized, noted, held_b
     assert (noted.count(), len(optimized)) == (4, 1)
 
 
-def test_a_slice_of_a_file_reads_only_that_slice(client):
+def test_a_slice_of_a_file_reads_only_that_slice(client, optimized):
     class File:
         shape, dtype, ndim = (100,), np.dtype(int), 1
 
@@ -183,6 +183,9 @@ def test_a_slice_of_a_file_reads_only_that_slice(client):
 
     x = da.from_array(File(), chunks=50, name=False, inline_array=True, meta=np.empty(0, int))
     assert x[10:13].compute().tolist() == [10, 11, 12]
+    in_memory = da.from_array(np.arange(100), chunks=50, lock=True)
+    assert in_memory[10:13].compute().tolist() == [10, 11, 12]
+    assert len(optimized) == 1
 
 
 def test_dask_optimizes_a_graph_if_it_is_told_how(client, optimized):

@@ -9,12 +9,9 @@ static const struct {
     size_t size;
     const char *digest;
 } cases[] = {
-    {0, "cae66941d9efbd404e4d88758ea67670"},
-    {1, "7025e075d5e2f6cde3cc051a31f07660"},
-    {127, "28b1296c7d4807883de6ee4ec04dcc0a"},
-    {128, "a74787004ef589e31149183900d0294a"},
-    {129, "aaf1b0371f6d4ee49ee4fb5ddd9c49ef"},
-    {256, "1142c504dcd26338b7cbcf41424540d0"},
+    {0, "cae66941d9efbd404e4d88758ea67670"},    {1, "7025e075d5e2f6cde3cc051a31f07660"},
+    {127, "28b1296c7d4807883de6ee4ec04dcc0a"},  {128, "a74787004ef589e31149183900d0294a"},
+    {129, "aaf1b0371f6d4ee49ee4fb5ddd9c49ef"},  {256, "1142c504dcd26338b7cbcf41424540d0"},
     {1000, "bca120dfd89cd95d82898473a5b01c90"},
 };
 

@@ -52,6 +52,8 @@ static int write_value(struct hasher *hasher, const struct token *token)
 
 static int write_expression(struct hasher *hasher, const struct node *node);
 
+/* NOLINTBEGIN(misc-no-recursion): Python's recursion limit bounds the depth. */
+
 /* Data counts as the literal that it would be, had Dask fused it into its reader. */
 static int write_input(struct hasher *hasher, const struct node *input)
 {
@@ -85,6 +87,8 @@ static int write_expression(struct hasher *hasher, const struct node *node)
     }
     return status;
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 /* A call on other workers is another call, since it may ask about its worker. */
 static int write_workers(struct hasher *hasher, const struct node *node)

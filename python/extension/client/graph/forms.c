@@ -119,6 +119,8 @@ static int write_text(struct writer *writer, PyObject *object)
                                                  : write_digest(writer, object);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds the depth. */
+
 static int write_slice(struct writer *writer, PyObject *slice, int depth)
 {
     static const char *const texts[] = {"start", "stop", "step"};
@@ -210,6 +212,8 @@ static int write_object(struct writer *writer, PyObject *object, int depth)
     bool is_integer = writer->is_key && PyIndex_Check(object);
     return is_integer ? write_integer(writer, object) : write_digest(writer, object);
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 int forms_make(struct graph *graph, uint32_t value, PyObject *describe)
 {

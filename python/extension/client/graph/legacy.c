@@ -52,6 +52,8 @@ static int meaning_of(struct reader *reader, PyObject *object)
 
 static int has_only_literals(struct reader *reader, PyObject *sequence);
 
+/* NOLINTBEGIN(misc-no-recursion): Python's recursion limit bounds the depth. */
+
 static int is_literal(struct reader *reader, PyObject *object)
 {
     int meaning = meaning_of(reader, object);
@@ -145,3 +147,5 @@ int legacy_read(struct reader *reader, PyObject *object)
     Py_LeaveRecursiveCall();
     return status;
 }
+
+/* NOLINTEND(misc-no-recursion) */

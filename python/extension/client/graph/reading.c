@@ -23,6 +23,8 @@ static int read_reference(struct reader *reader, PyObject *key, const struct sco
     return reader_push(reader, token);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): Python's recursion limit bounds the depth. */
+
 static int read_arguments(struct reader *reader, PyObject *tuple, const struct scope *scope)
 {
     Py_ssize_t count = PyTuple_Size(tuple);
@@ -237,6 +239,8 @@ int reading_read(struct reader *reader, PyObject *object, const struct scope *sc
     Py_XDECREF(inside);
     return status;
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 /* The key of a fused task is an alias of one of its parts, which becomes the task. */
 static void promote_output(struct graph *graph, uint32_t index)
