@@ -16,7 +16,7 @@ from cudacluster._serialization import arrays
 from cudacluster._serialization.arrays import Frame, Layout
 
 TAG = b"\x93pyD"
-_TAGS = {dict: TAG, tuple: b"\x93pyT", list: b"\x93pyL"}
+_TAGS: dict[Any, bytes] = {dict: TAG, tuple: b"\x93pyT", list: b"\x93pyL"}
 _KINDS = {tag: kind for kind, tag in _TAGS.items()}
 _ALIGNMENT = 256
 _MAX_MEMBERS = 8  # No more fit the metadata.

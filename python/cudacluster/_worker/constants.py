@@ -31,6 +31,7 @@ _UNCHANGING |= {types.MethodDescriptorType, types.WrapperDescriptorType}
 # These never change, and the collector sees their parts.
 _FIXED = (tuple, frozenset, slice, operator.itemgetter, operator.attrgetter, operator.methodcaller)
 _METHODS = (types.MethodType, types.BuiltinMethodType)
+_TOOLZ = ("toolz", "cytoolz")
 _DEEPEST = 16
 
 # With these, code can reach the state of a function in ways that its instructions do not show.
@@ -154,40 +155,40 @@ class _Walk:
 
     def _visit(self, value: Any) -> Maker | None:
         kind: Any = type(value)
+        package = kinds.package_of(kind)
         if kind in (tuple, list, set, dict):
             return self._visit_container(value)
         if kind is partial:
             return self._visit_partial(value)
-        if kind in _FIXED:
-            return self._share(gc.get_referents(value))
-        if kind in _METHODS:
-            return self._share([value.__self__])
-        if kind is types.FunctionType:
-            return self._visit_function(value)
-        if kind is types.ModuleType:
-            _require(sys.modules.get(value.__name__) is value)
-            return self._guards.append((sys.modules, value.__name__, value))
-        if isinstance(value, type):
-            return _require(bool(value.__flags__ & _IMMUTABLE_TYPE))
-        if isinstance(value, enum.Enum):
-            return _require(id(kind) in self._imported)
-        return self._visit_of_library(value, kinds.package_of(kind), kind.__name__)
-
-    def _visit_of_library(self, value: Any, package: str, name: str) -> Maker | None:
-        if (package, name) == ("numpy", "ndarray"):
+        if (package, kind.__name__) == ("numpy", "ndarray"):
             _require(_is_numpy_value(value.dtype) and not value.dtype.hasobject)
             _require(value.flags.writeable)
             return partial(value.copy, "K")
-        if package in ("toolz", "cytoolz") and name == "Compose":
+        if package in _TOOLZ and kind.__name__ == "Compose":
             maker = self.maker_of((*reversed(value.funcs), value.first))
-            return maker and partial(_composition, type(value), maker)
-        if package in ("toolz", "cytoolz") and name == "curry":
-            return self._share((value.func, value.args, *value.keywords.values()))
-        if (package, name) == ("cupy", "ufunc"):
-            return None
-        if (package, name) == ("dask", "methodcaller"):
-            return None  # Dask keeps one for each name.
-        return _require(package == "numpy" and _is_numpy_value(value))
+            return maker and partial(_composition, kind, maker)
+        self._visit_shared(value, package)
+        return None
+
+    def _visit_shared(self, value: Any, package: str) -> None:
+        kind: Any = type(value)
+        if kind in _FIXED:
+            self._share(gc.get_referents(value))
+        elif kind in _METHODS:
+            self._share([value.__self__])
+        elif kind is types.FunctionType:
+            self._visit_function(value)
+        elif kind is types.ModuleType:
+            _require(sys.modules.get(value.__name__) is value)
+            self._guards.append((sys.modules, value.__name__, value))
+        elif isinstance(value, type):
+            _require(bool(value.__flags__ & _IMMUTABLE_TYPE))
+        elif isinstance(value, enum.Enum):
+            _require(id(kind) in self._imported)
+        elif package in _TOOLZ and kind.__name__ == "curry":
+            self._share((value.func, value.args, *value.keywords.values()))
+        elif (package, kind.__name__) != ("dask", "methodcaller"):  # Dask keeps one for each name.
+            _require(package == "numpy" and _is_numpy_value(value))
 
     def _visit_container(self, value: Any) -> Maker | None:
         kind = type(value)

@@ -30,7 +30,7 @@ _PACKAGES_OF_CONSTANTS = frozenset(
 )
 _CONSTANTS = (type, types.ModuleType, types.CodeType, enum.Enum, range, types.EllipsisType)
 _FIXED = (tuple, frozenset, slice, types.MethodType, types.BuiltinFunctionType)
-_WEAK_REFERENCES = (weakref.ref, *weakref.ProxyTypes)
+_WEAK_REFERENCES: tuple[type, ...] = (weakref.ref, *weakref.ProxyTypes)
 
 
 class _Role(enum.Enum):
