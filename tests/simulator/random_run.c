@@ -134,6 +134,7 @@ static void inject_memory_faults(struct random_run *run)
     if (run->has_unmanaged_memory) {
         sim_leave_room(worker, random_chance(timeline, 70) ? TIER_DEVICE : TIER_HOST,
                        random_size(timeline, 2 * run->largest_need));
+        sim_borrow_for_cache(worker, 1 + random_size(timeline, run->largest_need));
     }
     if (sometimes(run, TRAIT_OCCUPIED_DEVICES, 30)) {
         sim_occupy_device(worker, random_size(timeline, 2 * run->largest_need), span);

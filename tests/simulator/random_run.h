@@ -97,7 +97,7 @@ enum run_kind {
     RUN_LOSSES,          /* with many deaths, and few traits that explain an error */
     RUN_NESTING,         /* one of the above, with tasks that submit tasks, and immediate ones */
     RUN_VALUES,          /* one of the others, with live values */
-    RUN_UNMANAGED        /* like RUN_SPILLING, while the room for objects comes and goes */
+    RUN_UNMANAGED        /* like RUN_SPILLING, while the room and a cache come and go */
 };
 
 /* Runs one seed, and returns the totals from before the clients release their futures. */

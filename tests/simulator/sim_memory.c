@@ -94,6 +94,7 @@ static void count_new(struct sim_worker *worker, const struct sim_block *block, 
     EXPECT(&sim->timeline,
            block->tier == TIER_MAPPING || block->kind == BLOCK_HOST_OBJECT ||
                used <= memory->limits.tiers[block->tier] ||
+               (is_last_resort && worker->cache.is_borrowing) ||
                (is_last_resort && (sim->has_secessions || sim->has_values)) ||
                (is_last_resort && sim->largest_need > memory->limits.tiers[TIER_DEVICE]) ||
                (is_last_resort && (sim->allowed_errors & error_bit(CC_ERROR_MEMORY)) != 0),

@@ -143,12 +143,29 @@ struct sim_memory {
 
 enum { SIM_MAX_EXECUTORS = 256 };
 
+enum { SIM_MAX_CACHED = 8 };
+
+struct sim_cache {
+    struct loan_request request;
+    bool is_borrowing;
+    struct sim_cached_block {
+        void *data;
+        size_t size;
+        bool is_plan;
+    } blocks[SIM_MAX_CACHED];
+    size_t n_blocks;
+    cc_reclaim reason;
+    struct event reclaim_end;
+    struct event idle;
+};
+
 struct sim_worker {
     struct sim_node node;
     struct sim_worker_options options;
     char resources[RESOURCES_TEXT_SIZE];
     struct worker_core *core;
     struct sim_memory memory;
+    struct sim_cache cache;
     struct sim_executor *executors[SIM_MAX_EXECUTORS];
     size_t n_executors;
     struct sim_client *client;    /* of its tasks, or NULL */
@@ -196,6 +213,11 @@ void sim_transport_close(struct sim_node *node);
 
 /* sim_worker.c: fails the test if the core cannot go on */
 void sim_worker_check(const struct sim_worker *worker, cc_status status);
+
+/* sim_cache.c: the actions that concern an allocator with a cache */
+void sim_cache_take_answer(void *node, struct loan_request *request);
+uint64_t sim_cache_size(void *node);
+bool sim_cache_reclaim(void *node, cc_reclaim reason);
 
 /* sim_faults.c: how workers end */
 void sim_worker_crash(struct sim_worker *worker, enum sim_crash crash);

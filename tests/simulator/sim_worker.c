@@ -184,6 +184,9 @@ static const struct worker_actions actions = {
     .destroy_actor = destroy_actor,
     .start_value_job = sim_values_start_job,
     .destroy_value = sim_values_destroy_now,
+    .answer_loan = sim_cache_take_answer,
+    .cached_bytes = sim_cache_size,
+    .reclaim = sim_cache_reclaim,
     .add_peer = add_peer,
     .remove_peer = remove_peer,
     .send_to_peer = send_to_peer,
@@ -308,6 +311,7 @@ static void destroy(struct sim_node *node)
         sim_end_client(worker->client, node->is_frozen ? SIM_FREEZE : SIM_DIE);
     }
     sim_executors_stop(worker);
+    worker_core_cancel_loan_requests(worker->core);
     worker_core_destroy(worker->core);
     EXPECT(&node->sim->timeline, sim_memory_held(worker) == 0, "%s never frees %zu bytes",
            node->name, sim_memory_held(worker));

@@ -137,6 +137,9 @@ void sim_fill_disk(struct sim_worker *worker, int64_t span);
 /* Unmanaged memory leaves only `size` bytes of this tier to the worker's objects. */
 void sim_leave_room(struct sim_worker *worker, enum tier tier, size_t size);
 
+/* A thread that runs no task borrows `size` bytes, and leaves them in its allocator's cache. */
+void sim_borrow_for_cache(struct sim_worker *worker, size_t size);
+
 /* From now on, this share of the reads from disk finds its block damaged. */
 void sim_damage_disk(struct sim_worker *worker, unsigned percent);
 

@@ -190,6 +190,25 @@ START_TEST(a_request_passes_the_limit_once_a_full_reclaim_has_brought_nothing)
 }
 END_TEST
 
+START_TEST(loans_that_are_past_the_limit_anyway_keep_a_small_cache)
+{
+    struct loan_request request = {.size = LIMIT + LIMIT / 2};
+    ask(&request);
+    request = (struct loan_request){.size = POOL_ALIGNMENT};
+    ask(&request);
+    end_reclaim(CC_RECLAIM_ALL, NULL);
+    cache_size = POOL_ALIGNMENT;
+    borrow(POOL_ALIGNMENT);
+    ck_assert_int_eq(reclaim_reason, 0);
+
+    void *cached = request.data;
+    request = (struct loan_request){.size = MAXIMUM - allocated_bytes + POOL_ALIGNMENT};
+    ask(&request);
+    end_reclaim(CC_RECLAIM_UNUSED, cached);
+    ck_assert(n_answers == 1 && request.failure.status == CC_OK);
+}
+END_TEST
+
 START_TEST(an_immediate_request_does_not_wait_for_a_reclaim)
 {
     borrow(LIMIT);
@@ -219,6 +238,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_request_waits_for_the_cache_and_stays_within_the_limit);
     tcase_add_test(tests, a_task_waits_for_the_cache_and_then_for_all_that_can_be_given_up);
     tcase_add_test(tests, a_request_passes_the_limit_once_a_full_reclaim_has_brought_nothing);
+    tcase_add_test(tests, loans_that_are_past_the_limit_anyway_keep_a_small_cache);
     tcase_add_test(tests, an_immediate_request_does_not_wait_for_a_reclaim);
     tcase_add_test(tests, a_request_that_waits_fails_when_the_worker_stops);
     return suite;

@@ -35,7 +35,7 @@ static bool admit(struct worker_core *core, struct local_object *object)
     }
     if (room == ROOM_MADE) {
         fetch_accept(core, object, block);
-    } else if (core->has_pending_frees) {
+    } else if (room == ROOM_COMING || core->has_pending_frees) {
         return false;
     } else {
         fetch_end(core, object,

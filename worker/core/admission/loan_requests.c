@@ -3,6 +3,8 @@
 #include "worker/core/admission/loan_requests.h"
 
 #include "worker/core/spilling/eviction.h"
+#include "worker/core/spilling/reclaim.h"
+#include "worker/core/state/copies.h"
 #include "worker/core/state/footprint.h"
 #include "worker/core/tasks/loans.h"
 
@@ -27,10 +29,11 @@ static enum room find_room(struct worker_core *core, const struct loan_request *
         return room;
     }
     core->actions->trim(core->context);
-    demand.force = FORCE_PAST_LIMIT;
-    room = eviction_allocate(core, demand, block);
-    return room == ROOM_NONE && core->has_pending_frees && !request->is_immediate ? ROOM_COMING
-                                                                                  : room;
+    if (copies_allocate_exactly(core, request->size, true, block) == CC_OK) {
+        return ROOM_MADE;
+    }
+    return !request->is_immediate && (core->has_pending_frees || reclaim_all(core)) ? ROOM_COMING
+                                                                                    : ROOM_NONE;
 }
 
 /* Returns whether the request has been answered. */

@@ -201,7 +201,7 @@ static void break_deadlock(struct worker_core *core)
         is_lone ? eviction_last_resort(core, need_of(core, request)) : FORCE_PAST_LIMIT;
     if (!may_abort || (is_lone && force == FORCE_PAST_LIMIT)) {
         core->actions->trim(core->context);
-        if (try_to_grant(core, request, force) == ROOM_MADE || core->has_pending_frees) {
+        if (try_to_grant(core, request, force) != ROOM_NONE || core->has_pending_frees) {
             return;
         }
     }

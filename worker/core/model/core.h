@@ -150,8 +150,10 @@ struct core_loans {
 /* What is taken back from an allocator's cache. Only spilling/reclaim.c writes this part. */
 struct core_reclaim {
     bool is_running;
+    cc_reclaim reason;
     uint64_t coming_bytes;
     uint64_t n_events_at_last; /* There had been so many loans and tasks at the last full one. */
+    uint64_t left_by_last;     /* So many bytes were on loan after it. */
 };
 
 /* The live values. Only state/live_values.c writes this part. */

@@ -93,7 +93,8 @@ static enum room evict(struct worker_core *core, const struct demand *demand, ui
 {
     const uint64_t *leaving = &core->memory.leaving[TIER_DEVICE];
     uint64_t reusable = demand->force == FORCE_URGENT ? 0 : core->store.reusable_bytes;
-    reusable += reusable < shortfall ? reclaim_unused(core) : 0;
+    bool may_reclaim = reusable < shortfall && !reclaim_is_futile(core);
+    reusable += may_reclaim ? reclaim_unused(core) : 0;
     if (reusable >= shortfall) {
         return ROOM_COMING;
     }
@@ -126,9 +127,9 @@ static enum room evict(struct worker_core *core, const struct demand *demand, ui
         }
         below = spill_from_device(core, object);
     }
-    bool is_coming = reusable + *leaving != 0 || below == ROOM_COMING;
-    return is_coming || (is_last_chance(core, demand) && reclaim_all(core)) ? ROOM_COMING
-                                                                            : ROOM_NONE;
+    bool is_coming = reusable + *leaving != 0 || below == ROOM_COMING ||
+                     (may_reclaim && is_last_chance(core, demand) && reclaim_all(core));
+    return is_coming ? ROOM_COMING : ROOM_NONE;
 }
 
 /* If a block fails although it is within the limit, the free memory is fragmented or another
@@ -208,6 +209,20 @@ static enum room allocate_on_host(struct worker_core *core, const struct demand 
                : ROOM_NONE;
 }
 
+/* The cache goes first, or its blocks would lie between those that are laid out anew. */
+static enum room allocate_as_last_resort(struct worker_core *core, const struct demand *demand,
+                                         struct pool_block **block)
+{
+    if (!reclaim_is_futile(core) && reclaim_all(core)) {
+        return ROOM_COMING;
+    }
+    bool may_pass_limit = demand->force == FORCE_PAST_LIMIT;
+    if (copies_allocate_exactly(core, demand->size, may_pass_limit, block) == CC_OK) {
+        return ROOM_MADE;
+    }
+    return reclaim_all(core) ? ROOM_COMING : ROOM_NONE;
+}
+
 enum room eviction_allocate(struct worker_core *core, struct demand demand,
                             struct pool_block **block)
 {
@@ -215,10 +230,7 @@ enum room eviction_allocate(struct worker_core *core, struct demand demand,
         return allocate_on_host(core, &demand, block);
     }
     if (demand.force >= FORCE_EXACT) {
-        bool may_pass_limit = demand.force == FORCE_PAST_LIMIT;
-        return copies_allocate_exactly(core, demand.size, may_pass_limit, block) == CC_OK
-                   ? ROOM_MADE
-                   : ROOM_NONE;
+        return allocate_as_last_resort(core, &demand, block);
     }
     if (demand.force == FORCE_MODEST && demand.size > core->memory.limits.tiers[TIER_DEVICE]) {
         return ROOM_NONE;

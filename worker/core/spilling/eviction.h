@@ -13,7 +13,7 @@ struct demand {
         FORCE_MODEST, /* Drops only objects that have another copy and no reader. */
         FORCE_USUAL,  /* Evicts up to the horizon, but not what the memory queue's front needs. */
         FORCE_URGENT, /* Evicts even what the front needs, and counts on no job to end. */
-        FORCE_EXACT,  /* Evicts nothing, and makes a new slab of just the block's size. */
+        FORCE_EXACT,  /* Evicts no object, and makes a new slab of just the block's size. */
         FORCE_PAST_LIMIT /* Acts like FORCE_EXACT, but up to the device's maximum. */
     } force;
     uint64_t horizon; /* An object stays if its next reader's rank is lower than this. */
