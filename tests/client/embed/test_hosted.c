@@ -59,6 +59,9 @@ START_TEST(a_start_that_cannot_work_says_why)
     unblocking.flags = CC_FUNCTION_AT_HOME;
     assert_fails(cc_worker_start(address, NULL, &unblocking, sizeof unblocking, 1, &worker),
                  CC_ERROR_PLUGIN, "is not blocking");
+    unblocking.flags = CC_FUNCTION_PIPELINED;
+    assert_fails(cc_worker_start(address, NULL, &unblocking, sizeof unblocking, 1, &worker),
+                 CC_ERROR_PLUGIN, "CC_FUNCTION_PIPELINED, but is not blocking");
     assert_fails(
         hosted_start_worker(
             NULL, STRINGS("scheduler_file", "absent.json", "connect_timeout", "0.1"), &worker),
