@@ -6,6 +6,8 @@
 #include "tests/system/nesting_cases.h"
 #include "tests/system/values.h"
 
+enum { N_FORKS_TO_FORGET = 16 };
+
 void pipeline_start(const char *const *flags)
 {
     gate_open(LAUNCH_LOG);
@@ -43,6 +45,26 @@ START_TEST(a_reader_starts_at_once_and_its_work_follows_its_producers_on_any_str
     gate_open(GATE);
     value_check(second);
     value_check(first);
+}
+
+START_TEST(a_fork_holds_up_no_copy_soon_after_other_work_and_later_does_not_wait)
+{
+    pipeline_start(STRINGS(ONE_WORKER));
+    const struct value *earlier = submit("mix", NULL);
+    assert_ok(value_wait(earlier));
+    for (size_t i = 0; i < (_i == 0 ? 0 : N_FORKS_TO_FORGET); i++) {
+        assert_ok(value_wait(submit("side_mix", NULL)));
+    }
+    const struct value *reader = submit("side_mix", submit("pipelined_gate", NULL));
+    gate_await_arrival(GATE, 1);
+    if (_i == 0) {
+        expect_unfinished(reader);
+        value_check(earlier);
+    } else {
+        gate_await_arrival(LAUNCH_LOG, N_FORKS_TO_FORGET + 1);
+    }
+    gate_open(GATE);
+    value_check(reader);
 }
 
 START_TEST(other_readers_wait_for_the_work_and_other_tasks_do_not)
@@ -112,6 +134,8 @@ void add_pipeline_cases(TCase *tests)
 {
     tcase_add_loop_test(
         tests, a_reader_starts_at_once_and_its_work_follows_its_producers_on_any_stream, 0, 4);
+    tcase_add_loop_test(
+        tests, a_fork_holds_up_no_copy_soon_after_other_work_and_later_does_not_wait, 0, 2);
     tcase_add_loop_test(tests, other_readers_wait_for_the_work_and_other_tasks_do_not, 0, 2);
     tcase_add_test(tests, a_chain_that_borrows_waits_for_the_pipeline_rather_than_spill);
     tcase_add_test(tests, a_task_that_fails_only_at_its_end_fails_the_readers_that_have_run);

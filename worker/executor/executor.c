@@ -353,14 +353,10 @@ static cc_status wait_for_all_streams(void *context)
 static cc_status fork_streams(void *context)
 {
     struct executor *executor = context;
-    struct pipeline *pipeline = executor->owner.pipeline;
     if (executor->has_copied && executor->site.stream == executor->stream) {
         TRY(wait_for_stream(executor));
     }
-    if (!executor->has_copied && pipeline_length(pipeline) == 0) {
-        return CC_OK;
-    }
-    cc_status status = pipeline_fork(pipeline);
+    cc_status status = pipeline_fork(executor->owner.pipeline, executor->has_copied);
     report_failure(executor, status);
     return status;
 }

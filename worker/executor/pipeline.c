@@ -126,13 +126,13 @@ static cc_status hold_mark(struct pipeline *pipeline, struct pipeline_mark **mar
 }
 
 /* Threads may race to count a fork, which at worst makes one more of them wait. */
-static bool must_fork_wait(struct pipeline *pipeline)
+static bool follows_other_work(struct pipeline *pipeline)
 {
     unsigned n_left = atomic_load_explicit(&pipeline->n_waiting_forks, memory_order_relaxed);
     if (n_left != 0) {
         atomic_store_explicit(&pipeline->n_waiting_forks, n_left - 1, memory_order_relaxed);
     }
-    return n_left != 0 || !device_can_order_all(pipeline->device);
+    return n_left != 0;
 }
 
 static cc_status fork_entered(struct pipeline *pipeline, bool waits)
@@ -149,9 +149,13 @@ static cc_status fork_entered(struct pipeline *pipeline, bool waits)
 }
 
 /* The function may have made another context current. */
-cc_status pipeline_fork(struct pipeline *pipeline)
+cc_status pipeline_fork(struct pipeline *pipeline, bool has_copied)
 {
-    bool waits = must_fork_wait(pipeline);
+    bool waits = follows_other_work(pipeline);
+    if (!has_copied && pipeline_length(pipeline) == 0) {
+        return CC_OK;
+    }
+    waits = waits || !device_can_order_all(pipeline->device);
     TRY(device_enter(pipeline->device));
     cc_status status = fork_entered(pipeline, waits);
     device_leave(pipeline->device);

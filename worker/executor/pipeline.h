@@ -14,7 +14,7 @@ cc_status pipeline_create(struct device *device, struct pipeline **pipeline);
 void pipeline_destroy(struct pipeline *pipeline);
 
 /* These two carry out cc_fork_streams() and cc_join_streams(), on the thread of a running job. */
-cc_status pipeline_fork(struct pipeline *pipeline);
+cc_status pipeline_fork(struct pipeline *pipeline, bool has_copied);
 cc_status pipeline_join(struct pipeline *pipeline, struct job *job);
 
 /* Sets a job's mark behind the work that is on the default stream, on that job's thread. */
