@@ -225,7 +225,7 @@ def test_a_piece_costs_no_task_and_only_its_reader_fetches_it(client, wrap):
 
     frame = dd.from_map(numbered, range(16), n_rows=20_000).shuffle("key")
     before = figures()
-    assert wrap(frame.map_partitions(len).max()).compute() < 21_000
+    assert wrap(frame.map_partitions(pd.DataFrame.count).max()).compute() < 21_000
     n_tasks, n_bytes = figures() - before
     assert n_tasks < 16 * 16 and n_bytes < 3 * 16 * 20_000 * 25
 
