@@ -246,3 +246,15 @@ def test_a_frame_of_four_times_the_memory_limit_is_shuffled():
         sums = frame.map_partitions(lambda part: part.key.sum()).compute()
         [worker] = client.scheduler_info()["workers"].values()
     assert sums.sum() == np.arange(36 * 40_000).sum() and worker["memory"]["bytes_to_disk"] > 0
+
+
+def test_a_shuffle_through_local_files_runs_in_stages_too(shared_cluster, tmp_path):
+    """Dask chooses such a shuffle when the client is not its default. Other machines would lack the
+    files, and their rows would be lost."""
+    frame = dd.from_map(numbered, range(4), n_rows=50).shuffle("key")
+    with (
+        Client(shared_cluster, set_as_default=False) as client,
+        dask.config.set(temporary_directory=str(tmp_path / "absent")),
+    ):
+        result = client.compute(frame, sync=True)
+    np.testing.assert_array_equal(np.sort(result.key), np.arange(200))

@@ -19,7 +19,7 @@ from cudacluster._client.future import Future, adopt
 from cudacluster._client.owner import Owner
 from cudacluster._dask import layers, stores, task_options
 from cudacluster._dask.client_writes import ClientWrites
-from cudacluster._dask.exchange import p2p
+from cudacluster._dask.exchange import p2p, patches
 from cudacluster._dask.known_keys import KnownKeys
 from cudacluster._dask.reading import Kind, Source
 from cudacluster._dask.submitting import Submitter
@@ -133,9 +133,9 @@ class Graph:
     def _read_dasks(self, wanted: list[Hashable]) -> task_options.GraphTasks:
         graph = self._graph
         tasks = task_options.GraphTasks(self._client.connection, graph, self._options)
-        source = Source(
-            ensure_dict(graph if isinstance(graph, Mapping) else graph.__dask_graph__(), copy=True)
-        )
+        with patches.for_cluster():
+            definitions = graph if isinstance(graph, Mapping) else graph.__dask_graph__()
+        source = Source(ensure_dict(definitions, copy=True))
         self._read(source, wanted)
         if _needs_rewriting(self._nodes):
             self._rewrite(source, wanted, tasks)

@@ -37,14 +37,20 @@ def _is_for_cluster() -> bool:
     return _is_forced.get() or str(getattr(scheduler, "__module__", "")).startswith("cudacluster.")
 
 
-def _wrap_shuffle(module: Any) -> None:
-    original = module.TaskShuffle._layer
+def _wrap_layer(kind: Any, applies: Callable[[], bool]) -> None:
+    original = kind._layer
 
     @functools.wraps(original)
     def layer(self: Any) -> Any:
-        return (_is_for_cluster() and _module("shuffles").layer_of(self)) or original(self)
+        return (applies() and _module("shuffles").layer_of(self)) or original(self)
 
-    module.TaskShuffle._layer = layer
+    kind._layer = layer
+
+
+def _wrap_shuffles(module: Any) -> None:
+    """A shuffle on disk suits a local scheduler, but would lose the rows of other machines."""
+    _wrap_layer(module.TaskShuffle, _is_for_cluster)
+    _wrap_layer(module.DiskShuffle, _is_forced.get)
 
 
 def _wrap_rechunk(module: Any) -> None:
@@ -89,7 +95,7 @@ def _wrap_if_known(wrap: Callable[[Any], None], module: Any) -> None:
 def install() -> None:
     """Imports nothing of Dask."""
     for name, wrap in (
-        ("dask.dataframe.dask_expr._shuffle", _wrap_shuffle),
+        ("dask.dataframe.dask_expr._shuffle", _wrap_shuffles),
         ("dask.array.rechunk", _wrap_rechunk),
     ):
         imports.after_import(name, functools.partial(_wrap_if_known, wrap))

@@ -92,16 +92,18 @@ class Shuffle:
 
 
 def layer_of(expression: Any) -> dict[Hashable, Any] | None:
-    """Returns the nodes of Dask's TaskShuffle, or None if no column has the rows' outputs."""
+    """Returns the nodes of one of Dask's shuffles, or None if no column has the rows' outputs."""
     column = expression.partitioning_index
     if not isinstance(column, str) or column != "_partitions":
         return None
     name, frame, wanted = expression._name, expression.frame, expression._partitions
     n_outputs = int(expression.npartitions_out)
+    # Dask's shuffle on disk keeps the index in any case, and its `meta` says so.
+    ignores_index = bool(expression.ignore_index) and type(expression).__name__ != "DiskShuffle"
     shuffle = Shuffle(
         name.rpartition("-")[2],
         [TaskRef((frame._name, index)) for index in range(frame.npartitions)],
-        rows.Routing(column, n_outputs, rows.compact(wanted), bool(expression.ignore_index)),
+        rows.Routing(column, n_outputs, rows.compact(wanted), ignores_index),
         (expression.options or {}).get("max_branch"),
     )
     outputs = {(name, i): shuffle.output((name, i), index) for i, index in enumerate(wanted)}
