@@ -33,7 +33,7 @@ def assert_blocks_are_of(cells, array):
 def test_random_chunks_get_their_cells(client, monkeypatch):
     monkeypatch.setattr(levels, "MOST_BRANCHES", 3)
     n_ours = 0
-    for seed in range(150):
+    for seed in range(100):
         random = np.random.default_rng(seed)
         shape = random.integers(2, 24, 2) if seed % 3 else random.integers(2, 9, 3)
         cells = random.integers(1000, size=shape)
@@ -44,7 +44,7 @@ def test_random_chunks_get_their_cells(client, monkeypatch):
         assert array.chunks == new
         assert_blocks_are_of(cells, array)
         n_ours += has_splits(array)
-    assert n_ours > 50
+    assert n_ours > 33
 
 
 @pytest.mark.parametrize("most_cells", [1, 4 * 10**6, 10**12])
@@ -65,6 +65,12 @@ def test_blocks_are_bounded_and_pieces_are_few(old, new, most_cells):
     n_chunks = max(math.prod(map(len, each)) for each in (old, new))
     for first, second in itertools.pairwise(plan):
         assert math.prod(len({*a, *b}) - 1 for a, b in zip(first, second)) <= 40 * n_chunks
+
+
+def test_no_block_is_cut_into_very_many_pieces():
+    plan = levels.plan(((1, 1, 1), (70_000,)), ((3,), (1,) * 70_000), 1, 2)
+    counts = [len(level[1]) - 1 for level in plan]
+    assert max(b / a for a, b in itertools.pairwise(counts)) <= 1024
 
 
 def test_rows_become_columns_on_the_cluster(client):

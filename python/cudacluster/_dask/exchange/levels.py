@@ -72,10 +72,12 @@ def _levels(old: Level, new: Level, rooms: Sequence[float], n_steps: int) -> lis
 
 
 def _branches(levels: list[Level]) -> float:
-    return max(
-        _count_pieces(first, second) / max(_count_blocks(first), _count_blocks(second))
-        for first, second in pairwise(levels)
-    )
+    """Counts the pieces for each block. The level with fewer blocks may have more for each."""
+    most = 0.0
+    for first, second in pairwise(levels):
+        fewer, more = sorted(map(_count_blocks, (first, second)))
+        most = max(most, _count_pieces(first, second) / min(more, fewer * MOST_BRANCHES))
+    return most
 
 
 def _is_unknown(chunks: Sequence[float]) -> bool:
