@@ -10,8 +10,9 @@ import cloudpickle
 import numpy as np
 import pytest
 
-from cudacluster import Client
-from cudacluster._client import calls
+import support
+from cudacluster import Client, wait
+from cudacluster._client import calls, transfers
 from cudacluster._serialization import pickling
 from support import pass_gate
 
@@ -31,6 +32,10 @@ def identity(value):
 
 def describe_call(*args, **kwargs):
     return args, list(kwargs.items())
+
+
+def open_gate():
+    support.kept.pop("gate").open()
 
 
 def define(text, **variables):
@@ -177,3 +182,23 @@ def test_a_pure_call_is_another_once_its_function_has_changed(client):
     changed = client.submit(script["f"], pure=True)
     assert first.key == again.key != changed.key
     assert client.gather([first, changed]) == [1, 2]
+
+
+@pytest.mark.parametrize("size", [1, 65536, 65537])
+def test_a_small_result_that_is_awaited_comes_with_its_report(client, gate, monkeypatch, size):
+    gets, begin = [], transfers._Get.begin
+    monkeypatch.setattr(transfers._Get, "begin", lambda get: gets.append(get.size) or begin(get))
+
+    class Opener:
+        """Its value is read after the client has first looked at the other future."""
+
+        def __reduce__(self):
+            return open_gate, ()
+
+    support.kept["gate"] = gate
+    array = np.arange(size).astype("u1")
+    futures = [client.submit(pass_gate, gate.path, array), client.put(Opener())]
+    wait(futures[1])
+    result, _ = client.gather(futures)
+    assert np.array_equal(result, array) and result.flags.writeable
+    assert gets == [size] * (size > 65536)

@@ -142,7 +142,8 @@ def announce():
     support.kept.pop("has_begun").set()
 
 
-def test_closing_a_client_ends_another_threads_gather(shared_cluster, gate):
+@pytest.mark.parametrize("n_readers", [0, 1])
+def test_closing_a_client_ends_another_threads_gather(shared_cluster, gate, n_readers):
     client = Client(shared_cluster)
     blocker = client.submit(pass_gate, gate.path)
     has_begun = threading.Event()
@@ -154,7 +155,7 @@ def test_closing_a_client_ends_another_threads_gather(shared_cluster, gate):
             return announce, ()
 
     support.kept["has_begun"] = has_begun
-    futures = [blocker, client.submit(abs, blocker), client.put(Herald())]
+    futures = [blocker, *client.map(abs, [blocker] * n_readers), client.put(Herald())]
     wait(futures[-1])
     closer = threading.Thread(target=lambda: has_begun.wait() and client.close())
     closer.start()

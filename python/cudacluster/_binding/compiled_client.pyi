@@ -83,14 +83,14 @@ def gather(
     futures: Sequence[Any],
     values: list[Any],
     timeout: float | None,
-    take: Callable[[int, bytes | None], Any],
+    take: Callable[..., Any],
     reads_numbers: bool,
     /,
 ) -> int | None:
     """Fills in `values` as the futures settle. Returns the index of the first that was too late.
 
-    `take` makes each value that this does not read itself. It gets the future's index, and the
-    metadata if the task has succeeded and the object has no further bytes.
+    `take` makes each value that this does not read itself. It gets the future's index and, if
+    the whole object has come, its metadata and a bytearray, which is None for no bytes.
     """
 
 _Readers: TypeAlias = int | Sequence[int]

@@ -285,9 +285,10 @@ def get_all(
     deadline = Deadline(timeout)
     gets: dict[int, _Get] = {}
 
-    def take(index: int, metadata: bytes | None) -> Any:
+    def take(index: int, metadata: bytes | None = None, data: bytearray | None = None) -> Any:
         if metadata is not None:
-            return kind.value_of(metadata, _NOTHING, futures[index].layout)
+            source = _NOTHING if data is None else codec.HostBytes(memoryview(data))
+            return kind.value_of(metadata, source, futures[index].layout)
         get = gets[index] = kind(connection, futures[index])
         get.describe(None if timeout == 0 else deadline.left())
         get.begin()

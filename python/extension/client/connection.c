@@ -73,33 +73,31 @@ void connection_release(struct connection *connection, cc_future future)
     }
 }
 
-int connection_open_queue(struct connection *connection, struct connection_queue *queue)
+void connection_begin_wait(struct connection *connection, struct connection_wait *wait)
 {
-    cc_client *client = connection_client(connection);
-    if (client == NULL) {
-        return -1;
-    }
-    cc_status status = cc_queue_create(client, &queue->queue);
-    if (status != CC_OK) {
-        return binding_raise(status);
-    }
-    queue->next = connection->queues;
-    connection->queues = queue;
-    return 0;
+    *wait = (struct connection_wait){.next = connection->waits};
+    connection->waits = wait;
 }
 
-void connection_close_queue(struct connection *connection, struct connection_queue *queue)
+static void empty_wait(struct connection *connection, struct connection_wait *wait)
 {
-    if (queue->queue == NULL) {
-        return;
+    cc_queue_destroy(wait->queue);
+    if (wait->get != 0) {
+        cc_release(connection->client != NULL ? connection->client : connection->closing,
+                   wait->get);
     }
-    struct connection_queue **link = &connection->queues;
-    while (*link != queue) {
+    wait->queue = NULL;
+    wait->get = 0;
+}
+
+void connection_end_wait(struct connection *connection, struct connection_wait *wait)
+{
+    struct connection_wait **link = &connection->waits;
+    while (*link != wait) {
         link = &(*link)->next;
     }
-    *link = queue->next;
-    cc_queue_destroy(queue->queue);
-    queue->queue = NULL;
+    *link = wait->next;
+    empty_wait(connection, wait);
 }
 
 static int initialize(struct connection *self, PyObject *arguments, PyObject *keywords)
@@ -127,6 +125,7 @@ static PyObject *get_is_open(struct connection *self, void *Py_UNUSED(closure))
 static PyObject *detach(struct connection *self, PyObject *Py_UNUSED(arguments))
 {
     PyObject *handle = get_handle(self, NULL);
+    self->closing = self->client != NULL ? self->client : self->closing;
     self->client = NULL;
     return handle;
 }
@@ -136,9 +135,10 @@ static PyObject *await_calls(struct connection *self, PyObject *Py_UNUSED(argume
     PyThreadState *thread = PyEval_SaveThread();
     pthread_rwlock_wrlock(&self->calls);
     connection_leave(self, thread);
-    while (self->queues != NULL) {
-        connection_close_queue(self, self->queues);
+    for (struct connection_wait *wait = self->waits; wait != NULL; wait = wait->next) {
+        empty_wait(self, wait);
     }
+    self->closing = NULL;
     return Py_NewRef(Py_None);
 }
 

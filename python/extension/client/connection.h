@@ -9,17 +9,21 @@
 
 #include <pthread.h>
 
-/* A close destroys such a queue, and leaves it NULL. */
-struct connection_queue {
+/* A wait uses a queue, or a get into the waiter's memory. A close ends either before the client
+ * goes, since the waiter can no longer do so. */
+struct connection_wait {
     cc_queue *queue;
-    struct connection_queue *next;
+    cc_future get; /* It must be a get whose release does not wait. */
+    struct connection_wait *next;
 };
 
 struct connection {
     PyObject base;
     cc_client *client; /* It becomes NULL at close, and in a forked child. */
+    cc_client
+        *closing; /* This is the client from the start of its close until its waits have ended. */
     pthread_rwlock_t calls;
-    struct connection_queue *queues;
+    struct connection_wait *waits;
 };
 
 int connection_register(PyObject *module);
@@ -43,6 +47,6 @@ int connection_submit(struct connection *connection, cc_task *task, cc_future *o
 /* Releases a future, unless the connection is closed. It runs no Python code. */
 void connection_release(struct connection *connection, cc_future future);
 
-/* The queue starts as zeros. Close it before its memory goes, whether or not it was opened. */
-int connection_open_queue(struct connection *connection, struct connection_queue *queue);
-void connection_close_queue(struct connection *connection, struct connection_queue *queue);
+/* Begins a wait that has neither a queue nor a get yet. End it before its memory goes. */
+void connection_begin_wait(struct connection *connection, struct connection_wait *wait);
+void connection_end_wait(struct connection *connection, struct connection_wait *wait);

@@ -9,6 +9,9 @@
 /* Waits are cut into slices of this many seconds, between which Python sees Ctrl-C. */
 #define SLICE 0.05
 
+/* An object of up to this many bytes travels inside a message. */
+enum { SMALL_OBJECT_SIZE = 65536 };
+
 /* This begins the metadata of a value that has no further bytes. Its pickle follows. */
 static const char inline_tag[] = {'\x93', 'p', 'y', 'I'};
 
@@ -22,6 +25,7 @@ struct gathering {
     size_t
         *pending; /* These are the indexes of the futures that were not read at the first look. */
     size_t n_pending;
+    size_t n_sized; /* So many of those had failed or shown their sizes by then. */
 };
 
 static double now(void)
@@ -42,7 +46,8 @@ static int store(struct gathering *self, size_t index, PyObject *value)
     return value != NULL ? PyList_SetItem(self->values, (Py_ssize_t)index, value) : -1;
 }
 
-static PyObject *value_of(const struct gathering *self, size_t index, const cc_object_info *info)
+static PyObject *value_of(const struct gathering *self, size_t index, const cc_object_info *info,
+                          const char *bytes)
 {
     if (self->reads_numbers && info->metadata_size > sizeof inline_tag &&
         memcmp(info->metadata, inline_tag, sizeof inline_tag) == 0) {
@@ -52,13 +57,15 @@ static PyObject *value_of(const struct gathering *self, size_t index, const cc_o
             return value;
         }
     }
-    return PyObject_CallFunction(self->take, "ny#", (Py_ssize_t)index, info->metadata,
-                                 (Py_ssize_t)info->metadata_size);
+    PyObject *data = info->size != 0 ? PyByteArray_FromStringAndSize(bytes, (Py_ssize_t)info->size)
+                                     : Py_NewRef(Py_None);
+    return PyObject_CallFunction(self->take, "ny#N", (Py_ssize_t)index, info->metadata,
+                                 (Py_ssize_t)info->metadata_size, data);
 }
 
-/* Returns 1 if the future's value lay in its metadata and has been stored, and 0 if not. Asking
- * has a live value serialized, also before its task has ended. */
-static int read_inline(struct gathering *self, size_t index)
+/* Returns 1 if the future's value has been stored, and 0 if it has more bytes than have come, or
+ * none yet. Asking has a live value serialized, also before its task has ended. */
+static int read_value(struct gathering *self, size_t index, const char *bytes, size_t capacity)
 {
     cc_client *client = connection_client(self->connection);
     if (client == NULL) {
@@ -66,50 +73,51 @@ static int read_inline(struct gathering *self, size_t index)
     }
     cc_object_info info;
     info.struct_size = sizeof info;
-    if (cc_stat(client, self->ids[index], &info, 0) != CC_OK || info.size != 0) {
+    cc_status status = cc_stat(client, self->ids[index], &info, 0);
+    if (status != CC_OK || info.size > capacity) {
+        self->n_sized += status != CC_ERROR_TIMEOUT;
         return 0;
     }
-    return store(self, index, value_of(self, index, &info)) == 0 ? 1 : -1;
+    return store(self, index, value_of(self, index, &info, bytes)) == 0 ? 1 : -1;
 }
 
 static int take_settled(struct gathering *self, size_t index)
 {
-    int outcome = read_inline(self, index);
+    int outcome = read_value(self, index, NULL, 0);
     if (outcome != 0) {
         return outcome == 1 ? 0 : -1;
     }
-    return store(self, index, PyObject_CallFunction(self->take, "nO", (Py_ssize_t)index, Py_None));
+    return store(self, index, PyObject_CallFunction(self->take, "n", (Py_ssize_t)index));
 }
 
 /* Stores the position, among the pending futures, of the next to settle. */
-static cc_status wait_once(struct gathering *self, cc_client *client, cc_queue *queue, double span,
-                           size_t *position)
+static cc_status wait_once(const struct gathering *self, cc_client *client,
+                           struct connection_wait wait, double span, size_t *position)
 {
-    if (queue == NULL) {
-        return cc_wait_any(client, &self->ids[self->pending[0]], 1, span, position);
+    if (wait.queue == NULL) {
+        cc_future awaited = wait.get != 0 ? wait.get : self->ids[self->pending[0]];
+        return cc_wait_any(client, &awaited, 1, span, position);
     }
     void *user = NULL;
-    cc_status status = cc_queue_next(queue, span, &(cc_future){0}, &user);
+    cc_status status = cc_queue_next(wait.queue, span, &(cc_future){0}, &user);
     *position = (size_t)user;
     return status;
 }
 
 /* Returns 1 once a future has settled, and 0 when the time is up. */
-static int await_next(struct gathering *self, const struct connection_queue *queue,
-                      size_t *position)
+static int await_next(struct gathering *self, const struct connection_wait *wait, size_t *position)
 {
     cc_client *client = connection_client(self->connection);
     if (client == NULL) {
         return -1;
     }
-    cc_status status = wait_once(self, client, queue->queue, 0, position);
+    cc_status status = wait_once(self, client, *wait, 0, position);
     for (double span; status == CC_ERROR_TIMEOUT && (span = next_slice(self)) > 0;) {
         if (PyErr_CheckSignals() != 0 || (client = connection_client(self->connection)) == NULL) {
             return -1;
         }
-        cc_queue *awaited = queue->queue;
         PyThreadState *thread = connection_enter(self->connection);
-        status = wait_once(self, client, awaited, span, position);
+        status = wait_once(self, client, *wait, span, position);
         connection_leave(self->connection, thread);
     }
     if (status == CC_OK || status == CC_ERROR_TIMEOUT) {
@@ -118,21 +126,47 @@ static int await_next(struct gathering *self, const struct connection_queue *que
     return binding_raise(status);
 }
 
-static int watch_pending(struct gathering *self, struct connection_queue *queue)
+/* Gets the only pending object before its size is known, which saves a round trip if it is small.
+ * Returns 1 if its value has been stored. Any failure is left for the ordinary way to report. */
+static int get_early(struct gathering *self)
 {
-    if (connection_open_queue(self->connection, queue) != 0) {
+    cc_client *client = connection_client(self->connection);
+    char *bytes = client != NULL ? PyMem_Malloc(SMALL_OBJECT_SIZE) : NULL;
+    if (bytes == NULL) {
+        return client != NULL ? 0 : -1;
+    }
+    size_t index = self->pending[0];
+    cc_buffer buffer = cc_host_buffer(bytes, SMALL_OBJECT_SIZE);
+    struct connection_wait wait;
+    connection_begin_wait(self->connection, &wait);
+    int outcome = 0;
+    if (cc_get_async(client, self->ids[index], &buffer, &wait.get) == CC_OK) {
+        outcome = await_next(self, &wait, &(size_t){0});
+    }
+    if (outcome == 1) {
+        client = self->connection->client;
+        bool has_come = client != NULL && cc_wait(client, wait.get, 0) == CC_OK;
+        outcome = has_come ? read_value(self, index, bytes, SMALL_OBJECT_SIZE) : 0;
+    }
+    connection_end_wait(self->connection, &wait);
+    PyMem_Free(bytes);
+    return outcome;
+}
+
+static int watch_pending(struct gathering *self, struct connection_wait *wait)
+{
+    cc_client *client = connection_client(self->connection);
+    if (client == NULL) {
         return -1;
     }
-    for (size_t i = 0; i < self->n_pending; i++) {
+    cc_status status = cc_queue_create(client, &wait->queue);
+    for (size_t i = 0; status == CC_OK && i < self->n_pending; i++) {
         if (binding_poll(i + 1) != 0 || connection_client(self->connection) == NULL) {
             return -1;
         }
-        cc_status status = cc_queue_add(queue->queue, self->ids[self->pending[i]], (void *)i);
-        if (status != CC_OK) {
-            return binding_raise(status);
-        }
+        status = cc_queue_add(wait->queue, self->ids[self->pending[i]], (void *)i);
     }
-    return 0;
+    return status == CC_OK ? 0 : binding_raise(status);
 }
 
 #define TAKEN SIZE_MAX
@@ -140,17 +174,18 @@ static int watch_pending(struct gathering *self, struct connection_queue *queue)
 /* Returns 0 when all have been taken or the time is up. */
 static int take_pending(struct gathering *self)
 {
-    struct connection_queue queue = {0};
-    int status = self->n_pending > 1 ? watch_pending(self, &queue) : 0;
+    struct connection_wait wait;
+    connection_begin_wait(self->connection, &wait);
+    int status = self->n_pending > 1 ? watch_pending(self, &wait) : 0;
     for (size_t n_taken = 0; status == 0 && n_taken < self->n_pending;) {
         size_t position = 0;
-        if ((status = await_next(self, &queue, &position)) != 1) {
+        if ((status = await_next(self, &wait, &position)) != 1) {
             break;
         }
         status = take_settled(self, self->pending[position]) == 0 ? binding_poll(++n_taken) : -1;
         self->pending[position] = TAKEN;
     }
-    connection_close_queue(self->connection, &queue);
+    connection_end_wait(self->connection, &wait);
     return status;
 }
 
@@ -164,7 +199,7 @@ static int take_all(struct gathering *self, PyObject *futures)
             return -1;
         }
         self->ids[i] = ((struct future *)future)->id;
-        int outcome = binding_poll(i + 1) == 0 ? read_inline(self, i) : -1;
+        int outcome = binding_poll(i + 1) == 0 ? read_value(self, i, NULL, 0) : -1;
         if (outcome < 0) {
             return -1;
         }
@@ -172,7 +207,10 @@ static int take_all(struct gathering *self, PyObject *futures)
             self->pending[self->n_pending++] = i;
         }
     }
-    return take_pending(self);
+    bool is_worth_asking = self->n_pending == 1 && self->n_sized == 0 && next_slice(self) > 0;
+    int outcome = is_worth_asking ? get_early(self) : 0;
+    self->n_pending -= outcome == 1;
+    return outcome >= 0 ? take_pending(self) : -1;
 }
 
 static PyObject *first_late(const struct gathering *self)
