@@ -1,7 +1,9 @@
 """The allocator of a CUDA worker and objects with device memory, on the fake CUDA driver."""
 
 import gc
+import importlib
 import os
+import sys
 import threading
 
 import numpy as np
@@ -265,6 +267,16 @@ def test_nothing_is_reclaimed_during_a_capture(client):
         return during[1], allocator().unused_bytes()
 
     assert client.submit(allocate_during_capture).result() == (0, 10 * MIB + 512)
+
+
+def test_a_library_is_set_up_as_it_is_imported_and_keeps_its_own_loader(client, tmp_path):
+    def import_jax():
+        sys.path.insert(0, str(tmp_path))
+        jax = importlib.import_module("jax")
+        return os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"], type(jax.__loader__).__name__
+
+    (tmp_path / "jax.py").touch()
+    assert client.submit(import_jax).result() == ("false", "SourceFileLoader")
 
 
 def test_a_frame_that_is_not_contiguous_keeps_its_object_on_the_worker(client):

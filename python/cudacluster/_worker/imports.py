@@ -17,6 +17,9 @@ class _Loader:
         return getattr(self._loader, name)
 
     def exec_module(self, module: ModuleType) -> None:
+        """Tools that find a package's files go by the type of its loader, so it gets its own."""
+        assert module.__spec__ is not None
+        module.__spec__.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)
         self._set_up(module)
 

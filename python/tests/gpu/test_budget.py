@@ -33,12 +33,18 @@ def numba_cuda():
 
 def need(library):
     pytest.importorskip("numba_cuda" if library == "numba" else library)
+    if library == "numba":
+        numba_cuda()
+
+
+def start():
+    limits = {"device_memory_limit": LIMIT, "maximum_pool_size": 2 * LIMIT}
+    return Client(n_workers=1, threads_per_worker=2, dashboard_address=None, **limits)
 
 
 @pytest.fixture(scope="module")
 def owner():
-    limits = {"device_memory_limit": LIMIT, "maximum_pool_size": 2 * LIMIT}
-    with Client(n_workers=1, threads_per_worker=2, dashboard_address=None, **limits) as client:
+    with start() as client:
         yield client
 
 
@@ -98,7 +104,6 @@ def test_a_result_becomes_an_object_where_its_library_made_it(client, library):
         return type(value).__name__, address_of(value) == support.kept["address"]
 
     need(library)
-    numba_cuda() if library == "numba" else None
     made = client.submit(make)
     back = made.result()
     # A buffer of RMM's cannot share memory, so its reader gets a copy on the device.
@@ -194,13 +199,14 @@ def test_a_request_that_can_never_fit_raises(client, library):
     assert client.scheduler_info()["workers_lost"] == 0
 
 
-def test_plans_of_cufft_give_way_to_a_task_that_fits(client):
+def test_plans_of_cufft_give_way_to_a_task_that_fits():
     def transform(length):
         return float(abs(cupy.fft.fft(cupy.ones(length, "c16"))[0]))
 
     lengths = [500_009 + 2 * i for i in range(16)]
-    assert client.gather(client.map(transform, lengths)) == pytest.approx(lengths)
-    assert client.submit(lambda: int(cupy.ones(900 * MIB, "u1")[-1])).result() == 1
+    with start() as client:
+        assert client.gather(client.map(transform, lengths)) == pytest.approx(lengths)
+        assert client.submit(lambda: int(cupy.ones(1000 * MIB, "u1")[-1])).result() == 1
 
 
 def test_memory_freed_under_a_busy_stream_is_not_reused_on_another(client):
