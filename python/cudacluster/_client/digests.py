@@ -65,7 +65,7 @@ def composed_of(function: Any) -> tuple[Any, ...] | None:
     return (function.first, *function.funcs) if is_composed else None
 
 
-def _is_importable(function: Any) -> bool:
+def is_importable(function: Any) -> bool:
     """Whether it is pickled as its name, whatever its code and its globals are."""
     kind = type(function)
     if kind not in (FunctionType, BuiltinFunctionType, type) and kind.__module__ != "numpy":
@@ -137,7 +137,7 @@ class Forms:
         if callable(value):
             if (functions := composed_of(value)) is not None:
                 return ["composition", digest_of(self.of(functions))]
-            if _is_importable(value):
+            if is_importable(value):
                 names = value.__module__, value.__qualname__
                 return ["name", unique() if _is_volatile(self._volatile, *names) else names]
         elif kind.__module__ == "numpy.dtypes" and value.isbuiltin == 1:

@@ -1,1 +1,1 @@
-"""Dask's graphs, annotations and settings. Only `graphs` and `stores` need Dask installed."""
+"""Dask's graphs, annotations and settings. Dask is imported only once there is a graph."""

@@ -36,6 +36,7 @@ class Encoded(NamedTuple):
     # lie. If idle workers took such tasks, they would copy the data and spread it unevenly.
     only_packs: bool
     program: submission.EncodedProgram
+    signature: bytes
 
 
 # These programs have no futures, so they serve any client. Their signatures cover their constants.
@@ -139,6 +140,40 @@ def _only_packs(program: Program) -> bool:
     return all(step.function in packers for step in program.steps)
 
 
+def may_hold_objects(value: Any) -> bool:
+    """Whether a constant may refer to an object of the user's, as a closure or a partial can."""
+    kind = type(value)
+    if kind is partial:
+        return may_hold_objects((value.func, *value.args, *value.keywords.values()))
+    if (parts := value if kind is tuple else digests.composed_of(value)) is not None:
+        return any(map(may_hold_objects, parts))
+    return not digests.is_importable(value) if callable(value) else not _may_be_flattened(value)
+
+
+def without_constants(
+    signature: bytes, constants: tuple[Any, ...]
+) -> tuple[Program, tuple[Any, ...]]:
+    """Returns a program that takes its constants as its first parameters, and those constants."""
+    program = _decode(signature, constants)
+    count, n_inputs = len(program.constants), program.n_inputs
+
+    def move(register: int) -> int:
+        if register < count:
+            return register + n_inputs
+        return register - count if register < count + n_inputs else register
+
+    moved = program._replace(
+        constants=(),
+        n_parameters=count + program.n_parameters,
+        steps=tuple(
+            Step(move(function), tuple(map(move, arguments)), names)
+            for function, arguments, names in program.steps
+        ),
+        outputs=tuple(map(move, program.outputs)),
+    )
+    return moved, program.constants
+
+
 def encode(
     client: Owner, signature: bytes, constants: tuple[Any, ...], known: literals.Literals
 ) -> Encoded:
@@ -146,7 +181,7 @@ def encode(
         return found
     program = _decode(signature, constants)
     made = submission.encode_program(client, program, known)
-    encoded = Encoded(made.prefix, made.inputs, _only_packs(program), made)
+    encoded = Encoded(made.prefix, made.inputs, _only_packs(program), made, signature)
     if not made.inputs and len(signature) + len(made.prefix) <= _MAX_KEPT_SIZE:
         if len(_kept) >= _MAX_KEPT:
             _kept.clear()

@@ -6,6 +6,7 @@ import gc
 import operator
 import pickle
 import sys
+import types
 import uuid
 
 import dask
@@ -64,6 +65,18 @@ def test_a_method_and_its_argument_share_their_object(client):
 
     model = Model()
     assert client.get({"x": Task("x", model.is_self, model)}, "x")
+
+
+def test_a_function_and_its_argument_share_their_objects(client):
+    def task_of(key, own, given):
+        enclosing = lambda model, offset: (model.weights is own.weights) + offset
+        return Task(key, enclosing, given, TaskRef("offset"))
+
+    model, equal = (types.SimpleNamespace(weights=np.ones(2)) for _ in range(2))
+    graph = {"offset": 10, "apart": task_of("apart", equal, model)}
+    graph["shared"] = task_of("shared", model, model)
+    graph["bound"] = Task("bound", functools.partial(operator.is_, model), model)
+    assert client.get(graph, ["apart", "shared", "bound"]) == [10, 11, True]
 
 
 def test_a_task_cannot_change_what_a_partial_binds_for_others(client):
@@ -211,7 +224,7 @@ def test_tasks_share_a_program_also_with_those_of_a_later_graph(client, monkeypa
 
 def test_the_first_task_runs_before_the_last_is_encoded(client, gate, monkeypatch):
     def encode_late(self, *args, original=Submitter.encode_task):
-        if args[1] == ({"last"},):
+        if args[2] == ({"last"},):
             gate.await_arrival()
             gate.open()
         return original(self, *args)

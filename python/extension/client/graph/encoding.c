@@ -201,16 +201,23 @@ static int begin_with(struct encoder *encoder, PyObject *encoded)
 
 static PyObject *encode_in_python(struct encoder *encoder, PyObject *program, PyObject *key)
 {
-    return model_call(
-        encoder->delegate, "encode_task",
-        Py_BuildValue("(ONO)", program, objects_of(encoder->graph, &encoder->parameters), key));
+    PyObject *constants = objects_of(encoder->graph, &encoder->constants);
+    PyObject *parameters =
+        constants != NULL ? objects_of(encoder->graph, &encoder->parameters) : NULL;
+    return model_call(encoder->delegate, "encode_task",
+                      Py_BuildValue("(ONNO)", program, constants, parameters, key));
 }
 
+static int append_numbers(struct bytes *out, const struct numbers *numbers)
+{
+    return bytes_append(out, numbers->items, numbers->count * sizeof *numbers->items);
+}
+
+/* The outcome is remembered by which objects the values are, since they may share parts. */
 static int add_objects(struct encoder *encoder, PyObject *program)
 {
-    const struct numbers *parameters = &encoder->parameters;
-    if (bytes_append(&encoder->signature, parameters->items,
-                     parameters->count * sizeof(uint32_t)) != 0) {
+    if (append_numbers(&encoder->signature, &encoder->constants) != 0 ||
+        append_numbers(&encoder->signature, &encoder->parameters) != 0) {
         return -1;
     }
     PyObject *identities = take_signature(encoder);
