@@ -1,6 +1,7 @@
 """A task's GPU work on streams that the worker does not know, on the driver's test double."""
 
 import ctypes
+import importlib
 import os
 import sys
 import threading
@@ -13,7 +14,7 @@ import pytest
 
 import support
 from conftest import BUILD
-from cudacluster import Client
+from cudacluster import Client, wait
 from cudacluster._worker import captures, device_libraries
 
 DRIVER = BUILD / "tests/fake_cuda/libcuda.so.1"
@@ -320,3 +321,30 @@ def test_a_reader_starts_while_the_work_on_its_input_is_running(copy_gate, kind)
         path.touch()
     assert (name, late) == (kind, [7] * SIZE)
     assert others == ([] if "array" in kind else [[8] * SIZE])
+
+
+def test_an_input_waits_for_the_import_of_its_library_on_another_thread(client, gate):
+    def make():
+        return importlib.import_module("mock_cupy").asarray(np.ones(SIZE, "u1"))
+
+    def is_waiting_for_import():
+        own = threading.get_ident()
+        frames = [frame for thread, frame in sys._current_frames().items() if thread != own]
+        return any("importlib._bootstrap" in frame.f_code.co_filename for frame in frames)
+
+    def seem_to_import(path):
+        spec = sys.modules["cupy"].__spec__
+        with importlib._bootstrap._ModuleLockManager("cupy"):
+            spec._initializing = True
+            support.pass_gate(path)
+            support.wait_until(lambda: is_waiting_for_import() or "has_read" in support.kept)
+            spec._initializing = False
+            return "has_read" in support.kept
+
+    array = client.submit(make)
+    wait(array)
+    importing = client.submit(seem_to_import, gate.path)
+    gate.await_arrival()
+    read = client.submit(lambda array: support.kept.setdefault("has_read", array.size), array)
+    gate.open()
+    assert client.gather([importing, read]) == [False, SIZE]

@@ -221,15 +221,14 @@ static PyObject *shape_of(const struct array_layout *layout)
     return shape;
 }
 
-/* Importing waits for another thread that has begun to, and costs more than looking. */
+/* PyImport_GetModule() waits for another thread that is importing the module. */
 static PyObject *import_from(PyObject *library, PyObject *name)
 {
-    PyObject *found = helpers_find_loaded(library, name);
-    if (found != NULL) {
-        return found;
+    PyObject *module = PyImport_GetModule(library);
+    if (module == NULL && PyErr_Occurred() == NULL) {
+        module = PyImport_Import(library);
     }
-    PyObject *module = PyImport_Import(library);
-    found = module != NULL ? PyObject_GetAttr(module, name) : NULL;
+    PyObject *found = module != NULL ? PyObject_GetAttr(module, name) : NULL;
     Py_XDECREF(module);
     return found;
 }
