@@ -231,7 +231,10 @@ static PyObject *gather(PyObject *Py_UNUSED(module), PyObject *const *given, Py_
     }
     struct gathering self = {connection_cast(given[CONNECTION]), given[TAKE],
                              given[READS_NUMBERS] == Py_True, -1, given[VALUES]};
-    if (self.connection != NULL && given[TIMEOUT] != Py_None) {
+    if (self.connection == NULL) {
+        return NULL;
+    }
+    if (given[TIMEOUT] != Py_None) {
         double span = PyFloat_AsDouble(given[TIMEOUT]);
         self.deadline = now() + Py_MAX(span, 0);
     }
