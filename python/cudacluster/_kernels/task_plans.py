@@ -51,8 +51,9 @@ def _read_input(target: Target, index: int, given: native.TaskInput, layout: Lay
             raise UnsupportedError("an input is smaller than its layout")
         return result
 
-    if (members := named_arrays.members_of(metadata)) is not None:
-        return {each.name: symbol(each.layout, each.offset) for each in members}
+    container = named_arrays.join(metadata, lambda member: symbol(member.layout, member.offset))
+    if container is not None:
+        return container
     return symbol(codec.layout_of(metadata) if metadata else layout, 0)
 
 
