@@ -117,7 +117,7 @@ KINDS = {
         TABLE, 5, lambda part, i: part.assign(kind=part.kind.cat.rename_categories([i, -1]))
     ),
     "dtypes of their own": lambda: cut(
-        TABLE, 5, lambda part, i: part.assign(x=part.key if i % 2 else part.x)
+        TABLE, 5, lambda part, i: part.assign(x=[part.x, part.key, part.x.astype("Float64")][i % 3])
     ),
     "empty inputs": lambda: cut(TABLE, 5, lambda part, i: part[: 0 if i % 2 == 0 else None]),
     "no rows": lambda: cut(TABLE[:0], 5),
@@ -136,6 +136,12 @@ def test_large_pieces_are_not_packed_and_outputs_can_be_written(client, monkeypa
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_frame_keeps_its_type_dtypes_and_labels(client, kind):
     assert_same_partitions(lambda: KINDS[kind]().shuffle("key", max_branch=2))
+
+
+@pytest.mark.filterwarnings("ignore::pandas.errors.PerformanceWarning")
+def test_a_frame_with_levels_of_columns_is_shuffled(client):
+    table = TABLE.groupby("key").agg({"x": ["min", "max"]})
+    assert_same_partitions(lambda: cut(table, 4).shuffle(on_index=True))
 
 
 def test_an_ignored_index_becomes_a_range(client):

@@ -58,6 +58,7 @@ def _as_columns(frame: Any, routing: Routing) -> Any:
     if (
         type(frame) is not getattr(pandas, "DataFrame", None)
         or frame.shape[1] > _MOST_COLUMNS
+        or frame.columns.nlevels > 1
         or frame.attrs
         or not frame.flags.allows_duplicate_labels
         or (isinstance(frame.index, pandas.MultiIndex) and not routing.ignores_index)
@@ -189,7 +190,7 @@ def _split_on_host(table: Any, column: Hashable, piece_of: Any, count: int) -> d
 
 
 def _without_unused_levels(frame: Any) -> Any:
-    if hasattr(frame.index, "remove_unused_levels"):
+    if isinstance(frame.index, _pandas().MultiIndex):
         frame.index = frame.index.remove_unused_levels()
     return frame
 
