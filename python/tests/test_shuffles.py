@@ -138,7 +138,7 @@ def test_a_frame_keeps_its_type_dtypes_and_labels(client, kind):
     assert_same_partitions(lambda: KINDS[kind]().shuffle("key", max_branch=2))
 
 
-@pytest.mark.filterwarnings("ignore::pandas.errors.PerformanceWarning")
+@pytest.mark.filterwarnings("ignore:Setting a new column")
 def test_a_frame_with_levels_of_columns_is_shuffled(client):
     table = TABLE.groupby("key").agg({"x": ["min", "max"]})
     assert_same_partitions(lambda: cut(table, 4).shuffle(on_index=True))
