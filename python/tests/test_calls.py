@@ -202,3 +202,9 @@ def test_a_small_result_that_is_awaited_comes_with_its_report(client, gate, monk
     result, _ = client.gather(futures)
     assert np.array_equal(result, array) and result.flags.writeable
     assert gets == [size] * (size > 65536)
+
+
+@pytest.mark.parametrize("padding", [0, 20_000])
+def test_a_function_shares_its_globals_with_one_among_its_arguments(client, padding):
+    script = define("x = 1\ndef sets():\n global x\n x = 5\ndef f(given): given[0](); return x")
+    assert settled_result(client, script["f"], [script["sets"], bytes(padding)]) == 5

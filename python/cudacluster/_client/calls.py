@@ -43,6 +43,7 @@ class _Template(NamedTuple):
     prefix: bytes | None  # This is the program's, unless its tasks need further inputs.
     program: submission.EncodedProgram | None
     parts: Sequence[Any] = ()  # The template's key has the addresses of these objects.
+    may_share_variables: bool = False  # `submit` sends its function by value.
 
 
 _templates: dict[bytes, _Template] = {}
@@ -98,11 +99,20 @@ def _make_template(client: Owner, label: str, program: Program) -> _Template:
     return _Template(label, None if encoded.inputs else encoded.prefix, encoded)
 
 
+def _is_literal(future: Any) -> bool:
+    return getattr(future, "label", None) == literals.LABEL
+
+
 def _carries_futures(call: submission.Call, args: bytes, inputs: list[Future]) -> bool:
     """Whether a Dask collection in the call has futures, which must reach the function as such."""
-    futures = [each for each in inputs if getattr(each, "label", None) != literals.LABEL]
+    futures = [each for each in inputs if not _is_literal(each)]
     may_have_collection = b"dask" in args or (len(futures) < len(inputs) and "dask" in sys.modules)
     return bool(futures and may_have_collection and carrying.in_collections(call, futures))
+
+
+def _may_have_function(parameters: bytes, inputs: list[Future]) -> bool:
+    """Whether a function goes by value in the parameters, or may do so in a literal of theirs."""
+    return b"_make_function" in parameters or any(map(_is_literal, inputs))
 
 
 def _submit_whole(
@@ -128,7 +138,11 @@ def _submit_by_template(
     label, (_, inputs, parameters) = template.label, arguments
     known = literals.of_client(client)
     args, more = submission.encode_task(client, template.program, parameters, key, known, inputs)
-    if more and _carries_futures(call, args, more):
+    # Functions share their globals and their closures only inside one pickle.
+    is_parted = template.may_share_variables and _may_have_function(
+        args[len(template.program.prefix) :], more
+    )
+    if is_parted or (more and _carries_futures(call, args, more)):
         return _submit_whole(client, task, label, call, key)
     large_graphs.warn_if_large(known.size)
     submission.set_label(task, label)
@@ -154,6 +168,7 @@ def _find_template(
         _templates[key] = _Template(label, None, None, parts)
         return None
     template = _make_template(client, label, _program_of(function, shape, list(kwargs), {}))
+    template = template._replace(may_share_variables=is_by_value)
     # A template outlives its client, so it must have no future. Another thread may also have
     # changed the function while it was pickled.
     again = compiled_client.identify_call(client, function, args, kwargs)
