@@ -200,15 +200,21 @@ def _nodes_of(layer: Any) -> Mapping[Hashable, Any]:
 def _mark_repeatable(
     blocks: dict[str, Blocks], dependencies: Mapping[str, Iterable[str]]
 ) -> dict[str, Blocks]:
-    """Dask repeats any block that one layer broadcasts. We repeat only those that save memory.
+    """Marks those of the layers that Dask would repeat whose repetition saves memory.
 
-    Those are views, and blocks that are made from nothing or only from other such blocks.
+    Dask repeats a layer that is just one argument of just one layer, which contracts nothing. No
+    other may be repeated, since its blocks may be random. Memory is saved for views, and for blocks
+    that are made from nothing or only from other such blocks.
     """
     n_readers = Counter([need for needs in dependencies.values() for need in needs])
-    inputs = {
+    aligned = {
         name: [each[0] for each in layer.bindings.values() if type(each) is tuple]
         for name, layer in blocks.items()
-        if n_readers[name] == 1 and not any(map(_is_contraction, layer.bindings.values()))
+        if not any(map(_is_contraction, layer.bindings.values()))
+    }
+    n_uses = Counter([need for needs in aligned.values() for need in needs])
+    inputs = {
+        name: needs for name, needs in aligned.items() if n_readers[name] == n_uses[name] == 1
     }
     made: set[str] = set()
     fresh = [name for name, needs in inputs.items() if not needs]

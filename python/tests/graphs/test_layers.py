@@ -214,3 +214,16 @@ def test_a_layer_of_a_later_dask_makes_its_own_blocks(client):
     layer._cached_dict = {"dsk": {(x.name, i): (np.zeros, 2) for i in range(2)}}
     layer.unknown_setting = True
     assert x.sum().compute() == 0
+
+
+@pytest.mark.parametrize("use", ["twice", "beside a contraction"])
+def test_a_block_is_not_repeated_where_dask_computes_it_once(client, noted, use):
+    x = da.ones(6, chunks=2).map_blocks(noted, meta=np.empty(0))
+    if use == "twice":
+        result = da.blockwise(np.multiply.outer, "ij", x, "i", x, "j", dtype=float)
+    else:
+        y = da.ones((6, 1), chunks=2)
+        outer = lambda column, rows: column[:, None] * rows.sum(1)
+        result = da.blockwise(outer, "ij", x, "i", y, "jk", concatenate=True, dtype=float)
+    assert result.sum().compute() == 36
+    assert noted.count() == 3
