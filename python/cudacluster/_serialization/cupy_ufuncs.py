@@ -23,6 +23,9 @@ def _load(name: str) -> Any:
     return getattr(importlib.import_module("cupy"), name)
 
 
+def is_named(ufunc: Any) -> bool:
+    return vars(sys.modules["cupy"]).get(name_of(ufunc)) is ufunc
+
+
 def reduce(ufunc: Any) -> Any:
-    name = name_of(ufunc)
-    return (_load, (name,)) if vars(sys.modules["cupy"]).get(name) is ufunc else ufunc.__reduce__()
+    return (_load, (name_of(ufunc),)) if is_named(ufunc) else ufunc.__reduce__()

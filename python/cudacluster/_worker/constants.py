@@ -20,6 +20,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+from cudacluster._serialization import cupy_ufuncs
 from cudacluster._worker.live import kinds
 
 Maker = Callable[[], Any]
@@ -185,6 +186,8 @@ class _Walk:
             _require(bool(value.__flags__ & _IMMUTABLE_TYPE))
         elif isinstance(value, enum.Enum):
             _require(id(kind) in self._imported)
+        elif kind is cupy_ufuncs.loaded_type():
+            _require(cupy_ufuncs.is_named(value))
         elif package in _TOOLZ and kind.__name__ == "curry":
             self._share((value.func, value.args, *value.keywords.values()))
         elif (package, kind.__name__) != ("dask", "methodcaller"):  # Dask keeps one for each name.

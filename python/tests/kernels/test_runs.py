@@ -2,6 +2,8 @@
 
 import functools
 import operator
+import sys
+import types
 import weakref
 
 import numpy as np
@@ -10,6 +12,8 @@ from dask.array import core, reductions
 
 import kernel_cases as cases
 from cudacluster._kernels import plans, recognition, tracing
+from cudacluster._serialization import pickling
+from cudacluster._worker import constants
 from host_kernels import LOADER, TARGET
 from kernel_cases import assert_same, program_of
 
@@ -37,6 +41,18 @@ def test_functions_are_known_by_identity(monkeypatch):
     assert set(map(recognition.work_of, others)) == {None}
     monkeypatch.setattr(reductions, "mean_chunk", mean_chunk)
     assert recognition.work_of(mean_chunk) is None
+
+
+def test_a_ufunc_of_cupy_is_still_known_and_shared_on_a_worker(monkeypatch):
+    cupy = types.ModuleType("cupy")
+    cupy.ufunc = type("ufunc", (), {"__module__": "cupy"})
+    cupy.add = cupy.ufunc()
+    cupy.add.__name__ = "cupy_add"
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    loader = constants.Loader(pickling.dump((cupy.add,)).data)
+    assert (loaded := loader.load()) == (cupy.add,)
+    assert constants.find_makers(loaded, loader) == {}
+    assert recognition.for_symbols(loaded[0]) is np.add
 
 
 def test_a_function_that_is_an_argument_never_sees_a_symbol():
