@@ -82,8 +82,9 @@ START_TEST(after_failed_tries_a_send_connects_and_a_receive_can_still_be_cancell
     node_free(&fixture.node, &buffer);
 }
 
-/* A second transport in this process sends us a message, and both run until neither has work. */
-static void receive_from(uint64_t token, uint32_t id)
+/* A second transport in this process sends us a message, and both run until neither has work. UCX
+ * connects on a thread of its own, so they also wait until we have received `n_expected` in all. */
+static void receive_from(uint64_t token, uint32_t id, size_t n_expected)
 {
     struct node stranger;
     node_open(&stranger, (struct transport_options){.tls = "sm"}, false);
@@ -92,7 +93,7 @@ static void receive_from(uint64_t token, uint32_t id)
     const void *address = transport_address(fixture.node.transport, &size);
     assert_ok(transport_add_peer(stranger.transport, SELF, address, size));
     assert_ok(transport_send(stranger.transport, SELF, "hi", 2, NULL, NULL));
-    for (bool is_busy = true; is_busy;) {
+    for (bool is_busy = true; is_busy || fixture.n_received < n_expected;) {
         is_busy = transport_progress(stranger.transport);
         is_busy |= transport_progress(fixture.node.transport);
         is_busy |= transport_arm(stranger.transport) == 0;
@@ -105,10 +106,10 @@ START_TEST(messages_of_another_cluster_or_a_removed_peer_are_dropped)
 {
     fixture_open(&(struct setup){.tls = "sm"});
     transport_remove_peer(fixture.node.transport, OTHER);
-    receive_from(NODE_TOKEN + 1, REMOTE);
-    receive_from(NODE_TOKEN, OTHER);
+    receive_from(NODE_TOKEN + 1, REMOTE, 0);
+    receive_from(NODE_TOKEN, OTHER, 0);
     ck_assert_uint_eq(fixture.n_received, 0);
-    receive_from(NODE_TOKEN, REMOTE);
+    receive_from(NODE_TOKEN, REMOTE, 1);
     ck_assert_uint_eq(fixture.n_received, 1);
 }
 
