@@ -28,6 +28,13 @@ class _Finder:
     def __init__(self, name: str, set_up: Callable[[ModuleType], None]) -> None:
         self._name: str | None = name
         self._set_up = set_up
+        self._module: ModuleType | None = None
+
+    def _set_up_once(self, module: ModuleType) -> None:
+        """An importer that patches a module, as that of RAPIDS does, loads it through us again."""
+        if module is not self._module:
+            self._module = module
+            self._set_up(module)
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         if name != self._name:
@@ -38,7 +45,7 @@ class _Finder:
         finally:
             self._name = name
         if spec is not None:
-            spec.loader = _Loader(spec.loader, self._set_up)  # type: ignore[assignment]
+            spec.loader = _Loader(spec.loader, self._set_up_once)  # type: ignore[assignment]
         return spec
 
 
