@@ -26,11 +26,6 @@ cc_status cc_pool_set_cache(const cc_cache *cache)
     return lender_set_cache(cache);
 }
 
-void cc_pool_request_reclaim(void)
-{
-    lender_request_reclaim();
-}
-
 void cc_pool_set_outside(size_t size)
 {
     lender_set_outside(size);

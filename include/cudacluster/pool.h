@@ -20,10 +20,9 @@ CC_API cc_status cc_pool_give_back(void *data);
 
 /* Why the worker asks a cache for memory. */
 typedef enum cc_reclaim {
-    CC_RECLAIM_REQUESTED = 1, /* cc_pool_request_reclaim() was called. Give back what you like. */
-    CC_RECLAIM_UNUSED = 2,    /* The worker is short of memory, or idle. Give back all of `size`. */
+    CC_RECLAIM_UNUSED = 1, /* The worker is short of memory, or idle. Give back all of `size`. */
     /* Nothing more can spill. Also give up what is costly to make again, such as a plan. */
-    CC_RECLAIM_ALL = 3
+    CC_RECLAIM_ALL = 2
 } cc_reclaim;
 
 /* A cache holds loans that nobody is using. */
@@ -33,7 +32,7 @@ typedef struct cc_cache {
      * it must not wait. */
     size_t (*size)(void *state);
     /* Calls cc_pool_give_back(). It runs on a thread of its own, with the worker's CUDA context,
-     * and may wait for the GPU. */
+     * and may wait for the GPU. It must not wait for a task, which may be waiting for it. */
     void (*reclaim)(void *state, cc_reclaim reason);
     void *state;
 } cc_cache;
@@ -42,9 +41,6 @@ typedef struct cc_cache {
 
 /* Copies `cache`. A process has one cache, whose code must stay loaded. */
 CC_API cc_status cc_pool_set_cache(const cc_cache *cache);
-
-/* Has the cache's `reclaim` called soon, so that the caller need not wait for the GPU itself. */
-CC_API void cc_pool_request_reclaim(void);
 
 /* Says how much of the worker's GPU other allocators in this process hold. Objects spill to keep
  * the sum within `device_memory_limit`. A host worker ignores this. */

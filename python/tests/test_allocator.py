@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 import threading
+from ctypes import byref, c_void_p
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from allocator_tasks import (
     Registered,
     Torch,
     WithMethods,
+    driver,
     mark_of,
     new_stream,
     on_another_thread,
@@ -214,7 +216,7 @@ def test_a_preload_may_borrow_and_a_busy_worker_keeps_no_stale_blocks(tmp_path, 
     def borrow_growing_blocks():
         for i in range(24):
             address(32 * MIB + 512 * i)
-        wait_until(lambda: allocator().unused_bytes() < 400 * MIB)
+        return allocator().unused_bytes()
 
     (tmp_path / "early.py").write_text(
         "import support\n"
@@ -224,7 +226,7 @@ def test_a_preload_may_borrow_and_a_busy_worker_keeps_no_stale_blocks(tmp_path, 
     monkeypatch.syspath_prepend(tmp_path)
     with start(preload="early", device_memory_limit=1024 * MIB) as client:
         assert client.submit(lambda: mark_of(support.kept["early"][0])).result() == 5
-        client.submit(borrow_growing_blocks).result()
+        assert client.submit(borrow_growing_blocks).result() < 400 * MIB
         wait_until(lambda: memory(client)["borrowed_bytes"] == 1024)
 
 
@@ -277,6 +279,44 @@ def test_a_library_is_set_up_as_it_is_imported_and_keeps_its_own_loader(client, 
 
     (tmp_path / "jax.py").touch()
     assert client.submit(import_jax).result() == ("false", "SourceFileLoader")
+
+
+def test_freeing_much_leaves_the_capture_of_a_library_without_a_hook_alone():
+    def free_during_capture():
+        stream, relaxed = new_stream(), 2
+        loan = allocator().borrow(80 * MIB, None)
+        assert driver().cuStreamBeginCapture_v2(c_void_p(stream), relaxed) == 0
+        del loan
+        address(512, stream)
+        on_another_thread(address, 512, stream)  # The worker has had its turn by then.
+        unused = allocator().unused_bytes()
+        status = driver().cuStreamEndCapture(c_void_p(stream), byref(c_void_p()))
+        kept = allocator().borrow(MIB, 0)
+        return unused >= 80 * MIB, status, allocator().unused_bytes(), bool(kept.address)
+
+    with start() as client:
+        assert client.submit(free_during_capture).result() == (True, 0, 0, True)
+
+
+def test_a_finalizer_may_need_a_lock_that_the_task_holds_while_it_allocates():
+    def allocate_under_lock():
+        lock, has_run = threading.RLock(), threading.Event()
+
+        class Garbage:
+            def __del__(self):
+                with lock:
+                    has_run.set()
+
+        gc.disable()
+        with lock:
+            cycle = [Garbage()]
+            cycle.append(cycle)
+            del cycle
+            loans = [allocator().borrow(LIMIT, 0), allocator().borrow(MIB, 0)]
+        return len(loans), has_run.wait()
+
+    with start(device_memory_limit=LIMIT) as client:
+        assert client.submit(allocate_under_lock).result() == (2, True)
 
 
 def test_a_frame_that_is_not_contiguous_keeps_its_object_on_the_worker(client):

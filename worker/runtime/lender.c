@@ -26,7 +26,6 @@ static struct {
     size_t n_returned;
     size_t capacity;
     atomic_bool has_events;
-    atomic_bool wants_reclaim;
     _Atomic size_t outside_bytes;
     cc_cache cache; /* It is written before `has_cache`. */
     atomic_bool has_cache;
@@ -55,13 +54,6 @@ static void ring(void)
         atomic_store(&lender.has_events, true);
         doorbell_ring(&lender.worker->bell);
     }
-}
-
-static void lock_and_ring(void)
-{
-    pthread_mutex_lock(&lender.lock);
-    ring();
-    pthread_mutex_unlock(&lender.lock);
 }
 
 static cc_status refuse(void)
@@ -115,11 +107,8 @@ void lender_close(struct worker_runtime *worker)
     }
 }
 
-static void reclaim_if_due(struct worker_runtime *worker, int64_t now)
+static void reclaim_if_idle(struct worker_runtime *worker, int64_t now)
 {
-    if (atomic_load_explicit(&lender.wants_reclaim, memory_order_relaxed)) {
-        worker_core_reclaim(worker->core, CC_RECLAIM_REQUESTED);
-    }
     if (worker_core_counts(worker->core).n_tasks != 0 || lender_cached_bytes(worker) == 0) {
         lender.busy_at = now;
     } else if (now - lender.busy_at >= IDLE_DELAY) {
@@ -139,7 +128,7 @@ bool lender_poll(struct worker_runtime *worker, int64_t now)
     }
     outside_memory_update(worker,
                           atomic_load_explicit(&lender.outside_bytes, memory_order_relaxed));
-    reclaim_if_due(worker, now);
+    reclaim_if_idle(worker, now);
     return has_events;
 }
 
@@ -215,7 +204,6 @@ bool lender_reclaim(void *context, cc_reclaim reason)
     if (!is_open_for(context) || !atomic_load(&lender.has_cache)) {
         return false;
     }
-    atomic_store(&lender.wants_reclaim, false);
     lender.reason = reason;
     lender.work = (struct spare_work){.run = run_reclaim, .end = end_reclaim};
     return spare_work_add(context, SPARE_RECLAIMS, &lender.work) == CC_OK;
@@ -288,16 +276,11 @@ cc_status lender_set_cache(const cc_cache *cache)
     return status;
 }
 
-void lender_request_reclaim(void)
-{
-    if (!atomic_exchange(&lender.wants_reclaim, true)) {
-        lock_and_ring();
-    }
-}
-
 void lender_set_outside(size_t size)
 {
     if (atomic_exchange(&lender.outside_bytes, size) != size) {
-        lock_and_ring();
+        pthread_mutex_lock(&lender.lock);
+        ring();
+        pthread_mutex_unlock(&lender.lock);
     }
 }

@@ -32,5 +32,4 @@ bool lender_reclaim(void *context, cc_reclaim reason);
 cc_status lender_borrow(size_t size, void **data);
 cc_status lender_give_back(void *data);
 cc_status lender_set_cache(const cc_cache *cache);
-void lender_request_reclaim(void);
 void lender_set_outside(size_t size);

@@ -8,22 +8,30 @@
 /* Objects keep 1/LEAST_SHARE of the limit, however much lies outside the pool. */
 enum { LEAST_SHARE = 8 };
 
-/* NVML was read at some time since its last reading, so the most that was known since then is taken
- * off. Slabs that peers have yet to unmap are known to neither side. */
+static uint64_t undeclared_beside(uint64_t process, uint64_t known)
+{
+    uint64_t rest = process - MIN(known, process);
+    return rest > LARGEST_CONTEXT ? rest - USUAL_CONTEXT : 0;
+}
+
+/* The pool may have changed since NVML was read, so a reading gives a range, and the estimate moves
+ * only as far as that demands. Slabs that peers have yet to unmap would spoil it. */
 static void find_undeclared(struct worker_runtime *worker, uint64_t declared)
 {
     struct outside_memory *outside = &worker->outside;
     uint64_t known = tiers_pool_usage(worker->tiers).reserved + declared;
     outside->most_known = MAX(outside->most_known, known);
+    outside->least_known = MIN(outside->least_known, known);
     uint64_t process = 0;
     if (!gpu_monitor_take_process_bytes(&worker->gpu_monitor, &process)) {
         return;
     }
     if (!transport_has_pending_frees(worker->network.transport)) {
-        uint64_t rest = process - MIN(outside->most_known, process);
-        outside->undeclared = rest > LARGEST_CONTEXT ? rest - USUAL_CONTEXT : 0;
+        uint64_t least = undeclared_beside(process, outside->most_known);
+        uint64_t most = undeclared_beside(process, outside->least_known);
+        outside->undeclared = MIN(MAX(outside->undeclared, least), most);
     }
-    outside->most_known = known;
+    outside->most_known = outside->least_known = known;
 }
 
 static void lower_limit(struct worker_runtime *worker, uint64_t bytes)

@@ -38,7 +38,9 @@ struct memory_monitor {
 struct outside_memory {
     uint64_t bytes;
     uint64_t undeclared;
-    uint64_t most_known; /* The most that was in the pool or declared since NVML's last reading. */
+    /* What was in the pool or declared has stayed between these since NVML's last reading. */
+    uint64_t least_known;
+    uint64_t most_known;
 };
 
 enum spare_queue { SPARE_DESTRUCTORS, SPARE_SERIALIZERS, SPARE_RECLAIMS, SPARE_QUEUE_COUNT };

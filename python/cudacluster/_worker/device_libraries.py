@@ -7,7 +7,7 @@ cuDF and every other library. None is imported here.
 import sys
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from types import ModuleType
 from typing import Any
 
@@ -23,15 +23,27 @@ from cudacluster._worker.memory import (
 from cudacluster._worker.memory.native import allocator
 
 
+def _watch_captures(kind: Any, begin_name: str, end_name: str) -> None:
+    captures.watch(kind, begin_name, end_name)
+    end = getattr(kind, end_name)
+
+    @wraps(end)
+    def end_capture(*args: Any, **kwargs: Any) -> Any:
+        cupy_hooks.spare_plans()
+        return end(*args, **kwargs)
+
+    setattr(kind, end_name, end_capture)
+
+
 def _set_up_cupy(cupy: ModuleType) -> None:
     for kind in cupy.cuda.Stream.__mro__:  # ExternalStream inherits the methods from the same base.
         if "begin_capture" in vars(kind):
-            captures.watch(kind, "begin_capture", "end_capture")
+            _watch_captures(kind, "begin_capture", "end_capture")
     cupy_hooks.install(cupy)
 
 
 def _set_up_torch(torch: ModuleType) -> None:
-    captures.watch(torch.cuda.CUDAGraph, "capture_begin", "capture_end")
+    _watch_captures(torch.cuda.CUDAGraph, "capture_begin", "capture_end")
     torch_hooks.install(torch)
 
 

@@ -209,6 +209,27 @@ def test_plans_of_cufft_give_way_to_a_task_that_fits():
         assert client.submit(lambda: int(cupy.ones(1000 * MIB, "u1")[-1])).result() == 1
 
 
+def test_a_plan_that_a_graph_has_captured_is_kept():
+    def capture():
+        signal = cupy.ones(500_009, "c16")
+        with cupy.cuda.Stream() as stream:
+            cupy.fft.fft(signal)
+            stream.begin_capture()
+            spectrum = cupy.fft.fft(signal)
+            support.kept.update(signal=signal, spectrum=spectrum, graph=stream.end_capture())
+        support.kept["plans"] = cupy.fft.config.get_plan_cache()
+        cupy.fft.fft(cupy.ones(500_011, "c16"))
+
+    def replay():
+        support.kept["graph"].launch()
+        return support.kept["plans"].get_curr_size(), float(abs(support.kept["spectrum"][0]))
+
+    with start() as client:
+        client.submit(capture).result()
+        client.submit(lambda: cupy.empty(LIMIT, "u1").size).result()
+        assert client.submit(replay).result() == pytest.approx((1, 500_009))
+
+
 def test_memory_freed_under_a_busy_stream_is_not_reused_on_another(client):
     source = """extern "C" __global__ void late_fill(float *out) {
         for (long long start = clock64(); clock64() - start < 50000000;) {}

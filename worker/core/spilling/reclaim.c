@@ -14,7 +14,7 @@ bool reclaim_start(struct worker_core *core, cc_reclaim reason)
     if (core->reclaim.is_running || core->actions->reclaim == NULL) {
         return false;
     }
-    core->reclaim.coming_bytes = reason != CC_RECLAIM_REQUESTED ? cached_bytes(core) : 0;
+    core->reclaim.coming_bytes = cached_bytes(core);
     core->reclaim.reason = reason;
     core->reclaim.is_running = core->actions->reclaim(core->context, reason);
     return core->reclaim.is_running;

@@ -11,6 +11,7 @@ from cudacluster._worker.memory import outside, purging
 from cudacluster._worker.memory.native import allocator
 
 _plan_caches: dict[int, Any] = {}
+_spared: set[tuple[int, Any]] = set()  # It has the id of a plan's cache, and the plan's key.
 
 
 @cache
@@ -26,6 +27,13 @@ def _pool_allocator() -> Callable[[int], Any]:
     )
 
 
+def spare_plans() -> None:
+    """Keeps this thread's plans from being dropped. The graph that it has captured may use them."""
+    if (module := sys.modules.get("cupy.fft._cache")) is not None:
+        plans = module.get_plan_cache()
+        _spared.update((id(plans), key) for key, _ in list(plans))
+
+
 def _drop_plans(may_search: bool) -> None:
     """Each thread has a cache, and CuPy shows only the caller's. A plan in use has other owners."""
     kind = getattr(sys.modules.get("cupy.fft._cache"), "PlanCache", None)
@@ -34,7 +42,7 @@ def _drop_plans(may_search: bool) -> None:
     for plans in tuple(_plan_caches.values()):
         # Destroying a plan lets the GIL go, so the list keeps them until the cache is whole again.
         for key, node in list(plans):
-            if node.gpus is None:
+            if node.gpus is None and (id(plans), key) not in _spared:
                 with suppress(KeyError):  # The cache's own thread may have dropped it.
                     del plans[key]
 

@@ -63,7 +63,7 @@ def _decline_benchmark(is_wanted: bool) -> None:
     if is_wanted:
         warnings.warn(
             "torch.backends.cudnn.benchmark stays off, since PyTorch allocates from the worker's "
-            "pool. Set PYTORCH_ALLOC_CONF=backend:native for the workers to use PyTorch's allocator",
+            "pool. Start the workers with PYTORCH_CUDA_ALLOC_CONF=backend:native to have it",
             stacklevel=3,
         )
 

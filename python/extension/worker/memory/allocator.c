@@ -1,5 +1,6 @@
-/* A freed block serves the next request for its stream at once. It goes back to the pool only from
- * the worker's reclaiming thread, after a wait for all streams, so no task waits for the GPU here.
+/* A freed block serves the next request for its stream at once. It goes back to the pool only after
+ * a wait for all streams. That would invalidate the capture of a library that has no hook, so
+ * unless the worker asks for memory, the wait is made by a thread that is about to borrow.
  *
  * Nothing that waits, or that takes the GIL, is done under the lock. */
 #include <Python.h>
@@ -28,7 +29,7 @@ static struct {
     struct block_cache cache;
     _Atomic size_t unused_bytes; /* A reclaim would give this much back. */
     atomic_uint n_captures;
-    bool is_waiting; /* A reclaim waits for all streams. */
+    unsigned n_waiting; /* So many threads wait for all streams. */
     pthread_cond_t has_waited;
     void (*purge)(bool is_last_try);
     int (*has_gil)(void);
@@ -52,14 +53,10 @@ static void unlock(void)
 {
     const struct block_cache *cache = &allocator.cache;
     bool may_reclaim = atomic_load_explicit(&allocator.n_captures, memory_order_relaxed) == 0;
-    bool is_due = cache->retired_bytes >= BATCH_BYTES || cache->n_retired >= BATCH_BLOCKS;
     atomic_store_explicit(&allocator.unused_bytes,
                           may_reclaim ? cache->reusable_bytes + cache->retired_bytes : 0,
                           memory_order_relaxed);
     pthread_mutex_unlock(&allocator.lock);
-    if (may_reclaim && is_due) {
-        cc_pool_request_reclaim();
-    }
 }
 
 static PyThreadState *let_gil_go(void)
@@ -92,20 +89,20 @@ static size_t size_of_cache(void *state)
     return allocator_unused_bytes();
 }
 
-static void take_for_reclaim(cc_reclaim reason, struct block_list *blocks)
+static void take_blocks(bool takes_reusable, struct block_list *blocks)
 {
     struct block_cache *cache = lock();
     if (allocator.n_captures == 0) {
-        if (reason != CC_RECLAIM_REQUESTED) {
+        if (takes_reusable) {
             block_cache_retire_reusable(cache);
         }
         block_cache_take_retired(cache, blocks);
-        allocator.is_waiting = !TAILQ_EMPTY(blocks);
+        allocator.n_waiting += !TAILQ_EMPTY(blocks);
     }
     unlock();
 }
 
-/* If a library captures without having said so, the blocks stay for the worker's next try. */
+/* If a library captures without having said so, the blocks stay for the next try. */
 static void wait_for_streams(struct block_list *blocks)
 {
     bool has_waited = cuda_calls_wait();
@@ -118,19 +115,16 @@ static void wait_for_streams(struct block_list *blocks)
         TAILQ_REMOVE(blocks, block, link);
         block_cache_add_retired(cache, block);
     }
-    allocator.is_waiting = false;
+    allocator.n_waiting--;
     pthread_cond_broadcast(&allocator.has_waited);
     unlock();
 }
 
-static void reclaim(void *state, cc_reclaim reason)
+/* The caller does not have the GIL. */
+static void give_back(bool takes_reusable)
 {
-    (void)state;
-    if (reason == CC_RECLAIM_ALL && allocator.n_captures == 0) {
-        allocator.purge(false);
-    }
     struct block_list blocks = TAILQ_HEAD_INITIALIZER(blocks);
-    take_for_reclaim(reason, &blocks);
+    take_blocks(takes_reusable, &blocks);
     if (TAILQ_EMPTY(&blocks)) {
         return;
     }
@@ -140,6 +134,15 @@ static void reclaim(void *state, cc_reclaim reason)
         cc_pool_give_back(block->data);
         free(block);
     }
+}
+
+static void reclaim(void *state, cc_reclaim reason)
+{
+    (void)state;
+    if (reason == CC_RECLAIM_ALL && allocator.n_captures == 0) {
+        allocator.purge(false);
+    }
+    give_back(true);
 }
 
 /* The stable ABI cannot say whether a thread has the GIL, but every CPython exports this call. */
@@ -178,9 +181,12 @@ static cc_status borrow(size_t size, void **data)
     return status != CC_OK ? fail(status, cc_last_error()) : CC_OK;
 }
 
-static cc_status borrow_or_purge(size_t size, void **data)
+static cc_status borrow_or_purge(size_t size, bool gives_back_first, void **data)
 {
     PyThreadState *state = let_gil_go();
+    if (gives_back_first) {
+        give_back(false);
+    }
     cc_status status = borrow(size, data);
     if (status == CC_ERROR_MEMORY && allocator.n_captures == 0) {
         allocator.purge(true);
@@ -193,8 +199,12 @@ static cc_status borrow_or_purge(size_t size, void **data)
 cc_status allocator_allocate_in(size_t size, struct reuse_scope scope, void **data)
 {
     size = block_cache_round(size);
-    struct block *block = block_cache_reuse(lock(), size, scope);
+    bool is_captured = scope.stream == CAPTURED_STREAM;
+    scope.stream = is_captured ? ANY_STREAM : scope.stream;
+    struct block_cache *cache = lock();
+    struct block *block = block_cache_reuse(cache, size, scope);
     *data = block != NULL ? block->data : NULL;
+    bool has_batch = cache->retired_bytes >= BATCH_BYTES || cache->n_retired >= BATCH_BLOCKS;
     unlock();
     if (block != NULL) {
         return CC_OK;
@@ -206,7 +216,7 @@ cc_status allocator_allocate_in(size_t size, struct reuse_scope scope, void **da
     if (block == NULL) {
         return fail(CC_ERROR_MEMORY, "out of host memory");
     }
-    cc_status status = borrow_or_purge(size, data);
+    cc_status status = borrow_or_purge(size, has_batch && !is_captured, data);
     if (status != CC_OK) {
         free(block);
         return status;
@@ -321,9 +331,9 @@ void allocator_release_graphs(uint64_t graphs)
 
 void allocator_empty_cache(void)
 {
-    block_cache_retire_reusable(lock());
-    unlock();
-    cc_pool_request_reclaim();
+    PyThreadState *state = let_gil_go();
+    give_back(true);
+    take_gil_back(state);
 }
 
 void allocator_begin_capture(void)
@@ -335,7 +345,7 @@ void allocator_begin_capture(void)
     PyThreadState *state = let_gil_go();
     lock();
     allocator.n_captures++;
-    while (allocator.is_waiting) {
+    while (allocator.n_waiting != 0) {
         pthread_cond_wait(&allocator.has_waited, &allocator.lock);
     }
     unlock();

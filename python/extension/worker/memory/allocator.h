@@ -48,7 +48,7 @@ void allocator_return_input(void *data, size_t device_size);
 /* Ends the hold that a set of CUDA graphs has on its blocks. */
 void allocator_release_graphs(uint64_t graphs);
 
-/* Has the cache given back soon. */
+/* Waits for the GPU and gives the cache back, unless a graph is being captured. */
 void allocator_empty_cache(void);
 
 /* Giving blocks back takes a wait for all streams, which would invalidate a capture. So a thread

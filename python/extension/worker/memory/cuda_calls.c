@@ -11,6 +11,7 @@ static struct {
     int (*stream_id)(void *stream, unsigned long long *id); /* It is NULL before CUDA 12. */
     int (*is_capturing)(void *stream, int *status);
     int (*wait)(void);
+    int (*current_context)(void **context);
     int (*device)(int *device, int index);
     int (*retain_context)(void **context, int device);
     int (*push_context)(void *context);
@@ -18,6 +19,8 @@ static struct {
     int (*allocate)(void **data, size_t size);
     int (*free)(void *data);
 } driver;
+
+static void *workers_context;
 
 static bool find(void *library, const char *name, void *function)
 {
@@ -35,6 +38,8 @@ bool cuda_calls_bind(void)
     find(library, "cuStreamGetId", &driver.stream_id);
     return find(library, "cuStreamIsCapturing", &driver.is_capturing) &&
            find(library, "cuCtxSynchronize", &driver.wait) &&
+           find(library, "cuCtxGetCurrent", &driver.current_context) &&
+           driver.current_context(&workers_context) == 0 && workers_context != NULL &&
            find(library, "cuDeviceGet", &driver.device) &&
            find(library, "cuDevicePrimaryCtxRetain", &driver.retain_context) &&
            find(library, "cuCtxPushCurrent_v2", &driver.push_context) &&
@@ -48,11 +53,12 @@ uint64_t cuda_calls_identify(void *stream)
     if ((uintptr_t)stream <= LEGACY_STREAM) {
         return 0;
     }
-    if (driver.stream_id == NULL || cuda_calls_is_capturing(stream)) {
-        return UINT64_MAX; /* Asking would invalidate the capture. */
+    int status = 0;
+    if (driver.is_capturing(stream, &status) != 0 || status != 0) {
+        return CAPTURED_STREAM; /* Asking for the id would invalidate the capture. */
     }
     unsigned long long id = 0;
-    return driver.stream_id(stream, &id) == 0 ? id + 1 : UINT64_MAX;
+    return driver.stream_id != NULL && driver.stream_id(stream, &id) == 0 ? id + 1 : UINT64_MAX;
 }
 
 bool cuda_calls_is_capturing(void *stream)
@@ -65,7 +71,12 @@ bool cuda_calls_is_capturing(void *stream)
 /* After any other failure the context runs nothing more, and the worker finds that out itself. */
 bool cuda_calls_wait(void)
 {
-    return driver.wait() != ERROR_CAPTURE_UNSUPPORTED;
+    if (driver.push_context(workers_context) != 0) {
+        return true;
+    }
+    int result = driver.wait();
+    driver.pop_context(&(void *){NULL});
+    return result != ERROR_CAPTURE_UNSUPPORTED;
 }
 
 /* The context stays retained, as the CUDA runtime keeps it too. */
