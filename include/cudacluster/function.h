@@ -144,6 +144,7 @@ struct cc_services {
     bool (*output_has_reader)(cc_call *call, size_t output);
     cc_status (*fork_streams)(cc_call *call);
     cc_status (*join_streams)(cc_call *call);
+    cc_status (*mark_end)(cc_call *call);
 };
 
 /* Gives an output that was submitted as CC_SIZE_LATER its memory. Without this it is empty. */
@@ -211,8 +212,8 @@ static inline cc_status cc_synchronize_all(cc_call *call)
  * the streams: before CUDA 12.5, and in a process that uses another GPU or context too. As
  * cc_synchronize_all() does, they invalidate any stream capture that is open. */
 
-/* Makes later work on any stream wait for the work that earlier tasks have left running, and for
- * the call's own copies. */
+/* Makes later work on any stream wait for the call's own copies, and in a pipelined task for the
+ * work that earlier tasks have left running. */
 static inline cc_status cc_fork_streams(cc_call *call)
 {
     return call->services->fork_streams(call);
@@ -223,6 +224,14 @@ static inline cc_status cc_fork_streams(cc_call *call)
 static inline cc_status cc_join_streams(cc_call *call)
 {
     return call->services->join_streams(call);
+}
+
+/* Says that a pipelined function has enqueued its last work but for cc_copy(), all of it on the
+ * call's stream. Without this or a join, the worker records an event there after the function has
+ * returned, which may invalidate another thread's stream capture. */
+static inline cc_status cc_mark_end(cc_call *call)
+{
+    return call->services->mark_end(call);
 }
 
 /* cc_borrow(), cc_keep_input(), cc_give_back() and cc_adopt() are for a blocking function that puts

@@ -323,6 +323,30 @@ def test_a_reader_starts_while_the_work_on_its_input_is_running(copy_gate, kind)
     assert others == ([] if "array" in kind else [[8] * SIZE])
 
 
+def test_run_does_not_wait_for_work_that_a_task_has_left(copy_gate):
+    client, path = copy_gate
+
+    def leave_work():
+        cupy = sys.modules["cupy"]
+        support.kept["pair"] = pair = [cupy.asarray(np.zeros(SIZE, "u1")) for _ in range(2)]
+        path.unlink()
+        cuda("cuMemcpyAsync", *(c_void_p(a.data.ptr) for a in pair), c_size_t(SIZE), None)
+
+    def note_start(_, marker=path.with_name("started")):
+        marker.touch()
+
+    for _ in range(20):  # The first tasks after a transfer wait for the work before them.
+        client.submit(int, pure=False).result()
+    try:
+        reader = client.submit(note_start, client.submit(leave_work))
+        support.wait_until(path.with_name("started").exists)
+        assert list(client.run(abs, -1).values()) == [1]
+        assert not reader.done()
+    finally:
+        path.touch()
+    reader.result()
+
+
 def test_an_input_waits_for_the_import_of_its_library_on_another_thread(client, gate):
     def make():
         return importlib.import_module("mock_cupy").asarray(np.ones(SIZE, "u1"))

@@ -173,6 +173,12 @@ static cc_status misusing_gate(cc_call *call)
     return status == CC_OK ? give_back_unborrowed(call) : status;
 }
 
+static cc_status marked_gate(cc_call *call)
+{
+    cc_status status = cc_mark_end(call);
+    return status == CC_OK ? gate_cuda(call) : status;
+}
+
 static cc_status side_mix(cc_call *call)
 {
     return on_side_stream(call, pipelined_mix);
@@ -224,6 +230,7 @@ static const cc_function functions[] = {
     {.name = "pipelined_endless", PIPELINED(endless_cuda)},
     {.name = "pipelined_adopt_copy", PIPELINED(adopt_copy)},
     {.name = "misusing_gate", PIPELINED(misusing_gate)},
+    {.name = "marked_gate", PIPELINED(marked_gate)},
     {.name = "side_mix", PIPELINED(side_mix)},
     {.name = "side_gate", PIPELINED(side_gate)},
 #endif

@@ -49,7 +49,8 @@
  * Each pipelined_NAME is NAME, declared pipelined, with no host form. pipelined_mix passes the gate
  * LAUNCH_LOG once it has launched. side_mix and side_gate do the same work as pipelined_mix and
  * pipelined_gate on a stream of their own. misusing_gate is pipelined_gate followed by
- * give_back_unborrowed. use_second_gpu creates a context on that GPU.
+ * give_back_unborrowed. marked_gate marks its end before it does what pipelined_gate does.
+ * use_second_gpu creates a context on that GPU.
  *
  * The set-up of `ticket` fails if TEST_PLUGIN_REFUSAL is set, with that message. Its tear-down
  * passes the gate that TEST_PLUGIN_TEAR_DOWN_GATE names.

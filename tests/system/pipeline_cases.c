@@ -107,6 +107,14 @@ START_TEST(a_task_that_fails_only_at_its_end_fails_the_readers_that_have_run)
     value_check(submit("pipelined_mix", NULL));
 }
 
+START_TEST(nothing_is_recorded_on_the_stream_once_a_task_has_marked_its_end)
+{
+    pipeline_start(STRINGS(ONE_WORKER));
+    assert_ok(value_wait(value_submit((struct recipe){"marked_gate"})));
+    gate_open(GATE);
+    value_check(submit("pipelined_mix", NULL));
+}
+
 START_TEST(a_fault_is_blamed_on_its_task_and_not_on_those_around_it)
 {
     pipeline_start(STRINGS(ONE_WORKER));
@@ -139,6 +147,7 @@ void add_pipeline_cases(TCase *tests)
     tcase_add_loop_test(tests, other_readers_wait_for_the_work_and_other_tasks_do_not, 0, 2);
     tcase_add_test(tests, a_chain_that_borrows_waits_for_the_pipeline_rather_than_spill);
     tcase_add_test(tests, a_task_that_fails_only_at_its_end_fails_the_readers_that_have_run);
+    tcase_add_test(tests, nothing_is_recorded_on_the_stream_once_a_task_has_marked_its_end);
     tcase_add_test(tests, a_fault_is_blamed_on_its_task_and_not_on_those_around_it);
     tcase_add_test(tests, a_deadline_covers_the_work_that_a_task_leaves);
 }

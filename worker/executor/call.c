@@ -141,7 +141,7 @@ static cc_status carry_over_input(const struct job *job, const struct job_site *
 static void undo_try(struct job *job, const struct job_site *site)
 {
     job->scratch_used = 0;
-    job->is_joined = false;
+    job->is_marked = false;
     blob_release(job->why);
     job->why = NULL;
     for (size_t i = 0; i < job->n_outputs; i++) {

@@ -141,12 +141,12 @@ static cc_status set_mark(struct executor *executor)
     return poll_marks(executor);
 }
 
-/* A job that has joined the streams has its mark. It may have kept that out of another thread's
+/* A job may have set its mark itself, to keep that out of another thread's
  * stream capture, which any call on the default stream could invalidate. A deadline covers the
  * job's work too. */
 static cc_status return_job(struct executor *executor, struct job *job)
 {
-    TRY(job->is_joined ? CC_OK : pipeline_mark(executor->owner.pipeline, job));
+    TRY(job->is_marked ? CC_OK : pipeline_mark(executor->owner.pipeline, job));
     if (job->extras->deadline != 0) {
         TRY(device_stream_wait(executor->device, executor->site.stream));
         TRY(unset_alarm(executor));
@@ -325,7 +325,7 @@ static cc_status copy(void *context, void *to, const void *from, size_t size)
     TRY(device_enter(executor->device));
     executor->has_copied = true;
     cc_status status = device_copy(executor->device, executor->site.stream, to, from, size);
-    if (status == CC_OK && job->is_joined) {
+    if (status == CC_OK && job->is_marked) {
         status = pipeline_mark(executor->owner.pipeline, job);
     }
     device_leave(executor->device);
@@ -350,11 +350,12 @@ static cc_status wait_for_all_streams(void *context)
     return status;
 }
 
+/* The inputs of a job that is not pipelined are complete, so it does not wait for the pipeline. */
 static cc_status fork_streams(void *context)
 {
     struct executor *executor = context;
-    if (executor->has_copied && executor->site.stream == executor->stream) {
-        TRY(wait_for_stream(executor));
+    if (!job_at(executor, executor->n_started)->is_pipelined) {
+        return executor->has_copied ? wait_for_stream(executor) : CC_OK;
     }
     cc_status status = pipeline_fork(executor->owner.pipeline, executor->has_copied);
     report_failure(executor, status);
@@ -365,6 +366,16 @@ static cc_status join_streams(void *context, struct job *job)
 {
     struct executor *executor = context;
     cc_status status = pipeline_join(executor->owner.pipeline, job);
+    report_failure(executor, status);
+    return status;
+}
+
+static cc_status mark_end(void *context, struct job *job)
+{
+    struct executor *executor = context;
+    TRY(device_enter(executor->device));
+    cc_status status = pipeline_mark(executor->owner.pipeline, job);
+    device_leave(executor->device);
     report_failure(executor, status);
     return status;
 }
@@ -432,6 +443,7 @@ cc_status executor_create(struct device *device, const struct executor_owner *ow
                                        .wait_all = wait_for_all_streams,
                                        .fork = owner->pipeline != NULL ? fork_streams : NULL,
                                        .join = join_streams,
+                                       .mark = mark_end,
                                        .reenter = reenter,
                                        .shared_client = owner->shared_client};
         nvtx_range_prepare();

@@ -183,7 +183,7 @@ cc_status pipeline_join(struct pipeline *pipeline, struct job *job)
     bool is_on_device = device_can_order_all(pipeline->device);
     TRY(is_on_device ? join_on_device(pipeline, job) : join_on_host(pipeline, job));
     job->mark->is_recorded = is_on_device;
-    job->is_joined = true;
+    job->is_marked = true;
     return CC_OK;
 }
 
@@ -191,6 +191,7 @@ cc_status pipeline_mark(struct pipeline *pipeline, struct job *job)
 {
     TRY(hold_mark(pipeline, &job->mark));
     job->mark->is_recorded = true;
+    job->is_marked = true;
     return device_event_record(pipeline->device, job->mark->event, pipeline->stream);
 }
 
@@ -199,7 +200,7 @@ void pipeline_add(struct pipeline *pipeline, struct job *job)
     struct pipeline_mark *mark = job->mark;
     mark->job = job;
     job->mark = NULL;
-    job->is_joined = false;
+    job->is_marked = false;
     atomic_fetch_add(&pipeline->length, 1);
     move_mark(pipeline, mark, &pipeline->pending);
 }

@@ -297,6 +297,15 @@ static cc_status join_streams(cc_call *call)
                                                           : site->wait_all(site->context));
 }
 
+static cc_status mark_end(cc_call *call)
+{
+    TRY(check_blocking(call, "cc_mark_end"));
+    const struct running_call *running = services_running_call(call);
+    const struct job_site *site = running->site;
+    return running->job->is_pipelined ? forward_error(call, site->mark(site->context, running->job))
+                                      : CC_OK;
+}
+
 const struct cc_services services_table = {
     .allocate = allocate,
     .scratch = scratch,
@@ -320,4 +329,5 @@ const struct cc_services services_table = {
     .output_has_reader = value_services_has_reader,
     .fork_streams = fork_streams,
     .join_streams = join_streams,
+    .mark_end = mark_end,
 };

@@ -68,7 +68,7 @@ struct job {
     size_t loan_notes_capacity;
     struct live_value *dropped_values; /* The job has made these, and no object has them. */
     struct pipeline_mark *mark;        /* It tells when the work of a pipelined job has ended. */
-    bool is_joined;                    /* The mark covers all of the job's work so far. */
+    bool is_marked;                    /* The mark covers all of the job's work so far. */
     bool has_taken_input;
     bool is_aborted; /* The job gave up for lack of memory, and may be run again with more. */
     size_t scratch_used;
@@ -127,7 +127,8 @@ struct job_site {
     void (*reenter)(void *context);       /* It makes the device current again, or is NULL. */
     struct shared_client *shared_client;
 
-    /* These order the streams. Only a pipelined job joins them, and `fork` may be NULL. */
+    /* These order the streams. Only a pipelined job calls the last two, and `fork` may be NULL. */
     cc_status (*fork)(void *context);
     cc_status (*join)(void *context, struct job *job);
+    cc_status (*mark)(void *context, struct job *job);
 };

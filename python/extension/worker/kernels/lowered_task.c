@@ -16,6 +16,13 @@ struct input_key {
     uint32_t is_readable;
 };
 
+static struct launch_guard launch_guard;
+
+void lowered_task_set_guard(struct launch_guard guard)
+{
+    launch_guard = guard;
+}
+
 static bool is_readable(const cc_call *call, const cc_object *input)
 {
     return input->size != 0 && input->device == call->device;
@@ -125,7 +132,27 @@ static PyObject *raise_status(const struct task_plans *plans, const cc_call *cal
     return NULL;
 }
 
-/* Both taking memory and launching may wait, so they go without the GIL. */
+static PyObject *launch(const struct task_plans *plans, const struct launch_plan *plan,
+                        cc_call *call, void *const *buffers)
+{
+    if (launch_guard.enter() != 0) {
+        return NULL;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    int result = launch_plan_run(plan, call->stream, buffers);
+    cc_status status = cc_mark_end(call);
+    PyEval_RestoreThread(thread);
+    if (launch_guard.leave() != 0) {
+        return NULL;
+    }
+    if (result != 0) {
+        return launch_plan_raise(result);
+    }
+    return status == CC_OK ? Py_NewRef(Py_True) : raise_status(plans, call, status);
+}
+
+/* Both taking memory and launching may wait, so they go without the GIL. Memory is taken outside
+ * the guard, since a task that is about to capture may hold it. */
 static PyObject *run_plan(const struct task_plans *plans, const struct launch_plan *plan,
                           cc_call *call)
 {
@@ -138,13 +165,11 @@ static PyObject *run_plan(const struct task_plans *plans, const struct launch_pl
     }
     PyThreadState *thread = PyEval_SaveThread();
     cc_status status = gather_buffers(plan, call, buffers);
-    int result = status == CC_OK ? launch_plan_run(plan, call->stream, buffers) : 0;
     PyEval_RestoreThread(thread);
+    PyObject *result =
+        status == CC_OK ? launch(plans, plan, call, buffers) : raise_status(plans, call, status);
     PyMem_Free((void *)buffers);
-    if (status != CC_OK) {
-        return raise_status(plans, call, status);
-    }
-    return result == 0 ? Py_NewRef(Py_True) : launch_plan_raise(result);
+    return result;
 }
 
 PyObject *lowered_task_run(const struct task_plans *plans, cc_call *call, PyObject *parameters)

@@ -1,6 +1,7 @@
 /* The forms and callbacks that the library calls, on threads that lack the GIL. */
 #include "python/extension/worker/running/serving.h"
 
+#include "python/extension/worker/kernels/lowered_task.h"
 #include "python/extension/worker/memory/allocator.h"
 #include "python/extension/worker/running/call_type.h"
 #include "python/extension/worker/running/evaluation.h"
@@ -173,6 +174,7 @@ static PyObject *serve(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!call_type_is_base_of(helpers.call_type)) {
         return PyErr_Format(PyExc_TypeError, "`call_type` is no subclass of Call");
     }
+    lowered_task_set_guard((struct launch_guard){streams_begin_busy, streams_end_busy});
     int code;
     WITHOUT_GIL(code = cc_worker_main(&function, sizeof function, 1));
     return PyLong_FromLong(code);

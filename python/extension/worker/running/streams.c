@@ -24,22 +24,32 @@ size_t streams_count_busy(void)
     return n_busy;
 }
 
-static int leave(struct task *task, cc_status status)
-{
-    if (--n_busy == 0 && is_any_capturing() &&
-        discard(PyObject_CallNoArgs(helpers.wake_captures)) != 0) {
-        return -1;
-    }
-    return task_check(task, status);
-}
-
-static int between_captures(struct task *task, cc_status (*service)(cc_call *))
+int streams_begin_busy(void)
 {
     if (streams_await_no_capture() != 0) {
         return -1;
     }
-    cc_status status;
     n_busy++;
+    return 0;
+}
+
+int streams_end_busy(void)
+{
+    return --n_busy == 0 && is_any_capturing() ? discard(PyObject_CallNoArgs(helpers.wake_captures))
+                                               : 0;
+}
+
+static int leave(struct task *task, cc_status status)
+{
+    return streams_end_busy() == 0 ? task_check(task, status) : -1;
+}
+
+static int between_captures(struct task *task, cc_status (*service)(cc_call *))
+{
+    if (streams_begin_busy() != 0) {
+        return -1;
+    }
+    cc_status status;
     WITHOUT_GIL(status = service(task->call));
     return leave(task, status);
 }
@@ -84,11 +94,10 @@ int streams_await_own(struct task *task)
 
 int streams_copy(struct task *task, void *to, const void *from, size_t size)
 {
-    if (streams_await_no_capture() != 0) {
+    if (streams_begin_busy() != 0) {
         return -1;
     }
     cc_status status;
-    n_busy++;
     WITHOUT_GIL(status = cc_copy(task->call, to, from, size));
     return leave(task, status);
 }

@@ -24,5 +24,9 @@ int streams_await_own(struct task *task);
 
 int streams_await_no_capture(void);
 
+/* No capture is open or begins between these two. */
+int streams_begin_busy(void);
+int streams_end_busy(void);
+
 /* Returns how many threads are in a call that no capture may overlap. */
 size_t streams_count_busy(void);
