@@ -154,6 +154,30 @@ def functions_that_count():
         functools.update_wrapper(by_imported_code, len)
         return 1 + was_wrapped
 
+    bound, curried = functools.partial(max, 1, 2), toolz.curry(max, default=0)
+    composed = toolz.compose(abs, abs)
+
+    def in_partial():
+        bound.count = getattr(bound, "count", 0) + 1
+        return bound.count
+
+    def in_keywords_of_partial():
+        bound.keywords[str(len(bound.keywords))] = 0
+        return len(bound.keywords)
+
+    def in_keywords_of_curry():
+        curried.keywords["default"] += 1
+        return curried.keywords["default"]
+
+    def in_partial_by_imported_code():
+        was_wrapped = hasattr(bound, "__wrapped__")
+        functools.update_wrapper(bound, len)
+        return 1 + was_wrapped
+
+    def in_composition():
+        composed.funcs += (abs,)
+        return len(composed.funcs) - 1
+
     class Counter:
         count = 0
 
@@ -163,7 +187,8 @@ def functions_that_count():
 
     return [
         *(in_global, in_namespace, in_cell, in_list, in_array, in_default, in_attribute),
-        *(by_imported_code, in_class, lambda: in_cell()),
+        *(by_imported_code, in_class, lambda: in_cell(), in_partial, in_keywords_of_partial),
+        *(in_keywords_of_curry, in_partial_by_imported_code, in_composition),
     ]
 
 

@@ -39,6 +39,7 @@ _DEEPEST = 16
 _REFLECTIVE = frozenset(
     ("globals", "vars", "exec", "eval", "_getframe", "currentframe", "f_globals", "cell_contents")
     + ("__dict__", "__globals__", "__closure__", "__defaults__", "__kwdefaults__", "__setattr__")
+    + ("keywords",)
 )
 # Python and cloudpickle put these among the globals of any function.
 _IMPLICIT_GLOBALS = ("__builtins__", "__path__")
@@ -148,6 +149,12 @@ class _Walk:
     def _share(self, parts: Iterable[Any]) -> None:
         _require(all(self.maker_of(part) is None for part in parts))
 
+    def _guard(self, *namespaces: dict[str, Any]) -> None:
+        """Imported code, whose instructions are not read, may change these all the same."""
+        for namespace in namespaces:
+            self._guards.append((namespace, len(namespace)))
+            self._guards += [(namespace, *item) for item in namespace.items()]
+
     def _makers_of(self, parts: Iterable[Any]) -> list[Maker] | None:
         pairs = [(part, self.maker_of(part)) for part in parts]
         if all(maker is None for _, maker in pairs):
@@ -166,6 +173,7 @@ class _Walk:
             _require(value.flags.writeable)
             return partial(value.copy, "K")
         if package in _TOOLZ and kind.__name__ == "Compose":
+            self.n_function_references += 1
             maker = self.maker_of((*reversed(value.funcs), value.first))
             return maker and partial(_composition, kind, maker)
         self._visit_shared(value, package)
@@ -190,6 +198,10 @@ class _Walk:
             _require(cupy_ufuncs.is_named(value))
         elif package in _TOOLZ and kind.__name__ == "curry":
             self._share((value.func, value.args, *value.keywords.values()))
+            self.n_function_references += 1
+            self._guard(value.keywords)
+            attributes = getattr(value, "__dict__", {})  # A curry fills some as it is called.
+            self._guards.append((attributes, len(attributes)))
         elif (package, kind.__name__) != ("dask", "methodcaller"):  # Dask keeps one for each name.
             _require(package == "numpy" and _is_numpy_value(value))
 
@@ -205,6 +217,8 @@ class _Walk:
         _require(not vars(value))
         makers = self._makers_of((value.func, value.args, tuple(value.keywords.items())))
         if makers is None:
+            self.n_function_references += 1
+            self._guard(vars(value), value.keywords)
             return None
         function, arguments, items = makers
         return partial(_partial, function, arguments, lambda: dict(items()))
@@ -223,16 +237,14 @@ class _Walk:
         self._share(gc.get_referents(*function.__closure__ or ()))
         self._share(function.__defaults__ or ())
         self._share((function.__kwdefaults__ or {}).values())
-        attributes = vars(function)
-        self._share(v for name, v in attributes.items() if name != "__annotations__")
-        self._guards.append((attributes, len(attributes)))
-        self._guards += [(attributes, *item) for item in attributes.items()]
+        self._share(v for name, v in vars(function).items() if name != "__annotations__")
+        self._guard(vars(function))
 
 
 def find_makers(constants: tuple[Any, ...], loader: Loader) -> dict[int, Maker] | None:
     """Returns what copies each constant that needs it, by index. None means that there is no way.
 
-    It adds to the loader's guards. Code that assigns to attributes may be given a function's.
+    It adds to the loader's guards. Code that assigns to attributes may be given another callable's.
     """
     walk = _Walk(loader)
     try:
