@@ -25,6 +25,12 @@ enum { BYTES_PER_NANOSECOND_NEARBY = 20, BYTES_PER_NANOSECOND_REMOTE = 3 };
  * a task with small inputs does not wait for the whole of a long one. */
 enum { STAYING_FETCH_WEIGHT = 1000 };
 
+/* A task this short costs less than waking a worker does. */
+#define LONGEST_BRIEF_TASK (100 * MICROSECOND)
+
+/* A worker that is still awake is preferred until it holds this much more than the next in turn. */
+#define LARGEST_AWAKE_SURPLUS MIB
+
 static int64_t time_to_fetch(const struct object *object, bool is_nearby)
 {
     if ((object_has_backup(object) && object_is_inline(object)) || object->replicas == NULL) {
@@ -245,6 +251,24 @@ static void consider_first(struct scheduler_core *core, struct choice *choice,
     }
 }
 
+/* Idle workers take turns, so a client that waits for each of its tasks would find each worker
+ * asleep. The one that has been idle for the shortest time is probably still spinning. */
+static void consider_awake(struct scheduler_core *core, struct choice *choice)
+{
+    const struct task *task = choice->task;
+    const struct list *idle = &core->windows[task->definition->executor][WINDOWS_IDLE];
+    if (core->tasks.counts[TASK_SENT] != 0 || list_is_empty(idle) ||
+        task_has_flag(task, TASK_MAKES_ACTOR)) {
+        return;
+    }
+    struct worker *latest = window_of_link(idle->previous, WINDOWS_IDLE)->worker;
+    const struct worker *next = window_of_link(idle->next, WINDOWS_IDLE)->worker;
+    if (functions_estimate(task->function, latest) < LONGEST_BRIEF_TASK &&
+        latest->replica_bytes <= next->replica_bytes + LARGEST_AWAKE_SURPLUS) {
+        consider(choice, latest);
+    }
+}
+
 /* Returns when the task would finish on an idle worker with the best one's device, which is near
  * all the inputs and has none of them. */
 static int64_t least_finish_elsewhere(const struct choice *choice)
@@ -275,6 +299,7 @@ static void consider_candidates(struct scheduler_core *core, struct choice *choi
     }
     consider_holders(choice);
     if (choice->best == NULL || choice->best_finish > least_finish_elsewhere(choice)) {
+        consider_awake(core, choice);
         consider_first(core, choice, WINDOWS_IDLE, MAX_IDLE_WORKERS);
         consider_first(core, choice, WINDOWS_OPEN, MAX_OPEN_WORKERS);
     }

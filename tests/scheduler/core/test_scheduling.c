@@ -54,6 +54,27 @@ START_TEST(chains_stay_on_their_workers)
 }
 END_TEST
 
+START_TEST(tasks_that_run_one_by_one_stay_on_a_worker_only_if_they_are_brief_and_small)
+{
+    enum { N_WORKERS = 4, N_TO_LEARN = 20, N_TASKS = 20 };
+    static const struct sim_task_options kinds[] = {
+        {.duration = 5 * MICROSECOND, .outputs = {{8}}},
+        {.duration = MILLISECOND, .outputs = {{8}}},
+        {.duration = 5 * MICROSECOND, .outputs = {{2 * MIB}}}};
+    struct small_cluster cluster = start(N_WORKERS);
+    const struct sim_worker *last = NULL;
+    size_t n_moves = 0;
+    for (size_t i = 0; i < N_TO_LEARN + N_TASKS; i++) {
+        const struct sim_task *task = sim_submit(cluster.client, kinds[_i]);
+        sim_run(cluster.sim);
+        n_moves += i >= N_TO_LEARN && task->worker != last;
+        last = task->worker;
+    }
+    ck_assert(_i == 0 ? n_moves == 0 : n_moves >= N_TASKS / 2);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
 START_TEST(a_task_goes_to_its_largest_input)
 {
     struct small_cluster cluster = start(4);
@@ -393,6 +414,8 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "scheduling");
     tcase_add_test(tests, a_consumer_is_sent_before_its_producer_finishes);
     tcase_add_loop_test(tests, chains_stay_on_their_workers, 0, 3);
+    tcase_add_loop_test(
+        tests, tasks_that_run_one_by_one_stay_on_a_worker_only_if_they_are_brief_and_small, 0, 3);
     tcase_add_loop_test(tests, a_task_goes_to_its_largest_input, 0, 4);
     tcase_add_test(tests, tasks_that_stay_with_their_inputs_move_only_the_small_ones);
     tcase_add_test(tests, a_task_that_stays_with_a_small_input_does_not_wait_out_a_long_task);
