@@ -23,6 +23,7 @@ from cudacluster._serialization import (
     device_objects,
     local_stores,
 )
+from cudacluster._serialization.unpickler import Unpickler
 
 # The name under which a Python worker registers the function that runs pickled calls.
 TASK_FUNCTION = b"python"
@@ -140,7 +141,7 @@ class _SubstitutingPickler(_CloudPickler):
         return self.substitute(value)
 
 
-class _SubstitutingUnpickler(pickle.Unpickler):
+class _SubstitutingUnpickler(Unpickler):
     def persistent_load(self, index: int) -> Any:
         return _input(index, None)
 
@@ -273,7 +274,9 @@ def is_future_loader(function: Any) -> bool:
 def loads(data: bytes | memoryview, buffers: list[memoryview] | None = None) -> Any:
     if has_literals(data):
         return _SubstitutingUnpickler(io.BytesIO(data[1:]), buffers=buffers).load()
-    return pickle.loads(data, buffers=buffers)
+    if type(data) is bytes and pickle.STACK_GLOBAL not in data:  # It imports nothing.
+        return pickle.loads(data, buffers=buffers)
+    return Unpickler(io.BytesIO(data), buffers=buffers).load()
 
 
 def load(data: bytes | memoryview, buffers: list[memoryview], read_array: ArrayReader) -> Any:

@@ -13,7 +13,6 @@ import enum
 import gc
 import io
 import operator
-import pickle
 import sys
 import types
 from collections.abc import Callable, Iterable
@@ -21,6 +20,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from cudacluster._serialization import cupy_ufuncs
+from cudacluster._serialization.unpickler import Unpickler
 from cudacluster._worker.live import kinds
 
 Maker = Callable[[], Any]
@@ -104,7 +104,7 @@ def _composition(kind: type, functions: Maker) -> Any:
     return kind(functions())
 
 
-class Loader(pickle.Unpickler):
+class Loader(Unpickler):
     """Unpickles a program, and notes what it imports."""
 
     def __init__(self, data: bytes) -> None:

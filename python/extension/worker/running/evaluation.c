@@ -3,13 +3,11 @@
 
 #include "python/extension/worker/running/inputs.h"
 #include "python/extension/worker/running/outputs.h"
+#include "python/extension/worker/running/plain_values.h"
 #include "python/extension/worker/running/steps.h"
 #include "python/extension/worker/running/streams.h"
 
 enum { CALL_FUNCTION, CALL_ARGUMENTS, CALL_KEYWORDS, CALL_RESULT, N_CALL_REGISTERS };
-
-/* Pickles of protocol 2 and later begin with this. Ours may have another byte before it. */
-#define PICKLE_START '\200'
 
 static PyObject *bytes_of(struct span span)
 {
@@ -99,14 +97,7 @@ static PyObject *load_parameters(struct task *task)
     if (task->arguments.are_parameters_stored) {
         return PyObject_CallFunction(helpers.read_stored, "Oi", task, -1);
     }
-    if (pickle.size == 0) {
-        return PyTuple_New(0);
-    }
-    PyObject *bytes = bytes_of(pickle);
-    PyObject *loads = pickle.data[0] == PICKLE_START ? helpers.plain_loads : helpers.loads;
-    PyObject *parameters = bytes != NULL ? CALL(loads, bytes) : NULL;
-    Py_XDECREF(bytes);
-    return parameters;
+    return pickle.size != 0 ? plain_value_load(pickle) : PyTuple_New(0);
 }
 
 static int convert(PyObject **value, PyTypeObject *type)

@@ -29,6 +29,9 @@ struct frame_table {
     uint64_t size;
 };
 
+/* Pickles of protocol 2 and later begin with this. Ours may have another byte before it. */
+#define PICKLE_START '\200'
+
 /* These pickles have eight bytes of a number between their start and a full stop. */
 #define INTEGER_START "\200\5\212\10"
 #define FLOAT_START "\200\5G"
@@ -217,7 +220,10 @@ PyObject *plain_value_load(struct span pickle)
         memcpy(&number, &(uint64_t){be64toh(bits)}, sizeof number);
         return PyFloat_FromDouble(number);
     }
-    return PyObject_CallFunction(helpers.plain_loads, "y#", pickle.data, (Py_ssize_t)pickle.size);
+    bool imports_nothing = pickle.size != 0 && pickle.data[0] == PICKLE_START &&
+                           memchr(pickle.data, STACK_GLOBAL, pickle.size) == NULL;
+    return PyObject_CallFunction(imports_nothing ? helpers.plain_loads : helpers.loads, "y#",
+                                 pickle.data, (Py_ssize_t)pickle.size);
 }
 
 int plain_value_store(struct task *task, PyObject *value)

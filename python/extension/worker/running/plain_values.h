@@ -21,4 +21,5 @@ int plain_bytes_store(struct task *task, const void *data, size_t size);
 /* Returns whether the object is one pickle that each reader is to load, and then sets `pickle`. */
 bool plain_value_find(const cc_object *object, struct span *pickle);
 
+/* Loads any pickle that has no buffers, and a plain one quickest. */
 PyObject *plain_value_load(struct span pickle);
