@@ -50,9 +50,11 @@ lint_format() {
     "$(llvm_tool clang-format)" --dry-run --Werror "$@"
 }
 
+# Several files in each process, and huge pages for its heap, avoid most of its page faults.
 lint_tidy() {
     compiled_files "$@" |
-        xargs -r -d '\n' -n 1 -P "$(nproc)" "$(llvm_tool clang-tidy)" -p "$build" --quiet 2>&1 |
+        GLIBC_TUNABLES=glibc.malloc.hugetlb=1 xargs -r -d '\n' -n 8 -P "$(nproc)" \
+            "$(llvm_tool clang-tidy)" -p "$build" --quiet 2>&1 |
         sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
