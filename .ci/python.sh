@@ -37,7 +37,7 @@ require_python_environment() {
     [[ $(cat "$python_environment/requested" 2>/dev/null) != "$requested" ]] || return 0
     require "have_python 3.11 python3" "have_python_module pip python3-pip"
     say "installing from PyPI into $python_environment: ${python_packages[*]}"
-    python3 -m venv --clear --without-pip "$python_environment" &&
+    "${DEV_PYTHON:-python3}" -m venv --clear --without-pip "$python_environment" &&
         environment_pip install --no-compile "${python_packages[@]}" &&
         environment_pip download --dest "$python_environment/wheels" "${python_wheels[@]}" &&
         echo "$requested" >"$python_environment/requested"

@@ -31,6 +31,13 @@ script_test(install_deb test_deb.sh RESOURCE_LOCK manifest)
 script_test(install_bundle test_bundle.sh)
 script_test(install_fetch_content test_fetch_content.sh COST 20)
 script_test(install_pip test_pip.sh COST 20)
-script_test(python "test_python.sh --ignore gateway" COST 45)
+
+# The tests of Dask's collections are a suite of their own, so that none ends long after the rest.
+set(collections graphs kernels test_bench_jobs.py test_checkpoints.py test_dask.py test_p2p.py
+                test_rechunks.py test_shuffles.py test_stores.py)
+list(JOIN collections " " included)
+list(JOIN collections " --ignore " ignored)
+script_test(python "test_python.sh --ignore gateway --ignore ${ignored}" COST 45)
+script_test(python_collections "test_python.sh ${included}" COST 45)
 script_test(python_gateway "test_python.sh gateway" COST 60)
 script_test(python_oldest_dask test_oldest_dask.sh COST 15)
