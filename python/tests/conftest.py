@@ -1,5 +1,6 @@
 """The tests run on a build tree, named by CUDACLUSTER_PREFIX. Those of test_gpu.py need a GPU."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -10,6 +11,12 @@ from support import Gate
 
 BUILD = Path(os.environ["CUDACLUSTER_PREFIX"])
 HOST = {"device": "host", "dashboard_address": None}
+
+
+def pytest_collection_finish():
+    """The imported modules stay to the end, so the garbage collector need not visit them again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
