@@ -17,6 +17,7 @@ import pytest
 
 from cudacluster._serialization import arrays, codec
 from cudacluster._serialization.arrays import Layout
+from cudacluster._worker.live import addresses
 from cudacluster._worker.live.ownership import make_private
 from cudacluster._worker.live.survey import Survey
 from cudacluster._worker.live.templates import Template
@@ -131,6 +132,12 @@ def test_a_copy_has_the_views_and_addresses_that_its_class_restores():
     for derive in (id, lambda a: a.ctypes.data, lambda a: dict.fromkeys(range(id(a), id(a) + 99))):
         copy = Template(Network(derive)).copy()
         assert copy.derived == derive(copy.weights)
+
+
+def test_a_low_address_is_known_where_the_heap_lies_there(monkeypatch):
+    monkeypatch.setattr(addresses, "heap", lambda: range(2**20, 2**21))
+    copy = Template(Network(lambda weights: 2**20 + id(weights) % 2**20)).copy()
+    assert copy.derived == 2**20 + id(copy.weights) % 2**20
 
 
 def test_a_copy_has_its_own_names_of_fields():

@@ -30,14 +30,13 @@ from itertools import islice
 from typing import Any, Generic
 
 from cudacluster._serialization import arrays, broadcasts, by_value
-from cudacluster._worker.live import data_frames, kinds
+from cudacluster._worker.live import addresses, data_frames, kinds
 from cudacluster._worker.live.frozen import Frozen
 
 _NUMBERS = frozenset((int, float, bool, complex, types.NoneType))
 _ATOMS = _NUMBERS | {str, bytes}
 _CONTAINERS = frozenset((list, tuple, dict, set, frozenset))
 _LONG = 64
-_LOWEST_ADDRESS, _HIGHEST_ADDRESS = 2**44, 2**48
 _DEFAULT_REDUCERS: Any = (object.__reduce__, object.__reduce_ex__)
 _HOOKS = frozenset(
     ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs__")
@@ -189,6 +188,7 @@ class _Pickler(by_value.Pickler):
         self.seen: dict[int, tuple[int | None, Any]] = {}  # Each part's index is here by its id.
         self.kept: list[Any] = []
         self.may_share_bytes = True
+        self.heap = addresses.heap()
         self.may_have_address = False
         self.skips_own_methods = False
         self.may_fail_to_load = False
@@ -226,7 +226,7 @@ class _Pickler(by_value.Pickler):
 
     def persistent_id(self, value: Any) -> int | None:
         kind = type(value)
-        if kind is int and _LOWEST_ADDRESS <= value < _HIGHEST_ADDRESS:
+        if kind is int and (value in addresses.MAPPED or value in self.heap):
             self.may_have_address = True
         if kind in _NUMBERS or ((kind in _ATOMS or kind in _CONTAINERS) and len(value) < _LONG):
             return None
