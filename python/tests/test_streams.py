@@ -332,8 +332,8 @@ def test_run_does_not_wait_for_work_that_a_task_has_left(copy_gate):
         path.unlink()
         cuda("cuMemcpyAsync", *(c_void_p(a.data.ptr) for a in pair), c_size_t(SIZE), None)
 
-    def note_start(_, marker=path.with_name("started")):
-        marker.touch()
+    def note_start(_):
+        path.with_name("started").touch()
 
     for _ in range(20):  # The first tasks after a transfer wait for the work before them.
         client.submit(int, pure=False).result()
