@@ -341,7 +341,7 @@ static cc_status check_objects(const struct worker_core *core, struct recount *s
     LIST_FOR_EACH (link, &core->store.reusable) {
         object = CONTAINER_OF(link, struct local_object, link);
         INVARIANT(object->n_jobs != 0 && object->copies[TIER_DEVICE] != NULL);
-        INVARIANT(!object->is_shared[TIER_DEVICE]);
+        INVARIANT(object->n_pins == 0 && !object->is_shared[TIER_DEVICE]);
         sum->reusable_bytes += object->copies[TIER_DEVICE]->size;
     }
     for (enum tier tier = 0; tier <= TIER_MAPPING; tier++) {

@@ -68,6 +68,24 @@ START_TEST(tasks_whose_host_inputs_do_not_fit_together_take_turns)
 }
 END_TEST
 
+/* The object is on the disk and cached on the device. Its last reader is launched before the
+ * mapping for the get is opened. */
+START_TEST(a_block_is_not_reused_while_its_object_is_pinned)
+{
+    cluster = small_cluster_start_with((struct sim_options){.seed = 1, .is_validated = true}, 1,
+                                       (struct sim_worker_options){.host_limit = UNIT});
+    struct sim_future *object = make_host_object(UNIT / 4);
+    expect_success(SUBMIT(cluster.client, .inputs = {object})->outputs);
+    make_host_object(UNIT);
+    make_host_object(UNIT);
+    ck_assert_uint_ne(cluster.totals->bytes_into[TIER_DISK], 0);
+    sim_get(object);
+    struct sim_task *last = SUBMIT(cluster.client, .inputs = {object}, .duration = SECOND);
+    sim_release(object);
+    expect_success(last->outputs);
+}
+END_TEST
+
 START_TEST(a_view_is_made_again_from_a_parent_that_was_released)
 {
     cluster = small_cluster_start(1, 1, (struct sim_worker_options){.host_limit = 8 * UNIT});
@@ -95,6 +113,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, NULL, finish);
     tcase_add_test(tests, a_host_object_that_is_larger_than_every_device_goes_to_a_cuda_worker);
     tcase_add_test(tests, tasks_whose_host_inputs_do_not_fit_together_take_turns);
+    tcase_add_test(tests, a_block_is_not_reused_while_its_object_is_pinned);
     tcase_add_test(tests, a_view_is_made_again_from_a_parent_that_was_released);
     return suite;
 }

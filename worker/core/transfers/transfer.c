@@ -23,6 +23,7 @@ struct transfer *transfer_create(struct worker_core *core, enum transfer_kind ki
                                       .object = object};
         list_append(&core->transfers, &transfer->link);
         object->n_pins++;
+        store_unmark_reusable(core, object);
     }
     return transfer;
 }
