@@ -139,7 +139,8 @@ static cc_status prepare_output(struct work *work, cc_call *call, size_t index)
     return CC_OK;
 }
 
-/* A task may run again only after a loss, and only if it is repeatable and has no actor. */
+/* A task may run again only after a loss, and only if it is repeatable and has no actor. A worker
+ * that has yet to hear of its dismissal may start the task after its successor has. */
 static void note_rerun(const struct work *work)
 {
     struct sim_task *task = work->task;
@@ -147,7 +148,7 @@ static void note_rerun(const struct work *work)
     struct sim *sim = work->worker->node.sim;
     if (task->n_calls != 0 &&
         (task->has_succeeded || task->ended_at != 0 || task->worker->node.has_ended ||
-         task->worker->node.is_dismissed) &&
+         task->worker->node.is_dismissed || work->worker->node.is_dismissed) &&
         sim->has_losses && options->function != SIM_UNREPEATABLE && options->actor == NULL &&
         !options->makes_actor) {
         task->n_calls = 0;
