@@ -97,11 +97,13 @@ START_TEST(a_task_beside_it_is_not_blamed)
     assert_ok(wait_for(modest));
 }
 
+/* Each task is over before the worker's control thread would wake by itself. */
 START_TEST(tasks_that_leak_have_their_worker_replaced_and_do_not_fail)
 {
+    const size_t n_leaks = 16;
     start(NULL);
-    for (size_t i = 0; i <= LEAKS_TO_KILL; i++) {
-        cc_future task = TAKE(.size = FAR_TOO_MUCH / LEAKS_TO_KILL, .leaks = true);
+    for (size_t i = 0; i <= n_leaks; i++) {
+        cc_future task = TAKE(.size = FAR_TOO_MUCH / n_leaks, .leaks = true);
         assert_ok(wait_for(task));
         assert_ok(cc_release(testbed.client, task));
     }

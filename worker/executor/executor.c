@@ -92,7 +92,7 @@ static void end_jobs(struct executor *executor, uint64_t n_ended)
     const struct executor_owner *owner = &executor->owner;
     bool may_serve = job_at(executor, first)->is_blocking && owner->serve != NULL;
     atomic_store_explicit(&executor->n_ended, n_ended, memory_order_release);
-    if (!may_serve || !owner->serve(owner->context, executor)) {
+    if (!may_serve || !owner->serve(owner->context, executor, now)) {
         doorbell_ring(owner->bell);
     }
 }

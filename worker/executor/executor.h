@@ -17,7 +17,7 @@ struct executor_owner {
     /* The executor's thread calls these two for a blocking job, unless they are NULL. The first may
      * take the ended job and add the next, and returns whether the bell need not be rung. The
      * second returns whether it has answered the request. */
-    bool (*serve)(void *context, struct executor *executor);
+    bool (*serve)(void *context, struct executor *executor, int64_t now);
     bool (*try_request)(void *context, struct memory_request *request);
     void *context;
     struct watchdog *watchdog; /* It times the jobs that have a deadline. */

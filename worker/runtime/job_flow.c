@@ -8,6 +8,7 @@
 
 #include "common/base/clock.h"
 #include "common/os/thread.h"
+#include "worker/runtime/memory_monitor.h"
 
 /* The lock is mostly free again within this time, which is not worth giving up the CPU for. */
 #define USUAL_LOCK_HOLD (3 * MICROSECOND)
@@ -124,11 +125,17 @@ static bool enter(struct worker_runtime *worker)
     return may_enter;
 }
 
-static bool serve(void *context, struct executor *executor)
+static bool serve(void *context, struct executor *executor, int64_t now)
 {
     struct worker_runtime *worker = context;
     struct job_flow *flow = &worker->flow;
     if (!enter(worker)) {
+        return false;
+    }
+    /* The control thread reads the process's size while the job can still be blamed for it. */
+    if (memory_monitor_is_due(&worker->monitor, now)) {
+        job_flow_end_pause(worker);
+        job_flow_unlock(worker);
         return false;
     }
     cc_status status = collect_jobs(worker, executor, &flow->has_served);

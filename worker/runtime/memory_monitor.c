@@ -164,7 +164,7 @@ void memory_monitor_start(struct worker_runtime *worker)
 cc_status memory_monitor_check(struct worker_runtime *worker, int64_t now)
 {
     struct memory_monitor *monitor = &worker->monitor;
-    if (now < monitor->next_reading || !monitor->is_on || worker->n_executors == 0) {
+    if (!memory_monitor_is_due(monitor, now) || worker->n_executors == 0) {
         return CC_OK;
     }
     monitor->next_reading = now + READING_INTERVAL;

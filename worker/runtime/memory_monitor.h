@@ -12,6 +12,11 @@
 /* Call it before the worker registers, since a task may come with the scheduler's answer. */
 void memory_monitor_start(struct worker_runtime *worker);
 
+static inline bool memory_monitor_is_due(const struct memory_monitor *monitor, int64_t now)
+{
+    return monitor->is_on && now >= monitor->next_reading;
+}
+
 /* Call it before the jobs that have ended are taken, since the memory may be theirs. After
  * CC_ERROR_MEMORY the worker has to end, and its outbox says which tasks are to blame. */
 cc_status memory_monitor_check(struct worker_runtime *worker, int64_t now);
