@@ -11,6 +11,7 @@
 
 #include <cudacluster/client.h>
 #include <cudacluster/cluster.h>
+#include <cudacluster/collective.h>
 #include <cudacluster/config.h>
 #include <cudacluster/function.h>
 #include <cudacluster/kernel.h>
