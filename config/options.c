@@ -89,6 +89,9 @@ const struct option option_table[] = {
      .help = "The RDMA ports that a worker uses: `auto` for the nearest that are not down, `all`, "
              "names such as `mlx5_0:1,mlx5_1:1` for all GPUs, or an entry for each: "
              "`mlx5_0:1;mlx5_1:1`."},
+    {OPTION(shared_memory_messages, boolean), .default_text = "true",
+     .help = "The scheduler exchanges messages with its user's processes on its machine through "
+             "shared memory. False keeps them on ZeroMQ. Only the scheduler reads this."},
 
     {OPTION(interface, text), .heading = "Addresses and files",
      .help = "The network interface for ZeroMQ and TCP, such as `eth0`. With neither this nor "

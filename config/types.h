@@ -51,6 +51,7 @@ struct cc_config {
     struct config_choice ucx_net_devices; /* It is auto, all, or lists such as "mlx5_0:1". */
     cc_net_devices_callback *net_devices_callback; /* The callback overrides the option. */
     void *net_devices_user;
+    bool shared_memory_messages;
 
     /* Each string is NULL when it is not set. */
     char *interface;

@@ -60,7 +60,7 @@ static const struct field hello[] = FIELDS(FIELD(hello.version), FIELD(hello.rol
 static const struct field welcome[] = FIELDS(
     FIELD(welcome.node), FIELD(welcome.cluster_token), FIELD(welcome.heartbeat_timeout),
     FIELD(welcome.host), FIELD(welcome.n_peers), FIELD(welcome.uses_tcp),
-    FIELD(welcome.n_properties));
+    FIELD(welcome.n_properties), FIELD(welcome.local_address), FIELD(welcome.ticket));
 static const struct field registration[] = FIELDS(
     FIELD(registration.name), FIELD(registration.host), FIELD(registration.device),
     FIELD(registration.memory_size), FIELD(registration.memory_limit), FIELD(registration.n_threads),

@@ -337,6 +337,9 @@ struct message {
             uint64_t n_peers;           /* PEER messages that follow at once */
             uint64_t uses_tcp;          /* objects may move by TCP even on loopback */
             uint64_t n_properties;      /* PROPERTY messages that follow at once */
+            /* A node that can reach this address may move to a channel, with this ticket. */
+            struct bytes local_address;
+            uint64_t ticket;
         } welcome;
         struct message_registration {
             struct bytes name;

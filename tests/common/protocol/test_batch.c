@@ -8,7 +8,7 @@
 static const char *const shapes[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_HELLO] = "nn",
     [MESSAGE_GOODBYE] = "nnb",
-    [MESSAGE_WELCOME] = "nnnbnnn",
+    [MESSAGE_WELCOME] = "nnnbnnnbn",
     [MESSAGE_HEARTBEAT] = "",
     [MESSAGE_ADDRESS] = "nb",
     [MESSAGE_FUNCTION] = "nnbn",
