@@ -4,20 +4,20 @@ Dask is optional, so each function here looks for it only when it is called.
 """
 
 import importlib
-import importlib.util
 import logging
 import os
 import re
 import sys
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from types import FrameType
 from typing import Any
 
 from cudacluster._client.defaults import default_client
 from cudacluster._client.owner import Owner
 from cudacluster._dask.exchange import patches
+from cudacluster._worker import imports
 
 _OLDEST_VERSION = (2025, 2)
 _BY_TASKS = {"dataframe.shuffle.method": "tasks", "array.rechunk.method": "tasks"}
@@ -81,15 +81,27 @@ def hold_scheduler(holder: object) -> None:
     """Makes the default client Dask's scheduler, until the last holder has released it.
 
     It also has Dask shuffle and rechunk by tasks, which is what the cluster runs in any case.
+    Importing Dask takes longer than a cluster's start, so this waits until the program does that.
     """
-    if importlib.util.find_spec("dask") is None:
-        return
-    config = importlib.import_module("dask.config")
     with _lock:
-        patches.install()
         _holders.add(id(holder))
-        _restore()
-        _settings.append(config.set({"scheduler": _DefaultClient(), **_BY_TASKS}))
+    if "dask" not in sys.modules:
+        _configure_on_import()
+    if sys.modules.get("dask") is not None:  # Another thread may just have begun the import.
+        _configure(importlib.import_module("dask.config"))
+
+
+@cache
+def _configure_on_import() -> None:
+    imports.after_import("dask.config", _configure)
+
+
+def _configure(config: Any) -> None:
+    with _lock:
+        if _holders:
+            patches.install()
+            _restore()
+            _settings.append(config.set({"scheduler": _DefaultClient(), **_BY_TASKS}))
 
 
 def release_scheduler(holder: object) -> None:

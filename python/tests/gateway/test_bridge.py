@@ -131,6 +131,25 @@ def test_a_program_pays_for_distributed_only_when_it_uses_it(tmp_path):
     assert output.splitlines() == ["set()", "True", "['from the first task']"]
 
 
+@pytest.mark.parametrize("is_open", [True, False])
+def test_a_program_pays_for_dask_only_when_it_imports_it(tmp_path, is_open):
+    text = f"""
+        import os, sys
+        import cudacluster
+
+        with cudacluster.Client(n_workers=1, device="host", dashboard_address=None) as client:
+            worker = client.submit(os.getpid).result()
+            print("dask" in sys.modules)
+            if not {is_open}:
+                client.close()
+            import dask
+            print(dask.delayed(os.getpid)().compute() == worker)
+        print(dask.config.get("scheduler", None))
+    """
+    output, _ = start_script(tmp_path, text).communicate()
+    assert output.splitlines() == ["False", str(is_open), "None"]
+
+
 def test_dasks_scheduler_is_the_clients_get(client):
     assert dask.base.get_scheduler() == client.get
     assert isinstance(dask.base.get_scheduler().__self__, distributed.Client)
