@@ -281,3 +281,7 @@ def test_plain_values_pass_from_task_to_task_as_they_are(client):
             )
         else:
             assert repr(back) == repr(value)
+
+
+def test_a_function_may_look_at_the_frame_of_its_caller(client):
+    assert client.submit(eval, "6 * 7").result() == 42

@@ -226,6 +226,16 @@ def test_a_capture_does_not_wait_for_the_memory_of_a_task_that_waits_for_it(cupy
     assert held.result() == 40
 
 
+def test_a_stream_that_a_task_leaves_current_is_reset_for_the_next(cupy_client):
+    def swap_stream(before):
+        kind = sys.modules["cupy"].cuda.Stream
+        type(kind.null).__exit__ = lambda *_: setattr(kind, "ptr", 0)
+        found, kind.ptr = kind.ptr, 7
+        return found
+
+    assert cupy_client.submit(swap_stream, cupy_client.submit(swap_stream, None)).result() == 0
+
+
 def test_a_capture_that_fails_to_begin_holds_up_no_other_task(cupy_client, gate):
     def try_to_capture(path):
         with suppress(RuntimeError):

@@ -15,11 +15,8 @@ class Call:
     key: Any  # It is None unless the arguments have one.
     output: int  # This is the output that is being stored.
 
-    def load(self) -> bool:
-        """Unpickles the task and reads its inputs. Returns False if kernels do its work."""
-    def apply(self) -> None:
-        """Runs the steps. After a failure it may be called again, and repeats the failed step."""
-    def store_results(self) -> None: ...
+    def run(self) -> None:
+        """Loads the task, runs its steps and stores its results. It may be called only once."""
     def read_input(self, index: int, layout: Any, /) -> Any: ...
     def owner_of_input(self, index: int, /) -> object:
         """The input's memory stays on loan for as long as this object lives."""

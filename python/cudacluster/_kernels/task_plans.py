@@ -75,7 +75,7 @@ def _add_named_arrays(drafter: tracing.Drafter, name: str, result: Any) -> None:
     layouts = {key: tracing.layout_for(name, each.view) for key, each in result.items()}
     if (metadata := named_arrays.metadata_of(layouts)) is None:
         raise UnsupportedError("a result's layouts do not fit its metadata")
-    members = named_arrays.members_of(metadata) or ()
+    members = named_arrays.members_of(metadata)
     output = native.Output(members[-1].offset + members[-1].size, metadata)
     drafter.add_output(output, [(result[each.name].view, each.offset) for each in members])
 

@@ -80,13 +80,6 @@ def metadata_of(layout: Layout) -> bytes:
     return start + struct.pack(f"<{len(shape)}q", *shape)
 
 
-def pack_named_arrays(value: Any) -> Packed | None:
-    if (named := named_arrays.split(value)) is None:
-        return None
-    metadata, frames = named
-    return Packed(metadata, frames[-1][0] + frames[-1][1].size, frames)
-
-
 def pack(value: Any, is_plain: bool = False) -> Packed:
     if (
         type(value) in _SCALARS
@@ -97,8 +90,9 @@ def pack(value: Any, is_plain: bool = False) -> Packed:
         return Packed(b"", len(value), [(0, arrays.host_frame(memoryview(value)))])
     if arrays.is_array(value) and broadcasts.is_broadcast(value):
         return pack_pickled(pickling.dump(value), ENCODED)
-    if (packed := pack_named_arrays(value)) is not None:
-        return packed
+    if (named := named_arrays.split(value)) is not None:
+        metadata, frames = named
+        return Packed(metadata, frames[-1][0] + frames[-1][1].size, frames)
     parts = arrays.split(value)
     if parts is not None and len(parts[0].shape) <= MAX_AXES:
         return Packed(metadata_of(parts[0]), parts[1].size, [(0, parts[1])])

@@ -17,7 +17,7 @@ from cudacluster._serialization.arrays import Frame, Layout
 
 TAG = b"\x93pyD"
 _TAGS: dict[Any, bytes] = {dict: TAG, tuple: b"\x93pyT", list: b"\x93pyL"}
-_KINDS = {tag: kind for kind, tag in _TAGS.items()}
+KINDS = {tag: kind for kind, tag in _TAGS.items()}
 _ALIGNMENT = 256
 _MAX_MEMBERS = 8  # No more fit the metadata.
 
@@ -29,16 +29,17 @@ class Member(NamedTuple):
     size: int
 
 
-def metadata_of(layouts: dict[str, Layout], tag: bytes = TAG) -> bytes | None:
-    """Returns None if the dict cannot be described. The dtypes are numeric, in NumPy's notation."""
-    if not layouts or any(type(name) is not str for name in layouts):
+def metadata_of(layouts: dict[str, Layout], kind: type = dict) -> bytes | None:
+    """Returns None if the container cannot be described. The dtypes are in NumPy's notation."""
+    is_numeric = all(layout.dtype[1] in "biufc" for layout in layouts.values())
+    if not layouts or not is_numeric or any(type(name) is not str for name in layouts):
         return None
-    metadata = tag + json.dumps(layouts, separators=(",", ":")).encode()
+    metadata = _TAGS[kind] + json.dumps(layouts, separators=(",", ":")).encode()
     return metadata if len(metadata) <= capi.MAX_METADATA_SIZE else None
 
 
 @lru_cache(maxsize=256)
-def _parse(metadata: bytes) -> tuple[Member, ...]:
+def members_of(metadata: bytes) -> tuple[Member, ...]:
     members, offset = [], 0
     for name, (library, dtype, shape, order) in json.loads(metadata[len(TAG) :]).items():
         size = math.prod(shape) * int(dtype[2:])
@@ -47,17 +48,12 @@ def _parse(metadata: bytes) -> tuple[Member, ...]:
     return tuple(members)
 
 
-def members_of(metadata: bytes) -> tuple[Member, ...] | None:
-    """Returns None unless the object is a dict."""
-    return _parse(metadata) if metadata.startswith(TAG) else None
-
-
 def join(metadata: bytes, make_array: Callable[[Member], Any]) -> Any:
     """Returns None if the object has another form."""
-    kind = _KINDS.get(metadata[: len(TAG)])
+    kind = KINDS.get(metadata[: len(TAG)])
     if kind is dict:
-        return {member.name: make_array(member) for member in _parse(metadata)}
-    return kind and kind(map(make_array, _parse(metadata)))
+        return {member.name: make_array(member) for member in members_of(metadata)}
+    return kind and kind(map(make_array, members_of(metadata)))
 
 
 def _is_member(value: Any) -> bool:
@@ -68,14 +64,14 @@ def _is_member(value: Any) -> bool:
 
 def split(container: Any) -> tuple[bytes, list[tuple[int, Frame]]] | None:
     """Returns the metadata and the frames with their offsets, for a few distinct CuPy arrays."""
-    tag = _TAGS.get(type(container))
-    if tag is None or len(container) > _MAX_MEMBERS:
+    kind = type(container)
+    if kind not in _TAGS or len(container) > _MAX_MEMBERS:
         return None
-    value = container if tag == TAG else {str(i): each for i, each in enumerate(container)}
+    value = container if kind is dict else {str(i): each for i, each in enumerate(container)}
     if not all(map(_is_member, value.values())):
         return None
     parts = {name: part for name, each in value.items() if (part := arrays.split(each))}
-    metadata = metadata_of({name: layout for name, (layout, _) in parts.items()}, tag)
+    metadata = metadata_of({name: layout for name, (layout, _) in parts.items()}, kind)
     if metadata is None or len({id(value[name]) for name in parts}) != len(value):
         return None
-    return metadata, [(each.offset, parts[each.name][1]) for each in _parse(metadata)]
+    return metadata, [(each.offset, parts[each.name][1]) for each in members_of(metadata)]

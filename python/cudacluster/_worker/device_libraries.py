@@ -22,6 +22,9 @@ from cudacluster._worker.memory import (
 )
 from cudacluster._worker.memory.native import allocator
 
+# A task needs prepare() only if one of these returns True, or a stream whose `ptr` is not zero.
+stream_checks: list[Callable[[], Any]] = []
+
 
 def _watch_captures(kind: Any, begin_name: str, end_name: str) -> None:
     captures.watch(kind, begin_name, end_name)
@@ -36,6 +39,7 @@ def _watch_captures(kind: Any, begin_name: str, end_name: str) -> None:
 
 
 def _set_up_cupy(cupy: ModuleType) -> None:
+    stream_checks.append(cupy.cuda.get_current_stream)
     for kind in cupy.cuda.Stream.__mro__:  # ExternalStream inherits the methods from the same base.
         if "begin_capture" in vars(kind):
             _watch_captures(kind, "begin_capture", "end_capture")
@@ -43,6 +47,7 @@ def _set_up_cupy(cupy: ModuleType) -> None:
 
 
 def _set_up_torch(torch: ModuleType) -> None:
+    stream_checks.append(torch.cuda.is_initialized)
     _watch_captures(torch.cuda.CUDAGraph, "capture_begin", "capture_end")
     torch_hooks.install(torch)
 

@@ -8,7 +8,6 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from threading import get_ident
 from types import CoroutineType
 from typing import NoReturn
 
@@ -19,6 +18,7 @@ from cudacluster._serialization import exceptions, pickling
 from cudacluster._serialization.inspection import Inspection, Keyed
 from cudacluster._worker import (
     captures,
+    containers,
     coroutines,
     device_libraries,
     frames,
@@ -28,47 +28,16 @@ from cudacluster._worker import (
     results,
     values,
 )
-from cudacluster._worker.running_call import RunningCall, current
+from cudacluster._worker.running_call import RunningCall, current, threads
 from cudacluster._worker.startup import dask_config, preloads
 
 # As in `distributed`, a traceback starts below the frames that evaluate a graph's node.
 _HIDDEN_MODULES = (__name__, Keyed.__module__, runs.__name__, steps.__name__, "dask._task_spec")
 
 
-def _apply(call: RunningCall) -> None:
-    """Runs the steps, and a failed one as often as the observer asks. A step may install that."""
-    while True:
-        if hooks.observer is not None:
-            hooks.observer.enter(call)
-        try:
-            call.apply()
-        except BaseException as error:
-            if hooks.observer is None or not hooks.observer.leave(call, error):
-                raise
-        else:
-            if hooks.observer is not None:
-                hooks.observer.leave(call, None)
-            return
-
-
 def _run(call: RunningCall) -> None:
-    n_modules, thread = len(sys.modules), get_ident()
-    try:
-        if hooks.preparations:
-            hooks.prepare()
-        if call.on_device:
-            device_libraries.prepare()
-        if call.load():
-            hooks.running[thread] = call
-            _apply(call)
-            call.store_results()
-        elif hooks.observer is not None:
-            hooks.observer.enter(call)
-            hooks.observer.leave(call, None)
-    finally:
-        hooks.running.pop(thread, None)
-        if len(sys.modules) != n_modules:
-            frames.clear_below(sys._getframe())
+    """A task's function needs a caller's frame, since `eval` and pandas' `query` look at that."""
+    call.run()
 
 
 def _without_our_frames(error: BaseException) -> BaseException:
@@ -125,14 +94,17 @@ class Helpers:
         self.programs, self.load_program = program_cache.steps_by_digest, program_cache.load
         self.read_input, self.read_stored = inputs.read, inputs.read_stored
         self.store = results.store
+        self.read_container, self.describe_container = containers.read, containers.describe
         self.coroutine_type, self.resolve = CoroutineType, coroutines.resolve
         self.inspection_type = Inspection
+        self.prepare, self.clear_frames = hooks.prepare, frames.clear_below
+        self.stream_checks = device_libraries.stream_checks
         self.reset_streams = device_libraries.prepare
         self.error_of = errors.from_status
         self.loads, self.plain_loads, self.plain_dumps = pickling.loads, pickle.loads, pickle.dumps
         self.capturing, self.await_beginnings = captures.capturing, captures.await_beginnings
         self.await_captures, self.wake_captures = captures.await_none, captures.wake
-        self.hooks = vars(hooks)
+        self.hooks, self.threads = vars(hooks), threads
         # These are local to each thread, and are told of its task.
         self.current, self.secession, self.pickling = current, secession.task, pickling.context
 

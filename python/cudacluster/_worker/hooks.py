@@ -30,9 +30,6 @@ Lowered = Callable[[int, bytes], bool]
 # The worker shows this each program that it keeps. It returns the program to run in its place.
 lower: Callable[[Program], tuple[Program, Lowered | None]] | None = None
 
-# These are the tasks whose functions are running, by their threads' idents.
-running: dict[int, RunningCall] = {}
-
 # This may take a task's coroutine to another loop. It returns a list with the result if it did.
 await_elsewhere: Callable[[Coroutine[Any, Any, Any]], list[Any]] = lambda coroutine: []
 

@@ -88,8 +88,6 @@ def _try_to_pack(call: RunningCall, box: list[Any], survey: Survey) -> codec.Pac
 
 def store(call: RunningCall, box: list[Any]) -> None:
     """The result is the only item of `box`, and the caller keeps no other reference to it."""
-    if (packed := codec.pack_named_arrays(box[0])) is not None:
-        return _store(call, box, packed)
     is_array = arrays.is_array(box[0])
     if is_array and call.on_device and getattr(box[0], "is_cuda", False):
         device_libraries.prepare()  # Only the default stream is in order with all of the task's.

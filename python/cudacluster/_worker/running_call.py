@@ -17,6 +17,9 @@ class _Current(threading.local):
 
 current = _Current()
 
+# Each thread that has run a task has its attributes of `current` here, by its ident.
+threads: dict[int, dict[str, Any]] = {}
+
 
 class RunningCall(compiled_worker.Call):
     """The extension module makes these objects, and calls no `__init__`."""
@@ -56,25 +59,15 @@ class RunningCall(compiled_worker.Call):
         if enqueued:
             self.synchronize()
 
-    def _store_device_frames(self, packed: codec.Packed) -> None:
-        """Does not wait for the GPU. A library may reuse a frame's memory on any stream."""
-        self.note_work()  # Packing may have used any stream.
-        if len(packed.parts) == 1:
-            address, size = packed.parts[0][1][:2]
-            return self.store_from_device(address, size, packed.parts)
-        self.join_streams()
-        target = self._allocate(packed.size, on_host=False)
-        for offset, frame in packed.parts:
-            self.copy(target + offset, frame.address, frame.size)
-        return self.fork_streams()
-
     def store(self, packed: codec.Packed) -> None:
         """Writes the output. Nothing but `packed` may still refer to the result."""
         metadata = packed.metadata
         self.check(self.services.set_metadata(self.address, self.output, metadata, len(metadata)))
         if packed.size == 0:
             return
-        if self.is_task and self.on_device and all(frame.on_device for _, frame in packed.parts):
-            self._store_device_frames(packed)
-        elif len(packed.parts) != 1 or not self.view_input(*packed.parts[0][1][:2]):
+        address, size, on_device = packed.parts[0][1][:3]
+        if len(packed.parts) == 1 and on_device and self.is_task and self.on_device:
+            self.note_work()  # Packing may have used any stream.
+            self.store_from_device(address, size, packed.parts)
+        elif len(packed.parts) != 1 or not self.view_input(address, size):
             self._copy_out(packed)

@@ -19,7 +19,7 @@ def _pool_allocator() -> Callable[[int], Any]:
     cupy = sys.modules["cupy"]
     cuda = cupy.cuda
     return allocator().make_cupy_allocator(
-        lambda: cuda.get_current_stream().ptr,
+        cuda.get_current_stream,
         cuda.get_device_id,
         cuda.UnownedMemory,
         cuda.MemoryPointer,

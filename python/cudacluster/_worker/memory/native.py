@@ -39,7 +39,7 @@ class Allocator(Protocol):
 
     def make_cupy_allocator(
         self,
-        current_stream: Callable[[], int],
+        current_stream: Callable[[], Any],
         current_gpu: Callable[[], int],
         unowned_memory: type,
         memory_pointer: type,

@@ -19,7 +19,7 @@ from distributed.threadpoolexecutor import ThreadPoolExecutor
 from distributed.worker_state_machine import TaskStateState
 
 from cudacluster._binding import secession
-from cudacluster._worker import hooks
+from cudacluster._worker import running_call
 from cudacluster._worker.identity import Identity
 from cudacluster._worker.startup import preloads
 from cudacluster.gateway import access, comm
@@ -187,9 +187,12 @@ class IdleWorker(comm.WithoutHTTP, Worker):
 
     def _list_running_tasks(self) -> None:
         """Brings `active_threads` up to date. It is done on demand, so that tasks do not pay."""
-        calls = hooks.running.copy()
-        keys = {ident: key_of(call) for ident, call in calls.items() if not call.is_inspection}
-        keys = {ident: key for ident, key in keys.items() if calls[ident].function is not None}
+        keys = {
+            ident: key_of(call)
+            for ident, attributes in running_call.threads.copy().items()
+            if (call := attributes.get("call")) is not None and not call.is_inspection
+            if call.function is not None
+        }
         with self.active_threads_lock:
             for ident in self._task_threads:
                 self.active_threads.pop(ident, None)

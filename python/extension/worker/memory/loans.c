@@ -72,16 +72,27 @@ PyObject *loans_borrow(PyObject *module, PyObject *const *args, Py_ssize_t n_arg
 
 enum cupy_part { CURRENT_STREAM, CURRENT_GPU, UNOWNED_MEMORY, MEMORY_POINTER, OWN_POOL, N_PARTS };
 
-/* Calls a part that takes nothing and returns a number. */
-static bool ask(PyObject *parts, enum cupy_part part, void **answer)
+/* Takes the reference to a number, which may be NULL. */
+static bool read_pointer(PyObject *number, void **answer)
 {
-    PyObject *number = PyObject_CallNoArgs(PyTuple_GetItem(parts, part));
     if (number == NULL) {
         return false;
     }
     *answer = PyLong_AsVoidPtr(number);
     Py_DECREF(number);
     return *answer != NULL || !PyErr_Occurred();
+}
+
+static bool ask_for_place(PyObject *parts, void **stream, void **gpu)
+{
+    static PyObject *name;
+    name = name != NULL ? name : PyUnicode_InternFromString("ptr");
+    PyObject *current =
+        name != NULL ? PyObject_CallNoArgs(PyTuple_GetItem(parts, CURRENT_STREAM)) : NULL;
+    bool has_stream = current != NULL && read_pointer(PyObject_GetAttr(current, name), stream);
+    Py_XDECREF(current);
+    return has_stream &&
+           read_pointer(PyObject_CallNoArgs(PyTuple_GetItem(parts, CURRENT_GPU)), gpu);
 }
 
 static PyObject *wrap_for_cupy(PyObject *parts, PyObject *loan, PyObject *size)
@@ -111,8 +122,7 @@ static PyObject *allocate_for_cupy(PyObject *parts, PyObject *size_object)
     Py_XDECREF(index);
     void *stream = NULL;
     void *gpu = NULL;
-    if ((size == SIZE_MAX && PyErr_Occurred()) || !ask(parts, CURRENT_STREAM, &stream) ||
-        !ask(parts, CURRENT_GPU, &gpu)) {
+    if ((size == SIZE_MAX && PyErr_Occurred()) || !ask_for_place(parts, &stream, &gpu)) {
         return NULL;
     }
     if (size == 0 || gpu != NULL || cuda_calls_is_capturing(stream)) {

@@ -221,31 +221,63 @@ static PyObject *shape_of(const struct array_layout *layout)
     return shape;
 }
 
-/* PyImport_GetModule() waits for another thread that is importing the module. */
-static PyObject *import_from(PyObject *library, PyObject *name)
+/* These are the constructors of a library. NumPy has only the first. */
+struct constructors {
+    PyObject *module;
+    PyObject *array;
+    PyObject *memory;
+    PyObject *pointer;
+};
+
+static void drop_constructors(struct constructors dropped)
 {
-    PyObject *module = PyImport_GetModule(library);
-    if (module == NULL && PyErr_Occurred() == NULL) {
-        module = PyImport_Import(library);
+    Py_XDECREF(dropped.module);
+    Py_XDECREF(dropped.array);
+    Py_XDECREF(dropped.memory);
+    Py_XDECREF(dropped.pointer);
+}
+
+/* Looks them up unless they are those of the present module. PyImport_GetModule() waits for another
+ * thread that is importing it. */
+static int find_constructors(PyObject *library, struct constructors *kept)
+{
+    if (kept->module != NULL && kept->module == PyDict_GetItem(PyImport_GetModuleDict(), library)) {
+        return 0;
     }
-    PyObject *found = module != NULL ? PyObject_GetAttr(module, name) : NULL;
-    Py_XDECREF(module);
-    return found;
+    struct constructors found = {.module = PyImport_GetModule(library)};
+    if (found.module == NULL && PyErr_Occurred() == NULL) {
+        found.module = PyImport_Import(library);
+    }
+    found.array = found.module != NULL ? PyObject_GetAttr(found.module, names.ndarray) : NULL;
+    if (found.array != NULL && library == names.cupy) {
+        PyObject *cuda = PyObject_GetAttr(found.module, names.cuda);
+        found.memory = cuda != NULL ? PyObject_GetAttr(cuda, names.UnownedMemory) : NULL;
+        found.pointer = found.memory != NULL ? PyObject_GetAttr(cuda, names.MemoryPointer) : NULL;
+        Py_XDECREF(cuda);
+    }
+    if (PyErr_Occurred() != NULL) {
+        drop_constructors(found);
+        return -1;
+    }
+    struct constructors old = *kept;
+    *kept = found;
+    drop_constructors(old);
+    return 0;
 }
 
 /* The constructors of both libraries take a shape, a dtype and the memory. */
-static PyObject *construct(PyObject *library, const struct array_layout *layout, PyObject *memory)
+static PyObject *construct(const struct constructors *library, const struct array_layout *layout,
+                           PyObject *memory)
 {
-    PyObject *type = import_from(library, names.ndarray);
-    PyObject *shape = type != NULL ? shape_of(layout) : NULL;
+    PyObject *shape = shape_of(layout);
     PyObject *dtype = shape != NULL ? dtype_of(layout) : NULL;
     PyObject *arguments = dtype != NULL ? PyTuple_Pack(3, shape, dtype, memory) : NULL;
     PyObject *keywords = NULL;
     if (arguments != NULL && layout->order == 'F') {
         keywords = Py_BuildValue("{ss}", "order", "F");
     }
-    PyObject *array = PyErr_Occurred() == NULL ? PyObject_Call(type, arguments, keywords) : NULL;
-    Py_XDECREF(type);
+    PyObject *array =
+        PyErr_Occurred() == NULL ? PyObject_Call(library->array, arguments, keywords) : NULL;
     Py_XDECREF(shape);
     Py_XDECREF(dtype);
     Py_XDECREF(arguments);
@@ -253,35 +285,26 @@ static PyObject *construct(PyObject *library, const struct array_layout *layout,
     return array;
 }
 
-static PyObject *call_in(PyObject *module, PyObject *name, PyObject *arguments)
-{
-    PyObject *function = arguments != NULL ? PyObject_GetAttr(module, name) : NULL;
-    PyObject *result = function != NULL ? PyObject_Call(function, arguments, NULL) : NULL;
-    Py_XDECREF(function);
-    Py_XDECREF(arguments);
-    return result;
-}
-
 /* The worker's GPU is the first that its process sees. */
 PyObject *array_on_device(const struct array_layout *layout, void *data, size_t size,
                           PyObject *owner)
 {
-    PyObject *cuda = import_from(names.cupy, names.cuda);
-    if (cuda == NULL) {
+    static struct constructors cupy;
+    if (find_constructors(names.cupy, &cupy) != 0) {
         return NULL;
     }
     unsigned long long address = (uintptr_t)data;
-    PyObject *memory = call_in(cuda, names.UnownedMemory,
-                               Py_BuildValue("KnOi", address, (Py_ssize_t)size, owner, 0));
+    PyObject *memory =
+        PyObject_CallFunction(cupy.memory, "KnOi", address, (Py_ssize_t)size, owner, 0);
     PyObject *pointer =
-        memory != NULL ? call_in(cuda, names.MemoryPointer, Py_BuildValue("Ni", memory, 0)) : NULL;
-    PyObject *array = pointer != NULL ? construct(names.cupy, layout, pointer) : NULL;
-    Py_DECREF(cuda);
+        memory != NULL ? PyObject_CallFunction(cupy.pointer, "Ni", memory, 0) : NULL;
+    PyObject *array = pointer != NULL ? construct(&cupy, layout, pointer) : NULL;
     Py_XDECREF(pointer);
     return array;
 }
 
 PyObject *array_on_host(const struct array_layout *layout, PyObject *buffer)
 {
-    return construct(names.numpy, layout, buffer);
+    static struct constructors numpy;
+    return find_constructors(names.numpy, &numpy) == 0 ? construct(&numpy, layout, buffer) : NULL;
 }

@@ -1,4 +1,4 @@
-/* Offers a task's stages, and the services that need more than a plain call, to Python. */
+/* Offers a task's run, and the services that need more than a plain call, to Python. */
 #include "python/extension/worker/running/call_type.h"
 
 #include "python/extension/worker/running/evaluation.h"
@@ -48,20 +48,9 @@ static PyObject *perform(PyObject *self, int (*action)(struct task *))
     return task != NULL ? none_unless_failed(action(task)) : NULL;
 }
 
-static PyObject *load(PyObject *self, PyObject *Py_UNUSED(none))
+static PyObject *run(PyObject *self, PyObject *Py_UNUSED(none))
 {
-    struct task *task = running(self);
-    return task != NULL ? truth_unless_failed(evaluation_load(task)) : NULL;
-}
-
-static PyObject *apply(PyObject *self, PyObject *Py_UNUSED(none))
-{
-    return perform(self, evaluation_apply);
-}
-
-static PyObject *store_results(PyObject *self, PyObject *Py_UNUSED(none))
-{
-    return perform(self, evaluation_store);
+    return perform(self, evaluation_run);
 }
 
 static PyObject *await_device(PyObject *self, PyObject *Py_UNUSED(none))
@@ -187,9 +176,7 @@ static void call_dealloc(PyObject *self)
 int call_type_register(PyObject *module)
 {
     static PyMethodDef methods[] = {
-        {"load", load, METH_NOARGS, NULL},
-        {"apply", apply, METH_NOARGS, NULL},
-        {"store_results", store_results, METH_NOARGS, NULL},
+        {"run", run, METH_NOARGS, NULL},
         {"await_device", await_device, METH_NOARGS, NULL},
         {"join_streams", join_streams, METH_NOARGS, NULL},
         {"fork_streams", fork_streams, METH_NOARGS, NULL},

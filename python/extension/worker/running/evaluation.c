@@ -191,13 +191,14 @@ static int load_program(struct task *task)
     return fill_registers(task, constants);
 }
 
-int evaluation_load(struct task *task)
+/* Fills the registers. Returns 1 if there are steps to run, and 0 if kernels do the work. */
+static int load(struct task *task)
 {
-    if (task->registers != NULL) {
-        PyErr_SetString(PyExc_RuntimeError, "the task has been loaded already");
+    if (helpers_find_hook(names.preparations) != NULL &&
+        discard(PyObject_CallNoArgs(helpers.prepare)) != 0) {
         return -1;
     }
-    if (streams_fork(task) != 0) {
+    if (streams_reset(task) != 0 || streams_fork(task) != 0) {
         return -1;
     }
     int outcome = task->arguments.digest.size != 0 ? load_program(task) : load_call(task);
@@ -207,12 +208,9 @@ int evaluation_load(struct task *task)
     return outcome;
 }
 
-int evaluation_apply(struct task *task)
+/* After a failure it may be called again, and goes on from the step that failed. */
+static int apply(struct task *task)
 {
-    if (task->function == NULL) {
-        PyErr_SetString(PyExc_RuntimeError, "the task has no function to call");
-        return -1;
-    }
     PyObject **registers = task->registers;
     int status = 0;
     if (task->steps != NULL) {
@@ -226,6 +224,38 @@ int evaluation_apply(struct task *task)
     return status;
 }
 
+/* Passes `error` unless that is NULL. Returns the answer's truth, or 0 without an observer. */
+static int tell_observer(struct task *task, PyObject *method, PyObject *error)
+{
+    PyObject *observer = helpers_find_hook(names.observer);
+    if (observer == NULL) {
+        return 0;
+    }
+    PyObject *answer = PyObject_CallMethodObjArgs(observer, method, task, error, NULL);
+    int truth = answer != NULL ? PyObject_IsTrue(answer) : -1;
+    Py_XDECREF(answer);
+    return truth;
+}
+
+/* Runs the steps, and a failed one as often as the observer asks. A step may install that. */
+static int apply_observed(struct task *task, bool has_steps)
+{
+    int repeats = 1;
+    while (repeats == 1 && tell_observer(task, names.enter, NULL) >= 0) {
+        if (!has_steps || apply(task) == 0) {
+            return tell_observer(task, names.leave, Py_None) < 0 ? -1 : 0;
+        }
+        PyObject *error = helpers_take_exception();
+        repeats = tell_observer(task, names.leave, error);
+        if (repeats == 0) {
+            helpers_restore_exception(error);
+        } else {
+            Py_DECREF(error);
+        }
+    }
+    return -1;
+}
+
 /* Empties the registers, so that nothing of the task's refers to the results but the list. */
 static PyObject *take_results(struct task *task)
 {
@@ -234,13 +264,7 @@ static PyObject *take_results(struct task *task)
     size_t count = task->steps != NULL ? task->steps->n_outputs : 1;
     PyObject *results = PyList_New((Py_ssize_t)count);
     for (size_t i = 0; results != NULL && i < count; i++) {
-        PyObject *result = task->registers != NULL ? task->registers[outputs[i]] : NULL;
-        if (result == NULL) {
-            PyErr_SetString(PyExc_RuntimeError, "the task has no results to store");
-            Py_CLEAR(results);
-        } else {
-            PyList_SetItem(results, (Py_ssize_t)i, Py_NewRef(result));
-        }
+        PyList_SetItem(results, (Py_ssize_t)i, Py_NewRef(task->registers[outputs[i]]));
     }
     Py_CLEAR(task->function);
     drop_registers(task);
@@ -313,7 +337,7 @@ static int store_spread(struct task *task, PyObject *iterable)
     return status;
 }
 
-int evaluation_store(struct task *task)
+static int store(struct task *task)
 {
     PyObject *results = take_results(task);
     if (results == NULL) {
@@ -324,6 +348,34 @@ int evaluation_store(struct task *task)
                      : store_list(task, results);
     Py_DECREF(results);
     return status == 0 ? outputs_join(task) : -1;
+}
+
+/* A module that the task has imported may keep its frames: see _worker/frames.py. */
+static int clear_frames(int status)
+{
+    PyObject *error = status != 0 ? helpers_take_exception() : NULL;
+    int cleared = discard(CALL(helpers.clear_frames, PyEval_GetFrame()));
+    if (error != NULL) {
+        helpers_restore_exception(error);
+    }
+    return status != 0 ? status : cleared;
+}
+
+int evaluation_run(struct task *task)
+{
+    if (!task->is_task || task->has_run) {
+        PyErr_SetString(PyExc_RuntimeError, "only a task can be run, and only once");
+        return -1;
+    }
+    task->has_run = true;
+    PyObject *modules = PyImport_GetModuleDict();
+    Py_ssize_t n_modules = PyDict_Size(modules);
+    int has_steps = load(task);
+    int status = has_steps >= 0 ? apply_observed(task, has_steps == 1) : -1;
+    if (status == 0 && has_steps == 1) {
+        status = store(task);
+    }
+    return PyDict_Size(modules) != n_modules ? clear_frames(status) : status;
 }
 
 void evaluation_clear(struct task *task)

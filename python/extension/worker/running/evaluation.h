@@ -7,13 +7,9 @@
  * returns 1 if they do, and tries only once. It calls no Python code of its own. */
 int evaluation_try_lowered(struct task *task);
 
-/* Fills the registers. Returns 1 if there are steps to run, and 0 if kernels do the work. */
-int evaluation_load(struct task *task);
-
-/* After a failure it may be called again, and goes on from the step that failed. */
-int evaluation_apply(struct task *task);
-
-int evaluation_store(struct task *task);
+/* Takes the task through all stages, and tells the observer of _worker/hooks.py. Unless a hook is
+ * set, a task with simple inputs and results needs none of the helpers. */
+int evaluation_run(struct task *task);
 
 /* Drops all values that the task still has. */
 void evaluation_clear(struct task *task);

@@ -40,6 +40,32 @@ PyObject *helpers_find_loaded(PyObject *module, PyObject *name)
     return found;
 }
 
+PyObject *helpers_find_hook(PyObject *name)
+{
+    PyObject *hook = PyDict_GetItem(helpers.hooks, name);
+    return hook != NULL && PyObject_IsTrue(hook) != 0 ? hook : NULL;
+}
+
+PyObject *helpers_take_exception(void)
+{
+    PyObject *type = NULL;
+    PyObject *error = NULL;
+    PyObject *traceback = NULL;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    if (traceback != NULL) {
+        PyException_SetTraceback(error, traceback);
+    }
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return error;
+}
+
+void helpers_restore_exception(PyObject *error)
+{
+    PyErr_Restore(Py_NewRef((PyObject *)Py_TYPE(error)), error, PyException_GetTraceback(error));
+}
+
 PyObject *helpers_resolve(PyObject *result)
 {
     if (result == NULL || (PyObject *)Py_TYPE(result) != helpers.coroutine_type) {

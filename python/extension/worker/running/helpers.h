@@ -25,7 +25,12 @@
     X(read_input) \
     X(read_stored) \
     X(store) \
+    X(read_container) \
+    X(describe_container) \
     X(resolve) \
+    X(prepare) \
+    X(clear_frames) \
+    X(stream_checks) \
     X(reset_streams) \
     X(error_of) \
     X(loads) \
@@ -34,6 +39,7 @@
     X(coroutine_type) \
     X(inspection_type) \
     X(hooks) \
+    X(threads) \
     X(current) \
     X(secession) \
     X(pickling) \
@@ -53,10 +59,13 @@
     X(cupy) \
     X(data) \
     X(dtype) \
+    X(enter) \
     X(is_seceded) \
+    X(leave) \
     X(ndarray) \
     X(number) \
     X(numpy) \
+    X(observer) \
     X(preparations) \
     X(ptr) \
     X(reports_tasks) \
@@ -82,6 +91,13 @@ int helpers_load(PyObject *source);
 /* Returns an attribute of a module that has been imported. Otherwise it returns NULL, and sets no
  * exception. */
 PyObject *helpers_find_loaded(PyObject *module, PyObject *name);
+
+/* Returns a borrowed reference to a variable of _worker/hooks.py, or NULL if that is not set. */
+PyObject *helpers_find_hook(PyObject *name);
+
+/* The first returns the exception that is set, and clears it. The second takes it back. */
+PyObject *helpers_take_exception(void);
+void helpers_restore_exception(PyObject *error);
 
 /* Takes the result of a call, which may be NULL. A coroutine is run, and its result is returned. */
 PyObject *helpers_resolve(PyObject *result);

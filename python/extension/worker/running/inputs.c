@@ -2,7 +2,7 @@
 #include "python/extension/worker/running/inputs.h"
 
 #include "python/extension/worker/memory/allocator.h"
-#include "python/extension/worker/running/arrays.h"
+#include "python/extension/worker/running/containers.h"
 #include "python/extension/worker/running/plain_values.h"
 
 /* Python gives a reader of a larger input a mapping of a snapshot: see _worker/live/frozen.py. */
@@ -87,14 +87,18 @@ int inputs_note_copy(struct task *task, size_t index, const void *data, PyObject
     return input != NULL ? 0 : -1;
 }
 
+/* Without a layout the input is a container, and this may return None. */
 static PyObject *share_on_device(struct task *task, size_t index, const struct array_layout *layout)
 {
     const cc_object *object = task->call->inputs[index];
     PyObject *owner = inputs_owner(task, index);
-    PyObject *array =
-        owner != NULL ? array_on_device(layout, object->data, object->size, owner) : NULL;
-    Py_XDECREF(owner);
-    return array;
+    if (owner == NULL) {
+        return NULL;
+    }
+    PyObject *value = layout != NULL ? array_on_device(layout, object->data, object->size, owner)
+                                     : container_on_device(object, owner);
+    Py_DECREF(owner);
+    return value;
 }
 
 static PyObject *copy_on_host(struct task *task, size_t index, const struct array_layout *layout)
@@ -119,6 +123,13 @@ static PyObject *make_value(struct task *task, size_t index, PyObject *given_lay
     struct span pickle;
     if (layout != NULL && on_device && array_is_of(layout, "cupy")) {
         return share_on_device(task, index, layout);
+    }
+    if (container_is_in(object)) {
+        PyObject *container = share_on_device(task, index, NULL);
+        if (container != Py_None) {
+            return container;
+        }
+        Py_DECREF(container);
     }
     if (layout != NULL && is_copied && array_is_of(layout, "numpy")) {
         return copy_on_host(task, index, layout);

@@ -2,7 +2,7 @@
 #include "python/extension/worker/running/outputs.h"
 
 #include "python/extension/worker/memory/allocator.h"
-#include "python/extension/worker/running/arrays.h"
+#include "python/extension/worker/running/containers.h"
 #include "python/extension/worker/running/inputs.h"
 #include "python/extension/worker/running/plain_values.h"
 #include "python/extension/worker/running/streams.h"
@@ -27,29 +27,38 @@ int outputs_finish(struct task *task)
 
 /* A library may reuse its memory on any stream as soon as it is freed, so all streams are made to
  * wait for the copy. */
-static int copy_from_device(struct task *task, const void *data, size_t size)
+static int copy_from_device(struct task *task, const struct piece *pieces, size_t count)
 {
     cc_call *call = task->call;
+    size_t size = pieces[count - 1].offset + pieces[count - 1].size;
     cc_status status;
     WITHOUT_GIL(status = cc_allocate(call, (size_t)task->output, size));
-    if (task_check(task, status) != 0 ||
-        streams_copy(task, call->outputs[task->output]->data, data, size) != 0) {
+    if (task_check(task, status) != 0) {
         return -1;
     }
-    return inputs_find(task, data, size) < call->n_inputs ? 0 : streams_fork(task);
+    char *target = call->outputs[task->output]->data;
+    bool may_be_reused = false;
+    for (const struct piece *piece = pieces; piece < pieces + count; piece++) {
+        if (streams_copy(task, target + piece->offset, piece->data, piece->size) != 0) {
+            return -1;
+        }
+        may_be_reused |= inputs_find(task, piece->data, piece->size) == call->n_inputs;
+    }
+    return may_be_reused ? streams_fork(task) : 0;
 }
 
 int outputs_store_from_device(struct task *task, void *data, size_t size, PyObject *holder)
 {
+    const struct piece whole = {data, size};
     int outcome = streams_join(task) == 0 ? inputs_view(task, data, size) : -1;
     if (outcome == 0 && allocator_claim(data, size)) {
         Py_CLEAR(holder);
         if (!allocator_adopt(task->call, (size_t)task->output, data, size)) {
-            outcome = copy_from_device(task, data, size);
+            outcome = copy_from_device(task, &whole, 1);
             allocator_unclaim(data);
         }
     } else if (outcome == 0) {
-        outcome = copy_from_device(task, data, size);
+        outcome = copy_from_device(task, &whole, 1);
     }
     Py_XDECREF(holder);
     return outcome < 0 ? -1 : 0;
@@ -64,7 +73,7 @@ static int set_layout(struct task *task, const struct array *array)
 /* The task may have left any stream current, and only the default one waits for the others. */
 static int make_contiguous(struct task *task, PyObject **value, struct array *array)
 {
-    if (streams_join(task) != 0 || discard(PyObject_CallNoArgs(helpers.reset_streams)) != 0) {
+    if (streams_join(task) != 0 || streams_reset(task) != 0) {
         return -1;
     }
     PyObject *copy = PyObject_CallMethodObjArgs(*value, names.copy, NULL);
@@ -77,7 +86,7 @@ static int make_contiguous(struct task *task, PyObject **value, struct array *ar
     return array_describe(copy, array);
 }
 
-/* Each of the next three returns 1 if it has stored the value, and 0 if that is for another. */
+/* Each of the next four returns 1 if it has stored the value, and 0 if that is for another. */
 
 static int store_device_array(struct task *task, PyObject **value, struct array *array)
 {
@@ -93,6 +102,27 @@ static int store_device_array(struct task *task, PyObject **value, struct array 
     PyObject *holder = *value;
     *value = NULL;
     return outputs_store_from_device(task, array->data, array->size, holder) == 0 ? 1 : -1;
+}
+
+static int store_container(struct task *task, PyObject **value)
+{
+    struct container container;
+    int outcome = container_describe(*value, &container);
+    if (outcome != 1) {
+        return outcome;
+    }
+    cc_status status = cc_set_metadata(task->call, (size_t)task->output, container.metadata,
+                                       container.metadata_size);
+    if (task_check(task, status) != 0 || streams_join(task) != 0) {
+        return -1;
+    }
+    const struct piece *pieces = container.pieces;
+    if (container.count > 1) {
+        return copy_from_device(task, pieces, container.count) == 0 ? 1 : -1;
+    }
+    PyObject *holder = *value;
+    *value = NULL;
+    return outputs_store_from_device(task, pieces->data, pieces->size, holder) == 0 ? 1 : -1;
 }
 
 static int store_host_array(struct task *task, const struct array *array)
@@ -136,6 +166,7 @@ int outputs_store(struct task *task, PyObject *value)
     int outcome = outputs_join(task) == 0 ? array_describe(value, &array) : -1;
     if (outcome == 0 && array.form == ARRAY_OTHER) {
         outcome = store_plain_value(task, value);
+        outcome = outcome == 0 && task->on_device ? store_container(task, &value) : outcome;
     } else if (outcome == 0 && !array.on_device) {
         outcome = store_host_array(task, &array);
     } else if (outcome == 0 && task->on_device) {

@@ -29,26 +29,11 @@ static struct task *begin(cc_call *call)
     return task;
 }
 
-static PyObject *take_exception(void)
-{
-    PyObject *type = NULL;
-    PyObject *error = NULL;
-    PyObject *traceback = NULL;
-    PyErr_Fetch(&type, &error, &traceback);
-    PyErr_NormalizeException(&type, &error, &traceback);
-    if (traceback != NULL) {
-        PyException_SetTraceback(error, traceback);
-    }
-    Py_XDECREF(type);
-    Py_XDECREF(traceback);
-    return error;
-}
-
 /* Takes a helper's result: a status, None for success, or NULL with an exception. */
 static cc_status status_of(cc_call *call, struct task *task, PyObject *result)
 {
     if (result == NULL && task != NULL) {
-        PyObject *error = take_exception();
+        PyObject *error = helpers_take_exception();
         result = CALL(helpers.report, task, error);
         Py_XDECREF(error);
     }
@@ -75,12 +60,6 @@ static cc_status end(struct task *task, cc_status status)
     return status != CC_OK ? status : kept;
 }
 
-static bool is_hook_set(PyObject *name)
-{
-    PyObject *hook = PyDict_GetItem(helpers.hooks, name);
-    return hook != NULL && PyObject_IsTrue(hook) != 0;
-}
-
 static PyObject *evaluate(struct task *task)
 {
     task->is_task = true;
@@ -90,7 +69,8 @@ static PyObject *evaluate(struct task *task)
     if (thread_set_task(task) != 0) {
         return NULL;
     }
-    if (!is_hook_set(names.preparations) && !is_hook_set(names.reports_tasks)) {
+    if (helpers_find_hook(names.preparations) == NULL &&
+        helpers_find_hook(names.reports_tasks) == NULL) {
         int is_lowered = evaluation_try_lowered(task);
         if (is_lowered != 0) {
             return is_lowered > 0 ? Py_NewRef(Py_None) : NULL;

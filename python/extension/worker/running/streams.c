@@ -39,6 +39,27 @@ int streams_end_busy(void)
                                                : 0;
 }
 
+static int needs_reset(PyObject *check)
+{
+    PyObject *found = PyObject_CallNoArgs(check);
+    PyObject *number = found != NULL && !PyBool_Check(found) ? PyObject_GetAttr(found, names.ptr)
+                                                             : Py_XNewRef(found);
+    int truth = number != NULL ? PyObject_IsTrue(number) : -1;
+    Py_XDECREF(found);
+    Py_XDECREF(number);
+    return truth;
+}
+
+int streams_reset(const struct task *task)
+{
+    Py_ssize_t count = task->on_device ? PyList_Size(helpers.stream_checks) : 0;
+    int is_needed = 0;
+    for (Py_ssize_t i = 0; is_needed == 0 && i < count; i++) {
+        is_needed = needs_reset(PyList_GetItem(helpers.stream_checks, i));
+    }
+    return is_needed == 1 ? discard(PyObject_CallNoArgs(helpers.reset_streams)) : is_needed;
+}
+
 static int leave(struct task *task, cc_status status)
 {
     return streams_end_busy() == 0 ? task_check(task, status) : -1;

@@ -7,6 +7,9 @@
 
 #include "python/extension/worker/running/task.h"
 
+/* Makes the default stream the current one of CuPy and PyTorch, on this thread. */
+int streams_reset(const struct task *task);
+
 /* Makes later work on any stream wait for what is on the task's stream. */
 int streams_fork(struct task *task);
 

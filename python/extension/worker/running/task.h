@@ -24,6 +24,7 @@ struct task {
     bool on_device;
     bool is_inspection;
     bool has_tried_lowering;
+    bool has_run;
     enum task_order order;
 
     struct arguments arguments;

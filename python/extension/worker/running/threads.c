@@ -10,6 +10,7 @@ int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *sym
 struct thread {
     bool is_kept;
     struct task *task;
+    PyObject *ident; /* This is the thread's key in `helpers.threads`. */
     /* These are this thread's attributes of `helpers.current` and `helpers.secession`. */
     PyObject *current;
     PyObject *secession;
@@ -20,6 +21,10 @@ static _Thread_local struct thread thread;
 static void drop_state(void *Py_UNUSED(object))
 {
     PyGILState_STATE state = PyGILState_Ensure();
+    if (thread.ident != NULL && PyDict_DelItem(helpers.threads, thread.ident) != 0) {
+        PyErr_Clear();
+    }
+    Py_CLEAR(thread.ident);
     Py_CLEAR(thread.current);
     Py_CLEAR(thread.secession);
     PyGILState_Release(PyGILState_LOCKED); /* This ends the first hold of thread_enter(). */
@@ -62,7 +67,11 @@ static int prepare(void)
     if (status == 0 && thread.current == NULL) {
         thread.current = PyObject_GetAttrString(helpers.current, "__dict__");
     }
-    if (status == 0 && thread.current != NULL) {
+    if (status == 0 && thread.current != NULL && thread.ident == NULL) {
+        thread.ident = PyLong_FromUnsignedLong(PyThread_get_thread_ident());
+    }
+    if (status == 0 && thread.ident != NULL &&
+        PyDict_SetItem(helpers.threads, thread.ident, thread.current) == 0) {
         thread.secession = PyObject_GetAttrString(helpers.secession, "__dict__");
     }
     return thread.secession != NULL ? 0 : -1;
