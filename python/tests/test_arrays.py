@@ -1,6 +1,8 @@
 """Arrays on host workers, and on CUDA workers of the driver's double."""
 
 import gc
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -139,3 +141,18 @@ def test_arrays_spill_like_any_object():
         assert client.gather(client.map(np.mean, parts)) == list(range(40))
         (worker,) = client.scheduler_info()["workers"].values()
         assert worker["memory"]["bytes_to_disk"] >= 32 * MIB
+
+
+def test_a_large_result_arrives_in_memory_that_may_have_huge_pages(shared_cluster):
+    if not Path("/sys/kernel/mm/transparent_hugepage").exists():
+        pytest.skip("the kernel has no transparent huge pages")
+    with Client(shared_cluster) as client:
+        array = client.submit(np.ones, 4 * MIB, "u1").result()
+    mappings = re.findall(
+        r"^(\w+)-(\w+) .*?^VmFlags:(.*?)$",
+        Path("/proc/self/smaps").read_text(),
+        re.MULTILINE | re.DOTALL,
+    )
+    address = array.ctypes.data
+    (flags,) = (flags for start, end, flags in mappings if int(start, 16) <= address < int(end, 16))
+    assert "hg" in flags.split()

@@ -17,6 +17,7 @@ The metadata may have one of these prefixes:
 import mmap
 import pickle
 import struct
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 from cudacluster._binding import capi
@@ -200,4 +201,9 @@ def unpack(metadata: bytes, source: Bytes, layout: Layout | None = None) -> Any:
 
 def allocate_on_host(size: int) -> memoryview:
     """Large buffers are mapped, so that their pages stay untouched until they are filled."""
-    return memoryview(mmap.mmap(-1, size, mmap.MAP_PRIVATE) if size >= 2**20 else bytearray(size))
+    if size < 2**20:
+        return memoryview(bytearray(size))
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    with suppress(OSError):  # A kernel without huge pages refuses.
+        memory.madvise(mmap.MADV_HUGEPAGE)  # Faults of small pages would cost more than the copy.
+    return memoryview(memory)
