@@ -137,7 +137,8 @@ def encode_program(
     client: Owner, program: Program, known: literals.Literals | None = None
 ) -> EncodedProgram:
     known = literals.of_client(client) if known is None else known
-    pickled, inputs = dump(task_arguments.fields_of(program), known, range(program.n_inputs))
+    fields = task_arguments.fields_of(program)
+    pickled, inputs = dump(fields, known, range(program.n_inputs))
     source: bytes | int = pickled.data
     if pickled.is_self_contained and len(pickled.data) <= pickling.SMALLEST_FRAME:
         digest = hashlib.sha256(pickled.data).digest()
@@ -146,6 +147,8 @@ def encode_program(
         digest = literals.digest_of(packed)
         inputs.append(literals.put(client, packed))
         known.size += packed.size
+    if pickling.has_literals(pickled.data):  # The steps may be a literal, and workers keep them.
+        digest = hashlib.sha256(digest + pickling.dump(fields[1:]).data).digest()
     digest = digest[: task_arguments.DIGEST_SIZE]
     prefix = task_arguments.prefix_of(digest, source)
     return EncodedProgram(prefix, inputs[program.n_inputs :], program.n_inputs, digest)
