@@ -52,6 +52,9 @@ from cudacluster._dask.computations import Computations
 from cudacluster._dask.methods import GraphMethods
 from cudacluster.cluster import LocalCUDACluster
 
+if TYPE_CHECKING:
+    from cudacluster._recording.recorder import Recorder
+
 __all__ = ["Client", "default_client"]
 
 _OPTIONS_WITHOUT_EFFECT = ("heartbeat_interval", "connection_limit")
@@ -351,6 +354,16 @@ class Client(
                     task.key, task.flags = None, task.flags & ~capi.TASK_TRUST_KEY
                     mapper.submit(task, args)
             return mapper.futures
+
+    def record(self, *, capture: bool = False) -> "Recorder":
+        """Begins a graph of calls that is recorded once and launched many times.
+
+        `capture` says that its functions only enqueue work of CuPy or PyTorch, so that a CUDA
+        worker may replay that work as a CUDA graph and not call them.
+        """
+        from cudacluster._recording.recorder import Recorder  # Most programs never need it.
+
+        return Recorder(self, capture)
 
     def cancel(
         self,

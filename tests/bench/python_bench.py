@@ -61,7 +61,7 @@ def by_case(*group: Any) -> dict[str, Any]:
 JOBS = by_case(*jobs.CLUSTER_JOBS, *jobs.JOBS_WITHOUT_CLUSTER)
 CASES_OF_SYSTEMS = {
     "cudacluster": ["startup", *JOBS],
-    "dask-cuda": ["startup", *JOBS],
+    "dask-cuda": ["startup", *(case for case in JOBS if case != "replay")],
     "frisky": [*by_case(jobs.tasks, jobs.chain, jobs.round_trip)],
     "sync": [*by_case(*jobs.JOBS_WITHOUT_CLUSTER)],
     "floor": [*by_case(*jobs.JOBS_WITHOUT_CLUSTER)],

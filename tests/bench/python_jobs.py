@@ -16,6 +16,7 @@ import numpy as np
 
 N_TASKS = 500
 N_ROUND_TRIPS = 50
+N_LAUNCHES = 200
 MEBIBYTE = 1 << 20
 SPILL_LIMIT = 2_000_000_000
 
@@ -125,6 +126,53 @@ def small_calls(context: Context) -> Work:
             array = call(increment, array, **context.afresh)
         last = call(last_element, array, **context.afresh)
         return float(last.result() if context.client is not None else last)
+
+    return work
+
+
+def bare_chain(context: Context) -> Callable[[Any], Any]:
+    """Returns the chain as a function. With CuPy it is one CUDA graph, which updates its array."""
+
+    def call_all(array: Any) -> Any:
+        for _ in range(context.n_tasks):
+            array = increment(array)
+        return array
+
+    if context.library != "cupy":
+        return call_all
+    fixed = call_all(make_object("cupy", 1024, 0))
+    with context.arrays.cuda.Stream() as stream:
+        stream.begin_capture()
+        fixed[...] = call_all(fixed)
+        graph = stream.end_capture()
+
+    def launch(array: Any) -> Any:
+        if array is not fixed:
+            fixed[...] = array
+        graph.launch()
+        return fixed
+
+    return launch
+
+
+def replay(context: Context) -> Work:
+    """The chain of `small_calls` is recorded once, and each launch reads the one before."""
+    client = context.client
+    if client is None:
+        start, launch = make_object(context.library, 1024, 0), bare_chain(context)
+    else:
+        recorder = client.record(capture=True)
+        last = recorder.input()
+        for _ in range(context.n_tasks):
+            last = recorder.submit(increment, last)
+        start = client.submit(make_object, context.library, 1024, 0)
+        launch = recorder.finish(last).launch
+
+    def work() -> float:
+        array = start
+        for _ in range(N_LAUNCHES // context.shrink):
+            array = launch(array)
+        return client.submit(last_element, array).result() if client else last_element(array)
 
     return work
 
@@ -353,4 +401,4 @@ ARRAY_JOBS = [
     *(descent, regression, k_means),
 ]
 FRAME_JOBS = [shuffle, group_by, sort, join]
-JOBS_WITHOUT_CLUSTER = [small_calls, *ARRAY_JOBS, *FRAME_JOBS]
+JOBS_WITHOUT_CLUSTER = [small_calls, replay, *ARRAY_JOBS, *FRAME_JOBS]

@@ -6,6 +6,8 @@ the calls.
 """
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any
 
@@ -45,6 +47,18 @@ def _enter(call: RunningCall) -> None:
             _changed.wait_for(lambda: compiled_worker.count_busy_threads() == 0)
         if is_first:
             call.check(call.services.synchronize_all(call.address))
+
+
+@contextmanager
+def reserved(call: RunningCall) -> Iterator[None]:
+    """Goes around a capture that the worker itself makes."""
+    try:
+        _enter(call)
+        allocator().begin_capture()
+        yield
+    finally:
+        allocator().end_capture()
+        _leave()
 
 
 def await_beginnings() -> None:

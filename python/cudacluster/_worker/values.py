@@ -55,6 +55,9 @@ class Held:
         assert self._template is not None
         return self._template.copy()
 
+    def peek(self) -> Any:
+        return self._box[0]
+
     def write(self, call: RunningCall) -> None:
         """Writes the value's bytes to the call's output."""
         with self._lock, broadcasts.kept_small():
@@ -91,6 +94,12 @@ def find(call: RunningCall, index: int) -> int | None:
     """Returns the number of an input's value, if it has one."""
     number: int | None = call.services.input_value(call.address, index)
     return number
+
+
+def peek(call: RunningCall, index: int) -> Any:
+    """Returns the very object that was attached to an input which no task reads, or None."""
+    number = find(call, index)
+    return None if number is None else _held[number].peek()
 
 
 def read(call: RunningCall, index: int, number: int) -> Any:

@@ -4,6 +4,7 @@ import ctypes
 import importlib
 import math
 import os
+import sys
 from collections.abc import Sequence
 from ctypes import byref
 from typing import Any
@@ -14,6 +15,31 @@ from cudacluster._client.awaiting import blocking
 from cudacluster._client.future import Future
 from cudacluster._client.owner import Owner
 from cudacluster._serialization.arrays import Layout
+
+
+def layout_of(shape: int | Sequence[int] | None, dtype: Any) -> Layout | None:
+    if shape is None:
+        return None
+    kind = importlib.import_module("numpy").dtype(dtype)
+    return Layout("any", kind.str, (shape,) if isinstance(shape, int) else tuple(shape))
+
+
+def set_call(
+    task: capi.Task,
+    function: str,
+    size: int | None,
+    layout: Layout | None,
+    grid: Sequence[int] = (),
+    block: Sequence[int] = (),
+    shared_memory_size: int = 0,
+) -> None:
+    """A layout gives the output's size, in place of `size`."""
+    if layout is not None:
+        size = math.prod(layout.shape) * sys.modules["numpy"].dtype(layout.dtype).itemsize
+    task.function = function.encode()
+    task.output_size = capi.SIZE_LATER if size is None else size
+    task.grid, task.block = tuple(grid), tuple(block)
+    task.shared_memory_size = shared_memory_size
 
 
 class NativeMethods(Owner):
@@ -51,13 +77,6 @@ class NativeMethods(Owner):
         """
         options["deadline"] = options.pop("cudacluster_deadline", options.get("deadline"))
         task = submission.describe_task(self.connection, **options)
-        layout = None
-        if shape is not None:
-            kind = importlib.import_module("numpy").dtype(dtype)
-            layout = Layout("any", kind.str, (shape,) if isinstance(shape, int) else tuple(shape))
-            size = math.prod(layout.shape) * kind.itemsize
-        task.function = function.encode()
-        task.output_size = capi.SIZE_LATER if size is None else size
-        task.grid, task.block = tuple(grid), tuple(block)
-        task.shared_memory_size = shared_memory_size
+        layout = layout_of(shape, dtype)
+        set_call(task, function, size, layout, grid, block, shared_memory_size)
         return Future(self, submission.submit(self, task, args, list(inputs)), function, layout)

@@ -34,6 +34,12 @@ def spare_plans() -> None:
         _spared.update((id(plans), key) for key, _ in list(plans))
 
 
+def cached_plans() -> list[Any]:
+    """Returns this thread's plans, whose memory stays valid for as long as the list lives."""
+    module = sys.modules.get("cupy.fft._cache")
+    return [] if module is None else [node.plan for _, node in module.get_plan_cache()]
+
+
 def _drop_plans(may_search: bool) -> None:
     """Each thread has a cache, and CuPy shows only the caller's. A plan in use has other owners."""
     kind = getattr(sys.modules.get("cupy.fft._cache"), "PlanCache", None)
@@ -60,6 +66,10 @@ def install(cupy: ModuleType) -> None:
     cupy.cuda.set_allocator(_pool_allocator())
     purging.purgers.append(_purge)
     outside.count(cupy.get_default_memory_pool().total_bytes)
+
+
+def is_in_use() -> bool:
+    return sys.modules["cupy"].cuda.get_allocator() is _pool_allocator()
 
 
 def take_back_from_rmm(importer: ModuleType) -> None:

@@ -19,6 +19,8 @@ _SIZES = ("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes"
 _UNCOUNTED = ("allocation", "segment", "active", "inactive_split", "inactive_split_bytes")
 _EVENTS = ("alloc_retries", "ooms", "sync_all_streams", "device_alloc", "device_free")
 
+is_plugged_in = False
+
 
 def _statistic(current: int = 0, peak: int = 0) -> dict[str, int]:
     return {"current": current, "peak": peak, "allocated": 0, "freed": 0}
@@ -69,6 +71,7 @@ def _decline_benchmark(is_wanted: bool) -> None:
 
 
 def _plug_in(torch: ModuleType) -> None:
+    global is_plugged_in
     hooks = allocator().torch_hooks()
     plugged = torch._C._cuda_customAllocator(hooks["allocate"], hooks["free"])
     plugged.set_record_stream_fn(hooks["record_stream"])
@@ -77,6 +80,7 @@ def _plug_in(torch: ModuleType) -> None:
     plugged.set_end_allocate_to_pool_fn(hooks["end_pool"])
     plugged.set_release_pool(hooks["release_pool"])
     torch._C._cuda_changeCurrentAllocator(plugged)
+    is_plugged_in = True
 
 
 def install(torch: ModuleType) -> None:

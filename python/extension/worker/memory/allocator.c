@@ -37,9 +37,17 @@ static struct {
                .cache = BLOCK_CACHE_INIT(allocator.cache),
                .has_waited = PTHREAD_COND_INITIALIZER};
 
+/* Arenas are numbered downwards, and so apart from PyTorch's sets of graphs. */
+static struct {
+    _Atomic(void *) stream; /* This is NULL unless an arena is open. */
+    _Atomic uint64_t number;
+    atomic_size_t size;
+} arena = {.number = UINT64_MAX};
+
 static _Thread_local struct {
     cc_call *call;
     bool is_capturing;
+    bool has_arena;
     char error[ERROR_SIZE];
 } thread;
 
@@ -196,8 +204,20 @@ static cc_status borrow_or_purge(size_t size, bool gives_back_first, void **data
     return status;
 }
 
+struct reuse_scope allocator_scope_of(void *stream)
+{
+    if (stream != NULL && stream == arena.stream) {
+        return (struct reuse_scope){(uintptr_t)stream, arena.number};
+    }
+    return (struct reuse_scope){thread.has_arena ? ANY_STREAM : cuda_calls_identify(stream)};
+}
+
 cc_status allocator_allocate_in(size_t size, struct reuse_scope scope, void **data)
 {
+    bool is_in_arena = scope.graphs == arena.number;
+    if (thread.has_arena && !is_in_arena) {
+        return fail(CC_ERROR_DEVICE, "a captured step allocates for another stream than its own");
+    }
     size = block_cache_round(size);
     bool is_captured = scope.stream == CAPTURED_STREAM;
     scope.stream = is_captured ? ANY_STREAM : scope.stream;
@@ -224,12 +244,15 @@ cc_status allocator_allocate_in(size_t size, struct reuse_scope scope, void **da
     *block = (struct block){.data = *data, .size = size, .scope = scope};
     block_cache_add(lock(), block);
     unlock();
+    if (is_in_arena) {
+        arena.size += size;
+    }
     return CC_OK;
 }
 
 cc_status allocator_allocate(size_t size, void *stream, void **data)
 {
-    return allocator_allocate_in(size, (struct reuse_scope){cuda_calls_identify(stream)}, data);
+    return allocator_allocate_in(size, allocator_scope_of(stream), data);
 }
 
 const char *allocator_error(void)
@@ -321,6 +344,22 @@ void allocator_return_input(void *data, size_t device_size)
         block_cache_add_retired(lock(), block);
         unlock();
     }
+}
+
+uint64_t allocator_open_arena(void *stream)
+{
+    uint64_t number = --arena.number;
+    arena.size = 0;
+    arena.stream = stream;
+    thread.has_arena = true;
+    return number;
+}
+
+size_t allocator_close_arena(void)
+{
+    thread.has_arena = false;
+    arena.stream = NULL;
+    return arena.size;
 }
 
 void allocator_release_graphs(uint64_t graphs)

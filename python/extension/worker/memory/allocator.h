@@ -18,6 +18,9 @@ void allocator_enter(cc_call *call);
 /* Allocates memory for work on `stream`. NULL is the legacy default stream. `size` is not zero. */
 cc_status allocator_allocate(size_t size, void *stream, void **data);
 
+/* Returns the scope of a block for work on `stream`. */
+struct reuse_scope allocator_scope_of(void *stream);
+
 cc_status allocator_allocate_in(size_t size, struct reuse_scope scope, void **data);
 
 /* Returns the message of this thread's last failure. */
@@ -44,6 +47,13 @@ void allocator_unclaim(void *data);
 /* Ends a loan of cc_keep_input(), after the work that has been enqueued on any stream. For an input
  * in RAM, `device_size` is zero, and the allocator need not have been started. */
 void allocator_return_input(void *data, size_t device_size);
+
+/* An arena is the memory of a graph that the worker itself captures, and at most one is open. It
+ * gets all blocks for `stream`, and its number is that of a set of graphs. The thread that opens it
+ * gets no other blocks until it has closed it, since the graph would lack the work on those.
+ * Closing returns the arena's size. */
+uint64_t allocator_open_arena(void *stream);
+size_t allocator_close_arena(void);
 
 /* Ends the hold that a set of CUDA graphs has on its blocks. */
 void allocator_release_graphs(uint64_t graphs);

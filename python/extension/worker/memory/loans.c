@@ -37,11 +37,10 @@ int loans_add_type(PyObject *module)
     return loan_type != NULL ? PyModule_AddType(module, loan_type) : -1;
 }
 
-static PyObject *borrow(size_t size, uint64_t stream)
+static PyObject *borrow(size_t size, struct reuse_scope scope)
 {
     void *data = NULL;
-    cc_status status =
-        allocator_allocate_in(size != 0 ? size : 1, (struct reuse_scope){stream}, &data);
+    cc_status status = allocator_allocate_in(size != 0 ? size : 1, scope, &data);
     if (status != CC_OK) {
         PyErr_SetString(status == CC_ERROR_MEMORY ? PyExc_MemoryError : PyExc_RuntimeError,
                         allocator_error());
@@ -67,7 +66,8 @@ PyObject *loans_borrow(PyObject *module, PyObject *const *args, Py_ssize_t n_arg
     if (PyErr_Occurred()) {
         return NULL;
     }
-    return borrow(size, args[1] != Py_None ? cuda_calls_identify(stream) : ANY_STREAM);
+    return borrow(size, args[1] != Py_None ? allocator_scope_of(stream)
+                                           : (struct reuse_scope){ANY_STREAM});
 }
 
 enum cupy_part { CURRENT_STREAM, CURRENT_GPU, UNOWNED_MEMORY, MEMORY_POINTER, OWN_POOL, N_PARTS };
@@ -113,8 +113,8 @@ static PyObject *wrap_for_cupy(PyObject *parts, PyObject *loan, PyObject *size)
     return pointer;
 }
 
-/* Another GPU keeps CuPy's own pool. So does a capture, since nothing says how long its graph will
- * use the memory that has been freed. */
+/* Another GPU keeps CuPy's own pool. So does a capture that has no arena, since nothing says how
+ * long its graph will use the memory that has been freed. */
 static PyObject *allocate_for_cupy(PyObject *parts, PyObject *size_object)
 {
     PyObject *index = PyNumber_Index(size_object);
@@ -125,10 +125,12 @@ static PyObject *allocate_for_cupy(PyObject *parts, PyObject *size_object)
     if ((size == SIZE_MAX && PyErr_Occurred()) || !ask_for_place(parts, &stream, &gpu)) {
         return NULL;
     }
-    if (size == 0 || gpu != NULL || cuda_calls_is_capturing(stream)) {
+    bool may_borrow = size != 0 && gpu == NULL;
+    struct reuse_scope scope = allocator_scope_of(may_borrow ? stream : NULL);
+    if (!may_borrow || scope.stream == CAPTURED_STREAM) {
         return PyObject_CallFunctionObjArgs(PyTuple_GetItem(parts, OWN_POOL), size_object, NULL);
     }
-    PyObject *loan = borrow(size, cuda_calls_identify(stream));
+    PyObject *loan = borrow(size, scope);
     PyObject *pointer = loan != NULL ? wrap_for_cupy(parts, loan, size_object) : NULL;
     Py_XDECREF(loan);
     return pointer;

@@ -81,6 +81,31 @@ static PyObject *end_capture(PyObject *module, PyObject *unused)
     return Py_NewRef(Py_None);
 }
 
+static PyObject *open_arena(PyObject *module, PyObject *handle)
+{
+    (void)module;
+    void *stream = NULL;
+    return to_pointer(handle, &stream) ? PyLong_FromUnsignedLongLong(allocator_open_arena(stream))
+                                       : NULL;
+}
+
+static PyObject *close_arena(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    return PyLong_FromSize_t(allocator_close_arena());
+}
+
+static PyObject *release_arena(PyObject *module, PyObject *number)
+{
+    (void)module;
+    uint64_t arena = PyLong_AsUnsignedLongLong(number);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    allocator_release_graphs(arena);
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *set_outside(PyObject *module, PyObject *number)
 {
     (void)module;
@@ -123,6 +148,9 @@ int memory_module_add(PyObject *parent)
         {"unused_bytes", unused_bytes, METH_NOARGS},
         {"begin_capture", begin_capture, METH_NOARGS},
         {"end_capture", end_capture, METH_NOARGS},
+        {"open_arena", open_arena, METH_O},
+        {"close_arena", close_arena, METH_NOARGS},
+        {"release_arena", release_arena, METH_O},
         {"set_outside", set_outside, METH_O},
         {"find_instances", find_instances, METH_O},
         {"make_cupy_allocator", loans_make_cupy_allocator, METH_VARARGS},

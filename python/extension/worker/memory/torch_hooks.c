@@ -88,8 +88,8 @@ static void *allocate(size_t size, int gpu, void *stream)
         }
         return data;
     }
-    struct reuse_scope scope = {cuda_calls_identify(stream)};
-    if (torch.n_capturing != 0 && cuda_calls_is_capturing(stream)) {
+    struct reuse_scope scope = allocator_scope_of(stream);
+    if (scope.graphs == 0 && torch.n_capturing != 0 && cuda_calls_is_capturing(stream)) {
         /* Captures that share a pool are replayed in order, so the handle is enough. */
         uint64_t graphs = find_capturing_pool();
         scope = graphs != 0 ? (struct reuse_scope){(uintptr_t)stream, graphs} : scope;
