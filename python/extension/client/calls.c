@@ -3,8 +3,8 @@
 
 #include "python/extension/client/fingerprint.h"
 #include "python/extension/client/future.h"
-#include "python/extension/client/plain_values.h"
 #include "python/extension/client/task.h"
+#include "python/extension/common/pickle.h"
 
 /* Larger parameters may have literals that are worth taking out. */
 enum { MAX_ARGUMENTS = 128, MAX_PARAMETERS_SIZE = 8192, MAX_AFFIXES_SIZE = 20480 };
@@ -110,7 +110,7 @@ static PyObject *submit_program(const struct target *target, PyObject *label, Py
     }
     size_t size = 0;
     if (arguments->n_parameters != 0 &&
-        (size = plain_values_dump(arguments->parameters, arguments->n_parameters,
+        (size = pickle_dump_tuple(arguments->parameters, arguments->n_parameters,
                                   args + prefix_size, MAX_PARAMETERS_SIZE)) == 0) {
         return Py_NewRef(Py_None);
     }

@@ -2,7 +2,7 @@
 #include "python/extension/client/gather.h"
 
 #include "python/extension/client/future.h"
-#include "python/extension/client/plain_values.h"
+#include "python/extension/common/pickle.h"
 
 #include <time.h>
 
@@ -51,8 +51,8 @@ static PyObject *value_of(const struct gathering *self, size_t index, const cc_o
 {
     if (self->reads_numbers && info->metadata_size > sizeof inline_tag &&
         memcmp(info->metadata, inline_tag, sizeof inline_tag) == 0) {
-        PyObject *value = plain_values_load(info->metadata + sizeof inline_tag,
-                                            info->metadata_size - sizeof inline_tag);
+        PyObject *value = pickle_load_scalar(info->metadata + sizeof inline_tag,
+                                             info->metadata_size - sizeof inline_tag);
         if (value != NULL || PyErr_Occurred() != NULL) {
             return value;
         }

@@ -1,7 +1,7 @@
-/* Writes forms. The opcodes are those that Python's module `pickletools` describes. */
+/* Writes forms: containers and slices here, and their plain items by common/pickle.c. */
 #include "python/extension/client/graph/forms.h"
 
-#include <endian.h>
+#include "python/extension/common/pickle.h"
 
 enum {
     MAX_DEPTH = 6,
@@ -10,21 +10,7 @@ enum {
     MAX_FORM_SIZE = 1024, /* Past this size, containers are no longer entered. */
 };
 
-enum {
-    OP_MARK = '(',
-    OP_TUPLE = 't',
-    OP_LIST = 'l',
-    OP_DICT = 'd',
-    OP_NONE = 'N',
-    OP_TRUE = 0x88,
-    OP_FALSE = 0x89,
-    OP_BYTE = 'K',
-    OP_LONG = 0x8a,
-    OP_FLOAT = 'G',
-    OP_TEXT = 0x8c,
-    OP_BYTES = 'C',
-    OP_DIGEST = 0xff, /* Pickle has no such opcode. */
-};
+enum { OP_DIGEST = 0xff }; /* Pickle has no such opcode. */
 
 #define STORE_SLICE_TYPE "cbuiltins\nslice\nq\0010"
 #define BEGIN_SLICE "h\001("
@@ -58,14 +44,6 @@ static int write_opcode(struct writer *writer, uint8_t opcode)
     return bytes_append(writer->out, &opcode, 1);
 }
 
-static int write_sized(struct writer *writer, uint8_t opcode, const void *data, size_t size)
-{
-    const uint8_t head[] = {opcode, (uint8_t)size};
-    return bytes_append(writer->out, head, sizeof head) != 0
-               ? -1
-               : bytes_append(writer->out, data, size);
-}
-
 static int write_digest(struct writer *writer, PyObject *object)
 {
     PyObject *digest = PyObject_CallFunctionObjArgs(writer->describe, object, NULL);
@@ -73,50 +51,28 @@ static int write_digest(struct writer *writer, PyObject *object)
     Py_ssize_t size;
     int status = digest != NULL ? PyBytes_AsStringAndSize(digest, &data, &size) : -1;
     if (status == 0) {
-        status = write_sized(writer, OP_DIGEST, data, (size_t)Py_MIN(size, MAX_TEXT_SIZE));
+        const uint8_t head[] = {OP_DIGEST, (uint8_t)Py_MIN(size, MAX_TEXT_SIZE)};
+        status = bytes_append(writer->out, head, sizeof head) != 0
+                     ? -1
+                     : bytes_append(writer->out, data, head[1]);
     }
     Py_XDECREF(digest);
     writer->traits |= FORM_OPAQUE;
     return status;
 }
 
-static int write_integer(struct writer *writer, PyObject *object)
+/* In a key, an object that stands for an integer counts as that. */
+static int write_leaf(struct writer *writer, PyObject *object)
 {
-    int overflow;
-    long long number = PyLong_AsLongLongAndOverflow(object, &overflow);
-    if (number == -1 && PyErr_Occurred() != NULL) {
+    bool is_index = writer->is_key && !PyBool_Check(object) && PyIndex_Check(object);
+    PyObject *value = is_index ? PyNumber_Index(object) : Py_NewRef(object);
+    if (value == NULL) {
         return -1;
     }
-    if (overflow != 0) {
-        return write_digest(writer, object);
-    }
-    if (number >= 0 && number <= UINT8_MAX) {
-        return bytes_append(writer->out, (uint8_t[]){OP_BYTE, (uint8_t)number}, 2);
-    }
-    uint64_t little = htole64((uint64_t)number);
-    bool is_short = number >= INT32_MIN && number <= INT32_MAX;
-    return write_sized(writer, OP_LONG, &little, is_short ? sizeof(int32_t) : sizeof little);
-}
-
-static int write_float(struct writer *writer, PyObject *object)
-{
-    double number = PyFloat_AsDouble(object);
-    uint64_t big;
-    memcpy(&big, &number, sizeof big);
-    big = htobe64(big);
-    return write_opcode(writer, OP_FLOAT) != 0 ? -1 : bytes_append(writer->out, &big, sizeof big);
-}
-
-static int write_text(struct writer *writer, PyObject *object)
-{
-    Py_ssize_t size = 0;
-    const char *text = NULL;
-    if (PyUnicode_GetLength(object) <= MAX_TEXT_SIZE &&
-        (text = PyUnicode_AsUTF8AndSize(object, &size)) == NULL) {
-        PyErr_Clear(); /* It has a lone surrogate. */
-    }
-    return text != NULL && size <= MAX_TEXT_SIZE ? write_sized(writer, OP_TEXT, text, (size_t)size)
-                                                 : write_digest(writer, object);
+    char opcodes[2 + MAX_TEXT_SIZE];
+    size_t size = pickle_write(value, opcodes, sizeof opcodes);
+    Py_DECREF(value);
+    return size != 0 ? bytes_append(writer->out, opcodes, size) : write_digest(writer, object);
 }
 
 /* NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds the depth. */
@@ -183,34 +139,13 @@ static int write_container(struct writer *writer, PyObject *object, int depth)
 
 static int write_object(struct writer *writer, PyObject *object, int depth)
 {
-    if (PyLong_CheckExact(object)) {
-        return write_integer(writer, object);
-    }
-    if (PyUnicode_CheckExact(object)) {
-        return write_text(writer, object);
-    }
     if (PyTuple_CheckExact(object) || PyList_CheckExact(object) || PyDict_CheckExact(object)) {
         return write_container(writer, object, depth);
-    }
-    if (object == Py_None || PyBool_Check(object)) {
-        uint8_t truth = object == Py_True ? OP_TRUE : OP_FALSE;
-        return write_opcode(writer, object == Py_None ? OP_NONE : truth);
     }
     if (PySlice_Check(object) && depth < MAX_DEPTH) {
         return write_slice(writer, object, depth);
     }
-    if (PyFloat_CheckExact(object)) {
-        return write_float(writer, object);
-    }
-    if (object == Py_Ellipsis) {
-        return APPEND_TEXT(writer->out, ELLIPSIS);
-    }
-    if (PyBytes_CheckExact(object) && PyBytes_Size(object) <= MAX_TEXT_SIZE) {
-        return write_sized(writer, OP_BYTES, PyBytes_AsString(object),
-                           (size_t)PyBytes_Size(object));
-    }
-    bool is_integer = writer->is_key && PyIndex_Check(object);
-    return is_integer ? write_integer(writer, object) : write_digest(writer, object);
+    return object == Py_Ellipsis ? APPEND_TEXT(writer->out, ELLIPSIS) : write_leaf(writer, object);
 }
 
 /* NOLINTEND(misc-no-recursion) */

@@ -120,7 +120,6 @@ static PyObject *make_value(struct task *task, size_t index, PyObject *given_lay
     const struct array_layout *layout = array_layout_of(object);
     bool on_device = object->device == CC_DEVICE_CUDA;
     bool is_copied = !on_device && object->size != 0 && object->size < SMALLEST_SNAPSHOT;
-    struct span pickle;
     if (layout != NULL && on_device && array_is_of(layout, "cupy")) {
         return share_on_device(task, index, layout);
     }
@@ -134,8 +133,9 @@ static PyObject *make_value(struct task *task, size_t index, PyObject *given_lay
     if (layout != NULL && is_copied && array_is_of(layout, "numpy")) {
         return copy_on_host(task, index, layout);
     }
-    if (plain_value_find(object, &pickle)) {
-        return plain_value_load(pickle);
+    PyObject *plain = plain_value_read(object);
+    if (plain != NULL || PyErr_Occurred() != NULL) {
+        return plain;
     }
     if (is_copied && object->metadata_size == 0 && given_layout == Py_None) {
         return PyBytes_FromStringAndSize(object->data, (Py_ssize_t)object->size);

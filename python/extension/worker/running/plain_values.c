@@ -1,9 +1,8 @@
 /* Tells plain values from others, and lays their pickles out in objects. */
 #include "python/extension/worker/running/plain_values.h"
 
+#include "python/extension/common/pickle.h"
 #include "python/extension/worker/running/arrays.h"
-
-#include <endian.h>
 
 #define PLAIN "\223pyP"
 #define INLINE "\223pyI"
@@ -13,8 +12,6 @@ enum {
     TAG_SIZE = 4,
     PREFIX_SIZE = 2 * TAG_SIZE,
     FRAME_OFFSET = 256,
-    STACK_GLOBAL = 0x93, /* A pickle without this opcode names no class or function. */
-    PROTOCOL = 5,
     /* Python looks at larger values, which may be better off live. */
     MAX_BYTES = 32 << 10,
     BYTES_PER_PART = 64,
@@ -28,13 +25,6 @@ struct frame_table {
     uint64_t offset;
     uint64_t size;
 };
-
-/* Pickles of protocol 2 and later begin with this. Ours may have another byte before it. */
-#define PICKLE_START '\200'
-
-/* These pickles have eight bytes of a number between their start and a full stop. */
-#define INTEGER_START "\200\5\212\10"
-#define FLOAT_START "\200\5G"
 
 struct walk {
     size_t size;
@@ -167,75 +157,35 @@ static int store_pickle(struct task *task, const char *pickle, size_t size)
         task, cc_set_metadata(task->call, (size_t)task->output, metadata, PREFIX_SIZE + n_extra));
 }
 
-static int store_inline(struct task *task, const char *start, const uint64_t *bits)
+/* A pickle without that opcode names no class or function. */
+static bool may_import(struct span pickle)
 {
-    char metadata[32];
-    size_t size = (size_t)(stpcpy(stpcpy(metadata, INLINE), start) - metadata);
-    if (bits != NULL) {
-        memcpy(metadata + size, bits, sizeof *bits);
-        size += sizeof *bits;
-    }
-    metadata[size++] = '.';
-    return task_check(task, cc_set_metadata(task->call, (size_t)task->output, metadata, size));
+    return memchr(pickle.data, OP_STACK_GLOBAL, pickle.size) != NULL;
 }
 
-/* Returns 1 if the value is none of those that the client, too, reads without pickle. */
-static int store_scalar(struct task *task, PyObject *value)
-{
-    uint64_t bits = 0;
-    if (PyLong_CheckExact(value)) {
-        int overflows = 0;
-        bits = htole64((uint64_t)PyLong_AsLongLongAndOverflow(value, &overflows));
-        return overflows == 0 ? store_inline(task, INTEGER_START, &bits) : 1;
-    }
-    if (PyFloat_CheckExact(value)) {
-        memcpy(&bits, &(double){PyFloat_AsDouble(value)}, sizeof bits);
-        bits = htobe64(bits);
-        return store_inline(task, FLOAT_START, &bits);
-    }
-    if (PyBool_Check(value)) {
-        return store_inline(task, value == Py_True ? "\200\5\210" : "\200\5\211", NULL);
-    }
-    return value == Py_None ? store_inline(task, "\200\5N", NULL) : 1;
-}
-
-static bool read_bits(struct span pickle, const char *start, uint64_t *bits)
-{
-    size_t offset = strlen(start);
-    if (pickle.size != offset + sizeof *bits + 1 || memcmp(pickle.data, start, offset) != 0) {
-        return false;
-    }
-    memcpy(bits, pickle.data + offset, sizeof *bits);
-    return true;
-}
-
+/* The package's own pickles may have another byte before their first opcode. */
 PyObject *plain_value_load(struct span pickle)
 {
-    uint64_t bits = 0;
-    if (read_bits(pickle, INTEGER_START, &bits)) {
-        return PyLong_FromLongLong((long long)le64toh(bits));
-    }
-    if (read_bits(pickle, FLOAT_START, &bits)) {
-        double number = 0;
-        memcpy(&number, &(uint64_t){be64toh(bits)}, sizeof number);
-        return PyFloat_FromDouble(number);
-    }
-    bool imports_nothing = pickle.size != 0 && pickle.data[0] == PICKLE_START &&
-                           memchr(pickle.data, STACK_GLOBAL, pickle.size) == NULL;
-    return PyObject_CallFunction(imports_nothing ? helpers.plain_loads : helpers.loads, "y#",
+    bool is_builtin = pickle.size != 0 && (uint8_t)*pickle.data == OP_PROTO && !may_import(pickle);
+    return PyObject_CallFunction(is_builtin ? helpers.plain_loads : helpers.loads, "y#",
                                  pickle.data, (Py_ssize_t)pickle.size);
 }
 
 int plain_value_store(struct task *task, PyObject *value)
 {
-    int outcome = store_scalar(task, value);
-    if (outcome != 1) {
-        return outcome;
-    }
     if (PyBytes_CheckExact(value)) {
         return plain_bytes_store(task, PyBytes_AsString(value), (size_t)PyBytes_Size(value));
     }
-    PyObject *pickle = PyObject_CallFunction(helpers.plain_dumps, "Oi", value, PROTOCOL);
+    /* The client reads these without `pickle`, and kernels take them for parameters. */
+    char scalar[32] = INLINE;
+    bool may_be_scalar = !PyUnicode_CheckExact(value) && !PyTuple_CheckExact(value);
+    size_t size =
+        may_be_scalar ? pickle_dump(value, scalar + TAG_SIZE, sizeof scalar - TAG_SIZE) : 0;
+    if (size != 0) {
+        return task_check(
+            task, cc_set_metadata(task->call, (size_t)task->output, scalar, TAG_SIZE + size));
+    }
+    PyObject *pickle = PyObject_CallFunction(helpers.plain_dumps, "Oi", value, PICKLE_PROTOCOL);
     if (pickle == NULL) {
         return -1;
     }
@@ -253,22 +203,23 @@ static bool skip_tag(struct span *metadata, const char *tag)
     return true;
 }
 
-bool plain_value_find(const cc_object *object, struct span *pickle)
+PyObject *plain_value_read(const cc_object *object)
 {
     struct span rest = {object->metadata, object->metadata_size};
     bool is_plain = skip_tag(&rest, PLAIN);
     if (skip_tag(&rest, INLINE)) {
-        uint64_t bits = 0;
-        *pickle = rest;
-        return is_plain || memchr(rest.data, STACK_GLOBAL, rest.size) == NULL ||
-               read_bits(rest, INTEGER_START, &bits) || read_bits(rest, FLOAT_START, &bits);
+        PyObject *scalar = pickle_load_scalar(rest.data, rest.size);
+        bool is_loaded = scalar != NULL || PyErr_Occurred() != NULL;
+        return is_loaded || (!is_plain && may_import(rest)) ? scalar : plain_value_load(rest);
     }
     struct frame_table table;
     if (!is_plain || !skip_tag(&rest, FRAMED) || object->device != CC_DEVICE_HOST ||
         object->size < FRAME_OFFSET) {
-        return false;
+        return NULL;
     }
     memcpy(&table, object->data, sizeof table);
-    *pickle = (struct span){(const char *)object->data + FRAME_OFFSET, object->size - FRAME_OFFSET};
-    return table.n_frames == 1 && table.offset == FRAME_OFFSET && table.size == pickle->size;
+    struct span pickle = {(const char *)object->data + FRAME_OFFSET, object->size - FRAME_OFFSET};
+    bool is_alone =
+        table.n_frames == 1 && table.offset == FRAME_OFFSET && table.size == pickle.size;
+    return is_alone ? plain_value_load(pickle) : NULL;
 }

@@ -18,8 +18,9 @@ int plain_value_store(struct task *task, PyObject *value);
 /* Makes that output a host object with a copy of these bytes. */
 int plain_bytes_store(struct task *task, const void *data, size_t size);
 
-/* Returns whether the object is one pickle that each reader is to load, and then sets `pickle`. */
-bool plain_value_find(const cc_object *object, struct span *pickle);
+/* Returns the value of an object that is one pickle, which each reader is to load. For any other it
+ * returns NULL with no exception. */
+PyObject *plain_value_read(const cc_object *object);
 
 /* Loads any pickle that has no buffers, and a plain one quickest. */
 PyObject *plain_value_load(struct span pickle);

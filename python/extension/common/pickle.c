@@ -1,29 +1,10 @@
 /* Writes and reads a few opcodes of pickle's protocol 5. */
-#include "python/extension/client/plain_values.h"
+#include "python/extension/common/pickle.h"
 
-enum opcode {
-    MARK = '(',
-    EMPTY_TUPLE = ')',
-    STOP = '.',
-    BINBYTES = 'B',
-    SHORT_BINBYTES = 'C',
-    BINFLOAT = 'G',
-    BININT = 'J',
-    BININT1 = 'K',
-    BININT2 = 'M',
-    NONE = 'N',
-    BINUNICODE = 'X',
-    TUPLE = 't',
-    PROTO = 0x80,
-    TUPLE1 = 0x85,
-    NEWTRUE = 0x88,
-    NEWFALSE = 0x89,
-    LONG1 = 0x8a,
-    SHORT_BINUNICODE = 0x8c,
-    FRAME = 0x95
-};
+#include <stdbool.h>
+#include <string.h>
 
-enum { PROTOCOL = 5, LONGEST_SHORT_TUPLE = 3, MAX_DEPTH = 4 };
+enum { LONGEST_SHORT_TUPLE = 3, MAX_DEPTH = 4 };
 
 struct writer {
     char *next;
@@ -32,7 +13,7 @@ struct writer {
 };
 
 /* Writes an opcode, and a little-endian number of `size` bytes. */
-static bool put(struct writer *out, enum opcode opcode, uint64_t number, size_t size)
+static bool put(struct writer *out, enum pickle_opcode opcode, uint64_t number, size_t size)
 {
     if ((size_t)(out->end - out->next) <= size) {
         return false;
@@ -52,20 +33,21 @@ static bool put_integer(struct writer *out, PyObject *value)
         return false;
     }
     if (number >= 0 && number <= UINT8_MAX) {
-        return put(out, BININT1, (uint64_t)number, 1);
+        return put(out, OP_BININT1, (uint64_t)number, 1);
     }
     if (number >= INT32_MIN && number <= INT32_MAX) {
-        return put(out, BININT, (uint64_t)number, 4);
+        return put(out, OP_BININT, (uint64_t)number, 4);
     }
     /* The length of the number takes the place of a second opcode. */
-    return put(out, LONG1, 0, 0) && put(out, (enum opcode)sizeof number, (uint64_t)number, 8);
+    return put(out, OP_LONG1, 0, 0) &&
+           put(out, (enum pickle_opcode)sizeof number, (uint64_t)number, 8);
 }
 
 static bool put_float(struct writer *out, double value)
 {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
-    return put(out, BINFLOAT, __builtin_bswap64(bits), sizeof bits);
+    return put(out, OP_BINFLOAT, __builtin_bswap64(bits), sizeof bits);
 }
 
 static bool put_text(struct writer *out, PyObject *value)
@@ -80,9 +62,10 @@ static bool put_text(struct writer *out, PyObject *value)
         PyErr_Clear(); /* It has a lone surrogate. */
         return false;
     }
-    bool has_header = size <= UINT8_MAX
-                          ? put(out, is_bytes ? SHORT_BINBYTES : SHORT_BINUNICODE, (size_t)size, 1)
-                          : put(out, is_bytes ? BINBYTES : BINUNICODE, (size_t)size, 4);
+    bool has_header =
+        size <= UINT8_MAX
+            ? put(out, is_bytes ? OP_SHORT_BINBYTES : OP_SHORT_BINUNICODE, (size_t)size, 1)
+            : put(out, is_bytes ? OP_BINBYTES : OP_BINUNICODE, (size_t)size, 4);
     if (!has_header || size > out->end - out->next) {
         return false;
     }
@@ -93,16 +76,16 @@ static bool put_text(struct writer *out, PyObject *value)
 
 static bool begin_tuple(struct writer *out, size_t count)
 {
-    return ++out->depth <= MAX_DEPTH && (count <= LONGEST_SHORT_TUPLE || put(out, MARK, 0, 0));
+    return ++out->depth <= MAX_DEPTH && (count <= LONGEST_SHORT_TUPLE || put(out, OP_MARK, 0, 0));
 }
 
 static bool end_tuple(struct writer *out, size_t count)
 {
     out->depth--;
     if (count == 0 || count > LONGEST_SHORT_TUPLE) {
-        return put(out, count == 0 ? EMPTY_TUPLE : TUPLE, 0, 0);
+        return put(out, count == 0 ? OP_EMPTY_TUPLE : OP_TUPLE, 0, 0);
     }
-    return put(out, (enum opcode)(TUPLE1 + count - 1), 0, 0);
+    return put(out, (enum pickle_opcode)(OP_TUPLE1 + count - 1), 0, 0);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): at most MAX_DEPTH deep
@@ -118,7 +101,11 @@ static bool put_value(struct writer *out, PyObject *value)
         return put_text(out, value);
     }
     if (value == Py_None || PyBool_Check(value)) {
-        return put(out, value == Py_None ? NONE : value == Py_True ? NEWTRUE : NEWFALSE, 0, 0);
+        return put(out,
+                   value == Py_None   ? OP_NONE
+                   : value == Py_True ? OP_NEWTRUE
+                                      : OP_NEWFALSE,
+                   0, 0);
     }
     if (!PyTuple_CheckExact(value)) {
         return false;
@@ -131,15 +118,29 @@ static bool put_value(struct writer *out, PyObject *value)
     return is_put && end_tuple(out, (size_t)count);
 }
 
-size_t plain_values_dump(PyObject *const *values, size_t count, char *pickle, size_t capacity)
+size_t pickle_write(PyObject *value, char *opcodes, size_t capacity)
+{
+    struct writer out = {opcodes, opcodes + capacity};
+    return put_value(&out, value) ? (size_t)(out.next - opcodes) : 0;
+}
+
+size_t pickle_dump(PyObject *value, char *pickle, size_t capacity)
 {
     struct writer out = {pickle, pickle + capacity};
-    bool is_put = put(&out, PROTO, PROTOCOL, 1) && begin_tuple(&out, count);
+    bool is_put = put(&out, OP_PROTO, PICKLE_PROTOCOL, 1) && put_value(&out, value);
+    return is_put && put(&out, OP_STOP, 0, 0) ? (size_t)(out.next - pickle) : 0;
+}
+
+size_t pickle_dump_tuple(PyObject *const *values, size_t count, char *pickle, size_t capacity)
+{
+    struct writer out = {pickle, pickle + capacity};
+    bool is_put = put(&out, OP_PROTO, PICKLE_PROTOCOL, 1) && begin_tuple(&out, count);
     for (size_t i = 0; is_put && i < count; i++) {
         is_put = put_value(&out, values[i]);
     }
-    return is_put && end_tuple(&out, count) && put(&out, STOP, 0, 0) ? (size_t)(out.next - pickle)
-                                                                     : 0;
+    return is_put && end_tuple(&out, count) && put(&out, OP_STOP, 0, 0)
+               ? (size_t)(out.next - pickle)
+               : 0;
 }
 
 static uint64_t read_unsigned(const unsigned char *bytes, size_t size)
@@ -165,32 +166,33 @@ static PyObject *load_float(const unsigned char *bytes)
     return PyFloat_FromDouble(value);
 }
 
-PyObject *plain_values_load(const unsigned char *pickle, size_t size)
+PyObject *pickle_load_scalar(const void *data, size_t size)
 {
-    size_t start = size > 2 && pickle[0] == PROTO ? 2 : 0;
-    start += size > start && pickle[start] == FRAME ? 1 + sizeof(uint64_t) : 0;
-    if (size < start + 2 || pickle[size - 1] != STOP) {
+    const unsigned char *pickle = data;
+    size_t start = size > 2 && pickle[0] == OP_PROTO ? 2 : 0;
+    start += size > start && pickle[start] == OP_FRAME ? 1 + sizeof(uint64_t) : 0;
+    if (size < start + 2 || pickle[size - 1] != OP_STOP) {
         return NULL;
     }
     const unsigned char *operand = pickle + start + 1;
     size_t length = size - start - 2;
     switch (pickle[start]) {
-    case NONE:
+    case OP_NONE:
         return length == 0 ? Py_NewRef(Py_None) : NULL;
-    case NEWTRUE:
-    case NEWFALSE:
-        return length == 0 ? PyBool_FromLong(pickle[start] == NEWTRUE) : NULL;
-    case BININT1:
+    case OP_NEWTRUE:
+    case OP_NEWFALSE:
+        return length == 0 ? PyBool_FromLong(pickle[start] == OP_NEWTRUE) : NULL;
+    case OP_BININT1:
         return length == 1 ? PyLong_FromLong(operand[0]) : NULL;
-    case BININT2:
+    case OP_BININT2:
         return length == 2 ? PyLong_FromUnsignedLongLong(read_unsigned(operand, 2)) : NULL;
-    case BININT:
+    case OP_BININT:
         return length == 4 ? load_signed(operand, 4) : NULL;
-    case LONG1:
+    case OP_LONG1:
         return length >= 2 && length <= 9 && operand[0] == length - 1
                    ? load_signed(operand + 1, length - 1)
                    : NULL;
-    case BINFLOAT:
+    case OP_BINFLOAT:
         return length == 8 ? load_float(operand) : NULL;
     default:
         return NULL;
