@@ -5,7 +5,7 @@ cudacluster_library(cc_device
 
 if(CUDACLUSTER_HAVE_CUDA)
     target_sources(cc_device PRIVATE compiler.c device_cuda.c driver.c gpu_list.c gpu_memory.c
-                                     module.c nvrtc_library.c)
+                                     graph.c module.c nvrtc_library.c)
     # The driver is opened at run time: the build takes only the toolkit's headers.
     target_include_directories(cc_device SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
     list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_include_folder)

@@ -57,6 +57,13 @@
     X(stream_wait, cuStreamSynchronize, PFN_cuStreamSynchronize_v2000) \
     X(stream_query, cuStreamQuery, PFN_cuStreamQuery_v2000) \
     X(stream_wait_event, cuStreamWaitEvent, PFN_cuStreamWaitEvent_v3020) \
+    X(capture_begin, cuStreamBeginCapture_v2, PFN_cuStreamBeginCapture_v10010) \
+    X(capture_status, cuStreamIsCapturing, PFN_cuStreamIsCapturing_v10000) \
+    X(capture_end, cuStreamEndCapture, PFN_cuStreamEndCapture_v10000) \
+    X(graph_destroy, cuGraphDestroy, PFN_cuGraphDestroy_v10000) \
+    X(graph_instantiate, cuGraphInstantiateWithFlags, PFN_cuGraphInstantiateWithFlags_v11040) \
+    X(executable_launch, cuGraphLaunch, PFN_cuGraphLaunch_v10000) \
+    X(executable_destroy, cuGraphExecDestroy, PFN_cuGraphExecDestroy_v10000) \
     X(event_create, cuEventCreate, PFN_cuEventCreate_v2000) \
     X(event_destroy, cuEventDestroy_v2, PFN_cuEventDestroy_v4000) \
     X(event_record, cuEventRecord, PFN_cuEventRecord_v2000) \

@@ -3,6 +3,7 @@
 #include "common/device/device.h"
 #include "common/device/gpu_list.h"
 #include "common/device/gpu_memory.h"
+#include "common/device/graph.h"
 
 #define REASON "cudacluster was built without the CUDA Toolkit"
 
@@ -57,6 +58,43 @@ void *gpu_context_suspend(void)
 void gpu_context_resume(void *context)
 {
     (void)context;
+}
+
+void graph_forbid_captures(void)
+{
+}
+
+void graph_allow_captures(void)
+{
+}
+
+cc_status graph_begin_capture(struct device_stream **stream)
+{
+    (void)stream;
+    return status_set(CC_ERROR_DEVICE, REASON);
+}
+
+cc_status graph_check_capture(struct device_stream *stream)
+{
+    (void)stream;
+    return status_set(CC_ERROR_DEVICE, REASON);
+}
+
+cc_status graph_end_capture(struct device_stream *stream, struct graph **graph)
+{
+    (void)stream, (void)graph;
+    return status_set(CC_ERROR_DEVICE, REASON);
+}
+
+cc_status graph_launch(struct graph *graph, struct device_stream *stream)
+{
+    (void)graph, (void)stream;
+    return status_set(CC_ERROR_DEVICE, REASON);
+}
+
+void graph_destroy(struct graph *graph)
+{
+    (void)graph;
 }
 
 cc_status compiler_run(const struct kernel_source *source, const struct module_target *target,

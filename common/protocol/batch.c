@@ -72,7 +72,7 @@ static const struct field peer[] = FIELDS(
 static const struct field property[] = FIELDS(
     FIELD(property.id), FIELD(property.name), FIELD(property.value));
 static const struct field plugin[] = FIELDS(
-    FIELD(plugin.id), FIELD(plugin.name), FIELD(plugin.image));
+    FIELD(plugin.id), FIELD(plugin.name), FIELD(plugin.image), FIELD(plugin.needs));
 static const struct field submit[] = FIELDS(
     FIELD(submit.id), FIELD(submit.function), FIELD(submit.args), FIELD(submit.inputs),
     FIELD(submit.output_sizes), FIELD(submit.workers), FIELD(submit.extras),
@@ -130,6 +130,7 @@ static const struct layout {
     LAYOUT(LOST, outcome), LAYOUT(SURPLUS, attempt), LAYOUT(KEEP, subject),
     LAYOUT(MEMORY, memory), LAYOUT(PULL, chunk), LAYOUT(CHUNK, chunk),
 
+    LAYOUT(FIND_FUNCTIONS, content), LAYOUT(DROP_PLUGIN, content),
     LAYOUT(TRACE, subject), LAYOUT(RAN, done), LAYOUT(MOVED, content), LAYOUT(CONSTRAINED, constrained),
     LAYOUT(GPU_USE, gpu_use),
 

@@ -36,6 +36,9 @@ enum { ID_COUNT_BITS = 40, MAX_NODE = (1 << 24) - 1 };
 /* This flag says that a function has a type of live value. */
 #define FUNCTION_HAS_VALUES (UINT64_C(1) << 33)
 
+/* This flag says that a function is faster if its scratch memory keeps its address. */
+#define FUNCTION_KEEPS_SCRATCH (UINT64_C(1) << 40)
+
 /* A node's ids lie from here up to the first id of the next node. The scheduler is node zero. */
 static inline uint64_t node_first_id(uint32_t node)
 {
@@ -130,6 +133,15 @@ struct inquiry_reply {
     uint64_t worker;
 };
 
+/* The reply to FIND_FUNCTIONS is the least `memory_limit` of any worker, as a number, and then one
+ * of these for each name. */
+struct found_function {
+    uint64_t plugin; /* the upload in which the client's tasks find the function, or zero */
+    /* This is equal for functions that the same workers have. It is zero if no worker has the
+     * function, or if that is blocking or not repeatable. */
+    uint64_t workers;
+};
+
 /* The reply to a RECALL starts with this. The task's workers and its arguments follow, and then its
  * function, its label and its resources, each with a NUL after it. */
 struct recall_reply {
@@ -189,6 +201,9 @@ enum message_type {
     MESSAGE_LOOKUP,     /* C>S acquire, of a name's objects, unless they are more than `count` */
     MESSAGE_FIND_KEYS,  /* C>S acquire, of objects by their keys, each with a NUL after it */
     MESSAGE_TAKE_NEEDS, /* C>S acquire, of the inputs and references of one object's task */
+
+    MESSAGE_FIND_FUNCTIONS, /* C>S content: names, each with a NUL after it; answered by REPLY */
+    MESSAGE_DROP_PLUGIN,    /* C>S content: the name of an upload that no new task is to use */
 
     MESSAGE_SUBMIT,   /* C>S   submit */
     MESSAGE_RUN,      /* S>W   run: answered by DONE, FAILED or STOLEN */
@@ -371,6 +386,7 @@ struct message {
             uint64_t id;
             struct bytes name;
             struct bytes image;
+            struct numbers needs; /* C>S: the earlier uploads whose functions this one calls */
         } plugin;
         struct message_submit {
             uint64_t id;

@@ -20,6 +20,7 @@
 #include <cudacluster/object.h>
 #include <cudacluster/pool.h>
 #include <cudacluster/property.h>
+#include <cudacluster/recording.h>
 #include <cudacluster/share.h>
 #include <cudacluster/snapshot.h>
 #include <cudacluster/status.h>

@@ -100,7 +100,12 @@ enum cc_function_flags {
      * is CUDA's legacy default stream. Its thread goes on to the next task, and readers with this
      * flag start at once, so only work on the stream may read an input on the GPU. For all others
      * the task ends when its work has. What it leaves in RAM must be complete when it returns. */
-    CC_FUNCTION_PIPELINED = 8
+    CC_FUNCTION_PIPELINED = 8,
+    /* A recording may capture the CUDA form once, and replay its work without calling it. The form,
+     * which must not be blocking, only enqueues work on the call's stream and sets metadata. Both
+     * depend on nothing but the arguments, the objects' addresses, sizes and metadata, and state
+     * that never changes. The work touches no host memory that the call made or changed. */
+    CC_FUNCTION_CAPTURABLE = 16
 };
 
 /* A function needs at least one form. Workers get only the tasks that they have a form for. */

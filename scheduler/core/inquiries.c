@@ -1,9 +1,12 @@
-/* Tells a client where an object lies, and what makes it. No question changes any record. */
+/* Tells a client where an object lies, what makes it, and which workers have a function. No
+ * question changes a task or an object. */
 #include "scheduler/core/inquiries.h"
 
 #include "common/base/text.h"
 #include "common/protocol/resources.h"
 #include "scheduler/core/graph/lineage.h"
+#include "scheduler/core/model/definitions.h"
+#include "scheduler/core/model/functions.h"
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/reference.h"
 
@@ -106,5 +109,67 @@ cc_status inquiries_answer(struct scheduler_core *core, struct client *client,
     } else {
         describe_task(core, client, message->question.id, object);
     }
+    return CC_OK;
+}
+
+static struct found_function find_function(struct scheduler_core *core, struct client *client,
+                                           struct bytes name)
+{
+    const struct function *function = functions_intern(core, name);
+    const struct definition *definition =
+        function != NULL ? definitions_bind(core, client, function) : NULL;
+    if (definition == NULL) {
+        return (struct found_function){0};
+    }
+    struct found_function found = {definition->plugin != NULL ? definition->plugin->id : 0};
+    plugin_release(core, definition->plugin);
+    if (definition->executor != EXECUTOR_STREAM || definition->is_unrepeatable) {
+        return found;
+    }
+    LIST_FOR_EACH (link, &core->cluster.workers) {
+        const struct worker *worker = CONTAINER_OF(link, struct worker, node.link);
+        if (worker_takes_work(worker) &&
+            id_map_get(&worker->functions, definition->number) != NULL) {
+            const uint64_t so_far[] = {found.workers, worker->node.number};
+            found.workers = id_of_bytes(so_far, sizeof so_far) | 1;
+        }
+    }
+    return found;
+}
+
+static uint64_t least_memory_limit(const struct scheduler_core *core)
+{
+    uint64_t least = UINT64_MAX;
+    LIST_FOR_EACH (link, &core->cluster.workers) {
+        const struct worker *worker = CONTAINER_OF(link, struct worker, node.link);
+        least = worker_takes_work(worker) ? MIN(least, worker->memory_limit) : least;
+    }
+    return least;
+}
+
+cc_status inquiries_find_functions(struct scheduler_core *core, struct client *client,
+                                   const struct message_content *request)
+{
+    const char *names = request->bytes.data;
+    size_t count = 0;
+    for (size_t at = 0; at < request->bytes.size; count++) {
+        size_t room = request->bytes.size - at;
+        size_t length = strnlen(names + at, room);
+        if (length == 0 || length == room || length > CC_MAX_FUNCTION_NAME) {
+            return status_set(CC_ERROR_PROTOCOL, "a list of function names is malformed");
+        }
+        at += length + 1;
+    }
+    size_t size = sizeof(uint64_t) + count * sizeof(struct found_function);
+    uint64_t *reply = core_scratch(core, size / sizeof *reply);
+    if (reply == NULL) {
+        return CC_OK;
+    }
+    reply[0] = least_memory_limit(core);
+    struct found_function *found = (void *)(reply + 1);
+    for (size_t i = 0; i < count; i++, names += strlen(names) + 1) {
+        found[i] = find_function(core, client, bytes_of_text(names));
+    }
+    core_reply(core, client, request->id, CC_OK, (struct bytes){reply, size});
     return CC_OK;
 }

@@ -203,6 +203,11 @@ static cc_status receive_from_client(struct scheduler_core *core, struct client 
     case MESSAGE_PLUGIN:
         plugins_upload(core, client, &message->plugin);
         return CC_OK;
+    case MESSAGE_FIND_FUNCTIONS:
+        return inquiries_find_functions(core, client, &message->content);
+    case MESSAGE_DROP_PLUGIN:
+        definitions_drop_named(core, client, message->content.bytes);
+        return CC_OK;
     case MESSAGE_DESCRIBE:
         describe(core, client, message->subject.id);
         return CC_OK;

@@ -14,8 +14,8 @@ endif()
 
 add_library(fake_cuda MODULE
     driver/calls.c driver/captures.c driver/contexts.c driver/errors.c driver/events.c
-    driver/fault_injection.c driver/gpus.c driver/ipc.c driver/machine.c driver/memory.c
-    driver/modules.c driver/streams.c)
+    driver/fault_injection.c driver/gpus.c driver/graphs.c driver/ipc.c driver/machine.c
+    driver/memory.c driver/modules.c driver/streams.c)
 target_include_directories(fake_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(fake_cuda PRIVATE cc_test_gate fake_cuda_ledger ${CMAKE_DL_LIBS})
 # With the driver's soname, a copy that was opened by its path answers to that name too.

@@ -10,6 +10,8 @@
  * - Calls fail without a current context, with a stale handle, or after a fork.
  * - A fault on a stream is sticky: every later call in that context returns it.
  * - A copy from another process's memory, by CUDA IPC, reads it at once, and fails if it is gone.
+ * - A stream that is being captured runs nothing. Each launch of its graph runs the kernels with
+ *   the parameters that they had, and reads anew what a copy points to, even in pageable memory.
  * UCX is shown no GPU. The default stream does not wait for other streams.
  *
  * Read by cuInit:

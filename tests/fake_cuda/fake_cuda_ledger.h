@@ -16,6 +16,7 @@ struct fake_cuda_holder {
     size_t pinned_bytes;
     size_t n_streams;
     size_t n_events;
+    size_t n_graphs;       /* executable or not */
     size_t n_mappings;     /* of other processes' memory, by CUDA IPC */
     size_t n_mapped_frees; /* of memory that another process still mapped */
 };

@@ -268,6 +268,22 @@ static bool conclude(struct scheduler_core *core, struct plugin *plugin)
     return true;
 }
 
+/* The client may have replaced a plugin since it learnt its id. */
+static void retain_needs(struct scheduler_core *core, struct plugin *plugin, struct numbers needs)
+{
+    for (size_t i = 0; i < needs.count; i++) {
+        struct plugin *need = plugin_find(core, numbers_get(needs, i));
+        if (need == NULL || need->uploader != plugin->uploader || need->is_pending ||
+            need->n_references == 0) {
+            plugin->status = CC_ERROR_PLUGIN;
+            set_why(plugin, bytes_of_text("a plugin that it needs has just been replaced"));
+        } else if (id_map_get(&plugin->needs, need->id) == NULL &&
+                   core_check(core, id_map_put(&plugin->needs, need->id, need) == CC_OK)) {
+            plugin_retain(need);
+        }
+    }
+}
+
 void plugins_upload(struct scheduler_core *core, struct client *client,
                     const struct message_plugin *upload)
 {
@@ -296,6 +312,7 @@ void plugins_upload(struct scheduler_core *core, struct client *client,
     list_init(&plugin->client_link);
     list_append(&core->plugins.all, &plugin->link);
     core_check(core, plugin->image != NULL);
+    retain_needs(core, plugin, upload->needs);
     plugin_request_review(core, 0);
 }
 
@@ -327,6 +344,11 @@ static void destroy(struct scheduler_core *core, struct plugin *plugin)
     }
     definitions_clear(core, &plugin->definitions);
     plugin_release(core, plugin_find(core, plugin->older));
+    struct plugin *need;
+    ID_MAP_FOR_EACH (need, &plugin->needs) {
+        plugin_release(core, need);
+    }
+    id_map_clear(&plugin->needs);
     list_remove(&plugin->link);
     id_map_remove(&core->plugins.by_id, plugin->id);
     id_map_clear(&plugin->actors);
@@ -370,9 +392,10 @@ void plugins_remove_client(struct scheduler_core *core, struct client *client)
 
 void plugins_clear(struct scheduler_core *core)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot see that destroy() unlinks. */
-    LIST_FOR_EACH (link, &core->plugins.all) {
-        destroy(core, CONTAINER_OF(link, struct plugin, link));
+    /* The newest goes first, since a plugin needs only older ones. */
+    while (!list_is_empty(&core->plugins.all)) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot see that destroy() unlinks. */
+        destroy(core, CONTAINER_OF(core->plugins.all.previous, struct plugin, link));
     }
     id_map_clear(&core->plugins.by_id);
 }

@@ -85,6 +85,17 @@ void definitions_drop_plugin(struct scheduler_core *core, struct plugin *plugin)
     plugin_release(core, plugin);
 }
 
+void definitions_drop_named(struct scheduler_core *core, struct client *client, struct bytes name)
+{
+    id_map_clear(&client->definitions);
+    LIST_FOR_EACH (link, &client->plugins) {
+        struct plugin *plugin = CONTAINER_OF(link, struct plugin, client_link);
+        if (plugin->has_names && bytes_equal(blob_bytes(plugin->name), name)) {
+            definitions_drop_plugin(core, plugin);
+        }
+    }
+}
+
 /* Adds the plugin's names to the set, and returns whether any of them was new. */
 static bool add_names(struct scheduler_core *core, struct id_map *names,
                       const struct plugin *plugin)

@@ -11,6 +11,9 @@ struct definition *definitions_bind(struct scheduler_core *core, struct client *
 /* Takes the plugin from its client, whose new tasks then cannot use it. */
 void definitions_drop_plugin(struct scheduler_core *core, struct plugin *plugin);
 
+/* Does the same to the client's plugins of this name, if their functions are known. */
+void definitions_drop_named(struct scheduler_core *core, struct client *client, struct bytes name);
+
 /* Makes the plugin its client's newest. It also replaces those that no worker could open. */
 void definitions_accept_plugin(struct scheduler_core *core, struct client *client,
                                struct plugin *plugin);

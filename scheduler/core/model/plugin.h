@@ -1,8 +1,9 @@
-/* The record of one upload, which is a shared object or a compiled kernel.
+/* The record of one upload, which is a shared object, a compiled kernel or a recording.
  *
  * References keep a plugin. Its client has one until it leaves or replaces all of the plugin's
  * functions. Each task that runs one of those functions has one for as long as lineage keeps the
- * task, and so has each actor that such a task has made or used. */
+ * task, and so has each actor that such a task has made or used. A recording has one to
+ * each plugin whose functions its steps call. */
 #pragma once
 
 #include "scheduler/core/model/state.h"
@@ -34,6 +35,7 @@ struct plugin {
     struct blob *name;
     struct blob *image;
     struct id_map definitions; /* The plugin's definitions, by the id of their function. */
+    struct id_map needs;       /* This plugin holds a reference to each of these, by their ids. */
     struct id_map actors;      /* The ids of the actors that hold a reference. */
     bool has_any_name;         /* A worker has named one of its functions. */
     bool has_names;            /* A worker has opened the plugin and named all its functions. */

@@ -84,6 +84,9 @@ void *object_find_in(const struct context *context, enum object_kind kind, const
 
 void object_destroy(struct object *object)
 {
+    if (object->clear != NULL) {
+        object->clear(object);
+    }
     id_map_remove(&objects_by_handle, (uintptr_t)object->handle);
     list_remove(&object->link);
     free(object);

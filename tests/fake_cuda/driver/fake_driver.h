@@ -123,7 +123,14 @@ void driver_wait(pthread_cond_t *condition);
 /* This condition is broadcast when work ends, a stream ends or a context faults. */
 extern pthread_cond_t driver_progress;
 
-enum object_kind { OBJECT_STREAM, OBJECT_EVENT, OBJECT_MODULE, OBJECT_FUNCTION };
+enum object_kind {
+    OBJECT_STREAM,
+    OBJECT_EVENT,
+    OBJECT_MODULE,
+    OBJECT_FUNCTION,
+    OBJECT_GRAPH,
+    OBJECT_EXECUTABLE_GRAPH
+};
 
 /* The first member of all that has a handle. Handles are never reused. */
 struct object {
@@ -131,6 +138,7 @@ struct object {
     void *handle;
     struct context *context;
     struct list link;
+    void (*clear)(struct object *object); /* Unless it is NULL, it is called before the free. */
 };
 
 /* Returns a zeroed object that belongs to the current context. */
@@ -154,12 +162,14 @@ struct work {
     struct stream_mark after;
     struct context *context;
     CUresult (*run)(struct work *work); /* without the lock; a failure is a fault */
+    void (*clear)(struct work *work);   /* Unless it is NULL, it is called before the free. */
 };
 
 struct stream;
 
 CUresult stream_find(CUstream handle, struct stream **stream);
-void stream_enqueue(struct stream *stream, struct work *work);
+/* Takes the work over even if it fails, which only a stream that is being captured does. */
+CUresult stream_enqueue(struct stream *stream, struct work *work);
 void stream_close(struct stream *stream);
 struct stream_mark stream_end(const struct stream *stream);
 /* Makes the stream's later work wait for the mark. */
@@ -173,6 +183,19 @@ CUresult stream_wait_for(struct stream_mark mark);
  * first is for calls that no capture allows, the second for those that depend on the modes. */
 CUresult capture_check_conflict(void);
 CUresult capture_check_unsafe_call(void);
+/* Works like those two, for a call that a stream does not allow while it is being captured. */
+CUresult capture_check_stream(CUstream handle);
+
+bool capture_is_open(CUstream handle);
+CUresult capture_add(CUstream handle, struct work *work);
+
+/* graphs.c */
+
+/* Returns an empty graph with one reference. */
+struct graph *graph_create(void);
+void graph_add(struct graph *graph, struct work *work);
+void graph_release(struct graph *graph);
+void *graph_open_handle(struct graph *graph, enum object_kind kind);
 
 /* memory.c */
 

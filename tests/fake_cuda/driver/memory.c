@@ -323,8 +323,7 @@ static CUresult copy_from_mapping(struct stream *stream, void *to, CUdeviceptr f
         free(copy);
         return CUDA_ERROR_INVALID_VALUE;
     }
-    stream_enqueue(stream, &copy->work);
-    return CUDA_SUCCESS;
+    return stream_enqueue(stream, &copy->work);
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream handle)
@@ -341,14 +340,15 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream h
         return size == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
     }
     bool is_within_host = kind_at(to) != MEMORY_DEVICE && kind_at(from) != MEMORY_DEVICE;
-    bool waits = is_within_host || kind_at(to) == MEMORY_PAGEABLE;
-    bool is_staged = !waits && kind_at(from) == MEMORY_PAGEABLE;
+    bool is_captured = capture_is_open(handle);
+    bool waits = !is_captured && (is_within_host || kind_at(to) == MEMORY_PAGEABLE);
+    bool is_staged = !is_captured && !waits && kind_at(from) == MEMORY_PAGEABLE;
 
     struct copy *copy = allocate_zeroed(sizeof *copy + (is_staged ? size : 0));
     copy->work.run = run_copy;
     copy->to = target;
     copy->from = is_staged ? memcpy(copy->staged, source, size) : source;
     copy->size = size;
-    stream_enqueue(stream, &copy->work);
+    CUDA_TRY(stream_enqueue(stream, &copy->work));
     return waits ? stream_wait_for(stream_end(stream)) : CUDA_SUCCESS;
 }

@@ -267,6 +267,5 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
                                       .grid = {grid_x, grid_y, grid_z},
                                       .block = {block_x, block_y, block_z},
                                       .shared_size = shared_size};
-    stream_enqueue(stream, &create_kernel(function->twin, &launch, parameters)->work);
-    return CUDA_SUCCESS;
+    return stream_enqueue(stream, &create_kernel(function->twin, &launch, parameters)->work);
 }

@@ -52,6 +52,9 @@ static void run_next(struct stream *stream)
         }
     }
     list_remove(&work->in_context);
+    if (work->clear != NULL) {
+        work->clear(work);
+    }
     free(work);
     stream->finished++;
     pthread_cond_broadcast(&driver_progress);
@@ -112,9 +115,13 @@ static void append(struct stream *stream, struct work *work, struct stream_mark 
     pthread_cond_signal(&stream->wake);
 }
 
-void stream_enqueue(struct stream *stream, struct work *work)
+CUresult stream_enqueue(struct stream *stream, struct work *work)
 {
+    if (capture_is_open(stream->object.handle)) {
+        return capture_add(stream->object.handle, work);
+    }
     append(stream, work, stream->object.context->barrier);
+    return CUDA_SUCCESS;
 }
 
 void stream_order_after(struct stream *stream, struct stream_mark mark)
@@ -172,6 +179,7 @@ CUresult cuStreamDestroy(CUstream handle)
 CUresult cuStreamSynchronize(CUstream handle)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
+    CUDA_TRY(capture_check_stream(handle));
     CUDA_TRY(capture_check_unsafe_call());
     struct stream *stream = NULL;
     CUDA_TRY(stream_find(handle, &stream));
@@ -181,6 +189,7 @@ CUresult cuStreamSynchronize(CUstream handle)
 CUresult cuStreamQuery(CUstream handle)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
+    CUDA_TRY(capture_check_stream(handle));
     CUDA_TRY(capture_check_unsafe_call());
     struct stream *stream = NULL;
     CUDA_TRY(stream_find(handle, &stream));
@@ -201,6 +210,5 @@ CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void *argument)
     CUDA_TRY(stream_find(handle, &stream));
     struct host_call *call = allocate_zeroed(sizeof *call);
     *call = (struct host_call){{.run = run_host_call}, function, argument};
-    stream_enqueue(stream, &call->work);
-    return CUDA_SUCCESS;
+    return stream_enqueue(stream, &call->work);
 }
