@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable
 from functools import partial
 
-from cudacluster import errors
 from cudacluster._kernels import native, plans, runs
 from cudacluster._kernels.compiler import loading, targets
 from cudacluster._serialization.programs import Program
@@ -32,7 +31,7 @@ def _task_runner(loader: loading.Loader, program: Program) -> TaskRunner:
 
         return table.find(key, plan)
 
-    return partial(native.module().run_task, table.known, find, errors.from_status)
+    return partial(native.module().run_task, table.known, find)
 
 
 def prepare(loader: loading.Loader, program: Program) -> tuple[Program, TaskRunner | None]:

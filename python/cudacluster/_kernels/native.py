@@ -48,7 +48,6 @@ class Module(Protocol):
         self,
         known: dict[Any, Plan | None],
         find: Callable[[bytes, bytes, list[TaskInput], int], Plan | None],
-        make_error: Callable[[int, str], BaseException],
         call: int,
         parameters: bytes,
         /,

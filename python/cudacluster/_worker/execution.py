@@ -103,7 +103,6 @@ class Helpers:
         self.prepare, self.clear_frames = hooks.prepare, frames.clear_below
         self.stream_checks = device_libraries.stream_checks
         self.reset_streams = device_libraries.prepare
-        self.error_of = errors.from_status
         self.loads, self.plain_loads, self.plain_dumps = pickling.loads, pickle.loads, pickle.dumps
         self.capturing, self.await_beginnings = captures.capturing, captures.await_beginnings
         self.await_captures, self.wake_captures = captures.await_none, captures.wake

@@ -168,8 +168,8 @@ static int add_input(struct batch *self, size_t *count, PyObject *input)
         self->input_slots.items[(*count)++] = NO_SLOT;
         return 0;
     }
-    size_t index = PyLong_AsSize_t(input);
-    return index == SIZE_MAX && PyErr_Occurred() != NULL ? -1 : add_slot_input(self, count, index);
+    size_t index;
+    return binding_to_size(input, &index) ? add_slot_input(self, count, index) : -1;
 }
 
 /* `count` tells how many inputs have been read, also after a failure. */
@@ -276,12 +276,6 @@ Py_ssize_t batch_submit(PyObject *batch, const struct batch_task *task)
     return slot;
 }
 
-static int read_count(PyObject *given, size_t *count)
-{
-    *count = PyLong_AsSize_t(given);
-    return *count == SIZE_MAX && PyErr_Occurred() != NULL ? -1 : 0;
-}
-
 static int read_readers(struct batch *self, PyObject *given, struct batch_task *task)
 {
     bool is_single = PyLong_Check(given);
@@ -294,7 +288,7 @@ static int read_readers(struct batch *self, PyObject *given, struct batch_task *
     int status = 0;
     for (Py_ssize_t i = 0; status == 0 && i < count; i++) {
         PyObject *item = is_single ? Py_NewRef(given) : PySequence_GetItem(given, i);
-        status = item != NULL ? read_count(item, &self->n_readers.items[i]) : -1;
+        status = item != NULL && binding_to_size(item, &self->n_readers.items[i]) ? 0 : -1;
         Py_XDECREF(item);
     }
     return status;
@@ -388,7 +382,7 @@ static PyObject *add_future(struct batch *self, PyObject *const *arguments, Py_s
 {
     size_t n_readers;
     if (binding_expect_arguments("add_future", count, 2) != 0 ||
-        read_count(arguments[1], &n_readers) != 0 || begin_call(self) != 0) {
+        !binding_to_size(arguments[1], &n_readers) || begin_call(self) != 0) {
         return NULL;
     }
     PyObject *index = hold(self, arguments[0], n_readers);
@@ -420,7 +414,7 @@ static PyObject *future_of(struct batch *self, PyObject *const *arguments, Py_ss
 {
     size_t index;
     if (binding_expect_arguments("future", count, 2) != 0 ||
-        read_count(arguments[0], &index) != 0 || begin_call(self) != 0) {
+        !binding_to_size(arguments[0], &index) || begin_call(self) != 0) {
         return NULL;
     }
     PyObject *future = hand_out(self, index, arguments[1]);

@@ -2,7 +2,7 @@
  * readers have been submitted. `_client/batches.py` describes it. */
 #pragma once
 
-#include "python/extension/client/binding.h"
+#include "python/extension/common/binding.h"
 
 struct batch_task {
     PyObject *options; /* This is a `capi.Task`. */

@@ -2,6 +2,6 @@
  * futures and plain values. `_client/calls.py` makes the programs, and submits all other calls. */
 #pragma once
 
-#include "python/extension/client/binding.h"
+#include "python/extension/common/binding.h"
 
 int calls_register(PyObject *module);

@@ -63,7 +63,7 @@ int connection_submit(struct connection *connection, cc_task *task, cc_future *o
         status = cc_submit(client, task, outputs);
         connection_leave(connection, thread);
     }
-    return status == CC_OK ? 0 : binding_raise(status);
+    return status == CC_OK ? 0 : binding_raise(status, cc_last_error());
 }
 
 void connection_release(struct connection *connection, cc_future future)
@@ -165,9 +165,9 @@ static PyObject *submit(struct connection *self, PyObject *arguments)
     task.args = args;
     task.args_size = (size_t)args_size;
     task.n_inputs = (size_t)PyList_Size(inputs);
-    cc_future *ids = PyMem_Calloc(task.n_inputs, sizeof *ids);
+    cc_future *ids = binding_allocate(task.n_inputs, sizeof *ids);
     if (ids == NULL) {
-        return PyErr_NoMemory();
+        return NULL;
     }
     task.inputs = ids;
     int status = 0;

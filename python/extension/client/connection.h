@@ -5,7 +5,7 @@
  * connection_leave(), which a close waits for. */
 #pragma once
 
-#include "python/extension/client/binding.h"
+#include "python/extension/common/binding.h"
 
 #include <pthread.h>
 

@@ -210,7 +210,7 @@ static PyObject *survey_of(PyObject *code)
     if (remembered[index].code == code) {
         return Py_NewRef(remembered[index].survey);
     }
-    PyObject *survey = PyObject_CallFunctionObjArgs(survey_code, code, NULL);
+    PyObject *survey = CALL(survey_code, code);
     if (survey != NULL) {
         PyObject *old_code = remembered[index].code;
         PyObject *old_survey = remembered[index].survey;

@@ -7,7 +7,7 @@
  * address, so two fingerprints can be compared only while their parts live. */
 #pragma once
 
-#include "python/extension/client/binding.h"
+#include "python/extension/common/binding.h"
 
 enum { FINGERPRINT_MAX_SIZE = 4096, FINGERPRINT_MAX_FUNCTIONS = 16 };
 

@@ -38,7 +38,7 @@ cc_future future_id_for(PyObject *value, PyObject *client)
 
 PyObject *future_adopt(PyObject *client, PyObject *futures)
 {
-    return PyObject_CallFunctionObjArgs(adopt, client, futures, NULL);
+    return CALL(adopt, client, futures);
 }
 
 static void release_id(struct future *self)

@@ -123,7 +123,7 @@ static int await_next(struct gathering *self, const struct connection_wait *wait
     if (status == CC_OK || status == CC_ERROR_TIMEOUT) {
         return status == CC_OK;
     }
-    return binding_raise(status);
+    return binding_raise(status, cc_last_error());
 }
 
 /* Gets the only pending object before its size is known, which saves a round trip if it is small.
@@ -166,7 +166,7 @@ static int watch_pending(struct gathering *self, struct connection_wait *wait)
         }
         status = cc_queue_add(wait->queue, self->ids[self->pending[i]], (void *)i);
     }
-    return status == CC_OK ? 0 : binding_raise(status);
+    return status == CC_OK ? 0 : binding_raise(status, cc_last_error());
 }
 
 #define TAKEN SIZE_MAX

@@ -15,13 +15,6 @@ PyMODINIT_FUNC PyInit_cudacluster_client(void)
                                      .m_size = -1};
     static int (*const parts[])(PyObject *) = {
         connection_register,  future_register, batch_register,  nodes_register,
-        fingerprint_register, calls_register,  gather_register,
-    };
-    PyObject *module = PyModule_Create(&definition);
-    for (size_t i = 0; module != NULL && i < sizeof parts / sizeof *parts; i++) {
-        if (parts[i](module) != 0) {
-            Py_CLEAR(module);
-        }
-    }
-    return module;
+        fingerprint_register, calls_register,  gather_register, NULL};
+    return binding_create_module(&definition, parts);
 }

@@ -1,7 +1,7 @@
 /* Fills in a cc_task from Python's values. */
 #pragma once
 
-#include "python/extension/client/binding.h"
+#include "python/extension/common/binding.h"
 
 enum { TASK_MAX_DIGEST_SIZE = 64 };
 

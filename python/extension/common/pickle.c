@@ -1,9 +1,6 @@
 /* Writes and reads a few opcodes of pickle's protocol 5. */
 #include "python/extension/common/pickle.h"
 
-#include <stdbool.h>
-#include <string.h>
-
 enum { LONGEST_SHORT_TUPLE = 3, MAX_DEPTH = 4 };
 
 struct writer {

@@ -6,8 +6,7 @@
  * the value is of another kind or does not fit. */
 #pragma once
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "python/extension/common/binding.h"
 
 enum { PICKLE_PROTOCOL = 5 };
 

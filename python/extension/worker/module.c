@@ -1,6 +1,4 @@
 /* The extension module of a Python worker. */
-#include <Python.h>
-
 #include "python/extension/worker/kernels/kernels_module.h"
 #include "python/extension/worker/memory/memory_module.h"
 #include "python/extension/worker/reference_walk.h"
@@ -12,17 +10,7 @@ PyMODINIT_FUNC PyInit_cudacluster_worker(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "cudacluster_worker",
                                      .m_size = -1};
-    static int (*const parts[])(PyObject *) = {
-        memory_module_add,
-        kernels_module_add,
-        serving_register,
-        reference_walk_register,
-    };
-    PyObject *module = PyModule_Create(&definition);
-    for (size_t i = 0; module != NULL && i < sizeof parts / sizeof *parts; i++) {
-        if (parts[i](module) != 0) {
-            Py_CLEAR(module);
-        }
-    }
-    return module;
+    static int (*const parts[])(PyObject *) = {memory_module_add, kernels_module_add,
+                                               serving_register, reference_walk_register, NULL};
+    return binding_create_module(&definition, parts);
 }

@@ -5,8 +5,6 @@
  * threads run. */
 #include "python/extension/worker/reference_walk.h"
 
-#include <stdbool.h>
-
 enum treatment { SKIP, TRAVERSE, TRAVERSE_UNLESS_WEAKLY_HELD, TRAVERSE_IF_DEAD, ASK };
 
 /* On the stack, `n_edges` is 1 for an object that has no other reference, which can be met only
@@ -35,16 +33,12 @@ struct walk {
 
 static int append(struct parts *parts, PyObject *object, Py_ssize_t n_edges)
 {
-    if (parts->count == parts->capacity) {
-        size_t capacity = 2 * parts->capacity + 64;
-        struct part *items = PyMem_Realloc(parts->items, capacity * sizeof *items);
-        if (items == NULL) {
-            PyErr_NoMemory();
-            return -1;
-        }
-        parts->items = items;
-        parts->capacity = capacity;
+    struct part *items =
+        binding_reserve(parts->items, &parts->capacity, parts->count + 1, sizeof *items);
+    if (items == NULL) {
+        return -1;
     }
+    parts->items = items;
     parts->items[parts->count++] = (struct part){Py_NewRef(object), n_edges};
     return 0;
 }
@@ -96,8 +90,7 @@ static long treatment_of(struct walk *walk, PyObject *object)
     if (type != walk->last_type) {
         Py_XDECREF(walk->last_type);
         walk->last_type = Py_NewRef(type);
-        walk->last_treatment =
-            to_long(PyObject_CallFunctionObjArgs(walk->treatment_of, type, NULL));
+        walk->last_treatment = to_long(CALL(walk->treatment_of, type));
     }
     if (walk->last_treatment == TRAVERSE_IF_DEAD) {
         return treatment_of_reference(object);
@@ -105,7 +98,7 @@ static long treatment_of(struct walk *walk, PyObject *object)
     if (walk->last_treatment != TRAVERSE_UNLESS_WEAKLY_HELD) {
         return walk->last_treatment;
     }
-    long count = to_long(PyObject_CallFunctionObjArgs(walk->count_weak_references, object, NULL));
+    long count = to_long(CALL(walk->count_weak_references, object));
     if (count < 0) {
         return -1;
     }
@@ -137,7 +130,7 @@ static int count_edge(struct walk *walk, PyObject *object)
 /* The object has the latest record. */
 static int ask(struct walk *walk, PyObject *object)
 {
-    PyObject *parts = PyObject_CallFunctionObjArgs(walk->parts_of, object, NULL);
+    PyObject *parts = CALL(walk->parts_of, object);
     if (parts == NULL) {
         return -1;
     }

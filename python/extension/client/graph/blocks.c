@@ -68,7 +68,7 @@ int blocks_read_binding(struct reader *reader, PyObject *binding, PyObject *bloc
     if (kind < 0 || kind >= KIND_TASK) {
         return kind < 0 ? -1 : reading_read(reader, binding, NULL, NULL);
     }
-    PyObject *argument = PyObject_CallFunctionObjArgs(binding, block, NULL);
+    PyObject *argument = CALL(binding, block);
     int status = argument != NULL ? reading_read(reader, argument, NULL, NULL) : -1;
     Py_XDECREF(argument);
     return status;

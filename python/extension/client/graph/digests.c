@@ -94,9 +94,8 @@ static int write_expression(struct hasher *hasher, const struct node *node)
 static int write_workers(struct hasher *hasher, const struct node *node)
 {
     PyObject *key = hasher->graph->nodes[node->origin].key;
-    PyObject *workers = PyBytes_CheckExact(hasher->workers)
-                            ? Py_NewRef(hasher->workers)
-                            : PyObject_CallFunctionObjArgs(hasher->workers, key, NULL);
+    PyObject *workers = PyBytes_CheckExact(hasher->workers) ? Py_NewRef(hasher->workers)
+                                                            : CALL(hasher->workers, key);
     int status = write_bytes(hasher, TAG_WORKERS, workers);
     Py_XDECREF(workers);
     return status;

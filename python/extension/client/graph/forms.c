@@ -46,7 +46,7 @@ static int write_opcode(struct writer *writer, uint8_t opcode)
 
 static int write_digest(struct writer *writer, PyObject *object)
 {
-    PyObject *digest = PyObject_CallFunctionObjArgs(writer->describe, object, NULL);
+    PyObject *digest = CALL(writer->describe, object);
     char *data;
     Py_ssize_t size;
     int status = digest != NULL ? PyBytes_AsStringAndSize(digest, &data, &size) : -1;

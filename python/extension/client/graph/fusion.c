@@ -147,9 +147,8 @@ static int fuse_chains(struct graph *graph, struct usage *usages)
 
 int fusion_fuse(struct graph *graph)
 {
-    struct usage *usages = PyMem_Calloc(graph->n_nodes, sizeof *usages);
+    struct usage *usages = binding_allocate(graph->n_nodes, sizeof *usages);
     if (usages == NULL) {
-        PyErr_NoMemory();
         return -1;
     }
     for (size_t i = 0; i < graph->n_nodes; i++) {

@@ -11,8 +11,8 @@
  * each other by their indexes, since the arrays move as they grow. */
 #pragma once
 
-#include "python/extension/client/binding.h"
 #include "python/extension/client/graph/blake2b.h"
+#include "python/extension/common/binding.h"
 
 #define NO_INDEX UINT32_MAX
 

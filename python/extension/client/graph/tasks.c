@@ -135,7 +135,7 @@ static PyObject *label_of(const struct submitter *self, const struct node *node)
     PyObject *key = self->graph->nodes[node->origin].key;
     bool is_in_layer = PyTuple_CheckExact(key) && PyTuple_Size(key) != 0;
     PyObject *name = is_in_layer ? PyTuple_GetItem(key, 0) : key;
-    return PyObject_CallFunctionObjArgs(self->label, name, NULL);
+    return CALL(self->label, name);
 }
 
 /* Makes a future the node's result. It takes the reference, which may be NULL. */
@@ -200,9 +200,8 @@ static int find_input_slots(struct submitter *self)
 /* The delegate has a pair of options, or a function that returns the pair for a key. */
 static PyObject *options_of(const struct submitter *self, const struct node *node)
 {
-    PyObject *pair = PyTuple_Check(self->options)
-                         ? Py_NewRef(self->options)
-                         : PyObject_CallFunctionObjArgs(self->options, node->key, NULL);
+    PyObject *pair =
+        PyTuple_Check(self->options) ? Py_NewRef(self->options) : CALL(self->options, node->key);
     PyObject *options = pair != NULL ? PySequence_GetItem(pair, self->encoder.only_packs) : NULL;
     Py_XDECREF(pair);
     return options;
@@ -263,11 +262,9 @@ static int submit_root(struct submitter *self, uint32_t root)
     if (node->kind != NODE_DEFERRED) {
         return node->kind == NODE_DATA ? submit_data(self, node) : submit_task(self, node);
     }
-    PyObject *outcome =
+    return discard(
         model_call(self->deferred, "start",
-                   Py_BuildValue("(ON)", node->key, futures_of(self, &self->task.inputs)));
-    Py_XDECREF(outcome);
-    return outcome != NULL ? 0 : -1;
+                   Py_BuildValue("(ON)", node->key, futures_of(self, &self->task.inputs))));
 }
 
 static int submit_all(struct submitter *self)
@@ -275,9 +272,8 @@ static int submit_all(struct submitter *self)
     if (number_results(self) != 0) {
         return -1;
     }
-    uint32_t *order = PyMem_Calloc(self->roots.count, sizeof *order);
+    uint32_t *order = binding_allocate(self->roots.count, sizeof *order);
     if (order == NULL) {
-        PyErr_NoMemory();
         return -1;
     }
     int status = plan(self, order);

@@ -34,9 +34,8 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *arguments)
     }
     PyObject *answer = NULL;
     if (!PyErr_Occurred()) {
-        PyThreadState *thread = PyEval_SaveThread();
-        int result = launch_plan_run(plan, (void *)(uintptr_t)stream, buffers);
-        PyEval_RestoreThread(thread);
+        int result;
+        WITHOUT_GIL(result = launch_plan_run(plan, (void *)(uintptr_t)stream, buffers));
         answer = result == 0 ? Py_NewRef(Py_None) : launch_plan_raise(result);
     }
     PyMem_Free((void *)buffers);
@@ -45,15 +44,15 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 static PyObject *run_task(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count)
 {
-    if (count != 5 || !PyDict_Check(arguments[0])) {
-        return PyErr_Format(PyExc_TypeError, "run_task() takes a dict and 4 more arguments");
+    if (count != 4 || !PyDict_Check(arguments[0])) {
+        return PyErr_Format(PyExc_TypeError, "run_task() takes a dict and 3 more arguments");
     }
-    struct task_plans plans = {arguments[0], arguments[1], arguments[2]};
-    cc_call *call = PyLong_AsVoidPtr(arguments[3]);
+    struct task_plans plans = {arguments[0], arguments[1]};
+    cc_call *call = PyLong_AsVoidPtr(arguments[2]);
     if (call == NULL) {
         return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "there is no call");
     }
-    return lowered_task_run(&plans, call, arguments[4]);
+    return lowered_task_run(&plans, call, arguments[3]);
 }
 
 static PyObject *count_launches(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments))
@@ -66,7 +65,7 @@ int kernels_module_add(PyObject *parent)
     static PyMethodDef methods[] = {
         {"make_plan", make_plan, METH_VARARGS, NULL},
         {"launch", launch, METH_VARARGS, NULL},
-        {"run_task", (PyCFunction)(void (*)(void))run_task, METH_FASTCALL, NULL},
+        {"run_task", METHOD(run_task), METH_FASTCALL, NULL},
         {"count_launches", count_launches, METH_NOARGS, NULL},
         {0},
     };

@@ -1,7 +1,6 @@
 #pragma once
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "python/extension/common/binding.h"
 
 /* Adds the module `kernels`, which _kernels/native.py describes, to the worker's. Returns -1 with
  * an exception if it fails. */

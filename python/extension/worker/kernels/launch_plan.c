@@ -2,8 +2,6 @@
 #include "python/extension/worker/kernels/launch_plan.h"
 
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <string.h>
 
 #define CAPSULE_NAME "cudacluster.launch_plan"
 
@@ -101,10 +99,9 @@ static bool read_plan(struct launch_plan *plan)
     plan->scratch_size = (size_t)scratch_size;
     plan->n_outputs = (size_t)PyTuple_Size(outputs);
     plan->n_launches = (size_t)PyTuple_Size(launches);
-    plan->outputs = PyMem_Calloc(plan->n_outputs, sizeof *plan->outputs);
-    plan->launches = PyMem_Calloc(plan->n_launches, sizeof *plan->launches);
+    plan->outputs = binding_allocate(plan->n_outputs, sizeof *plan->outputs);
+    plan->launches = binding_allocate(plan->n_launches, sizeof *plan->launches);
     if (plan->outputs == NULL || plan->launches == NULL) {
-        PyErr_NoMemory();
         return false;
     }
     bool is_read = true;
@@ -133,9 +130,9 @@ static void free_capsule(PyObject *capsule)
 
 PyObject *launch_plan_create(PyObject *description)
 {
-    struct launch_plan *plan = PyMem_Calloc(1, sizeof *plan);
+    struct launch_plan *plan = binding_allocate(1, sizeof *plan);
     if (plan == NULL) {
-        return PyErr_NoMemory();
+        return NULL;
     }
     plan->description = Py_NewRef(description);
     PyObject *capsule = read_plan(plan) ? PyCapsule_New(plan, CAPSULE_NAME, free_capsule) : NULL;

@@ -3,11 +3,7 @@
  * gives one. A plan never changes, so any thread may launch it without the GIL. */
 #pragma once
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-
-#include <stddef.h>
-#include <stdint.h>
+#include "python/extension/common/binding.h"
 
 struct plan_output {
     size_t size;

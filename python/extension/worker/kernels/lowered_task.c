@@ -4,9 +4,6 @@
 
 #include "python/extension/worker/kernels/launch_plan.h"
 
-#include <stdbool.h>
-#include <string.h>
-
 /* Larger parameters are data rather than slices and axes, and would be kept in keys for nothing. */
 enum { MAX_PARAMETERS_SIZE = 4096 };
 
@@ -120,20 +117,13 @@ static cc_status gather_buffers(const struct launch_plan *plan, cc_call *call, v
     return plan->scratch_size != 0 ? cc_scratch(call, plan->scratch_size, buffers) : CC_OK;
 }
 
-static PyObject *raise_status(const struct task_plans *plans, const cc_call *call, cc_status status)
+static PyObject *raise_status(const cc_call *call, cc_status status)
 {
-    PyObject *message =
-        PyUnicode_DecodeUTF8(call->error, (Py_ssize_t)strlen(call->error), "replace");
-    PyObject *error = PyObject_CallFunction(plans->make_error, "iN", (int)status, message);
-    if (error != NULL) {
-        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-        Py_DECREF(error);
-    }
+    binding_raise(status, call->error);
     return NULL;
 }
 
-static PyObject *launch(const struct task_plans *plans, const struct launch_plan *plan,
-                        cc_call *call, void *const *buffers)
+static PyObject *launch(const struct launch_plan *plan, cc_call *call, void *const *buffers)
 {
     if (launch_guard.enter() != 0) {
         return NULL;
@@ -148,13 +138,12 @@ static PyObject *launch(const struct task_plans *plans, const struct launch_plan
     if (result != 0) {
         return launch_plan_raise(result);
     }
-    return status == CC_OK ? Py_NewRef(Py_True) : raise_status(plans, call, status);
+    return status == CC_OK ? Py_NewRef(Py_True) : raise_status(call, status);
 }
 
 /* Both taking memory and launching may wait, so they go without the GIL. Memory is taken outside
  * the guard, since a task that is about to capture may hold it. */
-static PyObject *run_plan(const struct task_plans *plans, const struct launch_plan *plan,
-                          cc_call *call)
+static PyObject *run_plan(const struct launch_plan *plan, cc_call *call)
 {
     if (plan->n_inputs != call->n_inputs || plan->n_outputs != call->n_outputs) {
         return PyErr_Format(PyExc_ValueError, "the plan is not for this task's objects");
@@ -163,11 +152,9 @@ static PyObject *run_plan(const struct task_plans *plans, const struct launch_pl
     if (buffers == NULL) {
         return PyErr_NoMemory();
     }
-    PyThreadState *thread = PyEval_SaveThread();
-    cc_status status = gather_buffers(plan, call, buffers);
-    PyEval_RestoreThread(thread);
-    PyObject *result =
-        status == CC_OK ? launch(plans, plan, call, buffers) : raise_status(plans, call, status);
+    cc_status status;
+    WITHOUT_GIL(status = gather_buffers(plan, call, buffers));
+    PyObject *result = status == CC_OK ? launch(plan, call, buffers) : raise_status(call, status);
     PyMem_Free((void *)buffers);
     return result;
 }
@@ -190,7 +177,7 @@ PyObject *lowered_task_run(const struct task_plans *plans, cc_call *call, PyObje
         result = Py_NewRef(Py_False);
     } else if (found != NULL) {
         const struct launch_plan *plan = launch_plan_of(found);
-        result = plan != NULL ? run_plan(plans, plan, call) : NULL;
+        result = plan != NULL ? run_plan(plan, call) : NULL;
     }
     Py_XDECREF(found);
     return result;

@@ -1,16 +1,14 @@
 /* Runs a whole task by a plan, without making a Python object of any input or output. */
 #pragma once
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "python/extension/common/binding.h"
 
 #include <cudacluster/function.h>
 
-/* This is what a program has learnt of its tasks. _kernels/tasks.py describes the callables. */
+/* This is what a program has learnt of its tasks. _kernels/native.py describes `find`. */
 struct task_plans {
     PyObject *known; /* This dict has a plan, or None, by the key of a task. */
     PyObject *find;
-    PyObject *make_error;
 };
 
 /* The launches of a task lie between these two calls, which keep them apart from stream captures.

@@ -14,8 +14,7 @@ static PyTypeObject *loan_type;
 static void destroy(PyObject *self)
 {
     allocator_free(((struct loan *)self)->data);
-    PyObject_Free(self);
-    Py_DECREF((PyObject *)loan_type);
+    binding_free(self);
 }
 
 static PyObject *get_address(PyObject *self, void *closure)
@@ -33,8 +32,8 @@ int loans_add_type(PyObject *module)
                                .basicsize = sizeof(struct loan),
                                .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                                .slots = slots};
-    loan_type = (PyTypeObject *)PyType_FromSpec(&spec);
-    return loan_type != NULL ? PyModule_AddType(module, loan_type) : -1;
+    loan_type = binding_add_type(module, &spec);
+    return loan_type != NULL ? 0 : -1;
 }
 
 static PyObject *borrow(size_t size, struct reuse_scope scope)
@@ -55,15 +54,12 @@ static PyObject *borrow(size_t size, struct reuse_scope scope)
     return &loan->base;
 }
 
-PyObject *loans_borrow(PyObject *module, PyObject *const *args, Py_ssize_t n_args)
+PyObject *loans_borrow(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t n_args)
 {
-    (void)module;
-    if (n_args != 2) {
-        return PyErr_Format(PyExc_TypeError, "it takes a size and a stream");
-    }
-    size_t size = PyLong_AsSize_t(args[0]);
-    void *stream = args[1] != Py_None && !PyErr_Occurred() ? PyLong_AsVoidPtr(args[1]) : NULL;
-    if (PyErr_Occurred()) {
+    size_t size = 0;
+    void *stream = NULL;
+    if (binding_expect_arguments("borrow", n_args, 2) != 0 || !binding_to_size(args[0], &size) ||
+        (args[1] != Py_None && !binding_to_pointer(args[1], &stream))) {
         return NULL;
     }
     return borrow(size, args[1] != Py_None ? allocator_scope_of(stream)
@@ -75,12 +71,9 @@ enum cupy_part { CURRENT_STREAM, CURRENT_GPU, UNOWNED_MEMORY, MEMORY_POINTER, OW
 /* Takes the reference to a number, which may be NULL. */
 static bool read_pointer(PyObject *number, void **answer)
 {
-    if (number == NULL) {
-        return false;
-    }
-    *answer = PyLong_AsVoidPtr(number);
-    Py_DECREF(number);
-    return *answer != NULL || !PyErr_Occurred();
+    bool is_read = number != NULL && binding_to_pointer(number, answer);
+    Py_XDECREF(number);
+    return is_read;
 }
 
 static bool ask_for_place(PyObject *parts, void **stream, void **gpu)
@@ -100,13 +93,10 @@ static PyObject *wrap_for_cupy(PyObject *parts, PyObject *loan, PyObject *size)
     PyObject *address = get_address(loan, NULL);
     PyObject *zero = address != NULL ? PyLong_FromLong(0) : NULL;
     PyObject *memory = zero != NULL
-                           ? PyObject_CallFunctionObjArgs(PyTuple_GetItem(parts, UNOWNED_MEMORY),
-                                                          address, size, loan, zero, NULL)
+                           ? CALL(PyTuple_GetItem(parts, UNOWNED_MEMORY), address, size, loan, zero)
                            : NULL;
-    PyObject *pointer = memory != NULL
-                            ? PyObject_CallFunctionObjArgs(PyTuple_GetItem(parts, MEMORY_POINTER),
-                                                           memory, zero, NULL)
-                            : NULL;
+    PyObject *pointer =
+        memory != NULL ? CALL(PyTuple_GetItem(parts, MEMORY_POINTER), memory, zero) : NULL;
     Py_XDECREF(memory);
     Py_XDECREF(zero);
     Py_XDECREF(address);
@@ -128,7 +118,7 @@ static PyObject *allocate_for_cupy(PyObject *parts, PyObject *size_object)
     bool may_borrow = size != 0 && gpu == NULL;
     struct reuse_scope scope = allocator_scope_of(may_borrow ? stream : NULL);
     if (!may_borrow || scope.stream == CAPTURED_STREAM) {
-        return PyObject_CallFunctionObjArgs(PyTuple_GetItem(parts, OWN_POOL), size_object, NULL);
+        return CALL(PyTuple_GetItem(parts, OWN_POOL), size_object);
     }
     PyObject *loan = borrow(size, scope);
     PyObject *pointer = loan != NULL ? wrap_for_cupy(parts, loan, size_object) : NULL;
@@ -136,9 +126,8 @@ static PyObject *allocate_for_cupy(PyObject *parts, PyObject *size_object)
     return pointer;
 }
 
-PyObject *loans_make_cupy_allocator(PyObject *module, PyObject *parts)
+PyObject *loans_make_cupy_allocator(PyObject *Py_UNUSED(module), PyObject *parts)
 {
-    (void)module;
     static PyMethodDef definition = {"allocate_from_worker", allocate_for_cupy, METH_O};
     if (PyTuple_Size(parts) != N_PARTS) {
         return PyErr_Format(PyExc_TypeError, "it takes %d arguments", N_PARTS);

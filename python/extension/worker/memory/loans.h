@@ -1,7 +1,7 @@
 /* Python's objects that own a block of the allocator, and CuPy's allocator, which makes them. */
 #pragma once
 
-#include <Python.h>
+#include "python/extension/common/binding.h"
 
 /* Adds the type Loan to the module. Returns -1 with an exception if it fails. */
 int loans_add_type(PyObject *module);

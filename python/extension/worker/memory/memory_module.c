@@ -9,95 +9,72 @@
 
 static PyObject *python_purge;
 
-static int to_pointer(PyObject *number, void *pointer)
-{
-    *(void **)pointer = PyLong_AsVoidPtr(number);
-    return !PyErr_Occurred();
-}
-
-static int to_size(PyObject *number, void *size)
-{
-    *(size_t *)size = PyLong_AsSize_t(number);
-    return !PyErr_Occurred();
-}
-
 static void purge(bool is_last_try)
 {
     PyGILState_STATE state = PyGILState_Ensure();
-    PyObject *result =
-        PyObject_CallFunctionObjArgs(python_purge, is_last_try ? Py_True : Py_False, NULL);
-    if (result == NULL) {
+    if (discard(CALL(python_purge, is_last_try ? Py_True : Py_False)) != 0) {
         PyErr_WriteUnraisable(python_purge);
     }
-    Py_XDECREF(result);
     PyGILState_Release(state);
 }
 
-static PyObject *start(PyObject *module, PyObject *function)
+static PyObject *start(PyObject *Py_UNUSED(module), PyObject *function)
 {
-    (void)module;
     python_purge = Py_NewRef(function);
     return allocator_start(purge) == CC_OK
                ? Py_NewRef(Py_None)
                : PyErr_Format(PyExc_RuntimeError, "%s", allocator_error());
 }
 
-static PyObject *note_stream(PyObject *module, PyObject *args)
+static PyObject *note_stream(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    (void)module;
     void *data = NULL;
     void *stream = NULL;
-    if (!PyArg_ParseTuple(args, "O&O&", to_pointer, &data, to_pointer, &stream)) {
+    if (!PyArg_ParseTuple(args, "O&O&", binding_to_pointer, &data, binding_to_pointer, &stream)) {
         return NULL;
     }
     allocator_note_stream(data, stream);
     return Py_NewRef(Py_None);
 }
 
-static PyObject *owns(PyObject *module, PyObject *address)
+static PyObject *owns(PyObject *Py_UNUSED(module), PyObject *address)
 {
-    (void)module;
     void *data = NULL;
-    return to_pointer(address, &data) ? PyBool_FromLong(allocator_owns(data)) : NULL;
+    return binding_to_pointer(address, &data) ? PyBool_FromLong(allocator_owns(data)) : NULL;
 }
 
-static PyObject *unused_bytes(PyObject *module, PyObject *unused)
+static PyObject *unused_bytes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
 {
-    (void)module, (void)unused;
     return PyLong_FromSize_t(allocator_unused_bytes());
 }
 
-static PyObject *begin_capture(PyObject *module, PyObject *unused)
+static PyObject *begin_capture(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
 {
-    (void)module, (void)unused;
     allocator_begin_capture();
     return Py_NewRef(Py_None);
 }
 
-static PyObject *end_capture(PyObject *module, PyObject *unused)
+static PyObject *end_capture(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
 {
-    (void)module, (void)unused;
     allocator_end_capture();
     return Py_NewRef(Py_None);
 }
 
-static PyObject *open_arena(PyObject *module, PyObject *handle)
+static PyObject *open_arena(PyObject *Py_UNUSED(module), PyObject *handle)
 {
-    (void)module;
     void *stream = NULL;
-    return to_pointer(handle, &stream) ? PyLong_FromUnsignedLongLong(allocator_open_arena(stream))
-                                       : NULL;
+    return binding_to_pointer(handle, &stream)
+               ? PyLong_FromUnsignedLongLong(allocator_open_arena(stream))
+               : NULL;
 }
 
-static PyObject *close_arena(PyObject *module, PyObject *unused)
+static PyObject *close_arena(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
 {
-    (void)module, (void)unused;
     return PyLong_FromSize_t(allocator_close_arena());
 }
 
-static PyObject *release_arena(PyObject *module, PyObject *number)
+static PyObject *release_arena(PyObject *Py_UNUSED(module), PyObject *number)
 {
-    (void)module;
     uint64_t arena = PyLong_AsUnsignedLongLong(number);
     if (PyErr_Occurred()) {
         return NULL;
@@ -106,11 +83,10 @@ static PyObject *release_arena(PyObject *module, PyObject *number)
     return Py_NewRef(Py_None);
 }
 
-static PyObject *set_outside(PyObject *module, PyObject *number)
+static PyObject *set_outside(PyObject *Py_UNUSED(module), PyObject *number)
 {
-    (void)module;
     size_t size = 0;
-    if (!to_size(number, &size)) {
+    if (!binding_to_size(number, &size)) {
         return NULL;
     }
     cc_pool_set_outside(size);
@@ -119,9 +95,8 @@ static PyObject *set_outside(PyObject *module, PyObject *number)
 
 /* Python code must not run while the list of all objects exists. Another thread may be filling a
  * tuple, which it cannot resize while the list refers to it. */
-static PyObject *find_instances(PyObject *module, PyObject *kind)
+static PyObject *find_instances(PyObject *Py_UNUSED(module), PyObject *kind)
 {
-    (void)module;
     PyObject *gc = PyImport_ImportModule("gc");
     PyObject *found = gc != NULL ? PyList_New(0) : NULL;
     PyObject *all = found != NULL ? PyObject_CallMethod(gc, "get_objects", NULL) : NULL;
@@ -142,7 +117,7 @@ int memory_module_add(PyObject *parent)
 {
     static PyMethodDef functions[] = {
         {"start", start, METH_O},
-        {"borrow", (PyCFunction)(void (*)(void))loans_borrow, METH_FASTCALL},
+        {"borrow", METHOD(loans_borrow), METH_FASTCALL},
         {"note_stream", note_stream, METH_VARARGS},
         {"owns", owns, METH_O},
         {"unused_bytes", unused_bytes, METH_NOARGS},

@@ -175,9 +175,8 @@ static void release_pool(int gpu, struct pool_id id)
 
 #define ENTRY(name, function) name, (unsigned long long)(uintptr_t)(function)
 
-PyObject *torch_hooks_list(PyObject *module, PyObject *unused)
+PyObject *torch_hooks_list(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
 {
-    (void)module, (void)unused;
     return Py_BuildValue("{sKsKsKsKsKsKsK}", ENTRY("allocate", allocate),
                          ENTRY("free", free_memory), ENTRY("record_stream", allocator_note_stream),
                          ENTRY("empty_cache", allocator_empty_cache),
@@ -185,9 +184,8 @@ PyObject *torch_hooks_list(PyObject *module, PyObject *unused)
                          ENTRY("release_pool", release_pool));
 }
 
-PyObject *torch_hooks_usage(PyObject *module, PyObject *resets_peak)
+PyObject *torch_hooks_usage(PyObject *Py_UNUSED(module), PyObject *resets_peak)
 {
-    (void)module;
     size_t used = torch.used_bytes;
     if (resets_peak == Py_True) {
         torch.peak_bytes = used;

@@ -1,7 +1,7 @@
 /* The functions of a pluggable allocator of PyTorch's. */
 #pragma once
 
-#include <Python.h>
+#include "python/extension/common/binding.h"
 
 /* Returns a new dict of the functions' addresses, by name. */
 PyObject *torch_hooks_list(PyObject *module, PyObject *unused);

@@ -30,18 +30,6 @@ static PyObject *truth_unless_failed(int outcome)
     return outcome >= 0 ? PyBool_FromLong(outcome) : NULL;
 }
 
-static int to_pointer(PyObject *number, void *pointer)
-{
-    *(void **)pointer = PyLong_AsVoidPtr(number);
-    return PyErr_Occurred() == NULL;
-}
-
-static int to_size(PyObject *number, void *size)
-{
-    *(size_t *)size = PyLong_AsSize_t(number);
-    return PyErr_Occurred() == NULL;
-}
-
 static PyObject *perform(PyObject *self, int (*action)(struct task *))
 {
     struct task *task = running(self);
@@ -91,8 +79,8 @@ static PyObject *copy(PyObject *self, PyObject *arguments)
     void *to = NULL;
     void *from = NULL;
     size_t size = 0;
-    if (task == NULL || !PyArg_ParseTuple(arguments, "O&O&O&", to_pointer, &to, to_pointer, &from,
-                                          to_size, &size)) {
+    if (task == NULL || !PyArg_ParseTuple(arguments, "O&O&O&", binding_to_pointer, &to,
+                                          binding_to_pointer, &from, binding_to_size, &size)) {
         return NULL;
     }
     return none_unless_failed(streams_copy(task, to, from, size));
@@ -103,7 +91,7 @@ static PyObject *read_input(PyObject *self, PyObject *arguments)
     struct task *task = running(self);
     size_t index = 0;
     PyObject *layout = NULL;
-    if (task == NULL || !PyArg_ParseTuple(arguments, "O&O", to_size, &index, &layout)) {
+    if (task == NULL || !PyArg_ParseTuple(arguments, "O&O", binding_to_size, &index, &layout)) {
         return NULL;
     }
     return inputs_read(task, index, layout);
@@ -113,7 +101,7 @@ static PyObject *owner_of_input(PyObject *self, PyObject *number)
 {
     struct task *task = running(self);
     size_t index = 0;
-    return task != NULL && to_size(number, &index) ? inputs_owner(task, index) : NULL;
+    return task != NULL && binding_to_size(number, &index) ? inputs_owner(task, index) : NULL;
 }
 
 static PyObject *note_copy(PyObject *self, PyObject *arguments)
@@ -122,8 +110,8 @@ static PyObject *note_copy(PyObject *self, PyObject *arguments)
     size_t index = 0;
     void *data = NULL;
     PyObject *holder = NULL;
-    if (task == NULL ||
-        !PyArg_ParseTuple(arguments, "O&O&O", to_size, &index, to_pointer, &data, &holder)) {
+    if (task == NULL || !PyArg_ParseTuple(arguments, "O&O&O", binding_to_size, &index,
+                                          binding_to_pointer, &data, &holder)) {
         return NULL;
     }
     return none_unless_failed(inputs_note_copy(task, index, data, holder));
@@ -134,7 +122,8 @@ static PyObject *view_input(PyObject *self, PyObject *arguments)
     struct task *task = running(self);
     void *data = NULL;
     size_t size = 0;
-    if (task == NULL || !PyArg_ParseTuple(arguments, "O&O&", to_pointer, &data, to_size, &size)) {
+    if (task == NULL ||
+        !PyArg_ParseTuple(arguments, "O&O&", binding_to_pointer, &data, binding_to_size, &size)) {
         return NULL;
     }
     return truth_unless_failed(inputs_view(task, data, size));
@@ -146,8 +135,8 @@ static PyObject *store_from_device(PyObject *self, PyObject *arguments)
     void *data = NULL;
     size_t size = 0;
     PyObject *box = NULL;
-    if (task == NULL || !PyArg_ParseTuple(arguments, "O&O&O!", to_pointer, &data, to_size, &size,
-                                          &PyList_Type, &box)) {
+    if (task == NULL || !PyArg_ParseTuple(arguments, "O&O&O!", binding_to_pointer, &data,
+                                          binding_to_size, &size, &PyList_Type, &box)) {
         return NULL;
     }
     PyObject *holder = PyObject_CallMethod(box, "pop", NULL);
@@ -167,10 +156,8 @@ static PyObject *get_key(PyObject *self, void *Py_UNUSED(closure))
 
 static void call_dealloc(PyObject *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
     Py_XDECREF(((struct task *)self)->address);
-    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
-    Py_DECREF(type);
+    binding_free(self);
 }
 
 int call_type_register(PyObject *module)
@@ -212,8 +199,8 @@ int call_type_register(PyObject *module)
                                .basicsize = sizeof(struct task),
                                .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
                                .slots = slots};
-    call_type = (PyTypeObject *)PyType_FromSpec(&spec);
-    return call_type != NULL ? PyModule_AddType(module, call_type) : -1;
+    call_type = binding_add_type(module, &spec);
+    return call_type != NULL ? 0 : -1;
 }
 
 bool call_type_is_base_of(PyObject *kind)

@@ -46,22 +46,17 @@ int evaluation_try_lowered(struct task *task)
     task->has_tried_lowering = true;
     PyObject *parameters =
         streams_await_no_capture() == 0 ? bytes_of(task->arguments.parameters) : NULL;
-    PyObject *outcome = parameters != NULL ? CALL(steps->lowered, task->address, parameters) : NULL;
-    int is_done = outcome != NULL ? PyObject_IsTrue(outcome) : -1;
+    int is_done =
+        parameters != NULL ? binding_truth(CALL(steps->lowered, task->address, parameters)) : -1;
     Py_XDECREF(parameters);
-    Py_XDECREF(outcome);
     return is_done;
 }
 
 static int make_registers(struct task *task, size_t count)
 {
-    task->registers = PyMem_Calloc(count, sizeof *task->registers);
-    if (task->registers == NULL) {
-        PyErr_NoMemory();
-        return -1;
-    }
-    task->n_registers = count;
-    return 0;
+    task->registers = binding_allocate(count, sizeof *task->registers);
+    task->n_registers = task->registers != NULL ? count : 0;
+    return task->registers != NULL ? 0 : -1;
 }
 
 static void drop_registers(struct task *task)
@@ -228,13 +223,9 @@ static int apply(struct task *task)
 static int tell_observer(struct task *task, PyObject *method, PyObject *error)
 {
     PyObject *observer = helpers_find_hook(names.observer);
-    if (observer == NULL) {
-        return 0;
-    }
-    PyObject *answer = PyObject_CallMethodObjArgs(observer, method, task, error, NULL);
-    int truth = answer != NULL ? PyObject_IsTrue(answer) : -1;
-    Py_XDECREF(answer);
-    return truth;
+    return observer != NULL
+               ? binding_truth(PyObject_CallMethodObjArgs(observer, method, task, error, NULL))
+               : 0;
 }
 
 /* Runs the steps, and a failed one as often as the observer asks. A step may install that. */

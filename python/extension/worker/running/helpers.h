@@ -1,15 +1,7 @@
-/* What the code that runs tasks needs of Python: the functions for all that is not simple, and
- * names.
- *
- * Throughout this folder the caller holds the GIL. A function that returns an int or a pointer
- * returns -1 or NULL when it has set an exception. */
+/* What running a task needs of Python: the functions for all that is not simple, and names. */
 #pragma once
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-
-#include <stdbool.h>
-#include <string.h>
+#include "python/extension/common/binding.h"
 
 /* `Helpers` in _worker/execution.py has these attributes, and says what each is. */
 #define HELPERS(X) \
@@ -32,7 +24,6 @@
     X(clear_frames) \
     X(stream_checks) \
     X(reset_streams) \
-    X(error_of) \
     X(loads) \
     X(plain_loads) \
     X(plain_dumps) \
@@ -101,20 +92,3 @@ void helpers_restore_exception(PyObject *error);
 
 /* Takes the result of a call, which may be NULL. A coroutine is run, and its result is returned. */
 PyObject *helpers_resolve(PyObject *result);
-
-/* Drops the result of a call that was made for its effect. */
-static inline int discard(PyObject *result)
-{
-    Py_XDECREF(result);
-    return result != NULL ? 0 : -1;
-}
-
-#define CALL(function, ...) PyObject_CallFunctionObjArgs((function), __VA_ARGS__, NULL)
-
-/* Runs a statement that may wait, and lets other threads have the GIL meanwhile. */
-#define WITHOUT_GIL(statement) \
-    do { \
-        PyThreadState *saved_state = PyEval_SaveThread(); \
-        statement; \
-        PyEval_RestoreThread(saved_state); \
-    } while (0)

@@ -22,18 +22,17 @@ static void owner_dealloc(PyObject *object)
     if (owner->loan != NULL) {
         allocator_return_input(owner->loan, owner->device_size);
     }
-    PyObject_Free(object);
-    Py_DECREF(owner_type);
+    binding_free(object);
 }
 
-int inputs_register(void)
+int inputs_register(PyObject *module)
 {
     static PyType_Slot slots[] = {{Py_tp_dealloc, owner_dealloc}, {0, NULL}};
     static PyType_Spec spec = {.name = "cudacluster.InputOwner",
                                .basicsize = sizeof(struct owner),
                                .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                                .slots = slots};
-    owner_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    owner_type = binding_add_type(module, &spec);
     return owner_type != NULL ? 0 : -1;
 }
 
@@ -44,13 +43,9 @@ static struct task_input *input_at(struct task *task, size_t index)
         return NULL;
     }
     if (task->inputs == NULL) {
-        task->inputs = PyMem_Calloc(task->call->n_inputs, sizeof *task->inputs);
+        task->inputs = binding_allocate(task->call->n_inputs, sizeof *task->inputs);
     }
-    if (task->inputs == NULL) {
-        PyErr_NoMemory();
-        return NULL;
-    }
-    return &task->inputs[index];
+    return task->inputs != NULL ? &task->inputs[index] : NULL;
 }
 
 static size_t count_inputs(const struct task *task)

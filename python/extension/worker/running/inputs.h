@@ -10,7 +10,7 @@
 /* A smaller part of an input is copied, which costs little and lets the input go. */
 #define SMALLEST_VIEW (16 << 10)
 
-int inputs_register(void);
+int inputs_register(PyObject *module);
 
 /* `layout` is None, or describes the output of a native function. */
 PyObject *inputs_read(struct task *task, size_t index, PyObject *layout);

@@ -172,7 +172,8 @@ int serving_register(PyObject *module)
         {"count_busy_threads", count_busy_threads, METH_NOARGS, NULL},
         {NULL, NULL, 0, NULL},
     };
-    if (call_type_register(module) != 0 || steps_register(module) != 0 || inputs_register() != 0) {
+    if (call_type_register(module) != 0 || steps_register(module) != 0 ||
+        inputs_register(module) != 0) {
         return -1;
     }
     return PyModule_AddFunctions(module, functions);

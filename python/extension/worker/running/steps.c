@@ -65,16 +65,11 @@ static int allocate(struct steps *self, PyObject *steps)
         }
         n_operands += 1 + length_of(arguments);
     }
-    self->steps = PyMem_Calloc(self->n_steps, sizeof *self->steps);
-    self->operands = PyMem_Calloc(n_operands, sizeof *self->operands);
-    self->outputs = PyMem_Calloc(self->n_outputs, sizeof *self->outputs);
-    self->last_uses = PyMem_Calloc(steps_count_registers(self), sizeof *self->last_uses);
-    if (self->steps == NULL || self->operands == NULL || self->outputs == NULL ||
-        self->last_uses == NULL) {
-        PyErr_NoMemory();
-        return -1;
-    }
-    return 0;
+    self->steps = binding_allocate(self->n_steps, sizeof *self->steps);
+    self->operands = binding_allocate(n_operands, sizeof *self->operands);
+    self->outputs = binding_allocate(self->n_outputs, sizeof *self->outputs);
+    self->last_uses = binding_allocate(steps_count_registers(self), sizeof *self->last_uses);
+    return PyErr_Occurred() == NULL ? 0 : -1;
 }
 
 static int read_program(struct steps *self)
@@ -180,8 +175,7 @@ static void steps_dealloc(PyObject *object)
     PyMem_Free(self->operands);
     PyMem_Free(self->outputs);
     PyMem_Free(self->last_uses);
-    PyObject_Free(object);
-    Py_DECREF(steps_type);
+    binding_free(object);
 }
 
 int steps_register(PyObject *module)
@@ -192,8 +186,8 @@ int steps_register(PyObject *module)
                                .basicsize = sizeof(struct steps),
                                .flags = Py_TPFLAGS_DEFAULT,
                                .slots = slots};
-    steps_type = (PyTypeObject *)PyType_FromSpec(&spec);
-    return steps_type != NULL ? PyModule_AddType(module, steps_type) : -1;
+    steps_type = binding_add_type(module, &spec);
+    return steps_type != NULL ? 0 : -1;
 }
 
 struct steps *steps_cast(PyObject *object)

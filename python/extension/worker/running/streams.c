@@ -42,11 +42,11 @@ int streams_end_busy(void)
 static int needs_reset(PyObject *check)
 {
     PyObject *found = PyObject_CallNoArgs(check);
-    PyObject *number = found != NULL && !PyBool_Check(found) ? PyObject_GetAttr(found, names.ptr)
-                                                             : Py_XNewRef(found);
-    int truth = number != NULL ? PyObject_IsTrue(number) : -1;
-    Py_XDECREF(found);
-    Py_XDECREF(number);
+    if (found == NULL || PyBool_Check(found)) {
+        return binding_truth(found);
+    }
+    int truth = binding_truth(PyObject_GetAttr(found, names.ptr));
+    Py_DECREF(found);
     return truth;
 }
 

@@ -39,15 +39,5 @@ struct task {
 /* Raises the failure of one of the call's services, unless the status is CC_OK. */
 static inline int task_check(const struct task *task, cc_status status)
 {
-    if (status == CC_OK) {
-        return 0;
-    }
-    const char *message = task->call->error;
-    PyObject *text = PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace");
-    PyObject *error = PyObject_CallFunction(helpers.error_of, "iN", (int)status, text);
-    if (error != NULL) {
-        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-        Py_DECREF(error);
-    }
-    return -1;
+    return status == CC_OK ? 0 : binding_raise(status, task->call->error);
 }

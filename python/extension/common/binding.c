@@ -1,5 +1,35 @@
 /* Makes types, checks arguments, and turns the library's statuses into exceptions. */
-#include "python/extension/client/binding.h"
+#include "python/extension/common/binding.h"
+
+int binding_truth(PyObject *result)
+{
+    int truth = result != NULL ? PyObject_IsTrue(result) : -1;
+    Py_XDECREF(result);
+    return truth;
+}
+
+int binding_to_pointer(PyObject *number, void *pointer)
+{
+    *(void **)pointer = PyLong_AsVoidPtr(number);
+    return PyErr_Occurred() == NULL;
+}
+
+int binding_to_size(PyObject *number, void *size)
+{
+    *(size_t *)size = PyLong_AsSize_t(number);
+    return PyErr_Occurred() == NULL;
+}
+
+PyObject *binding_create_module(PyModuleDef *definition, int (*const *parts)(PyObject *))
+{
+    PyObject *module = PyModule_Create(definition);
+    for (; module != NULL && *parts != NULL; parts++) {
+        if ((*parts)(module) != 0) {
+            Py_CLEAR(module);
+        }
+    }
+    return module;
+}
 
 PyTypeObject *binding_add_type(PyObject *module, PyType_Spec *spec)
 {
@@ -35,9 +65,8 @@ int binding_raise_object(PyObject *error)
     return -1;
 }
 
-int binding_raise(cc_status status)
+int binding_raise(cc_status status, const char *text)
 {
-    const char *text = cc_last_error();
     PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
     PyObject *errors = message != NULL ? PyImport_ImportModule("cudacluster.errors") : NULL;
     PyObject *error =
@@ -45,6 +74,12 @@ int binding_raise(cc_status status)
     Py_XDECREF(message);
     Py_XDECREF(errors);
     return binding_raise_object(error);
+}
+
+void *binding_allocate(size_t count, size_t item_size)
+{
+    void *items = PyMem_Calloc(count, item_size);
+    return items != NULL ? items : PyErr_NoMemory();
 }
 
 void *binding_reserve(void *items, size_t *capacity, size_t count, size_t item_size)
