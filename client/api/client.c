@@ -39,6 +39,8 @@ static void destroy(cc_client *client)
     doorbell_close(&client->bell);
     pthread_mutex_destroy(&client->lock);
     pthread_mutex_destroy(&client->network_lock);
+    pthread_mutex_destroy(&client->send_lock);
+    pthread_mutex_destroy(&client->receive_lock);
     cc_config_destroy(client->config);
     free(client);
 }
@@ -96,6 +98,9 @@ static cc_status create(const char *address, cc_config *config, const struct sha
     /* The lock is held for less time than a sleep and a wake-up take, so threads spin for it. */
     self->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     pthread_mutex_init(&self->network_lock, NULL);
+    pthread_mutex_init(&self->send_lock, NULL);
+    pthread_mutex_init(&self->receive_lock, NULL);
+    self->take_results = io_loop_take_results;
     list_init(&self->handed_over);
     list_init(&self->woken);
     list_init(&self->changes);

@@ -4,6 +4,7 @@
 #include "client/io/peers.h"
 #include "client/io/progress.h"
 #include "client/state/future_table.h"
+#include "client/state/outbox.h"
 #include "client/state/requests.h"
 #include "client/state/watcher.h"
 #include "client/state/worker_table.h"
@@ -20,22 +21,26 @@ enum { MESSAGES_AT_ONCE = 64 };
 #define EXIT_PAUSE SECOND
 
 /* The progress engine takes a put before the message that announces the put is sent. */
-static cc_status send_outbox(cc_client *client, bool *is_active)
+static cc_status send_outbox(cc_client *client, int64_t now, bool *is_active)
 {
     if (!atomic_load_explicit(&client->has_outgoing, memory_order_relaxed)) {
         return CC_OK;
     }
+    pthread_mutex_lock(&client->send_lock);
     client_lock(client);
-    struct batch full = client->outbox;
-    client->outbox = client->sending;
-    client->sending = full;
+    outbox_take(client);
+    client->last_taken = now;
     atomic_store_explicit(&client->has_outgoing, false, memory_order_relaxed);
     struct list transfers;
     list_move_all(&transfers, &client->handed_over);
     client_unlock(client, CC_OK);
     *is_active = true;
-    TRY(progress_take(client, &transfers));
-    return connection_send(client->connection, &client->sending);
+    cc_status status = progress_take(client, &transfers);
+    if (status == CC_OK) {
+        status = connection_send(client->connection, &client->sending);
+    }
+    pthread_mutex_unlock(&client->send_lock);
+    return status;
 }
 
 static cc_status handle_message(cc_client *client, const struct message *message)
@@ -97,17 +102,91 @@ static cc_status handle_batch_part(cc_client *client, struct bytes *batch)
     return CC_OK;
 }
 
-static cc_status run_turn(cc_client *client, int64_t now, bool *is_active)
+static cc_status receive(cc_client *client, int64_t now, bool *is_active)
 {
-    TRY(send_outbox(client, is_active));
-    TRY(progress_run(client, now, is_active));
-    struct bytes batch;
-    TRY(connection_receive(client->connection, now, &batch));
-    *is_active |= batch.size != 0;
-    while (batch.size != 0) {
-        TRY(handle_batch_part(client, &batch));
+    if (client->unread.size != 0) {
+        atomic_store(&client->has_unread, false);
+    } else {
+        TRY(connection_receive(client->connection, now, &client->unread));
+    }
+    *is_active |= client->unread.size != 0;
+    while (client->unread.size != 0) {
+        TRY(handle_batch_part(client, &client->unread));
     }
     return CC_OK;
+}
+
+/* After a failure `has_unread` stays set, so that no caller reads past it. */
+static cc_status run_turn(cc_client *client, int64_t now, bool *is_active)
+{
+    TRY(send_outbox(client, now, is_active));
+    TRY(progress_run(client, now, is_active));
+    if (connection_is_polled(client->connection, now) && !atomic_load(&client->has_unread)) {
+        return CC_OK;
+    }
+    if (pthread_mutex_trylock(&client->receive_lock) != 0) {
+        return CC_OK;
+    }
+    cc_status status = receive(client, now, is_active);
+    if (status != CC_OK) {
+        atomic_store(&client->has_unread, true);
+    }
+    pthread_mutex_unlock(&client->receive_lock);
+    return status;
+}
+
+/* While a put or get is with the I/O thread, any outcome may concern that. */
+static bool take_result(cc_client *client)
+{
+    struct bytes rest = client->unread;
+    struct message message;
+    if (client->failure.status != CC_OK || client->n_handed_over != 0 ||
+        batch_read(&rest, &message) != CC_OK) {
+        return false;
+    }
+    enum message_type type = message.type;
+    bool is_result = type == MESSAGE_FINISHED || type == MESSAGE_VALUE || type == MESSAGE_REPLY ||
+                     type == MESSAGE_HEARTBEAT;
+    if (!is_result || handle_message(client, &message) != CC_OK) {
+        return false;
+    }
+    client->unread = rest;
+    return true;
+}
+
+static bool take_results(cc_client *client, int64_t now)
+{
+    if (atomic_load(&client->has_unread) ||
+        connection_receive(client->connection, now, &client->unread) != CC_OK) {
+        return false;
+    }
+    client_lock(client);
+    for (size_t i = 0; client->unread.size != 0 && i < MESSAGES_AT_ONCE && take_result(client);) {
+        i++;
+    }
+    client_unlock_in_wait(client);
+    if (client->unread.size != 0) {
+        atomic_store(&client->has_unread, true);
+    }
+    return client->unread.size == 0;
+}
+
+/* A failure is the I/O thread's to report, which meets it again. The caller keeps its last error,
+ * though a result may fail the get of another thread. */
+bool io_loop_take_results(cc_client *client, int64_t now)
+{
+    if (pthread_mutex_trylock(&client->receive_lock) != 0) {
+        thread_relax();
+        return true;
+    }
+    struct failure earlier;
+    failure_capture(&earlier, CC_ERROR_SYSTEM);
+    bool is_done = take_results(client, now);
+    pthread_mutex_unlock(&client->receive_lock);
+    if (strcmp(earlier.message, cc_last_error()) != 0) {
+        failure_raise(&earlier);
+    }
+    return is_done;
 }
 
 static void sleep_until_event(cc_client *client, int64_t now, int64_t idle_since, int64_t deadline)
@@ -126,7 +205,7 @@ static void sleep_until_event(cc_client *client, int64_t now, int64_t idle_since
         longest = MIN(longest, interval);
     }
     bool has_work = atomic_load(&client->has_outgoing) || atomic_load(&client->is_closing) ||
-                    atomic_load(&client->is_process_exiting);
+                    atomic_load(&client->has_unread) || atomic_load(&client->is_process_exiting);
     if (longest > 0 && !has_work && connection_may_sleep(client->connection, fds)) {
         doorbell_sleep(&client->bell, fds, COUNT_OF(fds), now + longest);
     }
@@ -167,7 +246,7 @@ static cc_status serve(cc_client *client)
             thread_relax();
         }
     }
-    return send_outbox(client, &is_active);
+    return send_outbox(client, clock_now(), &is_active);
 }
 
 /* When the connection ends, no future settles until the callers' buffers are no longer in use. */
@@ -179,8 +258,7 @@ void *io_loop_run(void *argument)
     if (status != CC_OK) {
         failure_capture(&failure, status);
     }
-    connection_close(client->connection, status);
-    client->connection = NULL;
+    connection_end(client->connection, status);
     progress_stop(client);
 
     client_lock(client);

@@ -126,6 +126,7 @@ static cc_status open_network(cc_client *client)
     status = outbox_post(client, &address);
     if (status == CC_OK) {
         atomic_store(&client->has_network, true);
+        outbox_alert(client);
     }
     if (client_unlock(client, status) != CC_OK) {
         peers_close_network(client);

@@ -1,8 +1,9 @@
 /* The state of a client, which the application's threads share with its I/O thread.
  *
- * Callers only append to the outbox and read records, under one lock. The I/O thread does all I/O.
- * Each turn it sends whatever has collected, so batches grow under load and a lone message leaves
- * at once. Neither UCX nor the CUDA driver is called under the lock. */
+ * Callers append to the outbox and read records, under one lock. Each turn the I/O thread sends
+ * whatever has collected, so batches grow under load. Over a channel, a caller sends a lone message
+ * itself, and one that spins in a wait takes results itself. Neither UCX nor the CUDA driver is
+ * called under the lock. */
 #pragma once
 
 #include "common/base/id_map.h"
@@ -81,8 +82,13 @@ struct cc_client {
     uint64_t cluster_tag; /* This tells the cluster's handles and futures from those of others. */
     uint64_t first_id;
     pthread_t thread;
+    struct connection *connection;
+    /* A caller that polls calls this without the lock, when input has come. It returns false if
+     * the I/O thread must take over. */
+    bool (*take_results)(cc_client *client, int64_t now);
     struct doorbell bell;
-    atomic_bool has_outgoing; /* The outbox or `handed_over` has something new. */
+    atomic_bool has_outgoing; /* The I/O thread is to take the outbox and `handed_over`. */
+    atomic_bool has_unread;   /* A caller has left `unread` to the I/O thread. */
     atomic_bool is_closing;
     atomic_bool is_process_exiting;
     atomic_bool has_cancelled_gets; /* The I/O thread has yet to end a cancelled get. */
@@ -91,6 +97,10 @@ struct cc_client {
     struct failure failure; /* This tells why the connection has ended. */
     struct batch outbox;
     struct list handed_over; /* The I/O thread has yet to take these transfers. */
+    size_t n_handed_over;    /* So many transfers have been handed over, and have not ended. */
+    unsigned n_direct_sends; /* Callers have sent so many batches since the last wait or pause. */
+    int64_t last_taken;      /* A run of messages last had its outbox taken at this time. */
+    bool should_send;        /* The outbox is to be sent once the lock is free. */
     bool should_ring;        /* The doorbell is to be rung once the lock is free. */
     struct list woken;       /* These threads are to be woken once the lock is free. */
     struct list
@@ -124,9 +134,13 @@ struct cc_client {
     atomic_bool has_network;
     struct list exit_link; /* process_exit.c lists the client while its network is open. */
 
-    /* Only the I/O thread uses the remaining fields. */
-    struct connection *connection;
+    /* These two locks come before the client's. Callers only try them. */
+    pthread_mutex_t send_lock; /* It guards `sending`, and keeps batches in their order. */
     struct batch sending;
+    pthread_mutex_t receive_lock; /* It guards `unread`, and receiving on the connection. */
+    struct bytes unread;
+
+    /* Only the I/O thread uses the remaining fields. */
     struct progress_engine engine;
     struct stopwatch stopwatch; /* The stopwatch times the attempts of gets. */
 };

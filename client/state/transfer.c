@@ -99,6 +99,7 @@ cc_status client_transfer_create(cc_client *client, const cc_buffer *buffer,
 void client_transfer_destroy(cc_client *client, struct client_transfer *transfer)
 {
     list_remove(&transfer->watcher.link);
+    client->n_handed_over -= transfer->is_handed_over;
     give_mark(client, transfer->mark);
     blob_release(transfer->content);
     free(transfer->waiters);
@@ -108,6 +109,7 @@ void client_transfer_destroy(cc_client *client, struct client_transfer *transfer
 void client_transfer_hand_over(cc_client *client, struct client_transfer *transfer)
 {
     transfer->is_handed_over = true;
+    client->n_handed_over++;
     list_append(&client->handed_over, &transfer->watcher.link);
     outbox_alert(client);
 }

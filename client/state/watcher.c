@@ -1,6 +1,7 @@
 /* Notifies watchers, and lets a waiting thread spin and then sleep on a futex. */
 #include "client/state/watcher.h"
 
+#include "client/state/outbox.h"
 #include "common/os/thread.h"
 #include "worker/executor/running_task.h"
 
@@ -43,13 +44,17 @@ static void queue_wakeup(cc_client *client, struct watcher *watcher, const struc
     list_append(&client->woken, &watcher->link);
 }
 
-static void unlock(cc_client *client)
+void client_unlock_in_wait(cc_client *client)
 {
+    bool sends = client->should_send && outbox_claim(client);
     bool should_ring = client->should_ring;
     client->should_ring = false;
     struct list woken;
     list_move_all(&woken, &client->woken);
     pthread_mutex_unlock(&client->lock);
+    if (sends) {
+        outbox_send_claimed(client);
+    }
     if (should_ring) {
         doorbell_ring(&client->bell);
     }
@@ -67,7 +72,7 @@ cc_status client_unlock(cc_client *client, cc_status status)
 {
     bool rejoins = client->n_seceded != 0 && running_task_is_in_wait();
     client->n_seceded -= rejoins;
-    unlock(client);
+    client_unlock_in_wait(client);
     if (rejoins) {
         running_task_end_wait();
     }
@@ -78,6 +83,25 @@ static void spin_until(const struct sleeper *sleeper, int64_t deadline)
 {
     while (atomic_load(&sleeper->state) != WOKEN && clock_now() < deadline) {
         thread_relax();
+    }
+}
+
+/* Takes results in the I/O thread's stead, until other work comes for that thread. */
+static void poll_until(cc_client *client, const struct sleeper *sleeper, int64_t deadline)
+{
+    struct connection *connection = client->connection;
+    bool may_go_on = true;
+    for (int64_t now;
+         may_go_on && atomic_load(&sleeper->state) != WOKEN && (now = clock_now()) < deadline;) {
+        if (connection_has_input(connection)) {
+            may_go_on = client->take_results(client, now);
+        } else {
+            thread_relax();
+        }
+    }
+    connection_end_polling(connection);
+    if (!may_go_on || connection_has_input(connection)) {
+        doorbell_ring(&client->bell);
     }
 }
 
@@ -104,11 +128,21 @@ static bool wait_for_notice(cc_client *client, struct list *watchers, int64_t de
     int64_t spin_span = client->has_spinner ? 0 : client->spin_span;
     client->has_spinner |= spin_span != 0;
     client->n_seceded += secedes;
-    unlock(client);
+    client->n_direct_sends = 0;
+    int64_t spin_end = MIN(now + spin_span, deadline);
+    bool polls = spin_span != 0 && !secedes && client->n_handed_over == 0 &&
+                 connection_has_channel(client->connection);
+    if (polls) {
+        connection_begin_polling(client->connection, spin_end);
+    }
+    client_unlock_in_wait(client);
     if (secedes) {
         running_task_begin_wait();
     }
-    spin_until(&sleeper, MIN(now + spin_span, deadline));
+    if (polls) {
+        poll_until(client, &sleeper, spin_end);
+    }
+    spin_until(&sleeper, spin_end);
     sleep_until(&sleeper, deadline);
     client_lock(client);
     client->has_spinner &= spin_span == 0;

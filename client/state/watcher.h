@@ -37,6 +37,9 @@ static inline void client_lock(cc_client *client)
 /* Releases the lock, wakes the threads that were notified under it, and returns `status`. */
 cc_status client_unlock(cc_client *client, cc_status status);
 
+/* Works like client_unlock(), but a task that has seceded to wait does not rejoin. */
+void client_unlock_in_wait(cc_client *client);
+
 static inline int64_t deadline_after(double timeout)
 {
     return timeout < 0 ? CLOCK_NEVER : clock_now() + clock_span(timeout);

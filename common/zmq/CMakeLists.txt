@@ -1,3 +1,3 @@
 cudacluster_library(cc_zmq
-    SOURCES close_on_fork.c connection.c contact.c key.c listener.c socket.c
-    USES cc_os cc_protocol PkgConfig::JANSSON PkgConfig::ZMQ)
+    SOURCES connection.c contact.c key.c listener.c socket.c
+    USES cc_channel cc_os cc_protocol PkgConfig::JANSSON PkgConfig::ZMQ)

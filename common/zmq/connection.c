@@ -1,14 +1,18 @@
-/* Finds the scheduler, dials it until it answers with a WELCOME, and then watches for its
- * silence. */
+/* Finds the scheduler, dials it until it answers with a WELCOME, moves to a channel if it can, and
+ * then watches for the scheduler's silence. */
 #include "common/zmq/connection.h"
 
+#include "common/base/array.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/stopwatch.h"
 #include "common/base/text.h"
+#include "common/channel/handshake.h"
+#include "common/os/close_on_fork.h"
 #include "common/os/network.h"
 #include "common/zmq/socket.h"
 
+#include <libgen.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -21,22 +25,29 @@ enum { POLL_INTERVAL_MS = 20, LONGEST_REDIAL_MS = 250 };
 /* A new scheduler may be about to replace a file that names an unreachable one. */
 #define STALE_FILE_TIMEOUT (2 * SECOND)
 #define GOODBYE_LINGER (500 * MILLISECOND)
+/* While the owner is busy, whoever sends the heartbeats moves the backlog ahead of them. */
+#define BACKLOG_INTERVAL (10 * MILLISECOND)
 
 #define HANDSHAKE_EVENTS \
     (ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL | \
      ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH)
 
 struct connection {
-    pthread_mutex_t lock; /* guards the socket and `last_sent` */
-    struct socket socket;
+    pthread_mutex_t lock; /* guards the socket, and sending on the channel */
+    struct socket socket; /* It is closed if there is a channel. */
+    struct channel *channel;
+    unsigned generation; /* of the process that made the channel */
+    _Atomic int64_t polled_until;
     struct connection_info info;
-    struct bytes unread; /* what came in one batch with the welcome */
-    int64_t last_sent;
+    struct batch early; /* what came by ZeroMQ after the welcome, while the connection opened */
+    atomic_bool has_unread_early;
+    _Atomic int64_t last_sent;
     enum role role;
     struct stopwatch silence; /* measures the time since the scheduler's last message */
     bool has_logged_silence;
     bool should_check_monitor;
     bool is_broken;
+    bool has_ended;
     bool has_logged_wait;
 };
 
@@ -85,8 +96,10 @@ static cc_status find_scheduler(const struct connection_options *options, struct
 
 static cc_status send_frame(struct connection *connection, struct bytes frame)
 {
-    connection->last_sent = clock_now();
-    if (!socket_send(connection->socket.handle, frame, 0)) {
+    atomic_store_explicit(&connection->last_sent, clock_now(), memory_order_relaxed);
+    if (connection->channel != NULL) {
+        channel_send(connection->channel, frame);
+    } else if (!socket_send(connection->socket.handle, frame, 0)) {
         status_format_errno("cannot send to %s", connection->info.address);
         return CC_ERROR_CONNECTION;
     }
@@ -135,7 +148,31 @@ static void end_silence(struct connection *connection, int64_t now)
     connection->has_logged_silence = false;
 }
 
-/* Sets `info.node` if the batch is the scheduler's welcome. */
+static cc_status keep_early(struct connection *connection, struct bytes batch)
+{
+    struct batch *early = &connection->early;
+    TRY(array_reserve(&early->data, &early->capacity, early->size + batch.size + 1));
+    bytes_copy(early->data + early->size, batch);
+    early->size += batch.size;
+    connection->has_unread_early = early->size != 0;
+    return CC_OK;
+}
+
+/* Returns NULL if the scheduler is out of reach, or the offer cannot be made. */
+static struct channel *offer_channel(const struct message_welcome *welcome)
+{
+    char address[CONTACT_ADDRESS_SIZE] = "";
+    text_append(address, sizeof address, "%.*s", BYTES_FORMAT(welcome->local_address));
+    const char *path = contact_local_path(address);
+    struct channel *channel = NULL;
+    if (path != NULL &&
+        handshake_offer(dirname(address + (path - address)), welcome->ticket, &channel) != CC_OK) {
+        log_debug("messages go by ZeroMQ: %s", cc_last_error());
+    }
+    return channel;
+}
+
+/* Sets `info.node` if the batch is the scheduler's welcome, and then offers a channel. */
 static cc_status read_welcome(struct connection *connection, struct bytes batch)
 {
     struct message message;
@@ -160,8 +197,80 @@ static cc_status read_welcome(struct connection *connection, struct bytes batch)
     if (contact_prefers_advertised(info->host, advertised)) {
         text_copy(info->host, sizeof info->host, advertised);
     }
-    connection->unread = batch;
     end_silence(connection, clock_now());
+    connection->early.size = 0;
+    TRY(keep_early(connection, batch));
+    connection->channel = offer_channel(&message.welcome);
+    connection->generation = close_on_fork_generation();
+    return CC_OK;
+}
+
+static bool check_monitor(struct connection *connection)
+{
+    int event;
+    int value;
+    while ((event = socket_next_event(&connection->socket, &value)) != 0) {
+        connection->is_broken |= event == ZMQ_EVENT_DISCONNECTED;
+    }
+    connection->should_check_monitor = false;
+    return connection->is_broken;
+}
+
+/* Returns whether the socket or its monitor has something, after a short wait at most. */
+static bool await_socket(const struct socket *socket)
+{
+    zmq_pollitem_t items[] = {{.socket = socket->handle, .events = ZMQ_POLLIN},
+                              {.socket = socket->monitor, .events = ZMQ_POLLIN}};
+    return zmq_poll(items, COUNT_OF(items), POLL_INTERVAL_MS) > 0;
+}
+
+static void drop_channel(struct connection *connection)
+{
+    channel_destroy(connection->channel);
+    connection->channel = NULL;
+}
+
+/* Reads what the scheduler sent by ZeroMQ before it accepted the channel. An empty frame ends that,
+ * and the socket is then closed. If the socket breaks first, the connection stays on it. */
+static cc_status read_up_to_switch(struct connection *connection)
+{
+    bool is_broken = check_monitor(connection);
+    for (struct bytes batch; socket_receive(&connection->socket, &batch);) {
+        if (batch.size == 0) {
+            socket_close(&connection->socket, 0);
+            return CC_OK;
+        }
+        TRY(keep_early(connection, batch));
+    }
+    if (is_broken) {
+        drop_channel(connection);
+    }
+    return CC_OK;
+}
+
+/* Waits until the connection has only its channel or only its socket. Makes `info.node` zero if
+ * the wait is given up. */
+static cc_status settle_offer(struct connection *connection,
+                              const struct connection_options *options, struct stopwatch *wait,
+                              int64_t timeout)
+{
+    enum handshake_answer answer = HANDSHAKE_PENDING;
+    while (connection->channel != NULL && connection->socket.context != NULL) {
+        bool has_news;
+        if (answer == HANDSHAKE_PENDING) {
+            answer = handshake_await_answer(connection->channel, POLL_INTERVAL_MS);
+            has_news = answer != HANDSHAKE_PENDING;
+        } else {
+            has_news = await_socket(&connection->socket);
+            TRY(has_news ? read_up_to_switch(connection) : CC_OK);
+        }
+        if (!has_news && (has_waited(wait, timeout) || is_cancelled(options))) {
+            connection->info.node = 0;
+            drop_channel(connection);
+        } else if (answer == HANDSHAKE_REFUSED) {
+            drop_channel(connection);
+        }
+    }
     return CC_OK;
 }
 
@@ -208,15 +317,13 @@ static cc_status attempt(struct connection *connection, const struct connection_
     int64_t timeout =
         MIN(wait->elapsed + clock_span(options->attempt_timeout), clock_span(options->timeout));
     do {
-        zmq_pollitem_t items[] = {{.socket = socket->handle, .events = ZMQ_POLLIN},
-                                  {.socket = socket->monitor, .events = ZMQ_POLLIN}};
-        if (zmq_poll(items, COUNT_OF(items), POLL_INTERVAL_MS) <= 0 &&
-            (has_waited(wait, timeout) || has_moved(options, contact))) {
+        if (!await_socket(socket) && (has_waited(wait, timeout) || has_moved(options, contact))) {
             return CC_OK;
         }
         struct bytes batch;
         if (socket_receive(socket, &batch)) {
-            return read_welcome(connection, batch);
+            TRY(read_welcome(connection, batch));
+            return settle_offer(connection, options, wait, timeout);
         }
         TRY(follow_handshake(connection, &hang_ups));
         if (!connection->has_logged_wait && clock_now() >= overdue) {
@@ -245,9 +352,11 @@ static cc_status establish(struct connection *connection, const struct connectio
                       contact_explain_silence(&options->source, &contact));
 }
 
-static void destroy(struct connection *connection, int64_t linger)
+static void destroy(struct connection *connection)
 {
-    socket_close(&connection->socket, linger);
+    socket_close(&connection->socket, 0);
+    channel_destroy(connection->channel);
+    batch_clear(&connection->early);
     pthread_mutex_destroy(&connection->lock);
     free(connection);
 }
@@ -262,36 +371,50 @@ cc_status connection_open(const struct connection_options *options, struct conne
     self->role = options->role;
     cc_status status = establish(self, options);
     if (status != CC_OK) {
-        destroy(self, 0);
+        destroy(self);
         return status;
     }
     *connection = self;
     return CC_OK;
 }
 
-static bool check_monitor(struct connection *connection)
+void connection_end(struct connection *connection, cc_status reason)
 {
-    int event;
-    int value;
-    while ((event = socket_next_event(&connection->socket, &value)) != 0) {
-        connection->is_broken |= event == ZMQ_EVENT_DISCONNECTED;
-    }
-    connection->should_check_monitor = false;
-    return connection->is_broken;
-}
-
-void connection_close(struct connection *connection, cc_status reason)
-{
-    if (connection == NULL) {
-        return;
-    }
+    struct channel *channel = connection->channel;
+    pthread_mutex_lock(&connection->lock);
+    connection->has_ended = true;
     /* Nobody is there to read a goodbye that follows the scheduler's. */
-    bool can_say_goodbye = reason != CC_ERROR_CONNECTION && !check_monitor(connection);
+    bool can_say_goodbye =
+        reason != CC_ERROR_CONNECTION && (channel != NULL || !check_monitor(connection));
     if (can_say_goodbye) {
         struct bytes text = bytes_of_text(reason == CC_OK ? "" : cc_last_error());
         send_message(connection, message_outcome(MESSAGE_GOODBYE, 0, reason, text));
     }
-    destroy(connection, can_say_goodbye ? GOODBYE_LINGER : 0);
+    int64_t linger = can_say_goodbye ? GOODBYE_LINGER : 0;
+    if (channel != NULL) {
+        channel_linger(channel, clock_now() + linger);
+        channel_hang_up(channel);
+    }
+    socket_close(&connection->socket, linger);
+    pthread_mutex_unlock(&connection->lock);
+}
+
+void connection_close(struct connection *connection, cc_status reason)
+{
+    /* A forked child has neither the socket nor the memory of a channel. */
+    if (connection == NULL ||
+        (connection->channel != NULL && !connection_has_channel(connection))) {
+        return;
+    }
+    if (!connection->has_ended) {
+        connection_end(connection, reason);
+    }
+    destroy(connection);
+}
+
+bool connection_has_channel(const struct connection *connection)
+{
+    return connection->channel != NULL && connection->generation == close_on_fork_generation();
 }
 
 const struct connection_info *connection_info(const struct connection *connection)
@@ -319,7 +442,7 @@ static cc_status check_silence(struct connection *connection, int64_t now)
     if (stopwatch_read(&connection->silence, now) <= info->heartbeat_timeout) {
         return CC_OK;
     }
-    if (socket_is_unanswered(&connection->socket)) {
+    if (connection->channel == NULL && socket_is_unanswered(&connection->socket)) {
         return status_set(CC_ERROR_CONNECTION,
                           "the machine of the scheduler at %s has been silent for %g s",
                           info->address, timeout);
@@ -333,46 +456,92 @@ static cc_status check_silence(struct connection *connection, int64_t now)
     return CC_OK;
 }
 
-cc_status connection_receive(struct connection *connection, int64_t now, struct bytes *batch)
+static void flush_backlog(struct connection *connection)
 {
-    *batch = connection->unread;
-    connection->unread = (struct bytes){0};
-    if (batch->size != 0) {
-        return CC_OK;
+    if (channel_has_backlog(connection->channel)) {
+        pthread_mutex_lock(&connection->lock);
+        channel_flush(connection->channel);
+        pthread_mutex_unlock(&connection->lock);
     }
-    /* The monitor comes first, so that all which preceded a hang-up is read before it counts. */
+}
+
+/* This and the next fail with CC_ERROR_CONNECTION once the scheduler has hung up. */
+static cc_status receive_from_channel(struct connection *connection, struct bytes *batch)
+{
+    flush_backlog(connection);
+    channel_want_wakeup(connection->channel, false);
+    return channel_receive(connection->channel, batch);
+}
+
+/* The monitor comes first, so that all which preceded a hang-up is read before it counts. */
+static cc_status receive_from_socket(struct connection *connection, struct bytes *batch)
+{
     pthread_mutex_lock(&connection->lock);
     if (connection->should_check_monitor) {
         check_monitor(connection);
     }
     bool is_received = socket_receive(&connection->socket, batch);
     pthread_mutex_unlock(&connection->lock);
+    return is_received || !connection->is_broken ? CC_OK : CC_ERROR_CONNECTION;
+}
 
-    if (is_received) {
-        end_silence(connection, now);
+cc_status connection_receive(struct connection *connection, int64_t now, struct bytes *batch)
+{
+    if (atomic_load(&connection->has_unread_early)) {
+        atomic_store(&connection->has_unread_early, false);
+        *batch = batch_bytes(&connection->early);
         return CC_OK;
     }
-    if (connection->is_broken) {
-        return status_set(CC_ERROR_CONNECTION, "the scheduler at %s is gone",
-                          connection->info.address);
+    *batch = (struct bytes){0};
+    cc_status status = connection->channel != NULL ? receive_from_channel(connection, batch)
+                                                   : receive_from_socket(connection, batch);
+    if (status == CC_ERROR_CONNECTION) {
+        return status_set(status, "the scheduler at %s is gone", connection->info.address);
     }
-    return check_silence(connection, now);
+    TRY(status);
+    if (batch->size == 0) {
+        return check_silence(connection, now);
+    }
+    end_silence(connection, now);
+    return CC_OK;
 }
 
 int64_t connection_keep_alive(struct connection *connection, int64_t now)
 {
     int64_t interval = socket_heartbeat_interval(connection->info.heartbeat_timeout);
-    pthread_mutex_lock(&connection->lock);
-    if (now - connection->last_sent >= interval) {
+    if (now - atomic_load(&connection->last_sent) >= interval) {
+        pthread_mutex_lock(&connection->lock);
         send_message(connection, (struct message){.type = MESSAGE_HEARTBEAT});
+        pthread_mutex_unlock(&connection->lock);
     }
-    int64_t next = connection->last_sent + interval;
-    pthread_mutex_unlock(&connection->lock);
-    return next;
+    if (connection->channel != NULL && channel_has_backlog(connection->channel)) {
+        flush_backlog(connection);
+        return now + BACKLOG_INTERVAL;
+    }
+    return atomic_load(&connection->last_sent) + interval;
+}
+
+/* A thread that polls asks for the wake-up when it stops. The socket is read before that is ruled
+ * out, so the wake-up is not taken from it unnoticed. */
+static bool channel_may_sleep(struct connection *connection, int fds[CONNECTION_FD_COUNT])
+{
+    struct channel *channel = connection->channel;
+    fds[0] = channel_socket(channel);
+    fds[1] = -1;
+    channel_read_socket(channel);
+    flush_backlog(connection);
+    if (connection_is_polled(connection, clock_now())) {
+        return true;
+    }
+    channel_want_wakeup(channel, true);
+    return !connection_has_input(connection);
 }
 
 bool connection_may_sleep(struct connection *connection, int fds[CONNECTION_FD_COUNT])
 {
+    if (connection->channel != NULL) {
+        return channel_may_sleep(connection, fds);
+    }
     struct socket *socket = &connection->socket;
     pthread_mutex_lock(&connection->lock);
     connection->should_check_monitor = socket_is_readable(socket->monitor);
@@ -380,5 +549,27 @@ bool connection_may_sleep(struct connection *connection, int fds[CONNECTION_FD_C
     fds[0] = socket_fd(socket->handle);
     fds[1] = socket_fd(socket->monitor);
     pthread_mutex_unlock(&connection->lock);
-    return !is_waiting && !connection->is_broken && connection->unread.size == 0;
+    return !is_waiting && !connection->is_broken && !atomic_load(&connection->has_unread_early);
+}
+
+void connection_begin_polling(struct connection *connection, int64_t deadline)
+{
+    atomic_store(&connection->polled_until, deadline);
+    channel_want_wakeup(connection->channel, false);
+}
+
+void connection_end_polling(struct connection *connection)
+{
+    atomic_store(&connection->polled_until, 0);
+    channel_want_wakeup(connection->channel, true);
+}
+
+bool connection_has_input(const struct connection *connection)
+{
+    return channel_has_input(connection->channel) || atomic_load(&connection->has_unread_early);
+}
+
+bool connection_is_polled(const struct connection *connection, int64_t now)
+{
+    return now < atomic_load(&connection->polled_until);
 }

@@ -157,13 +157,19 @@ static bool is_this_machine(const char *name)
     return strcmp(name, host) == 0;
 }
 
+const char *contact_local_path(const char *local_address)
+{
+    const char *path = after(local_address, LOCAL_SCHEME);
+    struct stat info;
+    bool is_ours = path != NULL && path[0] == '/' && is_this_machine(strrchr(path, '/') + 1) &&
+                   stat(path, &info) == 0 && info.st_uid == geteuid();
+    return is_ours ? path : NULL;
+}
+
 const char *contact_best_address(const struct contact *contact)
 {
-    const char *path = after(contact->local_address, LOCAL_SCHEME);
-    struct stat info;
-    bool is_ours = path != NULL && is_this_machine(machine_of(contact)) && stat(path, &info) == 0 &&
-                   info.st_uid == geteuid();
-    return is_ours ? contact->local_address : endpoint_of(contact);
+    return contact_local_path(contact->local_address) != NULL ? contact->local_address
+                                                              : endpoint_of(contact);
 }
 
 /* The address is on this machine, so the answer comes at once. */

@@ -40,6 +40,10 @@ void contact_announce_gateway(struct contact *contact);
 /* Returns the address to give to others. */
 const char *contact_address(const struct contact *contact);
 
+/* Returns the path in a local address, if that is a socket of this user on this machine, and
+ * otherwise NULL. */
+const char *contact_local_path(const char *local_address);
+
 /* Returns the address to connect to from this process: the local one where it can be used. */
 const char *contact_best_address(const struct contact *contact);
 

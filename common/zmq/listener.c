@@ -1,12 +1,16 @@
-/* A ROUTER socket, bound to a Unix path and perhaps to TCP, and the check of each peer's key. */
+/* A ROUTER socket, bound to a Unix path and perhaps to TCP, the check of each peer's key, and the
+ * channels of the peers that have left the socket. */
 #include "common/zmq/listener.h"
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/macros.h"
 #include "common/base/text.h"
+#include "common/channel/channel_set.h"
+#include "common/channel/handshake.h"
 #include "common/zmq/socket.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -19,7 +23,10 @@ enum { ROUTING_ID_SIZE = 5, BACKLOG = 4096 };
 
 struct listener {
     struct socket socket;
-    void *authenticator; /* answers ZeroMQ's authentication protocol, ZAP */
+    void *authenticator;          /* answers ZeroMQ's authentication protocol, ZAP */
+    struct channel_set *channels; /* It is NULL if the listener accepts none. */
+    bool is_socket_readable;
+    bool is_sockets_turn;
     struct contact contact;
     char folder[SOCKET_PATH_SIZE];
     char socket_path[SOCKET_PATH_SIZE];
@@ -31,8 +38,9 @@ static cc_status bind_local(struct listener *listener)
     char host[CONTACT_HOST_SIZE] = "";
     gethostname(host, sizeof host - 1);
     const char *parent = getenv("TMPDIR");
+    size_t longest = MAX(strlen(host), strlen(HANDSHAKE_SOCKET_NAME));
     if (parent == NULL || parent[0] != '/' ||
-        strlen(parent) + sizeof name + strlen(host) + 2 > SOCKET_PATH_SIZE) {
+        strlen(parent) + sizeof name + longest + 2 > SOCKET_PATH_SIZE) {
         parent = "/tmp";
     }
     text_append(listener->folder, sizeof listener->folder, "%s/%s", parent, name);
@@ -83,6 +91,10 @@ static cc_status set_up(struct listener *listener, const struct listener_options
     socket_set(listener->socket.handle, ZMQ_ROUTER_MANDATORY, 1);
     socket_set(listener->socket.handle, ZMQ_BACKLOG, BACKLOG);
     TRY(bind_local(listener));
+    if (options->accepts_channels &&
+        channel_set_open(listener->folder, &listener->channels) != CC_OK) {
+        log_debug("all messages go by ZeroMQ: %s", cc_last_error());
+    }
     return options->bind_host != NULL ? bind_tcp(listener, options) : CC_OK;
 }
 
@@ -109,6 +121,7 @@ void listener_close(struct listener *listener)
     if (listener == NULL) {
         return;
     }
+    channel_set_close(listener->channels, clock_now() + LINGER);
     zmq_close(listener->authenticator);
     socket_close(&listener->socket, LINGER);
     if (listener->folder[0] != '\0') {
@@ -123,13 +136,33 @@ const struct contact *listener_contact(const struct listener *listener)
     return &listener->contact;
 }
 
-bool listener_receive(struct listener *listener, struct listener_peer *from, struct bytes *batch)
+void listener_invite(const struct listener *listener, uint64_t peer,
+                     struct message_welcome *welcome)
+{
+    if (listener->channels != NULL) {
+        welcome->local_address = bytes_of_text(listener->contact.local_address);
+        welcome->ticket = peer;
+    }
+}
+
+bool listener_has_channel(const struct listener *listener, uint64_t peer)
+{
+    return listener->channels != NULL && channel_set_has(listener->channels, peer);
+}
+
+/* A look at an empty socket costs a system call, so one that nobody is connected to is left to
+ * listener_poll_events(). */
+static bool receive_from_socket(struct listener *listener, struct listener_peer *from,
+                                struct bytes *batch)
 {
     struct socket *socket = &listener->socket;
+    if (socket->n_connections == 0 && !listener->is_socket_readable) {
+        return false;
+    }
     struct bytes routing_id;
     while (socket_receive(socket, &routing_id)) {
         bool is_ours = routing_id.size == ROUTING_ID_SIZE;
-        from->id = 0;
+        *from = (struct listener_peer){0};
         if (is_ours) {
             bytes_copy(&from->id, routing_id);
         }
@@ -142,15 +175,51 @@ bool listener_receive(struct listener *listener, struct listener_peer *from, str
             return true;
         }
     }
+    listener->is_socket_readable = false;
     return false;
 }
 
-bool listener_send(struct listener *listener, uint64_t peer, struct bytes batch)
+static bool receive_from_channels(struct listener *listener, struct listener_peer *from,
+                                  struct bytes *batch)
+{
+    uint64_t id;
+    if (listener->channels == NULL || !channel_set_receive(listener->channels, &id, batch)) {
+        return false;
+    }
+    *from = (struct listener_peer){id, .fd = -1, .has_left = batch->size == 0};
+    return true;
+}
+
+bool listener_receive(struct listener *listener, struct listener_peer *from, struct bytes *batch)
+{
+    listener->is_sockets_turn = !listener->is_sockets_turn;
+    if (listener->is_sockets_turn) {
+        return receive_from_socket(listener, from, batch) ||
+               receive_from_channels(listener, from, batch);
+    }
+    return receive_from_channels(listener, from, batch) ||
+           receive_from_socket(listener, from, batch);
+}
+
+static bool send_by_socket(struct listener *listener, uint64_t peer, struct bytes batch)
 {
     /* Without a high-water mark, only a connection that is closing can be full. */
     void *socket = listener->socket.handle;
     return socket_send(socket, (struct bytes){&peer, ROUTING_ID_SIZE}, ZMQ_SNDMORE) &&
            socket_send(socket, batch, 0);
+}
+
+bool listener_send(struct listener *listener, uint64_t peer, struct bytes batch)
+{
+    return (listener->channels != NULL && channel_set_send(listener->channels, peer, batch)) ||
+           send_by_socket(listener, peer, batch);
+}
+
+/* Sends a peer its last frame by ZeroMQ, which fails if the ticket is nobody's id. */
+static bool admit_channel(void *listener, uint64_t ticket)
+{
+    return ticket >> (ROUTING_ID_SIZE * CHAR_BIT) == 0 &&
+           send_by_socket(listener, ticket, bytes_of_text(""));
 }
 
 /* CURVE proves that the peer holds the secret half of the key that it presents. It is left to us
@@ -194,17 +263,23 @@ bool listener_poll_events(struct listener *listener, int *hung_up_fd)
 {
     while (authenticate_next(listener)) {
     }
+    if (listener->channels != NULL) {
+        channel_set_poll(listener->channels, admit_channel, listener);
+    }
+    listener->is_socket_readable = socket_is_readable(listener->socket.handle);
     return socket_next_event(&listener->socket, hung_up_fd) != 0;
 }
 
 bool listener_may_sleep(struct listener *listener, int fds[LISTENER_FD_COUNT])
 {
     void *sockets[] = {listener->socket.handle, listener->socket.monitor, listener->authenticator};
-    for (size_t i = 0; i < LISTENER_FD_COUNT; i++) {
+    for (size_t i = 0; i < COUNT_OF(sockets); i++) {
         if (socket_is_readable(sockets[i])) {
             return false;
         }
         fds[i] = socket_fd(sockets[i]);
     }
-    return true;
+    int *last = &fds[COUNT_OF(sockets)];
+    *last = -1;
+    return listener->channels == NULL || channel_set_may_sleep(listener->channels, last);
 }

@@ -3,10 +3,10 @@
 
 #include "common/base/clock.h"
 #include "common/base/pages.h"
+#include "common/os/close_on_fork.h"
 #include "common/os/descriptors.h"
 #include "common/protocol/batch.h"
 #include "common/protocol/message.h"
-#include "common/zmq/close_on_fork.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -135,9 +135,11 @@ int socket_next_event(struct socket *socket, int *value)
     int event;
     while (((event = read_event(socket, value)) & OPENING_EVENTS) != 0) {
         socket->fd = *value;
+        socket->n_connections += event != ZMQ_EVENT_LISTENING;
         close_on_fork_add(socket, *value);
     }
     if (event == ZMQ_EVENT_DISCONNECTED) {
+        socket->n_connections--;
         close_on_fork_remove(socket, *value);
     }
     return event;

@@ -16,8 +16,9 @@ struct socket {
     void *context;
     void *handle;
     void *monitor;
-    int fd;          /* ZeroMQ's descriptor for the latest connection, or -1 */
-    zmq_msg_t frame; /* the last one received */
+    int fd;            /* ZeroMQ's descriptor for the latest connection, or -1 */
+    int n_connections; /* as far as the monitor has been read */
+    zmq_msg_t frame;   /* the last one received */
 };
 
 /* `events` are the ZMQ_EVENT_* to monitor, and ZMQ_EVENT_DISCONNECTED always is. After a failure

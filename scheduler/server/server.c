@@ -32,8 +32,10 @@
  * priorities hold among tasks that were submitted together. */
 enum { FIRST_PAUSE = 16 };
 
-/* A connection whose descriptor hung up is probed at growing intervals, until it fails or proves to
- * be a later connection with the same descriptor. */
+#define LOST_CONNECTION "has died or lost its connection"
+
+/* A connection over ZeroMQ whose descriptor hung up is probed at growing intervals, until it fails
+ * or proves to be a later connection with the same descriptor. */
 #define FIRST_PROBE_INTERVAL (100 * MICROSECOND)
 
 struct peer_connection {
@@ -91,8 +93,12 @@ static void on_send(void *context, uint64_t id, const struct message *message)
 {
     struct server *server = context;
     struct peer_connection *connection = id_map_get(&server->connections, id);
+    struct message welcome;
     if (message->type == MESSAGE_WELCOME) {
         connection->node = message->welcome.node;
+        welcome = *message;
+        listener_invite(server->listener, id, &welcome.welcome);
+        message = &welcome;
     } else if (message->type == MESSAGE_GOODBYE && connection->node != 0 &&
                server->options.on_goodbye != NULL && !atomic_load(&server->is_ending)) {
         server->options.on_goodbye(server->options.context, connection->node, &message->outcome);
@@ -122,8 +128,7 @@ static void flush(struct server *server)
     for (struct list *link; (link = list_pop(&server->unsent)) != NULL;) {
         struct peer_connection *connection = CONTAINER_OF(link, struct peer_connection, link);
         if (!flush_connection(server, connection)) {
-            scheduler_core_drop(server->core, connection->peer.id,
-                                "has died or lost its connection");
+            scheduler_core_drop(server->core, connection->peer.id, LOST_CONNECTION);
             server->next_dispatch = 0;
         }
     }
@@ -165,9 +170,22 @@ static bool admit(struct server *server, uint64_t id, const struct message_hello
     return false;
 }
 
+/* The reports that wait may have the peer dropped for another reason. */
+static void drop(struct server *server, uint64_t id, const char *reason, int64_t now)
+{
+    report_batch_flush(&server->reports, now);
+    if (id_map_get(&server->connections, id) != NULL) {
+        scheduler_core_drop(server->core, id, reason);
+    }
+}
+
 static void read_batch(struct server *server, struct listener_peer from, struct bytes batch,
                        int64_t now)
 {
+    if (from.has_left) {
+        drop(server, from.id, LOST_CONNECTION, now);
+        return;
+    }
     bool is_new = id_map_get(&server->connections, from.id) == NULL;
     if (batch.size == 0 || (is_new && !add_connection(server, from))) {
         return;
@@ -175,10 +193,7 @@ static void read_batch(struct server *server, struct listener_peer from, struct 
     do {
         struct message message;
         if (batch_read(&batch, &message) != CC_OK) {
-            report_batch_flush(&server->reports, now);
-            if (id_map_get(&server->connections, from.id) != NULL) {
-                scheduler_core_drop(server->core, from.id, "sent a malformed message");
-            }
+            drop(server, from.id, "sent a malformed message", now);
             return;
         }
         if (is_new && message.type == MESSAGE_HELLO && !admit(server, from.id, &message.hello)) {
@@ -214,7 +229,9 @@ static void probe_connections(struct server *server, int64_t now)
     struct peer_connection *connection;
     for (int fd; listener_poll_events(server->listener, &fd);) {
         ID_MAP_FOR_EACH (connection, &server->connections) {
-            connection->may_be_closed |= connection->peer.fd == fd;
+            connection->may_be_closed |=
+                connection->peer.fd == fd &&
+                !listener_has_channel(server->listener, connection->peer.id);
         }
         server->next_probe = now;
         server->probe_interval = FIRST_PROBE_INTERVAL;
@@ -292,16 +309,17 @@ static void serve(struct server *server)
             scheduler_core_resume(server->core, now);
         }
         size_t amount = read_batches(server, now);
-        if (now >= next_watch) {
-            probe_connections(server, now);
-            next_watch = now + MILLISECOND;
-        }
         /* Silence counts only against peers whose messages we have had time to read. */
         if (now >= server->next_tick) {
             scheduler_core_tick(server->core, amount < READ_QUANTUM ? now : 0);
             server->next_tick = now + interval;
         }
         dispatch(server, now);
+        if (now >= next_watch) {
+            probe_connections(server, now);
+            flush(server);
+            next_watch = now + MILLISECOND;
+        }
         if (HAS_ASSERTS && now >= next_validation) {
             int64_t start = clock_now();
             validate(server);
@@ -362,7 +380,8 @@ static cc_status open_listener(struct server *server)
     struct listener_options options = {.public_host = interface.address,
                                        .port = config->scheduler_port,
                                        .key = &key,
-                                       .has_gateway = config->serves_distributed};
+                                       .has_gateway = config->serves_distributed,
+                                       .accepts_channels = config->shared_memory_messages};
     if (server->options.listens_on_tcp) {
         TRY(key_load(config->key_file, true, &key));
         const char *host = config->host != NULL ? config->host : "";

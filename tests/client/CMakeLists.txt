@@ -11,6 +11,7 @@ set_target_properties(trap_plugin PROPERTIES PREFIX "")
 add_dependencies(client_cases trap_plugin)
 
 cudacluster_test(client SOURCES test_client.c USES client_cases)
+target_link_options(test_client PRIVATE LINKER:--wrap=thread_spin_span)
 cudacluster_test(client_endings SOURCES test_client_endings.c USES client_cases)
 cudacluster_test(client_losses SOURCES test_client_losses.c USES client_cases)
 cudacluster_test(client_dying SOURCES test_client_dying.c USES client_cases)

@@ -6,6 +6,6 @@ cudacluster_library(cc_launcher
             process/assignment.c process/child_process.c process/cleanup.c
             process/control_socket.c process/launcher_client.c process/parent_watch.c
             process/phase.c process/worker_command.c
-    USES cc_os cc_config PkgConfig::HWLOC PkgConfig::JANSSON)
+    USES cc_channel cc_os cc_config PkgConfig::HWLOC PkgConfig::JANSSON)
 
 add_subdirectory(gpu_helper)

@@ -2,6 +2,7 @@
 #include "worker/launcher/process/cleanup.h"
 
 #include "common/base/text.h"
+#include "common/channel/handshake.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -75,7 +76,9 @@ void cleanup_after_scheduler(const char *address, const cc_config *config)
     if (!is_dead(&place) || unlink(place.sun_path) != 0) {
         return;
     }
-    rmdir(dirname(place.sun_path));
+    const char *folder = dirname(place.sun_path);
+    handshake_remove_socket(folder);
+    rmdir(folder);
     if (config->scheduler_file != NULL) {
         remove_scheduler_file(config->scheduler_file, address);
     }

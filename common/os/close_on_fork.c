@@ -1,5 +1,5 @@
 /* Keeps a table of the registered sockets, and closes them in a child from an atfork handler. */
-#include "common/zmq/close_on_fork.h"
+#include "common/os/close_on_fork.h"
 
 #include "common/base/array.h"
 
@@ -18,6 +18,7 @@ struct entry {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct entry *entries; /* by descriptor */
 static size_t capacity;
+static unsigned generation; /* It changes only while the process has a single thread. */
 
 /* Returns zero unless the descriptor is a socket. It may belong to another thread by now, which is
  * harmless here, but which ThreadSanitizer would report of fstat(). */
@@ -45,6 +46,7 @@ static void close_in_child(void)
         }
         entries[fd] = (struct entry){0};
     }
+    generation++;
     unlock_entries();
 }
 
@@ -89,4 +91,9 @@ void close_on_fork_remove_all(const void *owner)
         capacity = 0;
     }
     unlock_entries();
+}
+
+unsigned close_on_fork_generation(void)
+{
+    return generation;
 }
