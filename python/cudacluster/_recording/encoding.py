@@ -4,10 +4,10 @@ A captured segment's program is put as an object of its own, the *record*. Its t
 values to `_worker/replay/segments.py`, which says what the worker keeps of the record.
 """
 
-import uuid
+from functools import partial
 from typing import Any, NamedTuple
 
-from cudacluster._client import large_graphs, literals, submission
+from cudacluster._client import large_graphs, literals, submission, transfers
 from cudacluster._client.future import Future
 from cudacluster._client.owner import Owner
 from cudacluster._recording.cutting import Segment
@@ -79,10 +79,9 @@ class _Writer:
 def _encode_captured(
     client: Owner, program: Program, known: literals.Literals
 ) -> submission.EncodedProgram:
-    """Equal pickles may refer to different futures, so a token makes each record distinct."""
-    token = uuid.uuid4().hex
-    record = token, task_arguments.fields_of(program)
-    pickled, inputs = submission.dump(record, known, range(program.n_inputs))
+    """The record is not shared as a literal is, since an equal one may refer to other futures."""
+    fields = task_arguments.fields_of(program)
+    pickled, inputs = submission.dump(fields, known, range(program.n_inputs))
     end = 2 + program.n_inputs + program.n_parameters
     call = program._replace(
         constants=(segments.run, len(inputs)),
@@ -90,10 +89,10 @@ def _encode_captured(
         outputs=(end,),
         spreads=True,
     )
-    inputs += [
-        literals.put(client, each) for each in (codec.pack_pickled(pickled), codec.pack(token))
-    ]
-    encoded = submission.encode_program(client, call, literals.of_client(client))
+    hold = partial(Future, client, label=literals.LABEL)
+    for packed in codec.pack_pickled(pickled), codec.pack(None):
+        inputs.append(transfers.put_for_task(client, packed, hold))
+    encoded = submission.encode_program(client, call)
     return encoded._replace(inputs=inputs[program.n_inputs :])
 
 

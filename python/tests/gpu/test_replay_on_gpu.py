@@ -18,8 +18,7 @@ N_LAUNCHES = 8
 
 @pytest.fixture(scope="module")
 def client():
-    limits = {"device_memory_limit": 512 * MIB, "maximum_pool_size": 1024 * MIB}
-    with Client(n_workers=1, dashboard_address=None, preload="cupy", **limits) as client:
+    with Client(n_workers=1, dashboard_address=None, preload="cupy") as client:
         yield client
 
 
@@ -121,10 +120,12 @@ def test_pytorch_works_on_after_a_failed_capture_and_repeats_no_random_numbers(c
     assert take_calls(client) >= N_LAUNCHES
 
 
-def test_an_arena_gives_way_and_its_graph_is_made_again(client):
-    recording = record(client, lambda a: (cupy.full(100 * MIB, 1, "u1") + a).sum(dtype="i8") % 7)
-    start = client.submit(lambda: cupy.ones((), "u1"))
-    for _ in range(2):
-        assert [int(recording.launch(start).result()) for _ in range(4)] == [200 * MIB % 7] * 4
-        assert take_calls(client) == 2
-        assert client.submit(lambda: int(cupy.ones(900 * MIB, "u1")[-1])).result() == 1
+def test_an_arena_gives_way_and_its_graph_is_made_again():
+    limits = {"device_memory_limit": 768 * MIB, "maximum_pool_size": 1024 * MIB}
+    with Client(n_workers=1, dashboard_address=None, preload="cupy", **limits) as client:
+        recording = record(client, lambda a: (cupy.ones(100 * MIB, "u1") + a).sum(dtype="i8"))
+        start = client.submit(lambda: cupy.ones((), "u1"))
+        for _ in range(2):
+            assert [int(recording.launch(start).result()) for _ in range(4)] == [200 * MIB] * 4
+            assert take_calls(client) == 2
+            assert client.submit(lambda: int(cupy.ones(900 * MIB, "u1")[-1])).result() == 1

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
+from cudacluster._binding import capi
 from cudacluster._kernels.steps import Evaluator
 from cudacluster._serialization import task_arguments
 from cudacluster._worker import inputs, values
@@ -34,8 +35,9 @@ def _add(table: dict[Any, Any], key: Any, value: Any) -> None:
 class _Segment:
     """A library sets itself up in a first call, so a thread captures only what it has run before."""
 
-    def __init__(self, evaluate: Evaluator, may_capture: bool) -> None:
+    def __init__(self, evaluate: Evaluator, on_loan: int, may_capture: bool) -> None:
         self._evaluate = evaluate
+        self._on_loan = on_loan  # The constants keep so many bytes, and so does each graph.
         self._tries_left = _MAX_FAILURES if may_capture else 0
         self._has_run: dict[tuple[int, bytes], bool] = {}
 
@@ -52,7 +54,7 @@ class _Segment:
             _add(table, key, graph)
         else:
             survey = Survey([None])
-            survey.borrowed_size = graph.size
+            survey.borrowed_size = graph.size + self._on_loan
             values.attach(call, anchor, values.Held([{key: graph}], survey))
         return graph
 
@@ -75,6 +77,18 @@ class _Segment:
         return results
 
 
+def _load(call: RunningCall, record: int) -> _Segment:
+    """The constants keep the inputs that they were made from on loan, which no survey may find."""
+    program = task_arguments.program_of(inputs.read_stored(call, record))
+    kept = (call.native.inputs[index].contents for index in range(program.n_inputs, record + 1))
+    on_loan = sum(each.size for each in kept if each.device == capi.DEVICE_CUDA)
+    segment = _Segment(Evaluator(program), on_loan, call.on_device)
+    survey = Survey([program.constants])
+    survey.borrowed_size = max(survey.borrowed_size, on_loan)
+    values.attach(call, record, values.Held([segment], survey))
+    return segment
+
+
 def run(record: int, *given: Any) -> Any:
     """The only step of such a task. It returns a list with an item for each output.
 
@@ -84,7 +98,5 @@ def run(record: int, *given: Any) -> Any:
     if call is None:
         raise RuntimeError("a segment that was recorded with `capture` runs only on a worker")
     if (segment := values.peek(call, record)) is None:
-        program = task_arguments.program_of(inputs.read_stored(call, record)[1])
-        segment = _Segment(Evaluator(program), call.on_device)
-        values.attach(call, record, values.Held([segment], Survey([program])))
+        segment = _load(call, record)
     return segment.run(call, record + 1, given)
