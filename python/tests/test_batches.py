@@ -39,7 +39,8 @@ def test_a_result_lasts_until_its_last_reader(client):
 def test_closing_stops_all_but_what_was_given_out(client, task, blocker):
     with Batch(client) as batch:
         first = batch.submit(task, "first", b"", [blocker], None, [2, 1, 1])
-        batch.submit_all((task, "next", b"", (first + i,), None, 1) for i in range(2))
+        for index in range(2):
+            batch.submit(task, "next", b"", (first + index,), None, 1)
         assert (first, len(batch)) == (0, 5)
         kept = batch.future(first, "kept")
         wait_until(lambda: count_objects(client) == 6)
@@ -66,7 +67,8 @@ def test_a_task_that_is_refused_reads_nothing(client, task, blocker):
 
 def test_tasks_with_one_digest_are_one_task(client, task, blocker):
     with Batch(client) as batch:
-        batch.submit_all((task, "é" * 300, b"", [blocker], d, 1) for d in (b"\0a", b"\0a", b"\0b"))
+        for digest in b"\0a", b"\0a", b"\0b":
+            batch.submit(task, "é" * 300, b"", [blocker], digest, 1)
         futures = [batch.future(slot, "x") for slot in range(3)]
     handles = [future.__reduce__()[1][0][0] for future in futures]
     assert handles[0] == handles[1] != handles[2]

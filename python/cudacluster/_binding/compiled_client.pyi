@@ -1,4 +1,4 @@
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import CodeType
 from typing import Any, TypeAlias
 
@@ -94,7 +94,6 @@ def gather(
     """
 
 _Readers: TypeAlias = int | Sequence[int]
-_Row: TypeAlias = tuple[capi.Task, str, bytes, Sequence[Any], bytes | None, _Readers]
 
 class BatchBase:
     def __init__(self, client: Any) -> None: ...
@@ -110,7 +109,6 @@ class BatchBase:
         n_readers: _Readers,
         /,
     ) -> int: ...
-    def submit_all(self, rows: Iterable[_Row], /) -> None: ...
     def future(self, slot: int, label: str, /) -> Any: ...
     def close(self) -> None: ...
 

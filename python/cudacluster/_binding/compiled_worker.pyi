@@ -30,10 +30,6 @@ class Call:
         """Says that GPU work may have been enqueued since the steps ended."""
     def await_device(self) -> None:
         """Waits for the task's GPU work, unless that is known to have ended."""
-    def join_streams(self) -> None:
-        """Makes the task's stream wait for the task's other GPU work."""
-    def fork_streams(self) -> None:
-        """Makes later work on any stream wait for the task's stream."""
     def copy(self, target: int, source: int, size: int, /) -> None: ...
     def synchronize(self) -> None: ...
     def synchronize_all(self) -> None: ...

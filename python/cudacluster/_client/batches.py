@@ -15,7 +15,6 @@ class Batch(BatchBase):
 
     | `add_future(future, n_readers)` | Returns a slot for a future of any client |
     | `submit(task, label, args, inputs, digest, n_readers)` | Returns the first output's slot |
-    | `submit_all(rows)` | Submits each tuple of such arguments |
     | `future(slot, label)` | Returns the result's `Future`, and counts as a reader |
 
     `task` has the options. `inputs` are slots or futures, and each occurrence of a slot counts as a

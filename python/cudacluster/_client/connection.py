@@ -49,7 +49,7 @@ class Connection(ConnectionBase):
         # The owners of these futures are kept here, since a release would wait for their puts.
         self.background_puts: dict[int, object] = {}
         self.promised_puts: list[int] = []
-        self._queues: dict[int, c_void_p] = {}  # These are destroyed before the client.
+        self._queues: list[c_void_p] = []  # These are destroyed before the client.
         # Users' callbacks may block, so they have a thread apart from the library's. None ends it.
         self._due: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._callback_thread = threading.Thread(target=self._run_callbacks, daemon=True)
@@ -111,7 +111,7 @@ class Connection(ConnectionBase):
                 pass
         self._await_calls()
         while self._queues:
-            self._library.cc_queue_destroy(self._queues.popitem()[1])
+            self._library.cc_queue_destroy(self._queues.pop())
         destroy(handle)
         self.buffers_in_use.clear()
         self.background_puts.clear()
@@ -132,14 +132,9 @@ class Connection(ConnectionBase):
         self.release_all(futures)
 
     def open_queue(self, queue: c_void_p) -> None:
-        """Stores a new completion queue, which lasts until close_queue() or close()."""
-        self._queues[id(queue)] = queue
+        """Stores a new completion queue, which lasts until close()."""
+        self._queues.append(queue)
         check(self.call("cc_queue_create", byref(queue)))
-
-    def close_queue(self, queue: c_void_p) -> None:
-        with self._own_lock():
-            if self.is_open:
-                self._library.cc_queue_destroy(self._queues.pop(id(queue), None))
 
     def drain_queue(self, queue: c_void_p) -> list[int]:
         """Takes the futures that the queue has ready. Raises once the connection has ended."""

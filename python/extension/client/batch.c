@@ -306,56 +306,20 @@ static int read_bytes(PyObject *given, const void **data, size_t *size)
     return 0;
 }
 
-enum { OPTIONS, LABEL, ARGS, INPUTS, DIGEST, N_READERS, N_FIELDS };
-
-static Py_ssize_t submit_fields(struct batch *self, PyObject *const *fields)
+static PyObject *submit(struct batch *self, PyObject *const *given, Py_ssize_t count)
 {
-    if (begin_call(self) != 0) {
-        return -1;
-    }
-    struct batch_task task = {fields[OPTIONS], fields[LABEL], .inputs = fields[INPUTS]};
-    bool is_read = read_bytes(fields[ARGS], &task.args, &task.args_size) == 0 &&
-                   (fields[DIGEST] == Py_None ||
-                    read_bytes(fields[DIGEST], &task.digest, &task.digest_size) == 0) &&
-                   read_readers(self, fields[N_READERS], &task) == 0;
-    Py_ssize_t slot = is_read ? submit_task(self, &task) : -1;
-    end_call(self);
-    return slot;
-}
-
-static PyObject *submit(struct batch *self, PyObject *const *arguments, Py_ssize_t count)
-{
-    if (binding_expect_arguments("submit", count, N_FIELDS) != 0) {
+    enum { OPTIONS, LABEL, ARGS, INPUTS, DIGEST, N_READERS, N_GIVEN };
+    if (binding_expect_arguments("submit", count, N_GIVEN) != 0 || begin_call(self) != 0) {
         return NULL;
     }
-    Py_ssize_t slot = submit_fields(self, arguments);
+    struct batch_task task = {given[OPTIONS], given[LABEL], .inputs = given[INPUTS]};
+    bool is_read = read_bytes(given[ARGS], &task.args, &task.args_size) == 0 &&
+                   (given[DIGEST] == Py_None ||
+                    read_bytes(given[DIGEST], &task.digest, &task.digest_size) == 0) &&
+                   read_readers(self, given[N_READERS], &task) == 0;
+    Py_ssize_t slot = is_read ? submit_task(self, &task) : -1;
+    end_call(self);
     return slot >= 0 ? PyLong_FromSsize_t(slot) : NULL;
-}
-
-static int submit_row(struct batch *self, PyObject *row, size_t turn)
-{
-    Py_ssize_t count = PyTuple_Size(row);
-    if (count < 0 || binding_expect_arguments("submit", count, N_FIELDS) != 0) {
-        return -1;
-    }
-    PyObject *fields[N_FIELDS];
-    for (Py_ssize_t i = 0; i < N_FIELDS; i++) {
-        fields[i] = PyTuple_GetItem(row, i);
-    }
-    return submit_fields(self, fields) >= 0 ? binding_poll(turn) : -1;
-}
-
-static PyObject *submit_all(struct batch *self, PyObject *rows)
-{
-    PyObject *iterator = PyObject_GetIter(rows);
-    int status = iterator != NULL ? 0 : -1;
-    size_t n_rows = 0;
-    for (PyObject *row; status == 0 && (row = PyIter_Next(iterator)) != NULL;) {
-        status = submit_row(self, row, ++n_rows);
-        Py_DECREF(row);
-    }
-    Py_XDECREF(iterator);
-    return PyErr_Occurred() != NULL ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *hold(struct batch *self, PyObject *future, size_t n_readers)
@@ -489,7 +453,6 @@ int batch_register(PyObject *module)
 {
     static PyMethodDef methods[] = {{"add_future", METHOD(add_future), METH_FASTCALL},
                                     {"submit", METHOD(submit), METH_FASTCALL},
-                                    {"submit_all", METHOD(submit_all), METH_O},
                                     {"future", METHOD(future_of), METH_FASTCALL},
                                     {"close", METHOD(close_batch), METH_NOARGS},
                                     {NULL}};

@@ -212,7 +212,7 @@ struct reuse_scope allocator_scope_of(void *stream)
     return (struct reuse_scope){thread.has_arena ? ANY_STREAM : cuda_calls_identify(stream)};
 }
 
-cc_status allocator_allocate_in(size_t size, struct reuse_scope scope, void **data)
+cc_status allocator_allocate(size_t size, struct reuse_scope scope, void **data)
 {
     bool is_in_arena = scope.graphs == arena.number;
     if (thread.has_arena && !is_in_arena) {
@@ -248,11 +248,6 @@ cc_status allocator_allocate_in(size_t size, struct reuse_scope scope, void **da
         arena.size += size;
     }
     return CC_OK;
-}
-
-cc_status allocator_allocate(size_t size, void *stream, void **data)
-{
-    return allocator_allocate_in(size, allocator_scope_of(stream), data);
 }
 
 const char *allocator_error(void)

@@ -15,13 +15,11 @@ cc_status allocator_start(void (*purge)(bool is_last_try));
 /* Says which task this thread runs. With NULL it runs none. */
 void allocator_enter(cc_call *call);
 
-/* Allocates memory for work on `stream`. NULL is the legacy default stream. `size` is not zero. */
-cc_status allocator_allocate(size_t size, void *stream, void **data);
-
-/* Returns the scope of a block for work on `stream`. */
+/* Returns the scope of a block for work on `stream`. NULL is the legacy default stream. */
 struct reuse_scope allocator_scope_of(void *stream);
 
-cc_status allocator_allocate_in(size_t size, struct reuse_scope scope, void **data);
+/* `size` is not zero. */
+cc_status allocator_allocate(size_t size, struct reuse_scope scope, void **data);
 
 /* Returns the message of this thread's last failure. */
 const char *allocator_error(void);

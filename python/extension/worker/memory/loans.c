@@ -39,7 +39,7 @@ int loans_add_type(PyObject *module)
 static PyObject *borrow(size_t size, struct reuse_scope scope)
 {
     void *data = NULL;
-    cc_status status = allocator_allocate_in(size != 0 ? size : 1, scope, &data);
+    cc_status status = allocator_allocate(size != 0 ? size : 1, scope, &data);
     if (status != CC_OK) {
         PyErr_SetString(status == CC_ERROR_MEMORY ? PyExc_MemoryError : PyExc_RuntimeError,
                         allocator_error());

@@ -94,7 +94,7 @@ static void *allocate(size_t size, int gpu, void *stream)
         uint64_t graphs = find_capturing_pool();
         scope = graphs != 0 ? (struct reuse_scope){(uintptr_t)stream, graphs} : scope;
     }
-    if (allocator_allocate_in(size != 0 ? size : 1, scope, &data) != CC_OK) {
+    if (allocator_allocate(size != 0 ? size : 1, scope, &data) != CC_OK) {
         throw_error(size, allocator_error());
     }
     count_allocation(size);

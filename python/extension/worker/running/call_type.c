@@ -46,16 +46,6 @@ static PyObject *await_device(PyObject *self, PyObject *Py_UNUSED(none))
     return perform(self, outputs_finish);
 }
 
-static PyObject *join_streams(PyObject *self, PyObject *Py_UNUSED(none))
-{
-    return perform(self, streams_join);
-}
-
-static PyObject *fork_streams(PyObject *self, PyObject *Py_UNUSED(none))
-{
-    return perform(self, streams_fork);
-}
-
 static PyObject *note_work(PyObject *self, PyObject *Py_UNUSED(none))
 {
     ((struct task *)self)->order = TASK_UNORDERED;
@@ -165,8 +155,6 @@ int call_type_register(PyObject *module)
     static PyMethodDef methods[] = {
         {"run", run, METH_NOARGS, NULL},
         {"await_device", await_device, METH_NOARGS, NULL},
-        {"join_streams", join_streams, METH_NOARGS, NULL},
-        {"fork_streams", fork_streams, METH_NOARGS, NULL},
         {"note_work", note_work, METH_NOARGS, NULL},
         {"synchronize_all", synchronize_all, METH_NOARGS, NULL},
         {"synchronize", synchronize, METH_NOARGS, NULL},
