@@ -36,6 +36,11 @@ def _disown_all() -> None:
 os.register_at_fork(after_in_child=_disown_all)
 
 
+def aliases_of(address: str, name: str) -> list[str]:
+    """A worker answers to its address, with or without the scheme, and to its name."""
+    return [text for text in (address.rpartition("://")[2], address, name) if text]
+
+
 class Connection(ConnectionBase):
     def __init__(self, handle: int, is_interruptible: bool = True) -> None:
         super().__init__(handle)
@@ -200,12 +205,11 @@ class Connection(ConnectionBase):
         return {info.id: (info.address or info.name).decode() for info in self._list_workers()}
 
     def worker_ids(self) -> dict[str, int]:
-        """Returns the ids of the workers by name, and by address with and without its scheme."""
+        """Returns the ids of the workers by each of their aliases."""
         return {
-            text.decode(): info.id
+            alias: info.id
             for info in self._list_workers()
-            for text in (info.address.rpartition(b"://")[2], info.address, info.name)
-            if text
+            for alias in aliases_of(info.address.decode(), info.name.decode())
         }
 
     def _list_workers(self) -> list[capi.WorkerInfo]:

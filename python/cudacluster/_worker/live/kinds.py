@@ -58,3 +58,9 @@ def has_module_globals(function: Any) -> bool:
     """A function that was pickled by value has globals of its own."""
     module = sys.modules.get(function.__globals__.get("__name__"))
     return function.__globals__ is getattr(module, "__dict__", None)
+
+
+def names_in(code: types.CodeType) -> set[str]:
+    """The globals and attributes that the code names, or any function that it defines."""
+    inner = (names_in(each) for each in code.co_consts if type(each) is types.CodeType)
+    return set(code.co_names).union(*inner)

@@ -14,7 +14,6 @@ import gc
 import sys
 import types
 import weakref
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -123,13 +122,6 @@ def _parts_of_numpy_array(array: Any) -> list[Any]:
     return cells
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if type(constant) is types.CodeType:
-            yield from _names_in(constant)
-
-
 def _is_of_finalizer(reference: Any) -> bool:
     return type(reference) is weakref.ref and type(reference.__callback__) is weakref.finalize
 
@@ -153,7 +145,7 @@ class _Walk:
         namespaces = {id(vars(builtins))}  # These belong to modules, and are no parts.
         if kinds.has_module_globals(function):
             namespaces.add(id(function.__globals__))
-            self._outside += map(function.__globals__.get, _names_in(function.__code__))
+            self._outside += map(function.__globals__.get, kinds.names_in(function.__code__))
         return [part for part in gc.get_referents(function) if id(part) not in namespaces]
 
     def _parts_of(self, part: Any) -> list[Any] | None:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from distributed.core import Status
 from distributed.scheduler import WorkerState
 
+from cudacluster._client.connection import aliases_of
 from cudacluster._client.future import Future
 from cudacluster._client.methods import whereabouts
 from cudacluster.client import Client
@@ -64,15 +65,9 @@ class Member:
         }
 
     def answers_to(self, name: object) -> bool:
-        """Whether `name` is the worker's address, with or without its scheme, its name or host."""
-        location = self.address.partition("://")[2]
-        return str(name) in (
-            self.address,
-            location,
-            self.name,
-            self.state.host,
-            self.status["host"],
-        )
+        """Whether `name` is an alias of the worker, or its host."""
+        hosts = self.state.host, self.status["host"]
+        return str(name) in (*aliases_of(self.address, self.name), *hosts)
 
 
 def as_list(workers: Any) -> list[Any]:

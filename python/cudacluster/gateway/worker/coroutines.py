@@ -6,24 +6,18 @@ the task's code and arguments, so it is the same on every worker.
 """
 
 import threading
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine
 from contextlib import nullcontext
 from itertools import chain
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from cudacluster._binding import secession
+from cudacluster._worker.live import kinds
 from cudacluster._worker.running_call import current
 from cudacluster.gateway.worker.host import UNAVAILABLE, host
 
 _TELLTALE_NAMES = {"distributed", "dask.distributed", "get_client", "get_worker", "worker_client"}
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
 
 
 def _is_of_distributed(value: Any) -> bool:
@@ -40,7 +34,7 @@ def _uses_distributed(coroutine: Any) -> bool:
     pending = [(frame.f_code, list(frame.f_locals.values()))]
     while pending:
         code, arguments = pending.pop()
-        names = set(_names_in(code))
+        names = kinds.names_in(code)
         if not names.isdisjoint(_TELLTALE_NAMES):
             return True
         for value in chain(arguments, map(frame.f_globals.get, names)):
