@@ -4,6 +4,8 @@
 #include "common/base/array.h"
 #include "common/base/pages.h"
 
+#include <endian.h>
+#include <limits.h>
 #include <msgpack.h>
 #include <stdlib.h>
 
@@ -13,6 +15,7 @@ enum field_kind { FIELD_END, FIELD_NUMBER, FIELD_BYTES, FIELD_NUMBERS };
 
 /* MessagePack's first bytes. */
 enum { FIXMAP = 0x80, FIXARRAY = 0x90, FIXSTR = 0xa0, ARRAY_16 = 0xdc, MAP_32 = 0xdf };
+enum { BIN_8 = 0xc4, BIN_32 = 0xc6, UINT_8 = 0xcc, UINT_64 = 0xcf };
 
 struct field {
     enum field_kind kind;
@@ -149,12 +152,12 @@ static struct bytes bytes_of_field(const struct message *message, const struct f
     return field->kind == FIELD_BYTES ? *(const struct bytes *)member : (struct bytes){0};
 }
 
-/* The caller must have reserved the room. */
+/* `context` points to the end of what has been packed. The caller must have reserved the room. */
 static int append(void *context, const char *data, size_t size)
 {
-    struct batch *batch = context;
-    bytes_copy(batch->data + batch->size, (struct bytes){data, size});
-    batch->size += size;
+    char **end = context;
+    bytes_copy(*end, (struct bytes){data, size});
+    *end += size;
     return 0;
 }
 
@@ -188,7 +191,8 @@ cc_status batch_add(struct batch *batch, const struct message *message)
     }
     TRY(array_reserve(&batch->data, &batch->capacity, batch->size + longest));
 
-    msgpack_packer packer = {batch, append};
+    char *end = batch->data + batch->size;
+    msgpack_packer packer = {&end, append};
     msgpack_pack_array(&packer, n_fields + 1);
     msgpack_pack_uint32(&packer, message->type);
     for (const struct field *field = fields; field < fields + n_fields; field++) {
@@ -198,9 +202,10 @@ cc_status batch_add(struct batch *batch, const struct message *message)
         } else {
             struct bytes bytes = bytes_of_field(message, field);
             msgpack_pack_bin(&packer, bytes.size);
-            append(batch, bytes.data, bytes.size);
+            append(&end, bytes.data, bytes.size);
         }
     }
+    batch->size = (size_t)(end - batch->data);
     return CC_OK;
 }
 
@@ -219,35 +224,67 @@ void batch_clear(struct batch *batch)
     *batch = (struct batch){0};
 }
 
-static bool read_field(const msgpack_object *packed, const struct field *field,
-                       struct message *message)
+/* Reads a number that follows a tag, where the tags from `first_tag` on stand for 1, 2, 4 and up to
+ * 8 bytes. Fields are read here, since msgpack-c's general parser takes several times as long. */
+static bool read_tagged(struct bytes *rest, unsigned first_tag, unsigned n_tags, uint64_t *number)
+{
+    const unsigned char *start = rest->data;
+    unsigned index = start[0] - first_tag;
+    if (index >= n_tags || rest->size <= (size_t)1 << index) {
+        return false;
+    }
+    size_t width = (size_t)1 << index;
+    uint64_t big_endian = 0;
+    if (rest->size > sizeof big_endian) {
+        memcpy(&big_endian, start + 1, sizeof big_endian);
+    } else {
+        memcpy(&big_endian, start + 1, width);
+    }
+    *number = be64toh(big_endian) >> (sizeof big_endian - width) * CHAR_BIT;
+    *rest = (struct bytes){start + 1 + width, rest->size - 1 - width};
+    return true;
+}
+
+static bool read_number(struct bytes *rest, uint64_t *number)
+{
+    const unsigned char *start = rest->data;
+    if (start[0] >= FIXMAP) {
+        return read_tagged(rest, UINT_8, UINT_64 - UINT_8 + 1, number);
+    }
+    *number = start[0];
+    *rest = (struct bytes){start + 1, rest->size - 1};
+    return true;
+}
+
+static bool read_field(struct bytes *rest, const struct field *field, struct message *message)
 {
     void *member = (char *)message + field->offset;
     if (field->kind == FIELD_NUMBER) {
-        *(uint64_t *)member = packed->via.u64;
-        return packed->type == MSGPACK_OBJECT_POSITIVE_INTEGER;
+        return read_number(rest, member);
     }
-    if (packed->type != MSGPACK_OBJECT_BIN) {
+    uint64_t size;
+    if (!read_tagged(rest, BIN_8, BIN_32 - BIN_8 + 1, &size) || size > rest->size) {
         return false;
     }
-    msgpack_object_bin bin = packed->via.bin;
+    const char *data = rest->data;
+    *rest = (struct bytes){data + size, rest->size - size};
     if (field->kind == FIELD_BYTES) {
-        *(struct bytes *)member = (struct bytes){bin.ptr, bin.size};
+        *(struct bytes *)member = (struct bytes){data, size};
         return true;
     }
-    *(struct numbers *)member = (struct numbers){bin.ptr, bin.size / sizeof(uint64_t)};
-    return bin.size % sizeof(uint64_t) == 0;
+    *(struct numbers *)member = (struct numbers){data, size / sizeof(uint64_t)};
+    return size % sizeof(uint64_t) == 0;
 }
 
 /* msgpack-c allocates for whatever length an array or a map claims, so it is given only scalars.
  * Those take nothing from its zone. */
-static bool read_scalar(struct bytes *rest, msgpack_object *packed)
+static bool skip_scalar(struct bytes *rest)
 {
     const unsigned char *first = rest->data;
     size_t used = 0;
-    if (rest->size == 0 || (*first >= FIXMAP && *first < FIXSTR) ||
-        (*first >= ARRAY_16 && *first <= MAP_32) ||
-        msgpack_unpack(rest->data, rest->size, &used, &(msgpack_zone){0}, packed) <= 0) {
+    if ((*first >= FIXMAP && *first < FIXSTR) || (*first >= ARRAY_16 && *first <= MAP_32) ||
+        msgpack_unpack(rest->data, rest->size, &used, &(msgpack_zone){0}, &(msgpack_object){0}) <=
+            0) {
         return false;
     }
     *rest = (struct bytes){first + used, rest->size - used};
@@ -294,9 +331,9 @@ static bool read_message(struct bytes *rest, struct message *message)
     }
     const struct layout *layout = &layouts[message->type];
     for (size_t i = 0; i < n_sent; i++) {
-        msgpack_object packed;
-        if (!read_scalar(rest, &packed) ||
-            (i < layout->n_fields && !read_field(&packed, &layout->fields[i], message))) {
+        bool is_known = i < layout->n_fields;
+        if (rest->size == 0 ||
+            !(is_known ? read_field(rest, &layout->fields[i], message) : skip_scalar(rest))) {
             return false;
         }
     }
