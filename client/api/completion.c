@@ -64,7 +64,7 @@ static void on_future_change(cc_client *client, struct watcher *watcher, const s
 {
     (void)value;
     struct entry *entry = CONTAINER_OF(watcher, struct entry, watcher);
-    struct record *record = id_map_get(&client->records, entry->future);
+    struct record *record = id_table_get(&client->records, entry->future);
     if (!record->is_settled && !record->is_released) {
         list_append(&record->watchers, &watcher->link);
         return;

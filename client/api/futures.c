@@ -93,7 +93,7 @@ static cc_status await_change(cc_client *client, const cc_future *futures, size_
     struct list listeners;
     list_init(&listeners);
     for (size_t i = 0; i < count; i++) {
-        struct record *record = id_map_get(&client->records, futures[i]);
+        struct record *record = id_table_get(&client->records, futures[i]);
         relays[i] = (struct relay){{.notify = pass_on}, &listeners};
         list_append(&record->watchers, &relays[i].watcher.link);
     }

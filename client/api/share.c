@@ -54,7 +54,7 @@ static void keep_granted(cc_client *client, const struct message_acquire *acquir
                          struct bytes kinds, cc_future *futures)
 {
     for (size_t i = 0; i < acquire->count; i++) {
-        struct record *record = id_map_get(&client->records, acquire->first + i);
+        struct record *record = id_table_get(&client->records, acquire->first + i);
         int kind = i < kinds.size ? ((const unsigned char *)kinds.data)[i] : ACQUIRED_NOTHING;
         if (i < kinds.size) {
             futures[i] = kind != ACQUIRED_NOTHING ? acquire->first + i : 0;

@@ -45,7 +45,7 @@ static cc_status await_submittable(cc_client *client, const struct task_spec *sp
         TRY(future_table_await_credit(client, may_wait ? client->submit_timeout : 0));
         TRY(check_names(client, spec));
         struct record *input = task_spec_consumes(spec)
-                                   ? id_map_get(&client->records, task_spec_input(spec, 0))
+                                   ? id_table_get(&client->records, task_spec_input(spec, 0))
                                    : NULL;
         if (input == NULL || (input->transfer == NULL && input->n_holds == 0)) {
             *consumed = input;

@@ -59,7 +59,7 @@ static cc_status create(cc_client *client, const struct record *model, struct re
     }
     **record = *model;
     list_init(&(*record)->watchers);
-    cc_status status = id_map_put(&client->records, model->id, *record);
+    cc_status status = id_table_put(&client->records, model->id, *record);
     if (status != CC_OK) {
         destroy(client, *record);
     }
@@ -78,7 +78,7 @@ static void charge(cc_client *client, struct record *payer, size_t cost)
 void future_table_pay_for_inputs(cc_client *client, struct record *task, struct numbers inputs)
 {
     for (size_t i = 0; i < inputs.count; i++) {
-        struct record *input = id_map_get(&client->records, numbers_get(inputs, i));
+        struct record *input = id_table_get(&client->records, numbers_get(inputs, i));
         if (input->is_unpaid) {
             input->is_unpaid = false;
             charge(client, task, input->size);
@@ -119,7 +119,7 @@ cc_status future_table_add(cc_client *client, enum record_kind kind, struct numb
         return CC_OK;
     }
     for (uint64_t id = client->next_id + index; id < end; id++) {
-        destroy(client, id_map_remove(&client->records, id));
+        future_discard(client, id_table_get(&client->records, id));
     }
     return status;
 }
@@ -135,7 +135,7 @@ static const char *name_of(unsigned kinds)
 cc_status future_table_find(cc_client *client, cc_future future, unsigned kinds,
                             struct record **record)
 {
-    *record = id_map_get(&client->records, future);
+    *record = id_table_get(&client->records, future);
     if (*record == NULL || (*record)->is_released || (*record)->kind == RECORD_RESERVED) {
         bool was_ours = future >= client->first_id && future < client->next_id;
         return status_set(CC_ERROR_FUTURE, "the future %" PRIu64 " %s", future,
@@ -194,7 +194,7 @@ static void notify_watchers(cc_client *client, struct record *record, const stru
         record->is_release_due = false;
     }
     if (record->is_settled) {
-        destroy(client, id_map_remove(&client->records, record->id));
+        future_discard(client, record);
     }
 }
 
@@ -227,7 +227,8 @@ void future_release(cc_client *client, struct record *record, bool should_tell_s
 
 void future_discard(cc_client *client, struct record *record)
 {
-    destroy(client, id_map_remove(&client->records, record->id));
+    id_table_remove(&client->records, record->id);
+    destroy(client, record);
 }
 
 static cc_status replace_content(struct record *record, struct bytes content)
@@ -254,7 +255,7 @@ static cc_status describe(struct record *record, const struct message_object *ob
  * again when it has been serialized. */
 cc_status future_table_handle(cc_client *client, const struct message *message)
 {
-    struct record *record = id_map_get(&client->records, message->subject.id);
+    struct record *record = id_table_get(&client->records, message->subject.id);
     if (record == NULL) {
         return CC_OK;
     }
@@ -282,7 +283,7 @@ void future_table_fail_all(cc_client *client)
 {
     struct blob *why = blob_create(bytes_of_text(client->failure.message));
     struct record *record;
-    ID_MAP_FOR_EACH (record, &client->records) {
+    ID_TABLE_FOR_EACH (record, &client->records) {
         if (!record->is_settled && record->status == CC_OK) {
             blob_release(record->content);
             record->content = blob_retain(why);
@@ -296,8 +297,8 @@ void future_table_fail_all(cc_client *client)
 void future_table_clear(cc_client *client)
 {
     struct record *record;
-    ID_MAP_FOR_EACH (record, &client->records) {
+    ID_TABLE_FOR_EACH (record, &client->records) {
         destroy(client, record);
     }
-    id_map_clear(&client->records);
+    id_table_clear(&client->records);
 }

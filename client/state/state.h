@@ -6,7 +6,7 @@
  * called under the lock. */
 #pragma once
 
-#include "common/base/id_map.h"
+#include "common/base/id_table.h"
 #include "common/base/list.h"
 #include "common/base/mpool.h"
 #include "common/base/stopwatch.h"
@@ -106,7 +106,7 @@ struct cc_client {
     struct list
         changes; /* These watch the credit, workers, properties, replies and the connection. */
     uint64_t next_id;
-    struct id_map records;
+    struct id_table records;
     struct mpool memory;
     struct credit *credits; /* There is one for each level of nesting that has been used. */
     size_t n_credits;

@@ -27,12 +27,20 @@ static struct local_object *create(struct worker_core *core, uint64_t id)
     return object;
 }
 
+/* Objects mostly come and go in the order of their ids, and a large table is not in the cache. */
+static void prefetch_next_ids(const struct worker_core *core, uint64_t id)
+{
+    enum { DISTANCE = 4 * ID_MAP_LINE_SLOTS };
+    id_map_prefetch(&core->store.objects, id + DISTANCE);
+}
+
 struct local_object *store_find_or_add(struct worker_core *core, uint64_t id)
 {
     struct local_object *object = id_map_get(&core->store.objects, id);
     if (object != NULL) {
         return object;
     }
+    prefetch_next_ids(core, id);
     object = create(core, id);
     if (object != NULL && !core_check(core, id_map_put(&core->store.objects, id, object))) {
         core_free(core, object, sizeof *object);
@@ -43,6 +51,7 @@ struct local_object *store_find_or_add(struct worker_core *core, uint64_t id)
 
 void store_remove(struct worker_core *core, struct local_object *object)
 {
+    prefetch_next_ids(core, object->id);
     id_map_remove(&core->store.objects, object->id);
     object->is_forgotten = true;
     object->is_last_use = true;
