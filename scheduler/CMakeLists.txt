@@ -9,14 +9,14 @@ cudacluster_library(cc_scheduler
             core/graph/readiness.c core/graph/references.c core/graph/replicas.c core/graph/tasks.c
             core/graph/saves.c core/graph/windows.c
             core/model/backoff.c core/model/backups.c
-            core/model/definitions.c core/model/functions.c
+            core/model/definitions.c core/model/functions.c core/model/gang.c
             core/model/key_table.c core/model/node.c core/model/object.c core/model/reference.c
             core/model/task.c core/model/task_queue.c
             core/observe/errors.c core/observe/json_text.c core/observe/status_report.c
             core/observe/timeline.c core/observe/wait_reasons.c
             core/policy/backlog_prefetch.c core/policy/placement.c core/policy/queuing.c
-            core/policy/stealing.c
-            core/recovery/checkpoints.c
+            core/policy/gang_placement.c core/policy/gangs.c core/policy/stealing.c
+            core/recovery/checkpoints.c core/recovery/gang_runs.c
             core/recovery/recovery.c core/recovery/retries.c core/recovery/suspects.c
             server/checkpoint_file.c server/server.c
     USES cc_os cc_config cc_zmq)

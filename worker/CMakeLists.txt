@@ -2,7 +2,7 @@ cudacluster_library(cc_worker
     SOURCES core/worker_core.c core/validate.c
             core/admission/arrivals.c core/admission/dispatch.c core/admission/memory_queue.c
             core/admission/memory_requests.c core/admission/prefetch.c core/admission/reservation.c
-            core/admission/loan_requests.c core/admission/secession.c
+            core/admission/loan_requests.c core/admission/members.c core/admission/secession.c
             core/spilling/eviction.c core/spilling/reclaim.c core/spilling/spill.c
             core/spilling/value_eviction.c
             core/state/copies.c core/state/executor_slots.c

@@ -6,6 +6,8 @@
 #include "common/base/array.h"
 #include "common/base/sized.h"
 
+#include <cudacluster/gang.h>
+
 #include <stdlib.h>
 
 static cc_status check_names(cc_client *client, const struct task_spec *spec)
@@ -36,13 +38,16 @@ static cc_status check_names(cc_client *client, const struct task_spec *spec)
 }
 
 /* Waits for credit, and for the puts and gets of a consumed input, since the scheduler releases
- * that input as soon as it reads the task. Stores the consumed input's record, or NULL. */
+ * that input as soon as it reads the task. Stores the consumed input's record, or NULL. Only the
+ * first member of a gang waits for credit, since it could not give any back without the others. */
 static cc_status await_submittable(cc_client *client, const struct task_spec *spec,
                                    struct record **consumed)
 {
     bool may_wait = (spec->task.flags & CC_TASK_SUBMIT_NO_WAIT) == 0;
     for (;;) {
-        TRY(future_table_await_credit(client, may_wait ? client->submit_timeout : 0));
+        if (spec->message.submit.gang == 0) {
+            TRY(future_table_await_credit(client, may_wait ? client->submit_timeout : 0));
+        }
         TRY(check_names(client, spec));
         struct record *input = task_spec_consumes(spec)
                                    ? id_table_get(&client->records, task_spec_input(spec, 0))
@@ -150,6 +155,7 @@ struct series {
     size_t count;
     const cc_future *items;
     const cc_worker_id *workers;
+    bool is_gang;
 };
 
 static const cc_task *task_at(const struct series *series, size_t index)
@@ -160,7 +166,8 @@ static const cc_task *task_at(const struct series *series, size_t index)
 static struct task_additions additions_at(const struct series *series, size_t index)
 {
     return (struct task_additions){series->items != NULL ? &series->items[index] : NULL,
-                                   series->workers != NULL ? &series->workers[index] : NULL};
+                                   series->workers != NULL ? &series->workers[index] : NULL,
+                                   .gang_size = series->is_gang ? series->count : 0};
 }
 
 /* Checks one task of a series. `consumed` has the inputs that the earlier tasks will consume. */
@@ -211,7 +218,9 @@ static cc_status submit_series(cc_client *client, const struct series *series, c
     cc_status status = made != NULL ? CC_OK : status_no_memory();
     size_t n_made = 0;
     for (size_t i = 0; status == CC_OK && i < series->count; i++) {
-        status = submit_one(client, task_at(series, i), additions_at(series, i), made, &n_made);
+        struct task_additions additions = additions_at(series, i);
+        additions.gang = made[0];
+        status = submit_one(client, task_at(series, i), additions, made, &n_made);
     }
     for (size_t i = 0; i < n_made; i++) {
         if (status == CC_OK) {
@@ -235,6 +244,23 @@ cc_status cc_submit_many(cc_client *client, const cc_task *tasks, size_t stride,
         return status_set(CC_ERROR_ARGUMENT, "cc_submit_many: 'stride' is not sizeof(cc_task)");
     }
     return submit_series(client, &(struct series){tasks, stride, count}, outputs);
+}
+
+cc_status cc_submit_gang(cc_client *client, const cc_task *members, size_t stride, size_t count,
+                         cc_future *outputs)
+{
+    REQUIRE(client);
+    REQUIRE(members);
+    REQUIRE(outputs);
+    if (count == 0 || count > CC_MAX_GANG_SIZE) {
+        return status_set(CC_ERROR_ARGUMENT, "a gang has from 1 to %d members, not %zu",
+                          CC_MAX_GANG_SIZE, count);
+    }
+    if (stride < members->struct_size) {
+        return status_set(CC_ERROR_ARGUMENT, "cc_submit_gang: 'stride' is not sizeof(cc_task)");
+    }
+    return submit_series(client, &(struct series){members, stride, count, .is_gang = true},
+                         outputs);
 }
 
 cc_status cc_map(cc_client *client, const cc_task *task, const cc_future *items, size_t count,

@@ -137,6 +137,17 @@ static cc_status check_actor_making(const cc_task *task)
     return task->actor == 0 ? CC_OK : refuse("the task that creates an actor takes no 'actor'");
 }
 
+static cc_status read_gang(struct task_spec *spec, struct task_additions additions)
+{
+    const cc_task *task = &spec->task;
+    if (task->actor != 0 || task->key != NULL || (task->flags & CC_TASK_IMMEDIATE) != 0) {
+        return refuse("a member of a gang takes no 'actor', 'key' or CC_TASK_IMMEDIATE");
+    }
+    spec->message.submit.gang_size = additions.gang_size;
+    spec->message.submit.gang = additions.gang;
+    return CC_OK;
+}
+
 static void read_extras(struct task_spec *spec, bool makes_actor)
 {
     const cc_task *task = &spec->task;
@@ -225,6 +236,7 @@ cc_status task_spec_read(struct task_spec *spec, const cc_task *task,
     }
     TRY(read_fields(spec));
     TRY(check_options(&spec->task));
+    TRY(additions.gang_size != 0 ? read_gang(spec, additions) : CC_OK);
     TRY(read_key(spec, additions));
     TRY(additions.makes_actor ? check_actor_making(&spec->task) : CC_OK);
     read_extras(spec, additions.makes_actor);

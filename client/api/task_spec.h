@@ -16,11 +16,13 @@ struct task_spec {
     char resources[RESOURCES_TEXT_SIZE];
 };
 
-/* These are what cc_map(), cc_run_everywhere() and cc_create_actor() add to the caller's task. */
+/* These are what calls such as cc_map() and cc_create_actor() add to the caller's task. */
 struct task_additions {
     const cc_future *item;
     const cc_worker_id *worker;
     bool makes_actor;
+    size_t gang_size;
+    cc_future gang; /* This is the first future of the gang, or zero for its first member. */
 };
 
 cc_status task_spec_read(struct task_spec *spec, const cc_task *task,

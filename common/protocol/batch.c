@@ -80,11 +80,13 @@ static const struct field submit[] = FIELDS(
     FIELD(submit.id), FIELD(submit.function), FIELD(submit.args), FIELD(submit.inputs),
     FIELD(submit.output_sizes), FIELD(submit.workers), FIELD(submit.extras),
     FIELD(submit.resources), FIELD(submit.label), FIELD(submit.key), FIELD(submit.key_flags),
-    FIELD(submit.references), FIELD(submit.parent), FIELD(submit.owner));
+    FIELD(submit.references), FIELD(submit.parent), FIELD(submit.owner), FIELD(submit.gang_size),
+    FIELD(submit.gang));
 static const struct field run[] = FIELDS(
     FIELD(run.id), FIELD(run.function), FIELD(run.args), FIELD(run.inputs), FIELD(run.output_sizes),
     FIELD(run.extras), FIELD(run.resources), FIELD(run.unwanted), FIELD(run.owner),
-    FIELD(run.attempt), FIELD(run.actor_attempt));
+    FIELD(run.attempt), FIELD(run.actor_attempt), FIELD(run.gang), FIELD(run.rank),
+    FIELD(run.gang_run), FIELD(run.epoch));
 static const struct field done[] = FIELDS(FIELD(done.id), FIELD(done.duration), FIELD(done.start));
 static const struct field constrained[] = FIELDS(
     FIELD(constrained.n_for_resource), FIELD(constrained.first_for_resource), FIELD(constrained.n_for_memory),
@@ -120,6 +122,8 @@ static const struct layout {
     LAYOUT(EXPORT, share), LAYOUT(DETACH, share), LAYOUT(PUBLISH, share), LAYOUT(UNPUBLISH, share),
     LAYOUT(LIST_NAMES, subject), LAYOUT(IMPORT, acquire), LAYOUT(LOOKUP, acquire),
     LAYOUT(FIND_KEYS, acquire), LAYOUT(TAKE_NEEDS, acquire),
+
+    LAYOUT(READY, subject), LAYOUT(START, subject), LAYOUT(ABORT, subject), LAYOUT(SECEDE, subject),
 
     LAYOUT(SUBMIT, submit), LAYOUT(RUN, run), LAYOUT(OUTPUT, object), LAYOUT(DONE, done),
     LAYOUT(FINISHED, object), LAYOUT(FAILED, outcome), LAYOUT(CANCEL, cancel),

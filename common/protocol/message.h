@@ -205,6 +205,11 @@ enum message_type {
     MESSAGE_FIND_FUNCTIONS, /* C>S content: names, each with a NUL after it; answered by REPLY */
     MESSAGE_DROP_PLUGIN,    /* C>S content: the name of an upload that no new task is to use */
 
+    MESSAGE_READY,  /* W>S   subject: a gang's member has its inputs, its memory and a thread */
+    MESSAGE_START,  /* S>W   subject: so have all other members */
+    MESSAGE_ABORT,  /* S>W>S subject: stop the member; the worker answers at once, with the same */
+    MESSAGE_SECEDE, /* S>W   subject: another member has seceded, so this one does too */
+
     MESSAGE_SUBMIT,   /* C>S   submit */
     MESSAGE_RUN,      /* S>W   run: answered by DONE, FAILED or STOLEN */
     MESSAGE_OUTPUT,   /* W>S   object: before DONE, where the task has set a size or metadata */
@@ -401,8 +406,10 @@ struct message {
             struct bytes key;
             uint64_t key_flags;
             struct numbers references;
-            uint64_t parent; /* the running task that submits this one, or zero */
-            uint64_t owner;  /* the `owner` in that task's RUN */
+            uint64_t parent;    /* the running task that submits this one, or zero */
+            uint64_t owner;     /* the `owner` in that task's RUN */
+            uint64_t gang_size; /* for a member of a gang; they come in the order of their ranks */
+            uint64_t gang;      /* the id of the first member, or zero for that one */
         } submit;
         struct message_run {
             uint64_t id;
@@ -416,7 +423,11 @@ struct message {
             uint64_t owner;          /* The tasks of different owners take turns. */
             uint64_t attempt;        /* of the outputs */
             uint64_t
-                actor_attempt; /* A method for an earlier attempt of its actor is out of turn. */
+                actor_attempt;   /* A method for an earlier attempt of its actor is out of turn. */
+            struct numbers gang; /* A member has these four, as in worker/interface/job.h. */
+            uint64_t rank;
+            uint64_t gang_run;
+            uint64_t epoch;
         } run;
         struct message_done {
             uint64_t id;

@@ -14,6 +14,7 @@
 #include <cudacluster/collective.h>
 #include <cudacluster/config.h>
 #include <cudacluster/function.h>
+#include <cudacluster/gang.h>
 #include <cudacluster/kernel.h>
 #include <cudacluster/log.h>
 #include <cudacluster/nesting.h>

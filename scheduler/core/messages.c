@@ -28,6 +28,7 @@
 #include "scheduler/core/observe/status_report.h"
 #include "scheduler/core/observe/timeline.h"
 #include "scheduler/core/policy/stealing.h"
+#include "scheduler/core/recovery/gang_runs.h"
 #include "scheduler/core/recovery/recovery.h"
 #include "scheduler/core/recovery/retries.h"
 #include "scheduler/core/recovery/suspects.h"
@@ -256,8 +257,10 @@ static void note_failure(struct scheduler_core *core, struct worker *worker, str
                          const struct message_outcome *outcome)
 {
     struct blob *why = blob_create(outcome->text);
-    if (outcome->status == CC_ERROR_LOST) {
-        worker->n_rescheduled++;
+    worker->n_rescheduled += outcome->status == CC_ERROR_LOST;
+    if (task->is_member) {
+        gang_runs_note_failure(core, task, (cc_status)outcome->status, why);
+    } else if (outcome->status == CC_ERROR_LOST) {
         retries_reschedule(core, task, why);
     } else {
         tasks_fail(core, task, (cc_status)outcome->status, why);
@@ -283,11 +286,19 @@ static cc_status note_task_report(struct scheduler_core *core, struct worker *wo
         estimate_learn(&task->function->estimates[worker->device],
                        parents_run_time(core, task, (int64_t)report->done.duration));
         timeline_note_run(core, task, &report->done, false);
+        if (task->is_member) {
+            return gang_runs_note_done(core, task);
+        }
         tasks_finish(core, task);
+    } else if (report->type == MESSAGE_READY) {
+        return gang_runs_note_ready(core, task);
     } else if (report->type == MESSAGE_RAN) {
         timeline_note_run(core, task, &report->done, true);
     } else if (report->type == MESSAGE_SECEDED || report->type == MESSAGE_REJOINED) {
-        return parents_set_seceded(core, task, report->type == MESSAGE_SECEDED);
+        TRY(parents_set_seceded(core, task, report->type == MESSAGE_SECEDED));
+        if (task->is_member) {
+            gang_runs_note_secession(core, task);
+        }
     } else if (report->type == MESSAGE_FAULTED) {
         suspects_note_fault(core, task, &report->outcome);
     } else {
@@ -372,9 +383,14 @@ static void note_lost(struct scheduler_core *core, struct worker *worker,
                       message_outcome(MESSAGE_FAILED, outcome->id, CC_ERROR_LOST, outcome->text));
         }
     }
-    core_send(core, &worker->node, message_subject(MESSAGE_RELEASE, outcome->id));
     struct blob *why = blob_create(outcome->text);
-    recovery_lose_replica(core, replica, why);
+    const struct object *object = replica->object;
+    if (object->is_being_made && object->producer->is_member) {
+        gang_runs_note_failure(core, object->producer, CC_ERROR_LOST, why);
+    } else {
+        core_send(core, &worker->node, message_subject(MESSAGE_RELEASE, outcome->id));
+        recovery_lose_replica(core, replica, why);
+    }
     blob_release(why);
 }
 
@@ -450,7 +466,11 @@ static cc_status receive_from_worker(struct scheduler_core *core, struct worker 
     case MESSAGE_SECEDED:
     case MESSAGE_REJOINED:
     case MESSAGE_OUTPUT:
+    case MESSAGE_READY:
         return note_task_report(core, worker, message);
+    case MESSAGE_ABORT:
+        gang_runs_note_answer(core, worker, message->subject.id);
+        return CC_OK;
     case MESSAGE_STOLEN:
         return stealing_note_stolen(core, worker, &message->stolen);
     case MESSAGE_IDLE:

@@ -16,12 +16,14 @@
 #include "scheduler/core/messages.h"
 #include "scheduler/core/model/definitions.h"
 #include "scheduler/core/model/functions.h"
+#include "scheduler/core/model/gang.h"
 #include "scheduler/core/model/key_table.h"
 #include "scheduler/core/model/reference.h"
 #include "scheduler/core/model/state.h"
 #include "scheduler/core/model/task_queue.h"
 #include "scheduler/core/observe/errors.h"
 #include "scheduler/core/observe/timeline.h"
+#include "scheduler/core/policy/gangs.h"
 #include "scheduler/core/policy/queuing.h"
 #include "scheduler/core/policy/stealing.h"
 #include "scheduler/core/recovery/recovery.h"
@@ -52,6 +54,9 @@ cc_status scheduler_core_create(const struct scheduler_core_options *options,
     list_init(&self->saves.queue);
     list_init(&self->retries.backing_off);
     list_init(&self->tasks.waiting);
+    list_init(&self->gangs.ready);
+    list_init(&self->gangs.running);
+    self->gangs.cluster_version = 1;
     self->retries.next_due = self->pacing.next_due = CLOCK_NEVER;
     list_init(&self->pacing.all);
     for (size_t executor = 0; executor < EXECUTOR_COUNT; executor++) {
@@ -97,6 +102,7 @@ void scheduler_core_destroy(struct scheduler_core *core, cc_status reason)
     heap_clear(&core->queues.immediate);
     pacing_clear(core);
     id_map_clear(&core->parents.by_id);
+    id_map_clear(&core->gangs.members);
     for (size_t kind = 0; kind < WORKLIST_COUNT; kind++) {
         free(core->worklists[kind].ids);
     }
@@ -147,7 +153,9 @@ int64_t scheduler_core_dispatch(struct scheduler_core *core, int64_t now)
     if (now >= core->pacing.next_due) {
         pacing_release(core);
     }
-    queuing_dispatch(core);
+    do {
+        queuing_dispatch(core);
+    } while (gangs_dispatch(core));
     int64_t next_steal = stealing_run(core);
     int64_t next_look = parents_watch(core);
     int64_t next_for_nesting = MIN(next_look, core->pacing.next_due);
@@ -174,6 +182,10 @@ void scheduler_core_tick(struct scheduler_core *core, int64_t now)
         char reason[64] = "";
         text_append(reason, sizeof reason, "no heartbeat came for %g s", clock_seconds(timeout));
         leave_dismiss(core, node, CC_ERROR_TIMEOUT, reason);
+    }
+    /* A worker that had died before an abort has been dismissed by now, and is no straggler. */
+    if (now != 0) {
+        retirement_restart_stragglers(core);
     }
 }
 

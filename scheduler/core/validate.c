@@ -70,7 +70,7 @@ static cc_status validate_task(const struct scheduler_core *core, const struct t
     INVARIANT(task->state != TASK_ENDED);
     INVARIANT((task->state == TASK_SENT) == (task->window != NULL));
     INVARIANT(task->state == TASK_SENT || !(task->has_old_input || task->is_out_of_turn));
-    INVARIANT(task->state != TASK_QUEUED || task->is_in_heap);
+    INVARIANT(task->state != TASK_QUEUED || task->is_in_heap != task->is_member);
     if (task_is_unsent(task)) {
         uint32_t n_awaited = count_awaited(task);
         INVARIANT(task->n_awaited == n_awaited);

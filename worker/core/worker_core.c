@@ -3,6 +3,7 @@
 
 #include "worker/core/admission/dispatch.h"
 #include "worker/core/admission/loan_requests.h"
+#include "worker/core/admission/members.h"
 #include "worker/core/admission/memory_requests.h"
 #include "worker/core/admission/secession.h"
 #include "worker/core/spilling/eviction.h"
@@ -65,6 +66,7 @@ cc_status worker_core_create(const struct worker_core_options *options, struct w
         list_init(&self->queues.memory[kind]);
         list_init(&self->ready[kind]);
     }
+    list_init(&self->tasks.members);
     list_init(&self->transfers);
     list_init(&self->values.all);
     list_init(&self->value_jobs.due);
@@ -267,7 +269,14 @@ cc_status worker_core_handle_scheduler(struct worker_core *core, const struct me
         handle_object_message(core, message);
         break;
     case MESSAGE_CANCEL:
-        task_end_cancel(core, message->subject.id);
+        if (!members_abort(core, message->subject.id)) {
+            task_end_cancel(core, message->subject.id);
+        }
+        break;
+    case MESSAGE_START:
+    case MESSAGE_ABORT:
+    case MESSAGE_SECEDE:
+        members_handle(core, message);
         break;
     case MESSAGE_STEAL:
         steal_task(core, message->subject.id);

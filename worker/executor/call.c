@@ -84,6 +84,11 @@ static cc_status invoke_blocking(cc_form *form, struct running_call *running)
     running_task_set(running);
     cc_status status = invoke(form, running);
     running_task_set(NULL);
+    /* A member that fails after its abort is not the cause of it. */
+    const struct member *member = running->job->member;
+    if (status != CC_OK && member != NULL && atomic_load(&member->is_aborted)) {
+        status = CC_ERROR_CANCELLED;
+    }
     if (status != CC_OK && running->job->extras->retries != 0) {
         running_task_rejoin(running);
     }

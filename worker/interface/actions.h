@@ -63,6 +63,8 @@ struct worker_actions {
     cc_status (*need_thread)(void *context, size_t executor);
     /* Wakes the executor's running job, whose request now holds its answer. */
     void (*answer)(void *context, size_t executor);
+    /* Makes a running member return soon. Its `is_aborted` has just been set. */
+    void (*abort_member)(void *context, struct job *job);
     /* Drops the jobs that are queued on the stream behind one that waits for memory. They are
      * neither run nor ended. */
     void (*roll_back)(void *context);

@@ -39,6 +39,18 @@ struct loan_note {
     void *data;
 };
 
+/* What the job of a gang's member knows of its run. */
+struct member {
+    uint64_t run; /* All members have the same number, and a later run has a higher one. */
+    /* Runs on the same workers with the same epoch may share state, such as a communicator. It
+     * changes after a run on any of those workers has been aborted or has seceded. */
+    uint64_t epoch;
+    uint32_t rank;
+    uint32_t size;
+    const uint64_t *workers; /* These are the members' nodes, by rank. */
+    atomic_bool is_aborted;
+};
+
 struct job {
     uint64_t task;
     const char *name; /* This is the name of the function. */
@@ -47,7 +59,8 @@ struct job {
     const cc_value_type *value_type;
     struct bytes args;
     const struct task_extras *extras;
-    cc_object **objects; /* These are the inputs, and then the outputs. */
+    struct member *member; /* It is NULL unless the task is in a gang. */
+    cc_object **objects;   /* These are the inputs, and then the outputs. */
     uint32_t n_inputs;
     uint32_t n_outputs;
     void *scratch; /* The core reserves as much as the function's last run used. */

@@ -82,6 +82,12 @@ static void answer(void *context, size_t index)
     executor_answer(worker->executors[index]);
 }
 
+static void abort_member(void *context, struct job *job)
+{
+    (void)context;
+    (void)job;
+}
+
 static void roll_back(void *context)
 {
     const struct worker_runtime *worker = context;
@@ -204,6 +210,7 @@ const struct worker_actions actions_table = {
     .launch = launch,
     .need_thread = need_thread,
     .answer = answer,
+    .abort_member = abort_member,
     .roll_back = roll_back,
     .destroy_actor = destroy_actor,
     .start_value_job = start_value_job,

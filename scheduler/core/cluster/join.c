@@ -20,6 +20,7 @@ void join_init_client(struct scheduler_core *core, struct client *client)
     list_init(&client->references);
     list_init(&client->uploads);
     list_init(&client->plugins);
+    list_init(&client->open_gangs);
     task_queue_init_client(core, client);
 }
 
@@ -78,6 +79,7 @@ void join_admit(struct scheduler_core *core, uint64_t connection, const struct m
     if (role == ROLE_WORKER) {
         struct worker *worker = CONTAINER_OF(node, struct worker, node);
         list_init(&worker->replicas);
+        list_init(&worker->members);
         windows_init(worker);
         return;
     }

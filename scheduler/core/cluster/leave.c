@@ -10,6 +10,7 @@
 #include "scheduler/core/observe/errors.h"
 #include "scheduler/core/observe/timeline.h"
 #include "scheduler/core/policy/queuing.h"
+#include "scheduler/core/recovery/gang_runs.h"
 #include "scheduler/core/recovery/recovery.h"
 #include "scheduler/core/recovery/suspects.h"
 
@@ -50,6 +51,7 @@ static void remove_worker(struct scheduler_core *core, struct worker *worker,
         }
     }
     queuing_remove_worker(core, worker);
+    gang_runs_remove_worker(core, worker, why);
     suspects_judge_tasks(core, worker, leave_reason, why);
     while (!list_is_empty(&worker->replicas)) {
         recovery_lose_replica(core, CONTAINER_OF(worker->replicas.next, struct replica, link), why);
@@ -76,6 +78,7 @@ static void remove_client(struct scheduler_core *core, struct client *client)
     if (client->node.address != NULL && !core->is_told_to_stop) {
         announce_departure(core, &client->node, "the client has gone");
     }
+    gang_remove_client(core, client);
     cancellation_remove_client(core, client);
     queuing_remove_client(core, client);
     plugins_remove_client(core, client);

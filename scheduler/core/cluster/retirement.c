@@ -4,6 +4,7 @@
  * anyway. */
 #include "scheduler/core/cluster/retirement.h"
 
+#include "common/base/log.h"
 #include "common/base/text.h"
 #include "scheduler/core/cluster/leave.h"
 #include "scheduler/core/graph/cancellation.h"
@@ -16,6 +17,7 @@
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/policy/queuing.h"
 #include "scheduler/core/policy/stealing.h"
+#include "scheduler/core/recovery/gang_runs.h"
 #include "scheduler/core/recovery/recovery.h"
 
 #include <stdlib.h>
@@ -198,6 +200,15 @@ void retirement_restart(struct scheduler_core *core, struct worker *worker)
 {
     node_await_replacement(core, worker);
     let_go(core, worker, GOODBYE_RESTART, "restarts");
+}
+
+void retirement_restart_stragglers(struct scheduler_core *core)
+{
+    for (struct worker *worker; (worker = gang_runs_take_straggler(core)) != NULL;) {
+        log_warning("worker %s is replaced, since a member of an aborted gang does not return",
+                    blob_text(worker->name));
+        retirement_restart(core, worker);
+    }
 }
 
 void retirement_restart_all(struct scheduler_core *core)

@@ -16,3 +16,6 @@ void retirement_restart(struct scheduler_core *core, struct worker *worker);
 
 /* Cancels every object, and lets all workers go to be started again. */
 void retirement_restart_all(struct scheduler_core *core);
+
+/* Restarts the workers whose members of gangs have ignored an abort for too long. */
+void retirement_restart_stragglers(struct scheduler_core *core);

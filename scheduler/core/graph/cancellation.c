@@ -7,6 +7,7 @@
 #include "scheduler/core/graph/objects.h"
 #include "scheduler/core/graph/references.h"
 #include "scheduler/core/graph/tasks.h"
+#include "scheduler/core/model/gang.h"
 #include "scheduler/core/model/task.h"
 
 #include <stdlib.h>
@@ -46,23 +47,43 @@ static void make_optional(struct scheduler_core *core, struct task *task)
 static void cancel_unless_needed(struct scheduler_core *core, struct task *task)
 {
     struct object *pending = NULL;
-    for (size_t i = 0; i < task->n_outputs; i++) {
-        struct object *output = task_outputs(task)[i];
-        if (is_needed(output)) {
-            return;
+    GANG_FOR_EACH_TASK (each, core, task) {
+        for (size_t i = 0; i < each->n_outputs; i++) {
+            struct object *output = task_outputs(each)[i];
+            if (!each->is_optional || is_needed(output)) {
+                return;
+            }
+            pending = is_to_be_made(output) ? output : pending;
         }
-        pending = is_to_be_made(output) ? output : pending;
     }
-    if (pending != NULL && task->is_optional) {
+    if (pending != NULL) {
         tasks_cancel_object(core, pending);
         lineage_prune(core);
     }
 }
 
-static void visit(struct scheduler_core *core, struct heap *unvisited, struct task *task)
+static void push(struct scheduler_core *core, struct heap *unvisited, struct task *task)
 {
     if (core_check(core, heap_reserve(unvisited, unvisited->count + 1) == CC_OK)) {
         heap_push(unvisited, task->order, task);
+    }
+}
+
+/* A gang is entered by its first member, which leads to the others. */
+static void visit(struct scheduler_core *core, struct heap *unvisited, struct task *task)
+{
+    const struct gang *gang = gang_of(core, task);
+    push(core, unvisited, gang != NULL && !gang->is_dissolved ? gang->members->task : task);
+}
+
+static void visit_other_members(struct scheduler_core *core, struct heap *unvisited,
+                                const struct task *task)
+{
+    const struct gang *gang = gang_of(core, task);
+    if (gang != NULL && gang->id == task->id && !gang->is_dissolved) {
+        for (size_t rank = 1; rank < gang->n_joined; rank++) {
+            push(core, unvisited, gang->members[rank].task);
+        }
     }
 }
 
@@ -109,6 +130,7 @@ static bool list_dependents(struct scheduler_core *core, const struct client *cl
             continue;
         }
         worklist_add(core, tasks, task->id);
+        visit_other_members(core, &unvisited, task);
         for (size_t i = 0; i < task->n_outputs; i++) {
             const struct object *output = task_outputs(task)[i];
             is_shared |= output->sharing != NULL;

@@ -1,9 +1,12 @@
 /* Keeps and prunes the lineage, from which lost objects are recomputed. Lineage is the finished
  * tasks and the records of the objects between them. A task is forgotten when nothing can need its
  * outputs any more, or checkpoints have saved them, or when it is the oldest and the lineage is
- * over its limit. Failed tasks are kept too, so that clients can recall them, and go first. */
+ * over its limit. Failed tasks are kept too, so that clients can recall them, and go first. A
+ * gang can only run whole, so its members are kept and forgotten together. */
 #include "scheduler/core/graph/lineage.h"
 
+#include "scheduler/core/model/backups.h"
+#include "scheduler/core/model/gang.h"
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/plugin.h"
 #include "scheduler/core/model/reference.h"
@@ -25,7 +28,7 @@ static bool can_be_recalled(const struct task *task)
             return false;
         }
     }
-    return task_is_repeatable(task) && !task_has_flag(task, TASK_CONSUMES);
+    return task_is_repeatable(task) && !task_has_flag(task, TASK_CONSUMES) && !task->is_member;
 }
 
 /* A cancelled task matters only to the failed tasks that were to read its output. */
@@ -41,6 +44,17 @@ static bool is_worth_recalling(const struct task *task, cc_status status)
     return false;
 }
 
+/* Returns whether the task need never run again, for its own outputs or for those of its gang. */
+static bool is_spare(const struct scheduler_core *core, struct task *task)
+{
+    GANG_FOR_EACH_TASK (each, core, task) {
+        if (each->n_spared_outputs < each->n_outputs) {
+            return task->is_member && gang_of(core, task)->is_dissolved;
+        }
+    }
+    return true;
+}
+
 void lineage_keep(struct scheduler_core *core, struct task *task, cc_status status)
 {
     task_set_state(core, task, TASK_KEPT);
@@ -49,7 +63,7 @@ void lineage_keep(struct scheduler_core *core, struct task *task, cc_status stat
         task->inputs[i].object->has_finished_reader = true;
     }
     bool is_useful =
-        task->n_spared_outputs < task->n_outputs &&
+        !is_spare(core, task) &&
         (task->has_finished ? task_is_repeatable(task) : is_worth_recalling(task, status));
     if (is_useful && !task->has_finished) {
         list_insert_before(core->lineage.tasks.next, &task->link);
@@ -68,7 +82,7 @@ cc_status lineage_find_task(const struct object *object, const struct task **tas
     if (!can_be_recalled(*task)) {
         return status_set(CC_ERROR_ARGUMENT,
                           "'%s' cannot be recalled, since it has several outputs with given "
-                          "sizes, consumes an input or is not repeatable",
+                          "sizes, consumes an input, is in a gang or is not repeatable",
                           (*task)->function->name);
     }
     return CC_OK;
@@ -96,20 +110,34 @@ static bool has_only_failed_readers(const struct object *object)
            (object->sharing == NULL || !object->sharing->may_be_held_again);
 }
 
+bool lineage_is_unused(const struct task *task)
+{
+    bool is_read = false;
+    for (size_t i = 0; !is_read && i < task->n_outputs; i++) {
+        const struct object *output = task_outputs(task)[i];
+        is_read =
+            !output->is_released || !(output->is_unreachable || has_only_failed_readers(output));
+    }
+    return task->is_optional && !is_read;
+}
+
 /* The edge of a failed task keeps an input's record, but is no reason to make that input. */
 void lineage_review_producer(struct scheduler_core *core, const struct object *object)
 {
-    if (object->n_edges == 0 || !is_made_for_readers(object)) {
-        return;
+    if (object->n_edges != 0 && is_made_for_readers(object) &&
+        lineage_is_unused(object->producer)) {
+        core_defer(core, WORKLIST_UNUSED, object->producer->id);
     }
-    const struct task *task = object->producer;
-    for (size_t i = 0; i < task->n_outputs; i++) {
-        const struct object *output = task_outputs(task)[i];
-        if (!output->is_released || !(output->is_unreachable || has_only_failed_readers(output))) {
-            return;
+}
+
+static void make_obsolete(struct scheduler_core *core, struct task *task)
+{
+    GANG_FOR_EACH_TASK (each, core, task) {
+        if (each->state == TASK_KEPT) {
+            list_remove(&each->link);
+            list_append(&core->lineage.obsolete, &each->link);
         }
     }
-    core_defer(core, WORKLIST_UNUSED, task->id);
 }
 
 /* Notes that the task need never make one of its outputs again. */
@@ -118,10 +146,10 @@ static void spare_output(struct scheduler_core *core, struct task *task)
     if (++task->n_spared_outputs < task->n_outputs) {
         return;
     }
-    if (task->state == TASK_KEPT) {
-        list_remove(&task->link);
-        list_append(&core->lineage.obsolete, &task->link);
-    } else if (task->is_optional) {
+    if (is_spare(core, task)) {
+        make_obsolete(core, task);
+    }
+    if (task->state != TASK_KEPT && task->is_optional) {
         core_defer(core, WORKLIST_UNUSED, task->id);
     }
 }
@@ -152,6 +180,15 @@ void lineage_note_saved(struct scheduler_core *core, struct object *object)
         spare_output(core, object->producer);
     }
     object->is_saved = true;
+}
+
+void lineage_drop_backup(struct scheduler_core *core, struct object *object)
+{
+    if (object->is_saved) {
+        backups_drop(core, object);
+        object->is_saved = false;
+        object->producer->n_spared_outputs -= !object->is_unreachable;
+    }
 }
 
 /* An actor holds every plugin whose functions it has run, since its destructor is a plugin's code,
@@ -192,11 +229,14 @@ static void forget_referents(struct scheduler_core *core, struct task *task)
 
 static void forget(struct scheduler_core *core, struct task *task)
 {
+    if (task->is_member && !gang_of(core, task)->is_dissolved) {
+        make_obsolete(core, task);
+    }
     lineage_take_out(core, task);
     task_set_state(core, task, TASK_ENDED);
-    enum origin origin = task->definition->is_unrepeatable ? ORIGIN_UNREPEATABLE
-                         : task_is_repeatable(task)        ? ORIGIN_TASK
-                                                           : ORIGIN_ACTOR;
+    enum origin origin = task_has_unrepeatable_function(task) ? ORIGIN_UNREPEATABLE
+                         : task_is_repeatable(task)           ? ORIGIN_TASK
+                                                              : ORIGIN_ACTOR;
     release_plugin(core, task);
     for (size_t i = 0; i < task->n_outputs; i++) {
         struct object *output = task_outputs(task)[i];

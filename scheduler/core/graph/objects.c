@@ -80,12 +80,12 @@ void objects_release(struct scheduler_core *core, struct object *object)
 }
 
 /* All readers of the object must have been sent. One may be on a worker whose fetch has failed, or
- * read an earlier attempt. */
+ * read an earlier attempt. A member of a gang may have to read it again after it has run. */
 static bool is_read_only_at(const struct object *object, const struct worker *worker)
 {
     LIST_FOR_EACH (link, &object->readers) {
         const struct task *reader = CONTAINER_OF(link, struct edge, link)->task;
-        if (reader->window->worker != worker || reader->has_old_input) {
+        if (reader->window->worker != worker || reader->has_old_input || reader->is_member) {
             return false;
         }
     }

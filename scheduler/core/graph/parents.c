@@ -4,6 +4,7 @@
 
 #include "scheduler/core/graph/pacing.h"
 #include "scheduler/core/graph/windows.h"
+#include "scheduler/core/model/gang.h"
 #include "scheduler/core/model/reference.h"
 #include "scheduler/core/model/task.h"
 
@@ -52,7 +53,8 @@ void parents_add_child(struct scheduler_core *core, uint64_t id, uint64_t child)
     if (task == NULL || task->state >= TASK_KEPT || id == child) {
         return;
     }
-    if (task->state != TASK_SENT || task->is_cancelled) {
+    if (task->state != TASK_SENT || task->is_cancelled ||
+        (task->is_member && gang_of(core, task)->phase == GANG_ABORTING)) {
         core_defer(core, WORKLIST_CHILDREN, child);
         return;
     }

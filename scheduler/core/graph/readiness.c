@@ -49,13 +49,13 @@ void readiness_change(struct scheduler_core *core, struct task *task, int change
 }
 
 /* An object's readers can be sent as soon as its place is known, without waiting for it to
- * exist. */
+ * exist. A member's output does not count until its whole gang has succeeded. */
 static bool has_place(const struct object *object)
 {
     return !object->is_last_use_sent && !(object->is_too_large_to_copy && object->is_consumed) &&
            (object->state == OBJECT_FINISHED ||
             (object->state == OBJECT_PENDING && object->is_being_made &&
-             object->producer->state == TASK_SENT));
+             object->producer->state == TASK_SENT && !object->producer->is_member));
 }
 
 /* A task that reads the object many times has those edges side by side, and is counted once. */

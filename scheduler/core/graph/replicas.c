@@ -53,9 +53,7 @@ struct worker *replicas_choose_worker(const struct scheduler_core *core,
 static void send_fetch(struct scheduler_core *core, const struct object *object,
                        struct worker *worker, const struct node *source)
 {
-    if (node_set_introduced(core, worker, source->number, true)) {
-        core_send(core, &worker->node, node_describe(source));
-    }
+    node_introduce(core, worker, source);
     struct message_placed fetch = {object->id, object->size, source->number,
                                    .is_client = source->role == ROLE_CLIENT,
                                    .attempt = object->attempt};

@@ -13,6 +13,7 @@
 #include "scheduler/core/model/backoff.h"
 #include "scheduler/core/model/definitions.h"
 #include "scheduler/core/model/functions.h"
+#include "scheduler/core/model/gang.h"
 #include "scheduler/core/model/key_table.h"
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
@@ -49,6 +50,7 @@ static cc_status check_submit(struct scheduler_core *core, struct client *client
         TRY(reference_resolve(core, client, numbers_get(submit->references, i),
                               &(struct object *){NULL}));
     }
+    TRY(submit->gang_size != 0 ? gang_check_submit(client, submit, flags) : CC_OK);
     return object_claim_ids(client, submit->id, submit->output_sizes.count);
 }
 
@@ -194,6 +196,9 @@ cc_status tasks_submit(struct scheduler_core *core, struct client *client,
     if (has_key && !is_circular) {
         key_table_set(core, submit->key, task_outputs(task)[0], task->n_outputs, call);
     }
+    if (submit->gang_size != 0) {
+        gang_join(core, client, task, submit);
+    }
     if (consumed != 0) {
         consume(core, task, consumed);
     }
@@ -285,6 +290,9 @@ void tasks_finish(struct scheduler_core *core, struct task *task)
 
 void tasks_fail(struct scheduler_core *core, struct task *task, cc_status status, struct blob *why)
 {
+    if (task->is_member) {
+        gang_fail(core, gang_of(core, task), status, why);
+    }
     core_count(core, COUNTER_FAILED);
     task->function->n_failed++;
     if (status != CC_ERROR_CANCELLED) {
@@ -297,7 +305,10 @@ void tasks_fail(struct scheduler_core *core, struct task *task, cc_status status
 void tasks_cancel(struct scheduler_core *core, struct task *task, cc_status status,
                   struct blob *why)
 {
-    if (task->state != TASK_SENT) {
+    if (task->is_member) {
+        gang_fail(core, gang_of(core, task), status, why);
+    }
+    if (task->state != TASK_SENT || (task->is_member && gang_member_of(core, task)->is_done)) {
         tasks_fail(core, task, status, why);
     } else if (!task->is_cancelled) {
         task->is_cancelled = true;

@@ -14,7 +14,7 @@ void tasks_finish(struct scheduler_core *core, struct task *task);
 void tasks_fail(struct scheduler_core *core, struct task *task, cc_status status, struct blob *why);
 
 /* Cancels a task, and tells the client at once. A task that was sent stays in its window until its
- * worker reports. */
+ * worker reports. A member's failure or cancellation is its whole gang's. */
 void tasks_cancel(struct scheduler_core *core, struct task *task, cc_status status,
                   struct blob *why);
 

@@ -6,6 +6,7 @@
 #include "scheduler/core/model/definitions.h"
 
 #include "scheduler/core/model/functions.h"
+#include "scheduler/core/model/gang.h"
 #include "scheduler/core/model/node.h"
 
 #include <stdlib.h>
@@ -218,6 +219,7 @@ void definitions_add(struct scheduler_core *core, struct worker *worker,
     definition->is_built_in = (offer->flags & FUNCTION_BUILT_IN) != 0;
     void *number_plus_one = (void *)((uintptr_t)(uint32_t)offer->id + 1);
     core_check(core, id_map_put(&worker->functions, definition->number, number_plus_one) == CC_OK);
+    gang_note_cluster_change(core);
 }
 
 void definitions_clear(struct scheduler_core *core, struct id_map *table)

@@ -1,5 +1,6 @@
 /* The table of nodes, and the record of which peers each worker has been told about. */
 #include "scheduler/core/model/node.h"
+#include "scheduler/core/model/gang.h"
 
 /* Every fetch looks in a worker's set of introduced nodes, and each worker may know every other, so
  * a node takes one bit of a word. */
@@ -26,6 +27,7 @@ void node_set_state(struct scheduler_core *core, struct worker *worker, enum wor
     core->cluster.n_running_workers -= worker->state >= WORKER_RUNNING;
     core->cluster.n_retiring -= worker->state == WORKER_RETIRING;
     worker->state = state;
+    gang_note_cluster_change(core);
     core->cluster.n_running_workers += state >= WORKER_RUNNING;
     core->cluster.n_retiring += state == WORKER_RETIRING;
     /* A worker without a launcher may have other functions than the one that has died. */
@@ -132,4 +134,11 @@ bool node_set_introduced(struct scheduler_core *core, struct worker *worker, uin
         worker->introduced[node / BITS] ^= UINT64_C(1) << (node % BITS);
     }
     return true;
+}
+
+void node_introduce(struct scheduler_core *core, struct worker *worker, const struct node *other)
+{
+    if (node_set_introduced(core, worker, other->number, true)) {
+        core_send(core, &worker->node, node_describe(other));
+    }
 }

@@ -29,3 +29,6 @@ void node_set_address(struct scheduler_core *core, struct node *node, struct byt
 /* Records whether the worker has the node's address, and returns whether that has changed. */
 bool node_set_introduced(struct scheduler_core *core, struct worker *worker, uint32_t node,
                          bool is_introduced);
+
+/* Sends the worker the other node's address, unless it has it. */
+void node_introduce(struct scheduler_core *core, struct worker *worker, const struct node *other);

@@ -82,6 +82,8 @@ struct client {
     struct list plugins;       /* New tasks may run these plugins, which are listed oldest first. */
     struct id_map definitions; /* This caches what each function's id means for the client. */
 
+    struct list open_gangs; /* Some members of these gangs have yet to come. */
+
     struct growth growth;
 };
 
@@ -170,6 +172,8 @@ struct worker {
     uint64_t n_rescheduled;  /* The worker has failed this many tasks for lack of an input. */
     struct window windows[EXECUTOR_COUNT];
 
+    struct list members; /* These members of gangs have the worker for their run. */
+    uint64_t n_epochs;   /* So many runs of gangs here have been aborted or have seceded. */
     size_t n_seceded;
     size_t n_faulted;
     bool is_exhausted; /* The worker is leaving because its tasks took too much host memory. */
@@ -367,6 +371,8 @@ struct task {
     bool avoids_fetches : 1;  /* Fetches keep failing, so the task goes to its inputs. */
     bool is_suspect : 1;      /* The task may have killed a worker, so it runs alone. */
     bool has_faulted : 1;     /* The task was in flight when its worker's device failed. */
+    bool is_member : 1;       /* The task is in a gang: see model/gang.h. */
+    bool is_in_unrepeatable_gang : 1;
     struct edge inputs[]; /* Outputs, allowed workers, extras, arguments and resources follow. */
 };
 
@@ -407,6 +413,11 @@ static inline struct bytes task_resources(const struct task *task)
 static inline bool task_has_flag(const struct task *task, unsigned flags)
 {
     return (task_extras(task)->flags & flags) != 0;
+}
+
+static inline bool task_has_unrepeatable_function(const struct task *task)
+{
+    return task->definition->is_unrepeatable || task->is_in_unrepeatable_gang;
 }
 
 /* Returns whether only the task's own workers may ever run it. */

@@ -15,7 +15,7 @@
 
 /* The graph leaves these worklists to recovery_settle(), which empties them after each event. */
 enum worklist_kind {
-    WORKLIST_FAILING,  /* These tasks have an input that has failed. */
+    WORKLIST_FAILING,  /* These tasks have an input or a gang that has failed. */
     WORKLIST_UNUSED,   /* These tasks are to be cancelled, since nothing needs their outputs. */
     WORKLIST_CHILDREN, /* These children are dropped, since their parent has failed or gone. */
     WORKLIST_MISSING,  /* These objects were lost and are needed again. */
@@ -172,6 +172,18 @@ struct scheduler_core {
         struct heap immediate;
         uint64_t n_enqueued;
     } queues;
+
+    /* Only model/gang.c writes this part. */
+    struct {
+        struct id_map members; /* The members, by the ids of their tasks. */
+        struct list ready;     /* All members of these gangs are queued. */
+        struct list running;
+        size_t n_queued; /* So many members are queued, in any gang. */
+        uint64_t n_runs;
+        uint64_t
+            cluster_version; /* It starts at one, and grows whenever workers may have changed. */
+        bool is_review_due;
+    } gangs;
 
     /* Only graph/parents.c writes this part. */
     struct {

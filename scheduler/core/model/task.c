@@ -1,13 +1,14 @@
 /* Updates the records of tasks, and keeps the graph's counts and lists in step with them. */
 #include "scheduler/core/model/task.h"
 
+#include "scheduler/core/model/gang.h"
 #include "scheduler/core/model/node.h"
 
 #include <assert.h>
 
 bool task_is_repeatable(const struct task *task)
 {
-    return !task->definition->is_unrepeatable &&
+    return !task_has_unrepeatable_function(task) &&
            !task_has_flag(task, TASK_MAKES_ACTOR | TASK_IS_METHOD);
 }
 
@@ -28,6 +29,9 @@ struct task *task_create(struct scheduler_core *core, const struct task *header)
 void task_set_state(struct scheduler_core *core, struct task *task, enum task_state state)
 {
     assert(task->state != TASK_ENDED && core->tasks.counts[task->state] != 0);
+    if (task->is_member) {
+        gang_note_state(core, task, state);
+    }
     core->tasks.counts[task->state]--;
     task->function->n_tasks[task->state]--;
     if (task->state == TASK_WAITING) {

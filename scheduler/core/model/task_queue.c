@@ -87,7 +87,7 @@ void task_queue_add(struct scheduler_core *core, struct task *task)
     }
     core->queues.n_enqueued++;
     task->is_misplaced = task->is_in_heap;
-    if (task->is_in_heap) {
+    if (task->is_in_heap || task->is_member) {
         return;
     }
     if (task->is_suspect) {

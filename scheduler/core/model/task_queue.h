@@ -12,7 +12,8 @@ struct task *task_queue_pop_suspect(struct scheduler_core *core);
 
 void task_queue_push(struct scheduler_core *core, struct queue *queue, struct task *task);
 
-/* Adds a ready task to its client's queue, or to the heap of suspects. */
+/* Adds a ready task to its client's queue, or to the heap of suspects. A member of a gang joins
+ * no queue, since its gang does. */
 void task_queue_add(struct scheduler_core *core, struct task *task);
 
 struct task *task_queue_pop_immediate(struct scheduler_core *core);

@@ -5,6 +5,7 @@
 
 #include "common/base/text.h"
 #include "common/protocol/resources.h"
+#include "scheduler/core/model/gang.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/observe/json_text.h"
 
@@ -21,6 +22,8 @@ enum reason {
     WAIT_RECOVERY,
     WAIT_BACKOFF,
     WAIT_SUSPECT,
+    WAIT_GANG,
+    WAIT_GANG_SIZE,
     WAIT_COUNT
 };
 
@@ -38,6 +41,8 @@ static const struct {
     [WAIT_RECOVERY] = {"recovery", "for a lost object to be made again"},
     [WAIT_BACKOFF] = {"rest", "for another try after a failed fetch"},
     [WAIT_SUSPECT] = {"suspect", "to run alone, after a worker died"},
+    [WAIT_GANG] = {"gang", "for the rest of a gang, or for workers that other gangs have"},
+    [WAIT_GANG_SIZE] = {"gang_size", "for more workers, since a gang needs one for each member"},
 };
 
 struct wait {
@@ -123,7 +128,8 @@ static const struct task *next_in_turn(const struct list *turns)
 
 static void count_queued(const struct scheduler_core *core, struct wait *waits)
 {
-    size_t n_suspects = MIN(core->queues.suspects.count, core->tasks.counts[TASK_QUEUED]);
+    size_t n_queued = core->tasks.counts[TASK_QUEUED] - core->gangs.n_queued;
+    size_t n_suspects = MIN(core->queues.suspects.count, n_queued);
     const struct task *next = NULL;
     for (size_t executor = 0; executor < EXECUTOR_COUNT; executor++) {
         next = next != NULL ? next : next_in_turn(&core->queues.turns[executor]);
@@ -133,10 +139,22 @@ static void count_queued(const struct scheduler_core *core, struct wait *waits)
         }
     }
     bool has_worker = core->cluster.n_running_workers > core->cluster.n_retiring;
-    note(&waits[has_worker ? WAIT_WINDOW : WAIT_NO_WORKER],
-         core->tasks.counts[TASK_QUEUED] - n_suspects, next);
+    note(&waits[has_worker ? WAIT_WINDOW : WAIT_NO_WORKER], n_queued - n_suspects, next);
     note(&waits[has_worker ? WAIT_SUSPECT : WAIT_NO_WORKER], n_suspects,
          first_queued(&core->queues.suspects));
+}
+
+static void count_members(const struct scheduler_core *core, struct wait *waits)
+{
+    size_t n_workers = core->cluster.n_running_workers - core->cluster.n_retiring;
+    size_t n_left = core->gangs.n_queued;
+    LIST_FOR_EACH (link, &core->gangs.ready) {
+        const struct gang *gang = CONTAINER_OF(link, struct gang, link);
+        bool is_too_large = gang->size > n_workers || gang_is_unplaceable(core, gang);
+        note(&waits[is_too_large ? WAIT_GANG_SIZE : WAIT_GANG], gang->size, gang->members->task);
+        n_left -= gang->size;
+    }
+    note(&waits[WAIT_GANG], n_left, NULL);
 }
 
 static void count_constrained(const struct scheduler_core *core, struct wait *waits)
@@ -152,7 +170,7 @@ static void count_constrained(const struct scheduler_core *core, struct wait *wa
     }
 }
 
-static json_t *describe_example(const struct wait *wait)
+static json_t *describe_example(const struct scheduler_core *core, const struct wait *wait)
 {
     const struct task *task = wait->example;
     if (task == NULL) {
@@ -169,6 +187,10 @@ static json_t *describe_example(const struct wait *wait)
     } else if (wait->input != NULL) {
         text_append(text, sizeof text, " needs an object of %s",
                     text_bytes(wait->input->size).text);
+    } else if (task->is_member && task->state == TASK_QUEUED) {
+        text_append(text, sizeof text, " needs %u suitable workers, and the cluster has %zu in all",
+                    gang_of(core, task)->size,
+                    core->cluster.n_running_workers - core->cluster.n_retiring);
     } else {
         struct bytes needs = task_resources(task);
         const char *lead = " needs ";
@@ -185,6 +207,7 @@ json_t *wait_reasons_report(const struct scheduler_core *core)
     struct wait waits[WAIT_COUNT] = {0};
     count_waiting(core, waits);
     count_queued(core, waits);
+    count_members(core, waits);
     count_constrained(core, waits);
     json_t *report = json_array();
     for (size_t i = 0; i < WAIT_COUNT; i++) {
@@ -196,7 +219,7 @@ json_t *wait_reasons_report(const struct scheduler_core *core)
                 "text", reasons[i].text,
                 "tasks", (json_int_t)waits[i].n_tasks,
                 "is_estimate", waits[i].n_sampled != 0 && core->tasks.counts[TASK_WAITING] > MAX_SAMPLE,
-                "example", describe_example(&waits[i])));
+                "example", describe_example(core, &waits[i])));
             /* clang-format on */
         }
     }

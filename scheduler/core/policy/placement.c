@@ -164,6 +164,29 @@ bool placement_allows(const struct task *task, const struct worker *worker)
            find_obstacle(task, worker, &(struct resource){0}) == NO_OBSTACLE;
 }
 
+/* A member passes the worker's queue, so only fetches take time. Any time counts for less than a
+ * preference for other workers, and that for less than a lack of memory. */
+int64_t placement_member_cost(const struct task *task, const struct worker *worker)
+{
+    if (!may_run_on(task, worker) || find_fixed_input(task, worker) != NULL ||
+        find_obstacle(task, worker, &(struct resource){0}) != NO_OBSTACLE) {
+        return PLACEMENT_FORBIDDEN;
+    }
+    int64_t cost = 0;
+    for (size_t i = 0; i < task->n_inputs; i++) {
+        int64_t fetch = fetch_cost(task, task->inputs[i].object, worker);
+        fetch += task->avoids_fetches && fetch != 0 ? AVOIDED_FETCH_LATENCY : 0;
+        cost = MIN(cost + fetch, LONGEST_FETCH);
+    }
+    cost += is_listed(task, worker) ? 0 : 4 * LONGEST_FETCH;
+    return cost + (fits(least_memory(task), worker) ? 0 : 16 * LONGEST_FETCH);
+}
+
+bool placement_is_bound(const struct task *task)
+{
+    return task_is_pinned(task) || find_fixed_input(task, NULL) != NULL;
+}
+
 bool placement_is_worth_moving(const struct task *task, const struct worker *worker, int64_t waited)
 {
     for (size_t i = 0; i < task->n_inputs; i++) {

@@ -21,3 +21,11 @@ bool placement_is_worth_moving(const struct task *task, const struct worker *wor
  * which can say what limits it. */
 cc_status placement_choose(struct scheduler_core *core, const struct task *task,
                            struct window **window);
+
+#define PLACEMENT_FORBIDDEN INT64_MAX
+
+/* Returns what it costs to run a member of a gang on the worker, or PLACEMENT_FORBIDDEN. */
+int64_t placement_member_cost(const struct task *task, const struct worker *worker);
+
+/* Returns whether no worker that joins later could run the task. */
+bool placement_is_bound(const struct task *task);

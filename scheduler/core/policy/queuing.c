@@ -14,6 +14,7 @@
 #include "scheduler/core/graph/windows.h"
 #include "scheduler/core/model/backoff.h"
 #include "scheduler/core/model/functions.h"
+#include "scheduler/core/model/gang.h"
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/task.h"
@@ -45,9 +46,25 @@ static uint16_t join_attempts(const struct task *task)
     return latest != NULL ? latest->attempt : 0;
 }
 
+/* `workers` has room for the gang's. */
+static void describe_member(const struct scheduler_core *core, const struct task *task,
+                            uint64_t *workers, struct message_run *run)
+{
+    const struct gang_member *member = gang_member_of(core, task);
+    const struct gang *gang = member->gang;
+    for (size_t rank = 0; rank < gang->size; rank++) {
+        workers[rank] = gang->members[rank].worker->node.number;
+    }
+    run->gang = (struct numbers){workers, gang->size};
+    run->rank = (uint64_t)(member - gang->members);
+    run->gang_run = gang->run.number;
+    run->epoch = gang->run.epoch;
+}
+
 static void send_run(struct scheduler_core *core, const struct task *task, struct worker *worker)
 {
-    uint64_t *inputs = core_scratch(core, (size_t)task->n_inputs + 2 * (size_t)task->n_outputs);
+    size_t n_members = task->is_member ? gang_of(core, task)->size : 0;
+    uint64_t *inputs = core_scratch(core, task->n_inputs + 2 * (size_t)task->n_outputs + n_members);
     if (inputs == NULL) {
         return;
     }
@@ -80,6 +97,9 @@ static void send_run(struct scheduler_core *core, const struct task *task, struc
                               .owner = task->owner,
                               .attempt = attempt,
                               .actor_attempt = actor != NULL ? actor->object->attempt : 0};
+    if (task->is_member) {
+        describe_member(core, task, unwanted + task->n_outputs, &run);
+    }
     worker->n_runs++;
     core_send(core, &worker->node, (struct message){MESSAGE_RUN, .run = run});
 }
@@ -125,8 +145,7 @@ void queuing_send(struct scheduler_core *core, struct window *window, struct tas
     windows_move_back(core, window);
 }
 
-/* Sends a queued task, which may make its readers ready. */
-static void assign_task(struct scheduler_core *core, struct task *task, struct window *window)
+void queuing_assign(struct scheduler_core *core, struct task *task, struct window *window)
 {
     assert(task->state == TASK_QUEUED && task->n_awaited == 0);
     task_set_state(core, task, TASK_SENT);
@@ -136,7 +155,9 @@ static void assign_task(struct scheduler_core *core, struct task *task, struct w
     }
     queuing_send(core, window, task);
     readiness_release_next_method(core, task);
-    checkpoints_note_sent(core, task);
+    if (!task->is_member) {
+        checkpoints_note_placed(core, task);
+    }
 }
 
 /* Returns NULL if the queue's next task is no longer queued, or has been queued afresh. */
@@ -176,13 +197,11 @@ static void offer(struct scheduler_core *core, struct task *task, struct window 
 {
     bool is_deferred = window->n_extra >= MAX_EXTRA_TASKS && readiness_defer(core, task);
     if (!is_deferred && (core->pacing.by_key.count == 0 || !pacing_defer(core, task, window))) {
-        assign_task(core, task, window);
+        queuing_assign(core, task, window);
     }
 }
 
-/* Fails a task that no worker can run, with this thread's message, unless a replacement that is
- * expected may be able to. The start of any worker ends that wait. */
-static void refuse(struct scheduler_core *core, struct task *task, cc_status status)
+void queuing_refuse(struct scheduler_core *core, struct task *task, cc_status status)
 {
     if (status == CC_ERROR_FUNCTION && !task_is_pinned(task) && task->definition->is_declared &&
         node_is_replacement_awaited(core)) {
@@ -211,7 +230,7 @@ static void place(struct scheduler_core *core, struct task *task, enum executor_
     struct window *window;
     cc_status status = placement_choose(core, task, &window);
     if (status != CC_OK) {
-        refuse(core, task, status);
+        queuing_refuse(core, task, status);
     } else if (window_has_room(window) && list_is_empty(&window->turns)) {
         offer(core, task, window);
     } else {
@@ -255,9 +274,9 @@ static void send_immediate(struct scheduler_core *core, struct task *task)
                             task->definition->function->name);
     }
     if (status == CC_OK) {
-        assign_task(core, task, window);
+        queuing_assign(core, task, window);
     } else {
-        refuse(core, task, status);
+        queuing_refuse(core, task, status);
     }
 }
 
@@ -302,7 +321,7 @@ static bool send_suspect(struct scheduler_core *core, struct task *task)
     if (!suits || !is_as_empty_as_can_be(core, reserved)) {
         cc_status status = placement_choose(core, task, &window);
         if (status != CC_OK) {
-            refuse(core, task_queue_pop_suspect(core), status);
+            queuing_refuse(core, task_queue_pop_suspect(core), status);
             return true;
         }
     }
@@ -312,7 +331,7 @@ static bool send_suspect(struct scheduler_core *core, struct task *task)
         return false;
     }
     worker->suspect = task;
-    assign_task(core, task_queue_pop_suspect(core), window);
+    queuing_assign(core, task_queue_pop_suspect(core), window);
     windows_review_worker(core, worker);
     return true;
 }
@@ -358,7 +377,7 @@ bool queuing_steal_parked(struct scheduler_core *core, struct window *victim, st
         struct task *task = heap_peek(&backlog->tasks);
         if (task->state != TASK_QUEUED || placement_is_worth_moving(task, thief->worker, waited)) {
             if (pop(core, backlog) != NULL) {
-                assign_task(core, task, thief);
+                queuing_assign(core, task, thief);
             }
             return true;
         }

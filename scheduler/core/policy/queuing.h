@@ -17,3 +17,10 @@ void queuing_remove_client(struct scheduler_core *core, struct client *client);
 
 /* Sends a task that is in TASK_SENT but in no window, whether the window has room or not. */
 void queuing_send(struct scheduler_core *core, struct window *window, struct task *task);
+
+/* Sends a queued task in the same way, which may make its readers ready. */
+void queuing_assign(struct scheduler_core *core, struct task *task, struct window *window);
+
+/* Fails a task that no worker can run, with this thread's message, unless a replacement that is
+ * expected may be able to. The start of any worker ends that wait. */
+void queuing_refuse(struct scheduler_core *core, struct task *task, cc_status status);

@@ -12,6 +12,7 @@
 #include "scheduler/core/recovery/checkpoints.h"
 
 #include "scheduler/core/graph/saves.h"
+#include "scheduler/core/model/gang.h"
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/task.h"
@@ -153,11 +154,9 @@ static void review(struct scheduler_core *core, struct client *client)
     }
 }
 
-static void add_growth(struct scheduler_core *core, const struct task *task, uint16_t chain)
+static void add_growth(struct scheduler_core *core, struct growth *growth, const struct task *task,
+                       uint16_t chain)
 {
-    struct client *client = node_find_client(core, task->owner);
-    client = client != NULL ? client : core->orphans;
-    struct growth *growth = &client->growth;
     if (growth->n_tasks++ == 0) {
         growth->since = growth->since != 0 ? growth->since : core->now;
         growth->least_bytes = UINT64_MAX;
@@ -168,32 +167,46 @@ static void add_growth(struct scheduler_core *core, const struct task *task, uin
     for (size_t i = 0; i < task->n_outputs; i++) {
         worklist_add(core, &growth->objects, task->id + i);
     }
+}
+
+/* Gives the outputs of the task, or of its gang, the length of the chain behind them. */
+static uint16_t extend_chain(const struct scheduler_core *core, struct task *task)
+{
+    uint16_t chain = 0;
+    GANG_FOR_EACH_TASK (each, core, task) {
+        for (size_t i = 0; i < each->n_inputs; i++) {
+            chain = MAX(chain, each->inputs[i].object->chain);
+        }
+    }
+    chain = (uint16_t)MIN(chain + 1, UINT16_MAX);
+    GANG_FOR_EACH_TASK (each, core, task) {
+        for (size_t i = 0; i < each->n_outputs; i++) {
+            struct object *output = task_outputs(each)[i];
+            if (!output->is_being_saved && !output->is_saved) {
+                output->chain = chain;
+            }
+        }
+    }
+    return chain;
+}
+
+void checkpoints_note_placed(struct scheduler_core *core, struct task *task)
+{
+    const struct checkpoint_policy *policy = &core->options.checkpoints;
+    uint16_t chain = policy->limit != 0 && task_is_repeatable(task) ? extend_chain(core, task) : 0;
+    if (chain <= policy->short_chain) {
+        return;
+    }
+    struct client *client = node_find_client(core, task->owner);
+    client = client != NULL ? client : core->orphans;
+    struct growth *growth = &client->growth;
+    GANG_FOR_EACH_TASK (each, core, task) {
+        add_growth(core, growth, each, chain);
+    }
     if (growth->n_tasks >= growth->next_review && is_due(core, growth)) {
         review(core, client);
     }
     if (growth->objects.count > 2 * core->objects.by_id.count + PRUNING_SLACK) {
         prune(core, growth);
-    }
-}
-
-void checkpoints_note_sent(struct scheduler_core *core, const struct task *task)
-{
-    const struct checkpoint_policy *policy = &core->options.checkpoints;
-    if (policy->limit == 0 || !task_is_repeatable(task)) {
-        return;
-    }
-    uint16_t chain = 0;
-    for (size_t i = 0; i < task->n_inputs; i++) {
-        chain = MAX(chain, task->inputs[i].object->chain);
-    }
-    chain = (uint16_t)MIN(chain + 1, UINT16_MAX);
-    for (size_t i = 0; i < task->n_outputs; i++) {
-        struct object *output = task_outputs(task)[i];
-        if (!output->is_being_saved && !output->is_saved) {
-            output->chain = chain;
-        }
-    }
-    if (chain > policy->short_chain) {
-        add_growth(core, task, chain);
     }
 }

@@ -3,5 +3,6 @@
 
 #include "scheduler/core/model/state.h"
 
-/* Call it when a task has left its queue for a worker. It may begin a checkpoint. */
-void checkpoints_note_sent(struct scheduler_core *core, const struct task *task);
+/* Call it when a task has been sent, or for one member when its gang has finished. It may begin a
+ * checkpoint. */
+void checkpoints_note_placed(struct scheduler_core *core, struct task *task);

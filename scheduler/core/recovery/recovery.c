@@ -12,6 +12,7 @@
 #include "scheduler/core/graph/references.h"
 #include "scheduler/core/graph/replicas.h"
 #include "scheduler/core/graph/tasks.h"
+#include "scheduler/core/model/gang.h"
 #include "scheduler/core/model/node.h"
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/task.h"
@@ -124,7 +125,9 @@ static void recompute(struct scheduler_core *core, uint64_t id)
         object->is_being_made = true;
         attempts_begin_next(core, object);
         if (task->state == TASK_KEPT) {
-            reopen(core, task);
+            GANG_FOR_EACH_TASK (each, core, task) {
+                reopen(core, each);
+            }
         }
         objects_review(core, object);
     }
@@ -136,6 +139,11 @@ static void fail_with_input(struct scheduler_core *core, struct task *task)
     if (task == NULL || task->state == TASK_KEPT || task->is_cancelled) {
         return;
     }
+    const struct gang *gang = gang_of(core, task);
+    if (gang != NULL && gang->is_dissolved) {
+        tasks_cancel(core, task, gang->status, gang->why);
+        return;
+    }
     for (size_t i = 0; i < task->n_inputs; i++) {
         const struct object *input = task->inputs[i].object;
         if (input->state == OBJECT_FAILED && !(task->has_old_input && input->is_announced)) {
@@ -145,10 +153,18 @@ static void fail_with_input(struct scheduler_core *core, struct task *task)
     }
 }
 
-static void cancel_unused(struct scheduler_core *core, const struct task *task)
+/* A gang runs on while any of its members is needed. */
+static void cancel_unused(struct scheduler_core *core, struct task *task)
 {
-    for (size_t i = 0; task != NULL && i < task->n_outputs; i++) {
-        tasks_cancel_object(core, task_outputs(task)[i]);
+    GANG_FOR_EACH_TASK (each, core, task) {
+        if (each->is_member && !lineage_is_unused(each)) {
+            return;
+        }
+    }
+    GANG_FOR_EACH_TASK (each, core, task) {
+        for (size_t i = 0; i < each->n_outputs; i++) {
+            tasks_cancel_object(core, task_outputs(each)[i]);
+        }
     }
 }
 

@@ -4,7 +4,8 @@
  * flight, and its goodbye clears the others.
  *
  * Beside seceded tasks no task can be quite alone, so being sent as a suspect is enough for blame.
- * A parent answers for its children too, since they are new tasks each time that it runs. */
+ * A parent answers for its children too, since they are new tasks each time that it runs. A member
+ * of a gang cannot run alone, so every death during its run counts against it. */
 #include "scheduler/core/recovery/suspects.h"
 
 #include "scheduler/core/graph/parents.h"
@@ -71,8 +72,8 @@ static cc_status judge(struct scheduler_core *core, struct task *task, bool is_s
     }
     if (task->is_cancelled || !task_is_repeatable(task)) {
         return status_set(CC_ERROR_LOST, "'%s' is not run again, since it %s: %s", name,
-                          task->definition->is_unrepeatable ? "is not repeatable"
-                                                            : "belongs to an actor",
+                          task_has_unrepeatable_function(task) ? "is not repeatable"
+                                                               : "belongs to an actor",
                           blob_text(why));
     }
     return CC_OK;
@@ -94,7 +95,8 @@ void suspects_judge_tasks(struct scheduler_core *core, struct worker *worker,
             bool has_seceded = parent != NULL && parent->generation != NULL;
             bool is_cleared = has_seceded && parent->is_seceded && clears_parents;
             bool is_suspect = (is_unexplained || task->has_faulted) && !is_cleared;
-            bool may_blame = was_alone || (task->is_suspect && (was_shared || has_seceded));
+            bool may_blame =
+                was_alone || task->is_member || (task->is_suspect && (was_shared || has_seceded));
             cc_status status = judge(core, task, is_suspect, may_blame, why);
             if (status == CC_OK) {
                 task->is_suspect |= is_suspect;

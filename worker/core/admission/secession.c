@@ -42,14 +42,26 @@ static void secede(struct worker_core *core, struct local_task *task)
     local_resources_release(core, task);
     local_tasks_note_activity(core);
     core_send(core, message_subject(MESSAGE_SECEDED, task->id));
-    core->actions->answer(core->context, task->executor);
+}
+
+/* A member that rejoined would need a slot that another gang may hold while it waits for this one.
+ */
+void secession_release_member(struct worker_core *core, struct local_task *task)
+{
+    if (!executor_slots_thread_of(core, task)->is_seceded) {
+        secede(core, task);
+    }
 }
 
 void secession_handle_request(struct worker_core *core, const struct memory_request *request)
 {
     struct local_task *task = CONTAINER_OF(request->job, struct local_task, job);
-    if (request->kind == REQUEST_SECEDE) {
+    if (task->job.member != NULL) {
+        secession_release_member(core, task);
+        core->actions->answer(core->context, task->executor);
+    } else if (request->kind == REQUEST_SECEDE) {
         secede(core, task);
+        core->actions->answer(core->context, task->executor);
     } else {
         executor_slots_ask_to_rejoin(core, task);
     }
@@ -132,7 +144,7 @@ static bool is_deepest(const struct worker_core *core, const struct local_task *
 static bool must_hold_back(const struct worker_core *core, const struct local_task *task)
 {
     return core->executors.n_seceded != 0 && !core->executors.is_stalled &&
-           local_task_kind(task) != JOB_IMMEDIATE &&
+           local_task_kind(task) != JOB_IMMEDIATE && task->job.member == NULL &&
            (is_device_short(core, task) || is_host_short(core, task)) && !is_deepest(core, task);
 }
 

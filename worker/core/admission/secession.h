@@ -6,6 +6,9 @@
 /* Takes a running job's request to secede or to rejoin. */
 void secession_handle_request(struct worker_core *core, const struct memory_request *request);
 
+/* Makes a running member of a gang secede, unless it has. It never rejoins. */
+void secession_release_member(struct worker_core *core, struct local_task *task);
+
 /* Lets jobs rejoin, and has the tasks that were held back considered again. */
 void secession_serve(struct worker_core *core);
 

@@ -174,6 +174,7 @@ struct core_value_jobs {
 struct core_tasks {
     size_t count;
     uint64_t n_received;
+    struct list members; /* These tasks are in gangs. */
     bool has_reported_idle;
 };
 

@@ -66,6 +66,20 @@ struct local_task {
     struct task_input inputs[];
 };
 
+/* A member's record has this after the resources. */
+struct local_member {
+    struct member shown;
+    struct list link; /* It links the core's `members`. */
+    struct local_task *task;
+    bool has_started; /* The job has gone to its thread. */
+    uint64_t workers[];
+};
+
+static inline struct local_member *local_task_member(const struct local_task *task)
+{
+    return CONTAINER_OF(task->job.member, struct local_member, shown);
+}
+
 static inline struct local_task *local_task_of(const struct list *link)
 {
     return CONTAINER_OF(link, struct local_task, link);

@@ -51,7 +51,11 @@ void jobs_start(struct worker_core *core, struct local_task *task)
     if (task->owned != NULL) {
         store_reclaim(core, task->owned);
     }
-    core->actions->launch(core->context, task->executor, job);
+    if (job->member == NULL) {
+        core->actions->launch(core->context, task->executor, job);
+    } else {
+        core_send(core, message_subject(MESSAGE_READY, task->id));
+    }
 }
 
 static void give_block_back(struct worker_core *core, struct local_object *object)
@@ -152,6 +156,16 @@ void jobs_release(struct worker_core *core, struct local_task *task)
         store_reclaim(core, object);
     }
     local_tasks_destroy(core, task);
+}
+
+void jobs_call_off(struct worker_core *core, struct local_task *task)
+{
+    executor_slots_release(core, task);
+    if (task->job.value_type != NULL) {
+        value_jobs_collect(core, task, false);
+    }
+    task_end_report_error(core, task, status_set(CC_ERROR_CANCELLED, "its gang was aborted"));
+    jobs_release(core, task);
 }
 
 static bool has_succeeded(const struct local_task *task)

@@ -3,7 +3,7 @@
 
 #include "worker/core/model/core.h"
 
-/* Launches a task that has its memory. */
+/* Launches a task that has its memory. A member of a gang only says that it is ready. */
 void jobs_start(struct worker_core *core, struct local_task *task);
 
 /* Rolls back the stream's jobs behind `requester`. That job waits for memory, so they have not
@@ -15,6 +15,9 @@ void jobs_abort(struct worker_core *core, struct local_task *task);
 
 /* Frees a launched task, and what only it was using. */
 void jobs_release(struct worker_core *core, struct local_task *task);
+
+/* Ends a member that is ready, and has not started. */
+void jobs_call_off(struct worker_core *core, struct local_task *task);
 
 void jobs_end(struct worker_core *core, struct job *job);
 

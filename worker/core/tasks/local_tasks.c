@@ -25,6 +25,9 @@ void local_tasks_destroy(struct worker_core *core, struct local_task *task)
         discard->n_pins--;
         store_reclaim(core, discard);
     }
+    if (task->job.member != NULL) {
+        list_remove(&local_task_member(task)->link);
+    }
     core->tasks.count--;
     if (!task->is_in_heap) {
         core_free(core, task, task->size);
@@ -86,8 +89,9 @@ static bool is_unwanted(const struct message_run *run, size_t index, size_t *cur
 /* Checks that the task's function and inputs are known, and adds its outputs to the table. */
 static bool prepare_objects(struct worker_core *core, const struct message_run *run)
 {
-    bool is_valid =
-        run->function < core->functions.count && core->functions.table[run->function].name != NULL;
+    bool is_valid = run->function < core->functions.count &&
+                    core->functions.table[run->function].name != NULL &&
+                    (run->gang.count == 0 || run->rank < run->gang.count);
     for (size_t i = 0; is_valid && i < run->inputs.count; i++) {
         is_valid = id_map_get(&core->store.objects, numbers_get(run->inputs, i)) != NULL;
     }
@@ -98,6 +102,21 @@ static bool prepare_objects(struct worker_core *core, const struct message_run *
         is_valid = is_unwanted(run, i, &cursor) || expect_output(core, run->id + i, run->attempt);
     }
     return is_valid;
+}
+
+/* The other members hold their threads until this one starts, so it goes before all other tasks. */
+static void join_gang(struct worker_core *core, struct local_task *task,
+                      struct local_member *member, const struct message_run *run)
+{
+    *member = (struct local_member){{run->gang_run, run->epoch, (uint32_t)run->rank,
+                                     (uint32_t)run->gang.count, member->workers},
+                                    .task = task};
+    memcpy(member->workers, run->gang.data, run->gang.count * sizeof(uint64_t));
+    list_append(&core->tasks.members, &member->link);
+    task->job.member = &member->shown;
+    task->job.is_pipelined = false;
+    task->job.is_blocking = task->is_blocking = task->is_unrepeatable = true;
+    task->rank = 0;
 }
 
 static struct local_task *create(struct worker_core *core, const struct message_run *run)
@@ -114,7 +133,12 @@ static struct local_task *create(struct worker_core *core, const struct message_
                               alignof(max_align_t));
     size_t extras_at = align_up(args_at + run->args.size, alignof(struct task_extras));
     size_t resources_at = extras_at + (run->extras.size != 0 ? sizeof no_extras : 0);
-    char *record = core_allocate(core, resources_at + run->resources.size);
+    size_t size = resources_at + run->resources.size;
+    size_t member_at = align_up(size, alignof(struct local_member));
+    if (run->gang.count != 0) {
+        size = member_at + sizeof(struct local_member) + run->gang.count * sizeof(uint64_t);
+    }
+    char *record = core_allocate(core, size);
     if (record == NULL) {
         return NULL;
     }
@@ -136,7 +160,7 @@ static struct local_task *create(struct worker_core *core, const struct message_
                 .is_at_home = is_at_home},
         .id = run->id,
         .resources = {record + resources_at, run->resources.size},
-        .size = (uint32_t)(resources_at + run->resources.size),
+        .size = (uint32_t)size,
         .function = (uint32_t)run->function,
         .n_unmet = (uint32_t)n_inputs,
         .is_blocking = is_blocking,
@@ -147,6 +171,7 @@ static struct local_task *create(struct worker_core *core, const struct message_
     if (run->extras.size != 0) {
         struct task_extras *extras = (void *)(record + extras_at);
         *extras = task_extras_of(run->extras);
+        extras->retries = run->gang.count == 0 ? extras->retries : 0;
         task->job.extras = extras;
     }
     task->job.is_pipelined = (function->flags & CC_FUNCTION_PIPELINED) != 0 &&
@@ -154,6 +179,9 @@ static struct local_task *create(struct worker_core *core, const struct message_
                              local_task_kind(task) == JOB_BLOCKING;
     uint64_t urgency = (uint16_t)(INT16_MAX - task->job.extras->priority);
     task->rank = urgency << 48 | core->tasks.n_received++;
+    if (run->gang.count != 0) {
+        join_gang(core, task, (void *)(record + member_at), run);
+    }
     list_init(&task->link);
     core->tasks.count++;
     return task;

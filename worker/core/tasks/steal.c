@@ -14,11 +14,11 @@ struct stolen {
     size_t capacity;
 };
 
-/* A task stays if it belongs to an actor, is about to fail, or has outputs to discard. */
+/* A task stays if it belongs to an actor or a gang, is about to fail, or has outputs to discard. */
 static void add(struct worker_core *core, struct local_task *task, struct stolen *stolen)
 {
     if (task != NULL && !task->is_stolen && task->state != LOCAL_TASK_FAILING &&
-        task->discards == NULL &&
+        task->discards == NULL && task->job.member == NULL &&
         (task->job.extras->flags & (TASK_MAKES_ACTOR | TASK_IS_METHOD)) == 0 &&
         core_check(core, array_reserve(&stolen->ids, &stolen->capacity, stolen->count + 1))) {
         task->is_stolen = true;

@@ -43,6 +43,8 @@ void task_end_report(struct worker_core *core, const struct local_task *task, cc
 void task_end_report_error(struct worker_core *core, const struct local_task *task,
                            cc_status status)
 {
+    /* The scheduler counts every CC_ERROR_LOST, also that of a member which has lost its peers. */
+    core->n_reschedules += status == CC_ERROR_LOST;
     status_prepend("'%s' failed on worker %s", task->job.name, core->name);
     struct blob *why = blob_create_with_text(cc_last_error(), blob_after_text(task->job.why));
     task_end_report(core, task, status, why);
