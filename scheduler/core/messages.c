@@ -424,10 +424,13 @@ static void note_serialization(struct scheduler_core *core, const struct worker 
         report->type == MESSAGE_SERIALIZED ? report->object.attempt : report->outcome.attempt;
     const struct replica *replica = find_reported(core, worker, report->subject.id, attempt);
     struct object *object = replica != NULL ? replica->object : NULL;
-    if (object == NULL || !object->is_live || object->state != OBJECT_FINISHED) {
+    /* The output of a member exists on its worker before its gang has finished. */
+    if (object == NULL || !object->is_live || object->state > OBJECT_FINISHED) {
         return;
     }
-    if (report->type == MESSAGE_SERIALIZED) {
+    if (report->type == MESSAGE_SERIALIZED && object->is_being_made) {
+        describe_output(core, replica->worker, object, &report->object);
+    } else if (report->type == MESSAGE_SERIALIZED) {
         live_objects_note_serialized(core, object, &report->object);
     } else {
         live_objects_note_immovable(core, object, report->outcome.text);

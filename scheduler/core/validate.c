@@ -4,6 +4,7 @@
 
 #include "scheduler/core/graph/names.h"
 #include "scheduler/core/graph/parents.h"
+#include "scheduler/core/model/gang.h"
 #include "scheduler/core/model/object.h"
 #include "scheduler/core/model/reference.h"
 #include "scheduler/core/model/state.h"
@@ -252,6 +253,62 @@ static cc_status validate_workers(const struct scheduler_core *core)
     return CC_OK;
 }
 
+static cc_status validate_member(const struct gang_member *member)
+{
+    const struct gang *gang = member->gang;
+    const struct task *task = member->task;
+    bool is_sent = task->state == TASK_SENT;
+    INVARIANT(task->is_member && !task->is_in_heap);
+    INVARIANT(!is_sent || task->window->worker == member->worker);
+    INVARIANT(gang->phase == GANG_ABORTING || is_sent == (gang->phase != GANG_IDLE));
+    INVARIANT(list_is_empty(&member->link) == (member->worker == NULL));
+    INVARIANT(gang->is_dissolved ? task->is_cancelled
+                                 : !member->is_done || gang->phase == GANG_RUNNING);
+    INVARIANT(!member->is_awaited || gang->phase == GANG_ABORTING);
+    for (size_t i = 0; i < task->n_outputs; i++) {
+        const struct object *output = task_outputs(task)[i];
+        INVARIANT(!(output->is_being_made || is_sent) || !output->is_placed);
+    }
+    return CC_OK;
+}
+
+static cc_status validate_gang(struct gang *gang)
+{
+    uint32_t n_tasks[TASK_ENDED] = {0};
+    GANG_FOR_EACH (member, gang) {
+        if (member->task != NULL) {
+            n_tasks[member->task->state]++;
+            TRY(validate_member(member));
+        }
+    }
+    INVARIANT(memcmp(n_tasks, gang->n_tasks, sizeof n_tasks) == 0);
+    INVARIANT(n_tasks[TASK_KEPT] == 0 || n_tasks[TASK_KEPT] == gang->size);
+    INVARIANT(list_is_empty(&gang->run_link) == (gang->phase == GANG_IDLE));
+    INVARIANT(gang->n_joined < gang->size ||
+              list_is_empty(&gang->link) == (n_tasks[TASK_QUEUED] < gang->size));
+    return CC_OK;
+}
+
+/* Of the gangs that share a worker, all but the last have seceded, and each is nested deeper. */
+static cc_status validate_gangs(const struct scheduler_core *core)
+{
+    size_t n_queued = 0;
+    const struct gang_member *member;
+    ID_MAP_FOR_EACH (member, &core->gangs.members) {
+        n_queued += member->task->state == TASK_QUEUED;
+        if (member == member->gang->members || member[-1].task == NULL) {
+            TRY(validate_gang(member->gang));
+        }
+        if (member->worker != NULL && member->link.previous != &member->worker->members) {
+            const struct gang *outer =
+                CONTAINER_OF(member->link.previous, struct gang_member, link)->gang;
+            INVARIANT(outer->run.has_seceded && outer->level < member->gang->level);
+        }
+    }
+    INVARIANT(n_queued == core->gangs.n_queued);
+    return CC_OK;
+}
+
 cc_status scheduler_core_validate(const struct scheduler_core *core)
 {
     if (core->is_out_of_memory) {
@@ -260,6 +317,7 @@ cc_status scheduler_core_validate(const struct scheduler_core *core)
     TRY(validate_graph(core));
     TRY(validate_references(core));
     TRY(validate_workers(core));
+    TRY(validate_gangs(core));
     /* The reasons for waiting follow pointers through every queue, so a stale one shows here. */
     json_decref(wait_reasons_report(core));
     return CC_OK;

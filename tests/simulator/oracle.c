@@ -74,8 +74,9 @@ static uint32_t errors_of(const struct sim_future *future)
     const struct sim *sim = future->client->node.sim;
     uint32_t allowed_errors = future->allowed_errors | sim->allowed_errors;
     allowed_errors |= sim->has_losses ? future->errors_after_loss | sim->errors_after_loss : 0;
-    /* Beside seceded tasks no suspect is quite alone, so the wrong one may be blamed. */
-    if ((sim->has_random_deaths || sim->has_secessions) &&
+    /* Beside seceded tasks no suspect is quite alone, nor is any member of a gang, so the wrong one
+     * may be blamed. */
+    if ((sim->has_random_deaths || sim->has_secessions || future->rests_on_gang) &&
         sim->totals.n_deaths >= sim->options.allowed_failures) {
         allowed_errors |= error_bit(CC_ERROR_LOST);
     }
@@ -119,6 +120,7 @@ static void inherit(struct sim_future *future, const struct sim_future *input)
         future->errors_after_loss |= input->errors_after_loss;
         future->must_fail |= input->must_fail && !future->may_be_older;
         future->rests_on_put |= input->rests_on_put;
+        future->rests_on_gang |= input->rests_on_gang;
     }
 }
 
@@ -127,6 +129,7 @@ void oracle_share_errors(struct sim_future *future, const struct sim_future *mod
     future->allowed_errors |= model->allowed_errors;
     future->allowed_errors |= model->rests_on_put ? error_bit(CC_ERROR_CANCELLED) : 0;
     future->errors_after_loss |= model->errors_after_loss;
+    future->rests_on_gang |= model->rests_on_gang;
 }
 
 static void inherit_all(struct sim_future *future)
@@ -224,7 +227,8 @@ static bool may_miss_immovable(const struct sim_task *task)
 {
     const struct sim_task_options *options = &task->options;
     bool is_free = options->function == SIM_VALUES && options->workers[0] == NULL &&
-                   options->device == 0 && options->n_licences == 0 && options->actor == NULL;
+                   options->device == 0 && options->n_licences == 0 && options->actor == NULL &&
+                   options->gang == NULL;
     size_t n_immovable = 0;
     for (size_t i = 0; i < task->n_inputs; i++) {
         size_t weight = i == 0 && options->consumes ? 2 : 1;
@@ -251,6 +255,40 @@ void oracle_predict_task(struct sim_task *task)
     }
 }
 
+/* What explains the failure of one member explains that of all. */
+static void inherit_from_members(const struct sim_gang *gang)
+{
+    for (size_t rank = 0; rank < gang->size; rank++) {
+        struct sim_task *task = gang->members[rank];
+        for (size_t i = 0; i < task->options.n_outputs; i++) {
+            for (size_t other = 0; other < gang->size; other++) {
+                inherit(&task->outputs[i], gang->members[other]->outputs);
+            }
+        }
+    }
+}
+
+/* Members that are bound to their workers may be bound to the same one. */
+void oracle_predict_gang(const struct sim_gang *gang)
+{
+    size_t n_bound = 0;
+    struct sim_future *first = gang->members[0]->outputs;
+    for (size_t rank = 0; rank < gang->size; rank++) {
+        const struct sim_task *task = gang->members[rank];
+        n_bound += task->options.workers[0] != NULL || may_miss_immovable(task);
+        first->allowed_errors |=
+            task->options.function <= SIM_REDUCE ? error_bit(CC_ERROR_ARGUMENT) : 0;
+    }
+    first->allowed_errors |= n_bound > 1 ? error_bit(CC_ERROR_FUNCTION) : 0;
+    first->rests_on_gang = true;
+    inherit_from_members(gang);
+    /* After a second run has failed, there is no third. */
+    if ((first->allowed_errors | first->errors_after_loss) != 0) {
+        first->errors_after_loss |= error_bit(CC_ERROR_LOST);
+        inherit_from_members(gang);
+    }
+}
+
 /* A client's futures are in the order of their making, so one pass reaches all dependents. Once
  * it has shared, any of its futures may be one. Those of other clients are never affected. */
 void oracle_note_cancel(struct sim_future *future)
@@ -270,6 +308,9 @@ void oracle_note_cancel(struct sim_future *future)
         struct sim_future *later = CONTAINER_OF(link, struct sim_future, link);
         if (later->task != NULL) {
             inherit_all(later);
+        }
+        if (later->task != NULL && later->task->options.gang != NULL) {
+            inherit_from_members(later->task->options.gang);
         }
     }
 }

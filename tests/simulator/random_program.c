@@ -68,6 +68,7 @@ static void add_nesting(struct random_run *run, struct sim_task_options *options
             .leaf = random_chance(timeline, 50) ? SIM_BLOCKING : SIM_MAP,
             .leaf_duration = options->duration,
             .leaf_crash = sometimes(run, TRAIT_DEADLY_TASKS, 5) ? SIM_ABORTS : SIM_NO_CRASH};
+        options->tree.has_gangs = run->has_gangs && options->tree.leaf == SIM_BLOCKING;
     }
     options->is_immediate = options->function == SIM_BLOCKING && random_chance(timeline, 10);
 }
@@ -186,11 +187,17 @@ static struct sim_future *take_to_consume(struct random_run *run, struct program
     return sim_need(&bare) <= run->largest_need ? take(program, index) : NULL;
 }
 
-static void submit(struct random_run *run, struct program *program)
+/* Only the first member of a gang consumes an input or has retries. A plain task counts as one. */
+static struct sim_task_options random_task(struct random_run *run, struct program *program,
+                                           bool is_member, bool is_first)
 {
     struct timeline *timeline = run->timeline;
-    struct sim_future *consumed = take_to_consume(run, program);
+    struct sim_future *consumed = is_first ? take_to_consume(run, program) : NULL;
     struct sim_task_options options = random_work(run, program);
+    if (is_member) {
+        options.function = options.function <= SIM_REDUCE ? SIM_BLOCKING : options.function;
+        options.is_immediate = false;
+    }
     options.n_outputs =
         sometimes(run, TRAIT_SEVERAL_OUTPUTS, 25) ? 1 + random_below(timeline, SIM_MAX_OUTPUTS) : 1;
     for (size_t i = 0; i < options.n_outputs; i++) {
@@ -201,12 +208,14 @@ static void submit(struct random_run *run, struct program *program)
         options.consumes = true;
         options.inputs[0] = consumed;
     }
-    options.actor =
-        sometimes(run, TRAIT_ACTORS, 30) ? RANDOM_ELEMENT(timeline, program->actors) : NULL;
+    options.actor = !is_member && sometimes(run, TRAIT_ACTORS, 30)
+                        ? RANDOM_ELEMENT(timeline, program->actors)
+                        : NULL;
     if (options.actor == NULL) {
         restrict_place(run, program, &options);
     }
-    if (options.actor == NULL && consumed == NULL && sometimes(run, TRAIT_RETRIES, 15)) {
+    if (options.actor == NULL && consumed == NULL && is_first &&
+        sometimes(run, TRAIT_RETRIES, 15)) {
         options.retries = 1 + (unsigned)random_below(timeline, 2);
         options.n_failures = (unsigned)random_below(timeline, 3);
     }
@@ -214,9 +223,26 @@ static void submit(struct random_run *run, struct program *program)
     for (size_t i = 0; i < options.n_outputs; i++) {
         choose_memory(run, &options, i);
     }
-    struct sim_task *task = random_sharing_submit(run, program, options);
-    for (size_t i = 0; i < options.n_outputs; i++) {
+    return options;
+}
+
+static void keep_outputs(struct program *program, struct sim_task *task)
+{
+    for (size_t i = 0; i < task->options.n_outputs; i++) {
         random_program_keep(program, &task->outputs[i]);
+    }
+}
+
+static void submit_gang(struct random_run *run, struct program *program)
+{
+    struct sim_task_options members[RUN_MAX_GANG_SIZE];
+    size_t size = 1 + random_below(run->timeline, MIN(RUN_MAX_GANG_SIZE, run->n_workers));
+    for (size_t rank = 0; rank < size; rank++) {
+        members[rank] = random_task(run, program, true, rank == 0);
+    }
+    const struct sim_gang *gang = sim_submit_gang(program->client, members, size);
+    for (size_t rank = 0; rank < size; rank++) {
+        keep_outputs(program, gang->members[rank]);
     }
 }
 
@@ -271,7 +297,10 @@ void random_program_step(struct random_run *run, struct program *program)
         replace_actor(run, program);
     } else if (random_chance(timeline, 12)) {
         put(run, program);
+    } else if (run->has_gangs && random_chance(timeline, 35)) {
+        submit_gang(run, program);
     } else {
-        submit(run, program);
+        keep_outputs(program,
+                     random_sharing_submit(run, program, random_task(run, program, false, true)));
     }
 }

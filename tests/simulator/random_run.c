@@ -37,6 +37,7 @@ static void add_worker(struct random_run *run)
         .failed_allocation_percent = sometimes(run, TRAIT_FAILED_ALLOCATIONS, 70) ? 10 : 0,
         .is_pipelined = random_chance(timeline, 60),
         .is_remote = random_chance(timeline, 25),
+        .blocks_once = run->has_gangs,
     };
     if (run->has[TRAIT_SPILLING]) {
         limit_memory(run, &options);
@@ -115,7 +116,7 @@ static void start(struct random_run *run, uint64_t seed, enum run_kind kind)
         .allowed_failures = run->has[TRAIT_DEADLY_TASKS] ? 3 : 0,
         .is_validated = true});
     run->timeline = sim_timeline(run->sim);
-    for (uint64_t n = 1 + random_below(&generator, 4); n > 0; n--) {
+    for (uint64_t n = 1 + run->has_gangs + random_below(&generator, 4); n > 0; n--) {
         add_worker(run);
     }
     run->n_programs = 1 + random_below(&generator, RUN_MAX_CLIENTS);
@@ -226,9 +227,35 @@ static void play(struct random_run *run)
     }
 }
 
+/* Otherwise no worker is added at the end, since that might resolve a deadlock. */
+static bool may_lack_workers(const struct random_run *run)
+{
+    return run->has_churn || run->has[TRAIT_WORKERS_END] || run->has[TRAIT_DEVICES] ||
+           run->has[TRAIT_RESOURCES];
+}
+
+static void make_room_for_any_gang(struct random_run *run)
+{
+    sim_run_for(run->sim, SECOND);
+    for (size_t i = 0; i < RUN_MAX_GANG_SIZE * (1U + run->has[TRAIT_DEVICES]); i++) {
+        sim_add_worker(run->sim,
+                       (struct sim_worker_options){.device = i < RUN_MAX_GANG_SIZE ? CC_DEVICE_CUDA
+                                                                                   : CC_DEVICE_HOST,
+                                                   .n_licences = 2,
+                                                   .blocks_once = true});
+    }
+}
+
 struct sim_totals random_run(uint64_t seed, enum run_kind kind)
 {
     struct random_run run = {.has_graphs = seed % 4 == 0};
+    if (kind == RUN_GANGS) {
+        static const enum run_kind kinds[] = {RUN_ANY,     RUN_LOSSES, RUN_SPILLING,
+                                              RUN_NESTING, RUN_LOSSES, RUN_SPILLING_FAULTS,
+                                              RUN_VALUES,  RUN_LOSSES, RUN_UNMANAGED};
+        run.has_gangs = true;
+        kind = kinds[seed / 3 % COUNT_OF(kinds)];
+    }
     run.has_nesting = kind == RUN_NESTING || (kind == RUN_VALUES && seed % 11 == 0);
     if (kind == RUN_VALUES) {
         run.live_percent = seed % 3 == 0 ? 95 : 50;
@@ -242,7 +269,9 @@ struct sim_totals random_run(uint64_t seed, enum run_kind kind)
         return (struct sim_totals){0};
     }
     /* Tasks wait for as long as the cluster has no worker at all. */
-    if (run.has[TRAIT_WORKERS_END] || run.has_churn) {
+    if (run.has_gangs && may_lack_workers(&run)) {
+        make_room_for_any_gang(&run);
+    } else if (run.has[TRAIT_WORKERS_END] || run.has_churn) {
         sim_run_for(run.sim, 10 * MILLISECOND);
         sim_add_worker(run.sim, (struct sim_worker_options){0});
     }

@@ -58,6 +58,7 @@ enum {
     RUN_MAX_WORKERS = 16,
     RUN_MAX_CLIENTS = 3,
     RUN_MAX_NAMES = 3,
+    RUN_MAX_GANG_SIZE = 3,
     PROGRAM_MAX_FUTURES = 48,
     PROGRAM_MAX_ACTORS = 2
 };
@@ -78,6 +79,7 @@ struct random_run {
     bool has_graphs; /* Most tasks are cancelled if unused. */
     bool has_unmanaged_memory;
     bool has_nesting;
+    bool has_gangs;
     unsigned live_percent;      /* of the tasks, which run SIM_VALUES */
     unsigned immovable_percent; /* of their live values */
     int64_t task_length;
@@ -97,7 +99,8 @@ enum run_kind {
     RUN_LOSSES,          /* with many deaths, and few traits that explain an error */
     RUN_NESTING,         /* one of the above, with tasks that submit tasks, and immediate ones */
     RUN_VALUES,          /* one of the others, with live values */
-    RUN_UNMANAGED        /* like RUN_SPILLING, while the room and a cache come and go */
+    RUN_UNMANAGED,       /* like RUN_SPILLING, while the room and a cache come and go */
+    RUN_GANGS            /* one of the others, with gangs */
 };
 
 /* Runs one seed, and returns the totals from before the clients release their futures. */

@@ -8,6 +8,7 @@ static void die(struct sim_worker *worker, enum sim_exit exit)
     sim->has_losses = true;
     sim->totals.n_deaths += !worker->node.has_ended;
     sim_node_end(&worker->node, exit);
+    sim_gangs_wake(sim);
 }
 
 void sim_end_worker(struct sim_worker *worker, enum sim_exit exit)

@@ -67,9 +67,16 @@ static cc_status run_children(struct work *work, struct running_call *running)
     }
     size_t width = MIN(work->task->options.tree.width, MAX_CHILDREN);
     struct sim_future *children[MAX_CHILDREN];
+    struct sim_task_options child = options_of_child(work->task, running->job);
+    const struct sim_gang *gang =
+        child.tree.has_gangs
+            ? sim_submit_gang(
+                  worker->client,
+                  (struct sim_task_options[SIM_MAX_MEMBERS]){child, child, child, child}, width)
+            : NULL;
     for (size_t i = 0; i < width; i++) {
         children[i] =
-            sim_submit(worker->client, options_of_child(work->task, running->job))->outputs;
+            (gang != NULL ? gang->members[i] : sim_submit(worker->client, child))->outputs;
         children[i]->allowed_errors |= error_bit(CC_ERROR_CANCELLED);
     }
     cc_status status = secede(worker, running);

@@ -52,6 +52,7 @@ void sim_node_start(struct sim_node *node, struct sim *sim, enum role role,
 {
     *node = (struct sim_node){.sim = sim,
                               .handlers = handlers,
+                              .role = role,
                               .up = {sim, node->name, "S", sim_scheduler_receive},
                               .down = {sim, "S", node->name, handle_scheduler}};
     text_append(node->name, sizeof node->name, "%c%" PRIu32, role == ROLE_CLIENT ? 'C' : 'W',

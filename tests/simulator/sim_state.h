@@ -25,6 +25,7 @@ struct sim {
     bool has_losses;
     bool has_secessions;
     bool has_values;
+    bool has_gangs;
     bool has_random_deaths;  /* A worker has died at random, and its task may be a suspect. */
     size_t largest_need;     /* of any task or put so far */
     size_t smallest_maximum; /* of any worker so far */
@@ -64,6 +65,7 @@ struct sim_node {
     struct list link;
     struct sim *sim;
     const struct node_handlers *handlers;
+    enum role role;
     char name[16];
     uint32_t number; /* zero until it is welcome */
     bool has_ended;
@@ -172,6 +174,8 @@ struct sim_worker {
     struct sim_executor pipeline; /* It does the work of the pipelined jobs that have returned. */
     struct list returned_runs;
     struct list ended_runs;
+    uint64_t last_run;       /* of a gang, that it has been sent */
+    uint64_t last_ready_run; /* the same, when it last said that a member was ready */
     size_t n_licences_held;
     size_t n_actors;
     size_t n_values;
@@ -304,6 +308,11 @@ static inline bool sim_waits_for_tasks(const struct sim_task_options *options)
     return options->tree.depth != 0 || options->awaited != NULL;
 }
 
+/* sim_gangs.c: members that wait for each other */
+void sim_gangs_note_call(struct work *work, cc_call *call);
+cc_status sim_gangs_meet(struct work *work, cc_call *call);
+void sim_gangs_wake(struct sim *sim);
+
 /* sim_client_transfers.c: a client's large objects */
 void sim_client_transfers_handle_scheduler(struct sim_client *client,
                                            const struct message *message);
@@ -324,6 +333,7 @@ void oracle_check_value(const struct sim_future *future, struct bytes value, con
 void oracle_check_metadata(const struct sim_future *future, struct bytes metadata);
 void oracle_check_outcome(const struct sim_future *future, cc_status status, struct bytes text);
 void oracle_predict_task(struct sim_task *task);
+void oracle_predict_gang(const struct sim_gang *gang);
 void oracle_predict_put(struct sim_future *future, bool is_safe);
 void oracle_note_worker(const struct sim_worker *worker);
 void oracle_note_cancel(struct sim_future *future);

@@ -128,6 +128,11 @@ static void post(struct sim_client *client, struct sim_task *task)
         submit.parent = options->parent->task;
         submit.owner = options->parent->owner;
     }
+    if (options->gang != NULL) {
+        const struct sim_task *first = options->gang->members[0];
+        submit.gang_size = options->gang->size;
+        submit.gang = first != NULL ? first->outputs->id : 0;
+    }
     sim_node_post(&client->node, (struct message){MESSAGE_SUBMIT, .submit = submit});
 }
 
@@ -162,4 +167,19 @@ struct sim_task *sim_submit(struct sim_client *client, struct sim_task_options o
     oracle_predict_task(task);
     post(client, task);
     return task;
+}
+
+struct sim_gang *sim_submit_gang(struct sim_client *client, const struct sim_task_options *members,
+                                 size_t size)
+{
+    struct sim_gang *gang = timeline_allocate(&client->node.sim->timeline, sizeof *gang);
+    gang->size = size;
+    client->node.sim->has_gangs = true;
+    for (size_t rank = 0; rank < size; rank++) {
+        struct sim_task_options options = members[rank];
+        options.gang = gang;
+        gang->members[rank] = sim_submit(client, options);
+    }
+    oracle_predict_gang(gang);
+    return gang;
 }

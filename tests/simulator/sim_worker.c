@@ -24,6 +24,9 @@ void sim_worker_check(const struct sim_worker *worker, cc_status status)
 
 static void send_to_scheduler(void *node, const struct message *message)
 {
+    if (message->type == MESSAGE_READY) {
+        worker_of(node)->last_ready_run = worker_of(node)->last_run;
+    }
     sim_node_post(node, *message);
 }
 
@@ -66,6 +69,12 @@ static cc_status need_thread(void *node, size_t executor)
 static void answer(void *node, size_t executor)
 {
     sim_executor_answer(worker_of(node), executor);
+}
+
+static void abort_member(void *node, struct job *job)
+{
+    (void)job;
+    sim_executors_wake_parked(worker_of(node));
 }
 
 static void roll_back(void *node)
@@ -180,6 +189,7 @@ static const struct worker_actions actions = {
     .launch = launch,
     .need_thread = need_thread,
     .answer = answer,
+    .abort_member = abort_member,
     .roll_back = roll_back,
     .destroy_actor = destroy_actor,
     .start_value_job = sim_values_start_job,
@@ -198,9 +208,10 @@ static const struct worker_actions actions = {
 
 static void send_registration(struct sim_worker *worker)
 {
-    static const uint64_t flags[SIM_UNKNOWN] = {
+    const uint64_t flags[SIM_UNKNOWN] = {
         [SIM_BLOCKING] = CC_FUNCTION_BLOCKING,
-        [SIM_UNREPEATABLE] = CC_FUNCTION_NOT_REPEATABLE,
+        [SIM_UNREPEATABLE] =
+            CC_FUNCTION_NOT_REPEATABLE | (worker->options.blocks_once ? CC_FUNCTION_BLOCKING : 0),
         [SIM_AT_HOME] = CC_FUNCTION_BLOCKING | CC_FUNCTION_AT_HOME,
         [SIM_VALUES] = CC_FUNCTION_BLOCKING | CC_FUNCTION_AT_HOME};
     const struct sim_worker_options *options = &worker->options;
@@ -245,6 +256,7 @@ static void handle_scheduler(struct sim_node *node, const struct message *messag
     }
     if (message->type == MESSAGE_RUN) {
         note_arrival(worker, message->run.id);
+        worker->last_run = MAX(worker->last_run, message->run.gang_run);
     }
 }
 

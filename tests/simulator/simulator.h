@@ -12,7 +12,7 @@
 
 #include <cudacluster/function.h>
 
-enum { SIM_MAX_INPUTS = 8, SIM_MAX_OUTPUTS = 4, SIM_MAX_CHOSEN_WORKERS = 3 };
+enum { SIM_MAX_INPUTS = 8, SIM_MAX_OUTPUTS = 4, SIM_MAX_CHOSEN_WORKERS = 3, SIM_MAX_MEMBERS = 4 };
 
 struct job;
 struct sim;
@@ -91,6 +91,7 @@ struct sim_worker_options {
     int64_t mebibyte_time; /* over the bus; by default 20 us. The disk takes ten times as long. */
     bool is_just_in_time;
     bool is_pipelined; /* Its blocking functions have CC_FUNCTION_PIPELINED. */
+    bool blocks_once;  /* Its SIM_UNREPEATABLE is blocking. */
     size_t n_threads;  /* by default 1 */
     size_t n_licences; /* a named resource */
     unsigned failed_allocation_percent;
@@ -180,6 +181,7 @@ struct sim_tree {
     enum sim_function leaf;
     int64_t leaf_duration;
     enum sim_crash leaf_crash;
+    bool has_gangs; /* Siblings are one gang, so the leaves must be blocking. */
 };
 
 /* The arrays of pointers end at their first NULL. */
@@ -212,6 +214,7 @@ struct sim_task_options {
     struct sim_tree tree;
     struct sim_task *const *awaited; /* The task secedes until this names a task that has ended. */
     const struct job *parent;        /* It is valid only during the submit. */
+    struct sim_gang *gang;           /* sim_submit_gang() sets it. */
 };
 
 struct sim_future {
@@ -221,9 +224,10 @@ struct sim_future {
     uint64_t id;
     uint64_t value_id; /* from which its bytes follow */
     struct sim_shape shape;
-    bool is_alias;              /* It names an object that another future has made. */
-    bool may_be_older;          /* Its object may come from an earlier task with the same key. */
-    bool rests_on_put;          /* It needs a large put, which ends with its client. */
+    bool is_alias;     /* It names an object that another future has made. */
+    bool may_be_older; /* Its object may come from an earlier task with the same key. */
+    bool rests_on_put; /* It needs a large put, which ends with its client. */
+    bool rests_on_gang;
     uint32_t allowed_errors;    /* a bit for each cc_status that its history explains */
     uint32_t errors_after_loss; /* the same, once something has been lost */
     bool must_fail;
@@ -258,11 +262,22 @@ struct sim_task {
     bool is_actor_busy;
 };
 
+/* A member that fails or waits for tasks does so before it meets the others. One with more
+ * failures than retries always fails. */
+struct sim_gang {
+    struct sim_task *members[SIM_MAX_MEMBERS];
+    size_t size;
+    unsigned n_runs; /* in which a function was called */
+    struct sim_gang_run *last_run;
+};
+
 /* Returns the most device memory that such a task can need at once. */
 size_t sim_need(const struct sim_task_options *options);
 
 /* Tasks and futures last until the simulation is destroyed. */
 struct sim_task *sim_submit(struct sim_client *client, struct sim_task_options options);
+struct sim_gang *sim_submit_gang(struct sim_client *client, const struct sim_task_options *members,
+                                 size_t size);
 struct sim_future *sim_put(struct sim_client *client, struct sim_shape shape,
                            struct sim_worker *const workers[SIM_MAX_CHOSEN_WORKERS]);
 

@@ -75,12 +75,19 @@ START_TEST(live_values_reach_their_readers_and_are_destroyed_once)
 }
 END_TEST
 
+START_TEST(gangs_run_whole_or_not_at_all_and_never_deadlock)
+{
+    run_block(_i, RUN_GANGS);
+}
+END_TEST
+
 /* A change of policy must not leave the races untested. */
 START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
 {
     struct sim_totals sum = {0};
-    for (uint64_t seed = 1; seed <= 1750; seed++) {
-        struct sim_totals totals = random_run(seed, seed > 1320     ? RUN_SPILLING_FAULTS
+    for (uint64_t seed = 1; seed <= 1850; seed++) {
+        struct sim_totals totals = random_run(seed, seed > 1750     ? RUN_GANGS
+                                                    : seed > 1320   ? RUN_SPILLING_FAULTS
                                                     : seed > 1220   ? RUN_VALUES
                                                     : seed > 1200   ? RUN_NESTING
                                                     : seed % 2 == 0 ? RUN_LOSSES
@@ -154,6 +161,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(test_case(suite, "values"),
                         live_values_reach_their_readers_and_are_destroyed_once, 0,
                         (n_blocks + 1) / 2);
+    tcase_add_loop_test(test_case(suite, "gangs"), gangs_run_whole_or_not_at_all_and_never_deadlock,
+                        0, n_blocks);
     if (getenv("CUDACLUSTER_TEST_SEEDS") == NULL) {
         tcase_add_test(test_case(suite, "reach"),
                        runs_reach_every_message_about_work_and_every_way_to_find_room);

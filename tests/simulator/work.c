@@ -63,7 +63,8 @@ static void check_call(const struct work *work, const cc_call *call)
            TASK_FORMAT " has %zu inputs and %zu outputs", TASK_PARTS(work), call->n_inputs,
            call->n_outputs);
     EXPECT(timeline_of(work),
-           task->n_calls <= task->options.retries && !task->has_succeeded && !task->must_not_run,
+           task->options.gang != NULL || (task->n_calls <= task->options.retries &&
+                                          !task->has_succeeded && !task->must_not_run),
            TASK_FORMAT " is called once too often", TASK_PARTS(work));
     for (size_t i = 0; i < call->n_inputs; i++) {
         const cc_object *input = call->inputs[i];
@@ -160,7 +161,9 @@ static void note_rerun(const struct work *work)
 static cc_status prepare(struct work *work, cc_call *call)
 {
     struct sim_task *task = work->task;
-    if (work->n_tries++ == 0) {
+    if (task->options.gang != NULL) {
+        sim_gangs_note_call(work, call);
+    } else if (work->n_tries++ == 0) {
         note_rerun(work);
     }
     check_place(work);
@@ -181,17 +184,20 @@ static cc_status prepare(struct work *work, cc_call *call)
     }
     TRY(sim_waits_for_tasks(&task->options) ? sim_nesting_run(work, call) : CC_OK);
     TRY(act(work, call));
-    if (task->n_calls <= task->options.n_failures) {
+    bool is_member = task->options.gang != NULL;
+    if (task->n_calls <= task->options.n_failures ||
+        (is_member && task->options.n_failures > task->options.retries)) {
         return cc_fail(call, "it was told to");
     }
-    return CC_OK;
+    return is_member ? sim_gangs_meet(work, call) : CC_OK;
 }
 
 bool work_may_request(const struct job *job)
 {
     const struct sim_task *task;
     memcpy(&task, job->args.data, sizeof task);
-    bool may_request = task->options.scratch_size != 0 || sim_waits_for_tasks(&task->options);
+    bool may_request = task->options.scratch_size != 0 || job->member != NULL ||
+                       sim_waits_for_tasks(&task->options);
     for (size_t i = 0; i < task->options.n_outputs; i++) {
         may_request |= task->outputs[i].shape.is_sized_later;
     }
@@ -206,7 +212,7 @@ bool work_can_abort(const struct job *job)
 {
     const struct sim_task *task;
     memcpy(&task, job->args.data, sizeof task);
-    return job->extras->flags == 0 && !job->has_taken_input &&
+    return job->extras->flags == 0 && job->member == NULL && !job->has_taken_input &&
            task->options.function != SIM_UNREPEATABLE;
 }
 
@@ -244,11 +250,21 @@ static void read_inputs(const struct work *work, bool is_start)
     }
 }
 
+static bool may_have_seceded_for_good(const struct sim_task_options *options)
+{
+    bool may = false;
+    for (size_t rank = 0; options->gang != NULL && rank < options->gang->size; rank++) {
+        may |= sim_waits_for_tasks(&options->gang->members[rank]->options);
+    }
+    return may;
+}
+
 static void hold(const struct work *work, bool is_held)
 {
     const struct sim_task_options *options = &work->task->options;
     struct sim_worker *worker = work->worker;
-    worker->n_licences_held += is_held ? options->n_licences : -options->n_licences;
+    size_t n_licences = may_have_seceded_for_good(options) ? 0 : options->n_licences;
+    worker->n_licences_held += is_held ? n_licences : -n_licences;
     EXPECT(timeline_of(work), worker->n_licences_held <= worker->options.n_licences,
            TASK_FORMAT " runs without its resources", TASK_PARTS(work));
     if (options->actor != NULL) {

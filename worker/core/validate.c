@@ -67,6 +67,9 @@ static cc_status check_launched(const struct worker_core *core, struct recount *
             sum->pinned_bytes[tier] += thread->pinned_bytes[tier];
         }
     }
+    INVARIANT(task->job.member == NULL ||
+              (task->is_blocking && !task->job.is_pipelined && task->mode == RUN_MODE_SHARED &&
+               !task->is_in_place && !task->job.has_taken_input));
     sum->n_thread_jobs += task->is_blocking;
     sum->n_stream_jobs += !task->is_blocking;
     sum->stream_work += task->is_blocking ? 0 : task->job.estimate;

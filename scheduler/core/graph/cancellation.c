@@ -43,7 +43,7 @@ static void make_optional(struct scheduler_core *core, struct task *task)
     }
 }
 
-/* The task may be freed. So may others, but none that has yet to end. */
+/* The task or a member of its gang may be freed. So may others, but none that has yet to end. */
 static void cancel_unless_needed(struct scheduler_core *core, struct task *task)
 {
     struct object *pending = NULL;
@@ -163,6 +163,9 @@ static void cancel_shared(struct scheduler_core *core, const struct client *clie
 {
     for (size_t i = tasks->count; i-- != 0;) {
         struct task *task = task_find(core, tasks->ids[i]);
+        if (task == NULL) {
+            continue; /* It has gone with another member of its gang. */
+        }
         for (size_t j = 0; j < task->n_outputs; j++) {
             cancel_references(core, client, task_outputs(task)[j], why);
         }

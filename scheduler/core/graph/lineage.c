@@ -229,7 +229,9 @@ static void forget_referents(struct scheduler_core *core, struct task *task)
 
 static void forget(struct scheduler_core *core, struct task *task)
 {
-    if (task->is_member && !gang_of(core, task)->is_dissolved) {
+    const struct gang *gang = gang_of(core, task);
+    bool has_failed_gang = gang != NULL && gang->status != CC_OK;
+    if (gang != NULL && !gang->is_dissolved) {
         make_obsolete(core, task);
     }
     lineage_take_out(core, task);
@@ -242,6 +244,7 @@ static void forget(struct scheduler_core *core, struct task *task)
         struct object *output = task_outputs(task)[i];
         output->producer = NULL;
         output->origin = origin & 3U;
+        output->has_failed_gang = has_failed_gang;
         lineage_review(core, output);
     }
     for (size_t i = 0; i < task->n_inputs; i++) {

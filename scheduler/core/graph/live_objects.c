@@ -43,6 +43,15 @@ void live_objects_note_immovable(struct scheduler_core *core, struct object *obj
 {
     object_set_metadata(core, object, why);
     object->is_immovable = true;
+    if (object->state == OBJECT_FINISHED) {
+        live_objects_announce_immovable(core, object);
+    }
+}
+
+void live_objects_announce_immovable(struct scheduler_core *core, struct object *object)
+{
     object_forget_requests(object);
-    reference_tell_again(core, object, message_outcome(MESSAGE_IMMOVABLE, 0, CC_ERROR_TASK, why));
+    reference_tell_again(
+        core, object,
+        message_outcome(MESSAGE_IMMOVABLE, 0, CC_ERROR_TASK, blob_bytes(object->metadata)));
 }

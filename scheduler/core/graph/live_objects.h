@@ -12,3 +12,6 @@ void live_objects_note_serialized(struct scheduler_core *core, struct object *ob
                                   const struct message_object *report);
 void live_objects_note_immovable(struct scheduler_core *core, struct object *object,
                                  struct bytes why);
+
+/* Tells the clients, if the object has only finished after it was found to be immovable. */
+void live_objects_announce_immovable(struct scheduler_core *core, struct object *object);

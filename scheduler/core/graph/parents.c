@@ -46,6 +46,12 @@ static void prune(const struct scheduler_core *core, struct parent *parent)
     children->count = parent->n_kept;
 }
 
+static bool is_aborted_member(const struct scheduler_core *core, const struct task *task)
+{
+    const struct gang_member *member = task->is_member ? gang_member_of(core, task) : NULL;
+    return member != NULL && member->gang->phase == GANG_ABORTING && !member->is_awaited;
+}
+
 /* A child comes by another connection than its parent's reports, and so may come after them. */
 void parents_add_child(struct scheduler_core *core, uint64_t id, uint64_t child)
 {
@@ -53,8 +59,7 @@ void parents_add_child(struct scheduler_core *core, uint64_t id, uint64_t child)
     if (task == NULL || task->state >= TASK_KEPT || id == child) {
         return;
     }
-    if (task->state != TASK_SENT || task->is_cancelled ||
-        (task->is_member && gang_of(core, task)->phase == GANG_ABORTING)) {
+    if (task->state != TASK_SENT || task->is_cancelled || is_aborted_member(core, task)) {
         core_defer(core, WORKLIST_CHILDREN, child);
         return;
     }

@@ -112,8 +112,12 @@ void put_backups_send_chunk(struct scheduler_core *core, const struct worker *wo
                             const struct message_chunk *pull)
 {
     const struct object *object = id_table_get(&core->objects.by_id, pull->id);
+    /* The request may have crossed a RELEASE, after which the worker does not know the object. */
+    if (object == NULL || object_replica(object, worker) == NULL) {
+        return;
+    }
     struct message_chunk chunk = {pull->id, pull->offset};
-    if (object != NULL && object_has_backup(object) && pull->offset < object->size) {
+    if (object_has_backup(object) && pull->offset < object->size) {
         chunk.bytes = pull->offset % MAX_CHUNK_SIZE == 0 ? backups_read(core, object, pull->offset)
                                                          : chunk.bytes;
     }

@@ -286,7 +286,8 @@ struct object {
     bool is_live : 1;          /* The object has no bytes yet, and `size` is an estimate. */
     bool is_immovable : 1;     /* It never will have, and `metadata` says why. */
     bool has_key : 1;
-    uint32_t owner : 24; /* The client that made the object, or zero once that has left. */
+    bool has_failed_gang : 1; /* The object's task was forgotten for that reason. */
+    uint32_t owner : 24;      /* The client that made the object, or zero once that has left. */
     bool is_being_saved : 1;
     bool is_too_large_to_copy : 1; /* While it is being saved, a task that consumes it waits. */
     bool has_finished_reader : 1;  /* A task has read the object, and has succeeded. */

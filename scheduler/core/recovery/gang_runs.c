@@ -8,6 +8,7 @@
 
 #include "scheduler/core/graph/attempts.h"
 #include "scheduler/core/graph/lineage.h"
+#include "scheduler/core/graph/live_objects.h"
 #include "scheduler/core/graph/objects.h"
 #include "scheduler/core/graph/parents.h"
 #include "scheduler/core/graph/replicas.h"
@@ -61,7 +62,6 @@ static void take_back(struct scheduler_core *core, struct gang_member *member)
     gang_set_review_due(core, true);
 }
 
-/* A member may be waiting for its children, so those are dropped at once. */
 static void abort_run(struct scheduler_core *core, struct gang *gang)
 {
     if (gang->phase == GANG_ABORTING) {
@@ -72,7 +72,6 @@ static void abort_run(struct scheduler_core *core, struct gang *gang)
     GANG_FOR_EACH (member, gang) {
         member->is_awaited = true;
         tell(core, member, MESSAGE_ABORT);
-        parents_drop_children(core, member->task);
         if (member->is_done) {
             take_back(core, member);
         }
@@ -86,7 +85,11 @@ static void commit(struct scheduler_core *core, struct gang *gang)
     GANG_FOR_EACH (member, gang) {
         tasks_finish(core, member->task);
         for (size_t i = 0; i < member->task->n_outputs; i++) {
-            replicas_answer_client(core, task_outputs(member->task)[i]);
+            struct object *output = task_outputs(member->task)[i];
+            if (object_fixed_holder(output) != NULL) {
+                live_objects_announce_immovable(core, output);
+            }
+            replicas_answer_client(core, output);
         }
     }
     checkpoints_note_placed(core, gang->members->task);
@@ -171,11 +174,13 @@ void gang_runs_note_secession(struct scheduler_core *core, const struct task *ta
     }
 }
 
+/* The member may be waiting for its children. Their failure can no longer pass for the cause. */
 void gang_runs_note_answer(struct scheduler_core *core, const struct worker *worker, uint64_t id)
 {
     struct gang_member *member = id_map_get(&core->gangs.members, id);
-    if (member != NULL && member->worker == worker) {
+    if (member != NULL && member->worker == worker && member->is_awaited) {
         member->is_awaited = false;
+        parents_drop_children(core, member->task);
         gang_set_review_due(core, true);
     }
 }

@@ -76,7 +76,8 @@ static void give_up(struct scheduler_core *core, struct object *object)
         [ORIGIN_UNREPEATABLE] = "its function is not repeatable",
         [ORIGIN_ACTOR] = "an actor made it"};
     const char *reason = object->producer != NULL ? "the workers that its task may run on have left"
-                                                  : reasons[object->origin];
+                         : object->has_failed_gang ? "a later run of its gang has failed"
+                                                   : reasons[object->origin];
     if (object->content != NULL) {
         status_format("an object cannot be made again, since %s: %s", reason,
                       blob_text(object->content));
