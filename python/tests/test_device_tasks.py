@@ -1,4 +1,4 @@
-"""The path of a task with CuPy arrays through a CUDA worker, on the driver's test double."""
+"""The path of a task with arrays through a CUDA worker, on the driver's test double."""
 
 import os
 import sys
@@ -29,6 +29,7 @@ OTHER_FORMS = {
     "long names": lambda make: {"a" * 200: make(1), "b" * 200: make(2)},
     "numbers as names": lambda make: {0: make(1), 1: make(2)},
     "with a number": lambda make: (make(1), 2),
+    "with one in RAM": lambda make: (make(1), on_host(2)),
     "nested": lambda make: ([make(1)], make(2)),
 }
 
@@ -60,16 +61,35 @@ def contents(value):
     return np.asarray(value.get() if hasattr(value, "get") else value).tolist()
 
 
+@pytest.mark.parametrize("make", [on_device, on_host])
 @pytest.mark.parametrize("form", FORMS | OTHER_FORMS)
-def test_a_container_of_arrays_passes_from_task_to_task(client, form):
+def test_a_container_of_arrays_passes_from_task_to_task(client, form, make):
     build = (FORMS | OTHER_FORMS)[form]
-    passed = client.submit(lambda value: value, client.submit(build, on_device))
+    passed = client.submit(lambda value: value, client.submit(build, make))
     assert client.submit(contents, passed).result() == contents(build(on_host))
 
 
 def test_an_array_that_a_container_has_twice_stays_one(client):
     pair = client.submit(lambda: [on_device(3)] * 2)
     assert client.submit(lambda pair: pair[0] is pair[1], pair).result()
+
+
+def test_each_reader_of_a_container_in_ram_has_arrays_of_its_own(client):
+    def make():
+        grid = np.arange(6, dtype=">i4").reshape(2, 3)
+        return grid.T, np.array(1.5), np.frombuffer(b"\1\0\1", bool), np.array([1j])
+
+    def erase(arrays):
+        for each in arrays:
+            each[...] = 0
+
+    made = client.submit(make)
+    client.submit(erase, made).result()
+    for found in made.result(), client.submit(list, made).result():
+        assert found[0].flags.f_contiguous
+        for array, expected in zip(found, make(), strict=True):
+            np.testing.assert_array_equal(array, expected, strict=True)
+        erase(found)
 
 
 def record_calls():
@@ -81,8 +101,9 @@ def record_calls():
     sys.setprofile(record)
 
 
+@pytest.mark.parametrize("make", [on_device, on_host])
 @pytest.mark.parametrize("form", FORMS)
-def test_a_usual_task_runs_only_one_frame_of_the_package(client, form):
+def test_a_usual_task_runs_only_one_frame_of_the_package(client, form, make):
     def step(value, index):
         if index == 2:
             record_calls()
@@ -91,7 +112,7 @@ def test_a_usual_task_runs_only_one_frame_of_the_package(client, form):
             return support.kept["names"]
         return value
 
-    value = client.submit(FORMS[form], on_device)
+    value = client.submit(FORMS[form], make)
     for index in range(6):
         value = client.submit(step, value, index, pure=False)
     assert value.result() == {"_run"}

@@ -112,8 +112,9 @@ def chain(context: Context) -> Work:
     return work
 
 
-def small_calls(context: Context) -> Work:
-    """A chain of tasks on a tiny array. Without a cluster these are the bare calls."""
+def chain_of_calls(context: Context, *functions: Callable[..., Any]) -> Work:
+    """Calls the first function once, the second many times, and the third once."""
+    make, step, read = functions
 
     def bare(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
         return function(*args)
@@ -121,13 +122,45 @@ def small_calls(context: Context) -> Work:
     call = context.client.submit if context.client is not None else bare
 
     def work() -> float:
-        array = call(make_object, context.library, 1024, 0, **context.afresh)
+        value = call(make, context.library, 1024, 0, **context.afresh)
         for _ in range(context.n_tasks):
-            array = call(increment, array, **context.afresh)
-        last = call(last_element, array, **context.afresh)
+            value = call(step, value, **context.afresh)
+        last = call(read, value, **context.afresh)
         return float(last.result() if context.client is not None else last)
 
     return work
+
+
+def small_calls(context: Context) -> Work:
+    """A chain of tasks on a tiny array. Without a cluster these are the bare calls."""
+    return chain_of_calls(context, make_object, increment, last_element)
+
+
+def make_pair(library: str, length: int, value: int) -> tuple[Any, Any]:
+    return make_object(library, length, value), make_object(library, length, value)
+
+
+def advance_pair(pair: tuple[Any, Any]) -> tuple[Any, Any]:
+    return pair[0] + 1, pair[1] + 2
+
+
+def sum_of_pair(pair: tuple[Any, Any]) -> float:
+    return last_element(pair[0] + pair[1])
+
+
+def small_pairs(context: Context) -> Work:
+    """Such a chain on a tuple of two arrays."""
+    return chain_of_calls(context, make_pair, advance_pair, sum_of_pair)
+
+
+def fetch(context: Context) -> Work:
+    """The client gets a result of 256 MiB. Without a cluster, the array is copied to RAM."""
+    arguments = context.library, 256 * MEBIBYTE // 8 // context.shrink**2, 1
+    if context.client is not None:
+        future = context.client.submit(make_object, *arguments)
+        return lambda: last_element(future.result())
+    array = make_object(*arguments)
+    return lambda: last_element(array.get() if context.library == "cupy" else array.copy())
 
 
 def bare_chain(context: Context) -> Callable[[Any], Any]:
@@ -401,4 +434,4 @@ ARRAY_JOBS = [
     *(descent, regression, k_means),
 ]
 FRAME_JOBS = [shuffle, group_by, sort, join]
-JOBS_WITHOUT_CLUSTER = [small_calls, replay, *ARRAY_JOBS, *FRAME_JOBS]
+JOBS_WITHOUT_CLUSTER = [small_calls, small_pairs, fetch, replay, *ARRAY_JOBS, *FRAME_JOBS]

@@ -3,7 +3,7 @@
 | Value | Metadata | Bytes |
 | bytes | none | themselves |
 | an array | ARRAY, its layout | its elements, so that a kernel can read them |
-| a few CuPy arrays in a container | see named_arrays.py | their elements |
+| a few arrays in a container | see named_arrays.py | their elements |
 | anything small | INLINE, its pickle | none, so the value needs no transfer |
 | the rest | FRAMED, the size of the host part | a header, host frames, device frames |
 

@@ -27,6 +27,7 @@ WRAPPERS = {
     "small part": (lambda a: a[0], lambda a: a),
     "tuple": (lambda a: (a, a + 1), operator.itemgetter(0)),
     "list": (lambda a: [a + 1, a], operator.itemgetter(1)),
+    "list of one": (lambda a: [a], operator.itemgetter(0)),
     "dict": (lambda a: {"a": a, "b": a + 1}, operator.itemgetter("a")),
 }
 

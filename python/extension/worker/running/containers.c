@@ -36,9 +36,11 @@ static int add_member(struct container *container, PyObject *form, PyObject *nam
     if (array_describe(value, &array) != 0) {
         return -1;
     }
-    if (array.form != ARRAY_CONTIGUOUS || !array.on_device) {
+    if (array.form != ARRAY_CONTIGUOUS ||
+        (container->count != 0 && array.on_device != container->on_device)) {
         return 0;
     }
+    container->on_device = array.on_device;
     PyObject *layout = PyBytes_FromStringAndSize((const char *)&array.layout,
                                                  (Py_ssize_t)array_layout_size(&array.layout));
     if (layout == NULL) {
@@ -115,6 +117,7 @@ int container_describe(PyObject *value, struct container *container)
         outcome = add_members(container, form, keys, values);
     }
     outcome = outcome == 1 ? place_members(container, form) : outcome;
+    container->arrays = outcome == 1 ? Py_NewRef(values) : NULL;
     Py_XDECREF(form);
     Py_XDECREF(keys);
     Py_XDECREF(values);
@@ -125,26 +128,33 @@ bool container_is_in(const cc_object *object)
 {
     const char *metadata = object->metadata;
     size_t length = strlen(TAG_START);
-    return object->device == CC_DEVICE_CUDA && object->metadata_size > length &&
-           memcmp(metadata, TAG_START, length) == 0 &&
+    return object->metadata_size > length && memcmp(metadata, TAG_START, length) == 0 &&
            memchr(TAG_ENDS, metadata[length], strlen(TAG_ENDS)) != NULL;
 }
 
-/* Adds an array to a dict or a list. */
-static int add_array(PyObject *items, const struct member *member, const cc_object *object,
-                     PyObject *owner)
+static PyObject *make_array(const struct member *member, const cc_object *object, PyObject *owner)
 {
     if (member->size > object->size || member->offset > object->size - member->size) {
-        PyErr_SetString(PyExc_ValueError, "an input is smaller than the arrays of its metadata");
-        return -1;
+        return PyErr_Format(PyExc_ValueError, "an input is smaller than its metadata says");
     }
-    PyObject *array = array_on_device(&member->layout, (char *)object->data + member->offset,
-                                      member->size, owner);
+    char *data = (char *)object->data + member->offset;
+    if (object->device == CC_DEVICE_CUDA) {
+        return array_on_device(&member->layout, data, member->size, owner);
+    }
+    PyObject *copy = PyByteArray_FromStringAndSize(data, (Py_ssize_t)member->size);
+    PyObject *array = copy != NULL ? array_on_host(&member->layout, copy) : NULL;
+    Py_XDECREF(copy);
+    return array;
+}
+
+/* Adds an array, which may be NULL, to a dict or a list, and drops it. */
+static int add_array(PyObject *items, PyObject *name, PyObject *array)
+{
     if (array == NULL) {
         return -1;
     }
-    int status = PyDict_CheckExact(items) ? PyDict_SetItem(items, member->name, array)
-                                          : PyList_Append(items, array);
+    int status =
+        PyDict_CheckExact(items) ? PyDict_SetItem(items, name, array) : PyList_Append(items, array);
     Py_DECREF(array);
     return status;
 }
@@ -160,7 +170,7 @@ static PyObject *make_container(PyObject *form, const cc_object *object, PyObjec
     for (size_t i = 0; items != NULL && i < (size_t)PyTuple_Size(members); i++) {
         struct member member;
         if (read_member(members, i, &member) != 0 ||
-            add_array(items, &member, object, owner) != 0) {
+            add_array(items, member.name, make_array(&member, object, owner)) != 0) {
             Py_CLEAR(items);
         }
     }
@@ -170,10 +180,11 @@ static PyObject *make_container(PyObject *form, const cc_object *object, PyObjec
     return made;
 }
 
-PyObject *container_on_device(const cc_object *object, PyObject *owner)
+PyObject *container_read(const cc_object *object, PyObject *owner)
 {
-    PyObject *form = PyObject_CallFunction(helpers.read_container, "y#", object->metadata,
-                                           (Py_ssize_t)object->metadata_size);
+    PyObject *form = PyObject_CallFunction(helpers.read_container, "y#s", object->metadata,
+                                           (Py_ssize_t)object->metadata_size,
+                                           object->device == CC_DEVICE_CUDA ? "cupy" : "numpy");
     if (form == NULL || form == Py_None) {
         return form;
     }

@@ -82,18 +82,24 @@ int inputs_note_copy(struct task *task, size_t index, const void *data, PyObject
     return input != NULL ? 0 : -1;
 }
 
-/* Without a layout the input is a container, and this may return None. */
 static PyObject *share_on_device(struct task *task, size_t index, const struct array_layout *layout)
 {
     const cc_object *object = task->call->inputs[index];
     PyObject *owner = inputs_owner(task, index);
-    if (owner == NULL) {
-        return NULL;
-    }
-    PyObject *value = layout != NULL ? array_on_device(layout, object->data, object->size, owner)
-                                     : container_on_device(object, owner);
-    Py_DECREF(owner);
-    return value;
+    PyObject *array =
+        owner != NULL ? array_on_device(layout, object->data, object->size, owner) : NULL;
+    Py_XDECREF(owner);
+    return array;
+}
+
+static PyObject *read_container(struct task *task, size_t index)
+{
+    const cc_object *object = task->call->inputs[index];
+    PyObject *owner =
+        object->device == CC_DEVICE_CUDA ? inputs_owner(task, index) : Py_NewRef(Py_None);
+    PyObject *container = owner != NULL ? container_read(object, owner) : NULL;
+    Py_XDECREF(owner);
+    return container;
 }
 
 static PyObject *copy_on_host(struct task *task, size_t index, const struct array_layout *layout)
@@ -119,7 +125,7 @@ static PyObject *make_value(struct task *task, size_t index, PyObject *given_lay
         return share_on_device(task, index, layout);
     }
     if (container_is_in(object)) {
-        PyObject *container = share_on_device(task, index, NULL);
+        PyObject *container = read_container(task, index);
         if (container != Py_None) {
             return container;
         }

@@ -25,14 +25,29 @@ int outputs_finish(struct task *task)
     return stands_apart(task) ? 0 : streams_finish(task);
 }
 
+static size_t end_of(const struct piece *pieces, size_t count)
+{
+    return pieces[count - 1].offset + pieces[count - 1].size;
+}
+
+static int copy_from_host(struct task *task, const struct piece *pieces, size_t count)
+{
+    char *target = plain_bytes_allocate(task, end_of(pieces, count));
+    for (size_t i = 0; target != NULL && i < count; i++) {
+        size_t start_of_gap = i != 0 ? end_of(pieces, i) : 0;
+        memset(target + start_of_gap, 0, pieces[i].offset - start_of_gap);
+        memcpy(target + pieces[i].offset, pieces[i].data, pieces[i].size);
+    }
+    return target != NULL ? 0 : -1;
+}
+
 /* A library may reuse its memory on any stream as soon as it is freed, so all streams are made to
  * wait for the copy. */
 static int copy_from_device(struct task *task, const struct piece *pieces, size_t count)
 {
     cc_call *call = task->call;
-    size_t size = pieces[count - 1].offset + pieces[count - 1].size;
     cc_status status;
-    WITHOUT_GIL(status = cc_allocate(call, (size_t)task->output, size));
+    WITHOUT_GIL(status = cc_allocate(call, (size_t)task->output, end_of(pieces, count)));
     if (task_check(task, status) != 0) {
         return -1;
     }
@@ -86,6 +101,24 @@ static int make_contiguous(struct task *task, PyObject **value, struct array *ar
     return array_describe(copy, array);
 }
 
+/* Takes the reference to the container's arrays. */
+static int write_container(struct task *task, const struct container *container)
+{
+    const struct piece *pieces = container->pieces;
+    size_t count = container->count;
+    int status = task_check(task, cc_set_metadata(task->call, (size_t)task->output,
+                                                  container->metadata, container->metadata_size));
+    if (status == 0 && !container->on_device) {
+        status = outputs_finish(task) == 0 ? copy_from_host(task, pieces, count) : -1;
+    } else if (status == 0 && count > 1) {
+        status = streams_join(task) == 0 ? copy_from_device(task, pieces, count) : -1;
+    } else if (status == 0) {
+        return outputs_store_from_device(task, pieces->data, pieces->size, container->arrays);
+    }
+    Py_DECREF(container->arrays);
+    return status;
+}
+
 /* Each of the next four returns 1 if it has stored the value, and 0 if that is for another. */
 
 static int store_device_array(struct task *task, PyObject **value, struct array *array)
@@ -111,18 +144,13 @@ static int store_container(struct task *task, PyObject **value)
     if (outcome != 1) {
         return outcome;
     }
-    cc_status status = cc_set_metadata(task->call, (size_t)task->output, container.metadata,
-                                       container.metadata_size);
-    if (task_check(task, status) != 0 || streams_join(task) != 0) {
-        return -1;
+    bool is_small = end_of(container.pieces, container.count) < SMALLEST_LIVE;
+    if (container.on_device ? !task->on_device : !is_small) {
+        Py_DECREF(container.arrays);
+        return 0;
     }
-    const struct piece *pieces = container.pieces;
-    if (container.count > 1) {
-        return copy_from_device(task, pieces, container.count) == 0 ? 1 : -1;
-    }
-    PyObject *holder = *value;
-    *value = NULL;
-    return outputs_store_from_device(task, pieces->data, pieces->size, holder) == 0 ? 1 : -1;
+    Py_CLEAR(*value);
+    return write_container(task, &container) == 0 ? 1 : -1;
 }
 
 static int store_host_array(struct task *task, const struct array *array)
@@ -137,17 +165,20 @@ static int store_host_array(struct task *task, const struct array *array)
     return outcome == 1 && set_layout(task, array) != 0 ? -1 : outcome;
 }
 
-static int store_plain_value(struct task *task, PyObject *value)
+static int store_other_value(struct task *task, PyObject **value)
 {
     enum plain_kind kind;
-    if (plain_value_classify(value, &kind) != 0 ||
-        (kind == PLAIN_WITH_ARRAYS && outputs_finish(task) != 0)) {
+    if (plain_value_classify(*value, &kind) != 0) {
         return -1;
     }
-    if (kind == PLAIN_NOT) {
-        return 0;
+    int outcome = kind != PLAIN_BUILTIN ? store_container(task, value) : 0;
+    if (outcome != 0 || kind == PLAIN_NOT) {
+        return outcome;
     }
-    return plain_value_store(task, value) == 0 ? 1 : -1;
+    if (kind == PLAIN_WITH_ARRAYS && outputs_finish(task) != 0) {
+        return -1;
+    }
+    return plain_value_store(task, *value) == 0 ? 1 : -1;
 }
 
 /* A value stays live only if nothing else refers to it, so a list takes the reference. */
@@ -165,8 +196,7 @@ int outputs_store(struct task *task, PyObject *value)
     struct array array;
     int outcome = outputs_join(task) == 0 ? array_describe(value, &array) : -1;
     if (outcome == 0 && array.form == ARRAY_OTHER) {
-        outcome = store_plain_value(task, value);
-        outcome = outcome == 0 && task->on_device ? store_container(task, &value) : outcome;
+        outcome = store_other_value(task, &value);
     } else if (outcome == 0 && !array.on_device) {
         outcome = store_host_array(task, &array);
     } else if (outcome == 0 && task->on_device) {

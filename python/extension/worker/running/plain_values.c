@@ -110,7 +110,7 @@ int plain_value_classify(PyObject *value, enum plain_kind *kind)
     return status;
 }
 
-static char *allocate(struct task *task, size_t size)
+char *plain_bytes_allocate(struct task *task, size_t size)
 {
     cc_status status;
     WITHOUT_GIL(status = cc_allocate_on_host(task->call, (size_t)task->output, size));
@@ -122,7 +122,7 @@ int plain_bytes_store(struct task *task, const void *data, size_t size)
     if (size == 0) {
         return 0;
     }
-    char *target = allocate(task, size);
+    char *target = plain_bytes_allocate(task, size);
     if (target == NULL) {
         return -1;
     }
@@ -140,7 +140,7 @@ static int store_pickle(struct task *task, const char *pickle, size_t size)
         memcpy(metadata + PREFIX_SIZE, pickle, size);
     } else {
         uint64_t total = FRAME_OFFSET + size;
-        char *target = allocate(task, total);
+        char *target = plain_bytes_allocate(task, total);
         if (target == NULL) {
             return -1;
         }

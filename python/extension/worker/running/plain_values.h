@@ -15,7 +15,8 @@ int plain_value_classify(PyObject *value, enum plain_kind *kind);
 /* Makes a plain value the output that is being stored. */
 int plain_value_store(struct task *task, PyObject *value);
 
-/* Makes that output a host object with a copy of these bytes. */
+/* These make that output a host object: one to be filled, or one with a copy of the bytes. */
+char *plain_bytes_allocate(struct task *task, size_t size);
 int plain_bytes_store(struct task *task, const void *data, size_t size);
 
 /* Returns the value of an object that is one pickle, which each reader is to load. For any other it
