@@ -129,7 +129,7 @@ bool container_is_in(const cc_object *object)
     const char *metadata = object->metadata;
     size_t length = strlen(TAG_START);
     return object->metadata_size > length && memcmp(metadata, TAG_START, length) == 0 &&
-           memchr(TAG_ENDS, metadata[length], strlen(TAG_ENDS)) != NULL;
+           metadata[length] != '\0' && strchr(TAG_ENDS, metadata[length]) != NULL;
 }
 
 static PyObject *make_array(const struct member *member, const cc_object *object, PyObject *owner)
