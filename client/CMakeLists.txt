@@ -1,8 +1,10 @@
 cudacluster_library(cc_client
-    SOURCES api/client.c api/completion.c api/futures.c api/get.c api/inquiries.c api/kernel.c
+    SOURCES api/client.c api/collective.c
+            api/completion.c api/futures.c api/get.c api/inquiries.c api/kernel.c
             api/properties.c api/put.c api/scaling.c api/share.c api/snapshot.c api/submit.c
             api/task_spec.c api/trace.c
-            embed/cluster.c embed/hosted_worker.c embed/pool_calls.c embed/task_client.c
+            embed/cluster.c embed/hosted_worker.c embed/member_calls.c embed/pool_calls.c
+            embed/task_client.c
             io/fetch.c io/loop.c io/peers.c io/progress.c io/put_source.c io/stages.c
             state/future_table.c state/outbox.c state/process_exit.c state/process_init.c
             state/process_placement.c state/requests.c state/transfer.c state/watcher.c

@@ -16,6 +16,7 @@ cudacluster_library(cc_worker
             core/transfers/transfer.c
             executor/call.c executor/executor.c executor/pipeline.c executor/running_task.c executor/services.c
             executor/value_services.c executor/watchdog.c
+            functions/collective_function.c
             functions/kernel_compiler.c functions/loaded_kernel.c functions/plugin_image.c
             functions/plugin_set.c
             interface/job.c
@@ -23,7 +24,7 @@ cudacluster_library(cc_worker
             runtime/gpu_monitor.c runtime/job_flow.c runtime/lender.c runtime/outside_memory.c runtime/memory_monitor.c
             runtime/metrics.c runtime/periodic_thread.c
             runtime/plugin_loader.c runtime/spare_work.c runtime/value_work.c runtime/worker.c
-    USES cc_os cc_config cc_device cc_memory cc_peer cc_zmq ${CMAKE_DL_LIBS})
+    USES cc_os cc_collectives cc_config cc_device cc_memory cc_peer cc_zmq ${CMAKE_DL_LIBS})
 
 cudacluster_library(cc_assigned_worker SOURCES assigned_worker.c USES cc_launcher cc_worker)
 

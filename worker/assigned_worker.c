@@ -11,8 +11,10 @@
 #include "worker/launcher/process/launcher_client.h"
 #include "worker/runtime/worker.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 struct worker_process {
@@ -154,6 +156,20 @@ static cc_status set_up_device_and_network(struct worker_process *process)
     return run_phase(process, PHASE_POOL, worker_prepare_device);
 }
 
+/* NCCL reads its settings once, whether we or a library such as PyTorch call it first. It is to
+ * listen where the cluster does, and it refuses two ranks on one GPU unless they seem to be on
+ * different machines. */
+static void configure_nccl(const struct worker_process *process)
+{
+    char value[64] = "";
+    text_append(value, sizeof value, "=%s", worker_interface(process->worker));
+    setenv("NCCL_SOCKET_IFNAME", value, 0);
+    if (process->assignment.config->workers_per_gpu > 1) {
+        snprintf(value, sizeof value, "cudacluster-%" PRIu64, worker_id(process->worker));
+        setenv("NCCL_HOSTID", value, 0);
+    }
+}
+
 static json_t *describe_phases(const struct phase_times *times)
 {
     json_t *phases = json_array();
@@ -171,6 +187,9 @@ static cc_status start(struct worker_process *process)
 {
     TRY(create(process));
     TRY(set_up_device_and_network(process));
+    if (process->assignment.device == CC_DEVICE_CUDA) {
+        configure_nccl(process);
+    }
     TRY(run_phase(process, PHASE_PLUGINS, worker_load_plugins));
     json_object_set_new(process->assignment.plan, "startup", describe_phases(&process->phases));
     return run_phase(process, PHASE_REGISTERED, worker_register);

@@ -2,7 +2,6 @@
 #include "client/api/client.h"
 #include "client/state/state.h"
 #include "common/base/sized.h"
-#include "common/base/text.h"
 #include "config/resolve.h"
 #include "worker/executor/running_task.h"
 #include "worker/executor/shared_client.h"
@@ -19,14 +18,6 @@ static cc_status find_task(const cc_call *call, const char *name, struct running
                           name);
     }
     return CC_OK;
-}
-
-static cc_status tell_call(cc_call *call, cc_status status)
-{
-    if (status != CC_OK && call->error != NULL) {
-        text_copy(call->error, call->error_size, cc_last_error());
-    }
-    return status;
 }
 
 /* The scheduler file may by now be that of another cluster. */
@@ -66,7 +57,7 @@ static cc_status get_client(const cc_call *call, cc_client **client)
 cc_status cc_task_client(cc_call *call, cc_client **client)
 {
     REQUIRE(call);
-    return tell_call(call, get_client(call, client));
+    return services_forward_error(call, get_client(call, client));
 }
 
 static cc_status add_references(const cc_call *call, size_t output, const cc_future *futures,
@@ -86,7 +77,7 @@ static cc_status add_references(const cc_call *call, size_t output, const cc_fut
 cc_status cc_add_references(cc_call *call, size_t output, const cc_future *futures, size_t count)
 {
     REQUIRE(call);
-    return tell_call(call, add_references(call, output, futures, count));
+    return services_forward_error(call, add_references(call, output, futures, count));
 }
 
 static cc_status change_state(const cc_call *call, const char *name,
@@ -100,13 +91,13 @@ static cc_status change_state(const cc_call *call, const char *name,
 cc_status cc_secede(cc_call *call)
 {
     REQUIRE(call);
-    return tell_call(call, change_state(call, __func__, running_task_secede));
+    return services_forward_error(call, change_state(call, __func__, running_task_secede));
 }
 
 cc_status cc_rejoin(cc_call *call)
 {
     REQUIRE(call);
-    return tell_call(call, change_state(call, __func__, running_task_rejoin));
+    return services_forward_error(call, change_state(call, __func__, running_task_rejoin));
 }
 
 static cc_status read_property(const cc_call *call, const char *name, void *value, size_t capacity,
@@ -128,7 +119,7 @@ cc_status cc_task_property(cc_call *call, const char *name, void *value, size_t 
                            size_t *size)
 {
     REQUIRE(call);
-    return tell_call(call, read_property(call, name, value, capacity, size));
+    return services_forward_error(call, read_property(call, name, value, capacity, size));
 }
 
 static cc_status describe_worker(const cc_call *call, cc_worker_info *worker, size_t size,
@@ -148,5 +139,5 @@ static cc_status describe_worker(const cc_call *call, cc_worker_info *worker, si
 cc_status cc_task_worker(cc_call *call, cc_worker_info *worker, size_t size, int *socket)
 {
     REQUIRE(call);
-    return tell_call(call, describe_worker(call, worker, size, socket));
+    return services_forward_error(call, describe_worker(call, worker, size, socket));
 }

@@ -1,6 +1,6 @@
 cudacluster_library(cc_device
-    SOURCES copier.c device.c kernel_package.c nvml_query.c nvtx_range.c pool.c pool_log.c
-            size_bins.c
+    SOURCES copier.c device.c kernel_package.c nccl_library.c nvml_query.c nvtx_range.c pool.c
+            pool_log.c size_bins.c
     USES cc_os ${CMAKE_DL_LIBS})
 
 if(CUDACLUSTER_HAVE_CUDA)

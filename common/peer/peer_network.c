@@ -44,6 +44,14 @@ static cc_status relay(void *context, uint32_t peer, struct bytes head, struct b
         network->handlers.context, (struct message){MESSAGE_RELAY, .relay = {peer, head, data}});
 }
 
+static void before_unmapping(void *context, uint32_t peer)
+{
+    const struct peer_network *network = context;
+    if (network->handlers.before_unmapping != NULL) {
+        network->handlers.before_unmapping(network->handlers.context, peer);
+    }
+}
+
 static bool is_loopback(const struct network_interface *interface)
 {
     return strcmp(interface->name, NETWORK_LOOPBACK.name) == 0;
@@ -109,7 +117,7 @@ static cc_status open_transport(struct peer_network *network,
         .rdmacm_address = config->enable_rdmacm == CONFIG_ON ? interface->address : NULL,
         .connect_timeout = config->connect_timeout,
         .n_predecessors = options->n_predecessors,
-        .handlers = {on_message, on_done, on_peer_failed, network, relay},
+        .handlers = {on_message, on_done, on_peer_failed, network, relay, before_unmapping},
     };
     cc_status status = transport_open(&transport, &network->transport);
     free(net_devices);
@@ -141,6 +149,7 @@ cc_status peer_network_open(struct peer_network *network,
     /* UCX passes over an interface whose link is down, as a container's is at first. */
     network_await_link(interface.name, clock_now() + 2 * SECOND);
     network->handlers = options->handlers;
+    network->interface = interface;
     bool with_rdma = wants_rdma(options, &interface);
     bool has_ports = strstr(options->tls, "rc") != NULL;
     return with_rdma && has_ports && !insists_on_rdma(options->config)

@@ -1,6 +1,7 @@
 /* Carries requests for objects, and their replies, between workers and clients over UCX. */
 #pragma once
 
+#include "common/os/network.h"
 #include "common/protocol/batch.h"
 #include "common/transport/transport.h"
 #include "common/zmq/connection.h"
@@ -15,6 +16,7 @@ struct peer_handlers {
     /* Sends a RELAY or an ADDRESS. It runs inside any call, and must not use the network. */
     cc_status (*send_to_scheduler)(void *context, struct message message);
     void *context;
+    void (*before_unmapping)(void *context, uint32_t peer); /* It may be NULL. */
 };
 
 struct peer_network_options {
@@ -33,6 +35,7 @@ struct peer_network_options {
 struct peer_network {
     struct transport *transport;
     struct peer_handlers handlers;
+    struct network_interface interface;
     struct batch header;
     uint32_t n_renewals;
 };

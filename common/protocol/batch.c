@@ -112,7 +112,7 @@ static const struct layout {
 
     LAYOUT(ADDRESS, content), LAYOUT(FUNCTION, function), LAYOUT(REGISTER, registration),
     LAYOUT(PEER, peer), LAYOUT(PEER_GONE, outcome), LAYOUT(UNREACHABLE, outcome),
-    LAYOUT(ROUTE, content), LAYOUT(RELAY, relay),
+    LAYOUT(ROUTE, content), LAYOUT(RELAY, relay), LAYOUT(COLLECTIVE, chunk),
 
     LAYOUT(DESCRIBE, subject), LAYOUT(SHUTDOWN, subject), LAYOUT(PLUGIN, plugin),
     LAYOUT(WHO_HAS, question), LAYOUT(RETIRE, question), LAYOUT(RESTART, question),

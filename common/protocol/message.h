@@ -172,6 +172,8 @@ enum message_type {
     MESSAGE_ROUTE,       /* W>S   content: a node, and the transport that reaches it */
     MESSAGE_RELAY,       /* CW<>S relay: for a node that UCX cannot reach; passed on to it */
 
+    MESSAGE_COLLECTIVE, /* by UCX chunk: what one member of a gang sends another, in that run */
+
     MESSAGE_MOVED,       /* W>S   content: the spans of transfers, spills and reloads */
     MESSAGE_CONSTRAINED, /* W>S   constrained: sent whenever it has changed */
     MESSAGE_STALLED,     /* S>W   tasks have seceded, and for a while no task has got on */

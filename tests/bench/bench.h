@@ -53,6 +53,7 @@ void case_round_trip(const struct bench *bench);
 void case_stencil(const struct bench *bench);
 void case_transpose_sum(const struct bench *bench);
 void case_transfer(const struct bench *bench);
+void case_allreduce(const struct bench *bench);
 void case_serving(const struct bench *bench);
 void case_spill(const struct bench *bench);
 void case_scale(const struct bench *bench);

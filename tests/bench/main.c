@@ -29,6 +29,7 @@ static const struct bench_case {
     {"stencil", case_stencil, "The shortest tasks that are 50% efficient, in N steps (1000)"},
     {"transpose-sum", case_transpose_sum, "sum(x + x.T) for N x N doubles (20000; 4000)"},
     {"transfer", case_transfer, "N objects from worker to worker (64; 16)"},
+    {"allreduce", case_allreduce, "N allreduces on two workers, of 4 KiB (1000) and 64 MiB (30)"},
     {"serving", case_serving, "1, 4, 16 and 64 threads that each make N requests (500)"},
     {"spill", case_spill, "transpose-sum with room for 5/18 of x (30000; 6000)"},
     {"scale", case_scale, "The scheduler's core: N tasks on N / 10000 workers (10000000)"},
@@ -42,18 +43,19 @@ static void print_help(void)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         printf("  %-18s  %s\n", cases[i].name, cases[i].help);
     }
-    printf("  all                 Each of them\n\n"
-           "Options:\n"
-           "  --device cuda|host  By default the first GPU, or the host if there is none\n"
-           "  --json              Print one JSON object for each measurement\n"
-           "  --size N            See the cases\n"
-           "  --tile N            The side of a tile in transpose-sum (1000) and spill (N / 12)\n"
-           "  --bytes N           The size of an object in transfer (256 MiB; 16 MiB)\n"
-           "  --dashboard         In tasks, also time what an open dashboard costs\n"
-           "  --repeats N         How many timings a median is taken of\n"
-           "  --timeout SECONDS   Give up a case after so long (%d)\n"
-           "  --help, --version\n",
-           DEFAULT_TIMEOUT);
+    printf(
+        "  all                 Each of them\n\n"
+        "Options:\n"
+        "  --device cuda|host  By default the first GPU, or the host if there is none\n"
+        "  --json              Print one JSON object for each measurement\n"
+        "  --size N            See the cases\n"
+        "  --tile N            The side of a tile in transpose-sum (1000) and spill (N / 12)\n"
+        "  --bytes N           The size of an object in transfer (256 MiB; 16 MiB) and allreduce\n"
+        "  --dashboard         In tasks, also time what an open dashboard costs\n"
+        "  --repeats N         How many timings a median is taken of\n"
+        "  --timeout SECONDS   Give up a case after so long (%d)\n"
+        "  --help, --version\n",
+        DEFAULT_TIMEOUT);
 }
 
 static _Noreturn void misuse(const char *problem, const char *word)

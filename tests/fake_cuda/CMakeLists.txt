@@ -25,3 +25,5 @@ set_target_properties(fake_cuda PROPERTIES
 
 add_dependencies(fake_cuda_support fake_cuda)
 target_compile_definitions(fake_cuda_support PRIVATE FAKE_CUDA_IS_BUILT)
+
+add_subdirectory(nccl)

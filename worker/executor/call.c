@@ -2,6 +2,7 @@
 #include "worker/executor/call.h"
 
 #include "common/device/pool.h"
+#include "worker/collectives/participant.h"
 #include "worker/executor/running_task.h"
 #include "worker/executor/services.h"
 #include "worker/executor/value_services.h"
@@ -117,6 +118,9 @@ static cc_status call_function(struct job *job, const struct job_site *site, cc_
     cc_status status = job->is_blocking ? invoke_blocking(form, &running) : invoke(form, &running);
     if (job->is_blocking && site->reenter != NULL) {
         site->reenter(site->context);
+    }
+    if (job->member != NULL) {
+        status = participant_finish(job->member->participant, status);
     }
     if (status == CC_OK && (job->extras->flags & TASK_MAKES_ACTOR) != 0 && !running.has_set_actor) {
         status =

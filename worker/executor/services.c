@@ -8,10 +8,9 @@
 
 enum { MAX_PENDING_NOTES = 64 };
 
-/* Copies this thread's message to the call if `status` is a failure. */
-static cc_status forward_error(cc_call *call, cc_status status)
+cc_status services_forward_error(cc_call *call, cc_status status)
 {
-    if (status != CC_OK) {
+    if (status != CC_OK && call->error != NULL) {
         text_copy(call->error, call->error_size, cc_last_error());
     }
     return status;
@@ -21,7 +20,7 @@ static cc_status find_output(cc_call *call, const char *service, size_t index,
                              struct job_object **output)
 {
     if (index >= call->n_outputs) {
-        return forward_error(
+        return services_forward_error(
             call, status_set(CC_ERROR_TASK, "%s: there is no output %zu", service, index));
     }
     *output = CONTAINER_OF(call->outputs[index], struct job_object, view);
@@ -60,7 +59,7 @@ static cc_status send_request(cc_call *call, size_t output, size_t size, bool is
     }
     const struct running_call *running = services_running_call(call);
     struct memory_request request = {running->job, output, size, is_for_host};
-    TRY(forward_error(call, await_answer(running->site, &request)));
+    TRY(services_forward_error(call, await_answer(running->site, &request)));
     *data = request.data;
     return CC_OK;
 }
@@ -128,7 +127,8 @@ static cc_status set_metadata(cc_call *call, size_t index, const void *metadata,
     if (size != 0 && metadata == NULL) {
         return cc_fail(call, "cc_set_metadata: 'metadata' is NULL");
     }
-    return forward_error(call, job_object_set_metadata(output, (struct bytes){metadata, size}));
+    return services_forward_error(call,
+                                  job_object_set_metadata(output, (struct bytes){metadata, size}));
 }
 
 static cc_status set_actor(cc_call *call, void *state, cc_destructor *destroy)
@@ -156,7 +156,7 @@ static cc_status set_error_detail(cc_call *call, const void *detail, size_t size
     }
     blob_release(running->error_detail);
     running->error_detail = blob_create((struct bytes){detail, size});
-    return forward_error(call, running->error_detail != NULL ? CC_OK : status_no_memory());
+    return services_forward_error(call, running->error_detail != NULL ? CC_OK : status_no_memory());
 }
 
 static cc_status check_blocking(cc_call *call, const char *service)
@@ -212,7 +212,7 @@ static cc_status view(cc_call *call, size_t index, size_t input, size_t offset, 
 static cc_status add_note(cc_call *call, struct loan_note note)
 {
     struct job *job = services_running_call(call)->job;
-    TRY(forward_error(
+    TRY(services_forward_error(
         call, array_reserve(&job->loan_notes, &job->loan_notes_capacity, job->n_loan_notes + 1)));
     job->loan_notes[job->n_loan_notes++] = note;
     return CC_OK;
@@ -264,28 +264,28 @@ static cc_status copy(cc_call *call, void *to, const void *from, size_t size)
     if (site == NULL || (size != 0 && (to == NULL || from == NULL))) {
         return cc_fail(call, "cc_copy: %s", site == NULL ? "a set-up has none" : "a side is NULL");
     }
-    return forward_error(call, site->copy(site->context, to, from, size));
+    return services_forward_error(call, site->copy(site->context, to, from, size));
 }
 
 static cc_status synchronize(cc_call *call)
 {
     TRY(check_blocking(call, "cc_synchronize"));
     const struct job_site *site = services_running_call(call)->site;
-    return forward_error(call, site->wait(site->context));
+    return services_forward_error(call, site->wait(site->context));
 }
 
 static cc_status synchronize_all(cc_call *call)
 {
     TRY(check_blocking(call, "cc_synchronize_all"));
     const struct job_site *site = services_running_call(call)->site;
-    return forward_error(call, site->wait_all(site->context));
+    return services_forward_error(call, site->wait_all(site->context));
 }
 
 static cc_status fork_streams(cc_call *call)
 {
     TRY(check_blocking(call, "cc_fork_streams"));
     const struct job_site *site = services_running_call(call)->site;
-    return site->fork != NULL ? forward_error(call, site->fork(site->context)) : CC_OK;
+    return site->fork != NULL ? services_forward_error(call, site->fork(site->context)) : CC_OK;
 }
 
 static cc_status join_streams(cc_call *call)
@@ -293,8 +293,9 @@ static cc_status join_streams(cc_call *call)
     TRY(check_blocking(call, "cc_join_streams"));
     const struct running_call *running = services_running_call(call);
     const struct job_site *site = running->site;
-    return forward_error(call, running->job->is_pipelined ? site->join(site->context, running->job)
-                                                          : site->wait_all(site->context));
+    return services_forward_error(call, running->job->is_pipelined
+                                            ? site->join(site->context, running->job)
+                                            : site->wait_all(site->context));
 }
 
 static cc_status mark_end(cc_call *call)
@@ -302,8 +303,9 @@ static cc_status mark_end(cc_call *call)
     TRY(check_blocking(call, "cc_mark_end"));
     const struct running_call *running = services_running_call(call);
     const struct job_site *site = running->site;
-    return running->job->is_pipelined ? forward_error(call, site->mark(site->context, running->job))
-                                      : CC_OK;
+    return running->job->is_pipelined
+               ? services_forward_error(call, site->mark(site->context, running->job))
+               : CC_OK;
 }
 
 const struct cc_services services_table = {

@@ -19,4 +19,7 @@ static inline struct running_call *services_running_call(const cc_call *call)
     return CONTAINER_OF(call, struct running_call, call);
 }
 
+/* Copies this thread's message to the call if `status` is a failure, and returns `status`. */
+cc_status services_forward_error(cc_call *call, cc_status status);
+
 extern const struct cc_services services_table;

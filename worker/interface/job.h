@@ -49,6 +49,7 @@ struct member {
     uint32_t size;
     const uint64_t *workers; /* These are the members' nodes, by rank. */
     atomic_bool is_aborted;
+    struct participant *participant; /* The runtime keeps its collective operations here. */
 };
 
 struct job {

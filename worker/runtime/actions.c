@@ -60,7 +60,10 @@ static void launch(void *context, size_t index, struct job *job)
 {
     struct worker_runtime *worker = context;
     runtime_note_work(worker);
-    if (executor_set_need(worker, index) == CC_OK) {
+    cc_status status =
+        job->member != NULL ? collectives_add_member(&worker->collectives, job->member) : CC_OK;
+    runtime_check(worker, status);
+    if (status == CC_OK && executor_set_need(worker, index) == CC_OK) {
         executor_add(worker->executors[index], job);
     }
     if (index == 0) {
@@ -85,7 +88,7 @@ static void answer(void *context, size_t index)
 static void abort_member(void *context, struct job *job)
 {
     (void)context;
-    (void)job;
+    collectives_abort_member(job->member);
 }
 
 static void roll_back(void *context)
@@ -119,6 +122,7 @@ static void remove_peer(void *context, uint32_t peer)
 {
     struct worker_runtime *worker = context;
     transport_remove_peer(worker->network.transport, peer);
+    collectives_remove_peer(&worker->collectives, peer);
     id_map_remove(&worker->routed_peers, peer);
 }
 
@@ -265,11 +269,20 @@ bool actions_end_moves(struct worker_runtime *worker)
     return has_ended_any;
 }
 
+static struct mailbox_set *mailboxes_of(struct worker_runtime *worker)
+{
+    return &worker->collectives.site.mailboxes;
+}
+
 static void on_message(void *context, uint32_t peer, const struct message *message,
                        struct transport_payload *offer, size_t offer_size)
 {
     struct worker_runtime *worker = context;
-    runtime_check(worker, worker_core_handle_peer(worker->core, peer, message, offer, offer_size));
+    runtime_check(worker,
+                  message->type == MESSAGE_COLLECTIVE
+                      ? mailbox_set_handle_message(mailboxes_of(worker), peer, &message->chunk,
+                                                   offer, offer_size)
+                      : worker_core_handle_peer(worker->core, peer, message, offer, offer_size));
 }
 
 /* A route changes when CUDA IPC or a direct transfer fails. */
@@ -290,6 +303,9 @@ static void report_route(struct worker_runtime *worker, uint32_t peer)
 static void on_done(void *context, void *token, cc_status status)
 {
     struct worker_runtime *worker = context;
+    if (mailbox_set_end_transfer(mailboxes_of(worker), token, status)) {
+        return;
+    }
     struct transfer *transfer = token;
     if (status == CC_OK) {
         report_route(worker, transfer->peer);
@@ -302,6 +318,13 @@ static void on_peer_failed(void *context, uint32_t peer)
 {
     struct worker_runtime *worker = context;
     runtime_check(worker, worker_core_lose_peer(worker->core, peer));
+    mailbox_set_lose_peer(mailboxes_of(worker), peer);
+}
+
+static void before_unmapping(void *context, uint32_t peer)
+{
+    struct worker_runtime *worker = context;
+    collectives_abandon_peer(&worker->collectives, peer);
 }
 
 static cc_status relay(void *context, struct message message)
@@ -312,5 +335,6 @@ static cc_status relay(void *context, struct message message)
 
 struct peer_handlers actions_peer_handlers(struct worker_runtime *worker)
 {
-    return (struct peer_handlers){on_message, on_done, on_peer_failed, relay, worker};
+    return (struct peer_handlers){on_message, on_done, on_peer_failed,
+                                  relay,      worker,  before_unmapping};
 }

@@ -127,6 +127,7 @@ static cc_status run_iteration(struct worker_runtime *worker, struct iteration *
 {
     int64_t now = turn->now;
     bool *is_active = &turn->is_active;
+    collectives_note_turn(&worker->collectives, now);
     TRY(memory_monitor_check(worker, now));
     TRY(read_scheduler(worker, turn));
     if (atomic_load_explicit(&worker->should_retire, memory_order_relaxed)) {
@@ -210,7 +211,8 @@ static bool pause_beside_jobs(struct worker_runtime *worker, const struct iterat
     if (!job_flow_begin_pause(worker)) {
         return false;
     }
-    bool may_pause = !turn->has_unread && !worker_core_has_transfers(worker->core);
+    bool may_pause = !turn->has_unread && !worker_core_has_transfers(worker->core) &&
+                     !collectives_have_members(&worker->collectives);
     if (may_pause && worker->spin_span == 0) {
         sleep_until_event(worker, turn->now);
     } else if (may_pause) {

@@ -61,6 +61,10 @@ void job_flow_close(struct worker_runtime *worker)
 
 static cc_status hand_in(struct worker_runtime *worker, struct job *job)
 {
+    if (job->member != NULL) {
+        collectives_remove_member(&worker->collectives, job->member,
+                                  job->status == CC_OK && !job->is_aborted);
+    }
     if (!job->is_pipelined) {
         return worker_core_end_job(worker->core, job);
     }
@@ -170,6 +174,22 @@ struct executor_owner job_flow_owner(struct worker_runtime *worker)
                                    .watchdog = &worker->watchdog,
                                    .pipeline = worker->pipeline,
                                    .shared_client = &worker->shared_client};
+}
+
+static void lock_for_member(void *context)
+{
+    job_flow_lock(context);
+}
+
+static void unlock_for_member(void *context)
+{
+    job_flow_unlock(context);
+}
+
+struct mailbox_owner job_flow_mailbox_owner(struct worker_runtime *worker)
+{
+    return (struct mailbox_owner){&worker->network, &worker->bell, lock_for_member,
+                                  unlock_for_member, worker};
 }
 
 bool job_flow_begin_pause(struct worker_runtime *worker)

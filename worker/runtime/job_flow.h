@@ -16,6 +16,9 @@ void job_flow_unlock(struct worker_runtime *worker);
 /* Returns what the executors of this worker call. */
 struct executor_owner job_flow_owner(struct worker_runtime *worker);
 
+/* Returns what lets the members of gangs use the transport. */
+struct mailbox_owner job_flow_mailbox_owner(struct worker_runtime *worker);
+
 /* Gives the core the jobs that have returned or ended, and the requests of those that run. */
 cc_status job_flow_collect(struct worker_runtime *worker, bool *is_active);
 

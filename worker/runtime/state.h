@@ -10,6 +10,7 @@
 #include "common/protocol/resources.h"
 #include "common/protocol/span.h"
 #include "common/zmq/connection.h"
+#include "worker/collectives/collectives.h"
 #include "worker/core/worker_core.h"
 #include "worker/executor/executor.h"
 #include "worker/executor/shared_client.h"
@@ -84,6 +85,7 @@ struct worker_runtime {
 
     struct peer_network network;
     struct id_map routed_peers; /* For each peer, a hash of the route that was last reported. */
+    struct collectives collectives;
 
     struct device *device;
     bool has_entered_device;

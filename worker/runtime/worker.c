@@ -9,10 +9,12 @@
 #include "common/os/thread.h"
 #include "config/derived.h"
 #include "config/quantity.h"
+#include "worker/functions/collective_function.h"
 #include "worker/functions/kernel_compiler.h"
 #include "worker/runtime/actions.h"
 #include "worker/runtime/control_loop.h"
 #include "worker/runtime/executor_set.h"
+#include "worker/runtime/job_flow.h"
 #include "worker/runtime/lender.h"
 #include "worker/runtime/memory_monitor.h"
 #include "worker/runtime/plugin_loader.h"
@@ -78,6 +80,8 @@ static cc_status set_up(struct worker_runtime *worker)
     pthread_mutex_init(&worker->shared_client.lock, NULL);
     pthread_mutex_init(&worker->shared_client.properties_lock, NULL);
     worker->shared_client.socket = -1;
+    struct mailbox_owner owner = job_flow_mailbox_owner(worker);
+    collectives_init(&worker->collectives, &owner, worker->spin_span);
     TRY(doorbell_open(&worker->bell));
     TRY(read_resources(&config->resources, worker->resources));
     struct worker_core_options core = {.name = worker->options.name,
@@ -182,13 +186,11 @@ cc_status worker_connect(struct worker_runtime *worker)
 static cc_status reserve_address(struct worker_runtime *worker)
 {
     struct shared_client *shared = &worker->shared_client;
-    const char *host = connection_info(worker->connection)->host;
-    struct network_interface interface;
+    const char *address = worker->network.interface.address;
     int port;
-    TRY(config_find_interface(worker->options.config, host[0] != '\0' ? host : NULL, &interface));
-    TRY(network_reserve_port(interface.address, &shared->socket, &port));
+    TRY(network_reserve_port(address, &shared->socket, &port));
     text_append(shared->worker.address, sizeof shared->worker.address, "cudacluster+tls://%s",
-                host_port_format(interface.address, port).text);
+                host_port_format(address, port).text);
     return CC_OK;
 }
 
@@ -203,7 +205,16 @@ cc_status worker_open_network(struct worker_runtime *worker)
         .handlers = actions_peer_handlers(worker),
     };
     TRY(peer_network_open(&worker->network, &options));
+    struct participant_site *site = &worker->collectives.site;
+    site->device = worker->device;
+    site->interface = worker->network.interface;
+    site->longest_stall = options.scheduler->heartbeat_timeout;
     return worker->options.config->serves_distributed ? reserve_address(worker) : CC_OK;
+}
+
+const char *worker_interface(const struct worker_runtime *worker)
+{
+    return worker->network.interface.name;
 }
 
 cc_status worker_prepare_device(struct worker_runtime *worker)
@@ -217,6 +228,8 @@ cc_status worker_load_plugins(struct worker_runtime *worker)
         TRY(worker_core_define(worker->core, 0, KERNEL_COMPILER_NAME, kernel_compiler_run,
                                worker->device, CC_FUNCTION_BLOCKING | FUNCTION_BUILT_IN, NULL));
     }
+    TRY(worker_core_define(worker->core, 0, COLLECTIVE_FUNCTION_NAME, collective_function_run, NULL,
+                           COLLECTIVE_FUNCTION_FLAGS | FUNCTION_BUILT_IN, NULL));
     const cc_plugin *own = worker->options.functions;
     if (own != NULL && plugin_set_add(&worker->plugins, own, FUNCTION_BUILT_IN) != CC_OK) {
         return status_wrap(CC_ERROR_PLUGIN, "cannot load the application's array of functions");
@@ -308,12 +321,24 @@ void worker_dismiss(struct worker_runtime *worker)
     doorbell_ring(&worker->bell);
 }
 
+/* This keeps the thread's message. */
+static void stop_collectives(struct worker_runtime *worker)
+{
+    struct failure kept;
+    failure_capture(&kept, CC_ERROR_CANCELLED);
+    job_flow_lock(worker);
+    collectives_stop(&worker->collectives);
+    job_flow_unlock(worker);
+    failure_raise(&kept);
+}
+
 void worker_leave(struct worker_runtime *worker, cc_status reason)
 {
     if (worker->connection == NULL) {
         return;
     }
     watchdog_stop(&worker->watchdog);
+    stop_collectives(worker);
     if (reason == CC_ERROR_DEVICE) {
         worker_core_abandon_jobs(worker->core, reason);
     }
@@ -369,6 +394,7 @@ void worker_destroy(struct worker_runtime *worker)
     copier_destroy(worker->copier);
     tiers_stop(worker->tiers);
     peer_network_close(&worker->network);
+    collectives_clear(&worker->collectives);
     worker_core_destroy(worker->core);
     value_work_clear(worker);
     id_map_clear(&worker->unloading);

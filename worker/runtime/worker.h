@@ -22,6 +22,9 @@ cc_status worker_create_context(struct worker_runtime *worker);
 cc_status worker_connect(struct worker_runtime *worker);
 cc_status worker_open_network(struct worker_runtime *worker);
 
+/* Returns the name of the network interface that the step above has chosen. */
+const char *worker_interface(const struct worker_runtime *worker);
+
 /* Creates the streams, and the pool's first slab. */
 cc_status worker_prepare_device(struct worker_runtime *worker);
 /* Loads the built-in functions, the program's own, and the plugins of `preload`. */

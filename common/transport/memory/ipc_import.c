@@ -147,6 +147,10 @@ void ipc_import_unmap(struct peer *peer, uint64_t region)
 void ipc_import_close(struct peer *peer)
 {
     struct ipc_peer *ipc = &peer->ipc;
+    const struct transport_handlers *handlers = &peer->transport->handlers;
+    if (ipc->mappings.count != 0 && handlers->before_unmapping != NULL) {
+        handlers->before_unmapping(handlers->context, peer->id);
+    }
     finish_reads(ipc);
     void *data = NULL;
     ID_MAP_FOR_EACH (data, &ipc->mappings) {

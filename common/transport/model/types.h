@@ -36,6 +36,9 @@ struct transport_handlers {
      * copies the bytes. Unlike the others it runs inside any call, and must call nothing here. With
      * NULL, connections to such peers fail. */
     cc_status (*relay)(void *context, uint32_t peer, struct bytes head, struct bytes data);
+    /* The connection ends, and the peer's GPU memory is about to be unmapped, which waits for this
+     * process's kernels. It runs as `relay` does, and may be NULL. */
+    void (*before_unmapping)(void *context, uint32_t peer);
 };
 
 struct transport_options {

@@ -4,6 +4,7 @@ They work on CUDA's default stream, as under Dask-CUDA, so their work is in orde
 cuDF and every other library. None is imported here.
 """
 
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -71,8 +72,16 @@ def _set_up(name: str, module: ModuleType) -> None:
         warnings.warn(f"{name} may allocate outside the worker's pool: {error!r}", stacklevel=1)
 
 
+def _prefer_nccl_of_wheel() -> None:
+    """PyTorch would be bound to the system's NCCL, which may be too old, if that came first."""
+    for folder in sys.path:
+        if os.path.exists(path := os.path.join(folder, "nvidia/nccl/lib/libnccl.so.2")):
+            os.environ.setdefault("CUDACLUSTER_NCCL_LIBRARY", path)
+
+
 def start() -> None:
     """Starts the allocator of a CUDA worker."""
+    _prefer_nccl_of_wheel()
     allocator().start(purging.purge)
     for name in _SET_UPS:
         imports.after_import(name, partial(_set_up, name))

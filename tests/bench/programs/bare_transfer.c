@@ -8,14 +8,9 @@
 #include "tests/bench/programs/ucp_link.h"
 #include "tests/bench/require.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 enum { FIRST_COUNT = 4 };
 
@@ -113,15 +108,7 @@ int main(int argc, char **argv)
         size_t size = strtoul(argv[i], NULL, 10) * side.object_size;
         side.link.slab_size = MAX(side.link.slab_size, size);
     }
-    int sockets[2];
-    require_system(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0, "make a socket pair");
-    pid_t sender = fork();
-    require_system(sender >= 0, "start a process");
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    side.link.is_sender = sender == 0;
-    side.link.socket = sockets[side.link.is_sender];
-    close(sockets[!side.link.is_sender]);
-
+    link_fork(&side.link);
     open_device(&side, strcmp(argv[1], "cuda") == 0);
     bool is_open = link_open(&side.link);
     for (int i = FIRST_COUNT; i < argc; i++) {
@@ -131,9 +118,5 @@ int main(int argc, char **argv)
             fflush(stdout);
         }
     }
-    int status = 0;
-    if (!side.link.is_sender) {
-        waitpid(sender, &status, 0);
-    }
-    _exit(status == 0 ? EXIT_SUCCESS : EXIT_FAILURE); /* the system takes back what UCX holds */
+    link_exit(&side.link);
 }

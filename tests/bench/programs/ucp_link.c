@@ -1,14 +1,39 @@
-/* Connects the two processes of bench_bare_transfer by UCP, and moves objects between them. */
+/* Connects the two processes of a baseline by UCP, and moves objects between them. */
 #include "tests/bench/programs/ucp_link.h"
 
 #include "tests/bench/require.h"
 
 #include <errno.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { TURNS_PER_LOOK = 4096 };
+
+void link_fork(struct ucp_link *link)
+{
+    int sockets[2];
+    require_system(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0, "make a socket pair");
+    link->sender = fork();
+    require_system(link->sender >= 0, "start a process");
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    link->is_sender = link->sender == 0;
+    link->socket = sockets[link->is_sender];
+    close(sockets[!link->is_sender]);
+}
+
+void link_exit(const struct ucp_link *link)
+{
+    int status = 0;
+    if (!link->is_sender) {
+        waitpid(link->sender, &status, 0);
+    }
+    _exit(status == 0 ? EXIT_SUCCESS : EXIT_FAILURE); /* the system takes back what UCX holds */
+}
 
 static void require_ucx(ucs_status_t status, const char *action)
 {
@@ -92,18 +117,18 @@ bool link_open(struct ucp_link *link)
     return true;
 }
 
-static ucs_status_ptr_t post(const struct ucp_link *link, size_t object_size, size_t index)
+static ucs_status_ptr_t post(const struct ucp_link *link, bool sends, char *object, size_t size,
+                             ucp_tag_t tag)
 {
     ucp_request_param_t params = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_MEMH,
         .memory_type = link->memory_type,
         .memh = link->registration,
     };
-    char *object = link->slab + index * object_size;
-    if (link->is_sender) {
-        return ucp_tag_send_nbx(link->endpoint, object, object_size, index, &params);
+    if (sends) {
+        return ucp_tag_send_nbx(link->endpoint, object, size, tag, &params);
     }
-    return ucp_tag_recv_nbx(link->worker, object, object_size, index, ~(ucp_tag_t)0, &params);
+    return ucp_tag_recv_nbx(link->worker, object, size, tag, ~(ucp_tag_t)0, &params);
 }
 
 static void complete(const struct ucp_link *link, ucs_status_ptr_t request)
@@ -129,9 +154,17 @@ void link_move(struct ucp_link *link, size_t object_size, size_t count, size_t w
     size_t n_posted = 0;
     for (size_t i = 0; i < count; i++) {
         for (; n_posted < count && n_posted < i + window; n_posted++) {
-            requests[n_posted] = post(link, object_size, n_posted);
+            requests[n_posted] = post(link, link->is_sender, link->slab + n_posted * object_size,
+                                      object_size, n_posted);
         }
         complete(link, requests[i]);
     }
     free(requests);
+}
+
+void link_exchange(struct ucp_link *link, size_t size)
+{
+    ucs_status_ptr_t receive = post(link, false, link->slab + size, size, 0);
+    complete(link, post(link, true, link->slab, size, 0));
+    complete(link, receive);
 }

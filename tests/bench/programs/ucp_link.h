@@ -9,6 +9,7 @@
 struct ucp_link {
     int socket;
     bool is_sender;
+    pid_t sender;
     ucs_memory_type_t memory_type;
     char *slab;
     size_t slab_size;
@@ -19,6 +20,12 @@ struct ucp_link {
     ucp_mem_h registration;
 };
 
+/* Starts the sender as a copy of this process, and sets the first three fields in both. */
+void link_fork(struct ucp_link *link);
+
+/* Ends the process. The receiver waits for the sender first, and fails if that has. */
+_Noreturn void link_exit(const struct ucp_link *link);
+
 /* Returns false if this UCX does not know the memory type. */
 bool link_open(struct ucp_link *link);
 
@@ -27,3 +34,6 @@ void link_swap(struct ucp_link *link, const void *ours, void *theirs, size_t siz
 
 /* Sends or receives the first `count` objects of the slab. */
 void link_move(struct ucp_link *link, size_t object_size, size_t count, size_t window);
+
+/* Sends the slab's first `size` bytes, and meanwhile receives the next. */
+void link_exchange(struct ucp_link *link, size_t size);

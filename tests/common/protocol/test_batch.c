@@ -18,6 +18,7 @@ static const char *const shapes[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_UNREACHABLE] = "nnbn",
     [MESSAGE_ROUTE] = "nb",
     [MESSAGE_RELAY] = "nbb",
+    [MESSAGE_COLLECTIVE] = "nnb",
     [MESSAGE_DESCRIBE] = "n",
     [MESSAGE_SHUTDOWN] = "n",
     [MESSAGE_PLUGIN] = "nbbl",
