@@ -1,5 +1,6 @@
 cudacluster_library(client_cases
-    SOURCES client_fixture.c function_cases.c load_cases.c loan_cases.c loss_fixture.c misuse_cases.c
+    SOURCES client_fixture.c function_cases.c gang_cases.c load_cases.c loan_cases.c
+            loss_fixture.c misuse_cases.c
             object_cases.c recall_cases.c scheduling_cases.c share_cases.c stream_cases.c
             task_cases.c wait_cases.c
     USES cc_client test_plugin_support test_support PkgConfig::JANSSON ${CMAKE_DL_LIBS})

@@ -145,6 +145,7 @@ void fixture_add_cases(Suite *suite, cc_device device, void (*prepare)(void))
     add_scheduling_cases(tests);
     add_share_cases(tests);
     add_recall_cases(tests);
+    add_gang_cases(tests);
     add_load_cases(tests);
     add_misuse_cases(tests);
     if (device == CC_DEVICE_CUDA) {

@@ -86,6 +86,7 @@ void add_wait_cases(TCase *tests);
 void add_scheduling_cases(TCase *tests);
 void add_share_cases(TCase *tests);
 void add_recall_cases(TCase *tests);
+void add_gang_cases(TCase *tests);
 void add_load_cases(TCase *tests);
 void add_misuse_cases(TCase *tests);
 

@@ -81,6 +81,31 @@ static void write_losses(void)
     save("scheduler");
 }
 
+static void write_gangs(void)
+{
+    for (int fails = 0; fails <= 1; fails++) {
+        for (uint64_t rank = 0; rank < 2; rank++) {
+            send_from(CLIENT,
+                      (struct message){MESSAGE_SUBMIT,
+                                       .submit = {ID(rank), bytes_of_text(BLOCKING_FUNCTION),
+                                                  .output_sizes = NUMBERS(MIB), .gang_size = 2,
+                                                  .gang = rank != 0 ? ID(0) : 0}});
+        }
+        tell(WORKER, MESSAGE_READY, 0);
+        tell(SECOND_WORKER, MESSAGE_READY, 1);
+        tell(WORKER, MESSAGE_SECEDED, 0);
+        tell(WORKER, MESSAGE_DONE, 0);
+        if (fails) {
+            report(SECOND_WORKER, MESSAGE_FAILED, 1, CC_ERROR_TASK);
+            tell(WORKER, MESSAGE_ABORT, 0);
+        } else {
+            tell(SECOND_WORKER, MESSAGE_DONE, 1);
+        }
+        tell(SECOND_WORKER | TURN_DROPS_CONNECTION, MESSAGE_ABORT, 1);
+        save("scheduler");
+    }
+}
+
 static void write_retirement(void)
 {
     submit(0, none, none, 0);
@@ -153,6 +178,7 @@ int main(void)
         save("scheduler");
     }
     write_losses();
+    write_gangs();
     write_retirement();
     write_puts_and_actors();
     write_inquiries();

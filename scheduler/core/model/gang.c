@@ -27,12 +27,29 @@ static struct gang *find_open(const struct client *client, uint64_t id)
     return NULL;
 }
 
+/* A member that needed what is made after its gang has begun might wait for that gang. */
+static bool are_older(struct numbers references, uint64_t gang)
+{
+    for (size_t i = 0; i < references.count; i++) {
+        if (numbers_get(references, i) >= gang) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool continues_gang(const struct client *client, const struct message_submit *submit)
+{
+    return find_open(client, submit->gang) != NULL && are_older(submit->inputs, submit->gang) &&
+           are_older(submit->references, submit->gang);
+}
+
 cc_status gang_check_submit(const struct client *client, const struct message_submit *submit,
                             unsigned flags)
 {
     if (submit->gang_size > CC_MAX_GANG_SIZE || submit->key.size != 0 ||
         (flags & (TASK_MAKES_ACTOR | TASK_IS_METHOD | TASK_IS_IMMEDIATE)) != 0 ||
-        (submit->gang != 0 && find_open(client, submit->gang) == NULL)) {
+        (submit->gang != 0 && !continues_gang(client, submit))) {
         return status_set(CC_ERROR_PROTOCOL, "a task does not fit in its gang");
     }
     return CC_OK;

@@ -354,6 +354,8 @@ struct task {
     uint32_t state : 3;      /* This is a task_state. */
     bool has_old_input : 1;  /* An input has begun another attempt since the task was sent. */
     bool is_out_of_turn : 1; /* The task is a method that was sent, and its worker will fail it. */
+    bool is_member : 1;      /* The task is in a gang: see model/gang.h. */
+    bool is_in_unrepeatable_gang : 1;
     uint16_t n_workers;
     uint16_t resources_size;
     uint16_t depth; /* The length of the longest path from a root. */
@@ -372,8 +374,6 @@ struct task {
     bool avoids_fetches : 1;  /* Fetches keep failing, so the task goes to its inputs. */
     bool is_suspect : 1;      /* The task may have killed a worker, so it runs alone. */
     bool has_faulted : 1;     /* The task was in flight when its worker's device failed. */
-    bool is_member : 1;       /* The task is in a gang: see model/gang.h. */
-    bool is_in_unrepeatable_gang : 1;
     struct edge inputs[]; /* Outputs, allowed workers, extras, arguments and resources follow. */
 };
 

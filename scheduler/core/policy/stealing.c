@@ -145,7 +145,8 @@ cc_status stealing_note_stolen(struct scheduler_core *core, struct worker *worke
     struct numbers ids = stolen->tasks;
     bool is_valid = worker->n_steal_requests != 0;
     for (size_t i = 0; is_valid && i < ids.count; i++) {
-        is_valid = task_find_sent(core, numbers_get(ids, i), worker) != NULL &&
+        const struct task *task = task_find_sent(core, numbers_get(ids, i), worker);
+        is_valid = task != NULL && !task->is_member &&
                    (i == 0 || numbers_get(ids, i - 1) < numbers_get(ids, i));
     }
     if (!is_valid) {
