@@ -145,6 +145,15 @@ int socket_next_event(struct socket *socket, int *value)
     return event;
 }
 
+bool socket_has_hung_up(struct socket *socket)
+{
+    bool has_hung_up = false;
+    for (int event; (event = socket_next_event(socket, &(int){0})) != 0;) {
+        has_hung_up |= event == ZMQ_EVENT_DISCONNECTED;
+    }
+    return has_hung_up;
+}
+
 /* A peer that is stopped for long fills its window. The kernel then sends probes in place of data,
  * which that machine answers too. */
 bool socket_is_unanswered(const struct socket *socket)

@@ -34,6 +34,9 @@ bool socket_receive(struct socket *socket, struct bytes *frame);
 /* Returns the monitor's next ZMQ_EVENT_* and its value, or 0. Never waits. */
 int socket_next_event(struct socket *socket, int *value);
 
+/* Reads all the monitor's events, and returns whether one was a hang-up. */
+bool socket_has_hung_up(struct socket *socket);
+
 /* Returns whether the machine at the other end of the latest connection has ceased to acknowledge
  * what we send. Its kernel does that also for a process that is stopped. The result is false for a
  * Unix socket. */
