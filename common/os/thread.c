@@ -11,9 +11,9 @@
  * wake-up. */
 #define SPIN_SPAN (250 * MICROSECOND)
 
-/* Tasks pass through this many threads. The first count is for a client and the scheduler together,
- * ZeroMQ's included. A worker also has one of ZeroMQ's, which never spins, and so counts half. */
-enum { OTHER_THREADS = 5, THREADS_PER_WORKER = 2 };
+/* Tasks pass through this many threads that spin. The first count is for a caller, its client's I/O
+ * thread and the scheduler. */
+enum { OTHER_THREADS = 3, THREADS_PER_WORKER = 2 };
 
 cc_status thread_start_for_user(pthread_t *thread, const char *name, void *(*run)(void *),
                                 void *argument)
@@ -61,7 +61,7 @@ bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t de
 
 int64_t thread_spin_span(size_t n_workers)
 {
-    size_t busy_threads = OTHER_THREADS + THREADS_PER_WORKER * n_workers + (n_workers + 1) / 2;
+    size_t busy_threads = OTHER_THREADS + THREADS_PER_WORKER * n_workers;
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
         return 0;
