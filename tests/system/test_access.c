@@ -59,6 +59,28 @@ START_TEST(the_key_the_scheduler_file_and_the_socket_are_the_users_alone)
     ck_assert_uint_eq(inspect_mode(socket.text + strlen("ipc://")), 0700);
 }
 
+static bool maps_a_channel(pid_t pid)
+{
+    char path[64] = "";
+    text_append(path, sizeof path, "/proc/%d/maps", (int)pid);
+    char *maps;
+    size_t size;
+    assert_ok(file_read(path, 16 * MIB, &maps, &size));
+    bool has_channel = strstr(maps, "/memfd:cudacluster-channel (deleted)") != NULL;
+    free(maps);
+    return has_channel;
+}
+
+START_TEST(messages_go_through_memory_without_a_name_unless_the_scheduler_forbids_it)
+{
+    testbed_start(TESTBED_WORKERS, _i == 0 ? NULL : STRINGS("--no-shared-memory-messages"));
+    values_exchange();
+    const pid_t processes[] = {testbed.scheduler.pid, testbed_worker_pid(0), getpid()};
+    for (size_t i = 0; i < COUNT_OF(processes); i++) {
+        ck_assert(maps_a_channel(processes[i]) == (_i == 0));
+    }
+}
+
 static void expect_no_key_in(const char *text, size_t size, const char *what)
 {
     enum { TELLING_LENGTH = 12 };
@@ -217,6 +239,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_cluster_that_asks_for_tcp_has_it_on_loopback_and_so_has_its_client,
                         0, 2);
     tcase_add_test(tests, the_key_the_scheduler_file_and_the_socket_are_the_users_alone);
+    tcase_add_loop_test(
+        tests, messages_go_through_memory_without_a_name_unless_the_scheduler_forbids_it, 0, 2);
     tcase_add_loop_test(tests, the_key_is_in_no_command_line_environment_status_or_log, 0, 2);
     tcase_add_test(tests, a_file_with_the_key_that_is_given_to_the_wrong_flag_is_not_quoted);
     tcase_add_loop_test(tests, keygen_makes_a_private_key_that_a_cluster_then_uses, 0, 2);

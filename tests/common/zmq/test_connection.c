@@ -133,7 +133,7 @@ static void expect_numbers(void)
 START_TEST(messages_keep_their_order_across_the_move_to_a_channel)
 {
     sends_numbers = true;
-    be_welcomed(_i);
+    be_welcomed((enum route)_i);
     expect_numbers();
 }
 
@@ -204,7 +204,7 @@ START_TEST(keeping_a_connection_alive_moves_its_backlog)
 START_TEST(all_that_was_sent_before_a_hang_up_arrives_before_the_error)
 {
     enum { N_BATCHES = 100 };
-    be_welcomed(_i);
+    be_welcomed((enum route)_i);
     for (int i = 0; i < N_BATCHES; i++) {
         ck_assert(listener_send(listener, peer.id, (struct bytes){&i, sizeof i}));
     }
@@ -225,7 +225,7 @@ START_TEST(all_that_was_sent_before_a_hang_up_arrives_before_the_error)
 
 START_TEST(a_silent_scheduler_whose_machine_answers_is_waited_for)
 {
-    be_welcomed(_i);
+    be_welcomed((enum route)_i);
     struct bytes batch;
     for (int64_t now = clock_now(), end = now + 1000 * SECOND; now < end; now += SECOND) {
         assert_ok(connection_receive(connection, now, &batch));
@@ -234,7 +234,7 @@ START_TEST(a_silent_scheduler_whose_machine_answers_is_waited_for)
 
 START_TEST(a_goodbye_carries_the_reason_and_the_line_then_fails)
 {
-    be_welcomed(_i);
+    be_welcomed((enum route)_i);
     connection_close(connection, status_set(CC_ERROR_DEVICE, "the reason"));
     connection = NULL;
     struct bytes batch = await_batch();
