@@ -119,7 +119,7 @@ static cc_status call_function(struct job *job, const struct job_site *site, cc_
     if (job->is_blocking && site->reenter != NULL) {
         site->reenter(site->context);
     }
-    if (job->member != NULL) {
+    if (job->member != NULL && job->member->participant != NULL) {
         status = participant_finish(job->member->participant, status);
     }
     if (status == CC_OK && (job->extras->flags & TASK_MAKES_ACTOR) != 0 && !running.has_set_actor) {
