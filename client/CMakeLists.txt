@@ -6,6 +6,7 @@ cudacluster_library(cc_client
             embed/cluster.c embed/hosted_worker.c embed/member_calls.c embed/pool_calls.c
             embed/task_client.c
             io/fetch.c io/loop.c io/peers.c io/progress.c io/put_source.c io/stages.c
+            recording/launch.c recording/recording.c recording/segments.c recording/upload.c
             state/future_table.c state/outbox.c state/process_exit.c state/process_init.c
             state/process_placement.c state/requests.c state/transfer.c state/watcher.c
             state/worker_table.c

@@ -5,7 +5,7 @@ cudacluster_library(cc_worker
             core/admission/loan_requests.c core/admission/members.c core/admission/secession.c
             core/spilling/eviction.c core/spilling/reclaim.c core/spilling/spill.c
             core/spilling/value_eviction.c
-            core/state/copies.c core/state/executor_slots.c
+            core/state/arenas.c core/state/copies.c core/state/executor_slots.c
             core/state/known_functions.c core/state/live_values.c core/state/local_resources.c
             core/state/ready_queue.c core/state/shared_blocks.c core/state/store.c
             core/state/task_state.c core/state/value_queue.c
@@ -20,6 +20,7 @@ cudacluster_library(cc_worker
             functions/kernel_compiler.c functions/loaded_kernel.c functions/plugin_image.c
             functions/plugin_set.c
             interface/job.c
+            replay/arena_layout.c replay/replay.c replay/runs.c replay/segment.c replay/steps.c
             runtime/actions.c runtime/control_loop.c runtime/device_setup.c runtime/executor_set.c
             runtime/gpu_monitor.c runtime/job_flow.c runtime/lender.c runtime/outside_memory.c runtime/memory_monitor.c
             runtime/metrics.c runtime/periodic_thread.c

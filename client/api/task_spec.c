@@ -29,6 +29,13 @@ static cc_status check_array(const void *array, size_t count, size_t limit, cons
     return CC_OK;
 }
 
+cc_status task_spec_check_size(size_t size, const char *what)
+{
+    return size <= MAX_OBJECT_SIZE || size == CC_SIZE_LATER
+               ? CC_OK
+               : refuse("no memory holds %s of %zu bytes", what, size);
+}
+
 static cc_status find_output_sizes(const cc_task *task, struct numbers *sizes)
 {
     if (task->output_sizes == NULL && task->n_outputs <= 1) {
@@ -40,10 +47,7 @@ static cc_status find_output_sizes(const cc_task *task, struct numbers *sizes)
         *sizes = (struct numbers){task->output_sizes, task->n_outputs};
     }
     for (size_t i = 0; i < sizes->count; i++) {
-        size_t size = numbers_get(*sizes, i);
-        if (size > MAX_OBJECT_SIZE && size != CC_SIZE_LATER) {
-            return refuse("no memory holds an output of %zu bytes", size);
-        }
+        TRY(task_spec_check_size(numbers_get(*sizes, i), "an output"));
     }
     return CC_OK;
 }

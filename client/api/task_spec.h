@@ -28,6 +28,9 @@ struct task_additions {
 cc_status task_spec_read(struct task_spec *spec, const cc_task *task,
                          struct task_additions additions);
 
+/* Checks the size of an object, which the message calls `what`. */
+cc_status task_spec_check_size(size_t size, const char *what);
+
 /* Checks the length of a key or a name, which the message calls `what`. */
 cc_status task_spec_read_key(const char *text, const char *what, struct bytes *key);
 

@@ -44,6 +44,12 @@ cc_status graph_begin_capture(struct device_stream **stream)
     return status;
 }
 
+cc_status graph_capture_copy(struct device_stream *stream, void *to, const void *from, size_t size)
+{
+    CUresult result = cuda_driver.copy((CUdeviceptr)to, (CUdeviceptr)from, size, (CUstream)stream);
+    return driver_check(result, "cuMemcpyAsync");
+}
+
 cc_status graph_check_capture(struct device_stream *stream)
 {
     CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -15,6 +15,9 @@ void graph_allow_captures(void);
  * captures are forbidden. Only this thread's unsafe calls, such as cudaMalloc(), invalidate it. */
 cc_status graph_begin_capture(struct device_stream **stream);
 
+/* Adds a copy to the capture. */
+cc_status graph_capture_copy(struct device_stream *stream, void *to, const void *from, size_t size);
+
 /* Fails if the capture has been invalidated. */
 cc_status graph_check_capture(struct device_stream *stream);
 

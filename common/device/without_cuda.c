@@ -74,6 +74,12 @@ cc_status graph_begin_capture(struct device_stream **stream)
     return status_set(CC_ERROR_DEVICE, REASON);
 }
 
+cc_status graph_capture_copy(struct device_stream *stream, void *to, const void *from, size_t size)
+{
+    (void)stream, (void)to, (void)from, (void)size;
+    return status_set(CC_ERROR_DEVICE, REASON);
+}
+
 cc_status graph_check_capture(struct device_stream *stream)
 {
     (void)stream;

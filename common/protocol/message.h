@@ -193,6 +193,9 @@ enum message_type {
     MESSAGE_PROPERTY, /* C>S>CW property: every node gets it, and its sender before the answer */
     MESSAGE_REPLY,    /* W>S>C outcome: answers any request of this group */
 
+    MESSAGE_FIND_FUNCTIONS, /* C>S content: names, each with a NUL after it; answered by REPLY */
+    MESSAGE_DROP_PLUGIN,    /* C>S content: the name of an upload that no new task is to use */
+
     /* A REPLY answers each of these too. */
     MESSAGE_EXPORT,     /* C>S share: the reply's text is the objects' own ids, as numbers */
     MESSAGE_DETACH,     /* C>S share */
@@ -203,9 +206,6 @@ enum message_type {
     MESSAGE_LOOKUP,     /* C>S acquire, of a name's objects, unless they are more than `count` */
     MESSAGE_FIND_KEYS,  /* C>S acquire, of objects by their keys, each with a NUL after it */
     MESSAGE_TAKE_NEEDS, /* C>S acquire, of the inputs and references of one object's task */
-
-    MESSAGE_FIND_FUNCTIONS, /* C>S content: names, each with a NUL after it; answered by REPLY */
-    MESSAGE_DROP_PLUGIN,    /* C>S content: the name of an upload that no new task is to use */
 
     MESSAGE_READY,  /* W>S   subject: a gang's member has its inputs, its memory and a thread */
     MESSAGE_START,  /* S>W   subject: so have all other members */

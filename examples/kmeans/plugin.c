@@ -77,8 +77,14 @@ static cc_status combine_host(cc_call *call)
 }
 
 static const cc_function functions[] = {
-    {.name = KMEANS_PARTIAL, .host = partial_host, .cuda = CUDA_FORM(kmeans_partial_cuda)},
-    {.name = KMEANS_COMBINE, .host = combine_host, .cuda = CUDA_FORM(kmeans_combine_cuda)},
+    {.name = KMEANS_PARTIAL,
+     .host = partial_host,
+     .cuda = CUDA_FORM(kmeans_partial_cuda),
+     .flags = CC_FUNCTION_CAPTURABLE},
+    {.name = KMEANS_COMBINE,
+     .host = combine_host,
+     .cuda = CUDA_FORM(kmeans_combine_cuda),
+     .flags = CC_FUNCTION_CAPTURABLE},
 };
 
 CC_PLUGIN(functions)

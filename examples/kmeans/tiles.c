@@ -2,7 +2,10 @@
  *
  * No task names a worker: the scheduler sends it to where its tile is. A task reads only what this
  * program has put, so a dead worker costs its own tiles and their part of one iteration, however
- * long the job has run. */
+ * long the job has run.
+ *
+ * Once an iteration has shown where the tiles lie, its tasks are recorded, and each later iteration
+ * is one launch. When the workers change or an object is lost, an iteration is tasks again. */
 #include "tiles.h"
 
 #include "example.h"
@@ -23,6 +26,11 @@ struct tiles {
     cc_future *tallies; /* the tallies of each tile, in this iteration */
     cc_future centres;
     cc_future totals;
+
+    cc_future *placeholders; /* the tallies of each tile, in the recording */
+    cc_recording *recording; /* It is NULL until an iteration has succeeded on these workers. */
+    uint64_t workers;        /* This is the sum of their ids, which tells of a change. */
+    cc_device device;
 };
 
 static size_t divide_up(size_t a, size_t b)
@@ -66,8 +74,10 @@ struct tiles *tiles_create(cc_client *client, struct npy *data, size_t k, size_t
         .rows = calloc(divide_up(data->rows, count) * data->columns, data->item_size),
         .values = calloc(count, sizeof(cc_future)),
         .tallies = calloc(count, sizeof(cc_future)),
+        .placeholders = calloc(count, sizeof(cc_future)),
     };
-    if (tiles->rows == NULL || tiles->values == NULL || tiles->tallies == NULL) {
+    if (tiles->rows == NULL || tiles->values == NULL || tiles->tallies == NULL ||
+        tiles->placeholders == NULL) {
         tiles_destroy(tiles);
         return NULL;
     }
@@ -77,9 +87,11 @@ struct tiles *tiles_create(cc_client *client, struct npy *data, size_t k, size_t
 void tiles_destroy(struct tiles *tiles)
 {
     if (tiles != NULL) {
+        cc_recording_destroy(tiles->recording);
         free(tiles->rows);
         free(tiles->values);
         free(tiles->tallies);
+        free(tiles->placeholders);
         free(tiles);
     }
 }
@@ -112,85 +124,144 @@ static cc_status put_tile(struct tiles *tiles, size_t tile)
                &tiles->values[tile]);
 }
 
+static void drop_recording(struct tiles *tiles)
+{
+    cc_recording_destroy(tiles->recording);
+    tiles->recording = NULL;
+}
+
 /* A GPU and a CPU round differently, and the centres come to rest only if the same rows give the
  * same bits. So a cluster that has both kinds of workers uses its GPUs. */
-static cc_status choose_device(cc_client *client, cc_device *device)
+static cc_status note_workers(struct tiles *tiles)
 {
     enum { MAX_LISTED = 1024 };
     static cc_worker_info workers[MAX_LISTED];
     size_t count = 0;
     while (count == 0) {
-        EXAMPLE_TRY(cc_wait_for_workers(client, 1, CC_FOREVER));
-        EXAMPLE_TRY(cc_list_workers(client, workers, sizeof *workers, MAX_LISTED, &count));
+        EXAMPLE_TRY(cc_wait_for_workers(tiles->client, 1, CC_FOREVER));
+        EXAMPLE_TRY(cc_list_workers(tiles->client, workers, sizeof *workers, MAX_LISTED, &count));
     }
-    *device = CC_DEVICE_HOST;
+    uint64_t sum = 0;
+    cc_device device = CC_DEVICE_HOST;
     for (size_t i = 0; i < smaller(count, MAX_LISTED); i++) {
-        *device = workers[i].device == CC_DEVICE_CUDA ? CC_DEVICE_CUDA : *device;
+        sum += workers[i].id;
+        device = workers[i].device == CC_DEVICE_CUDA ? CC_DEVICE_CUDA : device;
     }
+    if (sum != tiles->workers || device != tiles->device) {
+        drop_recording(tiles);
+    }
+    tiles->workers = sum;
+    tiles->device = device;
     return CC_OK;
 }
 
-static cc_status submit_partial(struct tiles *tiles, size_t tile, cc_device device)
+/* Records the task while there is a recording, and else submits it. The steps that prefer one
+ * worker become one task there. */
+static cc_status add_task(struct tiles *tiles, cc_task task, size_t near_tile, cc_future *outputs)
+{
+    if (tiles->recording == NULL) {
+        return cc_submit(tiles->client, &task, outputs);
+    }
+    cc_worker_id holder;
+    size_t n_holders;
+    EXAMPLE_TRY(cc_who_has(tiles->client, tiles->values[near_tile], &holder, 1, &n_holders));
+    task.workers = &holder;
+    task.n_workers = smaller(n_holders, 1);
+    task.flags = CC_TASK_PREFER_WORKERS;
+    return cc_record_step(tiles->recording, &task, outputs);
+}
+
+static cc_status add_partial(struct tiles *tiles, size_t tile, cc_future centres,
+                             cc_future outputs[PARTIAL_OUTPUTS])
 {
     struct shape shape = shape_of(tiles, tile);
     const cc_future inputs[PARTIAL_INPUTS] = {
         [PARTIAL_IN_TILE] = tiles->values[tile],
-        [PARTIAL_IN_CENTRES] = tiles->centres,
+        [PARTIAL_IN_CENTRES] = centres,
     };
     const size_t sizes[PARTIAL_OUTPUTS] = {
         [PARTIAL_OUT_TALLIES] = tallies_size(shape),
-        [PARTIAL_OUT_WORKSPACE] = device == CC_DEVICE_CUDA ? workspace_size(shape) : 0,
+        [PARTIAL_OUT_WORKSPACE] = tiles->device == CC_DEVICE_CUDA ? workspace_size(shape) : 0,
     };
     const cc_task task = {
-        CC_TASK_INIT,          .function = KMEANS_PARTIAL,
-        .args = &shape,        .args_size = sizeof shape,
-        .inputs = inputs,      .n_inputs = PARTIAL_INPUTS,
-        .output_sizes = sizes, .n_outputs = PARTIAL_OUTPUTS,
-        .device = device,
+        CC_TASK_INIT,
+        .function = KMEANS_PARTIAL,
+        .args = &shape,
+        .args_size = sizeof shape,
+        .inputs = inputs,
+        .n_inputs = PARTIAL_INPUTS,
+        .output_sizes = sizes,
+        .n_outputs = PARTIAL_OUTPUTS,
+        .device = tiles->device,
     };
-    cc_future outputs[PARTIAL_OUTPUTS];
-    EXAMPLE_TRY(cc_submit(tiles->client, &task, outputs));
-    tiles->tallies[tile] = outputs[PARTIAL_OUT_TALLIES];
-    return cc_release(tiles->client, outputs[PARTIAL_OUT_WORKSPACE]);
+    return add_task(tiles, task, tile, outputs);
 }
 
-static cc_status get_totals(struct tiles *tiles, double *totals)
+static cc_status add_combine(struct tiles *tiles, const cc_future *tallies, cc_future *totals)
 {
     const cc_task task = {
         CC_TASK_INIT,
         .function = KMEANS_COMBINE,
         .args = &tiles->shape,
         .args_size = sizeof tiles->shape,
-        .inputs = tiles->tallies,
+        .inputs = tallies,
         .n_inputs = tiles->count,
         .output_size = tallies_size(tiles->shape),
+        .device = tiles->device,
     };
-    cc_buffer buffer = cc_host_buffer(totals, task.output_size);
-    example_release(tiles->client, &tiles->totals, 1);
-    EXAMPLE_TRY(cc_submit(tiles->client, &task, &tiles->totals));
-    return cc_get(tiles->client, tiles->totals, &buffer, CC_FOREVER);
+    return add_task(tiles, task, 0, totals);
 }
 
 /* Makes whichever of the iteration's objects are missing. Workers begin on a tile while the next
  * one is read. */
+static cc_status submit_iteration(struct tiles *tiles)
+{
+    for (size_t tile = 0; tile < tiles->count; tile++) {
+        if (!is_missing(tiles->client, &tiles->tallies[tile])) {
+            continue;
+        }
+        if (is_missing(tiles->client, &tiles->values[tile])) {
+            EXAMPLE_TRY(put_tile(tiles, tile));
+        }
+        cc_future outputs[PARTIAL_OUTPUTS];
+        EXAMPLE_TRY(add_partial(tiles, tile, tiles->centres, outputs));
+        tiles->tallies[tile] = outputs[PARTIAL_OUT_TALLIES];
+        EXAMPLE_TRY(cc_release(tiles->client, outputs[PARTIAL_OUT_WORKSPACE]));
+    }
+    return add_combine(tiles, tiles->tallies, &tiles->totals);
+}
+
+/* The recording takes the centres, and gives the totals. */
+static cc_status record_iteration(struct tiles *tiles)
+{
+    cc_future centres;
+    cc_future totals;
+    EXAMPLE_TRY(cc_recording_create(tiles->client, &tiles->recording));
+    EXAMPLE_TRY(cc_record_input(tiles->recording, centres_size(tiles->shape), &centres));
+    for (size_t tile = 0; tile < tiles->count; tile++) {
+        cc_future outputs[PARTIAL_OUTPUTS];
+        EXAMPLE_TRY(add_partial(tiles, tile, centres, outputs));
+        tiles->placeholders[tile] = outputs[PARTIAL_OUT_TALLIES];
+    }
+    EXAMPLE_TRY(add_combine(tiles, tiles->placeholders, &totals));
+    return cc_recording_finish(tiles->recording, &totals, 1);
+}
+
 static cc_status try_to_tally(struct tiles *tiles, const double *centres, double *totals)
 {
     cc_client *client = tiles->client;
-    cc_device device;
-    EXAMPLE_TRY(choose_device(client, &device));
+    EXAMPLE_TRY(note_workers(tiles));
     if (is_missing(client, &tiles->centres)) {
         EXAMPLE_TRY(put(client, centres, centres_size(tiles->shape), &tiles->centres));
     }
-    for (size_t tile = 0; tile < tiles->count; tile++) {
-        if (!is_missing(client, &tiles->tallies[tile])) {
-            continue;
-        }
-        if (is_missing(client, &tiles->values[tile])) {
-            EXAMPLE_TRY(put_tile(tiles, tile));
-        }
-        EXAMPLE_TRY(submit_partial(tiles, tile, device));
-    }
-    return get_totals(tiles, totals);
+    example_release(client, &tiles->totals, 1);
+    const cc_launch_options launch = {CC_LAUNCH_OPTIONS_INIT, .inputs = &tiles->centres,
+                                      .n_inputs = 1};
+    EXAMPLE_TRY(tiles->recording != NULL ? cc_launch(tiles->recording, &launch, &tiles->totals)
+                                         : submit_iteration(tiles));
+    cc_buffer buffer = cc_host_buffer(totals, tallies_size(tiles->shape));
+    EXAMPLE_TRY(cc_get(client, tiles->totals, &buffer, CC_FOREVER));
+    return tiles->recording != NULL ? CC_OK : record_iteration(tiles);
 }
 
 bool tiles_tally(struct tiles *tiles, const double *centres, double *totals)
@@ -201,6 +272,9 @@ bool tiles_tally(struct tiles *tiles, const double *centres, double *totals)
     unsigned n_losses = 0;
     do {
         status = try_to_tally(tiles, centres, totals);
+        if (status != CC_OK) {
+            drop_recording(tiles);
+        }
     } while (example_should_retry(status, &n_losses));
     if (tiles->data->error[0] != '\0') {
         warnx("cannot use the data: %s", tiles->data->error);

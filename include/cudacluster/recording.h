@@ -39,7 +39,7 @@ CC_API cc_status cc_recording_finish(cc_recording *recording, const cc_future *o
 typedef struct cc_step_args {
     cc_future step; /* This is the placeholder of any of the step's outputs. */
     const void *args;
-    size_t args_size;
+    size_t args_size; /* It is the size that was recorded. */
 } cc_step_args;
 
 typedef struct cc_launch_options {

@@ -29,8 +29,9 @@ add_executable(bench_scale scale/timed_core.c scale/fake_workers.c scale/main.c)
 target_link_libraries(bench_scale PRIVATE bench_basics cc_scheduler)
 
 add_executable(cudacluster-bench bench.c main.c dashboard_poller.c runner.c cases/allreduce.c
-    cases/chain.c cases/round_trip.c cases/scale.c cases/serving.c cases/spill.c cases/startup.c
-    cases/stencil.c cases/tasks.c cases/tiled_matrix.c cases/transfer.c cases/transpose_sum.c)
+    cases/chain.c cases/replay.c cases/round_trip.c cases/scale.c cases/serving.c cases/spill.c
+    cases/startup.c cases/stencil.c cases/tasks.c cases/tiled_matrix.c cases/transfer.c
+    cases/transpose_sum.c)
 target_link_libraries(cudacluster-bench PRIVATE
     bench_session bench_twins PkgConfig::JANSSON PkgConfig::ZMQ Threads::Threads)
 set_target_properties(cudacluster-bench PROPERTIES

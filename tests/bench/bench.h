@@ -49,6 +49,7 @@ void report(const struct bench *bench, const struct measurement *measurement);
 void case_startup(const struct bench *bench);
 void case_tasks(const struct bench *bench);
 void case_chain(const struct bench *bench);
+void case_replay(const struct bench *bench);
 void case_round_trip(const struct bench *bench);
 void case_stencil(const struct bench *bench);
 void case_transpose_sum(const struct bench *bench);

@@ -25,6 +25,7 @@ static const struct bench_case {
     {"startup", case_startup, "Start N workers, and run a task on each (1, 8 and 16)"},
     {"tasks", case_tasks, "N independent empty tasks (100000; 1000000)"},
     {"chain", case_chain, "N tasks that each read the one before (100000)"},
+    {"replay", case_replay, "A recorded chain of N kernels, launched up to 1000 times (1000)"},
     {"round-trip", case_round_trip, "Submit a task and wait for its value, N times (5000)"},
     {"stencil", case_stencil, "The shortest tasks that are 50% efficient, in N steps (1000)"},
     {"transpose-sum", case_transpose_sum, "sum(x + x.T) for N x N doubles (20000; 4000)"},

@@ -151,6 +151,11 @@ cc_status on_side_stream(cc_call *call, cc_form *form)
     return status == CC_OK ? joined : status;
 }
 
+void wait_for_stream(const cc_call *call)
+{
+    DRIVER_FUNCTION(cuStreamSynchronize)(call->stream);
+}
+
 cc_status use_second_gpu(cc_call *call)
 {
     CUcontext context = NULL;

@@ -157,7 +157,42 @@ DEFINE_FORMS(flaky)
 DEFINE_FORMS(ticket)
 DEFINE_FORMS(tally)
 
+static uint64_t n_captured_calls;
+
+static cc_status captured_mix(cc_call *call, const struct steps *steps)
+{
+    n_captured_calls++;
+    return mix(call, steps);
+}
+
+static cc_status count_calls(cc_call *call, const struct steps *steps)
+{
+    return fill_outputs(call, steps, n_captured_calls);
+}
+
+static cc_status label_length(cc_call *call, const struct steps *steps)
+{
+    return fill_outputs(call, steps, call->inputs[0]->metadata_size);
+}
+
+static cc_status copy_args(cc_call *call)
+{
+    uint64_t on_stack = ((const struct mix_args *)call->args)->seed;
+    return cc_copy(call, call->outputs[0]->data, &on_stack, sizeof on_stack);
+}
+
+DEFINE_FORMS(captured_mix)
+DEFINE_FORMS(count_calls)
+DEFINE_FORMS(label_length)
+
 #ifdef KERNEL_IMAGE
+static cc_status waiting_mix(cc_call *call)
+{
+    cc_status status = mix_cuda(call);
+    wait_for_stream(call);
+    return status;
+}
+
 #define PIPELINED(form) .cuda = (form), .flags = CC_FUNCTION_BLOCKING | CC_FUNCTION_PIPELINED
 
 static cc_status pipelined_mix(cc_call *call)
@@ -219,6 +254,17 @@ static const cc_function functions[] = {
     {.name = "adopt_copy", ON_ANY(adopt_copy), .flags = CC_FUNCTION_BLOCKING},
     {.name = "give_back_unborrowed", ON_ANY(give_back_unborrowed), .flags = CC_FUNCTION_BLOCKING},
     {.name = "fail_in_detail", ON_ANY(fail_in_detail)},
+    {.name = "captured_mix", FORMS(captured_mix), .flags = CC_FUNCTION_CAPTURABLE},
+    {.name = "count_calls", FORMS(count_calls)},
+    {.name = "captured_update", FORMS(update), .flags = CC_FUNCTION_CAPTURABLE},
+    {.name = "captured_scratch", FORMS(scratch), .flags = CC_FUNCTION_CAPTURABLE},
+    {.name = "captured_label", ON_ANY(label), .flags = CC_FUNCTION_CAPTURABLE},
+    {.name = "label_length", FORMS(label_length), .flags = CC_FUNCTION_CAPTURABLE},
+    {.name = "copy_args", ON_ANY(copy_args), .flags = CC_FUNCTION_CAPTURABLE},
+    {.name = "waiting_mix",
+     .host = mix_host,
+     .cuda = WITH_CUDA(waiting_mix),
+     .flags = CC_FUNCTION_CAPTURABLE},
     {.name = "host_only", .host = mix_host},
 #ifdef KERNEL_IMAGE
     {.name = "cuda_only", .cuda = mix_cuda},

@@ -27,3 +27,6 @@ cc_status use_second_gpu(cc_call *call);
 
 /* Calls `form` with a new stream in place of the call's, between a fork and a join. */
 cc_status on_side_stream(cc_call *call, cc_form *form);
+
+/* Waits for the call's stream, and ignores a failure. */
+void wait_for_stream(const cc_call *call);

@@ -46,6 +46,12 @@
  * blocking_allocate, blocking_scratch and blocking_tally are their namesakes, declared blocking.
  * unrepeatable_gate is gate, declared not repeatable.
  *
+ * Each captured_NAME is NAME, declared capturable, and count_calls fills its outputs with the
+ * number of calls of captured_mix on its worker. label_length, which is capturable too, fills them
+ * with the size of its input's metadata. Two functions are declared capturable wrongly: copy_args
+ * copies its seed from the stack to its output, and waiting_mix waits for its stream after it has
+ * mixed.
+ *
  * Each pipelined_NAME is NAME, declared pipelined, with no host form. pipelined_mix passes the gate
  * LAUNCH_LOG once it has launched. side_mix and side_gate do the same work as pipelined_mix and
  * pipelined_gate on a stream of their own. misusing_gate is pipelined_gate followed by

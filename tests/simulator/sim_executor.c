@@ -296,6 +296,12 @@ void sim_executor_launch(struct sim_worker *worker, size_t index, struct job *jo
         }
     }
     hold(run, job->scratch, USE_JOB_WRITES);
+    if (job->scratch != NULL && strcmp(job->name, work_names[SIM_SEGMENT]) == 0) {
+        sim->totals.n_arenas_kept += job->scratch == worker->last_arena;
+        sim->totals.n_arenas_moved +=
+            job->scratch != worker->last_arena && worker->last_arena != NULL;
+        worker->last_arena = job->scratch;
+    }
     list_append(&executor->runs, &run->link);
     wake(executor);
 }

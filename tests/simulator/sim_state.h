@@ -179,6 +179,7 @@ struct sim_worker {
     size_t n_licences_held;
     size_t n_actors;
     size_t n_values;
+    const void *last_arena;
     enum sim_crash crash;
     struct event death;
 };

@@ -1,6 +1,7 @@
 /* Drives a worker's core as a real worker does, and carries out its actions. */
 #include "tests/simulator/sim_state.h"
 
+#include "worker/core/state/arenas.h"
 #include "worker/core/validate.h"
 
 /* An upload or a download, between host memory and a block. The bytes move when it ends. */
@@ -212,6 +213,7 @@ static void send_registration(struct sim_worker *worker)
         [SIM_BLOCKING] = CC_FUNCTION_BLOCKING,
         [SIM_UNREPEATABLE] =
             CC_FUNCTION_NOT_REPEATABLE | (worker->options.blocks_once ? CC_FUNCTION_BLOCKING : 0),
+        [SIM_SEGMENT] = FUNCTION_KEEPS_SCRATCH,
         [SIM_AT_HOME] = CC_FUNCTION_BLOCKING | CC_FUNCTION_AT_HOME,
         [SIM_VALUES] = CC_FUNCTION_BLOCKING | CC_FUNCTION_AT_HOME};
     const struct sim_worker_options *options = &worker->options;
@@ -304,6 +306,7 @@ static void check_empty(struct sim_node *node)
 {
     const struct sim_worker *worker = worker_of(node);
     sim_worker_check(worker, worker_core_validate(worker->core));
+    arenas_clear(worker->core);
     EXPECT(&node->sim->timeline, worker->n_values == 0, "%s is left with %zu values", node->name,
            worker->n_values);
     struct worker_counts counts = worker_core_counts(worker->core);

@@ -67,6 +67,8 @@ struct sim_totals {
     size_t n_jobs_rolled_back;
     size_t n_jobs_overlapped; /* pipelined ones, called before an earlier one's work had ended */
     size_t n_jobs_aborted;
+    size_t n_arenas_kept; /* launches of a segment whose arena lay where it had before */
+    size_t n_arenas_moved;
     size_t n_reruns; /* calls of a function that had succeeded or been cut off */
     size_t n_deaths;
     size_t n_chunks_saved;    /* on the scheduler's disk */
@@ -147,6 +149,7 @@ void sim_damage_disk(struct sim_worker *worker, unsigned percent);
 /* Workers offer all of these functions but SIM_UNKNOWN. */
 enum sim_function {
     SIM_MAP,
+    SIM_SEGMENT, /* It stands for a segment of a recording, whose arena is its scratch memory. */
     SIM_REDUCE,
     SIM_BLOCKING,
     SIM_UNREPEATABLE,

@@ -97,6 +97,8 @@ START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
         }
         sum.n_tasks_stolen += totals.n_tasks_stolen;
         sum.n_jobs_rolled_back += totals.n_jobs_rolled_back;
+        sum.n_arenas_kept += totals.n_arenas_kept;
+        sum.n_arenas_moved += totals.n_arenas_moved;
         sum.n_jobs_overlapped += totals.n_jobs_overlapped;
         sum.n_aliases += totals.n_aliases;
         sum.n_known_keys += totals.n_known_keys;
@@ -120,6 +122,8 @@ START_TEST(runs_reach_every_message_about_work_and_every_way_to_find_room)
     }
     ck_assert_uint_ge(sum.n_tasks_stolen, 200);
     ck_assert_uint_ge(sum.n_jobs_rolled_back, 20);
+    ck_assert_uint_ge(sum.n_arenas_kept, 200);
+    ck_assert_uint_ge(sum.n_arenas_moved, 20);
     ck_assert_uint_ge(sum.n_jobs_aborted, 20);
     ck_assert_uint_ge(sum.n_jobs_overlapped, 200);
     ck_assert_uint_ge(sum.n_aliases, 200);

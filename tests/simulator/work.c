@@ -6,8 +6,8 @@
 #define TASK_FORMAT "task " ID_FORMAT " on %s"
 #define TASK_PARTS(work) ID_PARTS((work)->task->outputs->id), (work)->worker->node.name
 
-const char *const work_names[SIM_UNKNOWN + 1] = {"map",     "reduce", "blocking", "once",
-                                                 "at_home", "values", "unknown"};
+const char *const work_names[SIM_UNKNOWN + 1] = {"map",  "segment", "reduce", "blocking",
+                                                 "once", "at_home", "values", "unknown"};
 
 struct bytes work_licences(size_t count, char text[RESOURCES_TEXT_SIZE])
 {

@@ -3,6 +3,7 @@
 #include "worker/core/validate.h"
 
 #include "worker/core/model/core.h"
+#include "worker/core/state/arenas.h"
 #include "worker/core/state/local_resources.h"
 #include "worker/core/state/shared_blocks.h"
 #include "worker/core/tasks/loans.h"
@@ -41,6 +42,11 @@ static cc_status check_launched(const struct worker_core *core, struct recount *
         ++*uses;
     }
     INVARIANT(task->is_blocking == (task->executor != 0));
+    if (task->has_arena) {
+        const struct function_arena *arena = arenas_find(core, task->function);
+        INVARIANT(!task->is_blocking && arena != NULL && arena->block->data == task->job.scratch);
+        sum->jobs++;
+    }
     for (size_t i = 0; i < task->job.n_inputs; i++) {
         INVARIANT(task->job.is_pipelined ||
                   local_task_input(task, i)->state != LOCAL_OBJECT_ENQUEUED);
@@ -81,7 +87,7 @@ static cc_status check_launched(const struct worker_core *core, struct recount *
 /* A task holds no memory until it is launched. */
 static cc_status check_unlaunched(struct recount *sum, const struct local_task *task)
 {
-    INVARIANT(task->owned == NULL);
+    INVARIANT(task->owned == NULL && !task->has_arena);
     for (size_t i = 0; i < task->job.n_outputs; i++) {
         const struct local_object *output = local_task_output(task, i);
         INVARIANT(output->producer == task && output->copies[TIER_DEVICE] == NULL);
@@ -340,6 +346,12 @@ static cc_status check_objects(const struct worker_core *core, struct recount *s
     }
     ID_MAP_FOR_EACH (object, &sum->forgotten) {
         TRY(check_object(core, sum, object));
+    }
+    const struct function_arena *arena;
+    ID_MAP_FOR_EACH (arena, &core->arenas) {
+        INVARIANT((core->functions.table[arena->function].flags & FUNCTION_KEEPS_SCRATCH) != 0);
+        sum->used[TIER_DEVICE] += arena->block->size;
+        sum->jobs -= arena->n_jobs;
     }
     LIST_FOR_EACH (link, &core->store.reusable) {
         object = CONTAINER_OF(link, struct local_object, link);

@@ -9,6 +9,7 @@
 #include "worker/core/spilling/eviction.h"
 #include "worker/core/spilling/reclaim.h"
 #include "worker/core/spilling/spill.h"
+#include "worker/core/state/arenas.h"
 #include "worker/core/state/copies.h"
 #include "worker/core/state/executor_slots.h"
 #include "worker/core/state/known_functions.h"
@@ -137,6 +138,7 @@ void worker_core_destroy(struct worker_core *core)
     }
     value_jobs_clear(core);
     loans_clear(core);
+    arenas_clear(core);
     store_clear(core);
     id_map_clear(&core->shares);
     id_map_clear(&core->values.counts);

@@ -9,6 +9,7 @@
 #include "worker/executor/executor.h"
 
 #include "common/base/clock.h"
+#include "common/device/graph.h"
 #include "common/device/nvtx_range.h"
 #include "common/os/thread.h"
 #include "worker/executor/call.h"
@@ -165,9 +166,13 @@ static cc_status start_job(struct executor *executor, struct job *job)
         job->is_pipelined ? device_default_stream(executor->device) : executor->stream;
     executor->has_copied = false;
     nvtx_range_begin(job->name);
+    if (job->is_blocking) {
+        graph_forbid_captures();
+    }
     call_job(job, &executor->site);
     nvtx_range_end();
     if (job->is_blocking) {
+        graph_allow_captures();
         atomic_store_explicit(&executor->is_seceded, false, memory_order_relaxed);
     }
     executor->n_started++;

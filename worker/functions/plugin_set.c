@@ -4,9 +4,12 @@
 #include "common/base/id_map.h"
 #include "common/base/macros.h"
 #include "common/base/text.h"
+#include "common/protocol/recording_image.h"
 #include "worker/core/worker_core.h"
 #include "worker/functions/loaded_kernel.h"
 #include "worker/functions/plugin_image.h"
+#include "worker/replay/replay.h"
+#include "worker/replay/segment.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -22,7 +25,8 @@ struct loaded_plugin {
     void **states;
     size_t n_set_up;
 
-    /* An upload has one of these two. */
+    /* An upload has one of these three. */
+    struct segment *segments;
     struct loaded_kernel *kernel;
     struct plugin_image image;
     uint64_t image_hash;
@@ -58,7 +62,7 @@ static cc_status check(const cc_plugin *plugin)
                               function.name);
         }
         uint64_t known = CC_FUNCTION_BLOCKING | CC_FUNCTION_NOT_REPEATABLE | CC_FUNCTION_AT_HOME |
-                         CC_FUNCTION_PIPELINED;
+                         CC_FUNCTION_PIPELINED | CC_FUNCTION_CAPTURABLE;
         if ((function.flags & ~known) != 0) {
             return status_set(CC_ERROR_PLUGIN, "'%s' has flags that cudacluster %s lacks",
                               function.name, cc_version());
@@ -68,6 +72,12 @@ static cc_status check(const cc_plugin *plugin)
             bool is_at_home = (function.flags & CC_FUNCTION_AT_HOME) != 0;
             return status_set(CC_ERROR_PLUGIN, "'%s' has CC_FUNCTION_%s, but is not blocking",
                               function.name, is_at_home ? "AT_HOME" : "PIPELINED");
+        }
+        if ((function.flags & CC_FUNCTION_CAPTURABLE) != 0 &&
+            (function.flags & (CC_FUNCTION_BLOCKING | CC_FUNCTION_NOT_REPEATABLE)) != 0) {
+            return status_set(CC_ERROR_PLUGIN,
+                              "'%s' has CC_FUNCTION_CAPTURABLE, but is blocking or not repeatable",
+                              function.name);
         }
         if (function.value_type != NULL && (function.flags & CC_FUNCTION_AT_HOME) == 0) {
             return status_set(CC_ERROR_PLUGIN, "'%s' has a value_type, but not CC_FUNCTION_AT_HOME",
@@ -97,6 +107,7 @@ static void destroy(struct plugin_set *set, struct loaded_plugin *loaded)
         }
     }
     free(loaded->states);
+    segments_destroy(loaded->segments);
     loaded_kernel_destroy(loaded->kernel);
     if (loaded->image.library != NULL && !plugin_image_close(&loaded->image)) {
         loaded->older = set->residents;
@@ -244,6 +255,42 @@ static cc_status load_kernel(const struct plugin_set *set, struct loaded_plugin 
                               NULL);
 }
 
+/* Of the worker's own plugins, the newest one with a form replaces the others. */
+static bool find_function(const void *context, uint64_t id, const char *name, cc_function *function,
+                          void **state)
+{
+    const struct plugin_set *set = context;
+    for (const struct loaded_plugin *loaded = set->newest; loaded != NULL; loaded = loaded->older) {
+        if (loaded->id == id && loaded->kernel != NULL) {
+            *function =
+                (cc_function){name, .cuda = loaded_kernel_launch, .flags = CC_FUNCTION_CAPTURABLE};
+            *state = loaded->kernel;
+            return true;
+        }
+        for (size_t i = 0; loaded->id == id && i < loaded->n_set_up; i++) {
+            *function = function_at(loaded->plugin, i);
+            if (strcmp(function->name, name) == 0 && form_of(set, function) != NULL) {
+                *state = loaded->states[i];
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static cc_status load_recording(const struct plugin_set *set, struct loaded_plugin *loaded,
+                                struct bytes image)
+{
+    const struct function_finder finder = {set->device, find_function, set};
+    uint64_t flags = set->device == CC_DEVICE_CUDA ? FUNCTION_KEEPS_SCRATCH : 0;
+    TRY(segments_load(image, &finder, &loaded->segments));
+    for (struct segment *segment = loaded->segments; segment != NULL; segment = segment->next) {
+        TRY(worker_core_define(set->core, loaded->id, segment->name,
+                               segment->is_runnable ? replay_segment : NULL, segment, flags, NULL));
+    }
+    return CC_OK;
+}
+
 cc_status plugin_set_load_upload(struct plugin_set *set, uint64_t id, struct bytes name,
                                  struct bytes image)
 {
@@ -253,8 +300,9 @@ cc_status plugin_set_load_upload(struct plugin_set *set, uint64_t id, struct byt
     }
     loaded->id = id;
     return keep_or_destroy(set, loaded,
-                           kernel_package_is(image) ? load_kernel(set, loaded, image)
-                                                    : load_image(set, loaded, name, image));
+                           kernel_package_is(image)    ? load_kernel(set, loaded, image)
+                           : recording_image_is(image) ? load_recording(set, loaded, image)
+                                                       : load_image(set, loaded, name, image));
 }
 
 void plugin_set_unload(struct plugin_set *set, uint64_t id)

@@ -31,7 +31,7 @@ cc_status plugin_set_add(struct plugin_set *set, const cc_plugin *plugin, uint64
 
 cc_status plugin_set_load_file(struct plugin_set *set, const char *path);
 
-/* Loads a shared object or a kernel's package from its bytes. */
+/* Loads a shared object, a kernel's package or a recording from its bytes. */
 cc_status plugin_set_load_upload(struct plugin_set *set, uint64_t id, struct bytes name,
                                  struct bytes image);
 

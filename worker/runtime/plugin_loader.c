@@ -3,6 +3,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/device/graph.h"
 #include "worker/executor/call.h"
 #include "worker/runtime/device_setup.h"
 #include "worker/runtime/executor_set.h"
@@ -84,11 +85,14 @@ static cc_status begin_plugin_code(struct worker_runtime *worker, struct time_li
                                  .pipeline = worker->pipeline,
                                  .executors = worker->executors,
                                  .n_executors = worker->n_executors};
-    return watchdog_set(&worker->watchdog, &limit->alarm, &limit->job);
+    TRY(watchdog_set(&worker->watchdog, &limit->alarm, &limit->job));
+    graph_forbid_captures();
+    return CC_OK;
 }
 
 static cc_status end_plugin_code(struct worker_runtime *worker, struct time_limit *limit)
 {
+    graph_allow_captures();
     runtime_check(worker, watchdog_unset(&worker->watchdog, &limit->alarm));
     return failure_raise(&worker->failure);
 }

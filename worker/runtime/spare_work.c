@@ -1,6 +1,7 @@
 /* Passes work to the spare queues and back, and runs destructors through one of them. */
 #include "worker/runtime/spare_work.h"
 
+#include "common/device/graph.h"
 #include "worker/runtime/device_setup.h"
 
 #include <stdlib.h>
@@ -26,7 +27,9 @@ static cc_status run_item(void *device, struct work_item *item)
     struct spare_work *work = CONTAINER_OF(item, struct spare_work, item);
     struct failure result;
     is_spare_thread = true;
+    graph_forbid_captures();
     failure_capture(&result, work->run != NULL ? work->run(work) : CC_OK);
+    graph_allow_captures();
     TRY(device_reenter(device));
     return failure_raise(&result);
 }

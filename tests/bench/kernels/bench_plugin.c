@@ -75,7 +75,12 @@ static cc_status describe(cc_call *call)
     { \
         return run(call, constant); \
     }
-#define FUNCTION(constant, kernel) {.name = #kernel, .host = run_##kernel, .cuda = run_##kernel},
+/* A replay would not count the runs of `empty`. */
+#define FUNCTION(constant, kernel) \
+    {.name = #kernel, \
+     .host = run_##kernel, \
+     .cuda = run_##kernel, \
+     .flags = (constant) != KERNEL_EMPTY ? CC_FUNCTION_CAPTURABLE : 0},
 
 KERNELS(FORM)
 

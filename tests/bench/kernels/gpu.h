@@ -19,6 +19,11 @@ const char *gpu_create_stream(void **stream);
 const char *gpu_copy(void *stream, void *to, const void *from, size_t size);
 const char *gpu_wait(void *stream);
 
+/* The stream's work between the first two calls does not run, but becomes an executable graph. */
+const char *gpu_begin_capture(void *stream);
+const char *gpu_end_capture(void *stream, void **graph);
+const char *gpu_launch_graph(void *stream, void *graph);
+
 /* Loads the kernels into the current context. */
 const char *gpu_load_kernels(void);
 

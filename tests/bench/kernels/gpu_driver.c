@@ -91,3 +91,23 @@ const char *gpu_wait(void *stream)
 {
     return DRIVER(cuStreamSynchronize, stream);
 }
+
+const char *gpu_begin_capture(void *stream)
+{
+    return DRIVER(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+}
+
+const char *gpu_end_capture(void *stream, void **graph)
+{
+    CUgraph captured = NULL;
+    CUgraphExec executable = NULL;
+    const char *error = DRIVER(cuStreamEndCapture, stream, &captured);
+    error = error != NULL ? error : DRIVER(cuGraphInstantiateWithFlags, &executable, captured, 0);
+    *graph = executable;
+    return error;
+}
+
+const char *gpu_launch_graph(void *stream, void *graph)
+{
+    return DRIVER(cuGraphLaunch, graph, stream);
+}

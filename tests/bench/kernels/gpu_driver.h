@@ -9,6 +9,8 @@
     X(cuDeviceGetName) \
     X(cuDevicePrimaryCtxRetain) \
     X(cuGetErrorName) \
+    X(cuGraphInstantiateWithFlags) \
+    X(cuGraphLaunch) \
     X(cuInit) \
     X(cuLaunchKernel) \
     X(cuMemAlloc) \
@@ -16,7 +18,9 @@
     X(cuMemcpyAsync) \
     X(cuModuleGetFunction) \
     X(cuModuleLoadData) \
+    X(cuStreamBeginCapture) \
     X(cuStreamCreate) \
+    X(cuStreamEndCapture) \
     X(cuStreamSynchronize)
 
 #define DRIVER_CALL_MEMBER(name) __typeof__(name) *(name);

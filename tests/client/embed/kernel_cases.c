@@ -247,6 +247,46 @@ START_TEST(bad_source_gets_the_compilers_whole_log)
     cc_cluster_stop(cluster);
 }
 
+static cc_future record_scale(cc_recording *recording, cc_future input)
+{
+    const struct scale_args args = {2, 1};
+    const cc_task task = {CC_TASK_INIT,
+                          .function = "scale",
+                          .args = &args,
+                          .args_size = sizeof args,
+                          .inputs = &input,
+                          .n_inputs = 1,
+                          .output_size = sizeof(float)};
+    assert_ok(cc_record_step(recording, &task, &input));
+    return input;
+}
+
+/* Later launches replay a graph, by which time the name means another kernel. */
+START_TEST(a_recording_keeps_the_kernel_that_it_was_made_with)
+{
+    cc_client *client = start();
+    assert_ok(register_scale(client));
+    cc_recording *recording;
+    cc_future last;
+    assert_ok(cc_recording_create(client, &recording));
+    assert_ok(cc_record_input(recording, sizeof(float), &last));
+    last = record_scale(recording, record_scale(recording, last));
+    assert_ok(cc_recording_finish(recording, &last, 1));
+    assert_ok(try_source(client, "scale", "__global__ void scale(int *) {}", NULL));
+
+    float value = 1;
+    cc_buffer buffer = cc_host_buffer(&value, sizeof value);
+    assert_ok(cc_put(client, &buffer, NULL, &last));
+    for (int i = 1; i <= 8; i++) {
+        const cc_launch_options options = {CC_LAUNCH_OPTIONS_INIT, .inputs = &last, .n_inputs = 1};
+        assert_ok(cc_launch(recording, &options, &last));
+        assert_ok(cc_get(client, last, &buffer, CC_FOREVER));
+        ck_assert_float_eq(value, (float)(1 << (2 * i)));
+    }
+    cc_recording_destroy(recording);
+    cc_cluster_stop(cluster);
+}
+
 void add_kernel_cases(TCase *tests)
 {
     tcase_add_test(tests, a_kernel_runs_on_present_and_later_workers);
@@ -254,6 +294,7 @@ void add_kernel_cases(TCase *tests)
     tcase_add_test(tests, inputs_outputs_and_args_reach_their_parameters);
     tcase_add_test(tests, a_task_that_does_not_match_fails_and_harms_nothing);
     tcase_add_test(tests, a_task_sets_the_shape_of_its_launch);
+    tcase_add_test(tests, a_recording_keeps_the_kernel_that_it_was_made_with);
     tcase_add_test(tests, source_has_its_options_and_the_toolkits_headers);
     tcase_add_test(tests, bad_source_gets_the_compilers_whole_log);
 }

@@ -217,17 +217,8 @@ static void *access_memory(const struct fake_cuda_launch *launch, const void *ad
     return bytes;
 }
 
-static CUresult run_kernel(struct work *work)
-{
-    static atomic_uint count;
-    CUDA_TRY(inject_faults("kernel", &count));
-    const struct kernel *kernel = CONTAINER_OF(work, struct kernel, work);
-    kernel->twin->run(&kernel->launch);
-    return CUDA_SUCCESS;
-}
-
 static struct kernel *create_kernel(const struct fake_cuda_twin *twin,
-                                    const struct fake_cuda_launch *launch, void **parameters)
+                                    const struct fake_cuda_launch *launch, void *const *parameters)
 {
     const size_t *sizes = twin->parameter_sizes;
     size_t offsets[FAKE_CUDA_MAX_PARAMETERS + 1] = {0};
@@ -236,7 +227,6 @@ static struct kernel *create_kernel(const struct fake_cuda_twin *twin,
         offsets[count + 1] = offsets[count] + align_up(sizes[count], alignof(max_align_t));
     }
     struct kernel *kernel = allocate_zeroed(sizeof *kernel + offsets[count]);
-    kernel->work.run = run_kernel;
     kernel->twin = twin;
     kernel->launch = *launch;
     for (size_t i = 0; i < count; i++) {
@@ -244,6 +234,19 @@ static struct kernel *create_kernel(const struct fake_cuda_twin *twin,
             memcpy(kernel->parameter_bytes + offsets[i], parameters[i], sizes[i]);
     }
     return kernel;
+}
+
+/* A twin may change its parameters, and a graph runs the kernel again, so it gets a copy. */
+static CUresult run_kernel(struct work *work)
+{
+    static atomic_uint count;
+    CUDA_TRY(inject_faults("kernel", &count));
+    const struct kernel *kernel = CONTAINER_OF(work, struct kernel, work);
+    struct kernel *copy = create_kernel(kernel->twin, &kernel->launch, kernel->launch.parameters);
+    copy->work.context = work->context;
+    copy->twin->run(&copy->launch);
+    free(copy);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
@@ -267,5 +270,7 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
                                       .grid = {grid_x, grid_y, grid_z},
                                       .block = {block_x, block_y, block_z},
                                       .shared_size = shared_size};
-    return stream_enqueue(stream, &create_kernel(function->twin, &launch, parameters)->work);
+    struct kernel *kernel = create_kernel(function->twin, &launch, parameters);
+    kernel->work.run = run_kernel;
+    return stream_enqueue(stream, &kernel->work);
 }

@@ -204,6 +204,22 @@ START_TEST(a_disk_that_was_full_is_tried_with_one_write_at_a_time)
 }
 END_TEST
 
+/* Each output would fit where the scratch memory lay, if that were freed between the launches. */
+START_TEST(an_arena_stays_in_its_place_until_an_object_needs_the_room)
+{
+    enum { N_LAUNCHES = 8 };
+    start(1, false);
+    for (size_t i = 0; i < N_FITTING; i++) {
+        SUBMIT(cluster.client, .function = i < N_LAUNCHES ? SIM_SEGMENT : SIM_MAP,
+               .scratch_size = i < N_LAUNCHES ? OBJECT_SIZE : 0, .outputs = {{OBJECT_SIZE}});
+        sim_run(cluster.sim);
+    }
+    ck_assert_uint_eq(cluster.totals->n_arenas_kept, N_LAUNCHES - 2);
+    ck_assert_uint_eq(cluster.totals->n_arenas_moved, 0);
+    ck_assert_uint_eq(n_moved_into(TIER_HOST), 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("spill policy");
@@ -219,5 +235,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, an_input_comes_back_early_unless_unspilling_is_just_in_time, 0, 2);
     tcase_add_test(tests, a_task_that_can_never_fit_displaces_nothing);
     tcase_add_test(tests, a_disk_that_was_full_is_tried_with_one_write_at_a_time);
+    tcase_add_test(tests, an_arena_stays_in_its_place_until_an_object_needs_the_room);
     return suite;
 }

@@ -2,6 +2,7 @@
  * its launch, or none of it is, so that tasks never hold a part and wait for the rest. */
 #include "worker/core/admission/reservation.h"
 
+#include "worker/core/state/arenas.h"
 #include "worker/core/state/copies.h"
 #include "worker/core/state/footprint.h"
 #include "worker/core/state/store.h"
@@ -32,6 +33,25 @@ static void reuse_block(const struct local_task *task, struct local_object *obje
     }
 }
 
+/* Only a job that can abort gets an arena, since it must give that up if it needs the room. */
+static bool reserve_arena(struct worker_core *core, struct local_task *task, size_t size)
+{
+    if ((core->functions.table[task->function].flags & FUNCTION_KEEPS_SCRATCH) == 0 ||
+        task->is_blocking || task->mode != RUN_MODE_SHARED || !local_task_is_undoable(task)) {
+        return false;
+    }
+    if (arenas_take(core, task, size)) {
+        return true;
+    }
+    struct pool_block *block;
+    if (arenas_find(core, task->function) != NULL ||
+        eviction_allocate(core, (struct demand){FORCE_MODEST, .size = size}, &block) != ROOM_MADE) {
+        return false;
+    }
+    arenas_add(core, task->function, block);
+    return arenas_take(core, task, size);
+}
+
 /* Reserves what the function's last run used. That is only a guess, so the job does without if
  * there is no room. A job that cannot abort must not find a wrong guess in its way. */
 static void reserve_scratch(struct worker_core *core, struct local_task *task)
@@ -40,7 +60,8 @@ static void reserve_scratch(struct worker_core *core, struct local_task *task)
     uint64_t limit = core->memory.limits.tiers[TIER_DEVICE];
     bool is_harmless =
         size <= limit / GUESSES_IN_LIMIT && core->memory.used[TIER_DEVICE] <= limit / 2;
-    if (size == 0 || !(local_task_is_undoable(task) || is_harmless)) {
+    if (size == 0 || !(local_task_is_undoable(task) || is_harmless) ||
+        reserve_arena(core, task, size)) {
         return;
     }
     struct local_object *scratch = store_add_owned(core, task);

@@ -31,6 +31,14 @@ struct core_functions {
     size_t capacity;
 };
 
+/* The scratch memory that a function keeps. */
+struct function_arena {
+    struct pool_block *block;
+    uint64_t used_in; /* Its latest job was launched in this round of dispatching. */
+    uint32_t function;
+    uint32_t n_jobs;
+};
+
 /* The objects. Only state/store.c writes this part. */
 struct core_store {
     struct id_map objects;
@@ -216,6 +224,8 @@ struct worker_core {
     struct list ready[JOB_KIND_COUNT];
     /* The objects' shares of blocks. Only state/shared_blocks.c writes this part. */
     struct id_map shares;
+    /* The arenas, by the numbers of their functions. Only state/arenas.c writes this part. */
+    struct id_map arenas;
     /* The transfers in flight. Only transfers/transfer.c writes this part. */
     struct list transfers;
     /* The requests that are not answered yet. Only transfers/send.c writes this part. */

@@ -59,6 +59,7 @@ struct local_task {
     bool has_set_outputs; /* The outputs have their homes and values already. */
     bool has_misused_loan;
     bool has_resources;
+    bool has_arena; /* The job's scratch memory is its function's arena. */
     bool is_in_heap;
     bool is_stolen;
     /* After the inputs, the record holds the job's objects, arguments and extras, and the

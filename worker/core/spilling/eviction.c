@@ -1,4 +1,4 @@
-/* Chooses what to evict. First go the objects that have a copy and no reader, at no cost; then
+/* Chooses what to evict. First go idle arenas, and objects that have a copy and no reader; then
  * replicas that another worker has too; then those without a reader, the least recently used first;
  * and last those whose next reader is furthest away. An object that keeps being reloaded goes after
  * those that have lain unused all the while. */
@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "worker/core/spilling/reclaim.h"
 #include "worker/core/spilling/value_eviction.h"
+#include "worker/core/state/arenas.h"
 #include "worker/core/state/copies.h"
 #include "worker/core/state/footprint.h"
 
@@ -209,10 +210,13 @@ static enum room allocate_on_host(struct worker_core *core, const struct demand 
                : ROOM_NONE;
 }
 
-/* The cache goes first, or its blocks would lie between those that are laid out anew. */
+/* The arenas and the cache go first, or their blocks would lie between those that are laid out
+ * anew. */
 static enum room allocate_as_last_resort(struct worker_core *core, const struct demand *demand,
                                          struct pool_block **block)
 {
+    while (arenas_evict(core)) {
+    }
     if (!reclaim_is_futile(core) && reclaim_all(core)) {
         return ROOM_COMING;
     }
@@ -240,7 +244,7 @@ enum room eviction_allocate(struct worker_core *core, struct demand demand,
     }
     enum room room = ROOM_MADE;
     while (room == ROOM_MADE && copies_allocate(core, TIER_DEVICE, demand.size, block) != CC_OK) {
-        if (!drop_copied(core, false)) {
+        if (!arenas_evict(core) && !drop_copied(core, false)) {
             room = demand.force == FORCE_MODEST ? ROOM_NONE
                                                 : evict(core, &demand, shortfall_of(core, &demand));
         }
@@ -252,8 +256,8 @@ void eviction_shrink(struct worker_core *core, uint64_t target, uint64_t horizon
 {
     const uint64_t *used = &core->memory.used[TIER_DEVICE];
     struct demand demand = {FORCE_USUAL, horizon};
-    while (*used > target &&
-           (drop_copied(core, false) || evict(core, &demand, *used - target) == ROOM_MADE)) {
+    while (*used > target && (arenas_evict(core) || drop_copied(core, false) ||
+                              evict(core, &demand, *used - target) == ROOM_MADE)) {
     }
 }
 

@@ -3,6 +3,7 @@
 #include "worker/core/state/known_functions.h"
 
 #include "common/base/array.h"
+#include "worker/core/state/arenas.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -50,6 +51,7 @@ void known_functions_remove(struct worker_core *core, uint64_t plugin)
 {
     for (size_t number = 0; number < core->functions.count; number++) {
         if (core->functions.table[number].plugin == plugin) {
+            arenas_remove(core, number);
             free(core->functions.table[number].name);
             core->functions.table[number] = (struct known_function){0};
         }

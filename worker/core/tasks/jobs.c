@@ -1,6 +1,7 @@
 /* Hands jobs to the executors, and takes their results or undoes their launch. */
 #include "worker/core/tasks/jobs.h"
 
+#include "worker/core/state/arenas.h"
 #include "worker/core/state/copies.h"
 #include "worker/core/state/executor_slots.h"
 #include "worker/core/state/known_functions.h"
@@ -95,6 +96,9 @@ static void roll_back(struct worker_core *core, struct local_task *task)
         store_unmark_reusable(core, local_task_input(task, i));
         local_task_count_use(task, local_task_input(task, i), -1);
     }
+    if (task->has_arena) {
+        arenas_release(core, task);
+    }
     job->scratch = NULL;
     job->scratch_size = 0;
     job->is_aborted = false;
@@ -154,6 +158,9 @@ void jobs_release(struct worker_core *core, struct local_task *task)
         task->owned = object->next_owned;
         local_task_count_use(task, object, -1);
         store_reclaim(core, object);
+    }
+    if (task->has_arena) {
+        arenas_release(core, task);
     }
     local_tasks_destroy(core, task);
 }
