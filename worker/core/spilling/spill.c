@@ -179,9 +179,9 @@ static void end_write(struct worker_core *core, const struct transfer *transfer,
     if (status == CC_OK) {
         *(is_to_host ? &core->spilling.bytes_to_host : &core->spilling.bytes_to_disk) +=
             transfer->size;
-        /* A running job's request comes before the claim of the memory queue's front. */
+        /* A job's or a thread's request comes before the claim of the memory queue's front. */
         bool is_needed = transfer->tier == object->home && object->claimed_in == core->round &&
-                         core->requests.count == 0;
+                         core->requests.count == 0 && list_is_empty(&core->loan_requests);
         if (object->n_jobs == 0 && object->n_pins == 1 && !is_needed) {
             copies_drop(core, object, transfer->tier);
         }
