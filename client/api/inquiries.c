@@ -1,5 +1,6 @@
 /* The calls that ask the scheduler about one future: where its object lies, and what makes it. */
 #include "client/api/client.h"
+#include "client/api/task_spec.h"
 #include "client/state/future_table.h"
 #include "client/state/requests.h"
 #include "client/state/watcher.h"
@@ -69,22 +70,6 @@ static cc_status read_head(struct bytes reply, struct recall_reply *head)
                         : status_set(CC_ERROR_PROTOCOL, "the scheduler's reply is malformed");
 }
 
-static void set_options(cc_task *task, const struct task_extras *extras)
-{
-    task->flags = (extras->flags & TASK_CANCELS_IF_UNUSED ? CC_TASK_CANCEL_IF_UNUSED : 0) |
-                  (extras->flags & TASK_IS_IN_ORDER ? CC_TASK_IN_ORDER : 0) |
-                  (extras->flags & TASK_IS_IMMEDIATE ? CC_TASK_IMMEDIATE : 0) |
-                  (extras->flags & TASK_PREFERS_WORKERS ? CC_TASK_PREFER_WORKERS : 0) |
-                  (extras->flags & TASK_STAYS_WITH_INPUTS ? CC_TASK_STAY_WITH_INPUTS : 0);
-    task->priority = extras->priority;
-    task->retries = extras->retries;
-    task->device = (cc_device)extras->device;
-    task->shared_memory_size = extras->shared_memory_size;
-    task->deadline = (double)extras->deadline / 1e9;
-    memcpy(task->grid, extras->grid, sizeof task->grid);
-    memcpy(task->block, extras->block, sizeof task->block);
-}
-
 /* A recalled task is one block, in which the sizes of several outputs and then the rest of the
  * reply follow the futures. */
 struct recalled {
@@ -138,7 +123,7 @@ static cc_status unpack(cc_client *client, cc_future future, struct bytes reply,
                             .label = strcmp(label, function) != 0 ? label : NULL,
                             .references = block->needs + head.n_inputs,
                             .n_references = head.n_references};
-    set_options(&block->task, &head.extras);
+    task_spec_restore_options(&block->task, &head.extras);
     *task = &block->task;
     if (output != NULL) {
         *output = head.output;

@@ -152,22 +152,44 @@ static cc_status read_gang(struct task_spec *spec, struct task_additions additio
     return CC_OK;
 }
 
+/* A recalled task has these flags again. */
+static const struct {
+    unsigned of_task, of_extras;
+} lasting_flags[] = {{CC_TASK_CANCEL_IF_UNUSED, TASK_CANCELS_IF_UNUSED},
+                     {CC_TASK_IN_ORDER, TASK_IS_IN_ORDER},
+                     {CC_TASK_IMMEDIATE, TASK_IS_IMMEDIATE},
+                     {CC_TASK_PREFER_WORKERS, TASK_PREFERS_WORKERS},
+                     {CC_TASK_STAY_WITH_INPUTS, TASK_STAYS_WITH_INPUTS}};
+
+void task_spec_restore_options(cc_task *task, const struct task_extras *extras)
+{
+    task->flags = 0;
+    for (size_t i = 0; i < COUNT_OF(lasting_flags); i++) {
+        task->flags |= extras->flags & lasting_flags[i].of_extras ? lasting_flags[i].of_task : 0;
+    }
+    task->priority = extras->priority;
+    task->retries = extras->retries;
+    task->device = (cc_device)extras->device;
+    task->shared_memory_size = extras->shared_memory_size;
+    task->deadline = (double)extras->deadline / 1e9;
+    memcpy(task->grid, extras->grid, sizeof task->grid);
+    memcpy(task->block, extras->block, sizeof task->block);
+}
+
 static void read_extras(struct task_spec *spec, bool makes_actor)
 {
     const cc_task *task = &spec->task;
     struct task_extras *extras = &spec->extras;
-    *extras = (struct task_extras){
-        .flags = (task->flags & CC_TASK_CONSUME ? TASK_CONSUMES : 0) |
-                 (task->flags & CC_TASK_CANCEL_IF_UNUSED ? TASK_CANCELS_IF_UNUSED : 0) |
-                 (task->flags & CC_TASK_IN_ORDER ? TASK_IS_IN_ORDER : 0) |
-                 (task->flags & CC_TASK_IMMEDIATE ? TASK_IS_IMMEDIATE : 0) |
-                 (task->flags & CC_TASK_PREFER_WORKERS ? TASK_PREFERS_WORKERS : 0) |
-                 (task->flags & CC_TASK_STAY_WITH_INPUTS ? TASK_STAYS_WITH_INPUTS : 0) |
-                 (makes_actor ? TASK_MAKES_ACTOR : 0) | (task->actor != 0 ? TASK_IS_METHOD : 0),
-        .priority = (int16_t)task->priority,
-        .retries = task->retries,
-        .device = task->device,
-        .shared_memory_size = task->shared_memory_size};
+    *extras = (struct task_extras){.flags = (task->flags & CC_TASK_CONSUME ? TASK_CONSUMES : 0) |
+                                            (makes_actor ? TASK_MAKES_ACTOR : 0) |
+                                            (task->actor != 0 ? TASK_IS_METHOD : 0),
+                                   .priority = (int16_t)task->priority,
+                                   .retries = task->retries,
+                                   .device = task->device,
+                                   .shared_memory_size = task->shared_memory_size};
+    for (size_t i = 0; i < COUNT_OF(lasting_flags); i++) {
+        extras->flags |= task->flags & lasting_flags[i].of_task ? lasting_flags[i].of_extras : 0;
+    }
     if (task->deadline > 0) {
         extras->deadline = (uint64_t)MAX(clock_span(task->deadline), 1);
     }

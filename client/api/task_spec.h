@@ -34,6 +34,9 @@ cc_status task_spec_check_size(size_t size, const char *what);
 /* Checks the length of a key or a name, which the message calls `what`. */
 cc_status task_spec_read_key(const char *text, const char *what, struct bytes *key);
 
+/* Gives a task the options from which these extras were made. */
+void task_spec_restore_options(cc_task *task, const struct task_extras *extras);
+
 /* Counts the inputs that the task's function sees. */
 static inline size_t task_spec_n_inputs(const struct task_spec *spec)
 {
