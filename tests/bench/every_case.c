@@ -15,7 +15,7 @@ static const struct tiny_case {
     size_t n_lines;
 } tiny_cases[] = {
     {"startup", "2", 1},     {"tasks", "300", 2},   {"chain", "300", 1},
-    {"round-trip", "10", 1}, {"stencil", "3", 2},   {"transpose-sum", "180", 1},
+    {"round-trip", "10", 2}, {"stencil", "3", 2},   {"transpose-sum", "180", 1},
     {"transfer", "3", 2},    {"serving", "3", 4},   {"spill", "360", 1},
     {"scale", "5000", 1},    {"allreduce", "3", 2}, {"replay", "12", 1},
 };

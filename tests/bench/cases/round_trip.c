@@ -1,6 +1,7 @@
 /* Submitting one task and waiting for its value, against one ZeroMQ round trip between two
- * processes, over the sockets that a client and a scheduler on one machine use. */
+ * processes over a Unix socket. A second cluster has no shared memory, and a client over TCP. */
 #include "tests/bench/bench.h"
+#include "tests/bench/child.h"
 #include "tests/bench/require.h"
 #include "tests/bench/session.h"
 
@@ -94,6 +95,30 @@ static double time_zeromq(size_t count)
     return seconds;
 }
 
+/* The worker stays on the scheduler's Unix socket. The key is made for this cluster alone. */
+static double time_over_tcp(const struct bench *bench, size_t count)
+{
+    char folder[] = "/tmp/cudacluster-bench-XXXXXX";
+    require_system(mkdtemp(folder) != NULL, "make a folder for a key");
+    char key_file[sizeof folder + sizeof "/key"];
+    snprintf(key_file, sizeof key_file, "%s/key", folder);
+    struct session session = session_start(
+        bench->device, 1,
+        WORDS("shared_memory_messages", "false", "scheduler_port", "0", "key_file", key_file));
+    cc_config *config = NULL;
+    require_ok(cc_config_create(&config));
+    require_ok(cc_config_set(config, "key_file", key_file));
+    require_ok(cc_connect(cc_cluster_address(session.cluster), config, &session.client));
+    cc_config_destroy(config);
+    unlink(key_file);
+    rmdir(folder);
+    require_ok(cc_upload_plugin(session.client, own_file("bench_plugin.so").path));
+    double seconds = time_round_trips(&session, count);
+    cc_disconnect(session.client);
+    session_stop(&session);
+    return seconds;
+}
+
 void case_round_trip(const struct bench *bench)
 {
     size_t count = chosen_or(bench->size, 5000);
@@ -102,5 +127,8 @@ void case_round_trip(const struct bench *bench)
     struct session session = session_start(bench->device, 1, NULL);
     line.seconds = time_round_trips(&session, count);
     session_stop(&session);
+    report(bench, &line);
+    line.variant = "over TCP";
+    line.seconds = time_over_tcp(bench, count);
     report(bench, &line);
 }
