@@ -177,21 +177,25 @@ def test_launches_are_made_again_after_their_worker_has_died(own_client):
 
 def test_native_steps_and_python_steps_read_each_other(client):
     client.upload_plugin(BUILD / "tests/test_plugin.so")
+    fixed = client.scatter(np.ones(4, "u8"))
 
     def graph(client, x, args):
         plus_one = client.submit(np.add, x, np.uint64(1))
         mixed = client.submit_native("mix", plus_one, args=args, shape=4, dtype="u8")
-        again = client.submit_native("mix", mixed, x, shape=4, dtype="u8")
+        again = client.submit_native("mix", mixed, x, fixed, shape=4, dtype="u8")
         return again, client.submit(np.ndarray.tolist, again)
 
     recorder = client.record()
     x = recorder.input(shape=4, dtype="u8")
     recording = recorder.finish(*graph(recorder, x, recorder.argument()))
+    assert recording.n_segments == 3
     launched = submitted = client.scatter(np.arange(4, dtype="u8"))
-    for args in struct.pack("Q", 1), struct.pack("Q", 2):
+    for args in struct.pack("Q", 1), struct.pack("Q", 2), b"":
         launched, listed = recording.launch(launched, args)
         submitted, expected = graph(client, submitted, args)
         assert launched.result().tolist() == listed.result() == expected.result()
+    with pytest.raises(TypeError, match="argument 1 is a native step's `args`"):
+        recording.launch(launched, 3)
     with pytest.raises(TypeError, match=r"input\(shape=\(2,\), dtype='<u8'\)"):
         recording.launch(client.submit_native("mix", shape=2, dtype="u8"), b"")
 

@@ -99,6 +99,20 @@ class Task(ctypes.Structure):
     )
 
 
+class StepArgs(ctypes.Structure):
+    _fields_ = _struct(step=u64, args=c_char_p, args_size=c_size_t)
+
+
+class LaunchOptions(ctypes.Structure):
+    _fields_ = _struct(
+        struct_size=c_size_t,
+        inputs=POINTER(u64),
+        n_inputs=c_size_t,
+        args=POINTER(StepArgs),
+        n_args=c_size_t,
+    )
+
+
 class Kernel(ctypes.Structure):
     _fields_ = _struct(
         struct_size=c_size_t,
@@ -211,6 +225,7 @@ _PARAMETERS: dict[str, list[Any]] = {
     "initialize": [_P],
     "inquire": [_P, u64, _P, _P],
     "last_error": [],
+    "launch": [_P, _P, _P],
     "list_names": [_P, _P, _P],
     "list_workers": [_P, _P, c_size_t, c_size_t, _P],
     "lookup": [_P, c_char_p, _P, c_size_t, _P],
@@ -225,6 +240,11 @@ _PARAMETERS: dict[str, list[Any]] = {
     "queue_fd": [_P],
     "queue_next": [_P, c_double, _P, _P],
     "recall": [_P, u64, _P, _P],
+    "record_input": [_P, c_size_t, _P],
+    "record_step": [_P, _P, _P],
+    "recording_create": [_P, _P],
+    "recording_destroy": [_P],
+    "recording_finish": [_P, _P, c_size_t],
     "register_kernel": [_P, _P, _P],
     "rejoin": [_P],
     "release": [_P, u64],

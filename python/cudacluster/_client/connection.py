@@ -54,7 +54,7 @@ class Connection(ConnectionBase):
         # The owners of these futures are kept here, since a release would wait for their puts.
         self.background_puts: dict[int, object] = {}
         self.promised_puts: list[int] = []
-        self._queues: list[c_void_p] = []  # These are destroyed before the client.
+        self._destructors: dict[int, Callable[[], object]] = {}  # They run before the client's.
         # Users' callbacks may block, so they have a thread apart from the library's. None ends it.
         self._due: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._callback_thread = threading.Thread(target=self._run_callbacks, daemon=True)
@@ -73,7 +73,7 @@ class Connection(ConnectionBase):
         return self._locks.setdefault(threading.get_ident(), threading.RLock())
 
     def call(self, function: str, *arguments: Any, on: c_void_p | None = None) -> int:
-        """Calls a function of the library on the client, or on the completion queue `on`."""
+        """Calls a function of the library on the client, or on its handle `on`."""
         with self._locks.get(threading.get_ident()) or self._own_lock():
             if (handle := self._handle) is None:
                 raise self._refusal()
@@ -115,8 +115,8 @@ class Connection(ConnectionBase):
             with lock:
                 pass
         self._await_calls()
-        while self._queues:
-            self._library.cc_queue_destroy(self._queues.pop())
+        while self._destructors:
+            self._destructors.popitem()[1]()
         destroy(handle)
         self.buffers_in_use.clear()
         self.background_puts.clear()
@@ -136,10 +136,16 @@ class Connection(ConnectionBase):
                 self.call("cc_cancel", future)
         self.release_all(futures)
 
-    def open_queue(self, queue: c_void_p) -> None:
-        """Stores a new completion queue, which lasts until close()."""
-        self._queues.append(queue)
-        check(self.call("cc_queue_create", byref(queue)))
+    def open_handle(self, kind: str, handle: c_void_p) -> None:
+        """Stores a new "queue" or "recording", which lasts until close_handle() or close()."""
+        destroy = getattr(self._library, f"cc_{kind}_destroy")
+        self._destructors[id(handle)] = partial(destroy, handle)
+        check(self.call(f"cc_{kind}_create", byref(handle)))
+
+    def close_handle(self, handle: c_void_p) -> None:
+        with self._own_lock():
+            if self.is_open and (destroy := self._destructors.pop(id(handle), None)):
+                destroy()
 
     def drain_queue(self, queue: c_void_p) -> list[int]:
         """Takes the futures that the queue has ready. Raises once the connection has ended."""

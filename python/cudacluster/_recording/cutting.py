@@ -22,9 +22,8 @@ class Segment:
     outputs: dict[Placeholder, None] = field(default_factory=dict)  # Other segments read these.
 
 
-def _stands_alone(step: RecordedStep) -> bool:
-    """A deadline is for one call."""
-    return type(step.function) is Native or "deadline" in step.options
+def _form_of(step: RecordedStep) -> tuple[bool, bool]:
+    return type(step.function) is Native, step.is_captured
 
 
 def _without_limits(options: dict[str, Any]) -> dict[str, Any]:
@@ -32,13 +31,16 @@ def _without_limits(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _may_join(step: RecordedStep, sources: set[Segment], segment: Segment) -> bool:
-    """A step that may run anywhere can follow its inputs to a segment that may not."""
+    """A step that may run anywhere can follow its inputs to a segment that may not.
+
+    A deadline is for one call, so its step stays alone.
+    """
     first = segment.steps[0]
     follows = segment in sources and step.options == _without_limits(first.options)
     return (
         (follows or step.options == first.options)
-        and step.is_captured == first.is_captured
-        and not (_stands_alone(step) or _stands_alone(first) or segment.outputs)
+        and _form_of(step) == _form_of(first)
+        and not ("deadline" in step.options or segment.outputs)
         and sources - {segment} <= segment.sources
     )
 
@@ -49,7 +51,7 @@ def cut(steps: Iterable[RecordedStep]) -> list[Segment]:
     newest: dict[str, Segment] = {}  # These are by their options.
     for step in steps:
         reads = {each: makers[each] for each in step.placeholders() if each in makers}
-        sources, kind = set(reads.values()), repr((step.is_captured, sorted(step.options.items())))
+        sources, kind = set(reads.values()), repr((_form_of(step), sorted(step.options.items())))
         candidates = max(sources, key=lambda each: each.number, default=None), newest.get(kind)
         segment = next((c for c in candidates if c and _may_join(step, sources, c)), None)
         if segment is None:

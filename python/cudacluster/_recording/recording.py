@@ -1,56 +1,70 @@
 """`Recording`: a finished graph, whose launch is one ordinary task for each segment."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cudacluster._binding import capi
 from cudacluster._client import submission
 from cudacluster._client.batches import Batch
 from cudacluster._client.future import Future
-from cudacluster._client.methods import native
 from cudacluster._client.owner import Owner
 from cudacluster._recording import encoding
 from cudacluster._recording.cutting import Segment
+from cudacluster._recording.native_segments import NativeSegment
 from cudacluster._recording.steps import Native, Placeholder
 
 
-class _Task:
-    """All that a launch needs of a segment."""
+class _Part(ABC):
+    """All that a launch needs of a segment. An inner one runs only for the sake of others."""
 
-    def __init__(self, client: Owner, segment: Segment, label: str, is_inner: bool) -> None:
-        first = segment.steps[0]
-        self.label, self.outputs = label, list(segment.outputs)
-        self._client, self._options = client, first.options
+    inputs: list[Any]
+
+    def __init__(self, client: Owner, segment: Segment, is_inner: bool) -> None:
+        self.label, self.outputs = _label_of(segment), list(segment.outputs)
+        self._client, self._options = client, segment.steps[0].options
         self._flags = capi.TASK_CANCEL_IF_UNUSED if is_inner else 0
-        self._native = first.function if type(first.function) is Native else None
-        if self._native is None:
-            self._program, self.inputs, self._parameters = encoding.encode(client, segment)
-        else:
-            *self.inputs, self._args = first.operands
         self._task = self._describe()
 
     def _describe(self) -> capi.Task:
         task = submission.describe_task(self._client.connection, **self._options)
         task.flags |= self._flags
-        if self._native is not None:
-            native.set_call(task, self._native.name, **self._native.keywords)
         return task
 
-    def submit(self, batch: Batch, values: dict[Any, Any], n_readers: Counter[Any]) -> None:
-        """`values` has a future, a slot or an argument for each placeholder, and gets more slots."""
-        # A worker's name may have passed to its replacement.
-        task = self._describe() if "workers" in self._options else self._task
-        inputs = [values.get(each, each) for each in self.inputs]
-        if self._native is None:
-            parameters = [values[each] for each in self._parameters]
-            args, more = submission.encode_task(self._client, self._program, parameters)
-            inputs += more
-        else:
-            args = values[self._args] if type(self._args) is Placeholder else self._args
-        counts = [n_readers[each] for each in self.outputs]
-        first = batch.submit(task, self.label, args, inputs, None, counts)
-        values.update(zip(self.outputs, range(first, first + len(counts))))
+    def current_options(self) -> capi.Task:
+        """A worker's name may have passed to its replacement."""
+        return self._describe() if "workers" in self._options else self._task
+
+    @abstractmethod
+    def submit(self, batch: Batch, values: dict[Any, Any], n_readers: list[int]) -> Iterable[int]:
+        """Returns the outputs' slots. `values` has a slot or a given value for each placeholder."""
+
+
+class _PythonPart(_Part):
+    def __init__(self, client: Owner, segment: Segment, is_inner: bool) -> None:
+        super().__init__(client, segment, is_inner)
+        self._program, self.inputs, self._parameters = encoding.encode(client, segment)
+
+    def submit(self, batch: Batch, values: dict[Any, Any], n_readers: list[int]) -> Iterable[int]:
+        parameters = [values[each] for each in self._parameters]
+        args, more = submission.encode_task(self._client, self._program, parameters)
+        inputs = [values.get(each, each) for each in self.inputs] + more
+        first = batch.submit(self.current_options(), self.label, args, inputs, None, n_readers)
+        return range(first, first + len(n_readers))
+
+
+class _NativePart(_Part):
+    def __init__(self, client: Owner, segment: Segment, is_inner: bool) -> None:
+        super().__init__(client, segment, is_inner)
+        self._segment = NativeSegment(client, segment)
+        self.inputs = self._segment.inputs
+
+    def submit(self, batch: Batch, values: dict[Any, Any], n_readers: list[int]) -> Iterable[int]:
+        given = map(values.get, self.inputs)
+        inputs: list[Any] = [batch.future(v, self.label) if type(v) is int else v for v in given]
+        futures = self._segment.launch(self.current_options(), inputs, values, self.label)
+        return [*map(batch.add_future, futures, n_readers)]
 
 
 def _label_of(segment: Segment) -> str:
@@ -84,17 +98,16 @@ class Recording:
     ) -> None:
         self._client, self._given, self._results = client, given, results
         wanted = set(results)
-        self._tasks = [
-            _Task(client, each, _label_of(each), wanted.isdisjoint(each.outputs))
-            for each in segments
-        ]
-        self._labels = {result: task.label for task in self._tasks for result in task.outputs}
-        self._n_readers = Counter([*results, *(i for task in self._tasks for i in task.inputs)])
+        self._parts: list[_Part] = []
+        for segment in segments:
+            kind = _NativePart if type(segment.steps[0].function) is Native else _PythonPart
+            self._parts.append(kind(client, segment, wanted.isdisjoint(segment.outputs)))
+        self._labels = {each: part.label for part in self._parts for each in part.outputs}
+        self._n_readers = Counter([*results, *(i for part in self._parts for i in part.inputs)])
 
     @property
     def n_segments(self) -> int:
-        """The number of tasks in a launch."""
-        return len(self._tasks)
+        return len(self._parts)
 
     def launch(self, *values: Any) -> Any:
         """Takes a value for each input and argument, in the order in which those were declared.
@@ -107,8 +120,9 @@ class Recording:
         for placeholder, value in known.items():
             _check(placeholder, value)
         with Batch(self._client) as batch:
-            for task in self._tasks:
-                task.submit(batch, known, self._n_readers)
+            for part in self._parts:
+                n_readers = [self._n_readers[each] for each in part.outputs]
+                known.update(zip(part.outputs, part.submit(batch, known, n_readers)))
             futures = [batch.future(known[each], self._labels[each]) for each in self._results]
         for future, result in zip(futures, self._results):
             future.layout = result.layout

@@ -89,6 +89,27 @@ def test_a_product_of_cupys_is_right_whether_it_is_captured_or_not(client):
     assert compare(client, lambda a: cupy.tanh(a @ a / 16), client.submit(ramp)) >= 2
 
 
+def test_kernels_and_steps_of_cupy_share_a_recording(client):
+    source = """extern "C" __global__ void shift(const float *in, float *out, float by)
+                { out[threadIdx.x] = in[threadIdx.x] + by; }"""
+    client.register_kernel("shift", source)
+    recorder = client.record(capture=True)
+    value, by = (
+        recorder.submit(cupy.negative, recorder.input(shape=32, dtype="f4")),
+        recorder.argument(),
+    )
+    for _ in range(10):
+        options = {"shape": 32, "dtype": "f4", "grid": [1], "block": [32]}
+        value = recorder.submit_native("shift", value, args=by, **options)
+    recording, array, expected = recorder.finish(value), client.submit(cupy.zeros, 32, "f4"), 0
+    for amount in 1, 1, 1, 1, 2, 3, 3, 3:
+        array, expected = (
+            recording.launch(array, np.float32(amount).tobytes()),
+            10 * amount - expected,
+        )
+    assert array.result().tolist() == [expected] * 32
+
+
 def tensor():
     return importlib.import_module("torch").linspace(0, 1, 64 * 64, device="cuda").reshape(64, 64)
 

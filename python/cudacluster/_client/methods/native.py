@@ -24,6 +24,13 @@ def layout_of(shape: int | Sequence[int] | None, dtype: Any) -> Layout | None:
     return Layout("any", kind.str, (shape,) if isinstance(shape, int) else tuple(shape))
 
 
+def size_of(layout: Layout | None, size: int | None) -> int:
+    """A layout gives an output's size, in place of `size`."""
+    if layout is None:
+        return capi.SIZE_LATER if size is None else size
+    return math.prod(layout.shape) * int(sys.modules["numpy"].dtype(layout.dtype).itemsize)
+
+
 def set_call(
     task: capi.Task,
     function: str,
@@ -33,11 +40,7 @@ def set_call(
     block: Sequence[int] = (),
     shared_memory_size: int = 0,
 ) -> None:
-    """A layout gives the output's size, in place of `size`."""
-    if layout is not None:
-        size = math.prod(layout.shape) * sys.modules["numpy"].dtype(layout.dtype).itemsize
-    task.function = function.encode()
-    task.output_size = capi.SIZE_LATER if size is None else size
+    task.function, task.output_size = function.encode(), size_of(layout, size)
     task.grid, task.block = tuple(grid), tuple(block)
     task.shared_memory_size = shared_memory_size
 

@@ -83,7 +83,7 @@ class Completions:
         self._connection = connection
         self._on_settled = on_settled
         self._queue = c_void_p()
-        connection.open_queue(self._queue)
+        connection.open_handle("queue", self._queue)
         self._descriptor = connection.call("cc_queue_fd", on=self._queue)
         self._loop.add_reader(self._descriptor, self._drain)
 
