@@ -13,7 +13,7 @@ enum { MAX_LAUNCHES = 50 };
 
 static uint64_t take_word(cc_future future)
 {
-    uint64_t word;
+    uint64_t word = 0;
     cc_buffer buffer = cc_host_buffer(&word, sizeof word);
     assert_ok(cc_get(testbed.client, future, &buffer, CC_FOREVER));
     assert_ok(cc_release(testbed.client, future));

@@ -86,8 +86,9 @@ static struct sim_task_options random_work(struct random_run *run, const struct 
         .n_failures = sometimes(run, TRAIT_FAILURES, 3),
         .priority = sometimes(run, TRAIT_PRIORITIES, 40) ? (int)random_below(timeline, 5) - 2 : 0,
     };
-    if (options.function == SIM_MAP && options.scratch_size != 0) {
+    if (options.function == SIM_MAP && sometimes(run, TRAIT_SCRATCH, 60)) {
         options.function = SIM_SEGMENT;
+        options.scratch_size = MAX(options.scratch_size, KIB);
     }
     if (sometimes(run, TRAIT_HOST_OBJECTS, 40) || sometimes(run, TRAIT_VIEWS, 15)) {
         options.function = random_chance(timeline, 70) ? SIM_AT_HOME : SIM_BLOCKING;

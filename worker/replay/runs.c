@@ -41,9 +41,9 @@ cc_status runs_add(struct segment *segment, struct graph *graph, size_t first, s
         return status_no_memory();
     }
     *run = (struct run){graph, first, end};
-    for (size_t i = first; i < end; i++) {
-        segment->steps[i].run = run;
-    }
+    do {
+        segment->steps[first++].run = run;
+    } while (first < end);
     segment->n_runs++;
     return CC_OK;
 }
