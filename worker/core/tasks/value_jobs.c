@@ -13,11 +13,13 @@
 #include "worker/core/transfers/send.h"
 
 /* A job that has taken an input cannot be run again, neither after a failure nor with more room. So
- * it is offered none while the GPU is so full that it might have to be. */
+ * it is offered none while the GPU is so full that it might have to be. A member's input may be
+ * released while it waits for its gang, and is not offered either. */
 static bool may_take_inputs(const struct worker_core *core, const struct local_task *task)
 {
     const struct core_memory *memory = &core->memory;
     return task->job.extras->retries == 0 && !local_task_consumes(task) &&
+           task->job.member == NULL &&
            (memory->limits.device != CC_DEVICE_CUDA ||
             memory->used[TIER_DEVICE] <= memory->limits.tiers[TIER_DEVICE] / 2);
 }
