@@ -17,7 +17,7 @@
 
 /* The chunks that a rank receives in one step have about this size together, so that they are still
  * in the cache when it reduces them. */
-#define STEP_SIZE MIB
+#define STEP_SIZE (2 * MIB)
 #define SMALLEST_CHUNK (64 * KIB)
 
 /* This visits the other ranks, each rank starting with another, so that none is served first. */
