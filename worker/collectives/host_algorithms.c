@@ -118,10 +118,15 @@ static cc_status broadcast_whole(const struct plan *plan)
     return mailbox_wait(plan->mailbox);
 }
 
-/* A chunk has room for each peer. Two chunks take turns. */
+/* Returns where a peer's part of a chunk is received. One part goes where the chunk's result will,
+ * unless this rank's own lies there, which saves a pass over memory. For the others the workspace
+ * has room for two chunks, which take turns. */
 static char *place_of(const struct plan *plan, const struct host_workspace *workspace, size_t chunk,
-                      size_t peer)
+                      size_t peer, char *result)
 {
+    if (peer == (plan->rank + 1) % plan->n_ranks && plan->output != block_for(plan, plan->rank)) {
+        return result;
+    }
     size_t n_peers = plan->n_ranks - 1;
     size_t index = chunk % 2 * n_peers + peer - (peer > plan->rank);
     return workspace->chunks + index * MIN(plan->chunk_size, plan->size);
@@ -132,7 +137,7 @@ static void reduce_chunk(const struct plan *plan, struct host_workspace *workspa
 {
     workspace->sources[plan->rank] = own;
     FOR_EACH_PEER (peer, plan) {
-        workspace->sources[peer] = place_of(plan, workspace, chunk, peer);
+        workspace->sources[peer] = place_of(plan, workspace, chunk, peer, result);
     }
     reduction_apply(plan->call->dtype, plan->call->reduction, result, workspace->sources,
                     plan->n_ranks, size);
@@ -141,7 +146,8 @@ static void reduce_chunk(const struct plan *plan, struct host_workspace *workspa
 static cc_status reduce_blocks(const struct plan *plan, struct host_workspace *workspace)
 {
     FOR_EACH_PEER (peer, plan) {
-        mailbox_post_receive(plan->mailbox, peer, place_of(plan, workspace, 0, peer), plan->block);
+        mailbox_post_receive(plan->mailbox, peer, place_of(plan, workspace, 0, peer, plan->output),
+                             plan->block);
     }
     TRY(mailbox_exchange(plan->mailbox));
     reduce_chunk(plan, workspace, 0, block_for(plan, plan->rank), plan->output, plan->block);
@@ -183,8 +189,11 @@ static cc_status reduce_in_chunks(const struct plan *plan, struct host_workspace
 {
     bool shares = plan->call->operation == CC_ALLREDUCE;
     struct range own = slice_of(plan, plan->rank, plan->n_ranks);
+    size_t output_start = shares ? 0 : own.offset;
     size_t n_steps = count_chunks(plan, plan->n_ranks) + 2;
     for (size_t step = 0; step < n_steps; step++) {
+        struct range coming = chunk_of(plan, own, step, 0);
+        char *result = plan->output + (coming.offset - output_start);
         FOR_EACH_PEER (peer, plan) {
             struct range slice = slice_of(plan, peer, plan->n_ranks);
             struct range part = chunk_of(plan, slice, step, 0);
@@ -193,13 +202,13 @@ static cc_status reduce_in_chunks(const struct plan *plan, struct host_workspace
                              chunk_of(plan, slice, step, 2));
             }
             mailbox_post_send(plan->mailbox, peer, plan->input + part.offset, part.size);
-            mailbox_post_receive(plan->mailbox, peer, place_of(plan, workspace, step, peer),
-                                 chunk_of(plan, own, step, 0).size);
+            mailbox_post_receive(plan->mailbox, peer, place_of(plan, workspace, step, peer, result),
+                                 coming.size);
         }
         mailbox_start(plan->mailbox);
         struct range arrived = chunk_of(plan, own, step, 1);
         reduce_chunk(plan, workspace, step - 1, plan->input + arrived.offset,
-                     plan->output + arrived.offset - (shares ? 0 : own.offset), arrived.size);
+                     plan->output + (arrived.offset - output_start), arrived.size);
         TRY(mailbox_wait(plan->mailbox));
     }
     return CC_OK;
