@@ -97,20 +97,23 @@ CC_API cc_status cc_gang_on_abort(cc_call *call, void (*handler)(void *state), v
  *
  * It fails with CC_ERROR_ARGUMENT if the members disagree, or one has returned without calling, and
  * with CC_ERROR_CANCELLED once the gang has been aborted. After any failure, all later calls fail
- * too. The function should then return that status. */
+ * too, and so does the task. */
 CC_API cc_status cc_gang_collective(cc_call *call, const cc_collective *collective);
 
 /* Stores the gang's ncclComm_t, whose ranks are the members'. All members call this together. The
  * worker owns the communicator, which is non-blocking and may be used until the function returns.
- * Work on it must be on the call's stream, or be over by then. The status is CC_ERROR_DEVICE on all
- * ranks if one of them cannot use NCCL, and the gang may then go on without. */
+ * Work on it must be on the call's stream, or be over by then. An abort frees it a quarter of a
+ * second later, so look at `is_aborted` after each wait, before using it again. The status is
+ * CC_ERROR_DEVICE on all ranks if one of them cannot use NCCL, and the gang may then go on without.
+ */
 CC_API cc_status cc_gang_nccl(cc_call *call, void **communicator);
 
 typedef struct cc_collective_options {
     size_t struct_size;
     cc_dtype dtype; /* Each input is an array of this type. */
     cc_reduction reduction;
-    /* Rank r runs on workers[r]. By default each goes to its input, if no other rank is there. */
+    /* Rank r runs on workers[r], and fails if that dies. By default the ranks go to their inputs.
+     */
     const cc_worker_id *workers;
     cc_device device; /* Only workers with this device take part. */
     int priority;

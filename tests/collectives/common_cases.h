@@ -11,6 +11,10 @@ void check_misuse(size_t n_ranks);
 /* Kills a worker during each of a few gangs, or of as many as CUDACLUSTER_TEST_KILLS says. */
 void check_kills(size_t n_ranks, unsigned n_rounds);
 
+/* Now and then a worker dies inside a write to a survivor's queue of UCX. That holds the survivor
+ * up for heartbeat_timeout, and costs the gang a further run or two. */
+#define KILL_FLAGS "--heartbeat-timeout", "8", "--allowed-failures", "10"
+
 /* Gives a case of check_kills() the time that it may need. */
 void allow_for_kills(TCase *tests);
 

@@ -109,7 +109,7 @@ START_TEST(a_member_that_waits_in_nccl_for_a_dead_one_is_aborted_and_keeps_its_w
 
 START_TEST(a_killed_worker_leaves_no_hang_and_no_wrong_result)
 {
-    fixture_start(2, NULL);
+    fixture_start(2, STRINGS(KILL_FLAGS));
     check_kills(2, 4);
 }
 

@@ -3,15 +3,15 @@
 #include "tests/collectives/common_cases.h"
 #include "tests/support/real_gpu.h"
 
-static void start_with_nccl(void)
+static void start_with_nccl(const char *const *flags)
 {
-    fixture_start(2, NULL);
+    fixture_start(2, flags);
     ck_assert_str_eq(run_with_own_nccl_call(2).text, "");
 }
 
 START_TEST(nccl_gives_the_right_results_and_never_sees_a_mismatch)
 {
-    start_with_nccl();
+    start_with_nccl(NULL);
     check_operations(2, 1);
     check_operations(2, 600000);
     check_types_and_reductions();
@@ -27,7 +27,7 @@ START_TEST(without_nccl_the_operations_go_through_host_memory)
 
 START_TEST(a_killed_worker_leaves_no_hang_and_no_wrong_result)
 {
-    start_with_nccl();
+    start_with_nccl(STRINGS(KILL_FLAGS));
     check_kills(2, 10);
 }
 

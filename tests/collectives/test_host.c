@@ -137,7 +137,7 @@ START_TEST(workers_that_ucx_cannot_join_go_through_the_scheduler)
 
 START_TEST(a_killed_worker_leaves_no_hang_and_no_wrong_result)
 {
-    fixture_start(3, THREE_WORKERS);
+    fixture_start(3, STRINGS("--n-workers", "3", KILL_FLAGS));
     check_kills(3, 10);
 }
 

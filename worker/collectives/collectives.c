@@ -67,6 +67,18 @@ void collectives_remove_peer(struct collectives *collectives, uint32_t node)
     communicator_cache_lose_worker(&collectives->site.communicators, node);
 }
 
+bool collectives_note_turn(struct collectives *collectives, int64_t now)
+{
+    atomic_store_explicit(&collectives->site.last_turn, now, memory_order_relaxed);
+    bool is_spinning = false;
+    LIST_FOR_EACH (link, &collectives->site.mailboxes.open) {
+        const struct gang_run *run = &participant_at(link)->run;
+        is_spinning |=
+            now - atomic_load_explicit(&run->last_spin, memory_order_relaxed) < run->spin_span;
+    }
+    return is_spinning;
+}
+
 void collectives_stop(struct collectives *collectives)
 {
     LIST_FOR_EACH (link, &collectives->site.mailboxes.open) {

@@ -29,10 +29,9 @@ void collectives_abandon_peer(struct collectives *collectives, uint32_t node);
 /* Says that the node has left the cluster. */
 void collectives_remove_peer(struct collectives *collectives, uint32_t node);
 
-static inline void collectives_note_turn(struct collectives *collectives, int64_t now)
-{
-    atomic_store_explicit(&collectives->site.last_turn, now, memory_order_relaxed);
-}
+/* The control thread calls this in each turn. It returns whether that thread should stay awake,
+ * since a member spins and may end at any moment. */
+bool collectives_note_turn(struct collectives *collectives, int64_t now);
 
 static inline bool collectives_have_members(const struct collectives *collectives)
 {

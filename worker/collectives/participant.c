@@ -211,6 +211,13 @@ static cc_status check_call(const struct participant *self, const cc_collective 
     return operation_check_buffers(call, self->run.rank, self->run.size);
 }
 
+static void report_fallback(const struct participant *self)
+{
+    if (!atomic_exchange(&self->site->has_reported_fallback, true)) {
+        log_warning("collectives go through host memory, without NCCL: %s", cc_last_error());
+    }
+}
+
 static cc_status run_checked(struct participant *self, const cc_collective *call)
 {
     bool has_data = operation_input_size(call) != 0;
@@ -219,9 +226,8 @@ static cc_status run_checked(struct participant *self, const cc_collective *call
     }
     bool is_on_gpu = has_data && call->device == CC_DEVICE_CUDA;
     struct declaration declaration = operation_declare(call);
-    if (is_on_gpu && communicator_can_run(call) && offer_nccl(self, &declaration.nccl) != CC_OK &&
-        !atomic_exchange(&self->site->has_reported_fallback, true)) {
-        log_warning("collectives go through host memory, without NCCL: %s", cc_last_error());
+    if (is_on_gpu && communicator_can_run(call) && offer_nccl(self, &declaration.nccl) != CC_OK) {
+        report_fallback(self);
     }
     TRY(post_declaration(self, &declaration));
     bool has_sent = has_data && !is_on_gpu && host_algorithms_send_early(&self->mailbox, call);
@@ -231,6 +237,9 @@ static cc_status run_checked(struct participant *self, const cc_collective *call
                         : CC_OK;
     }
     if (check_offers(self) != CC_OK) {
+        if (declaration.nccl.gpu != 0) {
+            report_fallback(self);
+        }
         return run_staged(self, call);
     }
     TRY(need_communicator(self));

@@ -4,6 +4,10 @@
 #include "common/base/clock.h"
 #include "common/os/thread.h"
 
+/* Where CPUs allow any spinning, a member polls NCCL without a pause for this long. Ranks that
+ * share a GPU take milliseconds for the smallest operation. */
+#define LONGEST_SPIN (10 * MILLISECOND)
+
 /* A pause is an eighth of the time waited so far, within these bounds. */
 #define SHORTEST_PAUSE (20 * MICROSECOND)
 #define LONGEST_PAUSE MILLISECOND
@@ -49,7 +53,8 @@ void gang_run_set_handler(struct gang_run *run, void (*on_abort)(void *state), v
 void gang_run_pause(struct gang_run *run, int64_t start)
 {
     int64_t now = clock_now();
-    if (now - start < run->spin_span) {
+    if (run->spin_span != 0 && now - start < LONGEST_SPIN) {
+        atomic_store_explicit(&run->last_spin, now, memory_order_relaxed);
         thread_relax();
         return;
     }

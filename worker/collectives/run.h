@@ -14,7 +14,8 @@ struct gang_run {
     const uint64_t *nodes; /* These are the members' workers, by rank. */
     int64_t spin_span;
 
-    struct doorbell bell; /* The member sleeps on this. */
+    struct doorbell bell;      /* The member sleeps on this. */
+    _Atomic int64_t last_spin; /* This is when gang_run_pause() last returned without a sleep. */
     atomic_bool is_aborted;
     struct failure cause; /* It is written before `is_aborted`. */
 

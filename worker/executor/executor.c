@@ -59,7 +59,8 @@ struct executor {
     uint64_t n_marked;
     bool has_copied; /* The running job has enqueued a copy. */
     int64_t unmarked_work;
-    int64_t busy_since; /* When the oldest job that has not ended could begin. */
+    int64_t busy_since;         /* When the oldest job that has not ended could begin. */
+    int64_t last_member_return; /* A member has waited for NCCL, so its mark is reached at once. */
     struct mark marks[MAX_MARKS];
     uint64_t n_marks_set;
     uint64_t n_marks_reached;
@@ -175,6 +176,9 @@ static cc_status start_job(struct executor *executor, struct job *job)
         graph_allow_captures();
         atomic_store_explicit(&executor->is_seceded, false, memory_order_relaxed);
     }
+    if (job->member != NULL) {
+        executor->last_member_return = clock_now();
+    }
     executor->n_started++;
     if (job->is_pipelined) {
         return return_job(executor, job);
@@ -259,7 +263,7 @@ static cc_status wait_for_work(struct executor *executor)
     while (!has_work(executor) && !is_stopping(executor)) {
         TRY(set_mark(executor));
         int64_t now = clock_now();
-        if (now - executor->busy_since < executor->spin_span) {
+        if (now - MAX(executor->busy_since, executor->last_member_return) < executor->spin_span) {
             thread_relax();
         } else {
             sleep_if_no_work(executor, now);

@@ -127,7 +127,9 @@ static cc_status run_iteration(struct worker_runtime *worker, struct iteration *
 {
     int64_t now = turn->now;
     bool *is_active = &turn->is_active;
-    collectives_note_turn(&worker->collectives, now);
+    if (collectives_note_turn(&worker->collectives, now)) {
+        turn->spin_until = now + worker->spin_span;
+    }
     TRY(memory_monitor_check(worker, now));
     TRY(read_scheduler(worker, turn));
     if (atomic_load_explicit(&worker->should_retire, memory_order_relaxed)) {
@@ -243,7 +245,7 @@ static cc_status iterate(struct worker_runtime *worker, bool until_registered)
         }
         if (pause_beside_jobs(worker, &turn) || turn.is_active) {
             spin_until = turn.now + worker->spin_span;
-        } else if (turn.now >= spin_until) {
+        } else if (turn.now >= turn.spin_until) {
             sleep_until_event(worker, turn.now);
         } else {
             job_flow_unlock(worker);
