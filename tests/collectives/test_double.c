@@ -88,11 +88,25 @@ static const struct {
     {"kernel@1=" GPU_GATE, "operation", MEMBER_CALLS_NCCL, .synchronizes = true},
 };
 
+/* Each worker reads an object of the other's, and so maps its memory. Unmapping that waits for the
+ * GPU's kernels. NCCL does not have the type, and takes no part. */
+static void map_each_other(const cc_worker_id workers[2])
+{
+    static const char zeros[256 * KIB];
+    cc_future futures[] = {fixture_put(zeros, sizeof zeros), fixture_put(zeros, sizeof zeros)};
+    cc_collective_options options = {CC_COLLECTIVE_OPTIONS_INIT, CC_INT16, .workers = workers};
+    assert_ok(cc_allreduce(testbed.client, futures, 2, &options, futures));
+    options.workers = (const cc_worker_id[]){workers[1], workers[0]};
+    assert_ok(cc_allreduce(testbed.client, futures, 2, &options, futures));
+    assert_ok(cc_wait_all(testbed.client, futures, 2, CC_FOREVER));
+}
+
 START_TEST(a_member_that_waits_in_nccl_for_a_dead_one_is_aborted_and_keeps_its_worker)
 {
     setenv("FAKE_CUDA_GATE", deaths[_i].step, 1);
-    fixture_start(2, NULL);
+    fixture_start(2, STRINGS("--heartbeat-timeout", "1000"));
     cc_worker_id before[] = {testbed_worker(0).id, testbed_worker(1).id};
+    map_each_other(before);
     struct member_args model = operation_of(CC_ALLREDUCE, 30000);
     model.conduct = deaths[_i].conduct;
     model.synchronizes = deaths[_i].synchronizes;

@@ -2,6 +2,7 @@
 #include "common/base/file.h"
 #include "tests/collectives/common_cases.h"
 #include "tests/fake_cuda/test_gate.h"
+#include "worker/functions/collective_function.h"
 
 #include <cudacluster/gang.h>
 
@@ -135,6 +136,30 @@ START_TEST(workers_that_ucx_cannot_join_go_through_the_scheduler)
     process_free(&joined);
 }
 
+/* Rank 0 never gets past its gate. */
+START_TEST(a_worker_inside_an_application_ends_while_its_member_waits)
+{
+    fixture_start(1, STRINGS("--n-workers", "1"));
+    unsetenv("CUDACLUSTER_PRELOAD");
+    cc_config *config;
+    cc_worker *hosted;
+    assert_ok(cc_config_create(&config));
+    assert_ok(cc_config_set(config, "scheduler_file", SCHEDULER_FILE));
+    assert_ok(cc_worker_start(NULL, config, NULL, 0, 0, &hosted));
+    cc_config_destroy(config);
+    struct collective_arguments waiting = {CC_BROADCAST};
+    struct member_args late = {.passes_gates = true};
+    cc_task members[] = {{CC_TASK_INIT, "member", &late, sizeof late},
+                         {CC_TASK_INIT, COLLECTIVE_FUNCTION_NAME, &waiting, sizeof waiting,
+                          .output_size = CC_SIZE_LATER}};
+    cc_future outputs[2];
+    assert_ok(cc_submit_gang(testbed.client, members, sizeof *members, 2, outputs));
+    gate_await_arrival(BEGIN_GATE, 1);
+    testbed_stop();
+    assert_ok(cc_worker_wait(hosted, CC_FOREVER));
+    cc_worker_stop(hosted);
+}
+
 START_TEST(a_killed_worker_leaves_no_hang_and_no_wrong_result)
 {
     fixture_start(3, STRINGS("--n-workers", "3", KILL_FLAGS));
@@ -150,6 +175,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, misuse_is_a_clear_error_on_all_ranks);
     tcase_add_test(tests, a_member_hears_of_its_abort_and_may_run_a_gang_of_its_own);
     tcase_add_test(tests, workers_that_ucx_cannot_join_go_through_the_scheduler);
+    tcase_add_test(tests, a_worker_inside_an_application_ends_while_its_member_waits);
     tests = testbed_case(suite, "kills", testbed_use_host);
     tcase_add_test(tests, a_killed_worker_leaves_no_hang_and_no_wrong_result);
     allow_for_kills(tests);
