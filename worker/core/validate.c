@@ -75,7 +75,10 @@ static cc_status check_launched(const struct worker_core *core, struct recount *
     }
     INVARIANT(task->job.member == NULL ||
               (task->is_blocking && !task->job.is_pipelined && task->mode == RUN_MODE_SHARED &&
-               !task->is_in_place && !task->job.has_taken_input));
+               !task->job.has_taken_input));
+    /* A gang may run again, from any copy of an input that the scheduler still counts on. */
+    INVARIANT(task->job.member == NULL || !task->is_in_place ||
+              local_task_input(task, 0)->is_forgotten);
     sum->n_thread_jobs += task->is_blocking;
     sum->n_stream_jobs += !task->is_blocking;
     sum->stream_work += task->is_blocking ? 0 : task->job.estimate;

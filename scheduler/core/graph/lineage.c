@@ -17,7 +17,9 @@
 static size_t cost_of(const struct scheduler_core *core, const struct task *task)
 {
     size_t n_referents = task->has_referents ? reference_referents(core, task)->count : 0;
-    return align_up(task_size(task), MPOOL_GRAIN) + n_referents * sizeof(struct object *);
+    const struct gang *gang = gang_of(core, task);
+    size_t of_gang = gang != NULL ? sizeof *gang / gang->size + sizeof *gang->members : 0;
+    return align_up(task_size(task), MPOOL_GRAIN) + n_referents * sizeof(struct object *) + of_gang;
 }
 
 /* The reply to a recall has room for the size of only one output. */

@@ -218,8 +218,8 @@ void gang_end_run(struct scheduler_core *core, struct gang *gang)
     list_remove(&gang->run_link);
     GANG_FOR_EACH (member, gang) {
         list_remove(&member->link);
-        member->worker = NULL;
-        member->is_ready = member->is_done = member->is_awaited = false;
+        blob_release(member->why);
+        *member = (struct gang_member){gang, member->task, .link = member->link};
     }
     core->gangs.is_review_due = true;
 }

@@ -24,6 +24,9 @@ struct gang_member {
     bool is_ready;
     bool is_done;    /* The task has succeeded, and stays in its window until the others have. */
     bool is_awaited; /* The worker has not answered the abort, so it may be dead. */
+    cc_status
+        status; /* The member has failed in this run for a reason of its own, as `why` says. */
+    struct blob *why;
 };
 
 struct gang {

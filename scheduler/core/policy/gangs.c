@@ -18,7 +18,7 @@
 #include "scheduler/core/recovery/gang_runs.h"
 #include "scheduler/core/recovery/recovery.h"
 
-/* A pass stops after this many gangs that have to wait for others. */
+/* After this many gangs that have to wait, a pass looks only at those that are nested deeper. */
 enum { MAX_BLOCKED = 64 };
 
 enum { NO_LEVEL = UINT16_MAX + 1 };
@@ -27,7 +27,9 @@ enum { NO_LEVEL = UINT16_MAX + 1 };
 struct candidate {
     struct worker *worker;
     uint32_t open_from;
-    uint32_t seceded_below; /* Its gangs that have seceded are all of lower levels than this. */
+    /* A gang of a lower level than this waits here for one that has seceded, or behind such a wait.
+     */
+    uint32_t blocked_below;
 };
 
 struct pass {
@@ -35,6 +37,7 @@ struct pass {
     struct worker **workers; /* This has room for all candidates. */
     size_t count;
     size_t n_blocked;
+    uint16_t deepest_blocked;
     bool awaits_suspect; /* The end of a suspect's isolation asks for no review by itself. */
 };
 
@@ -50,14 +53,14 @@ static void add_candidate(const struct scheduler_core *core, struct pass *pass,
 {
     bool is_taken = is_isolated(core, worker);
     pass->awaits_suspect |= is_taken;
-    uint32_t seceded_below = 0;
+    uint32_t blocked_below = 0;
     LIST_FOR_EACH (link, &worker->members) {
         const struct gang *gang = CONTAINER_OF(link, struct gang_member, link)->gang;
         is_taken |= !gang->run.has_seceded;
-        seceded_below = MAX(seceded_below, gang->run.has_seceded ? gang->level + 1U : 0);
+        blocked_below = MAX(blocked_below, gang->run.has_seceded ? gang->level + 1U : 0);
     }
     pass->candidates[pass->count++] =
-        (struct candidate){worker, is_taken ? NO_LEVEL : seceded_below, seceded_below};
+        (struct candidate){worker, is_taken ? NO_LEVEL : blocked_below, blocked_below};
 }
 
 static bool has_open_worker(const struct pass *pass)
@@ -103,7 +106,7 @@ static void claim(struct pass *pass, struct gang *gang)
     uint32_t level = NO_LEVEL;
     for (size_t i = 0; i < pass->count; i++) {
         const struct candidate *candidate = &pass->candidates[i];
-        if (gang->level < candidate->seceded_below && can_use(gang, candidate->worker)) {
+        if (gang->level < candidate->blocked_below && can_use(gang, candidate->worker)) {
             level = gang->level + 1U;
         }
     }
@@ -111,9 +114,11 @@ static void claim(struct pass *pass, struct gang *gang)
         struct candidate *candidate = &pass->candidates[i];
         if (candidate->open_from < level && can_use(gang, candidate->worker)) {
             candidate->open_from = level;
+            candidate->blocked_below = level != NO_LEVEL ? level : candidate->blocked_below;
         }
     }
     pass->n_blocked++;
+    pass->deepest_blocked = MAX(pass->deepest_blocked, gang->level);
 }
 
 static void send(struct scheduler_core *core, struct gang *gang, struct worker *const *workers)
@@ -210,11 +215,12 @@ static bool offer_in_order(struct scheduler_core *core, struct pass *pass)
     }
     LIST_FOR_EACH (link, &core->gangs.ready) {
         struct gang *gang = CONTAINER_OF(link, struct gang, link);
-        if (pass->n_blocked == MAX_BLOCKED || !has_open_worker(pass)) {
+        bool is_long = pass->n_blocked >= MAX_BLOCKED;
+        if ((is_long && core->parents.n_seceded == 0) || !has_open_worker(pass)) {
             break;
         }
-        if (gang->phase == GANG_IDLE && !gang_is_unplaceable(core, gang) &&
-            offer(core, pass, gang)) {
+        if ((!is_long || gang->level > pass->deepest_blocked) && gang->phase == GANG_IDLE &&
+            !gang_is_unplaceable(core, gang) && offer(core, pass, gang)) {
             return true;
         }
     }

@@ -2,7 +2,7 @@
  * until all are done, so nothing has read the outputs of a run that is aborted.
  *
  * A member may fail because another's worker has died, and be heard first. So the cause of an abort
- * stands only once every other worker has answered, which shows that it outlived the failure. Each
+ * stands only once every worker has answered, which shows that it outlived the failure. Each
  * member goes back to the graph as it returns, and the gang then runs again or fails as a whole. */
 #include "scheduler/core/recovery/gang_runs.h"
 
@@ -126,6 +126,12 @@ cc_status gang_runs_note_done(struct scheduler_core *core, struct task *task)
     return CC_OK;
 }
 
+static void blame(const struct gang_member *member, cc_status status, struct blob *why)
+{
+    gang_set_cause(member->gang, status, why);
+    member->gang->run.retries = task_extras(member->task)->retries;
+}
+
 /* CC_ERROR_CANCELLED is what an aborted member reports. CC_ERROR_LOST means before the start that
  * an input did not come, and after it that the members have lost touch, perhaps since one failed.
  */
@@ -142,15 +148,17 @@ void gang_runs_note_failure(struct scheduler_core *core, struct task *task, cc_s
     bool is_own = status != CC_ERROR_LOST && (status != CC_ERROR_CANCELLED || is_first);
     member->is_done = false;
     abort_run(core, gang);
-    member->is_awaited &= !is_own;
+    if (is_own) {
+        member->status = status;
+        member->why = blob_retain(why);
+    }
     if (is_first && status == CC_ERROR_LOST && !gang->run.has_started) {
         retries_reschedule(core, task, why);
         return;
     }
     bool has_cause = gang->status != CC_OK && gang->status != CC_ERROR_LOST;
     if ((is_first || is_own) && !has_cause && !gang->run.has_lost_worker) {
-        gang_set_cause(gang, status, why);
-        gang->run.retries = task_extras(task)->retries;
+        blame(member, status, why);
     }
     take_back(core, member);
 }
@@ -185,13 +193,17 @@ void gang_runs_note_answer(struct scheduler_core *core, const struct worker *wor
     }
 }
 
+/* A worker that goes after its member has failed, as at a deadline, makes that failure the cause.
+ */
 static void lose_member(struct scheduler_core *core, struct gang_member *member, struct blob *why)
 {
     struct gang *gang = member->gang;
     abort_run(core, gang);
-    if (member->is_awaited) {
+    if (member->is_awaited && member->status == CC_OK) {
         gang->run.has_lost_worker = true;
         gang_set_cause(gang, CC_ERROR_LOST, why);
+    } else if (member->is_awaited && !gang->run.has_lost_worker) {
+        blame(member, member->status, member->why);
     }
     if (is_sent(member) && !(member->is_awaited && gang->run.has_started)) {
         take_back(core, member);

@@ -169,6 +169,17 @@ START_TEST(a_death_after_the_answer_does_not_hide_the_cause)
 }
 END_TEST
 
+/* So it goes when a member overruns its deadline. */
+START_TEST(a_member_that_fails_and_takes_its_worker_along_is_the_cause)
+{
+    report_failure(FIRST, CC_ERROR_TASK, "connection reset");
+    report(FIRST, MESSAGE_ABORT);
+    report_failure(SECOND_WORKER, CC_ERROR_TIMEOUT, "the cause");
+    kill_worker(SECOND_WORKER);
+    expect_failure(CC_ERROR_TIMEOUT, "the cause");
+}
+END_TEST
+
 START_TEST(a_members_own_failure_outranks_lost_touch_whichever_comes_first)
 {
     for (int i = 0; i < 2; i++) {
@@ -238,7 +249,7 @@ START_TEST(the_epoch_changes_only_after_an_abort)
     report_ready();
     report(FIRST, MESSAGE_DONE);
     report_failure(SECOND_WORKER, CC_ERROR_TASK, "the cause");
-    report(FIRST, MESSAGE_ABORT);
+    answer_aborts();
     ck_assert_uint_gt(inboxes[FIRST].run.epoch, first.epoch);
     ck_assert_uint_eq(inboxes[FIRST].run.epoch, inboxes[SECOND_WORKER].run.epoch);
 }
@@ -303,6 +314,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_death_after_the_answer_does_not_hide_the_cause);
     tcase_add_loop_test(tests, a_members_own_failure_outranks_lost_touch_whichever_comes_first, 0,
                         2);
+    tcase_add_test(tests, a_member_that_fails_and_takes_its_worker_along_is_the_cause);
     tcase_add_test(tests, members_that_keep_losing_touch_run_again_only_a_few_times);
     tcase_add_loop_test(tests, a_member_that_ignores_its_abort_has_its_worker_replaced, 0, 2);
     tcase_add_test(tests, the_epoch_changes_only_after_an_abort);

@@ -256,6 +256,25 @@ START_TEST(a_member_can_wait_for_gangs_that_need_the_same_workers)
 }
 END_TEST
 
+/* Ahead of the children are a gang that waits for the parent, and either one that waits only for
+ * that gang, or very many. */
+START_TEST(gangs_that_wait_behind_a_parent_do_not_hold_up_its_children)
+{
+    start(3);
+    struct sim_gang *outer =
+        GANG(MEMBER(.workers = {cluster.workers[0]},
+                    .tree = {.depth = 1, .width = 3, .leaf = SIM_BLOCKING, .has_gangs = true}));
+    sim_run_until_sent(cluster.sim, MESSAGE_RUN, SECOND);
+    GANG(MEMBER(.priority = 5), LASTING(0), LASTING(0));
+    for (int i = 0; i < (_i == 0 ? 1 : 100); i++) {
+        GANG(MEMBER(.priority = 5, .workers = {cluster.workers[_i == 0 ? 2 : 0]}));
+    }
+    sim_run_for(cluster.sim, SECOND);
+    expect_outcome(outer, CC_OK);
+    sim_finish(cluster.sim);
+}
+END_TEST
+
 START_TEST(checkpoints_bound_what_a_loop_of_gangs_runs_again)
 {
     enum { N_STEPS = 3000 };
@@ -296,6 +315,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_run_for_a_lost_output_replaces_those_that_survived);
     tcase_add_test(tests, a_gang_is_kept_while_any_of_its_outputs_is_needed);
     tcase_add_test(tests, a_member_can_wait_for_gangs_that_need_the_same_workers);
+    tcase_add_loop_test(tests, gangs_that_wait_behind_a_parent_do_not_hold_up_its_children, 0, 2);
     tcase_add_test(tests, checkpoints_bound_what_a_loop_of_gangs_runs_again);
     return suite;
 }
