@@ -5,8 +5,10 @@
 
 #include <math.h>
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type takes none. */
 #define REDUCE(type, dtype, reduction, a, b, c) \
     (*(type *)reduce_three(dtype, reduction, (type[]){a, b, c}))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The result replaces the second element. */
 static void *reduce_three(cc_dtype dtype, cc_reduction reduction, void *elements)

@@ -22,8 +22,8 @@
 
 /* This visits the other ranks, each rank starting with another, so that none is served first. */
 #define FOR_EACH_PEER(peer, plan) \
-    for (size_t peer = ((plan)->rank + 1) % (plan)->n_ranks; (peer) != (plan)->rank; \
-         (peer) = ((peer) + 1) % (plan)->n_ranks)
+    for (size_t peer = rank_after(plan, (plan)->rank); (peer) != (plan)->rank; \
+         (peer) = rank_after(plan, peer))
 
 struct plan {
     struct mailbox *mailbox;
@@ -42,6 +42,11 @@ struct range {
     size_t offset;
     size_t size;
 };
+
+static size_t rank_after(const struct plan *plan, size_t rank)
+{
+    return rank + 1 < plan->n_ranks ? rank + 1 : 0;
+}
 
 static bool scatters_input(const cc_collective *call)
 {
@@ -124,7 +129,7 @@ static cc_status broadcast_whole(const struct plan *plan)
 static char *place_of(const struct plan *plan, const struct host_workspace *workspace, size_t chunk,
                       size_t peer, char *result)
 {
-    if (peer == (plan->rank + 1) % plan->n_ranks && plan->output != block_for(plan, plan->rank)) {
+    if (peer == rank_after(plan, plan->rank) && plan->output != block_for(plan, plan->rank)) {
         return result;
     }
     size_t n_peers = plan->n_ranks - 1;
