@@ -153,7 +153,8 @@ void check_kills(size_t n_ranks, unsigned n_rounds)
 {
     uint64_t random = 1;
     for (size_t i = 0; i < count_kills(); i++) {
-        struct member_args model = operation_of(CC_ALLREDUCE, i % 3 == 1 ? 1000 : 400001);
+        struct member_args model =
+            operation_of(CC_ALLREDUCE, i % 3 == 1 ? 1000 : 400001 / TEST_THINNING);
         model.n_more_rounds = i % 3 == 1 ? 20 * n_rounds : n_rounds;
         model.synchronizes = i % 2 == 1;
         model.passes_gates = true;

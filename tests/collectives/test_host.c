@@ -18,7 +18,11 @@ START_TEST(each_operation_is_right_at_each_size)
             check_operations(n_ranks, lengths[i]);
         }
     }
-    check_operations(3, 530000);
+    if (TEST_THINNING == 1) {
+        check_operations(3, 530000);
+    } else {
+        trial_run(3, operation_of(CC_ALLREDUCE, 800000));
+    }
     check_types_and_reductions();
 }
 
@@ -130,7 +134,7 @@ START_TEST(workers_that_ucx_cannot_join_go_through_the_scheduler)
         process_start(STRINGS(WORKER, BY_FILE, "--n-workers", "1", "--protocol", "tcp"), NULL);
     assert_ok(cc_wait_for_workers(testbed.client, 2, CC_FOREVER));
     check_operations(2, 600);
-    trial_run(2, operation_of(CC_ALLREDUCE, 1100001));
+    trial_run(2, operation_of(CC_ALLREDUCE, 1100001 / TEST_THINNING));
     testbed_stop();
     process_wait_for_line(&joined, "objects go through the scheduler");
     process_free(&joined);
