@@ -50,6 +50,7 @@ from cudacluster._client.waits.waiting import futures_of
 from cudacluster._dask import integration, task_options
 from cudacluster._dask.computations import Computations
 from cudacluster._dask.methods import GraphMethods
+from cudacluster._gang.methods import GangMethods
 from cudacluster.cluster import LocalCUDACluster
 
 if TYPE_CHECKING:
@@ -72,6 +73,7 @@ class Client(
     DatasetMethods,
     ReplayMethods,
     NativeMethods,
+    GangMethods,
     Connected,
 ):
     """Takes a cluster, an address or a scheduler file. With none, it starts a LocalCUDACluster.

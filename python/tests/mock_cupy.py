@@ -22,6 +22,7 @@ class ndarray:
     __module__ = "cupy"
     dtype, strides = np.dtype("u1"), (1,)
     flags = SimpleNamespace(c_contiguous=True)
+    device = SimpleNamespace(id=0)
 
     def __init__(self, shape, dtype, pointer, order="C", base=None):
         self.shape, self.data, self.base = shape, pointer, base
@@ -37,15 +38,22 @@ class ndarray:
         return array
 
 
+def empty(shape, dtype):
+    loan = allocator().borrow(shape[0], 0)
+    return ndarray(shape, dtype, MemoryPointer(UnownedMemory(loan.address, shape[0], loan, 0), 0))
+
+
 def asarray(array):
-    loan = allocator().borrow(array.nbytes, 0)
-    current.call.copy(loan.address, array.ctypes.data, array.nbytes)
+    made = empty(array.shape, array.dtype)
+    current.call.copy(made.data.ptr, array.ctypes.data, array.nbytes)
     current.call.synchronize()
-    memory = UnownedMemory(loan.address, array.nbytes, loan, 0)
-    return ndarray(array.shape, array.dtype, MemoryPointer(memory, 0))
+    return made
 
 
 cuda = SimpleNamespace(
-    UnownedMemory=UnownedMemory, MemoryPointer=MemoryPointer, Device=lambda: SimpleNamespace(id=0)
+    UnownedMemory=UnownedMemory,
+    MemoryPointer=MemoryPointer,
+    Device=lambda: ndarray.device,
+    get_current_stream=lambda: SimpleNamespace(ptr=0),
 )
 sys.modules["cupy"] = sys.modules[__name__]

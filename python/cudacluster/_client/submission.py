@@ -183,39 +183,59 @@ def set_label(task: capi.Task, label: str) -> None:
     task.label = label.encode(errors="replace")[: capi.MAX_NAME_SIZE]
 
 
+class Encoded(NamedTuple):
+    """The arguments of `submit`, after the client."""
+
+    task: capi.Task
+    args: bytes
+    inputs: list[Future]
+
+
+def _encode_pickled(
+    client: Owner, task: capi.Task, label: str, pickled: pickling.Pickled, inputs: list[Future]
+) -> Encoded:
+    set_label(task, label)
+    if _is_small(pickled):
+        return Encoded(task, pickled.data, inputs)
+    return Encoded(task, b"", [*inputs, _put(client, pickled)])
+
+
 def submit_pickled(
     client: Owner, task: capi.Task, label: str, pickled: pickling.Pickled, inputs: list[Future]
 ) -> int:
-    set_label(task, label)
-    if _is_small(pickled):
-        return submit(client, task, pickled.data, inputs)
-    return submit(client, task, b"", [*inputs, _put(client, pickled)])
+    return submit(client, *_encode_pickled(client, task, label, pickled, inputs))
 
 
-def submit_carrying(
+def encode_carrying(
     client: Owner, task: capi.Task, label: str, call: Call, carried: Sequence[Future]
-) -> int:
+) -> Encoded:
     """The `carried` futures reach the function as futures, and the task does not wait for them."""
     references = adopt(client, carried)
     task = capi.Task.from_buffer_copy(task)  # The caller keeps what the copy points to.
     task.references, task.n_references = capi.numbers([f.id for f in references]), len(carried)
     with carrying.by_handle(carried):
         pickled, inputs = dump(call, literals.of_client(client))
-    return submit_pickled(client, task, label, pickled, inputs)
+    return _encode_pickled(client, task, label, pickled, inputs)
 
 
-def submit_call(client: Owner, task: capi.Task, label: str, call: Call) -> int:
+def encode_call(
+    client: Owner, task: capi.Task, label: str, call: Call, known: literals.Literals | None = None
+) -> Encoded:
     """The futures of the call's Dask collections reach the function as futures."""
     pickled, inputs = pickling.dump_task(call)
     carried = carrying.in_collections(call, inputs) if inputs and b"dask" in pickled.data else []
     if carried:
-        return submit_carrying(client, task, label, call, carried)
+        return encode_carrying(client, task, label, call, carried)
     if splitting.is_worth_splitting(pickled, len(inputs)):
         del pickled
-        known = literals.of_client(client)
+        known = literals.of_client(client) if known is None else known
         pickled, inputs = splitting.dump_task(call, known.find)
         large_graphs.warn_if_large(known.size + len(pickled.data))
-    return submit_pickled(client, task, label, pickled, inputs)
+    return _encode_pickled(client, task, label, pickled, inputs)
+
+
+def submit_call(client: Owner, task: capi.Task, label: str, call: Call) -> int:
+    return submit(client, *encode_call(client, task, label, call))
 
 
 def submit_immediately(client: Owner, label: str, call: Call, workers: Workers = None) -> Future:

@@ -68,7 +68,7 @@ def view_of(array: Any) -> memoryview:
     return memoryview(array.reshape(-1, order="A").view("u1"))
 
 
-def _is_plain(dtype: Any) -> bool:
+def is_plain(dtype: Any) -> bool:
     return dtype.kind in _PLAIN_KINDS and dtype.metadata is None
 
 
@@ -128,7 +128,7 @@ def split(value: Any) -> tuple[Layout, Frame] | None:
     if library not in ("numpy", "cupy") or kind.__name__ != "ndarray":
         of_buffer = device_buffers.library_of(kind)
         return None if of_buffer is None else _split_buffer(of_buffer, value)
-    if value.size == 0 or not _is_plain(value.dtype):
+    if value.size == 0 or not is_plain(value.dtype):
         return None
     array, order = contiguous(value)
     layout = Layout(library, array.dtype.str, array.shape, order)
@@ -141,7 +141,7 @@ def as_writable(value: Any) -> Any:
     """Returns a NumPy array in a form that pickles as a writable one."""
     if value.flags.writeable or value.dtype.hasobject:
         return value
-    if not _is_plain(value.dtype):
+    if not is_plain(value.dtype):
         return value.copy(order="A")
     interface = {**value.__array_interface__, "data": (value.ctypes.data, False)}
     return sys.modules["numpy"].asarray(SimpleNamespace(__array_interface__=interface, kept=value))

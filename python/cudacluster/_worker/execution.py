@@ -34,7 +34,7 @@ from cudacluster._worker.startup import dask_config, preloads
 # As in `distributed`, a traceback starts below the frames that evaluate a graph's node.
 _HIDDEN_MODULES = (
     *(__name__, Keyed.__module__, runs.__name__, steps.__name__),
-    *("cudacluster._worker.replay.segments", "dask._task_spec"),
+    *("cudacluster._gang.member", "cudacluster._worker.replay.segments", "dask._task_spec"),
 )
 
 

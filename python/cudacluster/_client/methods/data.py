@@ -193,7 +193,8 @@ class _Storing:
         """Only a task's result can keep futures, so a value that has some passes through a task."""
         task = submission.describe_task(self._client.connection, workers=self._item.workers or None)
         call: submission.Call = getitem, ([self._item.value], 0), {}
-        return submission.submit_carrying(self._client, task, self._label, call, self._carried)
+        encoded = submission.encode_carrying(self._client, task, self._label, call, self._carried)
+        return submission.submit(self._client, *encoded)
 
     def _as_future(self, id: int) -> Future:
         future = Future(self._client, id, self._label)
