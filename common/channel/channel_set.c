@@ -5,6 +5,7 @@
 #include "common/channel/channel_set.h"
 
 #include "common/base/array.h"
+#include "common/base/clock.h"
 #include "common/base/id_map.h"
 #include "common/base/log.h"
 #include "common/channel/handshake.h"
@@ -15,6 +16,9 @@
 #include <unistd.h>
 
 enum { EVENTS_AT_ONCE = 256 };
+
+/* At the end, each channel with a backlog is waited for this long in its turn. */
+#define LINGER_TURN MILLISECOND
 
 struct member {
     struct channel *channel;
@@ -77,6 +81,20 @@ static void remove_member(struct channel_set *set, size_t index)
     channel_destroy(member.channel);
 }
 
+/* The channels take turns, so that a peer that has stopped keeps no other from its backlog. */
+static void remove_all_members(struct channel_set *set, int64_t deadline)
+{
+    while (set->count != 0) {
+        for (size_t i = set->count; i-- > 0;) {
+            struct channel *channel = set->members[i].channel;
+            channel_linger(channel, MIN(deadline, clock_now() + LINGER_TURN));
+            if (!channel_has_backlog(channel) || clock_now() >= deadline) {
+                remove_member(set, i);
+            }
+        }
+    }
+}
+
 void channel_set_close(struct channel_set *set, int64_t deadline)
 {
     if (set == NULL) {
@@ -87,10 +105,7 @@ void channel_set_close(struct channel_set *set, int64_t deadline)
         close(set->listener);
         close_on_fork_remove_all(set);
     }
-    while (set->count != 0) {
-        channel_linger(set->members[0].channel, deadline);
-        remove_member(set, 0);
-    }
+    remove_all_members(set, deadline);
     if (set->epoll >= 0) {
         close(set->epoll);
     }

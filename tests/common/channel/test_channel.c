@@ -280,6 +280,27 @@ START_TEST(a_flood_on_one_channel_does_not_hold_up_another)
     channel_destroy(channels[1]);
 }
 
+static void *close_set_patiently(void *closing)
+{
+    channel_set_close(closing, CLOCK_NEVER);
+    return NULL;
+}
+
+START_TEST(a_reader_that_has_stopped_keeps_no_other_from_the_last_frames)
+{
+    struct channel *channels[] = {offer(TICKET, HANDSHAKE_ACCEPTED),
+                                  offer(OTHER_TICKET, HANDSHAKE_ACCEPTED)};
+    const struct bytes last = {pattern, sizeof pattern};
+    ck_assert(channel_set_send(set, TICKET, last) && channel_set_send(set, OTHER_TICKET, last));
+    pthread_t thread;
+    assert_ok(thread_start(&thread, "closer", close_set_patiently, set));
+    set = NULL;
+    ck_assert(bytes_equal(await_frame(channels[_i]), last));
+    channel_destroy(channels[0]);
+    channel_destroy(channels[1]);
+    pthread_join(thread, NULL);
+}
+
 /* The writer has a child, which lives until the pipe is closed. */
 static _Noreturn void stop_within_a_frame(const int pipe_ends[2])
 {
@@ -338,6 +359,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_offer_to_a_set_that_closes_is_refused);
     tcase_add_test(tests, a_low_limit_on_file_sizes_is_an_error_and_no_signal);
     tcase_add_test(tests, a_flood_on_one_channel_does_not_hold_up_another);
+    tcase_add_loop_test(tests, a_reader_that_has_stopped_keeps_no_other_from_the_last_frames, 0, 2);
     tcase_add_test(tests, a_writer_that_stops_and_dies_within_a_frame_harms_no_other);
     return suite;
 }
