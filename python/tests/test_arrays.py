@@ -67,6 +67,18 @@ def test_arrays_come_back_as_they_were(any_client):
             assert back.tolist() == value.tolist(), name
 
 
+def test_a_number_with_fields_keeps_them(client):
+    dtype = np.dtype(("i4", [("low", "i2"), ("high", "i2")]))
+    (member,) = client.submit(lambda: [np.ones(2, dtype)]).result()
+    alone = client.submit(lambda: np.ones(2, dtype)).result()
+    assert member.dtype.names == alone.dtype.names == dtype.names
+
+
+def test_a_dict_of_arrays_keeps_a_name_that_json_would_change(client):
+    names = ["\ud83d\ude00", "\U0001f600"]
+    assert list(client.submit(lambda: {name: np.ones(2) for name in names}).result()) == names
+
+
 def test_a_frame_with_large_columns_comes_back(any_client):
     frame = pd.DataFrame({"a": np.arange(50_000), "b": np.arange(50_000) / 2, "c": "text"})
     back = any_client.submit(lambda df: df.assign(d=df.a + df.b), frame).result()

@@ -69,7 +69,7 @@ def view_of(array: Any) -> memoryview:
 
 
 def is_plain(dtype: Any) -> bool:
-    return dtype.kind in _PLAIN_KINDS and dtype.metadata is None
+    return dtype.kind in _PLAIN_KINDS and dtype.metadata is None and dtype.fields is None
 
 
 def contiguous(array: Any) -> tuple[Any, str]:

@@ -32,7 +32,9 @@ class Member(NamedTuple):
 def metadata_of(layouts: dict[str, Layout], kind: type = dict) -> bytes | None:
     """Returns None if the container cannot be described. The dtypes are in NumPy's notation."""
     is_numeric = all(layout.dtype[1] in "biufc" for layout in layouts.values())
-    if not layouts or not is_numeric or any(type(name) is not str for name in layouts):
+    # JSON would join a pair of surrogates, which are not printable.
+    has_plain_names = all(type(name) is str and name.isprintable() for name in layouts)
+    if not layouts or not is_numeric or not has_plain_names:
         return None
     metadata = _TAGS[kind] + json.dumps(layouts, separators=(",", ":")).encode()
     return metadata if len(metadata) <= capi.MAX_METADATA_SIZE else None

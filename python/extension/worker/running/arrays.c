@@ -32,9 +32,11 @@ static int read_dtype(struct dtype *dtype)
     PyObject *text = PyObject_GetAttrString(dtype->object, "str");
     PyObject *size = text != NULL ? PyObject_GetAttrString(dtype->object, "itemsize") : NULL;
     PyObject *metadata = size != NULL ? PyObject_GetAttrString(dtype->object, "metadata") : NULL;
+    PyObject *fields = metadata != NULL ? PyObject_GetAttrString(dtype->object, "fields") : NULL;
     Py_ssize_t length = 0;
-    const char *letters = metadata != NULL ? PyUnicode_AsUTF8AndSize(text, &length) : NULL;
-    if (letters != NULL && metadata == Py_None && length >= 3 && length < DTYPE_TEXT_SIZE &&
+    bool is_bare = metadata == Py_None && fields == Py_None;
+    const char *letters = is_bare ? PyUnicode_AsUTF8AndSize(text, &length) : NULL;
+    if (letters != NULL && length >= 3 && length < DTYPE_TEXT_SIZE &&
         strchr("<>|", letters[0]) != NULL && strchr("biufcmM", letters[1]) != NULL) {
         memcpy(dtype->text, letters, (size_t)length);
         dtype->item_size = PyLong_AsSize_t(size);
@@ -42,6 +44,7 @@ static int read_dtype(struct dtype *dtype)
     Py_XDECREF(text);
     Py_XDECREF(size);
     Py_XDECREF(metadata);
+    Py_XDECREF(fields);
     return PyErr_Occurred() != NULL ? -1 : 0;
 }
 
