@@ -116,17 +116,18 @@ void channel_set_close(struct channel_set *set, int64_t deadline)
 
 static void take_offers(struct channel_set *set, bool (*admit)(void *, uint64_t), void *context)
 {
-    for (struct member new; handshake_take_offer(set->listener, &new.ticket, &new.channel);) {
-        if (new.channel == NULL || channel_set_has(set, new.ticket) ||
+    struct member offer;
+    while (handshake_take_offer(set->listener, &offer.ticket, &offer.channel)) {
+        if (offer.channel == NULL || channel_set_has(set, offer.ticket) ||
             array_reserve(&set->members, &set->capacity, set->count + 1) != CC_OK) {
-            channel_destroy(new.channel);
+            channel_destroy(offer.channel);
             continue;
         }
-        set->members[set->count++] = new;
-        if (id_map_put(&set->by_ticket, new.ticket, new.channel) == CC_OK &&
-            watch(set, channel_socket(new.channel), new.channel) == CC_OK &&
-            admit(context, new.ticket)) {
-            channel_wake(new.channel);
+        set->members[set->count++] = offer;
+        if (id_map_put(&set->by_ticket, offer.ticket, offer.channel) == CC_OK &&
+            watch(set, channel_socket(offer.channel), offer.channel) == CC_OK &&
+            admit(context, offer.ticket)) {
+            channel_wake(offer.channel);
         } else {
             remove_member(set, set->count - 1);
         }

@@ -13,7 +13,7 @@
 
 enum handshake_answer { HANDSHAKE_PENDING, HANDSHAKE_ACCEPTED, HANDSHAKE_REFUSED };
 
-/* Makes a channel, and offers it to the socket in `folder`. */
+/* Makes a channel, and offers it to the socket in `folder`. After a failure `*channel` is NULL. */
 cc_status handshake_offer(const char *folder, uint64_t ticket, struct channel **channel);
 
 enum handshake_answer handshake_await_answer(const struct channel *channel, int timeout_ms);

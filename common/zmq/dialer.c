@@ -110,9 +110,13 @@ static struct channel *offer_channel(const struct message_welcome *welcome)
     char address[CONTACT_ADDRESS_SIZE] = "";
     text_append(address, sizeof address, "%.*s", BYTES_FORMAT(welcome->local_address));
     const char *path = contact_local_path(address);
-    struct channel *channel = NULL;
-    if (path != NULL &&
-        handshake_offer(dirname(address + (path - address)), welcome->ticket, &channel) != CC_OK) {
+    if (path == NULL) {
+        return NULL;
+    }
+    char folder[CONTACT_ADDRESS_SIZE];
+    text_copy(folder, sizeof folder, path);
+    struct channel *channel;
+    if (handshake_offer(dirname(folder), welcome->ticket, &channel) != CC_OK) {
         log_debug("messages go by ZeroMQ: %s", cc_last_error());
     }
     return channel;

@@ -22,8 +22,8 @@ struct container {
     char metadata[CC_MAX_METADATA_SIZE];
 };
 
-/* Returns 1 if the value is such a container, and 0 if it is not. After 1 the caller owns `arrays`.
- */
+/* Returns 1 if the value is such a container, 0 if it is not, and -1 with an exception. After 1 the
+ * caller owns `arrays`. */
 int container_describe(PyObject *value, struct container *container);
 
 /* Whether the object's metadata begins as a container's does. */
