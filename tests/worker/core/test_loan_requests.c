@@ -64,6 +64,11 @@ static void answer_loan(void *context, struct loan_request *request)
     n_answers++;
 }
 
+static void answer(void *context, size_t executor)
+{
+    (void)context, (void)executor;
+}
+
 static uint64_t cached_bytes(void *context)
 {
     (void)context;
@@ -124,6 +129,7 @@ static void set_up(void)
                                                   .free = free_block,
                                                   .trim = trim,
                                                   .launch = launch,
+                                                  .answer = answer,
                                                   .answer_loan = answer_loan,
                                                   .cached_bytes = cached_bytes,
                                                   .reclaim = reclaim};
@@ -229,6 +235,36 @@ START_TEST(a_request_that_waits_fails_when_the_worker_stops)
 }
 END_TEST
 
+/* Has the launched job ask for memory that the pool refuses, and ends it. Returns whether it was
+ * aborted. */
+static bool is_aborted_for_lack_of_memory(void)
+{
+    struct memory_request request = {launched, MEMORY_FOR_SCRATCH, POOL_ALIGNMENT};
+    allocated_bytes += MAXIMUM;
+    worker_core_request_memory(core, &request);
+    dispatch();
+    allocated_bytes -= MAXIMUM;
+    ck_assert_int_eq(request.failure.status, CC_ERROR_MEMORY);
+    launched->is_aborted = request.must_abort;
+    assert_ok(worker_core_end_job(core, launched));
+    dispatch();
+    return request.must_abort;
+}
+
+/* The loop's index is the number of runs during which another thread borrows. */
+START_TEST(a_job_that_ran_alone_gets_a_few_more_tries_if_a_thread_has_borrowed_meanwhile)
+{
+    send_task(POOL_ALIGNMENT);
+    int n_aborts = 0;
+    while (is_aborted_for_lack_of_memory()) {
+        if (n_aborts++ < _i) {
+            worker_core_give_back(core, borrow(POOL_ALIGNMENT));
+        }
+    }
+    ck_assert_int_eq(n_aborts, MIN(_i + 1, 4));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("loan requests");
@@ -241,5 +277,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, loans_that_are_past_the_limit_anyway_keep_a_small_cache);
     tcase_add_test(tests, an_immediate_request_does_not_wait_for_a_reclaim);
     tcase_add_test(tests, a_request_that_waits_fails_when_the_worker_stops);
+    tcase_add_loop_test(
+        tests, a_job_that_ran_alone_gets_a_few_more_tries_if_a_thread_has_borrowed_meanwhile, 0, 5);
     return suite;
 }

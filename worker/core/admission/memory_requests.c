@@ -15,6 +15,8 @@
 
 #include <assert.h>
 
+enum { MAX_ABORTS = 4 };
+
 static struct local_task *requester_of(const struct memory_request *request)
 {
     return CONTAINER_OF(request->job, struct local_task, job);
@@ -182,6 +184,14 @@ static enum room serve_one(struct worker_core *core, struct memory_request *requ
     return room;
 }
 
+/* A block that another thread borrowed while the job's own were laid out may have left a gap
+ * between them. */
+static bool deserves_new_layout(const struct worker_core *core, const struct local_task *task)
+{
+    return task->mode == RUN_MODE_EXCLUSIVE && local_task_is_undoable(task) &&
+           task->n_lent_outside != core->loans.n_lent_outside && task->n_aborts < MAX_ABORTS;
+}
+
 /* Decides what to do when every job in flight waits for memory, and nothing more can be evicted. */
 static void break_deadlock(struct worker_core *core)
 {
@@ -205,7 +215,7 @@ static void break_deadlock(struct worker_core *core)
             return;
         }
     }
-    if (may_abort) {
+    if (may_abort || deserves_new_layout(core, requester_of(request))) {
         abort_job(core, request);
     } else {
         answer(core, request, eviction_explain(core, need_of(core, request)));

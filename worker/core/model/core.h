@@ -153,6 +153,7 @@ struct core_loans {
     struct id_map by_address; /* The keys are the addresses of the objects' blocks. */
     uint64_t bytes;           /* Only the loans on the device count here. */
     uint64_t n_lent;          /* So many blocks have been lent in all. */
+    uint32_t n_lent_outside;  /* So many of them went to threads that run no job. It may wrap. */
 };
 
 /* What is taken back from an allocator's cache. Only spilling/reclaim.c writes this part. */

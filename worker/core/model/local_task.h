@@ -48,6 +48,8 @@ struct local_task {
     uint32_t executor;
     enum local_task_state state;
     enum run_mode mode;
+    uint32_t n_lent_outside; /* The core's count of that name, when the job was last aborted. */
+    uint8_t n_aborts;
     bool is_blocking;
     bool is_in_place; /* The job updates its first input where that lies. */
     /* The disk was full, so this task was sent to the back of the memory queue. That happens only

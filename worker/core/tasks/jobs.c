@@ -223,6 +223,8 @@ void jobs_end(struct worker_core *core, struct job *job)
     }
     if (job->is_aborted) {
         task->mode = RUN_MODE_EXCLUSIVE;
+        task->n_lent_outside = core->loans.n_lent_outside;
+        task->n_aborts++;
         roll_back(core, task);
         return;
     }

@@ -31,6 +31,7 @@ bool loans_add_block(struct worker_core *core, const struct local_task *task,
     object->state = LOCAL_OBJECT_PRESENT;
     object->copies[TIER_DEVICE] = block;
     core->loans.n_lent++;
+    core->loans.n_lent_outside += task == NULL;
     bool is_lent = lend(core, task, object);
     store_reclaim(core, object);
     return is_lent;
