@@ -74,6 +74,14 @@ def test_a_number_with_fields_keeps_them(client):
     assert member.dtype.names == alone.dtype.names == dtype.names
 
 
+def test_another_librarys_float_keeps_its_type(client):
+    array = np.arange(4).astype(pytest.importorskip("ml_dtypes").float8_e5m2)
+    alone = client.submit(np.copy, client.scatter(array)).result()
+    (member,) = client.submit(lambda x: [x.copy()], array).result()
+    for back in alone, member:
+        assert (back.dtype, back.tolist()) == (array.dtype, [0, 1, 2, 3])
+
+
 def test_a_dict_of_arrays_keeps_a_name_that_json_would_change(client):
     names = ["\ud83d\ude00", "\U0001f600"]
     assert list(client.submit(lambda: {name: np.ones(2) for name in names}).result()) == names

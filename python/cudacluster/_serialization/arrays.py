@@ -14,6 +14,7 @@ from cudacluster._serialization.device_buffers import DeviceBytes
 
 _ARRAY_TYPES = (("numpy", "ndarray"), ("cupy", "ndarray"), ("torch", "Tensor"))
 _PLAIN_KINDS = "biufcmM"
+_USER_DEFINED = 2  # This is a value of a dtype's `isbuiltin`.
 
 
 class Layout(NamedTuple):
@@ -69,7 +70,9 @@ def view_of(array: Any) -> memoryview:
 
 
 def is_plain(dtype: Any) -> bool:
-    return dtype.kind in _PLAIN_KINDS and dtype.metadata is None and dtype.fields is None
+    """Whether the dtype's text says all of it. That of another library's dtype does not."""
+    is_bare = dtype.metadata is None and dtype.fields is None
+    return is_bare and dtype.kind in _PLAIN_KINDS and dtype.isbuiltin != _USER_DEFINED
 
 
 def contiguous(array: Any) -> tuple[Any, str]:

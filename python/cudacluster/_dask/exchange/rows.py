@@ -17,6 +17,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cudacluster._serialization.arrays import is_plain
+
 # pandas handles the columns of a wider frame together, which is then the faster way.
 _MOST_COLUMNS = 48
 # Past this many bytes, copying them takes longer than the worker's search.
@@ -127,7 +129,7 @@ def _pack(table: Any) -> Any:
     for array in table[1:]:
         size += 0 if array is None else array.nbytes
         is_numpy = type(array) is np.ndarray
-        if size > _LARGEST_PACKED or (is_numpy and array.dtype.kind not in "biufcmM"):
+        if size > _LARGEST_PACKED or (is_numpy and not is_plain(array.dtype)):
             return table
         items.append((array.dtype.str, len(array)) if is_numpy else array)
         if is_numpy:

@@ -27,14 +27,19 @@ static void remember(struct dtype_cache *cache, const struct dtype *dtype)
     Py_XDECREF(old);
 }
 
+/* This is the `isbuiltin` of another library's dtype, whose text NumPy cannot read back. */
+enum { USER_DEFINED = 2 };
+
 static int read_dtype(struct dtype *dtype)
 {
     PyObject *text = PyObject_GetAttrString(dtype->object, "str");
     PyObject *size = text != NULL ? PyObject_GetAttrString(dtype->object, "itemsize") : NULL;
     PyObject *metadata = size != NULL ? PyObject_GetAttrString(dtype->object, "metadata") : NULL;
     PyObject *fields = metadata != NULL ? PyObject_GetAttrString(dtype->object, "fields") : NULL;
+    PyObject *origin = fields != NULL ? PyObject_GetAttrString(dtype->object, "isbuiltin") : NULL;
     Py_ssize_t length = 0;
-    bool is_bare = metadata == Py_None && fields == Py_None;
+    bool is_bare = origin != NULL && metadata == Py_None && fields == Py_None &&
+                   PyLong_AsLong(origin) != USER_DEFINED;
     const char *letters = is_bare ? PyUnicode_AsUTF8AndSize(text, &length) : NULL;
     if (letters != NULL && length >= 3 && length < DTYPE_TEXT_SIZE &&
         strchr("<>|", letters[0]) != NULL && strchr("biufcmM", letters[1]) != NULL) {
@@ -45,6 +50,7 @@ static int read_dtype(struct dtype *dtype)
     Py_XDECREF(size);
     Py_XDECREF(metadata);
     Py_XDECREF(fields);
+    Py_XDECREF(origin);
     return PyErr_Occurred() != NULL ? -1 : 0;
 }
 
