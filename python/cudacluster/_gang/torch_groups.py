@@ -58,13 +58,11 @@ def _has_lost_peer(error: BaseException | None) -> bool:
     return False
 
 
-def _check_nccl() -> None:
+def _check_nccl(group: Any) -> None:
     """Work that NCCL has given up ends like any other, and leaves its results undefined."""
-    for group in list(c10d._world.pg_map):
-        if "cuda:nccl" in dist.get_backend_config(group):
-            error = group._get_backend(torch.device("cuda")).get_error()
-            if error.name != "SUCCESS":
-                raise dist.DistBackendError(f"a collective of NCCL has failed with {error.name}")
+    error = group._get_backend(torch.device("cuda")).get_error()
+    if error.name != "SUCCESS":
+        raise dist.DistBackendError(f"a collective of NCCL has failed with {error.name}")
 
 
 def _await_group(group_store: Any, size: int) -> None:
@@ -112,7 +110,8 @@ class _Session:
         self.variables = _variables_of(member)
         self._backend = "gloo"
         self.store: TorchStore | None = None
-        self._groups: list[Any] = []
+        self._gloo_groups: list[Any] = []
+        self._nccl_groups: list[Any] = []  # These include those that have been destroyed.
         self._n_meetings = 0
         self._has_inherited_group = _is_initialized()
         self._cleanups = ExitStack()
@@ -139,7 +138,7 @@ class _Session:
         _newcomers.discard(self.member)
         if self.store is None:
             self._connect()
-        _retire(self._groups, set())
+        _retire(self._gloo_groups, set())
         self._n_meetings += 1
         return dist.PrefixStore(str(self._n_meetings), self.store)
 
@@ -147,11 +146,15 @@ class _Session:
         self, size: int, rank: int, ranks: Any, backend: Any, *args: Any, **kw: Any
     ) -> Any:
         # PyTorch would choose by the machine, which may have GPUs also where the workers use none.
-        if backend == dist.Backend.UNDEFINED:
+        if backend == dist.Backend.UNDEFINED and self.store is not None:
             backend = dist.Backend(self._backend)
         group, group_store = _make_any_group(size, rank, ranks, backend, *args, **kw)
-        if group_store is not None and "gloo" in backend:
-            self._groups.append(group)
+        if group_store is None:  # This rank is not in the group.
+            return group, None
+        if "cuda:nccl" in str(c10d.BackendConfig(backend)):
+            self._nccl_groups.append(group)
+        if "gloo" in backend and self.store is not None:
+            self._gloo_groups.append(group)
             _await_group(group_store, size)
         return group, group_store
 
@@ -178,9 +181,8 @@ class _Session:
     def _start_watching(self) -> None:
         semaphore = _Semaphore()
         _libc.sem_init(semaphore, 0, 0)
-        thread = threading.Thread(
-            None, self._watch, "cc-gang", (semaphore, self.store), daemon=True
-        )
+        arguments = semaphore, self.store
+        thread = threading.Thread(None, self._watch, "cc-gang", arguments, daemon=True)
         thread.start()
         self._cleanups.callback(thread.join)
         self._cleanups.callback(_libc.sem_post, semaphore)
@@ -204,10 +206,11 @@ class _Session:
             self._has_ended.wait(_SECONDS_BETWEEN_ABORTS)
 
     def _finish(self) -> None:
+        if self._nccl_groups:
+            self.member.call.synchronize_all()
+        for group in self._nccl_groups:
+            _check_nccl(group)
         if self._own_groups() and _is_initialized():
-            if self.member.call.on_device:
-                self.member.call.synchronize_all()
-                _check_nccl()
             dist.destroy_process_group()
         if self.store is not None and self.member.is_aborted():
             raise CancelledError("the gang has been aborted, so its collectives' results are void")
@@ -215,11 +218,10 @@ class _Session:
     def _discard(self) -> None:
         if self.store is not None:
             self.store.close()
-            _retire(self._groups, self.store.values.copy())
+            _retire(self._gloo_groups, self.store.values.copy())
         if groups := self._own_groups():
-            if (
-                not _is_initialized()
-            ):  # Its start has failed, and only a default group can be ended.
+            # A group whose start has failed can be ended only as the default one.
+            if not _is_initialized():
                 c10d._update_default_pg(groups[0])
             c10d._abort_process_group()
 
@@ -300,9 +302,7 @@ def _meet(url: str, **options: Any) -> Any:
 
 def _make_group(*args: Any, **kwargs: Any) -> Any:
     session = _find_session()
-    if session is None or session.store is None:
-        return _make_any_group(*args, **kwargs)
-    return session.make_group(*args, **kwargs)
+    return (_make_any_group if session is None else session.make_group)(*args, **kwargs)
 
 
 _handlers = importlib.import_module("torch.distributed.rendezvous")._rendezvous_handlers

@@ -268,6 +268,8 @@ def test_arrays_stay_in_their_memory_on_cuda_workers(monkeypatch, tmp_path):
             *[("numpy", [8])] * 2,
             *[("cupy", [1, 4]), ("numpy", [1, 4])],
         ]
+        if (BUILD / "tests/fake_cuda/libnccl.so.2").exists():
+            assert all(client.gather(client.submit_gang(gang.nccl_communicator)))
 
 
 def test_a_program_without_gangs_imports_only_the_clients_methods(tmp_path):

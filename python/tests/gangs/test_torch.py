@@ -113,6 +113,17 @@ def test_a_member_may_return_as_soon_as_it_has_its_groups(client, unharmed):
     assert client.gather([client.submit_gang(member) for _ in range(20)]) == [[0, 1, 2]] * 20
 
 
+def test_a_group_with_a_store_of_the_members_own_ends_with_it(client, tmp_path):
+    def member():
+        method = (tmp_path / "store").as_uri()
+        dist.init_process_group("gloo", method, rank=gang.rank(), world_size=gang.size())
+        dist.all_reduce(total := torch.ones(1))
+        return total.item()
+
+    assert client.gather(client.submit_gang(member)) == [N] * N
+    assert not any(client.run(dist.is_initialized).values())
+
+
 def test_a_cluster_on_loopback_listens_nowhere_else(client, device):
     def member():
         dist.all_reduce(torch.ones(1, device=device))
@@ -154,7 +165,8 @@ def test_the_cause_is_reported_and_not_the_connections_that_it_broke(
         try:
             if gang.rank() == 1:
                 raise KeyError("the cause")
-            dist.all_reduce(torch.ones(1, device=device))
+            dist.all_reduce(total := torch.ones(1, device=device))
+            return total.item()
         finally:
             if destroys:
                 dist.destroy_process_group()
