@@ -80,6 +80,10 @@ static uint32_t errors_of(const struct sim_future *future)
         sim->totals.n_deaths >= sim->options.allowed_failures) {
         allowed_errors |= error_bit(CC_ERROR_LOST);
     }
+    /* Once a second run of a gang has failed, there is no third for another lost output. */
+    if (future->rests_on_gang && sim->has_losses && allowed_errors != 0) {
+        allowed_errors |= error_bit(CC_ERROR_LOST);
+    }
     return allowed_errors;
 }
 
@@ -282,11 +286,6 @@ void oracle_predict_gang(const struct sim_gang *gang)
     first->allowed_errors |= n_bound > 1 ? error_bit(CC_ERROR_FUNCTION) : 0;
     first->rests_on_gang = true;
     inherit_from_members(gang);
-    /* After a second run has failed, there is no third. */
-    if ((first->allowed_errors | first->errors_after_loss) != 0) {
-        first->errors_after_loss |= error_bit(CC_ERROR_LOST);
-        inherit_from_members(gang);
-    }
 }
 
 /* A client's futures are in the order of their making, so one pass reaches all dependents. Once

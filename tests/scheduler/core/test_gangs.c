@@ -69,17 +69,20 @@ START_TEST(no_output_appears_until_all_members_have_succeeded)
 }
 END_TEST
 
-enum { N = SIM_MAX_MEMBERS };
+enum { N = 4 };
 
-/* Returns the most bytes that the members from `rank` on can find on the workers that are left. */
-static size_t most_local_bytes(size_t sizes[N][N], size_t rank, unsigned taken)
+/* Tries every choice of workers, of which each digit in base N is one member's. */
+static size_t most_local_bytes(size_t sizes[N][N])
 {
     size_t most = 0;
-    for (unsigned worker = 0; rank < N && worker < N; worker++) {
-        if ((taken >> worker & 1) == 0) {
-            size_t rest = most_local_bytes(sizes, rank + 1, taken | 1U << worker);
-            most = MAX(most, sizes[rank][worker] + rest);
+    for (unsigned choice = 0; choice < N * N * N * N; choice++) {
+        unsigned taken = 0;
+        size_t bytes = 0;
+        for (unsigned rank = 0, rest = choice; rank < N; rank++, rest /= N) {
+            taken |= 1U << rest % N;
+            bytes += sizes[rank][rest % N];
         }
+        most = taken == (1U << N) - 1 ? MAX(most, bytes) : most;
     }
     return most;
 }
@@ -106,7 +109,7 @@ START_TEST(members_are_placed_so_that_the_fewest_bytes_move)
             n_local += is_there ? sizes[rank][worker] : 0;
         }
     }
-    ck_assert_uint_eq(n_local, most_local_bytes(sizes, 0, 0));
+    ck_assert_uint_eq(n_local, most_local_bytes(sizes));
     sim_finish(cluster.sim);
 }
 END_TEST
@@ -169,8 +172,8 @@ START_TEST(gangs_and_plain_tasks_take_turns)
     for (size_t i = 0; i < COUNT_OF(tasks); i++) {
         n_before += tasks[i]->started_at < last->members[0]->started_at;
     }
-    ck_assert_uint_ge(n_before, 2 * (N_GANGS - 1));
-    ck_assert_uint_le(n_before, 4 * N_GANGS);
+    ck_assert_uint_ge(n_before, (size_t)2 * (N_GANGS - 1));
+    ck_assert_uint_le(n_before, (size_t)4 * N_GANGS);
     sim_finish(cluster.sim);
 }
 END_TEST
