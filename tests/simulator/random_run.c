@@ -237,7 +237,7 @@ static bool may_lack_workers(const struct random_run *run)
 static void make_room_for_any_gang(struct random_run *run)
 {
     sim_run_for(run->sim, SECOND);
-    for (size_t i = 0; i < RUN_MAX_GANG_SIZE * (1U + run->has[TRAIT_DEVICES]); i++) {
+    for (size_t i = 0; i < (size_t)RUN_MAX_GANG_SIZE * (1U + run->has[TRAIT_DEVICES]); i++) {
         sim_add_worker(run->sim,
                        (struct sim_worker_options){.device = i < RUN_MAX_GANG_SIZE ? CC_DEVICE_CUDA
                                                                                    : CC_DEVICE_HOST,

@@ -241,8 +241,11 @@ START_TEST(a_lost_object_is_made_again_while_the_worker_of_an_old_reader_is_slow
     struct sim_task *old_reader = SUBMIT(cluster.client, .duration = 10 * SECOND,
                                          .inputs = {maker->outputs}, .workers = {slow});
     sim_run_for(cluster.sim, MILLISECOND);
+    struct sim_worker *third = cluster.workers[maker->worker == cluster.workers[2] ? 1 : 2];
     sim_end_worker(maker->worker, SIM_DIE);
-    struct sim_task *new_reader = SUBMIT(cluster.client, .inputs = {maker->outputs});
+    sim_run_for(cluster.sim, MILLISECOND);
+    struct sim_task *new_reader =
+        SUBMIT(cluster.client, .inputs = {maker->outputs}, .workers = {third});
     sim_run_for(cluster.sim, 2 * SECOND);
     ck_assert_uint_eq(cluster.totals->n_reruns, 1);
     ck_assert(new_reader->outputs->is_settled && !old_reader->outputs->is_settled);
