@@ -61,6 +61,24 @@ static void on_first_work(void *context)
     launcher_client_report((struct control_report){CONTROL_AT_WORK});
 }
 
+/* A gang's NCCL, whether ours or that of a library such as PyTorch, is to listen where the cluster
+ * does. It refuses two ranks on one GPU unless they seem to be on different machines. A program
+ * without gangs gets neither setting, since its own NCCL may reach beyond the cluster. */
+static void on_first_member(void *context)
+{
+    const struct worker_process *process = context;
+    if (process->assignment.device != CC_DEVICE_CUDA) {
+        return;
+    }
+    char value[64];
+    snprintf(value, sizeof value, "=%s", worker_interface(process->worker));
+    setenv("NCCL_SOCKET_IFNAME", value, 0);
+    if (process->assignment.config->workers_per_gpu > 1) {
+        snprintf(value, sizeof value, "cudacluster-%" PRIu64, worker_id(process->worker));
+        setenv("NCCL_HOSTID", value, 0);
+    }
+}
+
 static void on_overrun(void *context)
 {
     (void)context;
@@ -98,6 +116,7 @@ static cc_status create(struct worker_process *process)
         .launcher = assignment->target.is_own ? "own" : "joined",
         .predecessor = assignment->follows_crash ? PREDECESSOR_CRASHED : PREDECESSOR_SOUND,
         .on_first_work = on_first_work,
+        .on_first_member = on_first_member,
         .on_overrun = on_overrun,
         .context = process,
     };
@@ -156,20 +175,6 @@ static cc_status set_up_device_and_network(struct worker_process *process)
     return run_phase(process, PHASE_POOL, worker_prepare_device);
 }
 
-/* NCCL reads its settings once, whether we or a library such as PyTorch call it first. It is to
- * listen where the cluster does, and it refuses two ranks on one GPU unless they seem to be on
- * different machines. */
-static void configure_nccl(const struct worker_process *process)
-{
-    char value[64] = "";
-    text_append(value, sizeof value, "=%s", worker_interface(process->worker));
-    setenv("NCCL_SOCKET_IFNAME", value, 0);
-    if (process->assignment.config->workers_per_gpu > 1) {
-        snprintf(value, sizeof value, "cudacluster-%" PRIu64, worker_id(process->worker));
-        setenv("NCCL_HOSTID", value, 0);
-    }
-}
-
 static json_t *describe_phases(const struct phase_times *times)
 {
     json_t *phases = json_array();
@@ -187,9 +192,6 @@ static cc_status start(struct worker_process *process)
 {
     TRY(create(process));
     TRY(set_up_device_and_network(process));
-    if (process->assignment.device == CC_DEVICE_CUDA) {
-        configure_nccl(process);
-    }
     TRY(run_phase(process, PHASE_PLUGINS, worker_load_plugins));
     json_object_set_new(process->assignment.plan, "startup", describe_phases(&process->phases));
     return run_phase(process, PHASE_REGISTERED, worker_register);

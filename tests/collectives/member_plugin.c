@@ -149,7 +149,17 @@ static cc_status member(cc_call *call)
     }
 }
 
+static cc_status check_no_nccl_settings(cc_call *call)
+{
+    return getenv("NCCL_SOCKET_IFNAME") != NULL || getenv("NCCL_HOSTID") != NULL
+               ? cc_fail(call, "a variable of NCCL is set")
+               : CC_OK;
+}
+
 static const cc_function functions[] = {
-    {.name = "member", .host = member, .cuda = member, .flags = CC_FUNCTION_BLOCKING}};
+    {.name = "member", .host = member, .cuda = member, .flags = CC_FUNCTION_BLOCKING},
+    {.name = "check_no_nccl_settings",
+     .cuda = check_no_nccl_settings,
+     .flags = CC_FUNCTION_BLOCKING}};
 
 CC_PLUGIN(functions)

@@ -35,6 +35,18 @@ START_TEST(workers_that_share_a_gpu_use_nccl_unless_it_would_refuse_them)
     assert_contains(refusal.text, _i == 0 ? "" : "ranks 0 and 1 share a GPU");
 }
 
+/* Such a program may join other machines by an NCCL of its own. */
+START_TEST(a_program_without_gangs_gets_no_settings_of_nccl)
+{
+    unsetenv("NCCL_SOCKET_IFNAME");
+    unsetenv("NCCL_HOSTID");
+    fixture_start(2, STRINGS("--n-workers", "1", "--workers-per-gpu", "2"));
+    cc_task task = {CC_TASK_INIT, .function = "check_no_nccl_settings"};
+    cc_future future;
+    assert_ok(cc_submit(testbed.client, &task, &future));
+    assert_ok(cc_wait(testbed.client, future, CC_FOREVER));
+}
+
 START_TEST(without_nccl_the_operations_go_through_host_memory)
 {
     setenv("CUDACLUSTER_NCCL_LIBRARY", "./absent.so", 1);
@@ -136,6 +148,7 @@ Suite *test_suite(void)
     TCase *tests = testbed_case(suite, "double", testbed_use_double);
     tcase_add_test(tests, one_communicator_on_loopback_serves_all_gangs_of_two_workers);
     tcase_add_loop_test(tests, workers_that_share_a_gpu_use_nccl_unless_it_would_refuse_them, 0, 2);
+    tcase_add_test(tests, a_program_without_gangs_gets_no_settings_of_nccl);
     tcase_add_test(tests, without_nccl_the_operations_go_through_host_memory);
     tcase_add_test(tests, host_workers_and_host_objects_take_part_beside_gpus);
     tcase_add_loop_test(tests,

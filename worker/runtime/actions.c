@@ -56,12 +56,20 @@ static cc_status move(void *context, const struct tier_move *order, struct trans
     return tiers_start_move(worker->tiers, order, transfer);
 }
 
+static cc_status add_member(struct worker_runtime *worker, struct member *member)
+{
+    if (!worker->has_had_member && worker->options.on_first_member != NULL) {
+        worker->options.on_first_member(worker->options.context);
+    }
+    worker->has_had_member = true;
+    return collectives_add_member(&worker->collectives, member);
+}
+
 static void launch(void *context, size_t index, struct job *job)
 {
     struct worker_runtime *worker = context;
     runtime_note_work(worker);
-    cc_status status =
-        job->member != NULL ? collectives_add_member(&worker->collectives, job->member) : CC_OK;
+    cc_status status = job->member != NULL ? add_member(worker, job->member) : CC_OK;
     runtime_check(worker, status);
     if (status == CC_OK && executor_set_need(worker, index) == CC_OK) {
         executor_add(worker->executors[index], job);

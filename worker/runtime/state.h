@@ -71,6 +71,7 @@ struct worker_runtime {
     atomic_bool should_retire; /* It is set until the worker has asked the scheduler. */
     bool is_to_restart;
     bool has_worked;
+    bool has_had_member;
     struct watchdog watchdog;
     struct failure overrun; /* Only the watchdog touches this until it has been stopped. */
     struct failure failure; /* Once this is set, the worker cannot go on. */
