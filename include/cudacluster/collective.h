@@ -88,8 +88,8 @@ CC_API cc_status cc_gang_describe(cc_call *call, cc_gang_info *info);
 
 /* Has `handler` called once when the gang is aborted, or now if it has been. It is for waking a
  * function that waits in another library. It runs on any thread, and must neither wait nor call
- * this library. It is not called once the function has returned, or it has been replaced, which
- * NULL does too. */
+ * this library. It is not called once it has been replaced, which NULL does too. It may still be
+ * called just after the function has returned, so remove it before `state` ends. */
 CC_API cc_status cc_gang_on_abort(cc_call *call, void (*handler)(void *state), void *state);
 
 /* Takes part in an operation, and waits until all members have called. On host memory it is then
@@ -102,10 +102,11 @@ CC_API cc_status cc_gang_collective(cc_call *call, const cc_collective *collecti
 
 /* Stores the gang's ncclComm_t, whose ranks are the members'. All members call this together. The
  * worker owns the communicator, which is non-blocking and may be used until the function returns.
- * Work on it must be on the call's stream, or be over by then. An abort frees it a quarter of a
- * second later, so look at `is_aborted` after each wait, before using it again. The status is
+ * Work on it must be on the call's stream, or be over by then. The status is
  * CC_ERROR_DEVICE on all ranks if one of them cannot use NCCL, and the gang may then go on without.
- */
+ *
+ * Wait for that work with cc_synchronize(). An abort ends that wait by freeing the communicator, so
+ * use it neither during a call that takes `call`, nor once such a call has failed. */
 CC_API cc_status cc_gang_nccl(cc_call *call, void **communicator);
 
 typedef struct cc_collective_options {

@@ -2,7 +2,7 @@
 #include "common/base/clock.h"
 #include "tests/collectives/fixture.h"
 #include "tests/fake_cuda/fake_cuda.h"
-#include "worker/collectives/communicator_cache.h"
+#include "worker/collectives/collectives.h"
 
 static _Atomic int64_t last_turn;
 static struct communicator_site site = {.last_turn = &last_turn, .longest_stall = 1000 * SECOND};
@@ -43,6 +43,13 @@ static struct cached_communicator *make_for(uint64_t worker)
     return entry;
 }
 
+static struct cached_communicator *make_and_lend(void **handle)
+{
+    struct cached_communicator *entry = make_for(1);
+    assert_ok(communicator_lend(entry->communicator, NULL, handle));
+    return entry;
+}
+
 static uint64_t peek_for(uint64_t worker)
 {
     node = worker;
@@ -69,12 +76,50 @@ START_TEST(a_new_communicator_replaces_those_of_lost_workers_and_then_the_one_lo
 
 START_TEST(nccl_is_aborted_when_the_control_thread_stands_still)
 {
-    struct cached_communicator *entry = make_for(1);
-    last_turn -= 2 * site.longest_stall;
+    struct cached_communicator *entry = _i == 0 ? make_for(1) : make_and_lend(&(void *){NULL});
+    last_turn -= (2 + _i) * site.longest_stall;
     AWAIT(fixture_count_nccl_calls("abort") == 1);
     communicator_cache_give_back(&cache, entry, false);
     assert_fails(gang_run_check(&run), CC_ERROR_LOST, "has waited for the GPU");
     ck_assert_uint_eq(peek_for(1), 0);
+}
+
+/* The double ends the process if the handle has been freed. */
+START_TEST(a_function_may_go_on_using_the_handle_after_an_abort)
+{
+    void *handle;
+    struct cached_communicator *entry = make_and_lend(&handle);
+    gang_run_abort(&run, status_set(CC_ERROR_CANCELLED, "aborted"));
+    for (int64_t end = clock_now() + 400 * MILLISECOND; clock_now() < end; usleep(1000)) {
+        site.nccl->state(handle, &(enum nccl_result){0});
+    }
+    ck_assert_uint_eq(fixture_count_nccl_calls("abort"), 0);
+    communicator_cache_give_back(&cache, entry, false);
+    ck_assert_uint_eq(peek_for(1), 0);
+}
+
+START_TEST(an_abort_frees_a_lent_handle_during_a_wait_of_ours_which_then_fails)
+{
+    struct cached_communicator *entry = make_and_lend(&(void *){NULL});
+    gang_run_begin_gpu_wait(&run);
+    gang_run_abort(&run, status_set(CC_ERROR_CANCELLED, "aborted"));
+    AWAIT(fixture_count_nccl_calls("abort") == 1);
+    assert_fails(gang_run_end_gpu_wait(&run, CC_OK), CC_ERROR_CANCELLED, "aborted");
+    communicator_cache_give_back(&cache, entry, true);
+}
+
+START_TEST(a_member_is_aborted_before_its_worker_waits_for_kernels_that_may_need_a_lost_peer)
+{
+    static const uint64_t nodes[] = {1, 2};
+    struct collectives collectives = {0};
+    collectives_init(&collectives, &(struct mailbox_owner){0}, 0);
+    struct member member = {.run = 1, .size = 2, .workers = nodes};
+    assert_ok(collectives_add_member(&collectives, &member));
+    collectives_abandon_peer(&collectives, 3);
+    assert_ok(gang_run_check(&member.participant->run));
+    collectives_abandon_peer(&collectives, 2);
+    assert_fails(gang_run_check(&member.participant->run), CC_ERROR_LOST, "rank 1");
+    collectives_clear(&collectives);
 }
 
 Suite *test_suite(void)
@@ -87,6 +132,10 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(
         tests, a_new_communicator_replaces_those_of_lost_workers_and_then_the_one_longest_unused);
-    tcase_add_test(tests, nccl_is_aborted_when_the_control_thread_stands_still);
+    tcase_add_loop_test(tests, nccl_is_aborted_when_the_control_thread_stands_still, 0, 2);
+    tcase_add_test(tests, an_abort_frees_a_lent_handle_during_a_wait_of_ours_which_then_fails);
+    tcase_add_test(tests, a_function_may_go_on_using_the_handle_after_an_abort);
+    tcase_add_test(
+        tests, a_member_is_aborted_before_its_worker_waits_for_kernels_that_may_need_a_lost_peer);
     return suite;
 }

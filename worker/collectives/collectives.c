@@ -25,6 +25,7 @@ cc_status collectives_add_member(struct collectives *collectives, struct member 
     run->size = member->size;
     run->nodes = member->workers;
     atomic_store(&run->is_aborted, false);
+    atomic_store(&run->has_borrowed_nccl, false);
     TRY(mailbox_open(&participant->mailbox, &site->mailboxes, run));
     collectives->spare = NULL;
     member->participant = participant;
@@ -51,12 +52,11 @@ void collectives_abort_member(const struct member *member)
 void collectives_abandon_peer(struct collectives *collectives, uint32_t node)
 {
     LIST_FOR_EACH (link, &collectives->site.mailboxes.open) {
-        struct participant *participant = participant_at(link);
-        size_t rank = gang_run_rank_of(&participant->run, node);
-        if (rank < participant->run.size && atomic_load(&participant->uses_nccl)) {
+        struct gang_run *run = &participant_at(link)->run;
+        size_t rank = gang_run_rank_of(run, node);
+        if (rank < run->size) {
             gang_run_abort(
-                &participant->run,
-                status_set(CC_ERROR_LOST, "the connection to rank %zu has failed", rank));
+                run, status_set(CC_ERROR_LOST, "the connection to rank %zu has failed", rank));
         }
     }
 }

@@ -23,7 +23,8 @@ void collectives_remove_member(struct collectives *collectives, struct member *m
 void collectives_abort_member(const struct member *member);
 
 /* Says that the caller is about to wait for the GPU's kernels, because its connection to the node
- * ends. NCCL's may be waiting for that node, so they are aborted. */
+ * ends. Those of a member, or of a library that it calls, may be waiting for that node. So the
+ * members of its gangs are aborted. */
 void collectives_abandon_peer(struct collectives *collectives, uint32_t node);
 
 /* Says that the node has left the cluster. */

@@ -11,10 +11,6 @@
 
 #define WATCH_INTERVAL (50 * MILLISECOND)
 
-/* A function that holds NCCL's handle has so many intervals to notice an abort and stop using it.
- */
-enum { GRACE_INTERVALS = 5 };
-
 struct communicator {
     struct communicator_site site;
     struct device_event *end; /* It follows the latest operation. */
@@ -27,8 +23,6 @@ struct communicator {
     bool is_destroyed;
     struct nccl_comm *handle; /* It is NULL once NCCL has been aborted. */
     struct gang_run *run;
-    bool is_lent;
-    int n_intervals_aborted;
 };
 
 static const enum nccl_type types[DTYPE_COUNT] = {
@@ -84,13 +78,32 @@ static void abort_nccl(struct communicator *self)
     self->handle = NULL;
 }
 
+static bool is_lent(const struct communicator *self)
+{
+    return atomic_load(&self->run->has_borrowed_nccl);
+}
+
+static int64_t length_of_stall(const struct communicator *self)
+{
+    return clock_now() - atomic_load(self->site.last_turn);
+}
+
+/* A function may use a handle that it holds at any time, except while we wait for it. If it waits
+ * in the driver by itself, the scheduler has its worker replaced. Only a worker that has long been
+ * unable to hear of that, or to end, frees the handle regardless. */
+static bool may_free_handle(const struct communicator *self)
+{
+    return !is_lent(self) || atomic_load(&self->run->n_gpu_waits) != 0 ||
+           length_of_stall(self) / 2 > self->site.longest_stall;
+}
+
 static cc_status check_health(const struct communicator *self)
 {
-    if (clock_now() - atomic_load(self->site.last_turn) > self->site.longest_stall) {
+    if (length_of_stall(self) > self->site.longest_stall) {
         return status_set(CC_ERROR_LOST, "its worker has waited for the GPU for %g s",
                           clock_seconds(self->site.longest_stall));
     }
-    return self->is_lent ? gang_run_check(self->run) : poll_state(self, &(enum nccl_result){0});
+    return is_lent(self) ? gang_run_check(self->run) : poll_state(self, &(enum nccl_result){0});
 }
 
 static void *watch(void *argument)
@@ -101,7 +114,7 @@ static void *watch(void *argument)
         cc_status status = self->run != NULL && self->handle != NULL ? check_health(self) : CC_OK;
         if (status != CC_OK) {
             gang_run_abort(self->run, status);
-            if (!self->is_lent || self->n_intervals_aborted++ == GRACE_INTERVALS) {
+            if (may_free_handle(self)) {
                 abort_nccl(self);
             }
         }
@@ -244,7 +257,7 @@ static cc_status mark_end(struct communicator *self, struct device_stream *strea
 
 cc_status communicator_enqueue(struct communicator *communicator, const cc_collective *collective)
 {
-    TRY(communicator->is_lent ? await(communicator, NULL) : CC_OK);
+    TRY(is_lent(communicator) ? await(communicator, NULL) : CC_OK);
     pthread_mutex_lock(&communicator->lock);
     cc_status status = gang_run_check(communicator->run);
     if (status == CC_OK) {
@@ -258,7 +271,7 @@ cc_status communicator_lend(struct communicator *communicator, struct device_str
                             void **handle)
 {
     pthread_mutex_lock(&communicator->lock);
-    communicator->is_lent = true;
+    atomic_store(&communicator->run->has_borrowed_nccl, true);
     communicator->borrower_stream = stream;
     *handle = communicator->handle;
     pthread_mutex_unlock(&communicator->lock);
@@ -268,7 +281,7 @@ cc_status communicator_lend(struct communicator *communicator, struct device_str
 static cc_status await_work(struct communicator *self)
 {
     TRY(self->has_work ? await(self, self->end) : gang_run_check(self->run));
-    if (!self->is_lent) {
+    if (!is_lent(self)) {
         return CC_OK;
     }
     TRY(mark_end(self, self->borrower_stream));
@@ -279,7 +292,7 @@ static cc_status await_work(struct communicator *self)
  * it has enqueued itself may never be matched. */
 bool communicator_detach(struct communicator *communicator, bool has_function_failed)
 {
-    if (has_function_failed && communicator->is_lent) {
+    if (has_function_failed && is_lent(communicator)) {
         return false;
     }
     cc_status status = await_work(communicator);
@@ -290,8 +303,7 @@ bool communicator_detach(struct communicator *communicator, bool has_function_fa
     pthread_mutex_lock(&communicator->lock);
     bool is_sound = communicator->handle != NULL;
     communicator->run = NULL;
-    communicator->is_lent = communicator->has_work = false;
-    communicator->n_intervals_aborted = 0;
+    communicator->has_work = false;
     pthread_mutex_unlock(&communicator->lock);
     return is_sound;
 }

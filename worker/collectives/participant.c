@@ -135,7 +135,6 @@ static cc_status need_communicator(struct participant *self)
         return CC_OK;
     }
     struct participant_site *site = self->site;
-    atomic_store(&self->uses_nccl, true);
     uint64_t made_in = self->declarations[0].nccl.communicator;
     for (size_t rank = 1; rank < self->run.size; rank++) {
         made_in = self->declarations[rank].nccl.communicator == made_in ? made_in : 0;
@@ -150,11 +149,13 @@ static cc_status need_communicator(struct participant *self)
     return communicator_cache_make(&site->communicators, &place, &self->run, &id, &self->nccl);
 }
 
-static cc_status copy_and_wait(const struct participant *self, void *stream, void *to,
-                               const void *from, size_t size)
+static cc_status copy_and_wait(struct participant *self, void *stream, void *to, const void *from,
+                               size_t size)
 {
-    TRY(device_copy(self->site->device, stream, to, from, size));
-    TRY(device_stream_wait(self->site->device, stream));
+    gang_run_begin_gpu_wait(&self->run);
+    cc_status status = device_copy(self->site->device, stream, to, from, size);
+    status = status == CC_OK ? device_stream_wait(self->site->device, stream) : status;
+    TRY(gang_run_end_gpu_wait(&self->run, status));
     return gang_run_check(&self->run);
 }
 
@@ -322,7 +323,6 @@ cc_status participant_finish(struct participant *participant, cc_status status)
                                      status != CC_OK);
         participant->nccl = NULL;
     }
-    atomic_store(&participant->uses_nccl, false);
     TRY(failure_raise(&own));
     status = gang_run_check(run);
     return status == CC_OK || is_from_outside(status) ? status : CC_ERROR_TASK;

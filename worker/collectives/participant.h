@@ -25,7 +25,6 @@ struct participant {
     struct participant_site *site;
     struct gang_run run;
     struct mailbox mailbox;
-    atomic_bool uses_nccl;
 
     /* Only the member uses the rest. */
     struct host_workspace workspace;

@@ -50,6 +50,23 @@ void gang_run_set_handler(struct gang_run *run, void (*on_abort)(void *state), v
     pthread_mutex_unlock(&run->lock);
 }
 
+void gang_run_begin_gpu_wait(struct gang_run *run)
+{
+    if (run != NULL) {
+        atomic_fetch_add(&run->n_gpu_waits, 1);
+    }
+}
+
+/* Whoever frees the handle aborts the run before it reads the count, so one side sees the other. */
+cc_status gang_run_end_gpu_wait(struct gang_run *run, cc_status status)
+{
+    if (run == NULL) {
+        return status;
+    }
+    atomic_fetch_sub(&run->n_gpu_waits, 1);
+    return status == CC_OK && atomic_load(&run->has_borrowed_nccl) ? gang_run_check(run) : status;
+}
+
 void gang_run_pause(struct gang_run *run, int64_t start)
 {
     int64_t now = clock_now();

@@ -17,7 +17,9 @@ struct gang_run {
     struct doorbell bell;      /* The member sleeps on this. */
     _Atomic int64_t last_spin; /* This is when gang_run_pause() last returned without a sleep. */
     atomic_bool is_aborted;
-    struct failure cause; /* It is written before `is_aborted`. */
+    struct failure cause;          /* It is written before `is_aborted`. */
+    atomic_bool has_borrowed_nccl; /* The member's function holds NCCL's handle. */
+    atomic_uint n_gpu_waits;
 
     pthread_mutex_t lock; /* It orders aborts, and guards the handler. */
     void (*on_abort)(void *state);
@@ -40,6 +42,12 @@ static inline cc_status gang_run_check(const struct gang_run *run)
 
 /* Does what cc_gang_on_abort() does. */
 void gang_run_set_handler(struct gang_run *run, void (*on_abort)(void *state), void *state);
+
+/* These two go around a wait for the GPU that the worker makes for the member's function. A handle
+ * of NCCL that the function holds may be freed in between, after an abort. The second call then
+ * fails, and otherwise returns `status`. `run` may be NULL. */
+void gang_run_begin_gpu_wait(struct gang_run *run);
+cc_status gang_run_end_gpu_wait(struct gang_run *run, cc_status status);
 
 /* Pauses the member between two polls of something that it has awaited since `start`. */
 void gang_run_pause(struct gang_run *run, int64_t start);

@@ -4,6 +4,7 @@
 #include "common/base/array.h"
 #include "common/base/text.h"
 #include "common/device/pool.h"
+#include "worker/collectives/participant.h"
 #include "worker/executor/value_services.h"
 
 enum { MAX_PENDING_NOTES = 64 };
@@ -37,13 +38,27 @@ static bool has_given_back(const struct job *job)
     return false;
 }
 
+static struct gang_run *gang_run_of(const struct job *job)
+{
+    return job->member != NULL && job->member->participant != NULL ? &job->member->participant->run
+                                                                   : NULL;
+}
+
+/* A member's stream may be held up by a kernel of NCCL, which only an abort ends. */
+static cc_status wait_for_gpu(const struct job *job, const struct job_site *site,
+                              cc_status (*wait)(void *context))
+{
+    gang_run_begin_gpu_wait(gang_run_of(job));
+    return gang_run_end_gpu_wait(gang_run_of(job), wait(site->context));
+}
+
 /* The blocks that the job has given back are reused only when no free one is left, since that takes
  * a wait for its stream. Until then it gathers no more than a few notes. */
 static cc_status await_answer(const struct job_site *site, struct memory_request *request)
 {
     bool may_try = site->try_core != NULL && request->job->n_loan_notes < MAX_PENDING_NOTES;
     if (!may_try || !site->try_core(site->context, request)) {
-        TRY(has_given_back(request->job) ? site->wait(site->context) : CC_OK);
+        TRY(has_given_back(request->job) ? wait_for_gpu(request->job, site, site->wait) : CC_OK);
         site->ask_core(site->context, request);
     }
     request->job->is_aborted |= request->must_abort;
@@ -264,21 +279,26 @@ static cc_status copy(cc_call *call, void *to, const void *from, size_t size)
     if (site == NULL || (size != 0 && (to == NULL || from == NULL))) {
         return cc_fail(call, "cc_copy: %s", site == NULL ? "a set-up has none" : "a side is NULL");
     }
-    return services_forward_error(call, site->copy(site->context, to, from, size));
+    struct gang_run *run = gang_run_of(services_running_call(call)->job);
+    gang_run_begin_gpu_wait(run); /* A copy to pageable memory waits for the stream. */
+    return services_forward_error(
+        call, gang_run_end_gpu_wait(run, site->copy(site->context, to, from, size)));
 }
 
 static cc_status synchronize(cc_call *call)
 {
     TRY(check_blocking(call, "cc_synchronize"));
-    const struct job_site *site = services_running_call(call)->site;
-    return services_forward_error(call, site->wait(site->context));
+    const struct running_call *running = services_running_call(call);
+    return services_forward_error(call,
+                                  wait_for_gpu(running->job, running->site, running->site->wait));
 }
 
 static cc_status synchronize_all(cc_call *call)
 {
     TRY(check_blocking(call, "cc_synchronize_all"));
-    const struct job_site *site = services_running_call(call)->site;
-    return services_forward_error(call, site->wait_all(site->context));
+    const struct running_call *running = services_running_call(call);
+    return services_forward_error(
+        call, wait_for_gpu(running->job, running->site, running->site->wait_all));
 }
 
 static cc_status fork_streams(cc_call *call)
@@ -295,7 +315,7 @@ static cc_status join_streams(cc_call *call)
     const struct job_site *site = running->site;
     return services_forward_error(call, running->job->is_pipelined
                                             ? site->join(site->context, running->job)
-                                            : site->wait_all(site->context));
+                                            : wait_for_gpu(running->job, site, site->wait_all));
 }
 
 static cc_status mark_end(cc_call *call)

@@ -25,7 +25,7 @@ struct worker_options {
     enum predecessor predecessor;
 
     /* Any callback may be NULL. */
-    void (*on_first_work)(void *context); /* It is called before the first task or upload runs. */
+    void (*on_first_work)(void *context);   /* It is called before the first task or upload runs. */
     void (*on_first_member)(void *context); /* It is called before a gang first runs here. */
     /* Another thread calls this, with its message set, when a task or an upload is past its
      * deadline and the scheduler has been told. worker_serve() returns next, unless it is stuck. */
