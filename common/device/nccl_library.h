@@ -7,6 +7,10 @@
 
 #define NCCL_LIBRARY_VARIABLE "CUDACLUSTER_NCCL_LIBRARY"
 
+/* This is CU_STREAM_PER_THREAD. NCCL launches the work of a non-blocking communicator from a thread
+ * of its own, where this names another stream. */
+#define CUDA_STREAM_PER_THREAD ((void *)2)
+
 enum nccl_result {
     NCCL_SUCCESS,
     NCCL_CUDA_ERROR,

@@ -1,4 +1,5 @@
 /* Tests of collectives among CUDA workers, on the doubles of the driver and of NCCL. */
+#include "common/device/nccl_library.h"
 #include "tests/collectives/common_cases.h"
 #include "tests/fake_cuda/fake_cuda.h"
 
@@ -20,7 +21,10 @@ START_TEST(one_communicator_on_loopback_serves_all_gangs_of_two_workers)
     nesting.conduct = MEMBER_NESTS_GANG;
     nesting.n_more_rounds = 1;
     trial_run(2, nesting);
-    trial_run(2, operation_of(CC_ALLREDUCE, 1));
+
+    struct member_args per_thread = operation_of(CC_ALLREDUCE, 1);
+    per_thread.collective.stream = CUDA_STREAM_PER_THREAD;
+    trial_run(2, per_thread);
 }
 
 START_TEST(workers_that_share_a_gpu_use_nccl_unless_it_would_refuse_them)

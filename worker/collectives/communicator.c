@@ -257,14 +257,19 @@ static cc_status mark_end(struct communicator *self, struct device_stream *strea
 
 cc_status communicator_enqueue(struct communicator *communicator, const cc_collective *collective)
 {
+    cc_collective call = *collective;
+    if (call.stream == CUDA_STREAM_PER_THREAD) {
+        /* CUDA keeps the legacy stream in order with that of every thread. */
+        call.stream = device_default_stream(communicator->site.device);
+    }
     TRY(is_lent(communicator) ? await(communicator, NULL) : CC_OK);
     pthread_mutex_lock(&communicator->lock);
     cc_status status = gang_run_check(communicator->run);
     if (status == CC_OK) {
-        status = check(communicator->site.nccl, call_nccl(communicator, collective));
+        status = check(communicator->site.nccl, call_nccl(communicator, &call));
     }
     pthread_mutex_unlock(&communicator->lock);
-    return status == CC_OK ? mark_end(communicator, collective->stream) : status;
+    return status == CC_OK ? mark_end(communicator, call.stream) : status;
 }
 
 cc_status communicator_lend(struct communicator *communicator, struct device_stream *stream,

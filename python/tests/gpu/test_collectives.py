@@ -36,9 +36,10 @@ def test_collectives_on_futures_keep_device_arrays(client, dtype, length):
             cupy.testing.assert_array_equal(result, wanted)
 
 
-def test_a_collective_is_in_order_on_the_current_stream(client):
+@pytest.mark.parametrize("per_thread", [False, True])
+def test_a_collective_is_in_order_on_the_current_stream(client, per_thread):
     def member():
-        with cupy.cuda.Stream(non_blocking=True):
+        with cupy.cuda.Stream.ptds if per_thread else cupy.cuda.Stream(non_blocking=True):
             array = cupy.zeros(2**24, "f4")
             for _ in range(100):
                 array += 1

@@ -5,6 +5,7 @@
  * - An operation is a kernel that waits for all ranks. It never notices a death or a mismatch, and
  *   ends only at an abort, with garbage in its output.
  * - A non-blocking call does its work only when its state is polled, and no call may come before.
+ *   NCCL does that work on a thread of its own, so the per-thread default stream is refused.
  * - Two ranks on one GPU are refused unless their NCCL_HOSTID differs.
  * - Using a communicator after its abort, or from two threads at once, ends the process. */
 #include "common/base/macros.h"
@@ -327,6 +328,7 @@ static enum nccl_result enqueue(struct operation operation)
     if (comm->state != NCCL_SUCCESS) {
         return leave(comm, comm->state == NCCL_IN_PROGRESS ? NCCL_INVALID_ARGUMENT : comm->state);
     }
+    require(operation.stream != CU_STREAM_PER_THREAD, "another thread's stream would be used");
     note_call("operation", NULL);
     operation.number = comm->pending.number + 1;
     comm->pending = operation;
