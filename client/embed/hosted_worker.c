@@ -47,6 +47,11 @@ int cc_worker_main(const cc_function *functions, size_t stride, size_t count)
     return assigned_worker_run(&(cc_plugin){sizeof(cc_plugin), functions, stride, count});
 }
 
+void cc_worker_on_thread_end(void (*handler)(void))
+{
+    thread_on_end(handler);
+}
+
 static cc_status start_and_serve(cc_worker *worker, struct worker_runtime *runtime)
 {
     TRY(worker_open_device(runtime));

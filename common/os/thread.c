@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 
 /* A spin is long enough to cover a task's round trip, so that back-to-back requests never pay a
  * wake-up. */
@@ -15,11 +16,40 @@
  * thread and the scheduler. */
 enum { OTHER_THREADS = 3, THREADS_PER_WORKER = 2 };
 
+struct start {
+    void *(*run)(void *);
+    void *argument;
+};
+
+static _Thread_local void (*end_handler)(void);
+
+void thread_on_end(void (*handler)(void))
+{
+    end_handler = handler;
+}
+
+static void *run_to_end(void *argument)
+{
+    struct start start = *(struct start *)argument;
+    free(argument);
+    void *result = start.run(start.argument);
+    if (end_handler != NULL) {
+        end_handler();
+    }
+    return result;
+}
+
 cc_status thread_start_for_user(pthread_t *thread, const char *name, void *(*run)(void *),
                                 void *argument)
 {
-    int error = pthread_create(thread, NULL, run, argument);
+    struct start *start = malloc(sizeof *start);
+    int error = ENOMEM;
+    if (start != NULL) {
+        *start = (struct start){run, argument};
+        error = pthread_create(thread, NULL, run_to_end, start);
+    }
     if (error != 0) {
+        free(start);
         errno = error;
         return status_errno("cannot start the thread %s", name);
     }

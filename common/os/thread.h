@@ -18,6 +18,10 @@ cc_status thread_start(pthread_t *thread, const char *name, void *(*run)(void *)
 cc_status thread_start_for_user(pthread_t *thread, const char *name, void *(*run)(void *),
                                 void *argument);
 
+/* Has the calling thread, if one of those calls started it, call `handler` once its function has
+ * returned. That is before any destructor of thread-local data. */
+void thread_on_end(void (*handler)(void));
+
 /* Makes a condition variable whose deadlines are on our clock. */
 void condition_init(pthread_cond_t *condition);
 

@@ -20,6 +20,11 @@ CC_API bool cc_started_as_worker(void);
  * ended if a function still runs when the worker must stop. */
 CC_API int cc_worker_main(const cc_function *functions, size_t stride, size_t count);
 
+/* Called from a function, this has its thread call `handler` when the worker ends that thread,
+ * before any destructor of thread-local data. An interpreter drops its state of the thread there. A
+ * thread has one handler, and NULL removes it. */
+CC_API void cc_worker_on_thread_end(void (*handler)(void));
+
 typedef struct cc_worker cc_worker;
 
 /* Starts one worker on threads of this process, and returns once the scheduler counts it as

@@ -1,5 +1,6 @@
 """Tasks that are clients, and `run` beside busy workers."""
 
+import ctypes
 import threading
 import weakref
 
@@ -147,6 +148,29 @@ def test_a_spare_thread_ends_with_what_python_kept_for_it(one_thread):
 
     one_thread.submit(parent, 3).result()
     wait_until(lambda: all(one_thread.run(lambda: support.kept["reference"]() is None).values()))
+
+
+def test_a_threads_python_state_ends_before_its_thread_local_objects_of_cpp(one_thread):
+    """PyTorch relies on this order, and frees its DTensor cache without the GIL otherwise."""
+
+    class Kept:
+        pass
+
+    def child():
+        local = support.kept.setdefault("local", threading.local())
+        local.value = Kept()
+        reference, libc = weakref.ref(local.value), ctypes.CDLL(None)
+        destructor = support.kept["destructor"] = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(
+            lambda _: support.kept.update(was_freed=reference() is None)
+        )
+        libc["__cxa_thread_atexit_impl"](destructor, None, libc.free)
+
+    def parent(depth):
+        return get_client().submit(parent, depth - 1).result() if depth else child()
+
+    one_thread.submit(parent, 3).result()
+    wait_until(lambda: all(one_thread.run(lambda: "was_freed" in support.kept).values()))
+    assert all(one_thread.run(lambda: support.kept["was_freed"]).values())
 
 
 def test_run_answers_while_every_thread_is_busy(one_thread, gate):

@@ -3,9 +3,7 @@
 
 #include "python/extension/worker/running/inputs.h"
 
-/* glibc runs these destructors before those of pthread_key_create(), so Python still finds the
- * thread's state. */
-int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *symbol_in_library);
+#include <cudacluster/worker.h>
 
 struct thread {
     bool is_kept;
@@ -18,7 +16,9 @@ struct thread {
 
 static _Thread_local struct thread thread;
 
-static void drop_state(void *Py_UNUSED(object))
+/* As on Python's own threads, this comes before the destructors of thread-local data. PyTorch has
+ * some that would otherwise free Python's objects without the GIL. */
+static void drop_state(void)
 {
     PyGILState_STATE state = PyGILState_Ensure();
     if (thread.ident != NULL && PyDict_DelItem(helpers.threads, thread.ident) != 0) {
@@ -37,7 +37,7 @@ PyGILState_STATE thread_enter(void)
     if (!thread.is_kept) {
         thread.is_kept = true;
         PyGILState_Ensure();
-        __cxa_thread_atexit_impl(drop_state, NULL, &helpers);
+        cc_worker_on_thread_end(drop_state);
     }
     return state;
 }
