@@ -9,6 +9,7 @@ struct capture {
     CUstream stream;
     pthread_t thread;
     CUstreamCaptureMode mode;
+    bool is_blocking; /* The stream is in order with the legacy default stream. */
     bool is_invalidated;
     struct graph *graph;
 };
@@ -56,6 +57,19 @@ CUresult capture_check_unsafe_call(void)
     return result;
 }
 
+CUresult capture_check_legacy_stream(void)
+{
+    CUresult result = CUDA_SUCCESS;
+    LIST_FOR_EACH (link, &captures) {
+        struct capture *capture = CONTAINER_OF(link, struct capture, link);
+        if (capture->is_blocking) {
+            invalidate(capture);
+            result = CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+        }
+    }
+    return result;
+}
+
 CUresult capture_check_stream(CUstream handle)
 {
     struct capture *capture = find_capture(handle);
@@ -93,8 +107,11 @@ CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode)
         return CUDA_ERROR_ILLEGAL_STATE;
     }
     struct capture *capture = allocate_zeroed(sizeof *capture);
-    *capture = (struct capture){
-        .stream = handle, .thread = pthread_self(), .mode = mode, .graph = graph_create()};
+    *capture = (struct capture){.stream = handle,
+                                .thread = pthread_self(),
+                                .mode = mode,
+                                .is_blocking = stream_is_blocking(handle),
+                                .graph = graph_create()};
     list_append(&captures, &capture->link);
     return CUDA_SUCCESS;
 }

@@ -158,7 +158,8 @@ void objects_destroy_all(struct context *context);
 struct work {
     struct list link;
     struct list in_context;
-    uint64_t number; /* So much work was enqueued in the context before this. */
+    uint64_t number;      /* So much work was enqueued in the context before this. */
+    CUgraphNodeType type; /* In a graph, the work is such a node. */
     struct stream_mark after;
     struct context *context;
     CUresult (*run)(struct work *work); /* without the lock; a failure is a fault */
@@ -168,6 +169,7 @@ struct work {
 struct stream;
 
 CUresult stream_find(CUstream handle, struct stream **stream);
+bool stream_is_blocking(CUstream handle);
 /* Takes the work over even if it fails, which only a stream that is being captured does. */
 CUresult stream_enqueue(struct stream *stream, struct work *work);
 void stream_close(struct stream *stream);
@@ -183,7 +185,9 @@ CUresult stream_wait_for(struct stream_mark mark);
  * first is for calls that no capture allows, the second for those that depend on the modes. */
 CUresult capture_check_conflict(void);
 CUresult capture_check_unsafe_call(void);
-/* Works like those two, for a call that a stream does not allow while it is being captured. */
+/* These work like those two, for any use of the legacy default stream, and for a call that a stream
+ * does not allow while it is being captured. */
+CUresult capture_check_legacy_stream(void);
 CUresult capture_check_stream(CUstream handle);
 
 bool capture_is_open(CUstream handle);

@@ -86,6 +86,34 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph handle,
     return CUDA_SUCCESS;
 }
 
+/* A node's handle is the address of its work. */
+CUresult cuGraphGetNodes(CUgraph handle, CUgraphNode *nodes, size_t *count)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    struct graph_handle *found = NULL;
+    CUDA_TRY(find_handle(OBJECT_GRAPH, handle, &found));
+    if (nodes != NULL && *count == 0) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    size_t n_nodes = 0;
+    LIST_FOR_EACH (link, &found->graph->nodes) {
+        if (nodes == NULL) {
+            n_nodes++;
+        } else if (n_nodes < *count) {
+            nodes[n_nodes++] = (CUgraphNode)CONTAINER_OF(link, struct work, link);
+        }
+    }
+    *count = n_nodes;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType *type)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    *type = ((const struct work *)node)->type;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuGraphDestroy(CUgraph handle)
 {
     DRIVER_CALL(NEEDS_CONTEXT);

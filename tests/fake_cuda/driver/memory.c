@@ -32,6 +32,8 @@ struct copy {
     struct work work;
     void *to;
     const void *from;
+    CUdeviceptr given_to; /* The caller gave these two addresses. */
+    CUdeviceptr given_from;
     size_t size;
     char staged[];
 };
@@ -345,10 +347,30 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream h
     bool is_staged = !is_captured && !waits && kind_at(from) == MEMORY_PAGEABLE;
 
     struct copy *copy = allocate_zeroed(sizeof *copy + (is_staged ? size : 0));
+    copy->work.type = CU_GRAPH_NODE_TYPE_MEMCPY;
     copy->work.run = run_copy;
+    copy->given_to = to;
+    copy->given_from = from;
     copy->to = target;
     copy->from = is_staged ? memcpy(copy->staged, source, size) : source;
     copy->size = size;
     CUDA_TRY(stream_enqueue(stream, &copy->work));
     return waits ? stream_wait_for(stream_end(stream)) : CUDA_SUCCESS;
+}
+
+CUresult cuGraphMemcpyNodeGetParams(CUgraphNode node, CUDA_MEMCPY3D *parameters)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    const struct copy *copy = (const struct copy *)node;
+    if (copy->work.type != CU_GRAPH_NODE_TYPE_MEMCPY) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    *parameters = (CUDA_MEMCPY3D){.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                  .srcDevice = copy->given_from,
+                                  .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                  .dstDevice = copy->given_to,
+                                  .WidthInBytes = copy->size,
+                                  .Height = 1,
+                                  .Depth = 1};
+    return CUDA_SUCCESS;
 }

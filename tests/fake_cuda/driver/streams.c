@@ -13,6 +13,7 @@ struct stream {
     pthread_cond_t wake;
     uint64_t enqueued;
     uint64_t finished;
+    bool is_blocking;
     bool is_closed;
 };
 
@@ -79,9 +80,10 @@ static void *run_stream(void *argument)
     return NULL;
 }
 
-static CUstream create_stream(void)
+static CUstream create_stream(bool is_blocking)
 {
     struct stream *stream = object_create(OBJECT_STREAM, sizeof *stream);
+    stream->is_blocking = is_blocking;
     list_init(&stream->queue);
     pthread_cond_init(&stream->wake, NULL);
     stream->object.context->running_streams++;
@@ -97,11 +99,18 @@ CUresult stream_find(CUstream handle, struct stream **stream)
 {
     struct context *context = context_current();
     handle = handle != CU_STREAM_LEGACY ? handle : NULL;
+    CUDA_TRY(handle == NULL ? capture_check_legacy_stream() : CUDA_SUCCESS);
     if (handle == NULL && context->default_stream == NULL) {
-        context->default_stream = create_stream();
+        context->default_stream = create_stream(true);
     }
     *stream = object_find(OBJECT_STREAM, handle != NULL ? handle : context->default_stream);
     return *stream != NULL && !(*stream)->is_closed ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+bool stream_is_blocking(CUstream handle)
+{
+    const struct stream *stream = object_find(OBJECT_STREAM, handle);
+    return stream != NULL && stream->is_blocking;
 }
 
 static void append(struct stream *stream, struct work *work, struct stream_mark after)
@@ -159,7 +168,7 @@ CUresult cuStreamCreate(CUstream *handle, unsigned flags)
     if (flags != CU_STREAM_DEFAULT && flags != CU_STREAM_NON_BLOCKING) {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    *handle = create_stream();
+    *handle = create_stream(flags == CU_STREAM_DEFAULT);
     context_current()->holdings.n_streams++;
     context_publish(context_current());
     return CUDA_SUCCESS;
@@ -209,6 +218,7 @@ CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void *argument)
     struct stream *stream = NULL;
     CUDA_TRY(stream_find(handle, &stream));
     struct host_call *call = allocate_zeroed(sizeof *call);
-    *call = (struct host_call){{.run = run_host_call}, function, argument};
+    *call = (struct host_call){
+        {.type = CU_GRAPH_NODE_TYPE_HOST, .run = run_host_call}, function, argument};
     return stream_enqueue(stream, &call->work);
 }
