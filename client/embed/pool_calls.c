@@ -3,12 +3,22 @@
 
 #include <cudacluster/pool.h>
 
-cc_status cc_pool_borrow(size_t size, void **data)
+static cc_status borrow(const char *call, size_t size, bool may_wait, void **data)
 {
     if (size == 0 || data == NULL) {
-        return status_set(CC_ERROR_ARGUMENT, "cc_pool_borrow: 'size' is zero, or 'data' NULL");
+        return status_set(CC_ERROR_ARGUMENT, "%s: 'size' is zero, or 'data' NULL", call);
     }
-    return lender_borrow(size, data);
+    return lender_borrow(size, may_wait, data);
+}
+
+cc_status cc_pool_borrow(size_t size, void **data)
+{
+    return borrow(__func__, size, true, data);
+}
+
+cc_status cc_pool_borrow_now(size_t size, void **data)
+{
+    return borrow(__func__, size, false, data);
 }
 
 cc_status cc_pool_give_back(void *data)

@@ -14,7 +14,10 @@
  * thread should prefer cc_borrow(). */
 CC_API cc_status cc_pool_borrow(size_t size, void **data);
 
-/* Ends a loan from cc_pool_borrow(), cc_borrow() or cc_keep_input(), without waiting. All work on
+/* Does the same without waiting for spills, for a thread that a spill may be waiting for. */
+CC_API cc_status cc_pool_borrow_now(size_t size, void **data);
+
+/* Ends a loan from those two, cc_borrow() or cc_keep_input(), without waiting. All work on
  * the memory must be over. An address that is not on loan is ignored. */
 CC_API cc_status cc_pool_give_back(void *data);
 

@@ -224,9 +224,10 @@ static void serve_during_set_up(void)
     pthread_mutex_unlock(&lender.set_up_lock);
 }
 
-cc_status lender_borrow(size_t size, void **data)
+cc_status lender_borrow(size_t size, bool may_wait, void **data)
 {
-    struct borrower borrower = {.request = {.size = size, .is_immediate = spare_work_is_running()}};
+    struct borrower borrower = {
+        .request = {.size = size, .is_immediate = !may_wait || spare_work_is_running()}};
     pthread_mutex_lock(&lender.lock);
     bool is_open = lender.worker != NULL;
     if (is_open) {

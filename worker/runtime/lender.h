@@ -29,7 +29,7 @@ bool lender_reclaim(void *context, cc_reclaim reason);
 
 /* Any thread may call the rest, which do what the calls of pool.h do. */
 
-cc_status lender_borrow(size_t size, void **data);
+cc_status lender_borrow(size_t size, bool may_wait, void **data);
 cc_status lender_give_back(void *data);
 cc_status lender_set_cache(const cc_cache *cache);
 void lender_set_outside(size_t size);
