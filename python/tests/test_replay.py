@@ -1,15 +1,20 @@
 """Recorded steps that a CUDA worker captures and replays, on the fake CUDA driver."""
 
+import ctypes
 import importlib
 import itertools
+import sys
+from ctypes import c_void_p
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import support
-from allocator_tasks import Torch, on_another_thread
+from allocator_tasks import Torch, driver, on_another_thread
 from cudacluster import Client, wait
+from cudacluster._worker import captures
 from cudacluster._worker.memory.native import allocator
 from support import device_bytes, object_bytes, wait_until
 from test_allocator import LIMIT, MIB, start
@@ -141,6 +146,19 @@ def test_a_recorded_future_spills_between_launches(client):
         assert client.submit(lambda: allocator().borrow(14 * MIB, 0).address).result() != 0
 
 
+def test_a_capture_gets_memory_that_live_values_hold(client):
+    def make_live(seed):
+        return SimpleNamespace(array=make(MIB, seed))
+
+    count = partial(count_calls, client, record_chain(client, 6), 2 * MIB, 1, 6)
+    assert count() == 6
+    kept = client.map(make_live, range(16))
+    wait(kept)
+    for _ in range(3):
+        count()
+    assert client.gather(client.map(lambda v, n: shift_of(v.array, n), kept, range(16))) == [0] * 16
+
+
 def test_an_arena_goes_with_its_recording(client):
     recording = record_chain(client, 2)
     assert [count_calls(client, recording, MIB, 1, 2) for _ in "abc"] == [2, 2, 0]
@@ -187,7 +205,48 @@ def use_another_stream(array, shift):
     return result
 
 
-@pytest.mark.parametrize("function", [synchronize, swallow_the_failure, use_another_stream])
+def copy(target, source, size, stream):
+    return driver().cuMemcpyAsync(*map(c_void_p, (target, source, size, stream)))
+
+
+def finish_on_the_default_stream(array, shift):
+    """This allocates nothing for that stream, and ignores a failure, as a kernel's launch may."""
+    rotated, result = rotate(array, shift), mock().empty(array.shape)
+    copy(result.data.ptr, rotated.data.ptr, array.size, None)
+    return result
+
+
+def upload_a_temporary(array, shift):
+    """This is what PyTorch's `to(device, non_blocking=True)` does. Its memory is reused at once."""
+    result, first = rotate(array, shift), support.kept.setdefault("first", np.empty(1, "u1"))
+    first[0] = 7
+    assert copy(result.data.ptr, first.ctypes.data, 1, mock().current.stream.ptr) == 0
+    first[0] = 0
+    return result
+
+
+def test_no_graph_reads_host_memory(client):
+    recording, array = record_chain(client, 1, upload_a_temporary), client.submit(make, 512)
+    firsts = [client.submit(lambda a: a.get()[0], recording.launch(array, 1)) for _ in range(6)]
+    assert client.gather(firsts) == [7] * 6
+
+
+def call_the_host(array, shift):
+    stream, function = c_void_p(mock().current.stream.ptr), ctypes.CDLL(None).free
+    assert driver().cuLaunchHostFunc(stream, function, None) == 0
+    return rotate(array, shift)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        synchronize,
+        swallow_the_failure,
+        use_another_stream,
+        finish_on_the_default_stream,
+        call_the_host,
+    ],
+)
 def test_steps_that_cannot_be_captured_are_called_in_each_launch(client, function):
     count = partial(count_calls, client, record_chain(client, 1, function), 512, 1)
     assert all(count() for _ in range(4))
@@ -214,6 +273,24 @@ def test_steps_with_host_data_or_another_allocator_are_called_in_each_launch(cli
     assert calls == 6
 
 
+class PickledThroughHost:
+    """So are a tensor that requires a gradient, and a CuPy array with a structured type."""
+
+    def __init__(self, values):
+        self.array = mock().cupy.asarray(values)
+
+    def __reduce__(self):
+        return PickledThroughHost, (self.array.get(),)
+
+
+def test_no_graph_reads_an_input_that_it_cannot_copy(client):
+    recording = record_chain(client, 1, lambda given, shift: rotate(given.array, shift))
+    given = client.submit(PickledThroughHost, pattern(512))
+    for seed in range(1, 7):
+        assert client.submit(shift_of, recording.launch(given, 1)).result() == 1
+        wait(client.submit(lambda n: [make(512, n) for _ in range(8)] and None, seed))
+
+
 def test_a_step_that_raises_does_so_in_each_launch(client):
     recording, array = record_chain(client, 1), client.submit(make, 512)
     for _ in range(4):
@@ -223,9 +300,56 @@ def test_a_step_that_raises_does_so_in_each_launch(client):
     assert [count_calls(client, recording, 512, 1) for _ in "abc"] == [1, 1, 0]
 
 
-def test_threads_of_a_worker_share_a_graph():
+@pytest.fixture(scope="module")
+def threaded_owner():
     with start(preload="mock_cupy_streams", threads_per_worker=3) as client:
-        recording, arrays = record_chain(client, 3), client.map(make, [4096] * 6, range(6))
-        for _ in range(15):
-            arrays = [recording.launch(each, 1) for each in arrays]
-        assert client.gather(client.map(shift_of, arrays, range(6))) == [45] * 6
+        yield client
+
+
+@pytest.fixture
+def threaded(threaded_owner):
+    yield threaded_owner
+    take_calls(threaded_owner)
+
+
+def test_threads_of_a_worker_share_a_graph(threaded):
+    recording, arrays = record_chain(threaded, 3), threaded.map(make, [4096] * 6, range(6))
+    wait_until(lambda: count_calls(threaded, recording, 4096, 1, 3) == 0)
+    for _ in range(15):
+        arrays = [recording.launch(each, 1) for each in arrays]
+    assert threaded.gather(threaded.map(shift_of, arrays, range(6))) == [45] * 6
+    assert take_calls(threaded) == 0
+
+
+def test_nothing_is_captured_while_another_task_runs(threaded, gate):
+    """That task may use the default stream or wait for the device, which a capture forbids."""
+    other, recording = threaded.submit(support.pass_gate, gate.path), record_chain(threaded, 1)
+    gate.await_arrival()
+    calls = [count_calls(threaded, recording, 512, 1) for _ in range(6)]
+    gate.open()
+    other.result()
+    assert calls == [1] * 6
+
+
+def test_a_task_that_comes_during_a_capture_waits_for_its_end(threaded, gate):
+    def is_other_held():
+        codes = [frame.f_code for frame in sys._current_frames().values()]
+        return captures.await_beginnings.__code__ in codes
+
+    def step(array, path):
+        if mock().current.stream.ptr != 0:
+            support.pass_gate(path)
+            wait_until(lambda: is_other_held() or "error" in support.kept)
+        return rotate(array)
+
+    def other():
+        support.kept["error"] = driver().cuCtxSynchronize()
+        return support.kept["error"]
+
+    recording, array = record_chain(threaded, 1, step), threaded.submit(make, 512)
+    for _ in range(4):  # One of the three threads gets two launches.
+        array = recording.launch(array, gate.path)
+    gate.await_arrival()
+    waited = threaded.submit(other)
+    gate.open()
+    assert (waited.result(), threaded.submit(shift_of, array).result()) == (0, 4)

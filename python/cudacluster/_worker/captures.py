@@ -13,10 +13,11 @@ from typing import Any
 
 from cudacluster._binding import compiled_worker
 from cudacluster._worker.memory.native import allocator
-from cudacluster._worker.running_call import RunningCall, current
+from cudacluster._worker.running_call import RunningCall, current, threads
 
 _changed = threading.Condition()
 _beginning = threading.Lock()
+_excluding: set[int] = set()
 capturing: set[int] = set()
 
 
@@ -39,26 +40,49 @@ def await_none() -> None:
 
 
 def _enter(call: RunningCall) -> None:
-    """Tasks that start during a capture cannot be ordered after earlier ones, so those must end."""
-    with _beginning:
-        is_first = not capturing
-        with _changed:
-            capturing.add(threading.get_ident())
-            _changed.wait_for(lambda: compiled_worker.count_busy_threads() == 0)
-        if is_first:
-            call.check(call.services.synchronize_all(call.address))
+    """Tasks that start during a capture cannot be ordered after earlier ones, so those must end.
+
+    The caller holds `_beginning`.
+    """
+    is_first = not capturing
+    with _changed:
+        capturing.add(threading.get_ident())
+        _changed.wait_for(lambda: compiled_worker.count_busy_threads() == 0)
+    if is_first:
+        call.check(call.services.synchronize_all(call.address))
 
 
 @contextmanager
-def reserved(call: RunningCall) -> Iterator[None]:
-    """Goes around a capture that the worker itself makes."""
+def excluded() -> Iterator[None]:
+    """Goes around work on the default stream that belongs to no task."""
+    _excluding.add(threading.get_ident())
     try:
-        _enter(call)
-        allocator().begin_capture()
+        await_none()
         yield
     finally:
-        allocator().end_capture()
-        _leave()
+        _excluding.remove(threading.get_ident())
+
+
+def is_alone(call: RunningCall) -> bool:
+    """Whether no other task is running, and no thread is in excluded()."""
+    calls = (attributes.get("call") for attributes in threads.copy().values())
+    return not _excluding and all(each is None or each is call for each in calls)
+
+
+@contextmanager
+def reserved(call: RunningCall) -> Iterator[bool]:
+    """Goes around a capture that the worker itself makes, and keeps other tasks from starting.
+
+    Gives False if the call is not alone. A capture would then make the other work fail.
+    """
+    with _beginning:
+        try:
+            _enter(call)
+            allocator().begin_capture()
+            yield is_alone(call)
+        finally:
+            allocator().end_capture()
+            _leave()
 
 
 def await_beginnings() -> None:
@@ -76,7 +100,8 @@ def watch(kind: Any, begin_name: str, end_name: str) -> None:
         if threading.get_ident() in capturing:
             return begin(*args, **kwargs)
         if current.call is not None:
-            _enter(current.call)
+            with _beginning:
+                _enter(current.call)
         allocator().begin_capture()
         try:
             return begin(*args, **kwargs)

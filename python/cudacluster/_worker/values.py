@@ -7,12 +7,14 @@ its place, and that reader gets the value.
 import gc
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from ctypes import byref
 from itertools import count
 from typing import Any
 
 from cudacluster._binding import capi
 from cudacluster._serialization import broadcasts, codec
+from cudacluster._worker import captures
 from cudacluster._worker.live.survey import Survey
 from cudacluster._worker.live.templates import Template
 from cudacluster._worker.running_call import RunningCall
@@ -113,7 +115,9 @@ def type_of(number: int) -> type:
 
 
 def serialize(call: RunningCall, number: int) -> None:
-    _held[number].write(call)
+    held = _held[number]
+    with captures.excluded() if any(held.sizes[1:]) else nullcontext():
+        held.write(call)
 
 
 def destroy(call: RunningCall, number: int) -> None:

@@ -61,25 +61,34 @@ def ramp():
     [
         lambda a: cupy.sin(a + 1) * a.sum(axis=0) / 64,
         lambda a: (a + 1).T,
+        lambda a: a.copy() + 1,
         lambda a: cupy.tile(a, (2, 2))[::2, ::2] + 1,
         lambda a: cupy.tile(a + 1, (2, 2))[::2, ::2],
         lambda a: cupy.fft.ifft(cupy.fft.fft(a)).real + 1,
     ],
-    ids=["plain", "transposed", "temporaries", "strided", "fft"],
+    ids=["plain", "transposed", "copy", "temporaries", "strided", "fft"],
 )
 def test_steps_of_cupy_are_replayed(client, function):
     assert compare(client, function, client.submit(ramp)) <= 4
 
 
+def add_on_the_default_stream(array):
+    result = array.copy()
+    with cupy.cuda.Stream.null:
+        result += 1
+    return result
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        add_on_the_default_stream,
         lambda a: a / float(a.max()) + 1,
         lambda a: a + cupy.asarray(np.arange(64.0)),
         lambda a: a[a > -1].reshape(64, 64) + 1,
         lambda a: (cupy.cuda.get_current_stream().synchronize(), a + 1)[1],
     ],
-    ids=["read", "upload", "mask", "wait"],
+    ids=["default stream", "read", "upload", "mask", "wait"],
 )
 def test_steps_of_cupy_that_cannot_be_captured_give_the_same_results(client, function):
     assert compare(client, function, client.submit(ramp)) >= N_LAUNCHES
@@ -139,6 +148,13 @@ def test_pytorch_works_on_after_a_failed_capture_and_repeats_no_random_numbers(c
     noises = client.gather([recording.launch(start) for _ in range(N_LAUNCHES)])
     assert len({tuple(each[0].tolist()) for each in noises}) == N_LAUNCHES
     assert take_calls(client) >= N_LAUNCHES
+
+
+def test_pytorchs_copy_from_the_host_is_not_replayed(client, torch):
+    def add_ones(array):
+        return array + torch.ones(64).pin_memory().cuda(non_blocking=True)
+
+    assert compare(client, add_ones, client.submit(tensor)) >= N_LAUNCHES
 
 
 def test_an_arena_gives_way_and_its_graph_is_made_again():

@@ -2,15 +2,33 @@
 
 import ctypes
 from collections.abc import Callable
-from ctypes import byref, c_ulonglong, c_void_p
+from ctypes import byref, c_int, c_size_t, c_ulonglong, c_void_p
 from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-# A stream that is in order with the default one would make other threads' work there fail.
-_STREAM_NON_BLOCKING = 1
+_STREAM_BLOCKING = 0
 _CAPTURE_THREAD_LOCAL = 1
+_NODE_COPY, _NODE_HOST = 1, 3
+_MEMORY_HOST, _MEMORY_DEVICE = 1, 2
+_POINTER_MEMORY_TYPE = 2
+
+
+class _CopySide(ctypes.Structure):
+    """The fields of a CUDA_MEMCPY3D for its source, or those for its target."""
+
+    _fields_ = (
+        ("position", c_size_t * 4),
+        ("memory_type", c_int),
+        ("host", c_void_p),
+        ("device", c_void_p),
+        ("array_and_pitches", c_size_t * 4),
+    )
+
+
+class _Copy(ctypes.Structure):
+    _fields_ = (("sides", _CopySide * 2), ("extent", c_size_t * 3))
 
 
 @cache
@@ -25,9 +43,37 @@ def _call(name: str, *arguments: Any) -> None:
 
 @cache
 def capture_stream() -> int:
+    """A graph would lack work on the default stream. Such work fails a blocking stream's capture."""
     stream = c_void_p()
-    _call("cuStreamCreate", byref(stream), _STREAM_NON_BLOCKING)
+    _call("cuStreamCreate", byref(stream), _STREAM_BLOCKING)
     return stream.value or 0
+
+
+def _is_on_device(side: _CopySide) -> bool:
+    address = c_void_p(side.host if side.memory_type == _MEMORY_HOST else side.device)
+    name, found = c_int(_POINTER_MEMORY_TYPE), c_int()
+    _call("cuPointerGetAttributes", 1, byref(name), byref(ctypes.pointer(found)), address)
+    return found.value == _MEMORY_DEVICE
+
+
+def _uses_host(node: c_void_p) -> bool:
+    kind, copy = c_int(), _Copy()
+    _call("cuGraphNodeGetType", node, byref(kind))
+    if kind.value != _NODE_COPY:
+        return kind.value == _NODE_HOST
+    _call("cuGraphMemcpyNodeGetParams", node, byref(copy))
+    return not all(map(_is_on_device, copy.sides))
+
+
+def _check_nodes(graph: c_void_p) -> None:
+    """A replay would use the host's memory after the step has freed or changed it."""
+    count = c_size_t()
+    _call("cuGraphGetNodes", graph, None, byref(count))
+    nodes = (c_void_p * count.value)()
+    if count:
+        _call("cuGraphGetNodes", graph, nodes, byref(count))
+    if any(_uses_host(c_void_p(node)) for node in nodes):
+        raise RuntimeError("a step copies from or to the host, or enqueues a host function")
 
 
 def capture(stream: int, enqueue: Callable[[], T]) -> tuple[c_void_p, T]:
@@ -41,6 +87,7 @@ def capture(stream: int, enqueue: Callable[[], T]) -> tuple[c_void_p, T]:
             _library().cuStreamEndCapture(c_void_p(stream), byref(graph))
             raise
         _call("cuStreamEndCapture", c_void_p(stream), byref(graph))
+        _check_nodes(graph)
         _call("cuGraphInstantiateWithFlags", byref(executable), graph, c_ulonglong(0))
     finally:
         if graph:

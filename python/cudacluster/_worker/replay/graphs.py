@@ -22,8 +22,6 @@ from cudacluster._worker.running_call import RunningCall
 
 _LONGEST_PICKLE = 2**20
 
-_capturing = threading.Lock()  # The process has one stream to capture on, and one open arena.
-
 
 def split(values: Sequence[Any]) -> tuple[bytes, list[Frame]]:
     """Returns the frames of the values' device arrays, and a pickle of all else about them."""
@@ -67,21 +65,22 @@ def _select_stream(stream: int, stack: ExitStack) -> None:
 class Graph:
     """All launches go to the default stream, each with its copies, so they can share one arena."""
 
-    def __init__(self, call: RunningCall, evaluate: Callable[[Any], Any], given: bytes) -> None:
-        values, self._inputs = _allocate(given)
-        self.size = sum(frame.size for frame in self._inputs)
+    def __init__(self, evaluate: Callable[[Any], Any], given: bytes) -> None:
+        """The values are loaded in the capture, so one that uploads data of its own fails it."""
+
+        def enqueue() -> tuple[bytes, list[Frame]]:
+            values, self._inputs = _allocate(given)
+            return split(evaluate(values))
+
         self._lock = threading.Lock()
         stream = driver.capture_stream()
         with ExitStack() as stack:
             _select_stream(stream, stack)
-            stack.enter_context(captures.reserved(call))
             weakref.finalize(self, allocator().release_arena, allocator().open_arena(stream))
             try:
-                self._executable, (self._results, self._outputs) = driver.capture(
-                    stream, lambda: split(evaluate(values))
-                )
+                self._executable, (self._results, self._outputs) = driver.capture(stream, enqueue)
             finally:
-                self.size += allocator().close_arena()
+                self.size = allocator().close_arena()
         weakref.finalize(self, driver.destroy, self._executable)
         if b"numpy" in self._results:  # The captured work may be what fills such an array.
             raise TypeError("a result has a value of NumPy's")
@@ -100,10 +99,9 @@ class Graph:
 
 
 def capture(call: RunningCall, evaluate: Callable[[Any], Any], given: bytes) -> Graph | None:
-    """Returns None if another thread is capturing. `given` is a pickle from split()."""
-    if not _capturing.acquire(blocking=False):
+    """Returns None if other work is running. `given` is a pickle from split()."""
+    if not captures.is_alone(call):
         return None
-    try:
-        return Graph(call, evaluate, given)
-    finally:
-        _capturing.release()
+    allocator().empty_cache()  # The arena needs the room that the steps took when they were called.
+    with captures.reserved(call) as is_alone:
+        return Graph(evaluate, given) if is_alone else None

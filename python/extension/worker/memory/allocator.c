@@ -178,27 +178,28 @@ void allocator_enter(cc_call *call)
     allocator_end_capture();
 }
 
-/* During a capture, cc_borrow() might call CUDA, or wait for a task that waits for the capture. */
-static cc_status borrow(size_t size, void **data)
+/* During a capture, cc_borrow() might call CUDA, or wait for a task that waits for the capture.
+ * The spill of a live value waits for it too, so an arena does without and its capture may fail. */
+static cc_status borrow(size_t size, bool is_for_arena, void **data)
 {
     if (thread.call != NULL && !thread.is_capturing) {
         cc_status status = cc_borrow(thread.call, size, data);
         return status != CC_OK ? fail(status, thread.call->error) : CC_OK;
     }
-    cc_status status = cc_pool_borrow(size, data);
+    cc_status status = is_for_arena ? cc_pool_borrow_now(size, data) : cc_pool_borrow(size, data);
     return status != CC_OK ? fail(status, cc_last_error()) : CC_OK;
 }
 
-static cc_status borrow_or_purge(size_t size, bool gives_back_first, void **data)
+static cc_status borrow_or_purge(size_t size, bool is_for_arena, bool gives_back_first, void **data)
 {
     PyThreadState *state = let_gil_go();
     if (gives_back_first) {
         give_back(false);
     }
-    cc_status status = borrow(size, data);
+    cc_status status = borrow(size, is_for_arena, data);
     if (status == CC_ERROR_MEMORY && allocator.n_captures == 0) {
         allocator.purge(true);
-        status = borrow(size, data);
+        status = borrow(size, is_for_arena, data);
     }
     take_gil_back(state);
     return status;
@@ -236,7 +237,7 @@ cc_status allocator_allocate(size_t size, struct reuse_scope scope, void **data)
     if (block == NULL) {
         return fail(CC_ERROR_MEMORY, "out of host memory");
     }
-    cc_status status = borrow_or_purge(size, has_batch && !is_captured, data);
+    cc_status status = borrow_or_purge(size, is_in_arena, has_batch && !is_captured, data);
     if (status != CC_OK) {
         free(block);
         return status;

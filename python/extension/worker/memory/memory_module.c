@@ -48,6 +48,12 @@ static PyObject *unused_bytes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(n
     return PyLong_FromSize_t(allocator_unused_bytes());
 }
 
+static PyObject *empty_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+    allocator_empty_cache();
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *begin_capture(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
 {
     allocator_begin_capture();
@@ -121,6 +127,7 @@ int memory_module_add(PyObject *parent)
         {"note_stream", note_stream, METH_VARARGS},
         {"owns", owns, METH_O},
         {"unused_bytes", unused_bytes, METH_NOARGS},
+        {"empty_cache", empty_cache, METH_NOARGS},
         {"begin_capture", begin_capture, METH_NOARGS},
         {"end_capture", end_capture, METH_NOARGS},
         {"open_arena", open_arena, METH_O},
