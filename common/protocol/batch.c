@@ -86,7 +86,7 @@ static const struct field run[] = FIELDS(
     FIELD(run.id), FIELD(run.function), FIELD(run.args), FIELD(run.inputs), FIELD(run.output_sizes),
     FIELD(run.extras), FIELD(run.resources), FIELD(run.unwanted), FIELD(run.owner),
     FIELD(run.attempt), FIELD(run.actor_attempt), FIELD(run.gang), FIELD(run.rank),
-    FIELD(run.gang_run), FIELD(run.epoch));
+    FIELD(run.gang_run));
 static const struct field done[] = FIELDS(FIELD(done.id), FIELD(done.duration), FIELD(done.start));
 static const struct field constrained[] = FIELDS(
     FIELD(constrained.n_for_resource), FIELD(constrained.first_for_resource), FIELD(constrained.n_for_memory),

@@ -426,10 +426,9 @@ struct message {
             uint64_t attempt;        /* of the outputs */
             uint64_t
                 actor_attempt;   /* A method for an earlier attempt of its actor is out of turn. */
-            struct numbers gang; /* A member has these four, as in worker/interface/job.h. */
+            struct numbers gang; /* A member has these three, as in worker/interface/job.h. */
             uint64_t rank;
             uint64_t gang_run;
-            uint64_t epoch;
         } run;
         struct message_done {
             uint64_t id;

@@ -18,8 +18,7 @@ enum member_conduct {
     MEMBER_RETURNS_AT_ONCE,
     MEMBER_FAILS_AT_ONCE,
     MEMBER_AWAITS_ABORT,
-    MEMBER_HIDES_FAILURE, /* It tries twice, writes both errors to the file "rank-N", and succeeds.
-                           */
+    MEMBER_HIDES_FAILURE, /* It writes the errors of two tries to "rank-N", and succeeds. */
     MEMBER_CALLS_NCCL,    /* It sums uint32 by NCCL's own call, or by ours if there is no NCCL. */
     MEMBER_NESTS_GANG     /* Between two operations, rank 0 has a broadcast run on all ranks. */
 };

@@ -7,7 +7,6 @@
 struct sim_gang_run {
     struct sim_gang_run *earlier;
     uint64_t number;
-    uint64_t epoch;
     bool is_called[SIM_MAX_MEMBERS];
     size_t n_met;
 };
@@ -32,7 +31,7 @@ static struct sim_gang_run *find_run(struct sim *sim, struct sim_gang *gang,
     }
     if (run == NULL) {
         run = timeline_allocate(&sim->timeline, sizeof *run);
-        *run = (struct sim_gang_run){gang->last_run, member->run, member->epoch};
+        *run = (struct sim_gang_run){gang->last_run, member->run};
         gang->last_run = run;
         gang->n_runs++;
     }
@@ -50,8 +49,7 @@ void sim_gangs_note_call(struct work *work, cc_call *call)
                worker_at(sim, member, member->rank) == work->worker,
            "a member on %s does not know its place", work->worker->node.name);
     struct sim_gang_run *run = find_run(sim, gang, member);
-    EXPECT(&sim->timeline, !run->is_called[member->rank] && run->epoch == member->epoch,
-           "a member on %s is called twice in a run, or has another epoch",
+    EXPECT(&sim->timeline, !run->is_called[member->rank], "a member on %s is called twice in a run",
            work->worker->node.name);
     run->is_called[member->rank] = true;
     EXPECT(&sim->timeline, sim->has_losses || gang->n_runs <= 1 + gang->members[0]->options.retries,

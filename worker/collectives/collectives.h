@@ -14,8 +14,7 @@ struct collectives {
 void collectives_init(struct collectives *collectives, const struct mailbox_owner *owner,
                       int64_t spin_span);
 
-/* Gives a member its `participant` as it is launched, and takes that back once its job has ended.
- */
+/* Gives a member its `participant` as it is launched, and takes that back after its job. */
 cc_status collectives_add_member(struct collectives *collectives, struct member *member);
 void collectives_remove_member(struct collectives *collectives, struct member *member,
                                bool has_succeeded);

@@ -124,8 +124,7 @@ static void *watch(void *argument)
     return NULL;
 }
 
-/* Waits until NCCL has done its part on the CPU, and with `event` until the GPU has reached that.
- */
+/* Waits for NCCL's work on the CPU, and for `event` unless that is NULL. */
 static cc_status await(struct communicator *self, struct device_event *event)
 {
     for (int64_t start = clock_now();; gang_run_pause(self->run, start)) {

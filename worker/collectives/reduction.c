@@ -125,14 +125,8 @@ static void narrow_bfloat16(short_float *to, const float *from, size_t length)
     }
 }
 
-#define NATIVE(name, size) \
-    { \
-#name, size, combine_##name, divide_##name \
-    }
-#define WIDENED(name) \
-    { \
-#name, 2, combine_float32, divide_float32, widen_##name, narrow_##name \
-    }
+#define NATIVE(type, bytes) .name = #type, bytes, combine_##type, divide_##type
+#define WIDENED(type) .name = #type, 2, combine_float32, divide_float32, widen_##type, narrow_##type
 
 static const struct dtype {
     const char *name;
@@ -143,12 +137,12 @@ static const struct dtype {
     void (*widen)(float *to, const short_float *from, size_t length);
     void (*narrow)(short_float *to, const float *from, size_t length);
 } dtypes[DTYPE_COUNT] = {
-    [CC_UINT8] = NATIVE(uint8, 1),     [CC_INT8] = NATIVE(int8, 1),
-    [CC_UINT16] = NATIVE(uint16, 2),   [CC_INT16] = NATIVE(int16, 2),
-    [CC_UINT32] = NATIVE(uint32, 4),   [CC_INT32] = NATIVE(int32, 4),
-    [CC_UINT64] = NATIVE(uint64, 8),   [CC_INT64] = NATIVE(int64, 8),
-    [CC_FLOAT16] = WIDENED(float16),   [CC_BFLOAT16] = WIDENED(bfloat16),
-    [CC_FLOAT32] = NATIVE(float32, 4), [CC_FLOAT64] = NATIVE(float64, 8),
+    [CC_UINT8] = {NATIVE(uint8, 1)},     [CC_INT8] = {NATIVE(int8, 1)},
+    [CC_UINT16] = {NATIVE(uint16, 2)},   [CC_INT16] = {NATIVE(int16, 2)},
+    [CC_UINT32] = {NATIVE(uint32, 4)},   [CC_INT32] = {NATIVE(int32, 4)},
+    [CC_UINT64] = {NATIVE(uint64, 8)},   [CC_INT64] = {NATIVE(int64, 8)},
+    [CC_FLOAT16] = {WIDENED(float16)},   [CC_BFLOAT16] = {WIDENED(bfloat16)},
+    [CC_FLOAT32] = {NATIVE(float32, 4)}, [CC_FLOAT64] = {NATIVE(float64, 8)},
 };
 
 size_t dtype_size(cc_dtype dtype)

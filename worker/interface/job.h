@@ -42,9 +42,6 @@ struct loan_note {
 /* What the job of a gang's member knows of its run. */
 struct member {
     uint64_t run; /* All members have the same number, and a later run has a higher one. */
-    /* Runs on the same workers with the same epoch may share state, such as a communicator. It
-     * changes after a run on any of those workers has been aborted or has seceded. */
-    uint64_t epoch;
     uint32_t rank;
     uint32_t size;
     const uint64_t *workers; /* These are the members' nodes, by rank. */

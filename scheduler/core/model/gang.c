@@ -187,7 +187,6 @@ void gang_fail(struct scheduler_core *core, struct gang *gang, cc_status status,
     }
 }
 
-/* The workers' counts only grow, so their sum stays the same only while all of them do. */
 void gang_begin_run(struct scheduler_core *core, struct gang *gang)
 {
     gang->phase = GANG_GATHERING;
@@ -196,24 +195,11 @@ void gang_begin_run(struct scheduler_core *core, struct gang *gang)
     list_append(&core->gangs.running, &gang->run_link);
     GANG_FOR_EACH (member, gang) {
         list_append(&member->worker->members, &member->link);
-        gang->run.epoch += member->worker->n_epochs;
-    }
-}
-
-void gang_renew_epoch(struct gang *gang)
-{
-    GANG_FOR_EACH (member, gang) {
-        if (member->worker != NULL) {
-            member->worker->n_epochs++;
-        }
     }
 }
 
 void gang_end_run(struct scheduler_core *core, struct gang *gang)
 {
-    if (gang->phase == GANG_ABORTING && gang->run.has_started) {
-        gang_renew_epoch(gang);
-    }
     gang->phase = GANG_IDLE;
     list_remove(&gang->run_link);
     GANG_FOR_EACH (member, gang) {

@@ -24,8 +24,8 @@ struct gang_member {
     bool is_ready;
     bool is_done;    /* The task has succeeded, and stays in its window until the others have. */
     bool is_awaited; /* The worker has not answered the abort, so it may be dead. */
-    cc_status
-        status; /* The member has failed in this run for a reason of its own, as `why` says. */
+    /* The member has failed in this run for a reason of its own, as `why` says. */
+    cc_status status;
     struct blob *why;
 };
 
@@ -45,7 +45,6 @@ struct gang {
 
     struct gang_run {
         uint64_t number;
-        uint64_t epoch;
         uint32_t n_ready;
         uint32_t n_done;
         bool has_started;
@@ -107,9 +106,6 @@ void gang_fail(struct scheduler_core *core, struct gang *gang, cc_status status,
 /* Begins a run on the members' `worker`s. */
 void gang_begin_run(struct scheduler_core *core, struct gang *gang);
 void gang_end_run(struct scheduler_core *core, struct gang *gang);
-
-/* Gives later runs on the gang's workers another epoch, so they share no state with this one. */
-void gang_renew_epoch(struct gang *gang);
 
 /* Says whether gangs_dispatch() has anything new to look at. */
 void gang_set_review_due(struct scheduler_core *core, bool is_due);

@@ -173,7 +173,6 @@ struct worker {
     struct window windows[EXECUTOR_COUNT];
 
     struct list members; /* These members of gangs have the worker for their run. */
-    uint64_t n_epochs;   /* So many runs of gangs here have been aborted or have seceded. */
     size_t n_seceded;
     size_t n_faulted;
     bool is_exhausted; /* The worker is leaving because its tasks took too much host memory. */

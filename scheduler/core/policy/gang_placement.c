@@ -12,8 +12,8 @@ struct seat {
     const struct gang_member *member;
     int64_t member_potential;
     int64_t potential;
-    int64_t
-        distance; /* The cheapest chain to this seat costs so much, and comes from `previous`. */
+    /* The cheapest chain to this seat costs so much, and comes from `previous`. */
+    int64_t distance;
     struct seat *previous;
     bool is_visited;
 };

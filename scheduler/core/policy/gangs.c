@@ -27,8 +27,7 @@ enum { NO_LEVEL = UINT16_MAX + 1 };
 struct candidate {
     struct worker *worker;
     uint32_t open_from;
-    /* A gang of a lower level than this waits here for one that has seceded, or behind such a wait.
-     */
+    /* A gang below this level waits here for one that has seceded, or behind such a wait. */
     uint32_t blocked_below;
 };
 

@@ -58,7 +58,6 @@ static void describe_member(const struct scheduler_core *core, const struct task
     run->gang = (struct numbers){workers, gang->size};
     run->rank = (uint64_t)(member - gang->members);
     run->gang_run = gang->run.number;
-    run->epoch = gang->run.epoch;
 }
 
 static void send_run(struct scheduler_core *core, const struct task *task, struct worker *worker)

@@ -171,7 +171,6 @@ void gang_runs_note_secession(struct scheduler_core *core, const struct task *ta
         return;
     }
     gang->run.has_seceded = true;
-    gang_renew_epoch(gang);
     gang_set_review_due(core, true);
     GANG_FOR_EACH (member, gang) {
         if (is_sent(member) && member->is_done) {

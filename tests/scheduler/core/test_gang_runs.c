@@ -237,21 +237,13 @@ START_TEST(a_member_that_ignores_its_abort_has_its_worker_replaced)
 }
 END_TEST
 
-START_TEST(the_epoch_changes_only_after_an_abort)
+START_TEST(a_later_run_has_a_higher_number)
 {
     struct message_run first = inboxes[FIRST].run;
-    submit_gang(2);
     submit_gang(2);
     report(FIRST, MESSAGE_DONE);
     report(SECOND_WORKER, MESSAGE_DONE);
     ck_assert_uint_gt(inboxes[FIRST].run.gang_run, first.gang_run);
-    ck_assert_uint_eq(inboxes[FIRST].run.epoch, first.epoch);
-    report_ready();
-    report(FIRST, MESSAGE_DONE);
-    report_failure(SECOND_WORKER, CC_ERROR_TASK, "the cause");
-    answer_aborts();
-    ck_assert_uint_gt(inboxes[FIRST].run.epoch, first.epoch);
-    ck_assert_uint_eq(inboxes[FIRST].run.epoch, inboxes[SECOND_WORKER].run.epoch);
 }
 END_TEST
 
@@ -317,7 +309,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_member_that_fails_and_takes_its_worker_along_is_the_cause);
     tcase_add_test(tests, members_that_keep_losing_touch_run_again_only_a_few_times);
     tcase_add_loop_test(tests, a_member_that_ignores_its_abort_has_its_worker_replaced, 0, 2);
-    tcase_add_test(tests, the_epoch_changes_only_after_an_abort);
+    tcase_add_test(tests, a_later_run_has_a_higher_number);
     tcase_add_test(tests, the_status_says_why_gangs_wait);
     tcase_add_loop_test(tests, a_client_is_dropped_for_a_member_that_does_not_fit_in_its_gang, 0,
                         5);

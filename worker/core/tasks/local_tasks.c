@@ -108,9 +108,9 @@ static bool prepare_objects(struct worker_core *core, const struct message_run *
 static void join_gang(struct worker_core *core, struct local_task *task,
                       struct local_member *member, const struct message_run *run)
 {
-    *member = (struct local_member){{run->gang_run, run->epoch, (uint32_t)run->rank,
-                                     (uint32_t)run->gang.count, member->workers},
-                                    .task = task};
+    *member = (struct local_member){
+        {run->gang_run, (uint32_t)run->rank, (uint32_t)run->gang.count, member->workers},
+        .task = task};
     memcpy(member->workers, run->gang.data, run->gang.count * sizeof(uint64_t));
     list_append(&core->tasks.members, &member->link);
     task->job.member = &member->shown;
