@@ -147,10 +147,12 @@ END_TEST
 
 /* All producers are submitted before any reducer, which is the worst order for memory. Workers that
  * are there meanwhile may get a window of producers before the scheduler has read a reducer. */
-static size_t peak_of_chains(size_t n_chains, int64_t duration, bool do_workers_join_late)
+static size_t peak_of_chains(uint64_t seed, size_t n_chains, int64_t duration,
+                             bool do_workers_join_late)
 {
     static struct sim_task *producers[4000];
-    struct small_cluster cluster = start(do_workers_join_late ? 0 : 4);
+    struct small_cluster cluster =
+        small_cluster_start(seed, do_workers_join_late ? 0 : 4, (struct sim_worker_options){0});
     for (size_t i = 0; i < n_chains; i++) {
         producers[i] = SUBMIT(cluster.client, .duration = duration, .outputs = {{64 * KIB}});
     }
@@ -169,13 +171,18 @@ static size_t peak_of_chains(size_t n_chains, int64_t duration, bool do_workers_
     return n_objects;
 }
 
+/* A peak depends on the messages' random delays, so both sizes get as many chains in all. */
 START_TEST(graphs_run_depth_first_so_memory_does_not_grow_with_them)
 {
     static const int64_t durations[] = {100 * MICROSECOND, 10 * MILLISECOND};
-    size_t peak = peak_of_chains(1000, durations[_i], true);
+    size_t peak = 0;
+    for (uint64_t seed = 1; seed <= 4; seed++) {
+        size_t of_seed = peak_of_chains(seed, 1000, durations[_i], true);
+        peak = MAX(peak, of_seed);
+    }
     ck_assert_uint_le(peak, 40);
-    ck_assert_uint_le(peak_of_chains(4000, durations[_i], true), peak + peak / 4);
-    ck_assert_uint_le(peak_of_chains(4000, durations[_i], false), 40);
+    ck_assert_uint_le(peak_of_chains(1, 4000, durations[_i], true), peak + peak / 4);
+    ck_assert_uint_le(peak_of_chains(1, 4000, durations[_i], false), 40);
 }
 END_TEST
 
