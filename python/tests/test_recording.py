@@ -228,6 +228,25 @@ def test_mistakes_are_named(client):
             mistake()
 
 
+@pytest.mark.parametrize(
+    "use", [lambda n: n == 0, lambda n: n != "train", lambda n: n in (1, 2), lambda n: f"{n}.npy"]
+)
+def test_a_placeholder_does_not_pass_for_its_value(client, use):
+    with pytest.raises(TypeError, match="argument 0 has no value"):
+        use(client.record().argument())
+
+
+def test_what_belongs_to_a_recording_says_so_when_it_is_sent_elsewhere(client):
+    recorder = client.record()
+    result = recorder.submit(int)
+    with pytest.raises(TypeError, match="was given to a client, and not to its recorder"):
+        client.submit(abs, result)
+    with pytest.raises(TypeError, match=r"finish\(\*results\)"):
+        recorder.finish([result])
+    with pytest.raises(TypeError, match="a recording cannot leave its client"):
+        client.submit(id, recorder.finish(result))
+
+
 def test_a_program_that_records_nothing_imports_none_of_this(tmp_path):
     script = """
         import sys, cudacluster, cudacluster._worker.execution

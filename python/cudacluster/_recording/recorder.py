@@ -117,6 +117,8 @@ class Recorder:
         if not results:
             raise ValueError("a recording needs at least one result")
         for each in results:
+            if isinstance(each, list | tuple):
+                raise TypeError("each result is an argument of its own: call finish(*results)")
             if type(each) is not Placeholder or each not in self._steps:
                 raise ValueError(f"{each!r} is not the result of a step of this recorder")
         wanted = dict.fromkeys(results)

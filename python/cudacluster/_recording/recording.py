@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from cudacluster._binding import capi
 from cudacluster._client import submission
@@ -104,6 +104,9 @@ class Recording:
             self._parts.append(kind(client, segment, wanted.isdisjoint(segment.outputs)))
         self._labels = {each: part.label for part in self._parts for each in part.outputs}
         self._n_readers = Counter([*results, *(i for part in self._parts for i in part.inputs)])
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a recording cannot leave its client: a task may record with get_client()")
 
     @property
     def n_segments(self) -> int:

@@ -19,13 +19,25 @@ class Placeholder:
     def __repr__(self) -> str:
         return f"<Placeholder: {self.name}>"
 
-    def __bool__(self) -> NoReturn:
-        raise TypeError(f"{self.name} has no value while the graph is recorded")
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TypeError(
+            f"{self.name} has no value while the graph is recorded: give it to a step, and use it "
+            "there"
+        )
+
+    # Python's defaults for these would give one answer, which every launch would then follow.
+    __bool__ = __format__ = _refuse
+
+    def __eq__(self, other: object) -> bool:
+        return self is other if isinstance(other, Placeholder | Future) else self._refuse()
+
+    __hash__ = object.__hash__
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
-            f"{self.name} lies inside another object: a placeholder can only be an argument of a "
-            "step, or an item of a list, tuple or dict that is one"
+            f"{self.name} lies inside another object or a function, or was given to a client, and "
+            "not to its recorder: a placeholder can only be an argument of a step, or an item of a "
+            "list, tuple or dict that is one"
         )
 
 

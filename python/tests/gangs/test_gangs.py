@@ -192,6 +192,13 @@ def test_every_future_has_the_exception_of_the_member_that_failed(client):
             future.result()
 
 
+def test_a_failed_member_is_not_retried_and_the_error_says_why(client):
+    futures = client.submit_gang(lambda: 1 / 0)
+    assert isinstance(futures[0].exception(), ZeroDivisionError)
+    with pytest.raises(Exception, match="cannot be run again.* a gang"):
+        client.retry(futures)
+
+
 def test_a_member_that_returns_early_fails_the_gang(client):
     futures = client.submit_gang(lambda: gang.rank() == 1 or gang.barrier())
     with pytest.raises(ValueError, match="return"):

@@ -79,7 +79,8 @@ cc_status lineage_find_task(const struct object *object, const struct task **tas
     *task = object->producer;
     if (*task == NULL) {
         return status_set(CC_ERROR_LOST, "the scheduler keeps no task for the object: it was put "
-                                         "or cancelled, or did not fit in lineage_limit");
+                                         "or cancelled, comes from a gang, or did not fit in "
+                                         "lineage_limit");
     }
     if (!can_be_recalled(*task)) {
         return status_set(CC_ERROR_ARGUMENT,
