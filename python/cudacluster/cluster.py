@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from cudacluster._binding.capi import check, library
 from cudacluster._binding.config import NEED_UCX, configured
-from cudacluster._client import properties
+from cudacluster._client import handles, properties
 from cudacluster._client.awaiting import running_loop
 from cudacluster._client.connected import Connected, scheduler_info
 from cudacluster._client.connection import Connection
@@ -230,25 +230,40 @@ class LocalCUDACluster(Connected):
 
         return _awaitable(start_thread(collect)) if self.asynchronous else collect()
 
+    def _update_clients(self) -> None:
+        """A client hears of workers on its own connection, before the answer to any later question.
+
+        Without this it could make a gang for workers that have left, which would wait for ever.
+        """
+        for client in handles.open_clients.copy():
+            if client.cluster is self:
+                with suppress(ConnectionError):  # Another thread may have closed it.
+                    client.connection.describe()
+
     def scale(self, n: int, timeout: Timeout = 120) -> Any:
         """Returns when this machine runs `n` workers. Any that leave hand over their objects."""
         if n < 0:
             raise ValueError(f"a cluster cannot have {n} workers")
         span = native_timeout(timeout)
         if not self.asynchronous:
-            return self.connection.call_interruptibly("cc_scale", n, span)
+            self.connection.call_interruptibly("cc_scale", n, span)
+            return self._update_clients()
         earlier = self._scaling
 
         def scale() -> None:
             if earlier is not None:
                 earlier.exception()
             check(self.connection.call("cc_scale", n, span))
+            self._update_clients()
 
         self._scaling = start_thread(scale)
         return _awaitable(self._scaling)
 
     def wait_for_workers(self, n_workers: int, timeout: Timeout = None) -> Any:
-        wait = partial(super().wait_for_workers, n_workers, timeout)
+        def wait() -> None:
+            Connected.wait_for_workers(self, n_workers, timeout)
+            self._update_clients()
+
         if self.asynchronous or _is_awaiting_client(sys._getframe(1)):
             return _awaitable(start_thread(wait))
         return wait()

@@ -93,6 +93,17 @@ def test_restart_gives_fresh_workers_and_scale_keeps_results(own_client):
     assert len(own_client.nthreads()) == 1 and own_client.gather(kept) == values
 
 
+def test_a_clusters_clients_know_its_workers_once_it_has_scaled(own_client, monkeypatch):
+    """News of the workers may be on its way to a client until that has had an answer itself."""
+    connection, counts = own_client.connection, []
+    describe = connection.describe
+    monkeypatch.setattr(connection, "describe", lambda: counts.append(len(describe()["workers"])))
+    own_client.cluster.scale(1)
+    own_client.cluster.wait_for_workers(1)
+    monkeypatch.undo()
+    assert counts == [1, 1] and len(connection.workers()) == 1
+
+
 def test_a_python_worker_joins_by_scheduler_file(tmp_path):
     file = tmp_path / "scheduler.json"
     options = {"scheduler_file": file, "scheduler_port": 0, "key_file": tmp_path / "key"}
