@@ -1,4 +1,6 @@
 /* The calls that submit tasks. A task that the client can tell is wrong is refused at once. */
+#include "client/api/submit.h"
+
 #include "client/api/task_spec.h"
 #include "client/state/future_table.h"
 #include "client/state/watcher.h"
@@ -38,14 +40,13 @@ static cc_status check_names(cc_client *client, const struct task_spec *spec)
 }
 
 /* Waits for credit, and for the puts and gets of a consumed input, since the scheduler releases
- * that input as soon as it reads the task. Stores the consumed input's record, or NULL. Only the
- * first member of a gang waits for credit, since it could not give any back without the others. */
+ * that input as soon as it reads the task. Stores the consumed input's record, or NULL. */
 static cc_status await_submittable(cc_client *client, const struct task_spec *spec,
                                    struct record **consumed)
 {
     bool may_wait = (spec->task.flags & CC_TASK_SUBMIT_NO_WAIT) == 0;
     for (;;) {
-        if (spec->message.submit.gang == 0) {
+        if (!spec->passes_credit) {
             TRY(future_table_await_credit(client, may_wait ? client->submit_timeout : 0));
         }
         TRY(check_names(client, spec));
@@ -129,6 +130,12 @@ cc_status cc_submit(cc_client *client, const cc_task *task, cc_future *outputs)
     REQUIRE(task);
     REQUIRE(outputs);
     return submit_one(client, task, (struct task_additions){0}, outputs, &(size_t){0});
+}
+
+cc_status submit_past_credit(cc_client *client, const cc_task *task, cc_future *outputs)
+{
+    return submit_one(client, task, (struct task_additions){.passes_credit = true}, outputs,
+                      &(size_t){0});
 }
 
 cc_status cc_set_submit_timeout(cc_client *client, double timeout)
@@ -220,6 +227,8 @@ static cc_status submit_series(cc_client *client, const struct series *series, c
     for (size_t i = 0; status == CC_OK && i < series->count; i++) {
         struct task_additions additions = additions_at(series, i);
         additions.gang = made[0];
+        /* The first member of a gang could not give its credit back without the others. */
+        additions.passes_credit = series->is_gang && i != 0;
         status = submit_one(client, task_at(series, i), additions, made, &n_made);
     }
     for (size_t i = 0; i < n_made; i++) {

@@ -262,6 +262,7 @@ cc_status task_spec_read(struct task_spec *spec, const cc_task *task,
     }
     TRY(read_fields(spec));
     TRY(check_options(&spec->task));
+    spec->passes_credit = additions.passes_credit;
     TRY(additions.gang_size != 0 ? read_gang(spec, additions) : CC_OK);
     TRY(read_key(spec, additions));
     TRY(additions.makes_actor ? check_actor_making(&spec->task) : CC_OK);

@@ -13,6 +13,7 @@ struct task_spec {
     const cc_future *item; /* Unless it is NULL, this input goes before the task's own. */
     struct task_extras extras;
     struct message message; /* The message lacks only its id and inputs. */
+    bool passes_credit;
     char resources[RESOURCES_TEXT_SIZE];
 };
 
@@ -21,6 +22,7 @@ struct task_additions {
     const cc_future *item;
     const cc_worker_id *worker;
     bool makes_actor;
+    bool passes_credit; /* The task is submitted however far ahead the client is. */
     size_t gang_size;
     cc_future gang; /* This is the first future of the gang, or zero for its first member. */
 };

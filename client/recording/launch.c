@@ -1,5 +1,6 @@
 /* Implements cc_launch(), which submits a task for each segment. It changes nothing in the
  * recording. */
+#include "client/api/submit.h"
 #include "client/recording/model.h"
 #include "client/state/future_table.h"
 #include "client/state/watcher.h"
@@ -123,20 +124,29 @@ static size_t find_present_workers(cc_client *client, const cc_task *task, cc_wo
     return count;
 }
 
-/* A task may not name a worker that has left, but a recording outlasts its workers. */
-static cc_status submit(cc_client *client, cc_task task, cc_future *outputs)
+/* Only the first task waits for credit, so a launch that times out has no effect. */
+static cc_status try_submit(const struct launch *launch, size_t segment, const cc_task *task)
 {
-    cc_status status = cc_submit(client, &task, outputs);
+    const cc_recording *recording = launch->recording;
+    cc_future *outputs = &launch->slots[recording->segments[segment].first_slot];
+    return segment == 0 ? cc_submit(recording->client, task, outputs)
+                        : submit_past_credit(recording->client, task, outputs);
+}
+
+/* A task may not name a worker that has left, but a recording outlasts its workers. */
+static cc_status submit(const struct launch *launch, size_t segment, cc_task task)
+{
+    cc_status status = try_submit(launch, segment, &task);
     cc_worker_id *present =
         status == CC_ERROR_LOST ? calloc(task.n_workers + 1, sizeof *present) : NULL;
     while (status == CC_ERROR_LOST && present != NULL) {
-        size_t count = find_present_workers(client, &task, present);
+        size_t count = find_present_workers(launch->recording->client, &task, present);
         if (count == task.n_workers || (count == 0 && (task.flags & CC_TASK_PREFER_WORKERS) == 0)) {
             break;
         }
         task.workers = present;
         task.n_workers = count;
-        status = cc_submit(client, &task, outputs);
+        status = try_submit(launch, segment, &task);
     }
     free(present);
     return status;
@@ -150,8 +160,7 @@ static cc_status submit_step(struct launch *launch, const struct step *step, cc_
     find_futures(launch, task.inputs, task.n_inputs, inputs);
     task.inputs = inputs;
     task.args = replacement != NULL ? replacement->args : task.args;
-    TRY(submit(recording->client, task,
-               &launch->slots[recording->segments[step->segment].first_slot]));
+    TRY(submit(launch, step->segment, task));
     if ((task.flags & CC_TASK_CONSUME) != 0) {
         launch->slots[recording->values[step->task.inputs[0]].slot] = 0;
     }
@@ -190,7 +199,7 @@ static cc_status submit_steps(struct launch *launch, const struct step *first, c
                           .priority = limits->priority,
                           .flags = limits->flags & ~(unsigned)CC_TASK_CONSUME,
                           .label = limits->label};
-    return submit(recording->client, task, &launch->slots[segment->first_slot]);
+    return submit(launch, first->segment, task);
 }
 
 static cc_status submit_segment(struct launch *launch, const struct segment *segment)

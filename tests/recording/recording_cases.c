@@ -243,6 +243,31 @@ START_TEST(a_recording_outlasts_the_workers_that_it_only_prefers)
     cc_recording_destroy(recordings[1]);
 }
 
+/* A step with a deadline is a task of its own, and these together pass the client's credit. */
+START_TEST(a_launch_times_out_only_before_its_first_task)
+{
+    static const char weight[CC_MAX_ARGS_SIZE];
+    testbed_start(1, STRINGS(ONE_WORKER_FLAGS));
+    cc_future last = value_submit((struct recipe){"blocking_gate", .size = SMALL_SIZE})->future;
+    cc_recording *recording;
+    assert_ok(cc_recording_create(testbed.client, &recording));
+    for (size_t i = 0; i < 72 * MIB / sizeof weight; i++) {
+        const cc_future input = last;
+        const cc_task step = {
+            CC_TASK_INIT,     .function = "noop", .args = weight,  .args_size = sizeof weight,
+            .inputs = &input, .n_inputs = 1,      .deadline = 1000};
+        assert_ok(cc_record_step(recording, &step, &last));
+    }
+    assert_ok(cc_recording_finish(recording, &last, 1));
+    assert_ok(cc_set_submit_timeout(testbed.client, 0));
+    cc_future output;
+    assert_ok(cc_launch(recording, NULL, &output));
+    assert_fails(cc_launch(recording, NULL, &last), CC_ERROR_TIMEOUT, "too far ahead");
+    gate_open(GATE);
+    assert_ok(cc_wait(testbed.client, output, CC_FOREVER));
+    cc_recording_destroy(recording);
+}
+
 START_TEST(a_cancelled_launch_leaves_the_others_alone)
 {
     testbed_start(1, STRINGS(ONE_WORKER_FLAGS));
@@ -446,6 +471,7 @@ void add_recording_cases(TCase *tests)
     tcase_add_test(tests, metadata_and_a_functions_state_take_effect_in_every_launch);
     tcase_add_test(tests, a_lost_result_is_made_again_after_its_recording_and_plugin_have_gone);
     tcase_add_test(tests, a_recording_outlasts_the_workers_that_it_only_prefers);
+    tcase_add_test(tests, a_launch_times_out_only_before_its_first_task);
     tcase_add_test(tests, a_cancelled_launch_leaves_the_others_alone);
     tcase_add_test(tests, a_recording_that_needs_more_than_the_memory_spills);
     tcase_add_test(tests, a_misuse_is_refused_and_changes_nothing);
