@@ -4,7 +4,8 @@ Each of gloo's ranks listens at one address, and gives its `sockaddr` to the oth
 store. So a connection is gloo's if either of its ends occurs in such a value.
 
 When a connection ends, gloo wakes the operations that wait for the peer, but not one whose message is
-on its way. So the connections are shut at a moment when they are quiet.
+on its way. So the connections are shut at a moment when they are quiet. A member that is still
+running would never leave them quiet, so it is held back meanwhile, by keeping the GIL from it.
 """
 
 import ctypes
@@ -13,15 +14,16 @@ import socket
 import struct
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
-_libc = ctypes.CDLL(None)
+_libc = ctypes.PyDLL(None)  # Its calls keep the GIL.
 _SOCKADDR_SIZE = 128
 _IDLE_TIMES = struct.Struct("44xI4xI")  # These are tcp_info's last_data_sent and last_data_recv.
 _QUIET_SECONDS = 0.1
 _PATIENCE_SECONDS = 2
+_SECONDS_TO_KEEP_GIL = 0.5
 
 
 def _address(read: Any, descriptor: int) -> bytes | None:
@@ -56,15 +58,29 @@ def _copy_connections(values: Collection[bytes]) -> list[int]:
     return copies
 
 
-def shut_down(values: Collection[bytes]) -> None:
+def shut_down(values: Collection[bytes], sleep: Callable[[float], None] = time.sleep) -> None:
     """Shuts each connection of this process that has an end in one of the values."""
     copies, deadline = _copy_connections(values), time.monotonic() + _PATIENCE_SECONDS
     connections = [each for each in copies if _is_named_in(each, values)]
     while connections and time.monotonic() < deadline:
         if (idle := min(map(_idle_seconds, connections))) >= _QUIET_SECONDS:
             break
-        time.sleep(_QUIET_SECONDS - idle)
+        sleep(_QUIET_SECONDS - idle)
     for each in connections:
         _libc.shutdown(each, socket.SHUT_RDWR)
     for each in copies:
         os.close(each)
+
+
+def interrupt(values: Collection[bytes]) -> None:
+    """Does as `shut_down`, but no Python code can begin another collective while this waits."""
+    usual = sys.getswitchinterval()
+
+    def sleep(seconds: float) -> None:
+        sys.setswitchinterval(_SECONDS_TO_KEEP_GIL)
+        _libc.usleep(round(seconds * 1e6))
+
+    try:
+        shut_down(values, sleep)
+    finally:
+        sys.setswitchinterval(usual)

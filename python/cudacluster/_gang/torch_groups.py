@@ -202,7 +202,7 @@ class _Session:
                 for group in set(self._own_groups()) - aborted:
                     aborted.add(group)
                     threads.submit(group.abort)
-            sockets.shut_down(gang_store.values.copy())
+            sockets.interrupt(gang_store.values.copy())
             self._has_ended.wait(_SECONDS_BETWEEN_ABORTS)
 
     def _finish(self) -> None:

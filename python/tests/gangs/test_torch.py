@@ -1,5 +1,6 @@
 """Gangs that use PyTorch: on GPUs with NCCL where it has any, and on the CPU with gloo."""
 
+import itertools
 import os
 import runpy
 import signal
@@ -210,6 +211,20 @@ def test_cancelling_frees_members_that_wait_for_each_other(client, device, unhar
     futures = client.submit_gang(member)
     wait_until(lambda: len(list(tmp_path.iterdir())) == N)
     client.cancel(futures)
+
+
+def test_cancelling_frees_members_that_never_stop_exchanging(client, unharmed, tmp_path):
+    def member(folder):
+        for step in itertools.count():
+            dist.all_reduce(torch.ones(1))
+            if step == 10:
+                (folder / str(gang.rank())).touch()
+
+    for turn in range(10):
+        (folder := tmp_path / str(turn)).mkdir()
+        futures = client.submit_gang(member, n_members=N, folder=folder)
+        wait_until(lambda folder=folder: len(list(folder.iterdir())) == N)
+        client.cancel(futures)
 
 
 def test_a_nested_gang_does_not_get_the_group_of_its_parent(client, unharmed):
