@@ -163,7 +163,7 @@ static cc_status prepare(struct work *work, cc_call *call)
     struct sim_task *task = work->task;
     if (task->options.gang != NULL) {
         sim_gangs_note_call(work, call);
-    } else if (work->n_tries++ == 0) {
+    } else if (work->n_tries++ == 0 || work->worker->node.is_dismissed) {
         note_rerun(work);
     }
     check_place(work);
