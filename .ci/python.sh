@@ -4,7 +4,7 @@
 python_environment=$deps/python # tests/install looks for it here.
 python_packages=(cloudpickle cryptography tblib 'dask[array,dataframe,distributed]==2026.11.0'
     scipy zarr xarray netCDF4 scikit-learn joblib xgboost-cpu lightgbm optuna optuna-integration
-    dask-ml dask-jobqueue pytest 'mypy~=2.5.0' 'import-linter~=2.18' pip)
+    dask-ml dask-jobqueue ml_dtypes pytest 'mypy~=2.5.0' 'import-linter~=2.18' pip)
 # `pip install` of the project fetches these wheels. They are kept so that its test needs no network.
 python_wheels=(scikit-build-core cloudpickle cryptography tblib)
 # On PYTHONPATH, this folder puts the oldest Dask that the gateway supports before the newest.
