@@ -16,7 +16,7 @@
 #include <stdint.h>
 
 /* HELLO and GOODBYE keep their form in every version, so that a mismatch can be explained. */
-enum { PROTOCOL_VERSION = 4 };
+enum { PROTOCOL_VERSION = 5 };
 
 enum { ID_COUNT_BITS = 40, MAX_NODE = (1 << 24) - 1 };
 
