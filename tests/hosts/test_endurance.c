@@ -1,10 +1,12 @@
 /* A job on three machines, with two workers on each, through random kills and stops of all workers
  * but one. HOSTS_FAULTS gives their number, and HOSTS_SEED the seed. It prints what the processes
  * that live throughout hold after each stage. */
+#include "tests/fake_cuda/test_gate.h"
 #include "tests/hosts/fault_injector.h"
 #include "tests/hosts/footprint.h"
 #include "tests/hosts/hosts.h"
 #include "tests/hosts/job.h"
+#include "tests/plugin/test_plugin.h"
 
 #include <inttypes.h>
 
@@ -39,7 +41,7 @@ static size_t number_from(const char *variable, size_t fallback)
     return text != NULL ? strtoul(text, NULL, 10) : fallback;
 }
 
-static void lengthen_chain(size_t n_links)
+static void submit_links(size_t n_links)
 {
     static const char args[LINK_ARGS_SIZE];
     for (size_t i = 0; i < n_links; i++) {
@@ -55,7 +57,33 @@ static void lengthen_chain(size_t n_links)
         assert_ok(cc_submit(testbed.client, &task, &chain));
         assert_ok(cc_release_many(testbed.client, &last, task.n_inputs));
     }
+}
+
+static void lengthen_chain(size_t n_links)
+{
+    submit_links(n_links);
     assert_ok(cc_wait(testbed.client, chain, CC_FOREVER));
+}
+
+/* How much lineage the scheduler holds at once depends on when checkpoints cut it. So it first
+ * holds as much as its limit allows, in links that wait behind a gate. Returns its KiB then. */
+static size_t fill_scheduler(void)
+{
+    const struct gate_args gate = {.path = "gate"};
+    cc_task task = {CC_TASK_INIT,
+                    .function = "blocking_gate",
+                    .args = &gate,
+                    .args_size = sizeof gate,
+                    .output_size = sizeof(uint64_t),
+                    .workers = &injector.spared,
+                    .n_workers = 1};
+    assert_ok(cc_submit(testbed.client, &task, &chain));
+    submit_links(LINEAGE_LIMIT / LINK_ARGS_SIZE);
+    AWAIT(number_at(testbed_status(), "objects") > (long long)(LINEAGE_LIMIT / LINK_ARGS_SIZE));
+    size_t kib = footprint_measure(testbed.scheduler.pid).memory_kib;
+    gate_open(gate.path);
+    lengthen_chain(LINKS_PER_ROUND);
+    return kib;
 }
 
 /* How much of its pool a worker has touched depends on the most objects that it has held at once,
@@ -110,7 +138,6 @@ static void start(void)
     watched[CLIENT] = getpid();
     watched[SPARED] = testbed_worker_pid(N_WORKERS - 1);
     fill_spared_pool();
-    lengthen_chain(LINEAGE_LIMIT / LINK_ARGS_SIZE);
 }
 
 /* Connections are made on demand, so this opens all that the watched processes can have before they
@@ -188,10 +215,14 @@ START_TEST(a_job_is_right_through_kills_and_stops_and_nothing_grows)
     printf("HOSTS_SEED=%" PRIu64 "\n", injector.random);
     fflush(stdout);
     start();
+    size_t full_kib = fill_scheduler();
+    printf("the full scheduler has %zu KiB\n", full_kib);
     struct footprint footprints[N_STAGES][WATCHED_COUNT];
     for (size_t stage = 0; stage < N_STAGES; stage++) {
         run_stage((n_faults + stage) / N_STAGES, footprints[stage]);
     }
+    struct footprint *scheduler = &footprints[0][SCHEDULER_PROCESS];
+    scheduler->memory_kib = MAX(scheduler->memory_kib, full_kib);
     for (enum watched i = 0; i < WATCHED_COUNT; i++) {
         expect_flat(i, footprints[0][i], footprints[N_STAGES - 1][i]);
     }
